@@ -1,0 +1,64 @@
+// A task that runs many times, and when it does.
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <type_traits>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "threadmill/duration.h"
+#include "threadmill/future.h"
+#include "threadmill/internal/promised_call.h"
+
+namespace threadmill::internal {
+
+enum class Repeat : std::uint8_t { kNo, kAtFixedRate, kWithFixedDelay };
+
+struct Timing {
+  Repeat repeat = Repeat::kNo;
+  Duration initial_delay = {};
+  Duration period = {};
+};
+
+// When a periodic task is next due, given that the run due at `last_due` ended at `now`.
+constexpr Deadline NextRun(const Timing& timing, Deadline last_due, Deadline now) {
+  if (timing.repeat == Repeat::kWithFixedDelay) return After(timing.period, now);
+  return After(timing.period - (now - last_due) % timing.period, now);
+}
+
+// Is finished only after a run that threw; otherwise it runs until it is dropped.
+template <typename F>
+class PeriodicCall {
+  static_assert(std::is_void_v<ReturnOf<F>>, "a periodic task has nowhere to put a result");
+
+ public:
+  PeriodicCall(F callable, std::shared_ptr<Future<void>::State> state)
+      : callable_(std::move(callable)), state_(std::move(state)) {}
+
+  void operator()(const std::stop_token& stop) {
+    if (state_->decided()) return;
+    try {
+      CallCancellably(*callable_, *state_, stop);
+    } catch (...) {
+      state_->thrown = std::current_exception();
+      throw;
+    }
+  }
+
+  void OnDone() { OnDropped(absl::OkStatus()); }
+
+  void OnDropped(const absl::Status& reason) {
+    callable_.reset();
+    state_->Complete(reason);
+  }
+
+ private:
+  std::optional<F> callable_;
+  std::shared_ptr<Future<void>::State> state_;
+};
+
+}  // namespace threadmill::internal

@@ -1,0 +1,103 @@
+// How a Task stores and calls a callable whose type it has forgotten.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <new>
+#include <stop_token>
+#include <type_traits>
+#include <utility>
+
+#include "absl/status/status.h"
+
+namespace threadmill::internal {
+
+inline constexpr std::size_t kInlineSize = 48;
+inline constexpr std::size_t kInlineAlignment = 16;
+
+template <typename F>
+concept TakesStopToken = std::is_invocable_v<F&, const std::stop_token&>;
+
+template <typename F>
+concept Runnable = TakesStopToken<F> || std::is_invocable_v<F&>;
+
+template <Runnable F>
+decltype(auto) Call(F& callable, const std::stop_token& stop) {
+  if constexpr (TakesStopToken<F>) {
+    return callable(stop);
+  } else {
+    return callable();
+  }
+}
+
+// True for a null function pointer or an empty `std::function`.
+template <typename F>
+bool IsNull(const F& callable) {
+  if constexpr (!std::is_empty_v<F> && !std::is_function_v<F> &&
+                requires { callable == nullptr; }) {
+    return callable == nullptr;
+  } else {
+    return false;
+  }
+}
+
+struct TaskOps {
+  void (*run)(void* storage, const std::stop_token& stop);
+  // Each of these three ends the life of the object in `storage`.
+  void (*relocate)(void* storage, void* destination) noexcept;
+  void (*finish)(void* storage) noexcept;
+  void (*drop)(void* storage, const absl::Status& reason) noexcept;
+  std::size_t size;
+  bool has_on_done;
+};
+
+template <typename F>
+class TaskModel {
+  static constexpr bool kInline = sizeof(F) <= kInlineSize && alignof(F) <= kInlineAlignment &&
+                                  std::is_nothrow_move_constructible_v<F>;
+  static constexpr bool kHasOnDone = requires(F& callable) { callable.OnDone(); };
+  using Stored = std::conditional_t<kInline, F, std::unique_ptr<F>>;
+
+  static Stored* Open(void* storage) { return std::launder(static_cast<Stored*>(storage)); }
+
+  static void Run(void* storage, const std::stop_token& stop) {
+    static_cast<void>(Call(Get(storage), stop));
+  }
+
+  static void Relocate(void* storage, void* destination) noexcept {
+    ::new (destination) Stored(std::move(*Open(storage)));
+    std::destroy_at(Open(storage));
+  }
+
+  static void Finish(void* storage) noexcept {
+    if constexpr (kHasOnDone) Get(storage).OnDone();
+    std::destroy_at(Open(storage));
+  }
+
+  static void Drop(void* storage, const absl::Status& reason) noexcept {
+    if constexpr (requires { Get(storage).OnDropped(reason); }) Get(storage).OnDropped(reason);
+    std::destroy_at(Open(storage));
+  }
+
+ public:
+  static constexpr TaskOps kOps = {&Run, &Relocate, &Finish, &Drop, sizeof(Stored), kHasOnDone};
+
+  template <typename Source>
+  static void Construct(void* storage, Source&& source) {
+    if constexpr (kInline) {
+      ::new (storage) Stored(std::forward<Source>(source));
+    } else {
+      ::new (storage) Stored(std::make_unique<F>(std::forward<Source>(source)));
+    }
+  }
+
+  static F& Get(void* storage) {
+    if constexpr (kInline) {
+      return *Open(storage);
+    } else {
+      return **Open(storage);
+    }
+  }
+};
+
+}  // namespace threadmill::internal

@@ -1,0 +1,46 @@
+// A snapshot of a pool.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "threadmill/pool_options.h"
+
+namespace threadmill {
+
+// Only ever moves forward.
+enum class RunState : std::uint8_t {
+  kRunning,     // Accepts tasks.
+  kShutdown,    // Refuses tasks, and finishes those it has.
+  kStop,        // Has handed back its queue and asked running tasks to stop.
+  kTidying,     // Has no threads and no tasks; `on_terminated` is running.
+  kTerminated,  // Is finished.
+};
+
+// "running", "shutdown", "stop", "tidying" or "terminated".
+std::string_view RunStateName(RunState state);
+
+// All fields describe the same instant.
+struct PoolStats {
+  RunState run_state = RunState::kRunning;
+  // Threads alive.
+  int pool_size = 0;
+  int largest_pool_size = 0;
+  // Threads running a task, or about to take one that is already there for them.
+  int active_count = 0;
+  // Tasks with no thread free for them.
+  std::int64_t queue_depth = 0;
+  // Tasks that pool threads have finished, whatever their outcome.
+  std::int64_t completed_task_count = 0;
+  // Completed, active and queued together.
+  std::int64_t task_count = 0;
+  // Submissions that met a full or stopped pool, whatever the policy then did.
+  std::int64_t rejected_task_count = 0;
+  // Tasks waiting for their time, in a `ScheduledExecutor`.
+  std::int64_t scheduled_task_count = 0;
+  // Tasks waiting for room, under `kBlock` or through `ExecuteWhenRoom`.
+  std::int64_t blocked_task_count = 0;
+  PoolSettings settings = {};
+};
+
+}  // namespace threadmill

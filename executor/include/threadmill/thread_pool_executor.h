@@ -1,0 +1,125 @@
+// A bounded, elastic, observable thread pool.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "threadmill/admission.h"
+#include "threadmill/duration.h"
+#include "threadmill/executor.h"
+#include "threadmill/future.h"
+#include "threadmill/internal/promised_call.h"
+#include "threadmill/pool_options.h"
+#include "threadmill/pool_stats.h"
+#include "threadmill/task.h"
+
+namespace threadmill {
+
+// A task is admitted by the first of these rules that applies:
+//
+//   1. A pool that is not RUNNING refuses it, with UNAVAILABLE.
+//   2. Below `core_size`, or with no thread at all, a new thread starts with it.
+//   3. If a thread is idle or the queue has room, it is queued.
+//   4. Below `max_size`, a new thread starts with it, ahead of the queued ones.
+//   5. The rejection policy decides.
+//
+// `Growth::kThreadsFirst` tries 4 before 3 when no thread is idle. A task that races with shutdown
+// is run, returned or refused, never stranded.
+//
+//   auto pool = ThreadPoolExecutor::Create({.core_size = 5, .max_size = 10, .queue_capacity = 5});
+//   absl::Status admitted = (*pool)->Execute([] { /* ... */ });
+//
+// Every method may be called from any thread, the pool's own included.
+class ThreadPoolExecutor final : public Executor {
+ public:
+  // Fails if the options are invalid, or if `prestart` cannot start the threads.
+  static absl::StatusOr<std::unique_ptr<ThreadPoolExecutor>> Create(PoolOptions options = {});
+
+  // Calls `Shutdown` and joins the threads. On one of those threads it does not wait, and the pool
+  // drains in the background.
+  ~ThreadPoolExecutor() override;
+
+  // Admits `task`, or carries out the rejection policy. An exception that escapes the task goes to
+  // the hooks, and its thread is replaced; under `kCallerRuns` it propagates to the caller.
+  absl::Status Execute(Task task) override;
+  absl::Status Execute(Task task, const TaskOptions& options);
+
+  // Like `Execute`, but the result, exception or refusal goes to the future.
+  template <internal::Runnable F>
+  FutureOf<F> Submit(F callable, const TaskOptions& options = {}) {
+    return internal::Promise(std::move(callable), [&](Task task, internal::FutureState& future) {
+      ExecuteFor(future, task, options);
+    });
+  }
+
+  // Admits `task` if it can, under `kDiscardOldest` by dropping another. It never waits for room or
+  // runs anything: a task that is not taken stays in `task`, and the result says what the policy
+  // is.
+  [[nodiscard]] Admission Offer(Task& task, const TaskOptions& options = {});
+
+  // `Offer` for each item in order, waking threads once for each run of queued tasks.
+  void OfferBatch(std::span<Offering> batch);
+
+  // Admits `task` as soon as there is room, after those already waiting, whatever the policy.
+  // It does not block, and the caller is responsible for how many tasks it leaves waiting.
+  // The ticket is good until `on_admitted` gives the next. Shutdown drops a waiting task as
+  // UNAVAILABLE, unless it came with a reservation.
+  Ticket ExecuteWhenRoom(Task task, const TaskOptions& options = {},
+                         AdmissionCallback on_admitted = {});
+
+  // Takes back a task that has not started. The result is empty if it is too late.
+  // Constant time, or logarithmic in a LIFO or priority queue.
+  Task Remove(Ticket ticket);
+
+  // Fails unless the pool is RUNNING.
+  absl::StatusOr<Reservation> Reserve();
+
+  // Applies all of `update` or, if the result would be invalid, none of it. Raising `core_size`
+  // starts threads for queued tasks, lowering `max_size` retires threads as they finish, and
+  // lowering the capacity drops nothing.
+  absl::Status Reconfigure(const PoolUpdate& update);
+
+  // A paused pool queues what fits and starts nothing. Shutdown resumes it for good.
+  void Pause() { Reconfigure({.paused = true}).IgnoreError(); }
+  void Resume() { Reconfigure({.paused = false}).IgnoreError(); }
+
+  // Start idle threads while the pool is below `core_size`, and say whether or how many.
+  absl::StatusOr<bool> PrestartCoreThread();
+  absl::StatusOr<int> PrestartAllCoreThreads();
+
+  // Refuses new tasks and finishes the accepted ones. It does not wait.
+  void Shutdown();
+
+  // Refuses new tasks, requests stop on the running ones, and returns the rest in the order in
+  // which they would have started. Run them or let them go: either completes their futures.
+  std::vector<Task> ShutdownNow();
+
+  // Returns whether the pool reached TERMINATED in time. Its own tasks would wait in vain.
+  bool AwaitTermination(Duration timeout = kForever);
+
+  bool IsShutdown() const { return Stats().run_state != RunState::kRunning; }
+  bool IsTerminated() const { return Stats().run_state == RunState::kTerminated; }
+  // Whether the calling thread is one of this pool's.
+  bool OwnsCurrentThread() const;
+
+  PoolStats Stats() const;
+  const std::string& name() const;
+
+ private:
+  explicit ThreadPoolExecutor(std::shared_ptr<internal::PoolCore> core);
+
+  void ExecuteFor(internal::FutureState& future, Task& task, const TaskOptions& options);
+  absl::StatusOr<Ticket> ApplyPolicy(Task& task, const TaskOptions& options,
+                                     const Admission& admission);
+  absl::StatusOr<Ticket> BlockForRoom(Task& task, const TaskOptions& options);
+
+  // The threads share it, so that one of them may destroy this object.
+  const std::shared_ptr<internal::PoolCore> core_;
+};
+
+}  // namespace threadmill

@@ -1,0 +1,153 @@
+// The queue that is tuned for speed.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+#include "absl/base/thread_annotations.h"
+#include "chunk_list.h"
+#include "threadmill/duration.h"
+#include "threadmill/internal/backoff_lock.h"
+#include "threadmill/task.h"
+
+namespace threadmill::internal {
+
+// Twice the usual cache line, because processors fetch lines in pairs.
+inline constexpr std::size_t kNoFalseSharing = 128;
+
+// Tasks packed end to end in chunks: an 8-byte header, then the callable, padded to 16 bytes.
+//
+// The pool's lock guards the tail, and every method but `TakeFromLane` needs it. The head has a
+// lock of its own, which gives busy threads a *lane*: while it is open they take their next task
+// without the pool's lock, and so never meet the submitters.
+class FifoQueue {
+ public:
+  FifoQueue() = default;
+  FifoQueue(const FifoQueue&) = delete;
+  FifoQueue& operator=(const FifoQueue&) = delete;
+
+  // Moves `task` in and returns its place.
+  std::uint64_t Push(Task& task) ABSL_LOCKS_EXCLUDED(head_lock_) {
+    if (tail_offset_ > kLastRecordOffset) [[unlikely]] {
+      AppendChunk();
+    }
+    const std::size_t offset = tail_offset_;
+    std::byte* record = tail_memory_ + offset;
+    __builtin_prefetch(record + kPrefetchDistance, /*rw=*/1);
+    const TaskOps* ops = std::exchange(task.ops_, nullptr);
+    WriteHeader(record, reinterpret_cast<Header>(ops));
+    ops->relocate(task.storage_.data(), record + sizeof(Header));
+    tail_offset_ = offset + RecordSize(*ops);
+    pushed_.store(pushed_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+    return tail_start_ + offset;
+  }
+
+  // These return an empty task if there is none.
+  Task Pop() ABSL_LOCKS_EXCLUDED(head_lock_);
+  Task Remove(std::uint64_t place) ABSL_LOCKS_EXCLUDED(head_lock_);
+
+  // The lane may shrink the queue at any moment, but nothing else changes it.
+  struct Counts {
+    std::int64_t size;
+    std::int64_t taken_from_lane;
+  };
+  Counts counts() const {
+    const std::int64_t gone = gone_.load(std::memory_order_acquire);
+    return {pushed_.load(std::memory_order_relaxed) - gone, gone - gone_outside_lane_};
+  }
+
+  // `size < limit`, looking at the head's cache line only when an old reading will not do.
+  bool Below(std::int64_t limit) {
+    const std::int64_t pushed = pushed_.load(std::memory_order_relaxed);
+    if (pushed - gone_as_last_seen_ < limit) return true;
+    gone_as_last_seen_ = gone_.load(std::memory_order_acquire);
+    return pushed - gone_as_last_seen_ < limit;
+  }
+
+  // Returns whether that was a change. Once the lane is closed, nothing more leaves through it.
+  bool SetLaneOpen(bool open) ABSL_LOCKS_EXCLUDED(head_lock_);
+
+  // Fills the empty `task`. Returns false if the lane is closed or the queue is empty.
+  bool TakeFromLane(Task& task) ABSL_LOCKS_EXCLUDED(head_lock_) {
+    return TakeKnown(task) || (CatchUpWithTail() && TakeKnown(task));
+  }
+
+ private:
+  // The address of the task's `TaskOps`, or the size of a removed record, or `kEndOfChunk`.
+  using Header = std::uintptr_t;
+  static constexpr Header kEndOfChunk = 0;
+  static constexpr std::size_t kMaxRecordSize = 64;
+  // Puts each callable, which follows its header, on a 16-byte boundary.
+  static constexpr std::size_t kFirstRecordOffset = kInlineAlignment - sizeof(Header);
+  static constexpr std::size_t kLastRecordOffset = kChunkSize - kMaxRecordSize - sizeof(Header);
+  static constexpr std::size_t kPrefetchDistance = 512;
+
+  static constexpr std::size_t RecordSize(const TaskOps& ops) {
+    return (sizeof(Header) + ops.size + kInlineAlignment - 1) & ~(kInlineAlignment - 1);
+  }
+  static constexpr bool HoldsTask(Header header) { return header > kMaxRecordSize; }
+  static void WriteHeader(std::byte* record, Header header) {
+    std::memcpy(record, &header, sizeof(header));
+  }
+  static Header ReadHeader(const std::byte* record) {
+    Header header = 0;
+    std::memcpy(&header, record, sizeof(header));
+    return header;
+  }
+
+  // Moves a record's task out and returns the record's size.
+  std::size_t Extract(std::byte* record, Task& task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(head_lock_) {
+    const auto* ops = reinterpret_cast<const TaskOps*>(ReadHeader(record));  // NOLINT(*-to-ptr)
+    ops->relocate(record + sizeof(Header), task.storage_.data());
+    task.ops_ = ops;
+    gone_.store(gone_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+    return RecordSize(*ops);
+  }
+
+  bool HasKnownTask() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(head_lock_) {
+    return gone_.load(std::memory_order_relaxed) < pushed_as_last_seen_;
+  }
+
+  void TakeFront(Task& task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(head_lock_) {
+    if (!HoldsTask(ReadHeader(head_))) [[unlikely]] {
+      SkipToTask();
+    }
+    head_ += Extract(head_, task);
+  }
+
+  bool TakeKnown(Task& task) ABSL_LOCKS_EXCLUDED(head_lock_) {
+    const Locked lock(head_lock_);
+    if (!lane_open_ || !HasKnownTask()) return false;
+    TakeFront(task);
+    return true;
+  }
+
+  void AppendChunk() ABSL_LOCKS_EXCLUDED(head_lock_);
+  bool CatchUpWithTail() ABSL_LOCKS_EXCLUDED(head_lock_);
+  void SkipToTask() ABSL_EXCLUSIVE_LOCKS_REQUIRED(head_lock_);
+  void EraseIfHollow(const Chunk& chunk) ABSL_EXCLUSIVE_LOCKS_REQUIRED(head_lock_);
+
+  // The tail, guarded by the pool's lock.
+  std::byte* tail_memory_ = nullptr;
+  std::size_t tail_offset_ = kChunkSize;
+  std::uint64_t tail_start_ = 0;  // The place of the last chunk's first byte.
+  std::atomic<std::int64_t> pushed_ = 0;
+  std::int64_t pushed_before_last_chunk_ = 0;
+  std::int64_t gone_as_last_seen_ = 0;
+  std::int64_t gone_outside_lane_ = 0;
+  bool lane_open_as_set_ = false;
+
+  // The head.
+  alignas(kNoFalseSharing) BackoffLock head_lock_;
+  bool lane_open_ ABSL_GUARDED_BY(head_lock_) = false;
+  std::byte* head_ ABSL_GUARDED_BY(head_lock_) = nullptr;
+  std::atomic<std::int64_t> gone_ = 0;  // Taken or removed. Written under `head_lock_`.
+  std::int64_t pushed_as_last_seen_ ABSL_GUARDED_BY(head_lock_) = 0;
+  Deadline next_look_at_tail_ ABSL_GUARDED_BY(head_lock_);
+  ChunkList chunks_ ABSL_GUARDED_BY(head_lock_);
+};
+
+}  // namespace threadmill::internal

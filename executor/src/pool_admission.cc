@@ -1,0 +1,180 @@
+// How a task gets into a pool, or does not.
+#include <algorithm>
+#include <optional>
+
+#include "absl/strings/str_cat.h"
+#include "pool_core.h"
+
+namespace threadmill::internal {
+
+inline PoolCore::Step PoolCore::Decide(bool reserved) {
+  if (!Accepts(reserved)) return Step::kRefuse;
+  if (MayGrowTo(std::max(settings_.core_size, 1))) return Step::kStartThread;
+  if (settings_.growth == Growth::kThreadsFirst && MayGrowTo(settings_.max_size) &&
+      !queue_.Below(Takers())) {
+    return Step::kStartThread;
+  }
+  if (HasRoom()) return Step::kQueue;
+  if (MayGrowTo(settings_.max_size)) return Step::kStartThread;
+  return Step::kReject;
+}
+
+inline bool PoolCore::Accepts(bool reserved) const {
+  return state_ == RunState::kRunning || (reserved && state_ == RunState::kShutdown);
+}
+
+// A task that an idle thread is about to take uses none of the capacity. So a hand-off is simply a
+// capacity of 0, and how fast threads wake up never decides whether a task is admitted.
+inline bool PoolCore::HasRoom() {
+  const std::int64_t capacity = settings_.queue_capacity;
+  return capacity == kUnbounded || queue_.Below(capacity) || queue_.Below(capacity + Takers());
+}
+
+inline bool PoolCore::IsReserved(const TaskOptions& options) const {
+  return options.reservation != nullptr && options.reservation->pool_.get() == this;
+}
+
+inline Ticket PoolCore::Enqueue(Task& task, int priority) {
+  return {.line = queue_line_, .place = queue_.Push(task, priority)};
+}
+
+// The common case, a task that is simply queued, needs no errands and no rebalancing.
+Admission PoolCore::Offer(Task& task, const TaskOptions& options) {
+  Ticket ticket;
+  Worker* sleeper = nullptr;
+  if (task) [[likely]] {
+    const Locked lock(lock_);
+    if (Decide(IsReserved(options)) == Step::kQueue) [[likely]] {
+      ticket = Enqueue(task, options.priority);
+      if (idle_.NeedsSearcher() && !settings_.paused) sleeper = &idle_.Claim();
+    }
+  }
+  if (ticket.line == 0) return OfferSlowly(task, options);
+  if (sleeper != nullptr) sleeper->wake.Set();
+  return {.ticket = ticket};
+}
+
+Admission PoolCore::OfferSlowly(Task& task, const TaskOptions& options) {
+  if (!task) return {.status = absl::InvalidArgumentError("the task is empty")};
+  const bool reserved = IsReserved(options);
+  {
+    Change change(*this);
+    switch (Decide(reserved)) {
+      case Step::kRefuse:
+        ++rejected_;
+        return {.status = ShutDownError()};
+      case Step::kQueue:
+        return {.ticket = Enqueue(task, options.priority)};
+      case Step::kReject:
+        ++rejected_;
+        return Reject(task, options.priority, change);
+      case Step::kStartThread:
+        CountNewThread();
+    }
+  }
+  Applicant first = {.task = std::move(task), .priority = options.priority, .reserved = reserved};
+  Errands errands;
+  const absl::StatusOr<Ticket> admitted = StartThread(first, errands);
+  Run(errands);
+  task = std::move(first.task);
+  return {.status = admitted.status(), .ticket = admitted.value_or(Ticket())};
+}
+
+Admission PoolCore::Reject(Task& task, int priority, Errands& errands) {
+  RejectionPolicy policy = settings_.rejection;
+  if (policy == RejectionPolicy::kDiscardOldest) {
+    queue_.SetLaneOpen(false);  // Or a thread could make room while a task is dropped for it.
+    if (HasRoom()) return {.ticket = Enqueue(task, priority)};
+    if (!queue_.Below(Takers() + 1)) {
+      errands.answer.emplace_back(Applicant{.task = queue_.PopOldest()}, DiscardedError());
+      return {.ticket = Enqueue(task, priority)};
+    }
+    policy = RejectionPolicy::kDiscard;
+  }
+  if (policy == RejectionPolicy::kBlock && OwnsCurrentThread()) policy = RejectionPolicy::kAbort;
+  return {
+      .status = absl::ResourceExhaustedError(absl::StrCat(
+          "pool \"", options_.name, "\" is full", settings_.paused ? " and paused" : "",
+          " (max_size ", settings_.max_size, ", queue_capacity ", settings_.queue_capacity, ")")),
+      .policy = policy};
+}
+
+void PoolCore::OfferBatch(std::span<Offering> batch) {
+  for (auto item = batch.begin(); item != batch.end(); ++item) {
+    {
+      const Change change(*this);
+      while (item->task && Decide(IsReserved(item->options)) == Step::kQueue) {
+        item->admission = {.ticket = Enqueue(item->task, item->options.priority)};
+        if (++item == batch.end()) return;
+      }
+    }
+    item->admission = OfferSlowly(item->task, item->options);
+  }
+}
+
+Ticket PoolCore::ExecuteWhenRoom(Task task, const TaskOptions& options,
+                                 AdmissionCallback on_admitted) {
+  Applicant applicant = {std::move(task), options.priority, IsReserved(options),
+                         std::move(on_admitted)};
+  Change change(*this);
+  if (!applicant.task) {
+    change.answer.emplace_back(std::move(applicant),
+                               absl::InvalidArgumentError("the task is empty"));
+  } else if (!Accepts(applicant.reserved)) {
+    change.answer.emplace_back(std::move(applicant), ShutDownError());
+  } else {
+    return {.line = waiting_line_, .place = waiting_.Add(std::move(applicant))};
+  }
+  return {};
+}
+
+// Room goes to waiting tasks in the very change that makes it, so no newcomer overtakes them.
+void PoolCore::AdmitWaiting(Errands& errands) {
+  while (!waiting_.empty()) {
+    const Step step = Decide(waiting_.front().reserved);
+    if (step == Step::kStartThread) {
+      AddThread(waiting_.PopFront(), errands);
+    } else if (step == Step::kQueue) {
+      Applicant applicant = waiting_.PopFront();
+      const Ticket ticket = Enqueue(applicant.task, applicant.priority);
+      errands.answer.emplace_back(std::move(applicant), ticket);
+    } else {
+      return;
+    }
+  }
+}
+
+// After a thread failed to start. If none is left, all that counted on it ends with the failure.
+absl::StatusOr<Ticket> PoolCore::QueueForSurvivor(Applicant& applicant, const absl::Status& failure,
+                                                  Errands& errands) {
+  if (threads_ == 0 && !settings_.paused) {
+    while (Task task = queue_.Pop()) {
+      errands.answer.emplace_back(Applicant{.task = std::move(task)}, failure);
+    }
+    while (!waiting_.empty()) errands.answer.emplace_back(waiting_.PopFront(), failure);
+    return failure;
+  }
+  if (!applicant.task || !Accepts(applicant.reserved) || !HasRoom()) return failure;
+  return Enqueue(applicant.task, applicant.priority);
+}
+
+Task PoolCore::Remove(Ticket ticket) {
+  Change change(*this);
+  if (ticket.line == queue_line_) return queue_.Remove(ticket.place);
+  if (ticket.line != waiting_line_) return {};
+  std::optional<Applicant> applicant = waiting_.Remove(ticket.place);
+  if (!applicant) return {};
+  Task task = std::move(applicant->task);
+  change.answer.emplace_back(*std::move(applicant), absl::CancelledError("the task was removed"));
+  return task;
+}
+
+absl::Status PoolCore::ShutDownError() const {
+  return absl::UnavailableError(absl::StrCat("pool \"", options_.name, "\" is shut down"));
+}
+
+absl::Status PoolCore::DiscardedError() const {
+  return absl::AbortedError(absl::StrCat("discarded, as pool \"", options_.name, "\" was full"));
+}
+
+}  // namespace threadmill::internal

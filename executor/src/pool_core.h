@@ -1,0 +1,176 @@
+// A pool's state, shared by its handle and its threads.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/container/inlined_vector.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "idle_stack.h"
+#include "task_queue.h"
+#include "threadmill/admission.h"
+#include "threadmill/internal/backoff_lock.h"
+#include "threadmill/internal/event.h"
+#include "threadmill/internal/future_state.h"
+#include "threadmill/pool_options.h"
+#include "threadmill/pool_stats.h"
+#include "waiting_list.h"
+#include "worker.h"
+
+namespace threadmill::internal {
+
+// Every decision is taken under one lock, so the pool reads as sequential code. The sole exception
+// is the queue's lane (see `FifoQueue`), which is open only while a busy thread has nothing to
+// decide.
+//
+// User code and system calls never run under the lock. `Change` collects them as errands, restores
+// the pool's invariants with `Rebalance`, unlocks, and runs them.
+//
+// The public methods are documented in thread_pool_executor.h, and defined by topic in
+// pool_admission.cc, pool_threads.cc and pool_lifecycle.cc.
+class PoolCore final : public TaskHolder, public std::enable_shared_from_this<PoolCore> {
+ public:
+  PoolCore(PoolOptions options, const PoolSettings& settings);
+
+  Admission Offer(Task& task, const TaskOptions& options) ABSL_LOCKS_EXCLUDED(lock_);
+  void OfferBatch(std::span<Offering> batch) ABSL_LOCKS_EXCLUDED(lock_);
+  Ticket ExecuteWhenRoom(Task task, const TaskOptions& options, AdmissionCallback on_admitted);
+  Task Remove(Ticket ticket) override;
+
+  absl::StatusOr<bool> PrestartCoreThread() ABSL_LOCKS_EXCLUDED(lock_);
+  bool OwnsCurrentThread() const;
+  void Detain(Worker& worker);
+  // After termination, waits for the threads to be gone.
+  void JoinThreads() ABSL_LOCKS_EXCLUDED(lock_);
+
+  absl::StatusOr<Reservation> Reserve() ABSL_LOCKS_EXCLUDED(lock_);
+  void ReleaseReservation();
+  absl::Status Reconfigure(const PoolUpdate& update);
+  // `target` is SHUTDOWN or STOP. Returns the tasks handed back.
+  std::vector<Task> Shutdown(RunState target);
+  bool AwaitTermination(Deadline deadline) { return terminated_.WaitUntil(deadline); }
+  PoolStats Stats() const ABSL_LOCKS_EXCLUDED(lock_);
+
+  const PoolOptions& options() const { return options_; }
+  const std::stop_token& stop_token() const { return stop_token_; }
+  absl::Status DiscardedError() const;
+
+ private:
+  enum class Step : std::uint8_t { kRefuse, kStartThread, kQueue, kReject };
+
+  // What was decided under the lock and must be done outside it.
+  struct Errands {
+    absl::InlinedVector<Worker*, 2> wake;
+    // Threads to start, each already counted, and with its first task if it has one.
+    std::vector<Applicant> start;
+    // Applicants to tell of their fate. A task that is still with one is dropped.
+    std::vector<std::pair<Applicant, absl::StatusOr<Ticket>>> answer;
+    bool terminate = false;
+  };
+
+  // Holds the lock for its lifetime, then rebalances, unlocks and runs the errands.
+  class ABSL_SCOPED_LOCKABLE Change : public Errands {
+   public:
+    explicit Change(PoolCore& pool) ABSL_EXCLUSIVE_LOCK_FUNCTION(pool.lock_) : pool_(pool) {
+      pool.lock_.Lock();
+    }
+    Change(const Change&) = delete;
+    Change& operator=(const Change&) = delete;
+    ~Change() ABSL_UNLOCK_FUNCTION() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+      pool_.Rebalance(*this);
+      pool_.lock_.Unlock();
+      pool_.Run(*this);
+    }
+
+   private:
+    PoolCore& pool_;
+  };
+
+  // pool_admission.cc
+  Step Decide(bool reserved) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  bool Accepts(bool reserved) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  bool HasRoom() ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  bool IsReserved(const TaskOptions& options) const;
+  Ticket Enqueue(Task& task, int priority) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  Admission OfferSlowly(Task& task, const TaskOptions& options) ABSL_LOCKS_EXCLUDED(lock_);
+  Admission Reject(Task& task, int priority, Errands& errands) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void AdmitWaiting(Errands& errands) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  absl::StatusOr<Ticket> QueueForSurvivor(Applicant& applicant, const absl::Status& failure,
+                                          Errands& errands) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  absl::Status ShutDownError() const;
+
+  // pool_threads.cc
+  void CountNewThread() ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void AddThread(Applicant first, Errands& errands) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  absl::StatusOr<Ticket> StartThread(Applicant& first, Errands& errands) ABSL_LOCKS_EXCLUDED(lock_);
+  absl::StatusOr<Thread> CallFactory(const std::shared_ptr<Worker>& worker);
+  void ThreadMain(Worker& self) ABSL_LOCKS_EXCLUDED(lock_);
+  void Work(Worker& self) ABSL_LOCKS_EXCLUDED(lock_);
+  std::exception_ptr RunTask(Task& task, bool& ran);
+  void ReplaceThread(Worker& self) ABSL_LOCKS_EXCLUDED(lock_);
+  Task AwaitTask(Worker& self) ABSL_LOCKS_EXCLUDED(lock_);
+  void Park(Worker& self, Deadline deadline) ABSL_LOCKS_EXCLUDED(lock_);
+  void MarkIdle(Worker& self, Worker::Activity activity) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  Deadline RetirementTime(Deadline idle_since) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void Retire() ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+
+  // pool_lifecycle.cc
+  void Rebalance(Errands& errands) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void Run(Errands& errands) ABSL_LOCKS_EXCLUDED(lock_);
+  void WakeAll(Errands& errands) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void StaffBacklog(Errands& errands) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  bool OutOfWork() ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void Terminate() ABSL_LOCKS_EXCLUDED(lock_);
+  void CallHook(const std::function<void()>& hook) const;
+
+  bool MayGrowTo(int limit) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
+    return threads_ < limit && !settings_.paused;
+  }
+
+  // Idle threads that will take a task if there is one. That many queued tasks are as good as
+  // running.
+  int Takers() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
+    const int surplus = std::max(threads_ - settings_.max_size, 0);
+    return settings_.paused ? 0 : std::max(idle_threads_ - surplus, 0);
+  }
+
+  const PoolOptions options_;
+  const std::uint64_t queue_line_;  // For tickets.
+  const std::uint64_t waiting_line_;
+  std::stop_source stop_source_;
+  const std::stop_token stop_token_ = stop_source_.get_token();
+  std::atomic<std::int64_t> threads_ever_ = 0;
+  Event terminated_;
+
+  alignas(kNoFalseSharing) mutable BackoffLock lock_;
+  RunState state_ ABSL_GUARDED_BY(lock_) = RunState::kRunning;
+  int threads_ ABSL_GUARDED_BY(lock_) = 0;           // Starting, busy and idle.
+  int starting_threads_ ABSL_GUARDED_BY(lock_) = 0;  // The factory may yet fail.
+  int idle_threads_ ABSL_GUARDED_BY(lock_) = 0;
+  int largest_size_ ABSL_GUARDED_BY(lock_) = 0;
+  PoolSettings settings_ ABSL_GUARDED_BY(lock_);
+  IdleStack idle_ ABSL_GUARDED_BY(lock_);
+  WaitingList waiting_ ABSL_GUARDED_BY(lock_);
+  // Each take from the lane completes a task too; the queue counts those.
+  std::int64_t completed_outside_lane_ ABSL_GUARDED_BY(lock_) = 0;
+  std::int64_t rejected_ ABSL_GUARDED_BY(lock_) = 0;
+  std::int64_t reservations_ ABSL_GUARDED_BY(lock_) = 0;
+  // Exiting threads and calls of `Shutdown` that still have hooks to run. They hold back TIDYING.
+  int farewells_ ABSL_GUARDED_BY(lock_) = 0;
+  // Each exiting thread joins the one before it, so at most one is left unjoined.
+  Thread last_exited_ ABSL_GUARDED_BY(lock_);
+  TaskQueue queue_;  // Guarded by `lock_`, but for `TakeFromLane`.
+};
+
+}  // namespace threadmill::internal

@@ -1,0 +1,181 @@
+// The pool as a whole: its invariants, settings, run states and counters.
+#include <algorithm>
+#include <atomic>
+
+#include "pool_core.h"
+#include "settings.h"
+#include "uncaught.h"
+
+namespace threadmill::internal {
+namespace {
+
+std::uint64_t NewLine() {
+  static std::atomic<std::uint64_t> lines = 0;
+  return ++lines;
+}
+
+}  // namespace
+
+PoolCore::PoolCore(PoolOptions options, const PoolSettings& settings)
+    : options_(std::move(options)),
+      queue_line_(NewLine()),
+      waiting_line_(NewLine()),
+      settings_(settings),
+      queue_(settings.queue_order) {}
+
+// Restores, after any change, everything that must hold whenever the lock is free.
+void PoolCore::Rebalance(Errands& errands) {
+  // No task waits for room that there is. The lane may make some until the moment it closes.
+  do {
+    AdmitWaiting(errands);
+  } while (
+      queue_.SetLaneOpen(waiting_.empty() && !settings_.paused && threads_ <= settings_.max_size));
+
+  // Some thread will look at a queued task.
+  if (!settings_.paused && (threads_ == 0 || idle_.NeedsSearcher()) && !queue_.empty()) {
+    if (threads_ == 0) {
+      AddThread({}, errands);
+    } else {
+      errands.wake.push_back(&idle_.Claim());
+    }
+  }
+
+  // A pool with nothing left to do ends.
+  if (!OutOfWork()) return;
+  WakeAll(errands);
+  if (threads_ == 0 && farewells_ == 0 && state_ < RunState::kTidying) {
+    state_ = RunState::kTidying;
+    errands.terminate = true;
+  }
+}
+
+void PoolCore::Run(Errands& errands) {
+  while (true) {
+    for (Worker* worker : errands.wake) worker->wake.Set();
+    errands.wake.clear();
+    if (errands.start.empty()) break;
+    // Starting a thread can add errands of every kind.
+    for (Applicant& first : std::exchange(errands.start, {})) {
+      absl::StatusOr<Ticket> admitted = StartThread(first, errands);
+      errands.answer.emplace_back(std::move(first), std::move(admitted));
+    }
+  }
+  for (auto& [applicant, admitted] : errands.answer) {
+    if (applicant.task) applicant.task.Drop(admitted.status());
+    if (applicant.on_admitted) applicant.on_admitted(std::move(admitted));
+  }
+  if (errands.terminate) Terminate();
+}
+
+void PoolCore::WakeAll(Errands& errands) {
+  while (idle_.has_parked()) errands.wake.push_back(&idle_.Claim());
+}
+
+bool PoolCore::OutOfWork() {
+  if (state_ != RunState::kShutdown) return state_ != RunState::kRunning;
+  return reservations_ == 0 && waiting_.empty() && queue_.empty();
+}
+
+void PoolCore::Terminate() {
+  CallHook(options_.hooks.on_terminated);
+  {
+    const Locked lock(lock_);
+    state_ = RunState::kTerminated;
+  }
+  terminated_.Set();
+}
+
+void PoolCore::CallHook(const std::function<void()>& hook) const {
+  if (!hook) return;
+  if (const std::exception_ptr thrown = Catch(hook)) {
+    ReportUncaught(thrown, options_.hooks.on_uncaught_exception);
+  }
+}
+
+std::vector<Task> PoolCore::Shutdown(RunState target) {
+  std::vector<Task> unstarted;
+  bool was_running = false;
+  {
+    Change change(*this);
+    if (state_ >= target) return unstarted;
+    was_running = std::exchange(state_, target) == RunState::kRunning;
+    ++farewells_;
+    waiting_.RemoveUnreserved([&](Applicant applicant) {
+      change.answer.emplace_back(std::move(applicant), ShutDownError());
+    });
+    if (target == RunState::kStop) {
+      queue_.SetLaneOpen(false);
+      while (Task task = queue_.Pop()) unstarted.push_back(std::move(task));
+      while (!waiting_.empty()) {
+        Applicant applicant = waiting_.PopFront();
+        unstarted.push_back(std::move(applicant.task));
+        change.answer.emplace_back(std::move(applicant), ShutDownError());
+      }
+    }
+    if (std::exchange(settings_.paused, false)) StaffBacklog(change);
+  }
+  if (target == RunState::kStop) stop_source_.request_stop();
+  if (was_running) CallHook(options_.hooks.on_shutdown);
+  const Change change(*this);
+  --farewells_;
+  return unstarted;
+}
+
+absl::Status PoolCore::Reconfigure(const PoolUpdate& update) {
+  Change change(*this);
+  const absl::StatusOr<PoolSettings> settings =
+      Updated(settings_, update, options_.rejection_handler != nullptr);
+  if (!settings.ok()) return settings.status();
+  settings_ = *settings;
+  if (state_ != RunState::kRunning) settings_.paused = false;
+  StaffBacklog(change);
+  return absl::OkStatus();
+}
+
+// After the settings changed: idle threads judge their lot anew, and queued tasks get the threads
+// that they would get if they arrived now.
+void PoolCore::StaffBacklog(Errands& errands) {
+  WakeAll(errands);
+  const int wanted =
+      settings_.growth == Growth::kThreadsFirst ? settings_.max_size : settings_.core_size;
+  for (std::int64_t backlog = queue_.counts().size - Takers(); backlog > 0 && MayGrowTo(wanted);
+       --backlog) {
+    AddThread({}, errands);
+  }
+}
+
+absl::StatusOr<Reservation> PoolCore::Reserve() {
+  const Locked lock(lock_);
+  if (state_ != RunState::kRunning) {
+    ++rejected_;
+    return ShutDownError();
+  }
+  ++reservations_;
+  return Reservation(shared_from_this());
+}
+
+void PoolCore::ReleaseReservation() {
+  const Change change(*this);
+  --reservations_;
+}
+
+PoolStats PoolCore::Stats() const {
+  const Locked lock(lock_);
+  const FifoQueue::Counts queued = queue_.counts();
+  const int spoken_for = static_cast<int>(std::min<std::int64_t>(queued.size, Takers()));
+  PoolStats stats = {
+      .run_state = state_,
+      .pool_size = threads_ - starting_threads_,
+      .largest_pool_size = largest_size_,
+      .active_count = threads_ - starting_threads_ - idle_threads_ + spoken_for,
+      .queue_depth = queued.size - spoken_for,
+      .completed_task_count = completed_outside_lane_ + queued.taken_from_lane,
+      .rejected_task_count = rejected_,
+      .blocked_task_count = waiting_.size(),
+      .settings = settings_,
+  };
+  stats.task_count = stats.completed_task_count + stats.active_count + stats.queue_depth;
+  return stats;
+}
+
+}  // namespace threadmill::internal

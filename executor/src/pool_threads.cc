@@ -1,0 +1,226 @@
+// A pool thread's life: it starts, works, idles and retires.
+#include <algorithm>
+#include <optional>
+
+#include "absl/strings/str_cat.h"
+#include "pool_core.h"
+#include "uncaught.h"
+
+namespace threadmill::internal {
+namespace {
+
+using Activity = Worker::Activity;
+
+thread_local PoolCore* current_pool = nullptr;
+// Not null while this thread is in a task's `OnDone`.
+thread_local Worker* finishing_worker = nullptr;
+
+}  // namespace
+
+bool PoolCore::OwnsCurrentThread() const { return current_pool == this; }
+
+void PoolCore::CountNewThread() {
+  ++threads_;
+  ++starting_threads_;
+}
+
+void PoolCore::AddThread(Applicant first, Errands& errands) {
+  CountNewThread();
+  errands.start.push_back(std::move(first));
+}
+
+absl::StatusOr<bool> PoolCore::PrestartCoreThread() {
+  {
+    const Locked lock(lock_);
+    if (state_ != RunState::kRunning || threads_ >= settings_.core_size) return false;
+    CountNewThread();
+  }
+  Applicant nobody;
+  Errands errands;
+  const absl::StatusOr<Ticket> started = StartThread(nobody, errands);
+  Run(errands);
+  if (!started.ok()) return started.status();
+  return true;
+}
+
+// Starts a thread that is already counted. On an error, `first` keeps its task.
+absl::StatusOr<Ticket> PoolCore::StartThread(Applicant& first, Errands& errands) {
+  const auto worker = std::make_shared<Worker>();
+  absl::StatusOr<Thread> thread = CallFactory(worker);
+
+  const Locked lock(lock_);
+  --starting_threads_;
+  absl::StatusOr<Ticket> admitted = Ticket();
+  if (thread.ok()) {
+    largest_size_ = std::max(largest_size_, threads_ - starting_threads_);
+    if (first.task) {
+      worker->activity = Activity::kBusy;
+    } else {
+      ++idle_threads_;
+    }
+    worker->first_task = std::move(first.task);
+    worker->thread = *std::move(thread);
+    errands.wake.push_back(worker.get());
+  } else {
+    --threads_;
+    admitted = QueueForSurvivor(first,
+                                absl::ResourceExhaustedError(absl::StrCat(
+                                    "cannot start a thread: ", thread.status().message())),
+                                errands);
+  }
+  Rebalance(errands);
+  return admitted;
+}
+
+absl::StatusOr<Thread> PoolCore::CallFactory(const std::shared_ptr<Worker>& worker) {
+  try {
+    std::string name = absl::StrCat(options_.name, "-thread-", ++threads_ever_);
+    auto body = [pool = shared_from_this(), worker] { pool->ThreadMain(*worker); };
+    if (options_.thread_factory) return options_.thread_factory(std::move(name), std::move(body));
+    return Thread::Start(std::move(name), std::move(body));
+  } catch (...) {
+    return absl::UnknownError(Describe(std::current_exception()));
+  }
+}
+
+void PoolCore::ThreadMain(Worker& self) {
+  self.wake.Wait();
+  current_pool = this;
+  CallHook(options_.hooks.on_thread_start);
+  Work(self);
+  CallHook(options_.hooks.on_thread_exit);
+
+  Thread predecessor;  // Joined last, when nothing waits for this thread any more.
+  const Change change(*this);
+  predecessor = std::exchange(last_exited_, std::move(self.thread));
+  --farewells_;
+}
+
+// Returns once the thread has retired.
+void PoolCore::Work(Worker& self) {
+  Task task = std::move(self.first_task);
+  while (task || (task = AwaitTask(self))) {
+    bool ran = false;
+    if (const std::exception_ptr thrown = RunTask(task, ran)) [[unlikely]] {
+      ReportUncaught(thrown, options_.hooks.on_uncaught_exception);
+      ReplaceThread(self);
+      if (ran) {
+        task.Finish();
+      } else {
+        task.Drop(absl::InternalError("the before_task hook threw: " + Describe(thrown)));
+      }
+      return;
+    }
+    if (task.has_on_done()) {
+      {
+        const Change change(*this);
+        MarkIdle(self, Activity::kSearching);
+      }
+      finishing_worker = &self;
+      task.Finish();
+      finishing_worker = nullptr;
+    } else {
+      task.Finish();
+      queue_.TakeFromLane(task);
+    }
+  }
+}
+
+inline std::exception_ptr PoolCore::RunTask(Task& task, bool& ran) {
+  const Hooks& hooks = options_.hooks;
+  std::exception_ptr thrown = Catch([&] {
+    if (hooks.before_task) hooks.before_task(task);
+    ran = true;
+    task.Run(stop_token_);
+  });
+  if (!hooks.after_task || !ran) return thrown;
+  const std::exception_ptr hook_threw = Catch([&] { hooks.after_task(task, thrown); });
+  if (thrown && hook_threw) ReportUncaught(hook_threw, hooks.on_uncaught_exception);
+  return thrown ? thrown : hook_threw;
+}
+
+void PoolCore::ReplaceThread(Worker& self) {
+  Change change(*this);
+  MarkIdle(self, Activity::kDetained);
+  Retire();
+  if (!OutOfWork() && threads_ < settings_.max_size) AddThread({}, change);
+}
+
+// Returns an empty task once the thread has retired.
+Task PoolCore::AwaitTask(Worker& self) {
+  const Deadline idle_since = Clock::now();
+  for (Deadline now = idle_since;; now = Clock::now()) {
+    Deadline retire_at;
+    {
+      const Change change(*this);
+      MarkIdle(self, Activity::kDetained);
+      const bool surplus = threads_ > settings_.max_size;
+      // Submitters push under the same lock. So either this look finds their task, or they find
+      // this thread parked.
+      if (Task task = surplus || settings_.paused ? Task() : queue_.Pop()) {
+        idle_.Move(self, Activity::kBusy);
+        --idle_threads_;
+        return task;
+      }
+      retire_at = RetirementTime(idle_since);
+      if (surplus || OutOfWork() || now >= retire_at) {
+        Retire();
+        return {};
+      }
+      idle_.Move(self, Activity::kParked);
+    }
+    Park(self, retire_at);
+  }
+}
+
+void PoolCore::Park(Worker& self, Deadline deadline) {
+  self.wake.Spin();
+  if (self.wake.WaitUntil(deadline)) return;
+  {
+    const Locked lock(lock_);
+    if (self.activity == Activity::kParked) {
+      idle_.Move(self, Activity::kSearching);
+      return;
+    }
+  }
+  self.wake.Wait();  // Claimed just in time, by a thread that has yet to touch the event.
+}
+
+void PoolCore::MarkIdle(Worker& self, Activity activity) {
+  if (self.activity == Activity::kBusy) {
+    ++completed_outside_lane_;
+    ++idle_threads_;
+  }
+  idle_.Move(self, activity);
+}
+
+// Judged under the lock, one thread at a time, so threads that time out together stop at the core
+// size.
+Deadline PoolCore::RetirementTime(Deadline idle_since) {
+  const bool expendable = threads_ > settings_.core_size || settings_.allow_core_timeout;
+  const bool last_for_queue = threads_ == 1 && !queue_.empty();
+  return expendable && !last_for_queue ? After(settings_.keep_alive, idle_since) : kNever;
+}
+
+void PoolCore::Retire() {
+  --threads_;
+  --idle_threads_;
+  ++farewells_;
+}
+
+void PoolCore::Detain(Worker& worker) {
+  const Change change(*this);
+  idle_.Move(worker, Activity::kDetained);
+}
+
+void DetainCurrentWorker() {
+  if (Worker* worker = std::exchange(finishing_worker, nullptr)) current_pool->Detain(*worker);
+}
+
+void PoolCore::JoinThreads() {
+  Thread last;
+  const Locked lock(lock_);
+  last = std::move(last_exited_);
+}
+
+}  // namespace threadmill::internal

@@ -1,0 +1,28 @@
+// Waiting without the kernel, for spans shorter than a context switch.
+#pragma once
+
+#include "threadmill/cpus.h"
+#include "threadmill/duration.h"
+
+namespace threadmill::internal {
+
+// With one CPU, the thread being waited for cannot run until the spinning ends.
+inline bool SpinningHelps() {
+  static const bool kHelps = AvailableCpus() > 1;
+  return kHelps;
+}
+
+inline void RelaxCpu() {
+#if defined(__x86_64__) || defined(__i386__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");
+#endif
+}
+
+// Touches no shared memory, so other threads keep their cache lines meanwhile.
+inline void SpinUntil(Deadline deadline) {
+  while (Clock::now() < deadline) RelaxCpu();
+}
+
+}  // namespace threadmill::internal

@@ -1,0 +1,69 @@
+// Tasks that wait for room in a full pool.
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <optional>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "threadmill/admission.h"
+#include "threadmill/task.h"
+
+namespace threadmill::internal {
+
+// A task on its way into a pool.
+struct Applicant {
+  Task task = {};
+  int priority = 0;
+  bool reserved = false;
+  AdmissionCallback on_admitted = {};
+};
+
+// First come, first served, with removal in constant time. Not thread-safe.
+class WaitingList {
+ public:
+  // Returns the applicant's place.
+  std::uint64_t Add(Applicant applicant) {
+    places_.emplace(next_place_, line_.emplace(line_.end(), next_place_, std::move(applicant)));
+    return next_place_++;
+  }
+
+  std::optional<Applicant> Remove(std::uint64_t place) {
+    const auto found = places_.find(place);
+    if (found == places_.end()) return std::nullopt;
+    return Extract(found->second);
+  }
+
+  // These need a list that is not empty.
+  const Applicant& front() const { return line_.front().second; }
+  Applicant PopFront() { return Extract(line_.begin()); }
+
+  // Passes each applicant without a reservation to `refuse`. The rest keep their places.
+  template <typename F>
+  void RemoveUnreserved(F refuse) {
+    for (auto next = line_.begin(); next != line_.end();) {
+      const auto entry = next++;
+      if (!entry->second.reserved) refuse(Extract(entry));
+    }
+  }
+
+  bool empty() const { return line_.empty(); }
+  std::int64_t size() const { return std::ssize(line_); }
+
+ private:
+  using Line = std::list<std::pair<std::uint64_t, Applicant>>;
+
+  Applicant Extract(Line::iterator entry) {
+    Applicant applicant = std::move(entry->second);
+    places_.erase(entry->first);
+    line_.erase(entry);
+    return applicant;
+  }
+
+  Line line_;
+  absl::flat_hash_map<std::uint64_t, Line::iterator> places_;
+  std::uint64_t next_place_ = 0;
+};
+
+}  // namespace threadmill::internal

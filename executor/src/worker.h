@@ -1,0 +1,33 @@
+// One pool thread's own state.
+#pragma once
+
+#include <cstdint>
+
+#include "threadmill/internal/event.h"
+#include "threadmill/task.h"
+#include "threadmill/thread.h"
+
+namespace threadmill::internal {
+
+// The pool's lock guards `activity`.
+struct Worker {
+  enum class Activity : std::uint8_t {
+    kBusy,       // Has a task. In every other activity the thread counts as idle.
+    kSearching,  // Will look at the queue shortly, so nobody else need be woken.
+    kParked,     // In the idle stack.
+    kDetained,   // In user code that may take long: a start hook or a future's callback.
+  };
+
+  Activity activity = Activity::kDetained;
+  // Set first when the thread may begin, and then each time it is taken off the idle stack.
+  Event wake;
+  // Written before the thread may begin.
+  Task first_task;
+  Thread thread;
+};
+
+// For a pool thread that is about to run user code from a task's `OnDone`: hands its duty to look
+// at the queue to another thread. Does nothing elsewhere.
+void DetainCurrentWorker();
+
+}  // namespace threadmill::internal

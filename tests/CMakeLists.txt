@@ -1,0 +1,19 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+add_library(test_support INTERFACE)
+target_include_directories(test_support INTERFACE ${PROJECT_SOURCE_DIR})
+target_link_libraries(test_support INTERFACE threadmill::executor GTest::gmock GTest::gtest)
+
+# threadmill_test(<name> SOURCES <file>... [LIBRARIES <target>...])
+# Each test case becomes a CTest test labelled <name>.
+function(threadmill_test name)
+  cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
+  add_executable(${name}_test ${arg_SOURCES})
+  target_link_libraries(${name}_test PRIVATE test_support GTest::gtest_main ${arg_LIBRARIES})
+  # Parsing GoogleTest once for the lot halves the build. So file-local names must not collide.
+  set_target_properties(${name}_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST PROPERTIES LABELS ${name} TIMEOUT 120)
+endfunction()
+
+add_subdirectory(executor)

@@ -1,0 +1,2 @@
+threadmill_test(executor SOURCES
+  admission_test.cc)
