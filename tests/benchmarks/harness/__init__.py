@@ -1,0 +1,1 @@
+"""Builds the benchmark programs, runs them and reports."""

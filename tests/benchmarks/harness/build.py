@@ -1,0 +1,41 @@
+"""Fetches the peers that Debian lacks, and builds the benchmark programs."""
+
+import json
+from collections.abc import Iterable
+
+from .tools import BUILD, PEERS, ROOT, SOURCE, require, run
+
+CONDA_PACKAGES = ("folly=2026.01.19.00=*jemalloc", "taskflow=4.0.0", "jemalloc", "libboost-headers")
+
+
+def fetch_peers() -> None:
+    # Written last, so that an interrupted or outdated environment is made again.
+    stamp = PEERS / "requested.txt"
+    wanted = "\n".join(CONDA_PACKAGES)
+    if not stamp.exists() or stamp.read_text() != wanted:
+        run("micromamba", "create", "-q", "-y", "-p", PEERS, "-c", "conda-forge", *CONDA_PACKAGES)
+        stamp.write_text(wanted)
+
+
+def release_flags() -> str:
+    presets = json.loads((ROOT / "CMakePresets.json").read_text())["configurePresets"]
+    release = next(preset for preset in presets if preset["name"] == "release")
+    return str(release["cacheVariables"]["CMAKE_CXX_FLAGS_RELEASE"])
+
+
+def configure() -> None:
+    fetch_peers()
+    run(
+        "cmake", "-S", SOURCE, "-B", BUILD, "-G", "Ninja", "--log-level=WARNING",
+        "-DCMAKE_BUILD_TYPE=Release",
+        "-DCMAKE_COMPILE_WARNING_AS_ERROR=ON",
+        "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
+        f"-DCMAKE_CXX_COMPILER={require('g++')}",
+        f"-DCMAKE_CXX_FLAGS_RELEASE={release_flags()}",
+        f"-DPEERS_PREFIX={PEERS}",
+    )
+
+
+def build(targets: Iterable[str]) -> None:
+    """CMAKE_BUILD_PARALLEL_LEVEL limits the number of jobs."""
+    run("cmake", "--build", BUILD, "--target", *sorted(set(targets)))

@@ -1,0 +1,36 @@
+"""The hardware and the versions that a run used."""
+
+import json
+import os
+import platform
+
+from .build import release_flags
+from .tools import PEERS, output
+
+
+def processor() -> str:
+    fields = json.loads(output("env", "LC_ALL=C", "lscpu", "--json"))["lscpu"]
+    facts = {field["field"]: field["data"] for field in fields}
+    hypervisor = facts.get("Hypervisor vendor:")
+    return str(facts["Model name:"]) + (f" under {hypervisor}" if hypervisor else "")
+
+
+def debian_version(package: str) -> str:
+    return output("dpkg-query", "--show", "--showformat=${source:Upstream-Version}", package)
+
+
+def conda_version(package: str) -> str:
+    (record,) = (PEERS / "conda-meta").glob(f"{package}-[0-9]*.json")
+    return str(json.loads(record.read_text())["version"])
+
+
+def describe() -> str:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    return "\n".join([
+        f"- Machine: {len(os.sched_getaffinity(0))} CPUs, {processor()}, {memory:.0f} GiB, "
+        f"Linux {platform.release()}.",
+        f"- Compiler: g++ {output('g++', '-dumpfullversion')} with `{release_flags()}`.",
+        f"- Peers: {output('java', '--version').splitlines()[0]}, folly {conda_version('folly')}, "
+        f"oneTBB {debian_version('libtbb-dev')}, Taskflow {conda_version('taskflow')}, "
+        f"Asio {debian_version('libasio-dev')}, jemalloc {conda_version('jemalloc')}.",
+    ])

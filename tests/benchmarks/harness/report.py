@@ -1,0 +1,64 @@
+"""What a suite finds, and how that is written as Markdown."""
+
+import math
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Spread:
+    median: float
+    low: float
+    high: float
+
+    @staticmethod
+    def of(values: Iterable[float]) -> "Spread":
+        ordered = sorted(values)
+        return Spread(statistics.median(ordered), ordered[0], ordered[-1])
+
+    def __str__(self) -> str:
+        return f"{number(self.median)} ({number(self.low)}–{number(self.high)})"
+
+
+@dataclass(frozen=True)
+class Target:
+    what: str
+    goal: str
+    measured: str
+    met: bool
+
+
+@dataclass(frozen=True)
+class Findings:
+    title: str
+    blocks: Sequence[str]
+    targets: Sequence[Target] = ()
+    # SVG documents, by file name.
+    charts: dict[str, str] = field(default_factory=dict)
+
+
+def number(value: float) -> str:
+    """At least three significant digits, and never an exponent."""
+    if value == 0:
+        return "0"
+    return f"{value:.{max(0, 2 - math.floor(math.log10(abs(value))))}f}"
+
+
+def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def render(setting: str, findings: Sequence[Findings]) -> str:
+    blocks = [setting]
+    verdicts = [
+        [target.what, target.goal, target.measured, "met" if target.met else "**missed**"]
+        for found in findings
+        for target in found.targets
+    ]
+    if verdicts:
+        blocks += ["### Targets", table(["What", "Target", "Measured", "Verdict"], verdicts)]
+    for found in findings:
+        blocks += [f"### {found.title}", *found.blocks]
+    return "\n\n".join(blocks) + "\n"
