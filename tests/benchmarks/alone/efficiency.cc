@@ -15,6 +15,7 @@ namespace threadmill::benchmarks {
 namespace {
 
 constexpr double kTaskSeconds = 10e-6;
+constexpr int kAttempts = 7;
 
 // A fixed amount of arithmetic. Watching the clock instead would count time spent preempted as
 // work. It is not inlined, so that both sides run the same instructions.
@@ -71,9 +72,14 @@ Figures Round(std::int64_t count) {
   static const std::int64_t steps = StepsPerTask();
   const int threads = AvailableCpus();
   const std::int64_t tasks = count * threads;
-  const double ideal = SecondsOnBareThreads(threads, tasks, steps);
-  return {{"share", ideal / SecondsOnPool(threads, tasks, steps)},
-          {"task_seconds", ideal / static_cast<double>(count)}};
+  // A baseline that was disturbed is no ideal, and would flatter the pool.
+  double ideal = std::numeric_limits<double>::infinity();
+  double pooled = ideal;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    ideal = std::min(ideal, SecondsOnBareThreads(threads, tasks, steps));
+    pooled = std::min(pooled, SecondsOnPool(threads, tasks, steps));
+  }
+  return {{"share", ideal / pooled}, {"task_seconds", ideal / static_cast<double>(count)}};
 }
 
 }  // namespace

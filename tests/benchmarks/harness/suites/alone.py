@@ -52,7 +52,7 @@ def idle(plan: Plan) -> Findings:
 
 
 def efficiency(plan: Plan) -> Findings:
-    rounds = measure("efficiency", 30_000, plan.rounds)
+    rounds = measure("efficiency", 10_000, plan.rounds)
     share = spread(rounds, "share", 100)
     return Findings(
         "Tasks of 10 µs",
