@@ -6,7 +6,7 @@
 
 namespace threadmill::internal {
 
-void Chunk::Unmap::operator()(std::byte* memory) const { munmap(memory, kChunkSize); }
+void Chunk::Unmap::operator()(std::byte* start) const { munmap(start, kChunkSize); }
 
 Chunk& ChunkList::Append() {
   if (spares_.empty()) {

@@ -15,7 +15,7 @@ inline constexpr std::size_t kChunkSize = std::size_t{64} << 10;
 
 struct Chunk {
   struct Unmap {
-    void operator()(std::byte* memory) const;
+    void operator()(std::byte* start) const;
   };
 
   // Mapped directly, because `free` would not give it back to the system.

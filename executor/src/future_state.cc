@@ -1,7 +1,6 @@
 #include "threadmill/internal/future_state.h"
 
 #include "uncaught.h"
-#include "worker.h"
 
 namespace threadmill::internal {
 namespace {

@@ -91,7 +91,10 @@ Admission PoolCore::Reject(Task& task, int priority, Errands& errands) {
     }
     policy = RejectionPolicy::kDiscard;
   }
-  if (policy == RejectionPolicy::kBlock && OwnsCurrentThread()) policy = RejectionPolicy::kAbort;
+  if ((policy == RejectionPolicy::kBlock && OwnsCurrentThread()) ||
+      (policy == RejectionPolicy::kCallerRuns && settings_.paused)) {
+    policy = RejectionPolicy::kAbort;
+  }
   return {
       .status = absl::ResourceExhaustedError(absl::StrCat(
           "pool \"", options_.name, "\" is full", settings_.paused ? " and paused" : "",
@@ -160,7 +163,12 @@ absl::StatusOr<Ticket> PoolCore::QueueForSurvivor(Applicant& applicant, const ab
 
 Task PoolCore::Remove(Ticket ticket) {
   Change change(*this);
-  if (ticket.line == queue_line_) return queue_.Remove(ticket.place);
+  if (ticket.line == queue_line_) {
+    Task task = queue_.Remove(ticket.place);
+    // A last thread that stayed only for the queue may now time out.
+    if (task && settings_.paused && queue_.empty()) WakeAll(change);
+    return task;
+  }
   if (ticket.line != waiting_line_) return {};
   std::optional<Applicant> applicant = waiting_.Remove(ticket.place);
   if (!applicant) return {};

@@ -151,7 +151,7 @@ class PoolCore final : public TaskHolder, public std::enable_shared_from_this<Po
   std::stop_source stop_source_;
   const std::stop_token stop_token_ = stop_source_.get_token();
   std::atomic<std::int64_t> threads_ever_ = 0;
-  Event terminated_;
+  Event terminated_;  // The only record of TERMINATED; `state_` stops at TIDYING.
 
   alignas(kNoFalseSharing) mutable BackoffLock lock_;
   RunState state_ ABSL_GUARDED_BY(lock_) = RunState::kRunning;

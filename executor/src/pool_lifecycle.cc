@@ -78,10 +78,6 @@ bool PoolCore::OutOfWork() {
 
 void PoolCore::Terminate() {
   CallHook(options_.hooks.on_terminated);
-  {
-    const Locked lock(lock_);
-    state_ = RunState::kTerminated;
-  }
   terminated_.Set();
 }
 
@@ -164,7 +160,7 @@ PoolStats PoolCore::Stats() const {
   const FifoQueue::Counts queued = queue_.counts();
   const int spoken_for = static_cast<int>(std::min<std::int64_t>(queued.size, Takers()));
   PoolStats stats = {
-      .run_state = state_,
+      .run_state = terminated_.IsSet() ? RunState::kTerminated : state_,
       .pool_size = threads_ - starting_threads_,
       .largest_pool_size = largest_size_,
       .active_count = threads_ - starting_threads_ - idle_threads_ + spoken_for,

@@ -28,7 +28,7 @@ ScheduledExecutor::ScheduledExecutor(const ScheduledOptions& options,
 ScheduledExecutor::~ScheduledExecutor() {
   Shutdown();
   scheduler_->Ban(/*delayed=*/false, /*periodic=*/true);
-  if (pool_->OwnsCurrentThread()) return;
+  if (scheduler_->OwnsCurrentThread()) return;
   AwaitTermination();
   scheduler_->JoinTimerThread();
 }

@@ -4,6 +4,12 @@
 #include <optional>
 
 namespace threadmill::internal {
+namespace {
+
+// Set on a timer thread, which serves one scheduler all its life.
+thread_local const Scheduler* timed_scheduler = nullptr;
+
+}  // namespace
 
 // A scheduled task, from `Add` to `End`.
 struct Scheduler::Entry {
@@ -91,6 +97,7 @@ bool Scheduler::Disarm(Entry& entry) {
 }
 
 void Scheduler::Fire(const EntryPtr& entry) {
+  timed_scheduler = this;
   {
     const Locked lock(lock_);
     if (!Disarm(*entry)) return;
@@ -169,12 +176,17 @@ void Scheduler::End(Entry& entry, const absl::Status& verdict) {
     const Locked lock(lock_);
     entries_.erase(entry.id);
   }
+  // First, because the body may own the executor, whose destructor waits for every reservation.
+  entry.reservation = {};
   if (verdict.ok()) {
     entry.body.Finish();
   } else {
     entry.body.Drop(verdict);
   }
-  entry.reservation = {};
+}
+
+bool Scheduler::OwnsCurrentThread() const {
+  return timed_scheduler == this || pool_->OwnsCurrentThread();
 }
 
 void Scheduler::JoinTimerThread() {

@@ -30,6 +30,8 @@ class Scheduler final : public TaskHolder, public std::enable_shared_from_this<S
   // earliest first. Periodic tasks that are already in the pool's queue are cancelled.
   std::vector<Task> Ban(bool delayed, bool periodic) ABSL_LOCKS_EXCLUDED(lock_);
 
+  // Whether the calling thread is the timer's or one of the pool's.
+  bool OwnsCurrentThread() const;
   // Once the pool has terminated.
   void JoinTimerThread() ABSL_LOCKS_EXCLUDED(lock_);
   std::int64_t scheduled_count() const ABSL_LOCKS_EXCLUDED(lock_);

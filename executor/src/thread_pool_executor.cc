@@ -48,8 +48,9 @@ absl::Status ThreadPoolExecutor::Execute(Task task, const TaskOptions& options) 
 
 void ThreadPoolExecutor::ExecuteFor(internal::FutureState& future, Task& task,
                                     const TaskOptions& options) {
+  std::weak_ptr<internal::TaskHolder> holder = core_;  // Once admitted, `task` may destroy `this`.
   const absl::StatusOr<Ticket> ticket = ApplyPolicy(task, options, core_->Offer(task, options));
-  if (ticket.ok()) future.Locate(core_, *ticket);
+  if (ticket.ok()) future.Locate(std::move(holder), *ticket);
 }
 
 // Does what `Offer` left to the caller.

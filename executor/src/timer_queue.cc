@@ -86,7 +86,8 @@ TimerQueue::TimerQueue(std::shared_ptr<Timers> timers, Thread thread)
 TimerQueue::~TimerQueue() { timers_->Stop(); }
 
 TimerQueue::Id TimerQueue::Schedule(Deadline due, Task task) {
-  return timers_->Add(due, std::move(task));
+  const std::shared_ptr<Timers> timers = timers_;  // Once added, `task` may destroy `this`.
+  return timers->Add(due, std::move(task));
 }
 
 Task TimerQueue::Cancel(Id id) { return timers_->Remove(id); }

@@ -15,7 +15,7 @@ struct Worker {
     kBusy,       // Has a task. In every other activity the thread counts as idle.
     kSearching,  // Will look at the queue shortly, so nobody else need be woken.
     kParked,     // In the idle stack.
-    kDetained,   // In user code that may take long: a start hook or a future's callback.
+    kDetained,   // In user code that may take long: a start hook, callback or destructor.
   };
 
   Activity activity = Activity::kDetained;
@@ -25,9 +25,5 @@ struct Worker {
   Task first_task;
   Thread thread;
 };
-
-// For a pool thread that is about to run user code from a task's `OnDone`: hands its duty to look
-// at the queue to another thread. Does nothing elsewhere.
-void DetainCurrentWorker();
 
 }  // namespace threadmill::internal

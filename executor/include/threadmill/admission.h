@@ -24,8 +24,8 @@ struct Ticket {
 };
 
 // Lets work that was accepted while a pool was RUNNING, such as a delay or a retry, enter it
-// during SHUTDOWN. While one exists the pool does not terminate; `ShutdownNow` voids them all.
-// It may outlive the pool.
+// during SHUTDOWN. While one exists the pool does not terminate, so its destructor waits.
+// `ShutdownNow` voids them all, and a void one may outlive the pool.
 class Reservation {
  public:
   Reservation() = default;

@@ -35,11 +35,13 @@ std::vector<FutureOf<F>> InvokeAll(Pool& pool, std::vector<F> callables,
   const Deadline deadline = After(timeout);
   std::vector<FutureOf<F>> futures;
   futures.reserve(callables.size());
-  for (F& callable : callables) futures.push_back(pool.Submit(std::move(callable)));
-  for (const FutureOf<F>& future : futures) {
-    if (!future.WaitUntil(deadline)) break;
+  {
+    const absl::Cleanup cancel_the_rest = [&futures] { internal::CancelAll(futures); };
+    for (F& callable : callables) futures.push_back(pool.Submit(std::move(callable)));
+    for (const FutureOf<F>& future : futures) {
+      if (!future.WaitUntil(deadline)) break;
+    }
   }
-  internal::CancelAll(futures);
   for (const FutureOf<F>& future : futures) future.Wait();
   return futures;
 }
@@ -54,8 +56,9 @@ typename FutureOf<F>::Result InvokeAny(Pool& pool, std::vector<F> callables,
   std::vector<FutureOf<F>> futures;
   const absl::Cleanup cancel_the_rest = [&futures] { internal::CancelAll(futures); };
   CompletionQueue<typename internal::Unwrap<internal::ReturnOf<F>>::Type> completed;
-  for (F& callable : callables)
+  for (F& callable : callables) {
     completed.Add(futures.emplace_back(pool.Submit(std::move(callable))));
+  }
 
   for (std::size_t left = futures.size();; --left) {
     const std::optional<FutureOf<F>> next = completed.Next(deadline);

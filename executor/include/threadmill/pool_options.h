@@ -36,18 +36,19 @@ enum class Growth : std::uint8_t {
 // What a full pool does with one more task. A pool that is shut down always refuses.
 enum class RejectionPolicy : std::uint8_t {
   kAbort,          // Refuse it with RESOURCE_EXHAUSTED.
-  kCallerRuns,     // Run it on the submitting thread.
+  kCallerRuns,     // Run it on the submitting thread. A paused pool refuses it instead.
   kDiscard,        // Drop it as ABORTED; `Execute` returns OK.
   kDiscardOldest,  // Drop the longest-queued task instead, if there is one.
   kBlock,          // Wait for room, in order of arrival. The pool's own threads are refused.
   kCustom,         // Pass it to `PoolOptions::rejection_handler`.
 };
 
-// Each hook is optional, is called outside the pool's locks, and may call into the pool.
-// What a hook throws goes to `on_uncaught_exception`.
+// Each hook is optional, is called outside the pool's locks, and may call into the pool, but would
+// wait in vain for its termination. What a hook throws goes to `on_uncaught_exception`.
 struct Hooks {
   // Around each task, on its thread. If either throws the thread is replaced, and if
   // `before_task` does, the task is dropped as INTERNAL. `thrown` is null unless the task threw.
+  // They may inspect `task` through `target`, but must not move, run or drop it.
   std::function<void(Task& task)> before_task = {};
   std::function<void(Task& task, std::exception_ptr thrown)> after_task = {};
   // First and last on each thread.

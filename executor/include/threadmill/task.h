@@ -16,7 +16,8 @@ class FifoQueue;
 }
 
 // A move-only callable that takes nothing or a `std::stop_token`. Its result is ignored.
-// Up to 48 bytes are held inline, provided that moving them cannot throw.
+// Up to 48 bytes are held inline, provided that moving them cannot throw. A pool moves them under
+// its lock, so neither the move nor the destructor of what was moved from may call into the pool.
 //
 // A task ends exactly once, and the callable can learn how through two optional members:
 //
@@ -27,8 +28,9 @@ class FifoQueue;
 //   };
 //
 // A pool calls them outside its locks, and calls `OnDone` once the task is counted and its
-// thread is idle. That thread may be the next to get work, so `OnDone` must not block.
-// Neither may throw. Destroying a task that has not ended drops it as CANCELLED.
+// thread is idle. That thread may be the next to get work, so neither `OnDone` nor the destructor
+// that follows it may block. Neither member may throw. Destroying a task that has not ended drops
+// it as CANCELLED.
 class Task {
  public:
   Task() noexcept {}  // NOLINT(*-equals-default): `Task()` would then zero the storage.

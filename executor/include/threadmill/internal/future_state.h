@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <stop_token>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -18,6 +19,10 @@
 #include "threadmill/task.h"
 
 namespace threadmill::internal {
+
+// For a pool thread that is about to run user code, a destructor included, from a task's `OnDone`:
+// hands its duty to look at the queue to another thread. Does nothing elsewhere.
+void DetainCurrentWorker();
 
 // Somewhere that a task waits, and from which a cancelled future takes it.
 class TaskHolder {
@@ -71,6 +76,13 @@ class FutureState {
 template <typename Result>
 struct ResultState : FutureState {
   using FutureState::FutureState;
+
+  // If nobody kept the future, the value dies on the pool's thread.
+  ~ResultState() {
+    if constexpr (requires { typename Result::value_type; }) {
+      if (!std::is_trivially_destructible_v<typename Result::value_type>) DetainCurrentWorker();
+    }
+  }
 
   std::optional<Result> result;
   std::exception_ptr thrown;

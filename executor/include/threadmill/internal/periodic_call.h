@@ -27,6 +27,7 @@ struct Timing {
 // When a periodic task is next due, given that the run due at `last_due` ended at `now`.
 constexpr Deadline NextRun(const Timing& timing, Deadline last_due, Deadline now) {
   if (timing.repeat == Repeat::kWithFixedDelay) return After(timing.period, now);
+  if (now < last_due) return After(timing.period, last_due);  // Run early, after `ShutdownNow`.
   return After(timing.period - (now - last_due) % timing.period, now);
 }
 
@@ -52,6 +53,7 @@ class PeriodicCall {
   void OnDone() { OnDropped(absl::OkStatus()); }
 
   void OnDropped(const absl::Status& reason) {
+    DetainCurrentWorker();
     callable_.reset();
     state_->Complete(reason);
   }

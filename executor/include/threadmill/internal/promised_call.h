@@ -34,17 +34,7 @@ class PromisedCall {
       : callable_(std::move(callable)), state_(std::move(state)) {}
 
   void operator()(const std::stop_token& stop) {
-    if (state_->decided()) return;
-    try {
-      if constexpr (std::is_void_v<ReturnOf<F>>) {
-        CallCancellably(*callable_, *state_, stop);
-        state_->result.emplace();
-      } else {
-        state_->result.emplace(CallCancellably(*callable_, *state_, stop));
-      }
-    } catch (...) {
-      state_->thrown = std::current_exception();
-    }
+    if (!state_->decided()) StoreOutcome(stop);
     callable_.reset();  // Whoever sees the result may count on the captures being gone.
   }
 
@@ -56,6 +46,19 @@ class PromisedCall {
   }
 
  private:
+  void StoreOutcome(const std::stop_token& stop) {
+    try {
+      if constexpr (std::is_void_v<ReturnOf<F>>) {
+        CallCancellably(*callable_, *state_, stop);
+        state_->result.emplace();
+      } else {
+        state_->result.emplace(CallCancellably(*callable_, *state_, stop));
+      }
+    } catch (...) {
+      state_->thrown = std::current_exception();
+    }
+  }
+
   std::optional<F> callable_;
   std::shared_ptr<State> state_;
 };
