@@ -1,2 +1,26 @@
 threadmill_test(executor SOURCES
-  admission_test.cc)
+  admission_test.cc
+  cpus_test.cc
+  executors_test.cc
+  future_test.cc
+  hooks_test.cc
+  invoke_test.cc
+  keep_alive_test.cc
+  memory_meter.cc
+  memory_test.cc
+  offer_test.cc
+  pause_test.cc
+  queue_order_test.cc
+  reconfigure_test.cc
+  rejection_test.cc
+  remove_test.cc
+  run_state_test.cc
+  scheduled_executor_test.cc
+  settings_test.cc
+  stress_test.cc
+  task_test.cc
+  thread_factory_test.cc
+  timer_queue_test.cc
+  wake_up_test.cc)
+# For memory_meter.cc.
+target_link_options(executor_test PRIVATE LINKER:--wrap=mmap,--wrap=munmap)

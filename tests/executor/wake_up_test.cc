@@ -1,0 +1,91 @@
+#include <thread>
+#include <vector>
+
+#include "tests/executor/pool_fixture.h"
+
+namespace threadmill::test {
+namespace {
+
+using WakeUpTest = PoolFixture;
+
+TEST_F(WakeUpTest, NoTaskWaitsBehindABlockedOneWhileAThreadIsIdle) {
+  constexpr int kThreads = 4;
+  Start({.core_size = kThreads, .prestart = true});
+  for (int round = 0; round < 200; ++round) {
+    const auto meeting = std::make_shared<Gate>();
+    for (int i = 0; i < kThreads; ++i) {
+      ASSERT_THAT(pool_->Execute([meeting] { meeting->Pass(); }), IsOk());
+    }
+    const bool all_running = meeting->AwaitArrivals(kThreads);
+    meeting->Open();
+    ASSERT_TRUE(all_running) << "round " << round;
+  }
+}
+
+TEST_F(WakeUpTest, NoTaskWaitsBehindABlockedCallback) {
+  const auto release = std::make_shared<Gate>();
+  Start({.core_size = 2, .prestart = true});
+  pool_->Submit([release] { release->Pass(); }).OnComplete([&](const auto&) { gate_.Pass(); });
+  release->Open();
+  ASSERT_TRUE(gate_.AwaitArrivals(1));
+  for (int i = 0; i < 20; ++i) ASSERT_TRUE(pool_->Submit(DoNothing).WaitFor(kPatience / 2));
+}
+
+TEST_F(WakeUpTest, NoTaskWaitsBehindTheDestructorOfAnUnwantedResult) {
+  const auto release = std::make_shared<Gate>();
+  Start({.core_size = 2, .prestart = true});
+  pool_->Submit([this, release] {
+    release->Pass();
+    return OnDestruction(Held());
+  });
+  release->Open();
+  ASSERT_TRUE(gate_.AwaitArrivals(1));
+  for (int i = 0; i < 20; ++i) ASSERT_TRUE(pool_->Submit(DoNothing).WaitFor(kPatience / 2));
+}
+
+TEST_F(WakeUpTest, NoTaskWaitsBehindAThreadThatIsStillInItsStartHook) {
+  Start({.core_size = 2, .prestart = true, .name = "slow", .hooks = {.on_thread_start = [&] {
+                                                             if (Thread::CurrentName() ==
+                                                                 "slow-thread-2")
+                                                               gate_.Pass();
+                                                           }}});
+  ASSERT_TRUE(gate_.AwaitArrivals(1));
+  for (int i = 0; i < 20; ++i) ASSERT_TRUE(pool_->Submit(DoNothing).WaitFor(kPatience / 2));
+}
+
+TEST_F(WakeUpTest, EveryWaiterIsWoken) {
+  Start({.core_size = 1});
+  const Future<void> future = pool_->Submit(Held());
+  Gate started;
+  started.Open();
+  std::vector<std::jthread> waiters(4);
+  for (std::jthread& waiter : waiters) {
+    waiter = std::jthread([&] {
+      started.Pass();
+      future.Wait();
+      journal_.Add("done");
+      if (pool_->AwaitTermination()) journal_.Add("terminated");
+    });
+  }
+  EXPECT_TRUE(started.AwaitArrivals(4));
+  gate_.Open();
+  EXPECT_TRUE(journal_.AwaitSize(4));
+  pool_->Shutdown();
+  EXPECT_TRUE(journal_.AwaitSize(8));
+}
+
+TEST_F(WakeUpTest, NoThreadMissesAShutdownThatRacesWithItsParking) {
+  for (int round = 0; round < 150; ++round) {
+    Start({.core_size = 3, .prestart = true});
+    for (int i = 0; i < round % 5; ++i) ASSERT_THAT(pool_->Execute(DoNothing), IsOk());
+    if (round % 2 == 0) {
+      pool_->Shutdown();
+    } else {
+      pool_->ShutdownNow();
+    }
+    ASSERT_TRUE(pool_->AwaitTermination(kPatience)) << "round " << round;
+  }
+}
+
+}  // namespace
+}  // namespace threadmill::test
