@@ -1,0 +1,5 @@
+threadmill_service_library(base
+  SOURCES fd.cc log.cc text.cc units.cc
+  PUBLIC threadmill::executor absl::strings absl::time
+  PRIVATE nlohmann_json::nlohmann_json PkgConfig::RE2)
+target_compile_definitions(service_base PUBLIC THREADMILL_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,46 @@
+#include "service/base/text.h"
+
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_format.h"
+
+namespace threadmill::service {
+namespace {
+
+std::string AsUtf8(std::string_view bytes) {
+  return nlohmann::json::parse(JsonString(bytes)).get<std::string>();
+}
+
+}  // namespace
+
+std::string JsonString(std::string_view bytes) {
+  return nlohmann::json(bytes).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+std::string Shortened(std::string_view bytes, std::size_t limit) {
+  return AsUtf8(bytes.substr(0, limit)) + (bytes.size() > limit ? "..." : "");
+}
+
+std::string Quoted(std::string_view bytes) { return Printable(JsonString(Shortened(bytes, 100))); }
+
+std::string Printable(std::string_view bytes) {
+  const std::string text = AsUtf8(bytes);
+  std::string printable;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const auto byte = static_cast<unsigned char>(text[i]);
+    const auto next = static_cast<unsigned char>(text[i + 1]);
+    if (byte == 0xc2 && next < 0xa0) {  // U+0080 to U+009F, which terminals obey too.
+      absl::StrAppendFormat(&printable, "\\u%04x", next);
+      ++i;
+    } else if ((byte < ' ' && byte != '\t' && byte != '\n') || byte == 0x7f) {
+      absl::StrAppendFormat(&printable, "\\u%04x", byte);
+    } else {
+      printable += text[i];
+    }
+  }
+  return printable;
+}
+
+bool IsUtf8(std::string_view bytes) { return AsUtf8(bytes) == bytes; }
+
+}  // namespace threadmill::service

@@ -1,0 +1,31 @@
+// Making arbitrary bytes safe to show or send.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace threadmill::service {
+
+// A JSON string, with its quotes. Bytes that are not UTF-8 become U+FFFD.
+std::string JsonString(std::string_view bytes);
+
+// Valid UTF-8, cut short with "..." after `limit` bytes: fit for a proto string or a gRPC status.
+std::string Shortened(std::string_view bytes, std::size_t limit = 1024);
+
+// Someone's text inside a message: quoted, escaped and cut to 100 bytes.
+std::string Quoted(std::string_view bytes);
+
+// For a terminal: valid UTF-8 with control characters, other than tab and newline, spelled out.
+std::string Printable(std::string_view bytes);
+
+bool IsUtf8(std::string_view bytes);
+
+// "a, b, c", for saying what exists.
+template <typename Map>
+std::string JoinKeys(const Map& map) {
+  std::string keys;
+  for (const auto& entry : map) keys += (keys.empty() ? "" : ", ") + entry.first;
+  return keys;
+}
+
+}  // namespace threadmill::service

@@ -1,0 +1,51 @@
+#include "service/base/units.h"
+
+#include <map>
+
+#include <re2/re2.h>
+
+#include "absl/strings/ascii.h"
+#include "absl/time/time.h"
+#include "service/base/status.h"
+#include "service/base/text.h"
+
+namespace threadmill::service {
+
+absl::StatusOr<Duration> ParseDuration(const std::string& text) {
+  static const RE2 kShape(R"(\s*([\d.]+\s*[a-z]+\s*)+)");
+  std::string compact = absl::AsciiStrToLower(text);
+  const bool has_units = RE2::FullMatch(compact, kShape);
+  std::erase_if(compact, absl::ascii_isspace);
+  absl::Duration duration;
+  if (!has_units || !absl::ParseDuration(compact, &duration)) {
+    return Invalid("is ", Quoted(text),
+                   "; write a duration with units (h, m, s, ms, us), such as 30s or 1m30s");
+  }
+  if (duration > absl::FromChrono(kLongestDuration)) {
+    return Invalid("is ", Quoted(text), "; the longest duration is ",
+                   FormatDuration(kLongestDuration));
+  }
+  return absl::ToChronoNanoseconds(duration);
+}
+
+absl::StatusOr<std::int64_t> ParseSize(const std::string& text) {
+  static const RE2 kShape(R"(\s*(\d{1,15}(?:\.\d+)?)\s*([a-z]*)\s*)");
+  static const std::map<std::string, double> kUnits = {
+      {"", 1},       {"b", 1},     {"kb", 1e3}, {"kib", kKiB}, {"ki", kKiB}, {"mb", 1e6},
+      {"mib", kMiB}, {"mi", kMiB}, {"gb", 1e9}, {"gib", kGiB}, {"gi", kGiB}};
+  constexpr double kLargest = 1e18;
+  double number = 0;
+  std::string unit;
+  if (!RE2::FullMatch(absl::AsciiStrToLower(text), kShape, &number, &unit) ||
+      !kUnits.contains(unit) || number * kUnits.at(unit) > kLargest) {
+    return Invalid("is ", Quoted(text),
+                   "; write a size in B, KiB, MiB, GiB, KB, MB or GB, such as 64MiB");
+  }
+  return static_cast<std::int64_t>(number * kUnits.at(unit));
+}
+
+std::string FormatDuration(Duration duration) {
+  return absl::FormatDuration(absl::FromChrono(duration));
+}
+
+}  // namespace threadmill::service

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace threadmill::service {
+
+inline constexpr const char* kVersion = THREADMILL_VERSION;
+
+}  // namespace threadmill::service

@@ -1,0 +1,114 @@
+// The server's settings, validated and with every default filled in.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "service/base/units.h"
+#include "threadmill/pool_options.h"
+
+namespace threadmill::service {
+
+using StringMap = std::map<std::string, std::string>;
+
+inline constexpr const char* kDefaultName = "default";
+inline constexpr const char* kDefaultAddress = "127.0.0.1:50051";
+
+struct Limits {
+  std::int64_t payload_size = 64 * kMiB;
+  std::int64_t output_size = 64 * kMiB;
+  std::int64_t pending_size = kGiB;
+  std::int64_t pending_count = 1'000'000;
+};
+
+struct Retention {
+  Duration age = std::chrono::hours(1);
+  std::int64_t count = 100'000;
+  std::int64_t size = 256 * kMiB;
+};
+
+struct PoolConfig {
+  PoolSettings settings = {};
+  bool prestart = false;
+  int caller_runs_limit = 64;
+};
+
+struct ParamConfig {
+  std::string pattern = "(?s).*";
+  std::optional<std::string> default_value = {};
+  bool allow_leading_dash = false;
+  bool operator==(const ParamConfig&) const = default;
+};
+
+using ParamConfigs = std::map<std::string, ParamConfig>;
+
+struct RetryConfig {
+  int max_attempts = 1;
+  Duration initial_backoff = std::chrono::seconds(1);
+  Duration max_backoff = std::chrono::minutes(1);
+  std::vector<int> codes = {};
+};
+
+struct ProgramConfig {
+  std::string path = {};                    // Absolute.
+  std::vector<std::string> arguments = {};  // The first is the program's name as it was written.
+  StringMap environment = {};               // All of it. It may hold secrets.
+  std::string working_dir = {};
+  std::int64_t memory_limit = 0;  // 0 is none.
+  bool operator==(const ProgramConfig&) const = default;
+};
+
+struct CommandConfig {
+  ProgramConfig program = {};
+  std::string input_file = {};
+  std::string output_file = {};
+  bool operator==(const CommandConfig&) const = default;
+};
+
+struct WorkerConfig {
+  ProgramConfig program = {};
+  Duration start_timeout = std::chrono::seconds(60);
+  std::int64_t max_tasks = 0;  // 0 is no limit.
+  bool operator==(const WorkerConfig&) const = default;
+};
+
+struct HttpConfig {
+  std::string url = {};
+  std::string method = "POST";
+  StringMap headers = {};  // They may hold secrets.
+  std::string ca_file = {};
+  bool operator==(const HttpConfig&) const = default;
+};
+
+enum class Builtin : std::uint8_t { kEcho, kSleep };
+
+struct HandlerConfig {
+  std::variant<Builtin, CommandConfig, WorkerConfig, HttpConfig> kind = Builtin::kEcho;
+  std::string pool = kDefaultName;
+  ParamConfigs params = {};
+  Duration timeout = {};  // 0 is none.
+  Duration kill_grace = std::chrono::seconds(2);
+  RetryConfig retry = {};
+
+  bool is_worker() const { return std::holds_alternative<WorkerConfig>(kind); }
+};
+
+struct Config {
+  std::string listen = kDefaultAddress;
+  std::string metrics_listen = "127.0.0.1:9464";
+  Duration drain_timeout = std::chrono::seconds(25);
+  Duration max_connection_age = {};  // 0 is none.
+  Limits limits = {};
+  Retention retention = {};
+  std::map<std::string, PoolConfig> pools = {};
+  std::map<std::string, HandlerConfig> handlers = {};
+  // About what is allowed but unlikely to be meant.
+  std::vector<std::string> warnings = {};
+};
+
+}  // namespace threadmill::service

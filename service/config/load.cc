@@ -1,0 +1,168 @@
+#include "service/config/load.h"
+
+#include <re2/re2.h>
+
+#include "service/base/status.h"
+#include "service/base/text.h"
+#include "service/config/address.h"
+#include "service/config/node.h"
+#include "service/config/read_handler.h"
+#include "service/config/read_pool.h"
+#include "service/config/yaml.h"
+
+namespace threadmill::service {
+namespace {
+
+// A reply holds the output, and protobuf stops at 2 GiB.
+constexpr std::int64_t kLargestMessage = kGiB;
+
+// Pools and handlers are named by their users, so their letter case counts.
+Node& DefaultIn(Node& map) {
+  for (Node& child : map.children) {
+    if (child.key == kDefaultName) return child;
+  }
+  map.AsMap();
+  map.kind = Node::Kind::kMap;
+  return map.children.emplace_back(
+      Node{.key = kDefaultName, .path = map.PathTo(kDefaultName), .origin = map.origin});
+}
+
+Node& Clear(Node& node, Node::Kind kind, const std::string& origin) {
+  return node = {.kind = kind, .key = node.key, .path = node.path, .origin = origin};
+}
+
+void ApplyFlags(const ConfigInput& input, Node& root) {
+  if (!input.program.empty()) {
+    Node& handler = Clear(DefaultIn(root.Entry("handlers")), Node::Kind::kMap, "command line");
+    Node& words = handler.Entry(input.program_is_worker ? "worker" : "command");
+    words.kind = Node::Kind::kList;
+    for (const std::string& word : input.program) {
+      words.children.push_back(
+          {.kind = Node::Kind::kScalar, .path = words.path, .origin = words.origin, .text = word});
+    }
+  }
+  for (const Override& flag : input.overrides) {
+    Node* node = &root;
+    for (const std::string& key : flag.path) {
+      node = key == kDefaultName ? &DefaultIn(*node) : &node->Entry(key);
+    }
+    Clear(*node, Node::Kind::kScalar, flag.flag).text = flag.value;
+  }
+}
+
+Address ReadAddress(const Node& node) {
+  const absl::StatusOr<Address> address = Address::Parse(node.AsText());
+  if (!address.ok()) node.Fail(address.status().message());
+  return *address;
+}
+
+void ReadServer(const Section& top, Config& config) {
+  const Node* auth = top["auth"];
+  if (auth != nullptr && !auth->Is("none")) auth->Fail("can only be none in this version");
+  if (const Node* node = top["listen"]) {
+    const Address address = ReadAddress(*node);
+    if (!address.IsLocal() && auth == nullptr) {
+      node->Fail(
+          "is beyond loopback, where anyone who can connect could run handlers and shut the "
+          "server down; to allow that, set auth: none (or --auth none)");
+    }
+    config.listen = address.ToString();
+  }
+  if (const Node* node = top["metrics_listen"]) {
+    const Address address = ReadAddress(*node);
+    if (!address.unix_path.empty()) node->Fail("must be HOST:PORT, which Prometheus can scrape");
+    config.metrics_listen = address.ToString();
+  }
+  if (const Node* node = top["drain_timeout"]) config.drain_timeout = node->AsDuration();
+  if (const Node* node = top["max_connection_age"]) config.max_connection_age = node->AsDuration();
+}
+
+Limits ReadLimits(const Node& node) {
+  const Section section(node, {"payload_size", "output_size", "pending_size", "pending_count"});
+  Limits limits;
+  if (const Node* value = section["payload_size"])
+    limits.payload_size = value->AsSize(0, kLargestMessage);
+  if (const Node* value = section["output_size"])
+    limits.output_size = value->AsSize(0, kLargestMessage);
+  if (const Node* value = section["pending_size"]) limits.pending_size = value->AsSize(1);
+  if (const Node* value = section["pending_count"]) limits.pending_count = value->AsInteger(1);
+  return limits;
+}
+
+Retention ReadRetention(const Node& node) {
+  const Section section(node, {"age", "count", "size"});
+  Retention retention;
+  if (const Node* value = section["age"]) retention.age = value->AsDuration();
+  if (const Node* value = section["count"]) retention.count = value->AsInteger(0);
+  if (const Node* value = section["size"]) retention.size = value->AsSize(0);
+  return retention;
+}
+
+// Names end up in metric labels, thread names and logs.
+const std::string& ReadName(const Node& node) {
+  static const RE2 kName(R"(\w[\w.-]{0,62})");
+  if (!RE2::FullMatch(node.key, kName)) {
+    node.Fail("is not a name; use up to 63 letters, digits, _, . or -");
+  }
+  return node.key;
+}
+
+void ReadPoolsAndHandlers(const Node& pools, const Node& handlers, Sources& sources,
+                          Config& config) {
+  for (const Node& pool : pools.AsMap()) config.pools[ReadName(pool)] = {};
+  StringMap worker_of_pool;
+  for (const Node& node : handlers.AsMap()) {
+    const HandlerConfig& handler = config.handlers[ReadName(node)] = ReadHandler(node, sources);
+    if (!config.pools.contains(handler.pool)) {
+      node.Fail("names pool ", Quoted(handler.pool), ", but the pools are ",
+                JoinKeys(config.pools));
+    }
+    if (handler.is_worker() && !worker_of_pool.emplace(handler.pool, node.key).second) {
+      node.Fail("is a second worker in pool ", handler.pool, ", after ",
+                worker_of_pool[handler.pool], "; give it a pool of its own");
+    }
+  }
+  for (const Node& pool : pools.AsMap()) {
+    config.pools[pool.key] = ReadPool(pool, worker_of_pool.contains(pool.key), config.warnings);
+  }
+  if (config.handlers.empty()) {
+    config.handlers = {{kDefaultName, {.kind = Builtin::kEcho}},
+                       {"echo", {.kind = Builtin::kEcho}},
+                       {"sleep", {.kind = Builtin::kSleep}}};
+  }
+}
+
+Config ReadConfig(Node root, Sources& sources) {
+  DefaultIn(root.Entry("pools"));
+  root.Entry("handlers");
+  // A place for anchors, as in Compose files.
+  std::erase_if(root.children,
+                [](const Node& node) { return Canonical(node.key).starts_with("x_"); });
+  const Section top(root, {"listen", "metrics_listen", "drain_timeout", "max_connection_age",
+                           "auth", "limits", "retention", "pools", "handlers"});
+  Config config;
+  ReadServer(top, config);
+  if (const Node* node = top["limits"]) config.limits = ReadLimits(*node);
+  if (const Node* node = top["retention"]) config.retention = ReadRetention(*node);
+  ReadPoolsAndHandlers(*top["pools"], *top["handlers"], sources, config);
+  return config;
+}
+
+}  // namespace
+
+absl::StatusOr<Config> LoadConfig(const ConfigInput& input, Sources& sources) {
+  try {
+    Node root = {.origin = "command line"};
+    if (!input.file.empty()) {
+      const absl::StatusOr<std::string> text = sources.Read(input.file);
+      if (!text.ok()) return Invalid(text.status().message());
+      root = ParseYaml(*text, input.file);
+    }
+    ApplyFlags(input, root);
+    return ReadConfig(std::move(root), sources);
+  } catch (const ConfigError& error) {
+    return Invalid(error.what());
+  }
+}
+
+}  // namespace threadmill::service

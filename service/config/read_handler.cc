@@ -1,0 +1,131 @@
+#include "service/config/read_handler.h"
+
+#include <algorithm>
+
+#include <re2/re2.h>
+
+#include "service/base/text.h"
+#include "service/config/params.h"
+#include "service/config/read_http.h"
+#include "service/config/read_program.h"
+
+namespace threadmill::service {
+namespace {
+
+// The keys that each kind of handler has, beside its own name and the common ones.
+const std::map<std::string, std::vector<std::string>>& KindKeys() {
+  static const std::map<std::string, std::vector<std::string>> kKeys = {
+      {"builtin", {}},
+      {"command",
+       {"params", "kill_grace", "env", "pass_env", "working_dir", "memory_limit", "input_file",
+        "output_file"}},
+      {"worker",
+       {"params", "kill_grace", "env", "pass_env", "working_dir", "memory_limit", "start_timeout",
+        "max_tasks"}},
+      {"http", {"params", "kill_grace"}}};
+  return kKeys;
+}
+
+Section OpenHandler(const Node& node) {
+  std::vector<std::string> kinds;
+  for (const Node& child : node.AsMap()) {
+    if (KindKeys().contains(Canonical(child.key))) kinds.push_back(Canonical(child.key));
+  }
+  if (kinds.size() != 1) node.Fail("needs exactly one of command, worker, http and builtin");
+  std::vector<std::string> keys = {kinds.front(), "pool", "timeout", "retry"};
+  const std::vector<std::string>& own = KindKeys().at(kinds.front());
+  keys.insert(keys.end(), own.begin(), own.end());
+  return {node, keys};
+}
+
+ParamConfig ReadParam(const Node& node) {
+  static const RE2 kName(R"([A-Za-z_][\w.-]{0,62})");
+  if (!RE2::FullMatch(node.key, kName)) {
+    node.Fail("is not a param's name; use a letter or _, then up to 62 letters, digits, _, . or -");
+  }
+  const Section section(node, {"pattern", "default", "allow_leading_dash"});
+  ParamConfig param;
+  if (const Node* value = section["allow_leading_dash"]) param.allow_leading_dash = value->AsBool();
+  if (const Node* value = section["pattern"]) param.pattern = value->AsText();
+  const RE2 pattern(param.pattern, RE2::Quiet);
+  if (!pattern.ok()) section["pattern"]->Fail("is not an RE2 pattern: ", pattern.error());
+  if (const Node* value = section["default"]) {
+    param.default_value = value->AsText();
+    if (!RE2::FullMatch(value->text, pattern)) {
+      value->Fail("is ", Quoted(value->text), ", which does not match the pattern");
+    }
+  }
+  return param;
+}
+
+RetryConfig ReadRetry(const Node& node) {
+  const Section section(node, {"max_attempts", "initial_backoff", "max_backoff", "codes"});
+  RetryConfig retry;
+  if (const Node* value = section["max_attempts"]) retry.max_attempts = value->AsInt(1);
+  if (const Node* value = section["max_backoff"]) retry.max_backoff = value->AsDuration();
+  if (const Node* value = section["initial_backoff"]) {
+    retry.initial_backoff = value->AsDuration();
+    if (section["max_backoff"] == nullptr) {
+      retry.max_backoff = std::max(retry.max_backoff, retry.initial_backoff);
+    } else if (retry.initial_backoff > retry.max_backoff) {
+      value->Fail("is above max_backoff; lower it or raise max_backoff");
+    }
+  }
+  if (const Node* value = section["codes"]) {
+    for (const Node& code : value->AsList()) retry.codes.push_back(code.AsInt(1, 599));
+  }
+  return retry;
+}
+
+std::string ReadFileName(const Node* node, const Section& handler) {
+  if (node == nullptr) return {};
+  if (handler["working_dir"] != nullptr) {
+    node->Fail("cannot go with working_dir, since the command then gets a folder of its own");
+  }
+  if (!StaysInFolder(node->AsText())) {
+    node->Fail("is ", Quoted(node->text), "; it must name a file inside the command's folder");
+  }
+  return node->text;
+}
+
+CommandConfig ReadCommand(const Node& node, const Section& handler, Sources& sources) {
+  return {.program = ReadProgram(node, handler, sources),
+          .input_file = ReadFileName(handler["input_file"], handler),
+          .output_file = ReadFileName(handler["output_file"], handler)};
+}
+
+WorkerConfig ReadWorker(const Node& node, const Section& handler, Sources& sources) {
+  WorkerConfig worker = {.program = ReadProgram(node, handler, sources)};
+  if (const Node* value = handler["max_tasks"]) worker.max_tasks = value->AsInteger(0);
+  if (const Node* value = handler["start_timeout"]) {
+    worker.start_timeout = value->AsDuration();
+    if (worker.start_timeout == Duration::zero()) value->Fail("must be above 0");
+  }
+  return worker;
+}
+
+}  // namespace
+
+HandlerConfig ReadHandler(const Node& node, Sources& sources) {
+  const Section handler = OpenHandler(node);
+  HandlerConfig config;
+  if (const Node* value = handler["pool"]) config.pool = value->AsText();
+  if (const Node* value = handler["timeout"]) config.timeout = value->AsDuration();
+  if (const Node* value = handler["kill_grace"]) config.kill_grace = value->AsDuration();
+  if (const Node* value = handler["retry"]) config.retry = ReadRetry(*value);
+  if (const Node* value = handler["params"]) {
+    for (const Node& param : value->AsMap()) config.params[param.key] = ReadParam(param);
+  }
+  if (const Node* command = handler["command"]) {
+    config.kind = ReadCommand(*command, handler, sources);
+  } else if (const Node* worker = handler["worker"]) {
+    config.kind = ReadWorker(*worker, handler, sources);
+  } else if (const Node* http = handler["http"]) {
+    config.kind = ReadHttp(*http, sources);
+  } else {
+    config.kind = handler["builtin"]->AsEnum<Builtin>({"echo", "sleep"});
+  }
+  return config;
+}
+
+}  // namespace threadmill::service

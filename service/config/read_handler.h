@@ -1,0 +1,13 @@
+// One entry of `handlers`.
+#pragma once
+
+#include "service/config/config.h"
+#include "service/config/node.h"
+#include "service/config/sources.h"
+
+namespace threadmill::service {
+
+// Checks all but that its pool exists.
+HandlerConfig ReadHandler(const Node& node, Sources& sources);
+
+}  // namespace threadmill::service

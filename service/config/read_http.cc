@@ -1,0 +1,64 @@
+#include "service/config/read_http.h"
+
+#include <memory>
+#include <set>
+
+#include <curl/curl.h>
+#include <re2/re2.h>
+
+#include "absl/strings/ascii.h"
+#include "service/base/text.h"
+#include "service/config/read_program.h"
+
+namespace threadmill::service {
+namespace {
+
+// What HTTP allows in a method or a header's name.
+bool IsToken(const std::string& text) {
+  static const RE2 kToken(R"([\w!#$%&'*+.^`|~-]+)");
+  return RE2::FullMatch(text, kToken);
+}
+
+// Errors leave the URL out, since it may hold a password.
+std::string ReadUrl(const Node& node) {
+  static const RE2 kScheme("(?is)https?://.*");
+  if (!RE2::FullMatch(node.AsText(), kScheme)) node.Fail("must begin with http:// or https://");
+  const std::unique_ptr<CURLU, void (*)(CURLU*)> url(curl_url(), curl_url_cleanup);
+  const CURLUcode error = curl_url_set(url.get(), CURLUPART_URL, node.text.c_str(), 0);
+  if (error != CURLUE_OK) node.Fail("is not a URL: ", curl_url_strerror(error));
+  return node.text;
+}
+
+StringMap ReadHeaders(const Node& node, Sources& sources) {
+  StringMap headers;
+  std::set<std::string> names;
+  for (const Node& header : node.AsMap()) {
+    if (!IsToken(header.key)) header.Fail("is not a header's name");
+    if (!names.insert(absl::AsciiStrToLower(header.key)).second) header.Fail("is a duplicate key");
+    const std::string& value = headers[header.key] = ReadSecret(header, sources);
+    if (value.find_first_of("\r\n") != std::string::npos) header.Fail("holds a line break");
+  }
+  return headers;
+}
+
+}  // namespace
+
+HttpConfig ReadHttp(const Node& node, Sources& sources) {
+  if (node.kind != Node::Kind::kMap) return {.url = ReadUrl(node)};
+  const Section http(node, {"url", "method", "headers", "ca_file"});
+  if (http["url"] == nullptr) node.Fail("needs a url");
+  HttpConfig config = {.url = ReadUrl(*http["url"])};
+  if (const Node* method = http["method"]) {
+    config.method = absl::AsciiStrToUpper(method->AsText());
+    if (!IsToken(config.method)) method->Fail("is ", Quoted(method->text), ", not an HTTP method");
+  }
+  if (const Node* headers = http["headers"]) config.headers = ReadHeaders(*headers, sources);
+  if (const Node* ca_file = http["ca_file"]) {
+    config.ca_file = ca_file->AsText();
+    const absl::Status readable = sources.Read(config.ca_file).status();
+    if (!readable.ok()) ca_file->Fail("cannot be read: ", readable.message());
+  }
+  return config;
+}
+
+}  // namespace threadmill::service

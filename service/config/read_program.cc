@@ -1,0 +1,102 @@
+#include "service/config/read_program.h"
+
+#include <fnmatch.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <system_error>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "service/base/text.h"
+
+namespace threadmill::service {
+namespace {
+
+namespace fs = std::filesystem;
+
+StringMap ReadEnvironment(const Section& handler, Sources& sources) {
+  std::vector<std::string> patterns = {"PATH", "HOME", "LANG", "TZ", "TMPDIR"};
+  if (const Node* passed = handler["pass_env"]) {
+    for (const Node& pattern : passed->AsList()) patterns.push_back(pattern.AsText());
+  }
+  StringMap environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::pair<std::string, std::string> variable =
+        absl::StrSplit(*entry, absl::MaxSplits('=', 1));
+    for (const std::string& pattern : patterns) {
+      if (fnmatch(pattern.c_str(), variable.first.c_str(), 0) == 0) environment.insert(variable);
+    }
+  }
+  if (const Node* given = handler["env"]) {
+    for (const Node& variable : given->AsMap()) {
+      if (variable.key.empty() || variable.key.find_first_of({"=\0", 2}) != std::string::npos) {
+        variable.Fail("is not a variable's name");
+      }
+      environment[variable.key] = ReadSecret(variable, sources);
+    }
+  }
+  return environment;
+}
+
+// The path is made absolute, because a command may run in a folder of its own.
+std::string FindProgram(const Node& name, const ProgramConfig& program) {
+  const bool is_path = absl::StrContains(name.AsText(), '/');
+  const auto variable = program.environment.find("PATH");
+  const std::string search =
+      variable == program.environment.end() ? "/usr/local/bin:/usr/bin:/bin" : variable->second;
+  std::error_code ignored;
+  for (const absl::string_view folder : absl::StrSplit(is_path ? "" : search, ':')) {
+    const fs::path path =
+        fs::absolute(fs::path(program.working_dir) / std::string(folder) / name.text, ignored);
+    if (!fs::is_regular_file(path, ignored)) continue;
+    if (access(path.c_str(), X_OK) == 0) return path;
+    if (is_path) name.Fail("is ", Quoted(name.text), ", which is not executable; try chmod +x");
+  }
+  name.Fail("is ", Quoted(name.text), ", a program that ",
+            is_path ? "does not exist" : "is not on PATH",
+            absl::StrContains(name.text, ' ')
+                ? "; no shell splits it, so write a list, such as [gzip, -9]"
+                : "");
+}
+
+}  // namespace
+
+ProgramConfig ReadProgram(const Node& command_line, const Section& handler, Sources& sources) {
+  ProgramConfig program = {.environment = ReadEnvironment(handler, sources)};
+  if (const Node* node = handler["working_dir"]) {
+    program.working_dir = node->AsText();
+    std::error_code ignored;
+    if (!fs::is_directory(program.working_dir, ignored)) {
+      node->Fail("is ", Quoted(program.working_dir), ", which is not a folder");
+    }
+  }
+  if (const Node* node = handler["memory_limit"]) program.memory_limit = node->AsSize(kMiB);
+  const std::vector<Node> words = command_line.AsList();
+  if (words.empty()) command_line.Fail("is empty; give a program and its arguments");
+  for (const Node& word : words) program.arguments.push_back(word.AsText());
+  program.path = FindProgram(words.front(), program);
+  return program;
+}
+
+std::string ReadSecret(const Node& node, Sources& sources) {
+  if (node.kind != Node::Kind::kMap) return node.AsText();
+  const Section secret(node, {"env", "file"});
+  if (node.children.size() != 1) node.Fail("needs exactly one of env and file");
+  if (const Node* name = secret["env"]) {
+    const char* value = std::getenv(name->AsText().c_str());
+    if (value == nullptr) name->Fail("names ", Quoted(name->text), ", which is not set");
+    return value;
+  }
+  const Node& path = *secret["file"];
+  const absl::StatusOr<std::string> content = sources.Read(path.AsText());
+  if (!content.ok()) path.Fail("cannot be read: ", content.status().message());
+  absl::string_view value = absl::StripPrefix(*content, "\xef\xbb\xbf");
+  if (absl::ConsumeSuffix(&value, "\n")) absl::ConsumeSuffix(&value, "\r");
+  if (absl::StrContains(value, '\0')) path.Fail("holds a NUL character; save it as UTF-8");
+  return std::string(value);
+}
+
+}  // namespace threadmill::service

@@ -1,0 +1,41 @@
+// Noticing that the configuration has changed.
+#pragma once
+
+#include <chrono>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "service/config/load.h"
+#include "service/config/sources.h"
+
+namespace threadmill::service {
+
+class ConfigWatcher {
+ public:
+  static constexpr std::chrono::seconds kPollInterval{1};
+
+  explicit ConfigWatcher(ConfigInput input) : input_(std::move(input)) {}
+
+  absl::StatusOr<Config> Load() {
+    loaded_ = {};
+    absl::StatusOr<Config> config = LoadConfig(input_, loaded_);
+    last_seen_ = loaded_;
+    return config;
+  }
+
+  // Whether the file, or one that it names, differs from what was loaded. It must have looked the
+  // same at the previous poll, so that a file is not read while it is being written.
+  bool Poll() {
+    const Sources previous = std::exchange(last_seen_, loaded_.Reread());
+    return last_seen_ != loaded_ && last_seen_ == previous;
+  }
+
+  bool has_files() const { return !loaded_.empty(); }
+
+ private:
+  const ConfigInput input_;
+  Sources loaded_;
+  Sources last_seen_;
+};
+
+}  // namespace threadmill::service
