@@ -1,0 +1,99 @@
+#include "service/handlers/command.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <filesystem>
+#include <system_error>
+
+#include "service/base/fd.h"
+#include "service/base/status.h"
+#include "service/base/text.h"
+#include "service/config/params.h"
+#include "service/handlers/run_program.h"
+#include "service/handlers/scratch_folder.h"
+
+namespace threadmill::service {
+namespace {
+
+namespace fs = std::filesystem;
+
+absl::Status WriteInput(const fs::path& path, std::string_view payload) {
+  ASSIGN_OR_RETURN(const Fd file, Fd::Open(path, O_WRONLY | O_CREAT | O_EXCL));
+  return WriteAll(file.get(), path, payload);
+}
+
+AttemptResult ReadOutput(const fs::path& folder, const std::string& name, std::int64_t limit) {
+  // Without O_NONBLOCK, a FIFO in the file's place would hold this thread for ever.
+  const absl::StatusOr<Fd> file = Fd::Open(folder / name, O_RDONLY | O_NONBLOCK);
+  struct stat info = {};
+  if (file.ok() && fstat(file->get(), &info) == 0 && S_ISREG(info.st_mode)) {
+    if (info.st_size > limit) return OutputTooLarge(limit);
+    absl::StatusOr<std::string> output = ReadAll(file->get(), name, limit);
+    if (output.ok()) return {.output = *std::move(output)};
+  }
+  return Failed({.reason = "OUTPUT_MISSING",
+                 .message = "the command succeeded but left no readable file " + Quoted(name)});
+}
+
+class CommandHandler final : public Handler {
+ public:
+  CommandHandler(CommandConfig config, ParamConfigs params)
+      : config_(std::move(config)), params_(std::move(params)) {}
+
+  absl::Status Check(std::string_view /*payload*/, const StringMap& params) const override {
+    return params.empty() ? absl::OkStatus() : Expand(params).status();
+  }
+
+  AttemptResult Run(const Attempt& attempt) override {
+    attempt.start_clock();
+    absl::StatusOr<AttemptResult> result = TryRun(attempt);
+    return result.ok() ? *std::move(result) : StartFailed(result.status());
+  }
+
+ private:
+  // The program itself is never expanded: a client does not pick it.
+  absl::StatusOr<CommandConfig> Expand(const StringMap& values) const {
+    CommandConfig command = config_;
+    std::vector<std::string>& arguments = command.program.arguments;
+    for (std::size_t i = 1; i < arguments.size(); ++i) {
+      ASSIGN_OR_RETURN(arguments[i], params_.ExpandArgument(arguments[i], values));
+    }
+    ASSIGN_OR_RETURN(command.input_file, Params::ExpandFileName(config_.input_file, values));
+    ASSIGN_OR_RETURN(command.output_file, Params::ExpandFileName(config_.output_file, values));
+    return command;
+  }
+
+  absl::StatusOr<AttemptResult> TryRun(const Attempt& attempt) const {
+    ASSIGN_OR_RETURN(CommandConfig command, Expand(attempt.params));
+    command.program.environment["THREADMILL_TASK_ID"] = attempt.task_id;
+    const bool has_input = !command.input_file.empty();
+    const bool has_output = !command.output_file.empty();
+    if (!has_input && !has_output)
+      return RunProgram(command.program, attempt.payload, false, attempt);
+
+    ASSIGN_OR_RETURN(const ScratchFolder folder, ScratchFolder::Create());
+    command.program.working_dir = folder.path();
+    for (const std::string& name : {command.input_file, command.output_file}) {
+      std::error_code ignored;  // Using the file will tell.
+      fs::create_directories((folder.path() / name).parent_path(), ignored);
+    }
+    if (has_input) RETURN_IF_ERROR(WriteInput(folder.path() / command.input_file, attempt.payload));
+    ASSIGN_OR_RETURN(
+        AttemptResult result,
+        RunProgram(command.program, has_input ? "" : attempt.payload, has_output, attempt));
+    if (result.failure || !has_output) return result;
+    return ReadOutput(folder.path(), command.output_file, attempt.output_limit);
+  }
+
+  const CommandConfig config_;
+  const Params params_;
+};
+
+}  // namespace
+
+std::unique_ptr<Handler> MakeCommandHandler(CommandConfig config, ParamConfigs params) {
+  return std::make_unique<CommandHandler>(std::move(config), std::move(params));
+}
+
+}  // namespace threadmill::service

@@ -1,0 +1,36 @@
+#include "service/handlers/handler.h"
+
+#include "service/base/status.h"
+#include "service/handlers/builtin.h"
+#include "service/handlers/command.h"
+#include "service/handlers/http.h"
+#include "service/handlers/worker.h"
+
+namespace threadmill::service {
+
+AttemptResult StartFailed(const absl::Status& cause) {
+  return Failed({.reason = "START_FAILED", .message = MessageOf(cause)});
+}
+
+AttemptResult OutputTooLarge(std::int64_t limit) {
+  return Failed(
+      {.reason = "OUTPUT_TOO_LARGE",
+       .message = absl::StrCat("the output is past limits.output_size, ", limit, " bytes")});
+}
+
+AttemptResult Stopped() {
+  return Failed({.reason = "STOPPED", .message = "the attempt was stopped"});
+}
+
+std::unique_ptr<Handler> MakeHandler(const HandlerConfig& config, HandlerContext context) {
+  if (const auto* command = std::get_if<CommandConfig>(&config.kind)) {
+    return MakeCommandHandler(*command, config.params);
+  }
+  if (const auto* worker = std::get_if<WorkerConfig>(&config.kind)) {
+    return std::make_unique<WorkerHandler>(*worker, config.kill_grace, std::move(context));
+  }
+  if (const auto* http = std::get_if<HttpConfig>(&config.kind)) return MakeHttpHandler(*http);
+  return MakeBuiltinHandler(std::get<Builtin>(config.kind));
+}
+
+}  // namespace threadmill::service

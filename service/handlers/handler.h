@@ -1,0 +1,89 @@
+// How one attempt at a task runs.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "service/config/config.h"
+#include "service/handlers/log_tail.h"
+
+namespace threadmill::service {
+
+struct Failure {
+  std::string reason = {};   // Stable, such as EXIT_CODE.
+  std::string message = {};  // Any bytes.
+  int code = 0;  // The exit code, signal number or HTTP status that the reason speaks of.
+  bool retryable = true;
+};
+
+struct AttemptResult {
+  std::string output = {};
+  std::optional<Failure> failure = {};
+};
+
+inline AttemptResult Failed(Failure failure) { return {.failure = std::move(failure)}; }
+AttemptResult StartFailed(const absl::Status& cause);
+AttemptResult OutputTooLarge(std::int64_t limit);
+// What a handler returns when it gives up because it was asked to stop.
+AttemptResult Stopped();
+
+struct Attempt {
+  const std::string& task_id;
+  std::string_view payload;
+  const StringMap& params;  // Checked, and with defaults.
+  std::int64_t output_limit;
+  Duration kill_grace;
+  // Requested on a cancel, time-out or shutdown. Whatever the handler then returns is dropped.
+  std::stop_token stop;
+  LogTail& log;
+  // The handler calls this once, when its work begins, which starts the time-out.
+  std::function<void()> start_clock;
+};
+
+// Thread-safe.
+class Handler {
+ public:
+  Handler() = default;
+  Handler(const Handler&) = delete;
+  Handler& operator=(const Handler&) = delete;
+  virtual ~Handler() = default;
+
+  // Says, before a task is admitted, whether it could never run. The error names the field.
+  virtual absl::Status Check(std::string_view /*payload*/, const StringMap& /*params*/) const {
+    return absl::OkStatus();
+  }
+
+  // Blocks until the attempt is over and has left nothing behind.
+  virtual AttemptResult Run(const Attempt& attempt) = 0;
+
+  // For a handler that keeps something for each of its pool's threads.
+  virtual void AddThread() {}
+  virtual void RemoveThread() {}
+  // Whether that many threads could run an attempt without waiting for the handler to load.
+  virtual bool IsWarm(int /*threads*/) const { return true; }
+};
+
+struct WorkerCounters {
+  std::atomic<std::int64_t> starts = 0;
+  std::atomic<std::int64_t> deaths = 0;  // Failures to start included; planned exits not.
+};
+
+// What a handler tells the rest of the server.
+struct HandlerContext {
+  std::string name = {};
+  std::shared_ptr<WorkerCounters> workers = std::make_shared<WorkerCounters>();
+  std::function<void()> on_warmer = [] {};
+};
+
+// Depends on `config.kind`, `params` and `kill_grace` alone.
+std::unique_ptr<Handler> MakeHandler(const HandlerConfig& config, HandlerContext context);
+
+}  // namespace threadmill::service

@@ -1,0 +1,160 @@
+#include "service/handlers/http.h"
+
+#include <array>
+
+#include <curl/curl.h>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
+#include "service/base/poll.h"
+#include "service/base/status.h"
+#include "service/base/version.h"
+#include "service/handlers/grace.h"
+
+namespace threadmill::service {
+namespace {
+
+template <typename T, auto kFree>
+using Owned = std::unique_ptr<T, decltype([](T* object) { kFree(object); })>;
+
+bool IsSuccess(long status) { return status >= 200 && status < 300; }
+
+long StatusOf(CURL* request) {
+  long status = 0;
+  curl_easy_getinfo(request, CURLINFO_RESPONSE_CODE, &status);
+  return status;
+}
+
+// The body of a success is the output. Any other explains the failure, and so is the log.
+struct Body {
+  static std::size_t Receive(char* data, std::size_t /*one*/, std::size_t size, void* context) {
+    Body& body = *static_cast<Body*>(context);
+    body.size += static_cast<std::int64_t>(size);
+    if (body.size > body.attempt.output_limit) return 0;
+    if (IsSuccess(StatusOf(body.request))) {
+      body.output.append(data, size);
+    } else {
+      body.attempt.log.Append({data, size});
+    }
+    return size;
+  }
+
+  CURL* request;
+  const Attempt& attempt;
+  std::int64_t size = 0;
+  std::string output = {};
+};
+
+// libcurl keeps connections in the multi handle, so each thread has its own.
+CURLM* ThreadConnection() {
+  thread_local const Owned<CURLM, curl_multi_cleanup> kMulti(curl_multi_init());
+  curl_multi_setopt(kMulti.get(), CURLMOPT_MAXCONNECTS, 1L);
+  return kMulti.get();
+}
+
+// Returns nothing if the request outlasted its grace period and was cut.
+std::optional<CURLcode> Perform(CURL* request, const Attempt& attempt) {
+  CURLM* multi = ThreadConnection();
+  if (curl_multi_add_handle(multi, request) != CURLM_OK) return CURLE_FAILED_INIT;
+  const absl::Cleanup remove = [&] { curl_multi_remove_handle(multi, request); };
+  const std::stop_callback on_stop(attempt.stop, [multi] { curl_multi_wakeup(multi); });
+  for (Grace grace(attempt); !grace.over();) {
+    int count = 0;
+    if (curl_multi_perform(multi, &count) != CURLM_OK) return CURLE_FAILED_INIT;
+    if (const CURLMsg* done = curl_multi_info_read(multi, &count)) return done->data.result;
+    grace.Begin();
+    curl_multi_poll(multi, nullptr, 0, MillisecondsUntil(grace.end()), nullptr);
+  }
+  return std::nullopt;
+}
+
+class HttpHandler final : public Handler {
+ public:
+  explicit HttpHandler(HttpConfig config) : config_(std::move(config)) {
+    bool has_type = false;
+    for (const auto& [name, value] : config_.headers) {
+      has_type |= absl::EqualsIgnoreCase(name, "Content-Type");
+      AddHeader(value.empty() ? name + ";" : absl::StrCat(name, ": ", value));
+    }
+    if (!has_type) AddHeader("Content-Type: application/octet-stream");
+    AddHeader("Expect:");  // Or libcurl would wait a second for leave to send a large body.
+  }
+
+  absl::Status Check(std::string_view payload, const StringMap& /*params*/) const override {
+    if (config_.method != "HEAD" || payload.empty()) return absl::OkStatus();
+    return Invalid("payload must be empty, since a HEAD request has no body");
+  }
+
+  AttemptResult Run(const Attempt& attempt) override {
+    attempt.start_clock();
+    const Owned<CURLU, curl_url_cleanup> url(curl_url());
+    curl_url_set(url.get(), CURLUPART_URL, config_.url.c_str(), 0);
+    for (const auto& [name, value] : attempt.params) {
+      char* escaped = curl_easy_escape(nullptr, value.c_str(), static_cast<int>(value.size()));
+      curl_url_set(url.get(), CURLUPART_QUERY, absl::StrCat(name, "=", escaped).c_str(),
+                   CURLU_APPENDQUERY);
+      curl_free(escaped);
+    }
+    std::array<char, CURL_ERROR_SIZE> detail = {};
+    const Owned<CURL, curl_easy_cleanup> request(curl_easy_init());
+    Body body = {request.get(), attempt};
+    Configure(request.get(), attempt.payload);
+    curl_easy_setopt(request.get(), CURLOPT_CURLU, url.get());
+    curl_easy_setopt(request.get(), CURLOPT_ERRORBUFFER, detail.data());
+    curl_easy_setopt(request.get(), CURLOPT_WRITEFUNCTION, &Body::Receive);
+    curl_easy_setopt(request.get(), CURLOPT_WRITEDATA, &body);
+
+    const std::optional<CURLcode> result = Perform(request.get(), attempt);
+    if (!result) return Stopped();
+    const long status = StatusOf(request.get());
+    if (status >= 300) {
+      return Failed({.reason = "HTTP_STATUS",
+                     .message = absl::StrCat("the backend answered with status ", status),
+                     .code = static_cast<int>(status),
+                     .retryable = status / 100 != 4 || status == 408 || status == 429});
+    }
+    if (body.size > attempt.output_limit) return OutputTooLarge(attempt.output_limit);
+    if (*result != CURLE_OK || !IsSuccess(status)) {
+      return Failed({.reason = "HTTP_ERROR",
+                     .message = detail[0] != 0 ? detail.data() : curl_easy_strerror(*result)});
+    }
+    return {.output = std::move(body.output)};
+  }
+
+ private:
+  void AddHeader(const std::string& line) {
+    headers_.reset(curl_slist_append(headers_.release(), line.c_str()));
+  }
+
+  void Configure(CURL* request, std::string_view payload) const {
+    curl_easy_setopt(request, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(request, CURLOPT_PROXY, "");  // The URL is the one that gets the call.
+    curl_easy_setopt(request, CURLOPT_USERAGENT, absl::StrCat("threadmill/", kVersion).c_str());
+    curl_easy_setopt(request, CURLOPT_HTTPHEADER, headers_.get());
+    curl_easy_setopt(request, CURLOPT_CUSTOMREQUEST, config_.method.c_str());
+    if (!config_.ca_file.empty()) {
+      curl_easy_setopt(request, CURLOPT_CAINFO, config_.ca_file.c_str());
+      curl_easy_setopt(request, CURLOPT_CAPATH, nullptr);
+    }
+    if (config_.method == "HEAD") {
+      curl_easy_setopt(request, CURLOPT_NOBODY, 1L);
+    } else if (config_.method != "GET" || !payload.empty()) {
+      curl_easy_setopt(request, CURLOPT_POSTFIELDSIZE_LARGE,
+                       static_cast<curl_off_t>(payload.size()));
+      // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is set above.
+      curl_easy_setopt(request, CURLOPT_POSTFIELDS, payload.empty() ? "" : payload.data());
+    }
+  }
+
+  const HttpConfig config_;
+  Owned<curl_slist, curl_slist_free_all> headers_;
+};
+
+}  // namespace
+
+std::unique_ptr<Handler> MakeHttpHandler(HttpConfig config) {
+  [[maybe_unused]] static const CURLcode kInitialised = curl_global_init(CURL_GLOBAL_DEFAULT);
+  return std::make_unique<HttpHandler>(std::move(config));
+}
+
+}  // namespace threadmill::service

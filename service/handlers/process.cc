@@ -1,0 +1,195 @@
+#include "service/handlers/process.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <csignal>
+#include <cstring>
+#include <set>
+#include <shared_mutex>
+#include <thread>
+#include <vector>
+
+#include "absl/memory/memory.h"
+#include "service/base/mutex.h"
+#include "service/base/status.h"
+
+namespace threadmill::service {
+namespace {
+
+// A killed process ends at once unless it is stuck in the kernel, or belongs to another user.
+constexpr std::chrono::seconds kLongestWaitForGroup(5);
+
+std::optional<rlimit> original_file_limit;
+
+// Which children belong to a `Process`, which alone may take their exit status.
+struct Children {
+  // Shared from before a child exists until it is listed, so that it is never taken for an orphan.
+  std::shared_mutex births;
+  Mutex mutex;
+  std::multiset<pid_t> owned ABSL_GUARDED_BY(mutex);
+};
+
+Children& AllChildren() {
+  static auto* const kChildren = new Children;
+  return *kChildren;
+}
+
+// Some child that has ended and is not yet reaped, or 0.
+pid_t PeekAtZombie() {
+  siginfo_t info = {};
+  waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT);
+  return info.si_pid;
+}
+
+// Everything the child needs, built beforehand: until `execve` it shares this process's memory, and
+// may make system calls but not allocate or lock.
+struct Launch {
+  const ProgramConfig& program;
+  std::array<int, 3> stdio;
+  std::vector<char*> arguments = {};
+  std::vector<char*> environment = {};
+  pid_t parent = getpid();
+  volatile int error = 0;
+};
+
+[[noreturn]] void BecomeChild(Launch& launch) {
+  const ProgramConfig& program = launch.program;
+  // The kernel's own call, since glibc's refuses the two signals that it reserves. All zeros is
+  // SIG_DFL.
+  const std::array<std::uint64_t, 4> default_action = {};
+  for (int signal = 1; signal < NSIG; ++signal) {
+    syscall(SYS_rt_sigaction, signal, default_action.data(), nullptr, sizeof(std::uint64_t));
+  }
+  const auto bytes = static_cast<rlim_t>(program.memory_limit);
+  const rlimit memory = {bytes, bytes};
+  sigset_t no_signals;
+  sigemptyset(&no_signals);
+  // The parent may have died before the death signal was set.
+  if (setsid() >= 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == launch.parent &&
+      dup2(launch.stdio[0], 0) >= 0 && dup2(launch.stdio[1], 1) >= 0 &&
+      dup2(launch.stdio[2], 2) >= 0 && close_range(3, ~0U, 0) == 0 &&
+      (program.working_dir.empty() || chdir(program.working_dir.c_str()) == 0) &&
+      (!original_file_limit || setrlimit(RLIMIT_NOFILE, &*original_file_limit) == 0) &&
+      (bytes == 0 || setrlimit(RLIMIT_DATA, &memory) == 0) &&
+      sigprocmask(SIG_SETMASK, &no_signals, nullptr) == 0) {
+    execve(program.path.c_str(), launch.arguments.data(), launch.environment.data());
+  }
+  launch.error = errno;
+  _exit(127);
+}
+
+// `posix_spawn` can set neither a death signal nor a limit, and `fork` would copy the page tables
+// and run gRPC's fork handlers. `vfork` returns only once the group exists.
+[[gnu::noinline]] pid_t Spawn(Launch& launch) {
+  sigset_t all_signals;
+  sigset_t previous;
+  sigfillset(&all_signals);
+  pthread_sigmask(SIG_SETMASK, &all_signals, &previous);
+  const pid_t pid = vfork();  // NOLINT(bugprone-unsafe-functions)
+  if (pid == 0) BecomeChild(launch);
+  if (pid < 0) launch.error = errno;
+  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  return pid;
+}
+
+std::vector<char*> Pointers(std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (std::string& string : strings) pointers.push_back(string.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+}  // namespace
+
+void PrepareToRunChildren() {
+  // With a standard descriptor closed, a pipe could get its number and be overwritten in the child.
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGCHLD, SIG_DFL);  // If ignored, exit statuses would be thrown away.
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  rlimit files = {};
+  if (!original_file_limit && getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    original_file_limit = files;
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+}
+
+void ReapOrphans() {
+  Children& children = AllChildren();
+  const auto is_owned = [&children](pid_t pid) {
+    const Lock lock(children.mutex);
+    return children.owned.contains(pid);
+  };
+  // An owned zombie hides those behind it, until its `End` comes here again.
+  for (pid_t pid = PeekAtZombie(); pid != 0 && !is_owned(pid); pid = PeekAtZombie()) {
+    const std::unique_lock no_births(children.births);
+    if (!is_owned(pid)) waitpid(pid, nullptr, WNOHANG);
+  }
+}
+
+std::string Exit::ToString() const {
+  if (!signalled) return absl::StrCat("exited with code ", code);
+  const char* name = sigabbrev_np(code);
+  return absl::StrCat("was killed by signal ", code, " (", name == nullptr ? "real-time" : name,
+                      ")");
+}
+
+absl::StatusOr<std::unique_ptr<Process>> Process::Start(const ProgramConfig& program,
+                                                        const std::array<int, 3>& stdio) {
+  std::vector<std::string> arguments = program.arguments;
+  std::vector<std::string> environment;
+  environment.reserve(program.environment.size());
+  for (const auto& [name, value] : program.environment) {
+    environment.push_back(absl::StrCat(name, "=", value));
+  }
+  Launch launch = {program, stdio, Pointers(arguments), Pointers(environment)};
+
+  std::unique_ptr<Process> process;
+  {
+    Children& children = AllChildren();
+    const std::shared_lock birth(children.births);
+    if (const pid_t pid = Spawn(launch); pid > 0) {
+      process = absl::WrapUnique(new Process(pid));
+      const Lock lock(children.mutex);
+      children.owned.insert(pid);
+    }
+  }
+  const std::string what = "cannot start " + arguments.front();
+  if (launch.error != 0) return SystemError(what, launch.error);
+  ASSIGN_OR_RETURN(process->exit_fd_, Fd::From(syscall(SYS_pidfd_open, process->pid_, 0), what));
+  return process;
+}
+
+void Process::SignalGroup(int signal) const {
+  if (!exit_) kill(-pid_, signal);
+}
+
+Exit Process::End() {
+  if (exit_) return *exit_;
+  SignalGroup(SIGKILL);  // The leader is not yet reaped, so the id is still this group's.
+  siginfo_t info = {};
+  TEMP_FAILURE_RETRY(waitid(P_PID, pid_, &info, WEXITED));
+  exit_ = {.signalled = info.si_code != CLD_EXITED, .code = info.si_status};
+  {
+    Children& children = AllChildren();
+    const Lock lock(children.mutex);
+    children.owned.erase(children.owned.find(pid_));
+  }
+  const Deadline give_up = After(kLongestWaitForGroup);
+  for (ReapOrphans(); kill(-pid_, 0) == 0 && Clock::now() < give_up; ReapOrphans()) {
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  }
+  return *exit_;
+}
+
+}  // namespace threadmill::service

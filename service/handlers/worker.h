@@ -1,0 +1,74 @@
+// Warm workers: as many long-lived processes as the pool has threads.
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <list>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+#include "service/base/mutex.h"
+#include "service/handlers/handler.h"
+#include "service/handlers/worker_process.h"
+#include "threadmill/thread.h"
+
+namespace threadmill::service {
+
+// Each pool thread adds a *slot*, whose keeper thread starts a worker, watches it and replaces it.
+// An attempt borrows whichever worker is ready, so it never waits for one to load while another is
+// idle.
+class WorkerHandler final : public Handler {
+ public:
+  WorkerHandler(WorkerConfig config, Duration kill_grace, HandlerContext context)
+      : config_(std::move(config)), kill_grace_(kill_grace), context_(std::move(context)) {}
+  // Waits for the workers to exit.
+  ~WorkerHandler() override;
+
+  AttemptResult Run(const Attempt& attempt) override ABSL_LOCKS_EXCLUDED(mutex_);
+  void AddThread() override ABSL_LOCKS_EXCLUDED(mutex_);
+  // Waits for one worker to exit.
+  void RemoveThread() override ABSL_LOCKS_EXCLUDED(mutex_);
+  bool IsWarm(int threads) const override ABSL_LOCKS_EXCLUDED(mutex_);
+
+ private:
+  struct StartFailure {
+    absl::Status cause;
+    std::string log;
+  };
+
+  // `mutex_` guards all but the last two fields.
+  struct Slot {
+    WorkerProcess* worker = nullptr;  // While it can be borrowed, or is.
+    bool borrowed = false;
+    bool spent = false;   // It is to be replaced, and gets no more attempts.
+    bool faulty = false;  // And not merely because it has served `max_tasks`.
+    bool was_ready = false;
+    std::int64_t served = 0;
+    std::optional<StartFailure> start_failure;  // Until a start succeeds.
+    std::stop_source stop;
+    Thread keeper;
+  };
+
+  void Keep(Slot& slot) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Runs one worker from start to end. Returns whether it answered any attempt.
+  struct Life {
+    bool died = true;
+    bool proved_healthy = false;
+  };
+  Life KeepOne(Slot& slot) ABSL_LOCKS_EXCLUDED(mutex_);
+  void ReportStartFailure(Slot& slot, StartFailure failure) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Returns null, with `failure` filled in, if the attempt is stopped or no worker can start.
+  Slot* Borrow(const Attempt& attempt, AttemptResult& failure) ABSL_LOCKS_EXCLUDED(mutex_);
+  void GiveBack(Slot& slot, bool faulty) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  const WorkerConfig config_;
+  const Duration kill_grace_;
+  const HandlerContext context_;
+  mutable Mutex mutex_;
+  std::condition_variable_any changed_;
+  std::list<Slot> slots_ ABSL_GUARDED_BY(mutex_);  // Most recently used first.
+};
+
+}  // namespace threadmill::service

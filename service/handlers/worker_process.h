@@ -1,0 +1,75 @@
+// One warm worker: its process, its two FIFOs and its log.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "service/base/fd.h"
+#include "service/base/mutex.h"
+#include "service/base/poll.h"
+#include "service/handlers/handler.h"
+#include "service/handlers/process.h"
+#include "service/handlers/scratch_folder.h"
+
+namespace threadmill::service {
+
+// Two threads share it. Its *keeper* calls `Start`, `AwaitReady`, `Tend` and `End`, in that order.
+// From `AwaitReady` until `End`, one attempt at a time may call `Exchange`.
+class WorkerProcess {
+ public:
+  static absl::StatusOr<std::unique_ptr<WorkerProcess>> Start(const ProgramConfig& program);
+
+  absl::Status AwaitReady(Duration timeout, const std::stop_token& stop);
+
+  // Collects the log, so that the worker never blocks on it. Returns on `Dismiss`, on `stop`, or
+  // when the worker exits.
+  void Tend(const std::stop_token& stop);
+  void Dismiss() const { dismissed_.Ring(); }
+
+  // Sends end of file, waits `grace` for the worker to exit, and kills what is left.
+  Exit End(Duration grace);
+
+  // An error means that the worker is of no further use: UNAVAILABLE if it exited, CANCELLED if it
+  // outlasted its grace period, OUT_OF_RANGE if its reply has no end, and otherwise what was
+  // garbled.
+  absl::StatusOr<AttemptResult> Exchange(const Attempt& attempt);
+
+  // Whether it has exited or spoken out of turn, and so must not be given an attempt.
+  bool IsBroken() const;
+
+  // Sends what the worker prints from now on to `log`; if null, to `own_log`.
+  void RedirectLog(LogTail* log) ABSL_LOCKS_EXCLUDED(log_mutex_);
+  // What it printed while it held no attempt.
+  const LogTail& own_log() const { return own_log_; }
+  pid_t pid() const { return process_->pid(); }
+
+ private:
+  WorkerProcess() = default;
+
+  // Reads what has arrived, and returns a line once there is a whole one that is not blank.
+  absl::StatusOr<std::optional<std::string>> ReadLine(std::int64_t limit);
+  // Waits for either descriptor to be readable, the worker to exit or `deadline`. Says whether it
+  // has exited.
+  bool CollectLogUntil(int fd, int other_fd, Deadline deadline);
+  void CollectLog() ABSL_EXCLUSIVE_LOCKS_REQUIRED(log_mutex_);
+
+  ScratchFolder folder_;
+  Fd requests_;
+  Fd replies_;
+  Fd log_pipe_;
+  Fd log_pipe_writer_;  // Kept open, so that a worker that closes its own causes no end of file.
+  Bell dismissed_;
+  Bell attempt_stopped_;
+  std::string partial_line_;
+  LogTail own_log_;
+  Mutex log_mutex_;
+  LogTail* log_ ABSL_GUARDED_BY(log_mutex_) = &own_log_;
+  std::unique_ptr<Process> process_;
+};
+
+}  // namespace threadmill::service

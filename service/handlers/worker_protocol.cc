@@ -1,0 +1,72 @@
+#include "service/handlers/worker_protocol.h"
+
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/escaping.h"
+#include "service/base/status.h"
+#include "service/base/text.h"
+
+namespace threadmill::service {
+namespace {
+
+using Json = nlohmann::json;
+
+// Keeps only the protocol's own keys, and nothing nested, so junk costs no memory.
+absl::StatusOr<Json> ParseObject(std::string_view line) {
+  const auto keep = [](int depth, Json::parse_event_t event, const Json& parsed) {
+    if (depth > 1) return false;
+    if (event != Json::parse_event_t::key) return true;
+    return parsed == "ready" || parsed == "output" || parsed == "error" || parsed == "retryable";
+  };
+  const std::size_t start = line.find_first_not_of(" \t\r\xef\xbb\xbf");
+  if (start != std::string_view::npos && line[start] == '{') {
+    Json object = Json::parse(line, keep, /*allow_exceptions=*/false);
+    if (object.is_object()) return object;
+  }
+  return Invalid("sent a line that is not a JSON object: ", Quoted(line));
+}
+
+}  // namespace
+
+std::string EncodeRequest(const std::string& id, std::string_view payload,
+                          const StringMap& params) {
+  std::string line =
+      absl::StrCat(R"({"id":")", id, R"(","payload":")",
+                   absl::Base64Escape({payload.data(), payload.size()}), R"(","params":{)");
+  const char* separator = "";
+  for (const auto& [name, value] : params) {
+    absl::StrAppend(&line, std::exchange(separator, ","), JsonString(name), ":", JsonString(value));
+  }
+  line += "}}\n";
+  return line;
+}
+
+absl::Status ParseHandshake(std::string_view line) {
+  ASSIGN_OR_RETURN(Json object, ParseObject(line));
+  if (object["ready"] == true) return absl::OkStatus();
+  return Invalid("sent ", Quoted(line), R"( instead of {"ready": true})");
+}
+
+// A null counts as absent, since that is how many languages write an unset field.
+absl::StatusOr<AttemptResult> ParseReply(std::string_view line) {
+  ASSIGN_OR_RETURN(Json reply, ParseObject(line));
+  const Json& error = reply["error"];
+  const Json& retryable = reply["retryable"];
+  const Json& output = reply["output"];
+  if (error.is_string() && (retryable.is_null() || retryable.is_boolean())) {
+    return Failed({.reason = "WORKER_ERROR",
+                   .message = Shortened(error.get_ref<const std::string&>()),
+                   .retryable = retryable != false});
+  }
+  if (!error.is_null() || !output.is_string()) {
+    return Invalid(R"(sent neither {"output": base64} nor {"error": text, "retryable": boolean}: )",
+                   Quoted(line));
+  }
+  AttemptResult result;
+  if (!absl::Base64Unescape(output.get_ref<const std::string&>(), &result.output)) {
+    return Invalid("sent an output that is not base64: ", Quoted(line));
+  }
+  return result;
+}
+
+}  // namespace threadmill::service

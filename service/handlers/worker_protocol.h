@@ -1,0 +1,25 @@
+// The lines of JSON that pass between the server and a warm worker.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "service/handlers/handler.h"
+
+namespace threadmill::service {
+
+// With its newline.
+std::string EncodeRequest(const std::string& id, std::string_view payload, const StringMap& params);
+
+// An error from these means that the worker broke the protocol.
+absl::Status ParseHandshake(std::string_view line);
+absl::StatusOr<AttemptResult> ParseReply(std::string_view line);
+
+// The longest reply line that is read: room for that much output in base64, also from an encoder
+// that escapes every slash.
+constexpr std::int64_t LongestReply(std::int64_t output_limit) { return 3 * output_limit + kMiB; }
+
+}  // namespace threadmill::service
