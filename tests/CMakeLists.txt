@@ -17,3 +17,6 @@ function(threadmill_test name)
 endfunction()
 
 add_subdirectory(executor)
+if(THREADMILL_BUILD_SERVICE)
+  add_subdirectory(e2e)
+endif()
