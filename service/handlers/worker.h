@@ -37,31 +37,39 @@ class WorkerHandler final : public Handler {
     std::string log;
   };
 
-  // `mutex_` guards all but the last two fields.
+  // `mutex_` guards all but `stop`. The borrower may read `worker` without it.
   struct Slot {
+    bool is_ready() const { return worker != nullptr && !borrowed && !spent; }
+
     WorkerProcess* worker = nullptr;  // While it can be borrowed, or is.
     bool borrowed = false;
-    bool spent = false;   // It is to be replaced, and gets no more attempts.
-    bool faulty = false;  // And not merely because it has served `max_tasks`.
-    bool was_ready = false;
+    bool spent = false;  // It is to be replaced, and gets no more attempts.
+    absl::Status fault;  // Why; OK if it has merely served `max_tasks`.
     std::int64_t served = 0;
+    bool was_ready = false;
     std::optional<StartFailure> start_failure;  // Until a start succeeds.
     std::stop_source stop;
-    Thread keeper;
+    std::optional<Thread> keeper;  // Absent while the system refuses a thread.
   };
 
-  void Keep(Slot& slot) ABSL_LOCKS_EXCLUDED(mutex_);
-  // Runs one worker from start to end. Returns whether it answered any attempt.
+  // How a worker ended.
   struct Life {
-    bool died = true;
-    bool proved_healthy = false;
+    absl::Status death;    // OK if it was told to exit.
+    std::string log = {};  // What it printed while it held no attempt.
+    bool was_ready = false;
+    bool was_sound = false;  // It took an attempt, or stayed ready for a good while.
   };
+
+  void StartKeeper(Slot& slot) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Keep(Slot& slot) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Runs one worker from start to end.
   Life KeepOne(Slot& slot) ABSL_LOCKS_EXCLUDED(mutex_);
-  void ReportStartFailure(Slot& slot, StartFailure failure) ABSL_LOCKS_EXCLUDED(mutex_);
+  void Publish(Slot& slot, WorkerProcess& worker) ABSL_LOCKS_EXCLUDED(mutex_);
+  void Report(Slot& slot, const Life& life, int failures) ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Returns null, with `failure` filled in, if the attempt is stopped or no worker can start.
   Slot* Borrow(const Attempt& attempt, AttemptResult& failure) ABSL_LOCKS_EXCLUDED(mutex_);
-  void GiveBack(Slot& slot, bool faulty) ABSL_LOCKS_EXCLUDED(mutex_);
+  void GiveBack(Slot& slot, bool served, absl::Status fault) ABSL_LOCKS_EXCLUDED(mutex_);
 
   const WorkerConfig config_;
   const Duration kill_grace_;

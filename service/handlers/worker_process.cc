@@ -62,9 +62,9 @@ absl::Status WorkerProcess::AwaitReady(Duration timeout, const std::stop_token& 
                    FormatDuration(timeout)));
 }
 
-void WorkerProcess::Tend(const std::stop_token& stop) {
+bool WorkerProcess::Tend(const std::stop_token& stop) {
   const std::stop_callback on_stop(stop, [this] { Dismiss(); });
-  CollectLogUntil(dismissed_.fd(), -1, kNever);
+  return CollectLogUntil(dismissed_.fd(), -1, kNever);
 }
 
 Exit WorkerProcess::End(Duration grace) {
@@ -113,7 +113,7 @@ absl::StatusOr<std::optional<std::string>> WorkerProcess::ReadLine(std::int64_t 
   return std::exchange(partial_line_, {});
 }
 
-bool WorkerProcess::IsBroken() const {
+absl::Status WorkerProcess::CheckIdle() const {
   std::array fds = {Readable(process_->exit_fd()), Readable(replies_.get())};
   Poll(fds, Deadline());
   bool spoke = false;
@@ -122,7 +122,8 @@ bool WorkerProcess::IsBroken() const {
       spoke |= bytes.find_first_not_of(kBlank) != std::string_view::npos;
     });
   }
-  return spoke || fds[0].revents != 0;
+  if (spoke) return Invalid("wrote to THREADMILL_REPLIES while it held no task");
+  return fds[0].revents != 0 ? Exited() : absl::OkStatus();
 }
 
 bool WorkerProcess::CollectLogUntil(int fd, int other_fd, Deadline deadline) {

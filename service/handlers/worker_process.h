@@ -19,7 +19,8 @@
 namespace threadmill::service {
 
 // Two threads share it. Its *keeper* calls `Start`, `AwaitReady`, `Tend` and `End`, in that order.
-// From `AwaitReady` until `End`, one attempt at a time may call `Exchange`.
+// From `AwaitReady` until `End`, one attempt at a time may call `Exchange`, and `End` if that
+// fails.
 class WorkerProcess {
  public:
   static absl::StatusOr<std::unique_ptr<WorkerProcess>> Start(const ProgramConfig& program);
@@ -27,11 +28,12 @@ class WorkerProcess {
   absl::Status AwaitReady(Duration timeout, const std::stop_token& stop);
 
   // Collects the log, so that the worker never blocks on it. Returns on `Dismiss`, on `stop`, or
-  // when the worker exits.
-  void Tend(const std::stop_token& stop);
+  // when the worker exits, and says whether it has.
+  bool Tend(const std::stop_token& stop);
   void Dismiss() const { dismissed_.Ring(); }
 
-  // Sends end of file, waits `grace` for the worker to exit, and kills what is left.
+  // Sends end of file, waits `grace` for the worker to exit, and kills what is left. Safe to
+  // repeat.
   Exit End(Duration grace);
 
   // An error means that the worker is of no further use: UNAVAILABLE if it exited, CANCELLED if it
@@ -39,8 +41,8 @@ class WorkerProcess {
   // garbled.
   absl::StatusOr<AttemptResult> Exchange(const Attempt& attempt);
 
-  // Whether it has exited or spoken out of turn, and so must not be given an attempt.
-  bool IsBroken() const;
+  // An error if it must not be given an attempt: it has exited (UNAVAILABLE) or spoken out of turn.
+  absl::Status CheckIdle() const;
 
   // Sends what the worker prints from now on to `log`; if null, to `own_log`.
   void RedirectLog(LogTail* log) ABSL_LOCKS_EXCLUDED(log_mutex_);
