@@ -151,10 +151,13 @@ void PoolCore::AdmitWaiting(Errands& errands) {
 absl::StatusOr<Ticket> PoolCore::QueueForSurvivor(Applicant& applicant, const absl::Status& failure,
                                                   Errands& errands) {
   if (threads_ == 0 && !settings_.paused) {
-    while (Task task = queue_.Pop()) {
-      errands.answer.emplace_back(Applicant{.task = std::move(task)}, failure);
-    }
-    while (!waiting_.empty()) errands.answer.emplace_back(waiting_.PopFront(), failure);
+    // Copies of one status share a count, which ThreadSanitizer cannot follow through abseil.
+    const auto fail = [&](Applicant other) {
+      errands.answer.emplace_back(std::move(other),
+                                  absl::Status(failure.code(), failure.message()));
+    };
+    while (Task task = queue_.Pop()) fail({.task = std::move(task)});
+    while (!waiting_.empty()) fail(waiting_.PopFront());
     return failure;
   }
   if (!applicant.task || !Accepts(applicant.reserved) || !HasRoom()) return failure;
