@@ -1,0 +1,14 @@
+find_package(CLI11 CONFIG REQUIRED)
+
+threadmill_service_library(cli
+  SOURCES check.cc client.cc console.cc describe.cc interrupts.cc pool_commands.cc requests.cc
+    table.cc task_commands.cc
+  PUBLIC service_config
+  PRIVATE threadmill_protos)
+
+add_executable(threadmill main.cc arguments.cc serve.cc)
+target_link_libraries(threadmill PRIVATE service_cli CLI11::CLI11)
+set_target_properties(threadmill PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+# It runs once, and optimising CLI11 takes longer than compiling it.
+set_source_files_properties(arguments.cc PROPERTIES COMPILE_OPTIONS -O0)
+install(TARGETS threadmill)

@@ -1,0 +1,231 @@
+#include "service/cli/arguments.h"
+
+#include <algorithm>
+#include <functional>
+#include <memory>
+
+#include <CLI/CLI.hpp>
+
+#include "service/base/status.h"
+#include "service/base/text.h"
+#include "service/base/version.h"
+#include "service/cli/help.h"
+#include "service/cli/serve.h"
+#include "service/config/read_pool.h"
+
+namespace threadmill::service {
+namespace {
+
+using Words = std::vector<std::string>;
+
+CLI::Option* AddFlag(CLI::App& command, const std::string& name, Flag& flag, const char* type,
+                     const char* help) {
+  const auto store = [&flag](const std::string& value) { flag = value; };
+  return command.add_option_function<std::string>(name, store, help)->type_name(type);
+}
+
+// CLI11 would split a word such as "[a,b]" in a list that is open-ended, so this one is only long.
+CLI::Option* AddWords(CLI::App& command, const char* name, Words& words, const char* help) {
+  constexpr int kMany = CLI::detail::expected_max_vector_size;
+  CLI::Option* option = command.add_option(name, words, help)->type_name("");
+  return option->expected(kMany, kMany)->allow_extra_args(false)->take_all();
+}
+
+CLI::Option* AddSetting(CLI::App& command, const std::string& key, Flag& flag) {
+  const SettingHelp& help = kSettingHelp.at(key);
+  if (help.type != nullptr) return AddFlag(command, FlagFor(key), flag, help.type, help.text);
+  const auto store = [&flag](std::int64_t votes) { flag = votes > 0 ? "true" : "false"; };
+  return command.add_flag_function(FlagFor(key), store, help.text);
+}
+
+void AddTaskFlags(CLI::App& command, TaskFlags& task) {
+  command.add_option("HANDLER", task.handler, "The handler to run (default: default)")
+      ->type_name("");
+  command.add_option("-p,--param", task.params, "A parameter of the handler; may be repeated")
+      ->type_name("NAME=VALUE")
+      ->allow_extra_args(false);
+  AddFlag(command, "--timeout", task.timeout, "DURATION", "Limit on each attempt's run time");
+  AddFlag(command, "--queue-timeout", task.queue_timeout, "DURATION",
+          "Give up on a task that has not started by then");
+  AddFlag(command, "--delay", task.delay, "DURATION", "Wait this long before queueing");
+  AddFlag(command, "--priority", task.priority, "N", "Higher runs first, in a priority queue");
+}
+
+std::string Footer(const CommandHelp& help) { return std::string(help.footer) + "\n"; }
+
+void AddPool(CLI::App& command, std::string& pool) {
+  command.add_option("--pool", pool, "Only this pool")->type_name("NAME");
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", absl::StrCat("threadmill ", kVersion));
+    app_.footer(Footer(kProgramHelp))->require_subcommand(0, 1);
+    app_.get_formatter()->column_width(32);
+    AddAddress(app_);
+    AddServe();
+    AddCheck();
+    AddSubmit();
+    AddStatsAndTop();
+    AddTask();
+    AddPoolUpdate();
+    AddShutdown();
+  }
+
+  Exit Run(Words words) {
+    // The program's words are its own, so CLI11 never sees them.
+    if (const auto mark = std::ranges::find(words, "--");
+        mark != words.end() && words.front() == "serve") {
+      serve_.program.assign(mark + 1, words.end());
+      if (serve_.program.empty()) return Invalid("name a program after --");
+      words.erase(mark, words.end());
+    }
+    try {
+      app_.parse(Words(words.rbegin(), words.rend()));
+    } catch (const CLI::Success& request) {  // For help or the version.
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      return Invalid(error.what(), "; see ", ChosenName(), " --help");
+    }
+    if (action_) return action_();
+    return Invalid("name a command\n", app_.help());
+  }
+
+ private:
+  std::string ChosenName() const {
+    std::string name = app_.get_name();
+    for (const CLI::App* app = &app_; !app->get_subcommands().empty();) {
+      app = app->get_subcommands().front();
+      name += " " + app->get_name();
+    }
+    return name;
+  }
+
+  CLI::App& Add(CLI::App& parent, const CommandHelp& help, std::function<Exit()> action = {}) {
+    CLI::App* command = parent.add_subcommand(help.name, help.summary)->footer(Footer(help));
+    if (action) command->callback([this, action = std::move(action)] { action_ = action; });
+    return *command;
+  }
+
+  void AddAddress(CLI::App& command) {
+    AddFlag(command, "--address", common_.address, "ADDRESS",
+            "The server (default: $THREADMILL_ADDRESS, else 127.0.0.1:50051)");
+  }
+
+  CLI::App& AddClient(CLI::App& parent, const CommandHelp& help, std::function<Exit()> action) {
+    CLI::App& command = Add(parent, help, std::move(action));
+    AddAddress(command);
+    command.add_flag("--json", common_.json, "Print JSON, one object a line");
+    return command;
+  }
+
+  void AddServe() {
+    CLI::App& command = Add(app_, kServeHelp, [this] { return RunServe(); });
+    command.add_option("--config", serve_.file, "A YAML file; flags override it")
+        ->type_name("FILE");
+    command.add_flag("--worker", serve_.program_is_worker,
+                     "Keep PROGRAM running, and speak the worker protocol to it");
+    for (const std::string key : {"listen", "metrics_listen", "drain_timeout", "auth"}) {
+      AddSetting(command, key, overrides_[{key}]);
+    }
+    for (const std::string& key : PoolKeys()) {
+      AddSetting(command, key, overrides_[{"pools", kDefaultName, key}])->group("Default pool");
+    }
+  }
+
+  Exit RunServe() {
+    if (common_.address) return Invalid("--address is for clients; a server takes --listen");
+    if (serve_.program_is_worker && serve_.program.empty()) {
+      return Invalid("--worker needs a program, as in: --worker -- python3 worker.py");
+    }
+    for (const auto& [path, value] : overrides_) {
+      if (value) serve_.overrides.push_back({FlagFor(path.back()), path, *value});
+    }
+    return Serve(serve_);
+  }
+
+  void AddCheck() {
+    CLI::App& command = Add(app_, kCheckHelp, [this] { return RunCheck(serve_.file); });
+    command.add_option("FILE", serve_.file, "The configuration")->type_name("")->required();
+  }
+
+  void AddSubmit() {
+    CLI::App& command =
+        AddClient(app_, kSubmitHelp, [this] { return RunSubmit(common_, submit_); });
+    AddTaskFlags(command, submit_.task);
+    AddFlag(command, "--payload", submit_.payload, "TEXT", "Send this instead of standard input");
+    command.add_option("--request-id", submit_.request_id, "The same id gives the same task")
+        ->type_name("ID");
+    command.add_flag("--no-wait", submit_.no_wait, "Print the task's id once it is admitted");
+  }
+
+  void AddStatsAndTop() {
+    AddPool(AddClient(app_, kStatsHelp, [this] { return RunStats(common_, top_.pool); }),
+            top_.pool);
+  }
+
+  void AddTask() {
+    CLI::App& task = Add(app_, kTaskHelp);
+    CLI::App& get = AddClient(task, kGetHelp, [this] { return RunTaskGet(common_, get_); });
+    get.add_option("ID", get_.id, "The task")->type_name("")->required();
+    AddFlag(get, "--wait", get_.wait, "DURATION", "Wait this long for it to end");
+    get.add_flag("--output", get_.output, "Print its output, as submit would")->excludes("--json");
+
+    CLI::App& cancel =
+        AddClient(task, kCancelHelp, [this] { return RunTaskCancel(common_, cancel_); });
+    AddWords(cancel, "ID", cancel_, "The tasks");
+
+    CLI::App& list = AddClient(task, kListHelp, [this] { return RunTaskList(common_, list_); });
+    AddPool(list, list_.pool);
+    AddFlag(list, "--state", list_.state, "STATE", "Only tasks in this state, such as failed");
+    AddFlag(list, "--limit", list_.limit, "N", "Stop after this many");
+  }
+
+  void AddPoolUpdate() {
+    CLI::App& command = AddClient(Add(app_, kPoolHelp), kUpdateHelp,
+                                  [this] { return RunPoolUpdate(common_, update_); });
+    command.add_option("POOL,--pool", update_.pool, "The pool (default: default)")
+        ->type_name("NAME");
+    for (const std::string key : {"core_size", "max_size", "keep_alive", "allow_core_timeout",
+                                  "queue_capacity", "growth", "rejection"}) {
+      AddSetting(command, key, update_.settings[key]);
+    }
+    Flag& paused = update_.settings["paused"];
+    CLI::Option* pause = command.add_flag_callback(
+        "--pause", [&paused] { paused = "true"; }, "Admit tasks, but start none");
+    command.add_flag_callback(
+               "--resume", [&paused] { paused = "false"; }, "Start tasks again")
+        ->excludes(pause);
+  }
+
+  void AddShutdown() {
+    CLI::App& command =
+        AddClient(app_, kShutdownHelp, [this] { return RunShutdown(common_, shutdown_); });
+    AddPool(command, shutdown_.pool);
+    command.add_flag("--now", shutdown_.now, "Cancel running tasks, and hand back the rest");
+    AddFlag(command, "--wait", shutdown_.wait, "DURATION", "Wait this long for termination");
+    command.add_flag("--exit", shutdown_.exit, "End the server once every pool has terminated");
+  }
+
+  CLI::App app_{kProgramHelp.summary, kProgramHelp.name};
+  std::function<Exit()> action_;
+
+  ConfigInput serve_;
+  std::map<Words, Flag> overrides_;
+  ClientFlags common_;
+  SubmitFlags submit_;
+  MapFlags map_;
+  TopFlags top_;
+  GetFlags get_;
+  Words cancel_;
+  ListFlags list_;
+  UpdateFlags update_;
+  ShutdownFlags shutdown_;
+};
+
+}  // namespace
+
+Exit RunCommandLine(std::vector<std::string> words) { return CommandLine().Run(std::move(words)); }
+
+}  // namespace threadmill::service

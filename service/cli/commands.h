@@ -1,0 +1,104 @@
+// The subcommands other than `serve`. Their flags are as typed: each command checks its own.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "service/base/units.h"
+
+namespace threadmill::service {
+
+// An exit code, or an error to print. UNAVAILABLE stands for every refusal and for a server out of
+// reach; any other error is bad usage.
+using Exit = absl::StatusOr<int>;
+
+// No server can be set to take more.
+inline constexpr std::int64_t kLargestPayload = kGiB;
+
+using Flag = std::optional<std::string>;
+
+// What every command that calls a server takes.
+struct ClientFlags {
+  Flag address;
+  bool json = false;
+};
+
+// What `submit` and `map` say about each task.
+struct TaskFlags {
+  std::string handler;
+  std::vector<std::string> params;  // NAME=VALUE
+  Flag timeout;
+  Flag queue_timeout;
+  Flag delay;
+  Flag priority;
+};
+
+struct SubmitFlags {
+  TaskFlags task;
+  Flag payload;
+  std::string request_id;
+  bool no_wait = false;
+};
+
+struct MapFlags {
+  TaskFlags task;  // Its handler may turn out to be the first file.
+  std::vector<std::string> files;
+  Flag out_dir;
+  std::string suffix;
+  Flag jobs;
+  bool quiet = false;
+};
+
+struct GetFlags {
+  std::string id;
+  Flag wait;
+  bool output = false;
+};
+
+struct ListFlags {
+  std::string pool;
+  Flag state;
+  Flag limit;
+};
+
+struct UpdateFlags {
+  std::string pool = "default";
+  std::map<std::string, Flag> settings;  // By their names in PoolSettings.
+};
+
+struct ShutdownFlags {
+  std::string pool;
+  Flag wait;
+  bool now = false;
+  bool exit = false;
+};
+
+struct TopFlags {
+  std::string pool;
+  std::string interval = "1s";
+};
+
+Exit RunCheck(const std::string& file);
+Exit RunSubmit(const ClientFlags& common, const SubmitFlags& flags);
+Exit RunMap(const ClientFlags& common, MapFlags flags);
+Exit RunTaskGet(const ClientFlags& common, const GetFlags& flags);
+Exit RunTaskCancel(const ClientFlags& common, const std::vector<std::string>& ids);
+Exit RunTaskList(const ClientFlags& common, const ListFlags& flags);
+Exit RunStats(const ClientFlags& common, const std::string& pool);
+Exit RunTop(const ClientFlags& common, const TopFlags& flags);
+Exit RunPoolUpdate(const ClientFlags& common, const UpdateFlags& flags);
+Exit RunShutdown(const ClientFlags& common, const ShutdownFlags& flags);
+
+// "max_size" gives "--max-size".
+inline std::string FlagFor(std::string key) {
+  for (char& letter : key) {
+    if (letter == '_') letter = '-';
+  }
+  return "--" + key;
+}
+
+}  // namespace threadmill::service

@@ -1,0 +1,142 @@
+#include "service/cli/describe.h"
+
+#include <google/protobuf/util/json_util.h>
+#include <google/protobuf/util/time_util.h>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "service/base/text.h"
+#include "service/base/units.h"
+#include "service/cli/console.h"
+
+namespace threadmill::service {
+namespace {
+
+using google::protobuf::util::TimeUtil;
+
+std::string TimeOf(google::protobuf::Timestamp time) {
+  if (time.seconds() == 0) return "";
+  time.clear_nanos();
+  return TimeUtil::ToString(time);
+}
+
+std::string RunTime(const v1::Task& task) {
+  if (!task.has_start_time() || !task.has_end_time()) return "";
+  const std::chrono::microseconds time(
+      TimeUtil::DurationToMicroseconds(task.end_time() - task.start_time()));
+  if (time < std::chrono::seconds(1)) return FormatDuration(time);
+  return FormatDuration(std::chrono::round<std::chrono::milliseconds>(time));
+}
+
+std::string FailureOf(const v1::Task& task) {
+  if (!task.has_failure()) return "";
+  return absl::StrCat(task.failure().message(), " (", task.failure().reason(), ")");
+}
+
+// Leaves out those with no value.
+std::string Fields(const std::vector<Table::Row>& fields) {
+  Table table("<<");
+  for (const Table::Row& field : fields) {
+    if (!field.back().empty()) table.Add(field);
+  }
+  return table.Take();
+}
+
+}  // namespace
+
+std::string Word(const google::protobuf::EnumDescriptor& type, int number) {
+  const auto* value = type.FindValueByNumber(number);
+  if (value == nullptr) return std::to_string(number);
+  const std::size_t prefix = type.value(0)->name().rfind('_') + 1;  // Before "UNSPECIFIED".
+  return absl::AsciiStrToLower(value->name().substr(prefix));
+}
+
+std::string JsonLine(const google::protobuf::Message& message) {
+  google::protobuf::util::JsonPrintOptions options;
+  options.preserve_proto_field_names = true;
+#if GOOGLE_PROTOBUF_VERSION >= 5026000
+  options.always_print_fields_with_no_presence = true;
+#else
+  options.always_print_primitive_fields = true;
+#endif
+  std::string json;
+  const auto status = google::protobuf::util::MessageToJsonString(message, &json, options);
+  return (status.ok() ? json : "{\"error\":" + JsonString(status.ToString()) + "}") + "\n";
+}
+
+std::string Outcome(const v1::Task& task) {
+  return OneLine(Word(task.state()) + (task.has_failure() ? ": " : "") + FailureOf(task));
+}
+
+std::string Details(const v1::Task& task) {
+  const std::string fields =
+      Fields({{"id", task.id()},
+              {"state", Word(task.state())},
+              {"failure", FailureOf(task)},
+              {"handler", task.handler()},
+              {"pool", task.pool()},
+              {"thread", task.thread_name()},
+              {"request id", task.request_id()},
+              {"attempts", std::to_string(task.attempt_count())},
+              {"created", TimeOf(task.create_time())},
+              {"started", TimeOf(task.start_time())},
+              {"ended", TimeOf(task.end_time())},
+              {"run time", RunTime(task)},
+              {"output", HasEnded(task) ? Count(std::ssize(task.output()), "byte") : ""}});
+  return task.log().empty() ? fields : fields + "\nlog:\n" + Printable(task.log());
+}
+
+Table TaskTable() {
+  Table table("<<<<<>><");
+  table.Add({"ID", "STATE", "HANDLER", "POOL", "CREATED", "ATTEMPTS", "RUN TIME", "FAILURE"});
+  return table;
+}
+
+Table::Row TaskRow(const v1::Task& task) {
+  return {task.id(),     Word(task.state()),         task.handler(),
+          task.pool(),   TimeOf(task.create_time()), std::to_string(task.attempt_count()),
+          RunTime(task), task.failure().reason()};
+}
+
+std::string StateOf(const v1::PoolStats& pool) {
+  return pool.settings().paused() ? "paused" : Word(pool.run_state());
+}
+
+std::string CapacityOf(const v1::PoolStats& pool) {
+  const std::int64_t capacity = pool.settings().queue_capacity();
+  return capacity < 0 ? "unbounded" : std::to_string(capacity);
+}
+
+std::string PoolTable(const google::protobuf::RepeatedPtrField<v1::PoolStats>& pools) {
+  using std::to_string;
+  Table table("<<>>>>>>>><");
+  table.Add({"POOL", "STATE", "ACTIVE", "THREADS", "LARGEST", "CORE/MAX", "QUEUE", "SCHEDULED",
+             "COMPLETED", "REJECTED", "HANDLERS"});
+  for (const v1::PoolStats& pool : pools) {
+    table.Add({pool.name(), StateOf(pool), to_string(pool.active_count()),
+               to_string(pool.pool_size()), to_string(pool.largest_pool_size()),
+               absl::StrCat(pool.settings().core_size(), "/", pool.settings().max_size()),
+               absl::StrCat(pool.queue_depth(), "/", CapacityOf(pool)),
+               to_string(pool.scheduled_task_count()), to_string(pool.completed_task_count()),
+               to_string(pool.rejected_task_count()), absl::StrJoin(pool.handlers(), ",")});
+  }
+  return table.Take();
+}
+
+std::string Settings(const v1::PoolStats& pool) {
+  const v1::PoolSettings& settings = pool.settings();
+  const std::chrono::nanoseconds keep_alive(TimeUtil::DurationToNanoseconds(settings.keep_alive()));
+  return Fields({{"pool", pool.name()},
+                 {"state", StateOf(pool)},
+                 {"core_size", std::to_string(settings.core_size())},
+                 {"max_size", std::to_string(settings.max_size())},
+                 {"keep_alive", FormatDuration(keep_alive)},
+                 {"allow_core_timeout", settings.allow_core_timeout() ? "true" : "false"},
+                 {"queue_capacity", CapacityOf(pool)},
+                 {"queue_order", Word(settings.queue_order())},
+                 {"growth", Word(settings.growth())},
+                 {"rejection", Word(settings.rejection())}});
+}
+
+}  // namespace threadmill::service

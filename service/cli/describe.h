@@ -1,0 +1,39 @@
+// The server's messages, in words and in JSON.
+#pragma once
+
+#include <string>
+
+#include "service/cli/table.h"
+#include "threadmill/v1/executor.pb.h"
+
+namespace threadmill::service {
+
+// TASK_STATE_TIMED_OUT is "timed_out". A value from a newer server is its number.
+std::string Word(const google::protobuf::EnumDescriptor& type, int number);
+
+template <typename Enum>
+std::string Word(Enum value) {
+  return Word(*google::protobuf::GetEnumDescriptor<Enum>(), value);
+}
+
+// One line of Protobuf's JSON mapping, with its newline: every field, named as in the contract.
+std::string JsonLine(const google::protobuf::Message& message);
+
+inline bool HasEnded(const v1::Task& task) { return task.state() >= v1::TASK_STATE_SUCCEEDED; }
+inline bool HasSucceeded(const v1::Task& task) { return task.state() == v1::TASK_STATE_SUCCEEDED; }
+
+// "failed: exited with code 1 (EXIT_CODE)".
+std::string Outcome(const v1::Task& task);
+// A line for each field that is set, then the log.
+std::string Details(const v1::Task& task);
+Table TaskTable();
+Table::Row TaskRow(const v1::Task& task);
+
+// Its run state, or "paused".
+std::string StateOf(const v1::PoolStats& pool);
+std::string CapacityOf(const v1::PoolStats& pool);
+std::string PoolTable(const google::protobuf::RepeatedPtrField<v1::PoolStats>& pools);
+// A line for each setting, named as in the configuration.
+std::string Settings(const v1::PoolStats& pool);
+
+}  // namespace threadmill::service

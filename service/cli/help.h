@@ -1,0 +1,112 @@
+// What --help says about each command and setting.
+#pragma once
+
+#include <map>
+#include <string>
+
+namespace threadmill::service {
+
+struct CommandHelp {
+  const char* name;
+  const char* summary;
+  const char* footer;
+};
+
+inline constexpr CommandHelp kProgramHelp = {
+    "threadmill", "A bounded, elastic thread pool in front of any program, served over gRPC.",
+    R"(Examples:
+  threadmill serve -- gzip -9
+  threadmill submit < notes.txt > notes.txt.gz
+
+Each subcommand has its own --help.
+Exit codes: 0 success, 1 a task failed, 2 bad usage or configuration, 3 refused or unreachable.)"};
+
+inline constexpr CommandHelp kServeHelp = {
+    "serve", "Run the server",
+    R"(After the options, `-- PROGRAM ARG...` makes that program the default handler.
+
+Examples:
+  threadmill serve -- gzip -9
+  threadmill serve --core-size 2 --max-size 8 --worker -- python3 worker.py
+  threadmill serve --config threadmill.yaml)"};
+
+inline constexpr CommandHelp kCheckHelp = {"check", "Check a configuration without serving it",
+                                           R"(Examples:
+  threadmill check threadmill.yaml)"};
+
+inline constexpr CommandHelp kSubmitHelp = {
+    "submit", "Run one task: standard input is its payload, standard output its output",
+    R"(Examples:
+  threadmill submit < notes.txt > notes.txt.gz
+  threadmill submit thumbnail --param width=64 < photo.jpg > small.png
+  threadmill submit sleep --payload 2s --no-wait)"};
+
+inline constexpr CommandHelp kMapHelp = {
+    "map", "Run a task for each file or line, and print the outputs in order",
+    R"(Ctrl-C cancels the tasks that have not ended.
+
+Examples:
+  threadmill map *.txt --out-dir packed --suffix .gz
+  seq 1000 | threadmill map echo)"};
+
+inline constexpr CommandHelp kStatsHelp = {"stats", "Show the pools' counters", R"(Examples:
+  threadmill stats
+  threadmill stats --pool default --json)"};
+
+inline constexpr CommandHelp kTopHelp = {"top", "Watch the pools live", R"(Press q to leave.
+
+Examples:
+  threadmill top --interval 250ms)"};
+
+inline constexpr CommandHelp kTaskHelp = {"task", "Read, cancel or list tasks", R"(Examples:
+  threadmill task list --state failed)"};
+
+inline constexpr CommandHelp kGetHelp = {"get", "Show a task", R"(Examples:
+  threadmill task get "$id"
+  threadmill task get "$id" --wait 1m --output > result)"};
+
+inline constexpr CommandHelp kCancelHelp = {"cancel", "End tasks that have not ended",
+                                            R"(Examples:
+  threadmill task cancel "$id")"};
+
+inline constexpr CommandHelp kListHelp = {"list", "List tasks, oldest first", R"(Examples:
+  threadmill task list --state queued --limit 20)"};
+
+inline constexpr CommandHelp kPoolHelp = {"pool", "Change a live pool", R"(Examples:
+  threadmill pool update --pause)"};
+
+inline constexpr CommandHelp kUpdateHelp = {"update", "Change all of the named settings, or none",
+                                            R"(Examples:
+  threadmill pool update --core-size 4 --max-size 16
+  threadmill pool update default --pause)"};
+
+inline constexpr CommandHelp kShutdownHelp = {
+    "shutdown", "Stop accepting tasks, and finish those accepted", R"(Examples:
+  threadmill shutdown --wait 1m --exit
+  threadmill shutdown --now --json)"};
+
+struct SettingHelp {
+  const char* type;  // Null for a switch, which also takes =false.
+  const char* text;
+};
+
+// By configuration key.
+inline const std::map<std::string, SettingHelp> kSettingHelp = {
+    {"listen", {"ADDRESS", "HOST:PORT or unix:PATH, for gRPC (default: 127.0.0.1:50051)"}},
+    {"metrics_listen", {"ADDRESS", "HOST:PORT, for /metrics (default: 127.0.0.1:9464)"}},
+    {"drain_timeout", {"DURATION", "How long SIGTERM waits for tasks (default: 25s)"}},
+    {"auth", {"none", "Allow listening beyond loopback, open to anyone"}},
+    {"core_size", {"N", "Threads to keep"}},
+    {"max_size", {"N", "Most threads"}},
+    {"keep_alive", {"DURATION", "Idle time after which a spare thread ends"}},
+    {"allow_core_timeout", {nullptr, "Let idle core threads end too; =false undoes it"}},
+    {"prestart", {nullptr, "Start the core threads at once; =false undoes it"}},
+    {"queue_capacity", {"N", "Most queued tasks; 0 is a hand-off; or unbounded"}},
+    {"queue_order", {"ORDER", "fifo, lifo or priority"}},
+    {"growth", {"GROWTH", "queue_first or threads_first"}},
+    {"rejection", {"POLICY", "abort, caller_runs, discard, discard_oldest or block"}},
+    {"caller_runs_limit", {"N", "Most tasks that run outside the pool at once"}},
+    {"durable", {nullptr, "Not supported in this version: tasks are kept in memory"}},
+};
+
+}  // namespace threadmill::service

@@ -1,0 +1,43 @@
+#include "service/cli/interrupts.h"
+
+#include <atomic>
+
+namespace threadmill::service {
+namespace {
+
+std::atomic<int> caught = 0;
+std::atomic<const Bell*> alarm_bell = nullptr;
+
+void Note(int signal) {
+  const int error = errno;
+  caught = signal;
+  alarm_bell.load()->Ring();
+  errno = error;
+}
+
+}  // namespace
+
+Interrupts::Interrupts(const Bell& bell) {
+  alarm_bell = &bell;
+  struct sigaction note = {};
+  note.sa_handler = Note;
+  for (std::size_t i = 0; i < kSignals.size(); ++i) {
+    sigaction(kSignals[i], nullptr, &previous_[i]);
+    // Whoever ignored it, as nohup does, meant that to last.
+    if (previous_[i].sa_handler != SIG_IGN) sigaction(kSignals[i], &note, nullptr);
+  }
+}
+
+Interrupts::~Interrupts() {
+  for (std::size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals[i], &previous_[i], nullptr);
+  if (caught != 0) Die(caught);
+}
+
+int Interrupts::Caught() { return caught; }
+
+void Interrupts::Die(int signal) {
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+}  // namespace threadmill::service

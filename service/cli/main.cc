@@ -1,0 +1,16 @@
+#include "absl/synchronization/mutex.h"
+#include "service/base/status.h"
+#include "service/cli/arguments.h"
+#include "service/cli/console.h"
+#include "service/cli/exit_code.h"
+
+int main(int argc, char** argv) {
+  // Debian's abseil looks for deadlocks at every lock, gRPC's included, which triples its cost.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+
+  namespace service = threadmill::service;
+  const service::Exit exit = service::RunCommandLine({argv + 1, argv + argc});
+  if (exit.ok()) return *exit;
+  service::Say(service::MessageOf(exit.status()));
+  return absl::IsUnavailable(exit.status()) ? service::kExitRefused : service::kExitBadUsage;
+}

@@ -1,0 +1,54 @@
+// `stats`, `pool update` and `shutdown`.
+#include "service/base/status.h"
+#include "service/cli/client.h"
+#include "service/cli/commands.h"
+#include "service/cli/console.h"
+#include "service/cli/describe.h"
+#include "service/cli/exit_code.h"
+#include "service/cli/requests.h"
+
+namespace threadmill::service {
+
+Exit RunStats(const ClientFlags& common, const std::string& pool) {
+  v1::StatsRequest request;
+  ASSIGN_OR_RETURN(*request.mutable_pool(), ReadText("--pool", pool));
+  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
+  ASSIGN_OR_RETURN(const v1::StatsResponse response, client.Call(request));
+  RETURN_IF_ERROR(Print(common.json ? JsonLine(response) : PoolTable(response.pools())));
+  return kExitSuccess;
+}
+
+Exit RunPoolUpdate(const ClientFlags& common, const UpdateFlags& flags) {
+  ASSIGN_OR_RETURN(const v1::UpdatePoolRequest request, ReadUpdate(flags));
+  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
+  ASSIGN_OR_RETURN(const v1::UpdatePoolResponse response, client.Call(request));
+  RETURN_IF_ERROR(Print(common.json ? JsonLine(response.pool()) : Settings(response.pool())));
+  return kExitSuccess;
+}
+
+Exit RunShutdown(const ClientFlags& common, const ShutdownFlags& flags) {
+  v1::ShutdownRequest request;
+  ASSIGN_OR_RETURN(*request.mutable_pool(), ReadText("--pool", flags.pool));
+  request.set_mode(flags.now ? v1::SHUTDOWN_MODE_NOW : v1::SHUTDOWN_MODE_DRAIN);
+  request.set_exit_process(flags.exit);
+  if (flags.wait) {
+    ASSIGN_OR_RETURN(*request.mutable_wait_timeout(), ReadDuration("--wait", *flags.wait));
+  }
+  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
+  ASSIGN_OR_RETURN(const v1::ShutdownResponse response, client.Call(request));
+
+  RETURN_IF_ERROR(Print(common.json ? JsonLine(response) : PoolTable(response.pools())));
+  if (response.returned_task_count() > 0) {
+    Say(absl::StrCat(Count(response.returned_task_count(), "task"), " handed back, never started",
+                     flags.exit ? "" : "; see threadmill task list --state returned"));
+  }
+  for (const v1::PoolStats& pool : response.pools()) {
+    if (flags.wait && pool.run_state() != v1::RUN_STATE_TERMINATED) {
+      Say(absl::StrCat("pool ", pool.name(), " has not terminated after ", *flags.wait));
+      return kExitTaskFailed;
+    }
+  }
+  return kExitSuccess;
+}
+
+}  // namespace threadmill::service

@@ -1,0 +1,27 @@
+// From flags to the fields of requests. An error names the flag.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "service/cli/commands.h"
+#include "threadmill/v1/executor.pb.h"
+
+namespace threadmill::service {
+
+// Protobuf strings hold only UTF-8.
+absl::StatusOr<std::string> ReadText(const std::string& flag, const std::string& text);
+absl::StatusOr<std::int64_t> ReadInteger(const std::string& flag, const std::string& text,
+                                         std::int64_t least, std::int64_t most);
+absl::StatusOr<google::protobuf::Duration> ReadDuration(const std::string& flag,
+                                                        const std::string& text);
+// The number of the value whose `Word` is `text`, in any letter case.
+absl::StatusOr<int> ReadEnum(const std::string& flag, const std::string& text,
+                             const google::protobuf::EnumDescriptor& type);
+
+// A waiting request, without a payload.
+absl::StatusOr<v1::SubmitRequest> ReadTask(const TaskFlags& flags);
+absl::StatusOr<v1::UpdatePoolRequest> ReadUpdate(const UpdateFlags& flags);
+
+}  // namespace threadmill::service

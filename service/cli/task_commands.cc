@@ -1,0 +1,132 @@
+// `submit` and `task`.
+#include <unistd.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "service/base/fd.h"
+#include "service/base/status.h"
+#include "service/cli/client.h"
+#include "service/cli/commands.h"
+#include "service/cli/console.h"
+#include "service/cli/describe.h"
+#include "service/cli/exit_code.h"
+#include "service/cli/requests.h"
+
+namespace threadmill::service {
+namespace {
+
+int ExitCodeFor(const v1::Task& task) {
+  return !HasEnded(task) || HasSucceeded(task) ? kExitSuccess : kExitTaskFailed;
+}
+
+// As if the handler had run here: its output, its log, and success or failure.
+Exit PrintResult(const v1::Task& task) {
+  RETURN_IF_ERROR(Print(task.output()));
+  PrintLog(task.log());
+  if (HasSucceeded(task)) return kExitSuccess;
+  Say(absl::StrCat("task ", task.id(), HasEnded(task) ? " " : " is still ", Outcome(task)));
+  return kExitTaskFailed;
+}
+
+absl::StatusOr<std::string> ReadPayload(const Client& client, const Flag& flag) {
+  if (flag) return *flag;
+  if (isatty(STDIN_FILENO) != 0) {
+    RETURN_IF_ERROR(client.Call(v1::StatsRequest()).status());  // Before anything is typed.
+    Say("type the payload, then Ctrl-D");
+  }
+  return ReadAll(STDIN_FILENO, "standard input", kLargestPayload);
+}
+
+}  // namespace
+
+Exit RunSubmit(const ClientFlags& common, const SubmitFlags& flags) {
+  ASSIGN_OR_RETURN(v1::SubmitRequest request, ReadTask(flags.task));
+  ASSIGN_OR_RETURN(*request.mutable_request_id(), ReadText("--request-id", flags.request_id));
+  request.set_wait(!flags.no_wait);
+  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
+  ASSIGN_OR_RETURN(*request.mutable_payload(), ReadPayload(client, flags.payload));
+  ASSIGN_OR_RETURN(const v1::SubmitResponse response, client.Call(request));
+
+  const v1::Task& task = response.task();
+  if (!common.json && !flags.no_wait) return PrintResult(task);
+  RETURN_IF_ERROR(Print(common.json ? JsonLine(task) : task.id() + "\n"));
+  const int code = ExitCodeFor(task);
+  if (code != kExitSuccess) Say(absl::StrCat("task ", task.id(), " ", Outcome(task)));
+  return code;
+}
+
+Exit RunTaskGet(const ClientFlags& common, const GetFlags& flags) {
+  v1::GetTaskRequest request;
+  ASSIGN_OR_RETURN(*request.mutable_id(), ReadText("the id", flags.id));
+  if (flags.wait) {
+    ASSIGN_OR_RETURN(*request.mutable_wait_timeout(), ReadDuration("--wait", *flags.wait));
+  }
+  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
+  ASSIGN_OR_RETURN(const v1::GetTaskResponse response, client.Call(request));
+
+  const v1::Task& task = response.task();
+  if (flags.output) return PrintResult(task);
+  RETURN_IF_ERROR(Print(common.json ? JsonLine(task) : Details(task)));
+  return flags.wait && !HasEnded(task) ? kExitTaskFailed : ExitCodeFor(task);
+}
+
+Exit RunTaskCancel(const ClientFlags& common, const std::vector<std::string>& ids) {
+  if (ids.empty()) return Invalid("name a task to cancel; see threadmill task cancel --help");
+  for (const std::string& id : ids) {
+    RETURN_IF_ERROR(ReadText("the id", id).status());
+  }
+  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
+  int code = kExitSuccess;
+  for (const std::string& id : ids) {
+    v1::CancelTaskRequest request;
+    request.set_id(id);
+    const absl::StatusOr<v1::CancelTaskResponse> response = client.Call(request);
+    if (response.ok()) {
+      const v1::Task& task = response->task();
+      RETURN_IF_ERROR(Print(common.json ? JsonLine(task) : id + " " + Word(task.state()) + "\n"));
+    } else if (response.status().message().find("(UNKNOWN_TASK)") != std::string::npos) {
+      Say(MessageOf(response.status()));  // One that is gone is no reason to spare the rest.
+      code = kExitRefused;
+    } else {
+      return response.status();
+    }
+  }
+  return code;
+}
+
+Exit RunTaskList(const ClientFlags& common, const ListFlags& flags) {
+  constexpr std::int64_t kPageSize = 1000;
+  v1::ListTasksRequest request;
+  ASSIGN_OR_RETURN(*request.mutable_pool(), ReadText("--pool", flags.pool));
+  if (flags.state) {
+    ASSIGN_OR_RETURN(const int state,
+                     ReadEnum("--state", *flags.state, *v1::TaskState_descriptor()));
+    request.set_state(static_cast<v1::TaskState>(state));
+  }
+  std::int64_t left = std::numeric_limits<std::int32_t>::max();
+  if (flags.limit) {
+    ASSIGN_OR_RETURN(left, ReadInteger("--limit", *flags.limit, 1, left));
+  }
+  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
+
+  Table table = TaskTable();
+  do {
+    request.set_page_size(static_cast<std::int32_t>(std::min(left, kPageSize)));
+    ASSIGN_OR_RETURN(const v1::ListTasksResponse page, client.Call(request));
+    std::string json;
+    for (const v1::Task& task : page.tasks()) {
+      if (common.json) {
+        json += JsonLine(task);
+      } else {
+        table.Add(TaskRow(task));
+      }
+    }
+    RETURN_IF_ERROR(Print(common.json ? json : table.Take()));
+    left -= page.tasks_size();
+    request.set_page_token(page.next_page_token());
+  } while (left > 0 && !request.page_token().empty());
+  return kExitSuccess;
+}
+
+}  // namespace threadmill::service
