@@ -2,6 +2,7 @@
 
 #include <array>
 #include <limits>
+#include <utility>
 
 #include <prometheus/counter.h>
 #include <prometheus/gauge.h>
@@ -63,6 +64,14 @@ void AddSample(prometheus::MetricFamily& family,
   (family.type == MetricType::Counter ? sample.counter.value : sample.gauge.value) = value;
 }
 
+// A counter cannot go down, so one left by an earlier pool of the same name is replaced.
+void SetCounter(prometheus::Family<prometheus::Counter>& family, const prometheus::Labels& labels,
+                double value) {
+  if (prometheus::Counter& old = family.Add(labels); old.Value() > value) family.Remove(&old);
+  prometheus::Counter& counter = family.Add(labels);
+  counter.Increment(value - counter.Value());
+}
+
 }  // namespace
 
 std::vector<prometheus::MetricFamily> PoolMetrics(const std::vector<NamedPoolStats>& pools) {
@@ -87,14 +96,23 @@ std::vector<prometheus::MetricFamily> PoolMetrics(const std::vector<NamedPoolSta
   return families;
 }
 
-std::vector<prometheus::MetricFamily> PoolCollector::Collect() const {
-  std::vector<NamedPoolStats> pools;
+absl::Status PoolCollector::AddSource(const std::string& name, Source source) {
   const std::lock_guard lock(mutex_);
-  std::erase_if(sources_, [&pools](const auto& source) {
-    std::optional<NamedPoolStats> pool = source();
-    if (pool) pools.push_back(*pool);
-    return !pool;
-  });
+  std::erase_if(sources_, [](const auto& entry) { return entry.second.pool.expired(); });
+  if (sources_.emplace(name, std::move(source)).second) return absl::OkStatus();
+  return absl::AlreadyExistsError("a pool named \"" + name +
+                                  "\" is already exported; set PoolOptions::name to another");
+}
+
+std::vector<prometheus::MetricFamily> PoolCollector::Collect() const {
+  // From a copy, because letting go of a pool may destroy it, which waits for its tasks.
+  std::unique_lock lock(mutex_);
+  const std::map<std::string, Source> sources = sources_;
+  lock.unlock();
+  std::vector<NamedPoolStats> pools;
+  for (const auto& [name, source] : sources) {
+    if (const auto alive = source.pool.lock()) pools.push_back({name, source.stats()});
+  }
   return PoolMetrics(pools);
 }
 
@@ -103,14 +121,13 @@ void PoolCollector::CopyTo(prometheus::Registry& registry) const {
     for (const prometheus::ClientMetric& sample : family.metric) {
       prometheus::Labels labels;
       for (const auto& label : sample.label) labels.emplace(label.name, label.value);
-      const auto series = [&](auto builder) -> auto& {
-        return builder.Name(family.name).Help(family.help).Register(registry).Add(labels);
+      const auto registered = [&](auto builder) -> auto& {
+        return builder.Name(family.name).Help(family.help).Register(registry);
       };
       if (family.type == MetricType::Counter) {
-        prometheus::Counter& counter = series(prometheus::BuildCounter());
-        counter.Increment(sample.counter.value - counter.Value());
+        SetCounter(registered(prometheus::BuildCounter()), labels, sample.counter.value);
       } else {
-        series(prometheus::BuildGauge()).Set(sample.gauge.value);
+        registered(prometheus::BuildGauge()).Add(labels).Set(sample.gauge.value);
       }
     }
   }

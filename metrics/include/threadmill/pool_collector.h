@@ -2,17 +2,17 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include <prometheus/collectable.h>
 #include <prometheus/metric_family.h>
 #include <prometheus/registry.h>
 
+#include "absl/status/status.h"
 #include "threadmill/pool_stats.h"
 
 namespace threadmill {
@@ -28,32 +28,38 @@ std::vector<prometheus::MetricFamily> PoolMetrics(const std::vector<NamedPoolSta
 // Takes one snapshot of each pool per scrape, so it costs the pools' tasks nothing. Thread-safe.
 //
 //   auto collector = std::make_shared<PoolCollector>();
-//   collector->Add(pool);
+//   absl::Status added = collector->Add(pool);
 //   exposer.RegisterCollectable(collector);
 class PoolCollector final : public prometheus::Collectable {
  public:
-  // Exports a `ThreadPoolExecutor` or `ScheduledExecutor` under its name, which must be unique, for
-  // as long as it exists.
+  // Exports a `ThreadPoolExecutor` or `ScheduledExecutor` under its name for as long as it exists.
+  // Fails if a live pool has that name. A scrape shares the pool for an instant, so to be sure that
+  // it has drained, call `AwaitTermination` rather than relying on its destructor.
   template <typename Pool>
-  void Add(const std::shared_ptr<Pool>& pool) {
-    const std::lock_guard lock(mutex_);
-    sources_.emplace_back([weak = std::weak_ptr(pool)]() -> std::optional<NamedPoolStats> {
-      const std::shared_ptr<Pool> live = weak.lock();
-      if (!live) return std::nullopt;
-      return NamedPoolStats{live->name(), live->Stats()};
-    });
+  absl::Status Add(const std::shared_ptr<Pool>& pool) {
+    if (pool == nullptr) return absl::InvalidArgumentError("the pool is null");
+    return AddSource(pool->name(), {pool, [raw = pool.get()] { return raw->Stats(); }});
   }
 
+  // In order of the pools' names.
   std::vector<prometheus::MetricFamily> Collect() const override;
 
   // For code that can only export a registry, which accepts no collectors: writes the current
-  // values into it. Call it before each scrape or push, from one thread at a time.
+  // values into it. Call it before each scrape or push, from one thread at a time. The series of a
+  // pool that is gone keep their last values.
   void CopyTo(prometheus::Registry& registry) const;
 
  private:
+  struct Source {
+    std::weak_ptr<const void> pool;
+    std::function<PoolStats()> stats;  // Only while `pool` is locked.
+  };
+
+  absl::Status AddSource(const std::string& name, Source source);
+
   mutable std::mutex mutex_;
-  // Guarded by `mutex_`. Collecting forgets the pools that are gone.
-  mutable std::vector<std::function<std::optional<NamedPoolStats>()>> sources_;
+  // Guarded by `mutex_`. Adding a pool forgets those that are gone.
+  std::map<std::string, Source> sources_;
 };
 
 }  // namespace threadmill
