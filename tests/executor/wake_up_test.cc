@@ -44,11 +44,13 @@ TEST_F(WakeUpTest, NoTaskWaitsBehindTheDestructorOfAnUnwantedResult) {
 }
 
 TEST_F(WakeUpTest, NoTaskWaitsBehindAThreadThatIsStillInItsStartHook) {
-  Start({.core_size = 2, .prestart = true, .name = "slow", .hooks = {.on_thread_start = [&] {
-                                                             if (Thread::CurrentName() ==
-                                                                 "slow-thread-2")
-                                                               gate_.Pass();
-                                                           }}});
+  const auto hold_the_second = [&] {
+    if (Thread::CurrentName() == "slow-thread-2") gate_.Pass();
+  };
+  Start({.core_size = 2,
+         .prestart = true,
+         .name = "slow",
+         .hooks = {.on_thread_start = hold_the_second}});
   ASSERT_TRUE(gate_.AwaitArrivals(1));
   for (int i = 0; i < 20; ++i) ASSERT_TRUE(pool_->Submit(DoNothing).WaitFor(kPatience / 2));
 }
@@ -72,6 +74,22 @@ TEST_F(WakeUpTest, EveryWaiterIsWoken) {
   EXPECT_TRUE(journal_.AwaitSize(4));
   pool_->Shutdown();
   EXPECT_TRUE(journal_.AwaitSize(8));
+}
+
+// The pauses sweep across the moment at which each side stops spinning and goes to sleep.
+TEST_F(WakeUpTest, NoWakeUpIsLostBetweenSpinningAndSleeping) {
+  Start({.core_size = 2, .prestart = true});
+  for (int round = 0; round < 1000; ++round) {
+    const auto pause = [span = 100ns * (round % 500)] {
+      for (const Deadline end = After(span); Clock::now() < end;) {
+      }
+    };
+    pause();
+    // A waiter that is not woken finds the result when its time is up, so the time is what tells.
+    const Deadline deadline = After(kPatience);
+    pool_->Submit(pause).WaitUntil(deadline);
+    ASSERT_LT(Clock::now(), deadline) << "round " << round;
+  }
 }
 
 TEST_F(WakeUpTest, NoThreadMissesAShutdownThatRacesWithItsParking) {
