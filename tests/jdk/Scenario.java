@@ -11,9 +11,8 @@ import java.util.concurrent.RejectedExecutionException;
 import java.util.concurrent.SynchronousQueue;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
-import java.util.stream.Collectors;
 
-/** Plays seeded random steps on the JDK's pool, and prints the transcript that README.md explains. */
+/** Plays seeded random steps on the JDK's pool, and prints a transcript (see README.md). */
 final class Scenario {
   private static final int STEPS = 40;
 
@@ -56,7 +55,7 @@ final class Scenario {
     setPolicy(seed / 7 % 5);
   }
 
-  /** Not LinkedTransferQueue: in JDK 17 an idle thread can spin in it, and so never come to rest. */
+  /** Not LinkedTransferQueue: in JDK 17 an idle thread can spin in it and never rest. */
   private static Queue newQueue(int kind, int capacity) {
     Comparator<Job> urgency =
         Comparator.<Job>comparingInt(job -> -job.priority).thenComparingInt(job -> job.id);
@@ -202,7 +201,7 @@ final class Scenario {
     }
     List<Job> returned = pool.shutdownNow().stream().map(ObservedPool::jobOf).toList();
     returned.forEach(job -> job.fate = Job.NEVER_RAN);
-    note("shutdown-now", returned.stream().map(job -> "" + job.id).collect(Collectors.joining(",")));
+    note("shutdown-now", String.join(",", returned.stream().map(job -> "" + job.id).toList()));
   }
 
   private void note(String step, Object result) throws ReflectiveOperationException {
