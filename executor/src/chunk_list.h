@@ -4,47 +4,66 @@
 #include <cstddef>
 #include <cstdint>
 #include <list>
-#include <memory>
+#include <span>
 
 #include "absl/container/flat_hash_map.h"
 
 namespace threadmill::internal {
 
-// Larger chunks are changed less often; smaller ones waste less around a lone task.
-inline constexpr std::size_t kChunkSize = std::size_t{64} << 10;
+// Memory that is mapped directly, because `free` would not give it back to the system.
+class Chunk {
+ public:
+  // Larger chunks are changed less often; smaller ones waste less around a lone task.
+  static constexpr std::size_t kSmall = std::size_t{64} << 10;
+  // One huge page, which the kernel supplies for a tenth of the cost of as many small ones.
+  static constexpr std::size_t kHuge = std::size_t{2} << 20;
 
-struct Chunk {
-  struct Unmap {
-    void operator()(std::byte* start) const;
-  };
+  // `size` is one of those two. Throws `std::bad_alloc`.
+  explicit Chunk(std::size_t size);
+  Chunk(const Chunk&) = delete;
+  Chunk& operator=(const Chunk&) = delete;
+  ~Chunk();
 
-  // Mapped directly, because `free` would not give it back to the system.
-  std::unique_ptr<std::byte, Unmap> memory;
+  std::byte* begin() const { return memory_.data(); }
+  std::size_t size() const { return memory_.size(); }
+
   // Never reused, though the memory is.
   std::uint64_t number = 0;
   // Tasks written here, counted once the chunk is full, less those removed.
   std::int64_t remaining = 0;
+
+ private:
+  std::span<std::byte> mapping_;
+  std::span<std::byte> memory_;  // The aligned part of it.
 };
 
-// Chunks from oldest to newest. It keeps up to 4 MiB of spares, so a queue that stays within that
-// size allocates nothing. Not thread-safe.
+// Chunks from oldest to newest, and spares. Not thread-safe.
 class ChunkList {
  public:
-  // Throws `std::bad_alloc`, having changed nothing, if there is no memory.
-  Chunk& Append();
+  // Appends a spare, or else a new chunk of `size`. Throws `std::bad_alloc`, having changed
+  // nothing, if there is no memory.
+  Chunk& Append(std::size_t size);
   void Erase(const Chunk& chunk);
+  // Gives up every chunk, spares included, for the caller to unmap when it holds no lock.
+  std::list<Chunk> Release();
   // Null if that chunk has been erased.
   Chunk* Find(std::uint64_t number);
 
   bool empty() const { return chunks_.empty(); }
   Chunk& front() { return chunks_.front(); }
   Chunk& back() { return chunks_.back(); }
+  // Spares included.
+  std::size_t bytes() const { return used_bytes_ + spare_bytes_; }
 
  private:
-  static constexpr std::size_t kMaxSpares = 64;
+  // A backlog that swings by less than this maps no memory. It is about what a submitter can queue
+  // while the pool's threads wait a few time slices for a CPU.
+  static constexpr std::size_t kMaxSpareBytes = std::size_t{8} << 20;
 
   std::list<Chunk> chunks_;
   std::list<Chunk> spares_;
+  std::size_t used_bytes_ = 0;
+  std::size_t spare_bytes_ = 0;
   absl::flat_hash_map<std::uint64_t, std::list<Chunk>::iterator> by_number_;
   std::uint64_t next_number_ = 0;
 };

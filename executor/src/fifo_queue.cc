@@ -2,8 +2,6 @@
 
 #include <chrono>
 
-#include "spin.h"
-
 namespace threadmill::internal {
 namespace {
 
@@ -11,6 +9,18 @@ namespace {
 // tasks would look after every one and slow it severalfold, so looks are spaced by this much. It is
 // also the most that the spacing can delay a task.
 constexpr std::chrono::nanoseconds kLookInterval(3000);
+
+// From this many tasks on, new chunks are huge. Sooner would spend 2 MiB on a modest queue; later,
+// more time on small pages.
+constexpr std::int64_t kHugeBacklog = 32'768;
+// An idle queue keeps this much, which holds the default capacity of the largest tasks.
+constexpr std::size_t kIdleBytes = 4 * Chunk::kSmall;
+// How long it keeps more. Mapping all the spares anew takes a tenth of this, which is thus the most
+// that bursts can lose to trimming.
+constexpr std::chrono::milliseconds kTrimDelay(50);
+
+// A place is the chunk's number times this, plus the offset in it.
+constexpr std::uint64_t kPlacesPerChunk = Chunk::kHuge;
 
 }  // namespace
 
@@ -29,15 +39,16 @@ Task FifoQueue::Pop() {
 Task FifoQueue::Remove(std::uint64_t place) {
   Task task;
   const Locked lock(head_lock_);
-  Chunk* chunk = chunks_.Find(place / kChunkSize);
+  Chunk* chunk = chunks_.Find(place / kPlacesPerChunk);
   if (chunk == nullptr) return task;
-  std::byte* record = chunk->memory.get() + place % kChunkSize;
-  const bool taken = chunk == &chunks_.front() && record < head_;
-  if (taken || !HoldsTask(ReadHeader(record))) return task;
+  std::byte* start = chunk->begin() + place % kPlacesPerChunk;
+  const bool taken = chunk == &chunks_.front() && start < head_;
+  if (taken || !Record(start).holds_task()) return task;
 
   // `HasKnownTask` is right only if everything gone is among the known.
   pushed_as_last_seen_ = pushed_.load(std::memory_order_relaxed);
-  WriteHeader(record, Extract(record, task));
+  Record(start).Remove(task);
+  CountGone();
   ++gone_outside_lane_;
   --chunk->remaining;
   EraseIfHollow(*chunk);
@@ -52,21 +63,34 @@ bool FifoQueue::SetLaneOpen(bool open) {
   return true;
 }
 
+Deadline FifoQueue::Trim(Deadline now, std::list<Chunk>& unwanted) {
+  if (trim_at_ == kNever || !Below(1)) return kNever;
+  if (now < trim_at_) return trim_at_;
+  trim_at_ = kNever;
+  tail_limit_ = 0;
+  const Locked lock(head_lock_);
+  unwanted = chunks_.Release();
+  return kNever;
+}
+
 void FifoQueue::AppendChunk() {
   const Locked lock(head_lock_);
   Chunk* full = chunks_.empty() ? nullptr : &chunks_.back();
-  const Chunk& fresh = chunks_.Append();
+  const Chunk& fresh = chunks_.Append(Below(kHugeBacklog) ? Chunk::kSmall : Chunk::kHuge);
+  const std::int64_t pushed = pushed_.load(std::memory_order_relaxed);
   if (full == nullptr) {
-    head_ = fresh.memory.get() + kFirstRecordOffset;
+    head_ = fresh.begin();
   } else {
-    WriteHeader(tail_memory_ + tail_offset_, kEndOfChunk);
-    const std::int64_t pushed = pushed_.load(std::memory_order_relaxed);
-    full->remaining += pushed - std::exchange(pushed_before_last_chunk_, pushed);
+    Record(tail_memory_ + tail_offset_).MarkEndOfChunk();
+    full->remaining += pushed - pushed_before_last_chunk_;
     EraseIfHollow(*full);
   }
-  tail_memory_ = fresh.memory.get();
-  tail_offset_ = kFirstRecordOffset;
-  tail_start_ = fresh.number * kChunkSize;
+  pushed_before_last_chunk_ = pushed;
+  tail_memory_ = fresh.begin();
+  tail_offset_ = 0;
+  tail_limit_ = fresh.size() - Record::kMaxSize;
+  tail_start_ = fresh.number * kPlacesPerChunk;
+  trim_at_ = chunks_.bytes() > kIdleBytes ? After(kTrimDelay) : kNever;
 }
 
 bool FifoQueue::CatchUpWithTail() {
@@ -86,12 +110,12 @@ bool FifoQueue::CatchUpWithTail() {
 
 // A known task lies ahead, so every header on the way has been published.
 void FifoQueue::SkipToTask() {
-  for (Header header = ReadHeader(head_); !HoldsTask(header); header = ReadHeader(head_)) {
-    if (header == kEndOfChunk) {
+  for (Record record(head_); !record.holds_task(); record = Record(head_)) {
+    if (record.ends_chunk()) {
       chunks_.Erase(chunks_.front());
-      head_ = chunks_.front().memory.get() + kFirstRecordOffset;
+      head_ = chunks_.front().begin();
     } else {
-      head_ += header;
+      head_ += record.gap_size();
     }
   }
 }

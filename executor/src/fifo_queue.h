@@ -4,11 +4,12 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
-#include <utility>
+#include <list>
 
 #include "absl/base/thread_annotations.h"
 #include "chunk_list.h"
+#include "record.h"
+#include "spin.h"
 #include "threadmill/duration.h"
 #include "threadmill/internal/backoff_lock.h"
 #include "threadmill/task.h"
@@ -18,7 +19,7 @@ namespace threadmill::internal {
 // Twice the usual cache line, because processors fetch lines in pairs.
 inline constexpr std::size_t kNoFalseSharing = 128;
 
-// Tasks packed end to end in chunks: an 8-byte header, then the callable, padded to 16 bytes.
+// Tasks packed end to end in chunks, each as a `Record`.
 //
 // The pool's lock guards the tail, and every method but `TakeFromLane` needs it. The head has a
 // lock of its own, which gives busy threads a *lane*: while it is open they take their next task
@@ -31,16 +32,12 @@ class FifoQueue {
 
   // Moves `task` in and returns its place.
   std::uint64_t Push(Task& task) ABSL_LOCKS_EXCLUDED(head_lock_) {
-    if (tail_offset_ > kLastRecordOffset) [[unlikely]] {
+    if (tail_offset_ >= tail_limit_) [[unlikely]] {
       AppendChunk();
     }
     const std::size_t offset = tail_offset_;
-    std::byte* record = tail_memory_ + offset;
-    __builtin_prefetch(record + kPrefetchDistance, /*rw=*/1);
-    const TaskOps* ops = std::exchange(task.ops_, nullptr);
-    WriteHeader(record, reinterpret_cast<Header>(ops));
-    ops->relocate(task.storage_.data(), record + sizeof(Header));
-    tail_offset_ = offset + RecordSize(*ops);
+    PrefetchForWriting(tail_memory_ + offset, kPrefetchDistance);
+    tail_offset_ = offset + Record(tail_memory_ + offset).Put(task);
     pushed_.store(pushed_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
     return tail_start_ + offset;
   }
@@ -75,36 +72,16 @@ class FifoQueue {
     return TakeKnown(task) || (CatchUpWithTail() && TakeKnown(task));
   }
 
+  // If the queue is empty, and holds much memory that by `now` it has not needed for a while, moves
+  // that to `unwanted`. Returns when to ask again, should nothing be pushed meanwhile.
+  Deadline Trim(Deadline now, std::list<Chunk>& unwanted) ABSL_LOCKS_EXCLUDED(head_lock_);
+
  private:
-  // The address of the task's `TaskOps`, or the size of a removed record, or `kEndOfChunk`.
-  using Header = std::uintptr_t;
-  static constexpr Header kEndOfChunk = 0;
-  static constexpr std::size_t kMaxRecordSize = 64;
-  // Puts each callable, which follows its header, on a 16-byte boundary.
-  static constexpr std::size_t kFirstRecordOffset = kInlineAlignment - sizeof(Header);
-  static constexpr std::size_t kLastRecordOffset = kChunkSize - kMaxRecordSize - sizeof(Header);
+  // Far enough ahead for a line to arrive from another core, at the pace of the smallest tasks.
   static constexpr std::size_t kPrefetchDistance = 512;
 
-  static constexpr std::size_t RecordSize(const TaskOps& ops) {
-    return (sizeof(Header) + ops.size + kInlineAlignment - 1) & ~(kInlineAlignment - 1);
-  }
-  static constexpr bool HoldsTask(Header header) { return header > kMaxRecordSize; }
-  static void WriteHeader(std::byte* record, Header header) {
-    std::memcpy(record, &header, sizeof(header));
-  }
-  static Header ReadHeader(const std::byte* record) {
-    Header header = 0;
-    std::memcpy(&header, record, sizeof(header));
-    return header;
-  }
-
-  // Moves a record's task out and returns the record's size.
-  std::size_t Extract(std::byte* record, Task& task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(head_lock_) {
-    const auto* ops = reinterpret_cast<const TaskOps*>(ReadHeader(record));  // NOLINT(*-to-ptr)
-    ops->relocate(record + sizeof(Header), task.storage_.data());
-    task.ops_ = ops;
+  void CountGone() ABSL_EXCLUSIVE_LOCKS_REQUIRED(head_lock_) {
     gone_.store(gone_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
-    return RecordSize(*ops);
   }
 
   bool HasKnownTask() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(head_lock_) {
@@ -112,13 +89,15 @@ class FifoQueue {
   }
 
   void TakeFront(Task& task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(head_lock_) {
-    if (!HoldsTask(ReadHeader(head_))) [[unlikely]] {
+    if (!Record(head_).holds_task()) [[unlikely]] {
       SkipToTask();
     }
-    head_ += Extract(head_, task);
+    PrefetchForReading(head_, kPrefetchDistance);
+    head_ += Record(head_).Take(task);
+    CountGone();
   }
 
-  bool TakeKnown(Task& task) ABSL_LOCKS_EXCLUDED(head_lock_) {
+  [[gnu::always_inline]] bool TakeKnown(Task& task) ABSL_LOCKS_EXCLUDED(head_lock_) {
     const Locked lock(head_lock_);
     if (!lane_open_ || !HasKnownTask()) return false;
     TakeFront(task);
@@ -132,12 +111,14 @@ class FifoQueue {
 
   // The tail, guarded by the pool's lock.
   std::byte* tail_memory_ = nullptr;
-  std::size_t tail_offset_ = kChunkSize;
+  std::size_t tail_offset_ = 0;
+  std::size_t tail_limit_ = 0;    // From this offset on, a record and the end mark might not fit.
   std::uint64_t tail_start_ = 0;  // The place of the last chunk's first byte.
   std::atomic<std::int64_t> pushed_ = 0;
   std::int64_t pushed_before_last_chunk_ = 0;
   std::int64_t gone_as_last_seen_ = 0;
   std::int64_t gone_outside_lane_ = 0;
+  Deadline trim_at_ = kNever;
   bool lane_open_as_set_ = false;
 
   // The head.

@@ -14,8 +14,9 @@ namespace threadmill::internal {
 // What returns a task returns an empty one if there is none.
 class OrderedQueue {
  public:
-  // Moves `task` in and returns its place, which is larger than any before.
-  std::uint64_t Push(Task& task, std::int64_t rank) {
+  // Moves `task` in and returns its place, which is larger than any before. Inlined, this would
+  // crowd the FIFO path.
+  [[gnu::noinline]] std::uint64_t Push(Task& task, std::int64_t rank) {
     const std::uint64_t place = next_place_++;
     by_age_.emplace_hint(by_age_.end(), place, Entry{std::move(task), rank});
     by_rank_.emplace(-rank, place);

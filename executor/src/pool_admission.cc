@@ -1,57 +1,15 @@
 // How a task gets into a pool, or does not.
-#include <algorithm>
 #include <optional>
 
 #include "absl/strings/str_cat.h"
+#include "admission_rule.h"
 #include "pool_core.h"
 
 namespace threadmill::internal {
 
-inline PoolCore::Step PoolCore::Decide(bool reserved) {
-  if (!Accepts(reserved)) return Step::kRefuse;
-  if (MayGrowTo(std::max(settings_.core_size, 1))) return Step::kStartThread;
-  if (settings_.growth == Growth::kThreadsFirst && MayGrowTo(settings_.max_size) &&
-      !queue_.Below(Takers())) {
-    return Step::kStartThread;
-  }
-  if (HasRoom()) return Step::kQueue;
-  if (MayGrowTo(settings_.max_size)) return Step::kStartThread;
-  return Step::kReject;
-}
-
-inline bool PoolCore::Accepts(bool reserved) const {
-  return state_ == RunState::kRunning || (reserved && state_ == RunState::kShutdown);
-}
-
-// A task that an idle thread is about to take uses none of the capacity. So a hand-off is simply a
-// capacity of 0, and how fast threads wake up never decides whether a task is admitted.
-inline bool PoolCore::HasRoom() {
-  const std::int64_t capacity = settings_.queue_capacity;
-  return capacity == kUnbounded || queue_.Below(capacity) || queue_.Below(capacity + Takers());
-}
-
-inline bool PoolCore::IsReserved(const TaskOptions& options) const {
-  return options.reservation != nullptr && options.reservation->pool_.get() == this;
-}
-
-inline Ticket PoolCore::Enqueue(Task& task, int priority) {
-  return {.line = queue_line_, .place = queue_.Push(task, priority)};
-}
-
-// The common case, a task that is simply queued, needs no errands and no rebalancing.
 Admission PoolCore::Offer(Task& task, const TaskOptions& options) {
-  Ticket ticket;
-  Worker* sleeper = nullptr;
-  if (task) [[likely]] {
-    const Locked lock(lock_);
-    if (Decide(IsReserved(options)) == Step::kQueue) [[likely]] {
-      ticket = Enqueue(task, options.priority);
-      if (idle_.NeedsSearcher() && !settings_.paused) sleeper = &idle_.Claim();
-    }
-  }
-  if (ticket.line == 0) return OfferSlowly(task, options);
-  if (sleeper != nullptr) sleeper->wake.Set();
-  return {.ticket = ticket};
+  const Ticket ticket = TryQueue(task, options);
+  return ticket.line != 0 ? Admission{.ticket = ticket} : OfferSlowly(task, options);
 }
 
 Admission PoolCore::OfferSlowly(Task& task, const TaskOptions& options) {

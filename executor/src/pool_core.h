@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <exception>
 #include <functional>
+#include <list>
 #include <memory>
 #include <span>
 #include <stop_token>
@@ -38,11 +39,15 @@ namespace threadmill::internal {
 // the pool's invariants with `Rebalance`, unlocks, and runs them.
 //
 // The public methods are documented in thread_pool_executor.h, and defined by topic in
-// pool_admission.cc, pool_threads.cc and pool_lifecycle.cc.
+// admission_rule.h, pool_admission.cc, pool_threads.cc and pool_lifecycle.cc.
 class PoolCore final : public TaskHolder, public std::enable_shared_from_this<PoolCore> {
  public:
   PoolCore(PoolOptions options, const PoolSettings& settings);
 
+  // Does what `Offer` would, if that is simply to queue the task. Otherwise the ticket's line is 0.
+  inline Ticket TryQueue(Task& task, const TaskOptions& options) ABSL_LOCKS_EXCLUDED(lock_);
+  // `Offer` without that short cut.
+  Admission OfferSlowly(Task& task, const TaskOptions& options) ABSL_LOCKS_EXCLUDED(lock_);
   Admission Offer(Task& task, const TaskOptions& options) ABSL_LOCKS_EXCLUDED(lock_);
   void OfferBatch(std::span<Offering> batch) ABSL_LOCKS_EXCLUDED(lock_);
   Ticket ExecuteWhenRoom(Task task, const TaskOptions& options, AdmissionCallback on_admitted);
@@ -76,6 +81,8 @@ class PoolCore final : public TaskHolder, public std::enable_shared_from_this<Po
     std::vector<Applicant> start;
     // Applicants to tell of their fate. A task that is still with one is dropped.
     std::vector<std::pair<Applicant, absl::StatusOr<Ticket>>> answer;
+    // Memory to give back, which destroying the errands does.
+    std::list<Chunk> unmap;
     bool terminate = false;
   };
 
@@ -97,13 +104,14 @@ class PoolCore final : public TaskHolder, public std::enable_shared_from_this<Po
     PoolCore& pool_;
   };
 
-  // pool_admission.cc
+  // admission_rule.h
   Step Decide(bool reserved) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   bool Accepts(bool reserved) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   bool HasRoom() ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   bool IsReserved(const TaskOptions& options) const;
   Ticket Enqueue(Task& task, int priority) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
-  Admission OfferSlowly(Task& task, const TaskOptions& options) ABSL_LOCKS_EXCLUDED(lock_);
+
+  // pool_admission.cc
   Admission Reject(Task& task, int priority, Errands& errands) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   void AdmitWaiting(Errands& errands) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   absl::StatusOr<Ticket> QueueForSurvivor(Applicant& applicant, const absl::Status& failure,

@@ -126,7 +126,7 @@ void PoolCore::Work(Worker& self) {
   }
 }
 
-inline std::exception_ptr PoolCore::RunTask(Task& task, bool& ran) {
+[[gnu::always_inline]] inline std::exception_ptr PoolCore::RunTask(Task& task, bool& ran) {
   const Hooks& hooks = options_.hooks;
   std::exception_ptr thrown = Catch([&] {
     if (hooks.before_task) hooks.before_task(task);
@@ -150,9 +150,9 @@ void PoolCore::ReplaceThread(Worker& self) {
 Task PoolCore::AwaitTask(Worker& self) {
   const Deadline idle_since = Clock::now();
   for (Deadline now = idle_since;; now = Clock::now()) {
-    Deadline retire_at;
+    Deadline wake_at;
     {
-      const Change change(*this);
+      Change change(*this);
       MarkIdle(self, Activity::kDetained);
       const bool surplus = threads_ > settings_.max_size;
       // Submitters push under the same lock. So either this look finds their task, or they find
@@ -162,14 +162,16 @@ Task PoolCore::AwaitTask(Worker& self) {
         --idle_threads_;
         return task;
       }
-      retire_at = RetirementTime(idle_since);
+      const Deadline retire_at = RetirementTime(idle_since);
       if (surplus || OutOfWork() || now >= retire_at) {
+        if (threads_ == 1) queue_.Trim(kNever, change.unmap);  // Nobody is left to do it later.
         Retire();
         return {};
       }
+      wake_at = std::min(retire_at, queue_.Trim(now, change.unmap));
       idle_.Move(self, Activity::kParked);
     }
-    Park(self, retire_at);
+    Park(self, wake_at);
   }
 }
 

@@ -1,6 +1,8 @@
 // Waiting without the kernel, for spans shorter than a context switch.
 #pragma once
 
+#include <cstddef>
+
 #include "threadmill/cpus.h"
 #include "threadmill/duration.h"
 
@@ -17,6 +19,20 @@ inline void RelaxCpu() {
   __builtin_ia32_pause();
 #elif defined(__aarch64__)
   asm volatile("isb");
+#endif
+}
+
+// These fetch the line that lies `distance` bytes past `start`, which need not be mapped.
+inline void PrefetchForReading(const std::byte* start, std::size_t distance) {
+  __builtin_prefetch(start + distance);
+}
+
+inline void PrefetchForWriting(const std::byte* start, std::size_t distance) {
+#if defined(__x86_64__)
+  // Without -mprfchw the builtin fetches a shared copy, and the write still waits to own it.
+  asm("prefetchw (%0,%1)" : : "r"(start), "r"(distance));
+#else
+  __builtin_prefetch(start + distance, /*rw=*/1);
 #endif
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <list>
 
 #include "fifo_queue.h"
 #include "ordered_queue.h"
@@ -39,6 +40,8 @@ class TaskQueue {
 
   bool SetLaneOpen(bool open) { return fifo_.SetLaneOpen(open && is_fifo()); }
   bool TakeFromLane(Task& task) { return fifo_.TakeFromLane(task); }
+
+  Deadline Trim(Deadline now, std::list<Chunk>& unwanted) { return fifo_.Trim(now, unwanted); }
 
  private:
   bool is_fifo() const { return order_ == QueueOrder::kFifo; }

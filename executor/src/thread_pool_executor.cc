@@ -4,6 +4,7 @@
 
 #include "absl/memory/memory.h"
 #include "absl/strings/str_cat.h"
+#include "admission_rule.h"
 #include "pool_core.h"
 #include "threadmill/internal/event.h"
 
@@ -37,9 +38,10 @@ ThreadPoolExecutor::~ThreadPoolExecutor() {
 
 absl::Status ThreadPoolExecutor::Execute(Task task) {
   static constexpr TaskOptions kDefaults;
-  const Admission admission = core_->Offer(task, kDefaults);
-  return admission.status.ok() ? absl::OkStatus()
-                               : ApplyPolicy(task, kDefaults, admission).status();
+  if (core_->TryQueue(task, kDefaults).line != 0) [[likely]] {
+    return absl::OkStatus();
+  }
+  return ApplyPolicy(task, kDefaults, core_->OfferSlowly(task, kDefaults)).status();
 }
 
 absl::Status ThreadPoolExecutor::Execute(Task task, const TaskOptions& options) {

@@ -16,7 +16,7 @@ void ReportUncaught(const std::exception_ptr& thrown,
 
 // Returns what `action` threw, or null.
 template <typename F>
-std::exception_ptr Catch(F&& action) {
+[[gnu::always_inline]] inline std::exception_ptr Catch(F&& action) {
   try {
     std::forward<F>(action)();
     return nullptr;

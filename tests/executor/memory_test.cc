@@ -22,26 +22,50 @@ class MemoryTest : public PoolFixture {
     EXPECT_TRUE(Reaches(&PoolStats::completed_task_count, completed + count));
     return ReadMemory().allocations - before;
   }
+
+  // Starts a pool, and holds its thread while the queue grows to several MiB.
+  void StartWithLongQueue() {
+    StartBusy({.core_size = 1, .queue_capacity = kUnbounded});
+    for (int i = 0; i < kLongQueue; ++i) {
+      pool_->Execute([captured = std::array<char, 48>()] { return captured[0]; }).IgnoreError();
+    }
+    EXPECT_GT(Mapped(), 5 << 20);
+  }
+
+  std::int64_t Mapped() const { return ReadMemory().mapped_bytes - mapped_at_start_; }
+
+  static constexpr int kLongQueue = 100000;
+
+ private:
+  const std::int64_t mapped_at_start_ = ReadMemory().mapped_bytes;
 };
 
 TEST_F(MemoryTest, ExecuteAllocatesNothingForUpTo48BytesOfCaptures) {
   Start({.core_size = 1, .queue_capacity = kUnbounded});
-  AllocationsToRun<48>(20000);  // Starts the thread, and leaves the queue spare chunks.
+  AllocationsToRun<48>(3000);  // Starts the thread, and leaves spares that an idle queue keeps.
   const std::int64_t mapped = ReadMemory().mapped_bytes;
-  EXPECT_EQ(AllocationsToRun<48>(5000), 0);
-  EXPECT_EQ(AllocationsToRun<49>(5000), 5000);
+  EXPECT_EQ(AllocationsToRun<48>(1000), 0);
+  EXPECT_EQ(AllocationsToRun<49>(1000), 1000);
   EXPECT_EQ(ReadMemory().mapped_bytes, mapped);
 }
 
-TEST_F(MemoryTest, ALongQueueGivesItsMemoryBack) {
-  const std::int64_t before = ReadMemory().mapped_bytes;
-  StartBusy({.core_size = 1, .queue_capacity = kUnbounded});
-  for (int i = 0; i < 100000; ++i) {
-    pool_->Execute([captured = std::array<char, 48>()] { return captured[0]; }).IgnoreError();
-  }
-  EXPECT_GT(ReadMemory().mapped_bytes - before, 6 << 20);
+TEST_F(MemoryTest, AnIdlePoolGivesALongQueuesMemoryBackAndWorksOn) {
+  StartWithLongQueue();
+  Task last = DoNothing;
+  const Ticket old = pool_->Offer(last).ticket;
+  gate_.Open();
+  ASSERT_TRUE(Eventually([&] { return Mapped() == 0; }));
+  EXPECT_EQ(stats().completed_task_count, kLongQueue + 2);
+  pool_->Pause();
+  Accept({"a", "b"});
+  EXPECT_FALSE(pool_->Remove(old));
+  EXPECT_THAT(Drain(), ElementsAre("a", "b"));
+}
+
+TEST_F(MemoryTest, TheLastThreadToRetireGivesALongQueuesMemoryBack) {
+  StartWithLongQueue();
   Drain();
-  EXPECT_LT(ReadMemory().mapped_bytes - before, 5 << 20);
+  EXPECT_EQ(Mapped(), 0);
 }
 
 TEST_F(MemoryTest, SubmittingAndCancellingBehindAStuckHeadTakesBoundedMemory) {

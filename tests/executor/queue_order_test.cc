@@ -1,5 +1,6 @@
 #include <array>
 #include <climits>
+#include <cstdint>
 #include <numeric>
 #include <vector>
 
@@ -30,6 +31,30 @@ TEST_F(QueueOrderTest, FifoHoldsAcrossChunksAndTaskSizes) {
   std::iota(expected.begin(), expected.end(), 0);
   EXPECT_EQ(order, expected);
   EXPECT_EQ(stats().completed_task_count, kTasks + 1);
+}
+
+// Its move constructor has work to do, and checks where the queue put it.
+struct alignas(16) SelfAware {
+  explicit SelfAware(int* runs) : intact_runs(runs) {}
+  SelfAware(SelfAware&& other) noexcept : intact_runs(other.intact_runs) {
+    EXPECT_EQ(reinterpret_cast<std::uintptr_t>(this) % alignof(SelfAware), 0);
+    EXPECT_EQ(other.self, &other);
+  }
+  void operator()() const { *intact_runs += self == this ? 1 : 0; }
+
+  int* intact_runs;
+  const SelfAware* volatile self = this;
+};
+
+TEST_F(QueueOrderTest, AQueuedCallableIsAlignedAndMovedProperlyWhateverPrecedesIt) {
+  int intact_runs = 0;
+  StartBusy({.core_size = 1});
+  for (int i = 0; i < 4; ++i) {
+    EXPECT_THAT(pool_->Execute([] {}), IsOk());  // Shifts what follows by one word.
+    EXPECT_THAT(pool_->Execute(SelfAware(&intact_runs)), IsOk());
+  }
+  Drain();
+  EXPECT_EQ(intact_runs, 4);
 }
 
 TEST_F(QueueOrderTest, FifoIgnoresPriority) {

@@ -50,7 +50,7 @@ TEST_F(RemoveTest, ADefaultOrForeignTicketNamesNothing) {
 }
 
 TEST_F(RemoveTest, KeepsTheOrderOfTheRestAcrossChunks) {
-  constexpr int kTasks = 20000;
+  constexpr int kTasks = 60000;  // Enough for chunks of both sizes.
   std::vector<int> ran;
   std::vector<int> kept;
   std::vector<Ticket> doomed;

@@ -1,14 +1,16 @@
 /*
  * The pool's protocol: submit, start, park, wake, retire and shut down.
  *
- * The names are those of executor/src/pool_{admission,threads,lifecycle}.cc, and each atomic block
- * is one section under the pool's lock. Submitters race with the threads and with shutdowns, in
- * every configuration that `init` can pick. Any task or callback may block, any task may throw, any
- * thread may fail to start, and any keep-alive may run out or not. What a thread does after it
- * unlocks (setting an event, calling the factory, a last hook) may be delayed for any time.
+ * The names are those of executor/src/admission_rule.h and pool_{admission,threads,lifecycle}.cc,
+ * and each atomic block is one section under the pool's lock. Submitters race with the threads and
+ * with shutdowns, in every configuration that `init` can pick. Any task or callback may block, any
+ * task may throw, any thread may fail to start, and any keep-alive may run out or not. What a
+ * thread does after it unlocks (setting an event, calling the factory, a last hook) may be delayed
+ * for any time.
  *
- * Left out: pause, resizing, removal, reservations and waiting for room. event.pml checks the futex
- * word behind `wake`. Each -DNO_... takes out one safeguard, and `check` expects an error then.
+ * Left out: pause, resizing, removal, reservations, waiting for room, and waking up to trim the
+ * queue's memory, which takes the path of a keep-alive that retires nobody. event.pml checks the
+ * futex word behind `wake`. Each -DNO_... removes a safeguard, and `check` expects an error then.
  */
 
 #ifndef TASKS

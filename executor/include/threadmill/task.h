@@ -12,7 +12,7 @@
 
 namespace threadmill {
 namespace internal {
-class FifoQueue;
+class Record;
 }
 
 // A move-only callable that takes nothing or a `std::stop_token`. Its result is ignored.
@@ -78,11 +78,14 @@ class Task {
 
   // The two halves of `operator()`, for executors, which do their accounting in between.
   void Run(const std::stop_token& stop) { ops_->run(storage_.data(), stop); }
-  void Finish() noexcept { std::exchange(ops_, nullptr)->finish(storage_.data()); }
+  void Finish() noexcept {
+    const internal::TaskOps* ops = std::exchange(ops_, nullptr);
+    if (!ops->is_plain) ops->finish(storage_.data());
+  }
   bool has_on_done() const { return ops_->has_on_done; }
 
  private:
-  friend class internal::FifoQueue;  // Packs the callable without the unused storage.
+  friend class internal::Record;  // Packs the callable without the unused storage.
 
   void TakeFrom(Task& other) noexcept {
     ops_ = std::exchange(other.ops_, nullptr);

@@ -47,8 +47,10 @@ struct TaskOps {
   void (*relocate)(void* storage, void* destination) noexcept;
   void (*finish)(void* storage) noexcept;
   void (*drop)(void* storage, const absl::Status& reason) noexcept;
-  std::size_t size;
+  std::size_t size;  // Of the object's state: 0 if it has none.
   bool has_on_done;
+  // Copying its bytes relocates the object, and there is nothing to finish.
+  bool is_plain;
 };
 
 template <typename F>
@@ -57,6 +59,8 @@ class TaskModel {
                                   std::is_nothrow_move_constructible_v<F>;
   static constexpr bool kHasOnDone = requires(F& callable) { callable.OnDone(); };
   using Stored = std::conditional_t<kInline, F, std::unique_ptr<F>>;
+  static constexpr bool kPlain = std::is_trivially_copyable_v<Stored> && !kHasOnDone;
+  static constexpr std::size_t kSize = kPlain && std::is_empty_v<Stored> ? 0 : sizeof(Stored);
 
   static Stored* Open(void* storage) { return std::launder(static_cast<Stored*>(storage)); }
 
@@ -80,7 +84,7 @@ class TaskModel {
   }
 
  public:
-  static constexpr TaskOps kOps = {&Run, &Relocate, &Finish, &Drop, sizeof(Stored), kHasOnDone};
+  static constexpr TaskOps kOps = {&Run, &Relocate, &Finish, &Drop, kSize, kHasOnDone, kPlain};
 
   template <typename Source>
   static void Construct(void* storage, Source&& source) {
