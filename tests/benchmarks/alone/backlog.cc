@@ -17,6 +17,7 @@ namespace {
 
 // Large enough that waking the thread is a small part of a cycle.
 constexpr std::int64_t kSmallBacklog = 10'000;
+constexpr std::chrono::milliseconds kRest(200);
 
 double ResidentBytes() {
   std::ifstream statm("/proc/self/statm");
@@ -59,12 +60,17 @@ Figures Round(std::int64_t count) {
   double large_seconds = Fill(pool, count);
   const double peak = ResidentBytes();
   large_seconds += Drain(pool, count);
-  std::this_thread::sleep_for(std::chrono::milliseconds(500));
+  std::this_thread::sleep_for(kRest);
+  const double after = ResidentBytes();
+  // The pool starts from nothing again, but a hypervisor has by now supplied the pages.
+  double again_seconds = Fill(pool, count);
+  again_seconds += Drain(pool, count);
   return {{"small", small_seconds / static_cast<double>(small_tasks)},
           {"large", large_seconds / static_cast<double>(count)},
+          {"again", again_seconds / static_cast<double>(count)},
           {"before", before},
           {"peak", peak},
-          {"after", ResidentBytes()}};
+          {"after", after}};
 }
 
 }  // namespace
