@@ -12,8 +12,11 @@ namespace threadmill::service {
 // Compares contents, not times or inodes, so it sees through editors, renames and symlink swaps.
 class Sources {
  public:
-  // Reads up to 4 MiB and remembers what it found, even if that was nothing.
+  // Reads up to 4 MiB and remembers what it found, even if that was nothing. What it
+  // remembers, it does not read again.
   absl::StatusOr<std::string> Read(const std::string& path);
+  // Only those that cannot be read a second time, such as `--config <(generate)`.
+  Sources Pipes() const;
   // The same files as they are now.
   Sources Reread() const;
 

@@ -17,7 +17,7 @@ class ConfigWatcher {
   explicit ConfigWatcher(ConfigInput input) : input_(std::move(input)) {}
 
   absl::StatusOr<Config> Load() {
-    loaded_ = {};
+    loaded_ = loaded_.Pipes();
     absl::StatusOr<Config> config = LoadConfig(input_, loaded_);
     last_seen_ = loaded_;
     return config;

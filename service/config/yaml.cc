@@ -26,6 +26,10 @@ class Converter {
   Node Convert(const YAML::Node& yaml, Node node, int depth) {
     if (depth > kMaxDepth) node.Fail("is nested too deeply; does an anchor contain itself?");
     if (++nodes_ > kMaxNodes) node.Fail("takes the file past ", kMaxNodes, " values");
+    if (yaml.Tag().size() > 1 && yaml.Tag().front() == '!') {
+      node.Fail("has the tag ", Quoted(yaml.Tag()),
+                "; remove it, or quote text that begins with !");
+    }
     if (yaml.IsScalar()) {
       node.kind = Node::Kind::kScalar;
       node.text = yaml.Scalar();

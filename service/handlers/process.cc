@@ -165,6 +165,11 @@ absl::StatusOr<std::unique_ptr<Process>> Process::Start(const ProgramConfig& pro
     }
   }
   const std::string what = "cannot start " + arguments.front();
+  // The program was there when the configuration was read, so the system's words would mislead.
+  if (launch.error == ENOENT || launch.error == ENOEXEC) {
+    return SystemError(what + " (check its #! line, which must not end in CRLF, and working_dir)",
+                       launch.error);
+  }
   if (launch.error != 0) return SystemError(what, launch.error);
   ASSIGN_OR_RETURN(process->exit_fd_, Fd::From(syscall(SYS_pidfd_open, process->pid_, 0), what));
   return process;

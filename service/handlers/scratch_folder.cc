@@ -1,5 +1,7 @@
 #include "service/handlers/scratch_folder.h"
 
+#include <fcntl.h>
+
 #include <cstdlib>
 #include <string>
 #include <system_error>
@@ -29,15 +31,17 @@ absl::StatusOr<ScratchFolder> ScratchFolder::Create() {
   const fs::path parent = fs::temp_directory_path(error);
   if (error) return SystemError("cannot use TMPDIR", error.value());
   std::string name = fs::absolute(parent, error) / "threadmill-XXXXXX";
+  ScratchFolder folder;
+  ASSIGN_OR_RETURN(folder.spare_, Fd::Open(parent, O_PATH));
   if (mkdtemp(name.data()) == nullptr)
     return SystemError("cannot make a folder in " + parent.string());
-  ScratchFolder folder;
   folder.path_ = name;
   return folder;
 }
 
 ScratchFolder::~ScratchFolder() {
   if (path_.empty()) return;
+  spare_ = {};
   MakeRemovable(path_);
   std::error_code error;
   fs::remove_all(path_, error);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "service/base/fd.h"
 
 namespace threadmill::service {
 
@@ -14,9 +15,11 @@ class ScratchFolder {
   static absl::StatusOr<ScratchFolder> Create();
 
   ScratchFolder() = default;
-  ScratchFolder(ScratchFolder&& other) noexcept : path_(std::exchange(other.path_, {})) {}
+  ScratchFolder(ScratchFolder&& other) noexcept
+      : path_(std::exchange(other.path_, {})), spare_(std::move(other.spare_)) {}
   ScratchFolder& operator=(ScratchFolder other) noexcept {
     path_.swap(other.path_);
+    std::swap(spare_, other.spare_);
     return *this;
   }
   ~ScratchFolder();
@@ -26,6 +29,7 @@ class ScratchFolder {
 
  private:
   std::filesystem::path path_;
+  Fd spare_;  // Removing takes a descriptor, also when the attempt failed for want of one.
 };
 
 }  // namespace threadmill::service

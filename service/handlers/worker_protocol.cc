@@ -47,9 +47,11 @@ absl::Status ParseHandshake(std::string_view line) {
   return Invalid("sent ", Quoted(line), R"( instead of {"ready": true})");
 }
 
-// A null counts as absent, since that is how many languages write an unset field.
+// A null counts as absent, as does an empty error beside an output, since that is how many
+// languages write an unset field.
 absl::StatusOr<AttemptResult> ParseReply(std::string_view line) {
   ASSIGN_OR_RETURN(Json reply, ParseObject(line));
+  if (reply["error"] == "" && reply["output"].is_string()) reply["error"] = nullptr;
   const Json& error = reply["error"];
   const Json& retryable = reply["retryable"];
   const Json& output = reply["output"];
