@@ -1,0 +1,62 @@
+// The parser of a worker's lines, which skips what it does not need, against one that keeps it all.
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/escaping.h"
+#include "service/base/status.h"
+#include "service/base/text.h"
+#include "service/handlers/worker_protocol.h"
+#include "tests/fuzz/require.h"
+
+namespace threadmill::service {
+namespace {
+
+using Json = nlohmann::json;
+
+void CheckLine(const std::string& line) {
+  Json whole = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+  if (!whole.is_object()) whole = Json::object();
+  REQUIRE(ParseHandshake(line).ok() == (whole["ready"] == true));
+
+  const Json error = whole["error"];
+  const Json retryable = whole["retryable"];
+  std::string output;
+  const bool has_output = whole["output"].is_string() &&
+                          absl::Base64Unescape(whole["output"].get<std::string>(), &output);
+  const absl::StatusOr<AttemptResult> reply = ParseReply(line);
+  if (!reply.ok()) {
+    REQUIRE(!has_output || !error.is_null());
+    // The message goes into a proto string and a log line.
+    const std::string message = MessageOf(reply.status());
+    REQUIRE(message.size() < 1024 && Printable(message) == message);
+  } else if (reply->failure) {
+    REQUIRE(error == reply->failure->message && reply->output.empty());
+    REQUIRE(reply->failure->retryable == (retryable.is_null() || retryable == true));
+  } else {
+    REQUIRE(has_output && reply->output == output && (error.is_null() || error == ""));
+  }
+}
+
+// Any bytes survive a worker that sends a request's payload back.
+void CheckRoundTrip(const std::string& bytes) {
+  const std::string line = EncodeRequest("id", bytes, {{"p", bytes}});
+  REQUIRE(line.find('\n') == line.size() - 1);
+  Json request = Json::parse(line);
+  request["output"] = request["payload"];
+  const absl::StatusOr<AttemptResult> reply = ParseReply(request.dump());
+  REQUIRE(reply.ok() && !reply->failure && reply->output == bytes);
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  const std::string bytes(data, data + size);
+  CheckLine(bytes);
+  CheckRoundTrip(bytes);
+  return 0;
+}
+
+}  // namespace threadmill::service
