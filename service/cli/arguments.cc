@@ -51,6 +51,22 @@ void AddTaskFlags(CLI::App& command, TaskFlags& task) {
   AddFlag(command, "--priority", task.priority, "N", "Higher runs first, in a priority queue");
 }
 
+// The order that CLI11 wants. It would also take the word after "--flag=" for that flag's value, so
+// the empty value becomes a word of its own.
+Words Reversed(const Words& words) {
+  Words split;
+  bool is_past_flags = false;
+  for (const std::string& word : words) {
+    is_past_flags = is_past_flags || word == "--";
+    if (!is_past_flags && word.starts_with("--") && word.find('=') == word.size() - 1) {
+      split.insert(split.end(), {word.substr(0, word.size() - 1), ""});
+    } else {
+      split.push_back(word);
+    }
+  }
+  return {split.rbegin(), split.rend()};
+}
+
 std::string Footer(const CommandHelp& help) { return std::string(help.footer) + "\n"; }
 
 void AddPool(CLI::App& command, std::string& pool) {
@@ -67,6 +83,7 @@ class CommandLine {
     AddServe();
     AddCheck();
     AddSubmit();
+    AddMap();
     AddStatsAndTop();
     AddTask();
     AddPoolUpdate();
@@ -82,7 +99,7 @@ class CommandLine {
       words.erase(mark, words.end());
     }
     try {
-      app_.parse(Words(words.rbegin(), words.rend()));
+      app_.parse(Reversed(words));
     } catch (const CLI::Success& request) {  // For help or the version.
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
@@ -160,9 +177,25 @@ class CommandLine {
     command.add_flag("--no-wait", submit_.no_wait, "Print the task's id once it is admitted");
   }
 
+  void AddMap() {
+    CLI::App& command = AddClient(app_, kMapHelp, [this] { return RunMap(common_, map_); });
+    AddTaskFlags(command, map_.task);
+    AddWords(command, "FILE", map_.files, "A task each; with none, each line of standard input");
+    CLI::Option* out_dir = AddFlag(command, "-o,--out-dir", map_.out_dir, "DIR",
+                                   "Write each output here, named as its input");
+    command.add_option("--suffix", map_.suffix, "Add this to each of those names")->needs(out_dir);
+    AddFlag(command, "-j,--jobs", map_.jobs, "N", "Most tasks to have at the server at once");
+    command.add_flag("-q,--quiet", map_.quiet, "Report only failures");
+  }
+
   void AddStatsAndTop() {
     AddPool(AddClient(app_, kStatsHelp, [this] { return RunStats(common_, top_.pool); }),
             top_.pool);
+    CLI::App& top = Add(app_, kTopHelp, [this] { return RunTop(common_, top_); });
+    AddAddress(top);
+    AddPool(top, top_.pool);
+    top.add_option("--interval", top_.interval, "Time between samples (default: 1s)")
+        ->type_name("DURATION");
   }
 
   void AddTask() {

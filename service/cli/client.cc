@@ -99,7 +99,7 @@ v1::Refusal Client::Explain(const grpc::Status& status, const grpc::ClientContex
     refusal.set_reason(std::string(reason->second.begin(), reason->second.end()));
     refusal.set_message(status.error_message());
   } else if (status.error_code() == grpc::RESOURCE_EXHAUSTED) {
-    refusal.set_message("the payload is past the server's limits.payload_size: " +
+    refusal.set_message("payload is past the server's limits.payload_size: " +
                         status.error_message());
   } else if (status.error_code() == grpc::UNIMPLEMENTED) {
     refusal.set_message("the server at " + address_ + " is not Threadmill; check --address");

@@ -5,10 +5,12 @@
 #include <array>
 #include <csignal>
 
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "service/base/poll.h"
 #include "service/base/status.h"
 #include "service/base/text.h"
+#include "service/base/units.h"
 #include "service/cli/interrupts.h"
 
 namespace threadmill::service {
@@ -55,6 +57,19 @@ std::string OneLine(std::string_view bytes) {
 
 std::string Count(std::int64_t count, const char* noun) {
   return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
+}
+
+std::string Rounded(double number) {
+  if (number >= 999'500) return absl::StrFormat("%.3gM", number / 1e6);
+  if (number >= 9'999.5) return absl::StrFormat("%.3gk", number / 1e3);
+  return number >= 100 ? absl::StrFormat("%.0f", number) : absl::StrFormat("%.3g", number);
+}
+
+std::string FormatElapsed(Duration elapsed) {
+  using std::chrono::round;
+  const std::chrono::nanoseconds time = elapsed;
+  if (time < std::chrono::seconds(1)) return FormatDuration(round<std::chrono::microseconds>(time));
+  return FormatDuration(round<std::chrono::milliseconds>(time));
 }
 
 }  // namespace threadmill::service

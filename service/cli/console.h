@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "threadmill/duration.h"
 
 namespace threadmill::service {
 
@@ -24,5 +25,11 @@ std::string OneLine(std::string_view bytes);
 
 // "1 task", "2 tasks".
 std::string Count(std::int64_t count, const char* noun);
+
+// "0.25", "12.5", "840", "12.3k", "1.2M".
+std::string Rounded(double number);
+
+// To the microsecond below a second, and to the millisecond above.
+std::string FormatElapsed(Duration elapsed);
 
 }  // namespace threadmill::service

@@ -23,10 +23,8 @@ std::string TimeOf(google::protobuf::Timestamp time) {
 
 std::string RunTime(const v1::Task& task) {
   if (!task.has_start_time() || !task.has_end_time()) return "";
-  const std::chrono::microseconds time(
-      TimeUtil::DurationToMicroseconds(task.end_time() - task.start_time()));
-  if (time < std::chrono::seconds(1)) return FormatDuration(time);
-  return FormatDuration(std::chrono::round<std::chrono::milliseconds>(time));
+  return FormatElapsed(std::chrono::microseconds(
+      TimeUtil::DurationToMicroseconds(task.end_time() - task.start_time())));
 }
 
 std::string FailureOf(const v1::Task& task) {

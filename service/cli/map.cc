@@ -1,0 +1,96 @@
+// `map`: everything that can be found wrong before a task is sent.
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "service/base/status.h"
+#include "service/base/text.h"
+#include "service/cli/commands.h"
+#include "service/cli/console.h"
+#include "service/cli/interrupts.h"
+#include "service/cli/map_run.h"
+#include "service/cli/requests.h"
+#include "service/config/config.h"
+
+namespace threadmill::service {
+namespace {
+
+// The server reads no further into a stream.
+constexpr std::int64_t kMostJobs = 4096;
+
+using PoolsByHandler = std::map<std::string, v1::PoolStats>;
+
+absl::StatusOr<PoolsByHandler> FindHandlers(const Client& client) {
+  ASSIGN_OR_RETURN(const v1::StatsResponse stats, client.Call(v1::StatsRequest()));
+  PoolsByHandler pools;
+  for (const v1::PoolStats& pool : stats.pools()) {
+    for (const std::string& handler : pool.handlers()) pools[handler] = pool;
+  }
+  return pools;
+}
+
+// The first word is the handler if the server has one of that name, and otherwise a file.
+absl::StatusOr<std::string> ChooseHandler(const PoolsByHandler& pools, MapFlags& flags) {
+  const std::string& word = flags.task.handler;
+  if (pools.contains(word)) return word;
+  if (!word.empty()) {
+    if (access(word.c_str(), F_OK) != 0) {
+      return Invalid(Quoted(word), " is neither a file nor a handler; the handlers are ",
+                     JoinKeys(pools));
+    }
+    flags.files.insert(flags.files.begin(), word);
+  }
+  if (pools.contains(kDefaultName)) return kDefaultName;
+  return Invalid("the server has no default handler; name one of ", JoinKeys(pools));
+}
+
+// Enough to keep every thread busy. Half of the queue is left to other clients, unless the pool
+// grows only once the queue is full.
+std::int64_t JobsFor(const v1::PoolSettings& pool) {
+  if (pool.queue_capacity() < 0) return kMostJobs;
+  const std::int64_t capacity = std::min(pool.queue_capacity(), 2 * kMostJobs);
+  const bool must_fill =
+      pool.growth() == v1::GROWTH_QUEUE_FIRST && pool.max_size() > std::max(pool.core_size(), 1);
+  return std::min(kMostJobs, pool.max_size() + (must_fill ? capacity : capacity / 2));
+}
+
+absl::StatusOr<MapPlan> Plan(const Client& client, MapFlags& flags) {
+  MapPlan plan;
+  TaskFlags unnamed = flags.task;
+  unnamed.handler.clear();
+  ASSIGN_OR_RETURN(plan.request, ReadTask(unnamed));
+  if (flags.jobs) {
+    ASSIGN_OR_RETURN(plan.jobs, ReadInteger("--jobs", *flags.jobs, 1, kMostJobs));
+  }
+
+  ASSIGN_OR_RETURN(const PoolsByHandler pools, FindHandlers(client));
+  ASSIGN_OR_RETURN(*plan.request.mutable_handler(), ChooseHandler(pools, flags));
+  const v1::PoolStats& pool = pools.at(plan.request.handler());
+  if (!flags.jobs) plan.jobs = JobsFor(pool.settings());
+
+  plan.quiet = flags.quiet;
+  plan.reads_lines = flags.files.empty();
+  ASSIGN_OR_RETURN(plan.inputs,
+                   plan.reads_lines ? Inputs::FromLines() : Inputs::FromFiles(flags.files));
+  if (flags.out_dir) {
+    ASSIGN_OR_RETURN(plan.folder, OutputFolder::Create(*flags.out_dir, flags.suffix, *plan.inputs,
+                                                       std::ssize(flags.files)));
+  }
+  if (flags.quiet) return plan;
+  if (pool.settings().paused()) Say("pool " + pool.name() + " is paused, so tasks will wait");
+  if (plan.reads_lines && isatty(STDIN_FILENO) != 0) Say("type a line for each task, then Ctrl-D");
+  return plan;
+}
+
+}  // namespace
+
+Exit RunMap(const ClientFlags& common, MapFlags flags) {
+  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
+  ASSIGN_OR_RETURN(MapPlan plan, Plan(client, flags));
+  plan.json = common.json;
+  ASSIGN_OR_RETURN(const Bell bell, Bell::Create());
+  const Interrupts interrupts(bell);
+  return MapRun(client, std::move(plan), bell).Run();
+}
+
+}  // namespace threadmill::service

@@ -1,0 +1,64 @@
+// One run of `map`: from inputs, through the stream, to outputs.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "service/base/poll.h"
+#include "service/cli/client.h"
+#include "service/cli/inputs.h"
+#include "service/cli/outputs.h"
+#include "service/cli/progress.h"
+#include "service/cli/task_stream.h"
+#include "service/cli/throttle.h"
+
+namespace threadmill::service {
+
+struct MapPlan {
+  v1::SubmitRequest request;
+  std::unique_ptr<Inputs> inputs;
+  std::optional<OutputFolder> folder;
+  std::int64_t jobs = 0;
+  bool reads_lines = false;
+  bool json = false;
+  bool quiet = false;
+};
+
+class MapRun {
+ public:
+  MapRun(const Client& client, MapPlan plan, const Bell& bell);
+
+  // Returns early if `Interrupts` catches a signal.
+  Exit Run();
+
+ private:
+  bool is_done() const { return payloads_.empty() && (plan_.inputs->has_ended() || !stop_.ok()); }
+
+  absl::Status Pump();
+  absl::Status Feed();
+  absl::Status OnResult(v1::SubmitResult& result);
+  absl::Status Deliver(v1::SubmitResult& result);
+  void Wait();
+
+  MapPlan plan_;
+  const Bell& bell_;
+  TaskStream stream_;
+  Throttle throttle_;
+  OrderedOutput output_;
+  Progress progress_;
+
+  std::int64_t next_index_ = 0;
+  // Of the tasks that have no result yet, in case they are refused.
+  std::map<std::int64_t, std::string> payloads_;
+  std::int64_t payload_bytes_ = 0;
+  std::set<std::int64_t> to_repeat_;
+  bool has_backed_off_ = false;
+  // A refusal that every further task would meet. Those already admitted still finish.
+  absl::Status stop_;
+};
+
+}  // namespace threadmill::service

@@ -1,0 +1,71 @@
+// Where `map` puts its outputs: standard output, or a folder.
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "service/base/units.h"
+#include "service/cli/inputs.h"
+
+namespace threadmill::service {
+
+// Prints outputs in the order of their indexes, whatever order they come in. Those that are early
+// wait in memory, and past its limit in a temporary file.
+class OrderedOutput {
+ public:
+  absl::Status Add(std::int64_t index, std::string bytes);
+  // Prints what is next in order.
+  absl::Status Flush();
+
+  bool can_flush() const { return !early_.empty() && early_.begin()->first == next_; }
+  // Then only tasks that are already under way should add to it.
+  bool is_full() const { return held_bytes_ >= kMemoryLimit || spill_ != nullptr; }
+  // The first index that has not been printed.
+  std::int64_t next() const { return next_; }
+
+ private:
+  static constexpr std::int64_t kMemoryLimit = 32 * kMiB;
+  static constexpr std::int64_t kEntryBytes = 128;
+
+  struct Early {
+    std::string bytes = {};
+    std::int64_t spill_offset = 0;
+    std::int64_t spill_size = 0;
+  };
+  struct Close {
+    void operator()(std::FILE* file) const { std::fclose(file); }
+  };
+
+  absl::StatusOr<Early> Spill(std::string_view bytes);
+  absl::StatusOr<std::string> Load(Early early);
+
+  std::map<std::int64_t, Early> early_;
+  std::int64_t next_ = 0;
+  std::int64_t held_bytes_ = 0;
+  std::unique_ptr<std::FILE, Close> spill_;
+  std::int64_t spilled_count_ = 0;
+};
+
+// A file for each output, which appears whole or not at all.
+class OutputFolder {
+ public:
+  // Makes the folder. Fails if two of the first `count` inputs would share an output file, or one
+  // would be replaced.
+  static absl::StatusOr<OutputFolder> Create(const std::string& folder, const std::string& suffix,
+                                             const Inputs& inputs, std::int64_t count);
+
+  absl::Status Write(const std::string& name, std::string_view bytes) const;
+
+ private:
+  std::string PathFor(const std::string& name) const { return folder_ + "/" + name + suffix_; }
+
+  std::string folder_;
+  std::string suffix_;
+};
+
+}  // namespace threadmill::service

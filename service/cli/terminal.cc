@@ -1,0 +1,51 @@
+#include "service/cli/terminal.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "service/base/fd.h"
+
+namespace threadmill::service {
+
+bool CanDrawOn(int fd) {
+  const char* type = std::getenv("TERM");
+  return isatty(fd) != 0 && (type == nullptr || std::string_view(type) != "dumb");
+}
+
+TerminalSize SizeOf(int fd) {
+  winsize size = {};
+  if (ioctl(fd, TIOCGWINSZ, &size) != 0 || size.ws_row == 0 || size.ws_col == 0) return {};
+  return {.rows = size.ws_row, .columns = size.ws_col};
+}
+
+void DrawOn(int fd, std::string_view text) { WriteAll(fd, "the terminal", text).IgnoreError(); }
+
+Screen::Screen() {
+  if (termios mode = {}; tcgetattr(STDIN_FILENO, &mode) == 0) {
+    saved_ = mode;
+    mode.c_lflag &= ~(ICANON | ECHO);
+    mode.c_cc[VMIN] = 1;
+    mode.c_cc[VSUSP] = _POSIX_VDISABLE;  // Ctrl-Z would leave the shell on this screen.
+    tcsetattr(STDIN_FILENO, TCSANOW, &mode);
+  }
+  DrawOn(STDOUT_FILENO, "\x1b[?1049h\x1b[?25l\x1b[?7l");  // Other screen, no cursor, no wrapping.
+}
+
+Screen::~Screen() {
+  DrawOn(STDOUT_FILENO, "\x1b[?7h\x1b[?25h\x1b[?1049l");
+  if (saved_) tcsetattr(STDIN_FILENO, TCSANOW, &*saved_);
+}
+
+void Screen::Show(const std::vector<std::string>& lines) {
+  // From the top left, erasing each line before writing it, and then all below.
+  const std::string text = absl::StrJoin(lines, absl::StrCat("\n", kEraseLine));
+  DrawOn(STDOUT_FILENO, absl::StrCat("\x1b[H", kEraseLine, text, "\x1b[J"));
+}
+
+int Screen::keyboard() const { return saved_ ? STDIN_FILENO : -1; }
+
+}  // namespace threadmill::service
