@@ -8,9 +8,8 @@
  * thread does after it unlocks (setting an event, calling the factory, a last hook) may be delayed
  * for any time.
  *
- * Left out: pause, resizing, removal, reservations, waiting for room, and waking up to trim the
- * queue's memory, which takes the path of a keep-alive that retires nobody. event.pml checks the
- * futex word behind `wake`. Each -DNO_... removes a safeguard, and `check` expects an error then.
+ * Left out: pause, resizing, removal, reservations and waiting for room. event.pml checks the futex
+ * word behind `wake`. Each -DNO_... takes out one safeguard, and `check` expects an error then.
  */
 
 #ifndef TASKS
@@ -24,6 +23,10 @@
 #define SHUTDOWN 1
 #define STOP 2
 #define TIDYING 3
+
+#define NEVER 0
+#define KEEP_ALIVE 1
+#define TRIM 2
 
 mtype = {Unused, Starting, StartingWithTask, Busy, Searching, Parked, Detained};
 mtype = {EndTask, OnDone, AwaitTask, Park, ParkBlindly};
@@ -41,6 +44,7 @@ byte submitted;
 byte ended; /* Tasks that were run, returned, refused or dropped. */
 byte blocked;
 bit release, shutdown_due;
+bit trimmed; /* Once, a thread may leave its sleep to give the queue's memory back. */
 
 hidden byte i, j; /* Scratch, within one atomic block. */
 
@@ -191,7 +195,8 @@ end:
 
 proctype Worker(byte self) {
   mtype at = Unused; /* What the thread does next. */
-  bit timed, expired;
+  byte deadline = NEVER;
+  bit expired;
 end:
   do
   /* StartThread, once the factory has answered. */
@@ -257,7 +262,8 @@ end:
        :: else ->
           /* A time-out must not hide a lost wake-up, so the thread may also sleep for good. */
           if
-          :: threads > core_size -> timed = true
+          :: threads > core_size -> deadline = KEEP_ALIVE
+          :: !trimmed -> trimmed = true; deadline = TRIM
           :: skip
           fi;
 #ifdef NO_RECHECK
@@ -278,11 +284,11 @@ end:
   :: atomic { at == ParkBlindly -> PushParked(self); at = Park }
 #endif
 
-  :: atomic { at == Park && wake[self] -> timed = false; at = AwaitTask }
-  :: atomic { /* The keep-alive ran out. If the thread was claimed meanwhile, it waits on. */
-       at == Park && timed;
-       timed = false;
-       expired = true;
+  :: atomic { at == Park && wake[self] -> deadline = NEVER; at = AwaitTask }
+  :: atomic { /* Its deadline came. If the thread was claimed meanwhile, it waits on. */
+       at == Park && deadline != NEVER;
+       expired = expired || deadline == KEEP_ALIVE;
+       deadline = NEVER;
        if
        :: activity[self] == Parked -> Move(self, Searching); at = AwaitTask
 #ifdef NO_WAIT_FOR_CLAIMER
