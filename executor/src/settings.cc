@@ -58,6 +58,11 @@ absl::StatusOr<PoolSettings> ResolveSettings(const PoolOptions& options) {
                    options.rejection_handler != nullptr);
 }
 
+absl::StatusOr<PoolSettings> ResolveSettings(const PoolSettings& settings,
+                                             const PoolUpdate& update) {
+  return internal::Updated(settings, update, /*has_rejection_handler=*/false);
+}
+
 absl::StatusOr<PoolSettings> internal::Updated(PoolSettings settings, const PoolUpdate& update,
                                                bool has_rejection_handler) {
   settings.core_size = update.core_size.value_or(settings.core_size);

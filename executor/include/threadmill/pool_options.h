@@ -117,4 +117,8 @@ struct PoolUpdate {
 // that begins with the name of the offending option.
 absl::StatusOr<PoolSettings> ResolveSettings(const PoolOptions& options);
 
+// Likewise, what `Reconfigure` would make of `settings`, in a pool with no `rejection_handler`.
+absl::StatusOr<PoolSettings> ResolveSettings(const PoolSettings& settings,
+                                             const PoolUpdate& update);
+
 }  // namespace threadmill
