@@ -1,0 +1,258 @@
+// A job's way through its executor: it is offered, waits, runs, and perhaps goes round again.
+#include <algorithm>
+#include <exception>
+#include <utility>
+
+#include "absl/time/clock.h"
+#include "service/base/backoff.h"
+#include "service/base/status.h"
+#include "service/base/units.h"
+#include "service/tasks/job.h"
+
+namespace threadmill::service {
+namespace {
+
+bool MayRetry(const Failure& failure, int attempts, const RetryConfig& retry) {
+  if (!failure.retryable || attempts >= retry.max_attempts) return false;
+  const bool has_code = failure.reason == "EXIT_CODE" || failure.reason == "HTTP_STATUS";
+  return !has_code || retry.codes.empty() || std::ranges::count(retry.codes, failure.code) > 0;
+}
+
+AttemptResult RunGuarded(Handler& handler, const Attempt& attempt) {
+  if (attempt.stop.stop_requested()) return Stopped();
+  try {
+    return handler.Run(attempt);
+  } catch (const std::exception& error) {
+    return Failed({.reason = "INTERNAL", .message = error.what()});
+  }
+}
+
+}  // namespace
+
+// What the executor holds for a job: one chance to run.
+struct Job::Turn {
+  void operator()() const { job->RunAttempt(); }
+  void OnDone() const { job->OnAttemptDone(); }
+  void OnDropped(const absl::Status& reason) const { job->OnDropped(reason); }
+
+  std::shared_ptr<Job> job;
+};
+
+void Job::Start() {
+  std::shared_ptr<Pool> pool;
+  int phase = 0;
+  {
+    Change change(*this);
+    pool = stay_.route->pool;
+    stay_.seat = pool->Enter(shared_from_this());
+    const bool delayed = request_.delay > Duration();
+    bool open = stay_.seat.has_value();
+    if (open && (delayed || stay_.route->config.retry.max_attempts > 1)) {
+      absl::StatusOr<Reservation> reservation = pool->executor().Reserve();
+      open = reservation.ok();
+      if (open) stay_.reservation = *std::move(reservation);
+    }
+    if (!open) {
+      cause_ = Cause::kShutdown;
+      EndAsStopped(change);
+      return;
+    }
+    if (delayed) {
+      Enter(TaskState::kScheduled);
+      SetAlarm(request_.delay);
+      Admit(change);
+      return;
+    }
+    if (request_.queue_timeout > Duration()) SetAlarm(request_.queue_timeout);
+    phase = phase_;
+  }
+  Offer(*pool, phase);
+}
+
+// The executor has applied the admission rules. This carries out what they leave to the caller.
+void Job::Offer(Pool& pool, int phase) {
+  Task turn = Turn{shared_from_this()};
+  const TaskOptions options = {.priority = request_.priority};
+  const Admission admission = pool.executor().Offer(turn, options);
+  if (admission.status.ok()) {
+    OnQueued(phase, admission.ticket);
+  } else if (admission.policy == RejectionPolicy::kBlock) {
+    WaitForRoom(pool, std::move(turn), options, phase);
+  } else if (admission.policy == RejectionPolicy::kDiscard) {
+    turn.Drop(absl::AbortedError(admission.status.message()));
+  } else if (admission.policy == RejectionPolicy::kCallerRuns) {
+    {
+      const Lock lock(mutex_);
+      caller_runs_ = true;
+    }
+    if (pool.callers().Offer(turn).status.ok()) return;
+    turn.Drop(absl::ResourceExhaustedError(
+        absl::StrCat(admission.status.message(), ", and at its caller_runs_limit")));
+  } else {
+    turn.Drop(admission.status);
+  }
+}
+
+void Job::WaitForRoom(Pool& pool, Task turn, const TaskOptions& options, int phase) {
+  const Ticket ticket = pool.executor().ExecuteWhenRoom(
+      std::move(turn), options, [job = shared_from_this(), phase](absl::StatusOr<Ticket> queued) {
+        if (queued.ok()) job->OnQueued(phase, *queued);
+      });
+  {
+    const Lock lock(mutex_);
+    if (phase != phase_) return;
+    waiting_ticket_ = ticket;
+  }
+  Enforce();
+}
+
+void Job::OnQueued(int phase, Ticket ticket) {
+  {
+    Change change(*this);
+    if (phase != phase_) return;
+    queue_ticket_ = ticket;
+    Admit(change);
+    if (!cause_ && !overdue_) return;
+  }
+  Enforce();
+}
+
+// Acts on a wish to stop, or on a time limit that has passed. A turn that cannot be found is on its
+// way somewhere, and this is called again when it arrives.
+void Job::Enforce() {
+  std::shared_ptr<const Route> route;
+  std::stop_source interrupt(std::nostopstate);
+  Ticket waiting;
+  Ticket queued;
+  {
+    const Lock lock(mutex_);
+    if (IsFinal(state_) || (!cause_ && !overdue_)) return;
+    route = stay_.route;
+    interrupt = interrupt_;
+    waiting = waiting_ticket_;
+    queued = queue_ticket_;
+  }
+  if (interrupt.request_stop()) return;
+  Task turn = route->pool->executor().Remove(queued);
+  if (!turn) turn = route->pool->executor().Remove(waiting);
+  if (turn) turn.Drop(absl::DeadlineExceededError(""));
+}
+
+std::shared_ptr<Job> Job::HandBack(Task turn) {
+  std::shared_ptr<Job> job = turn.target<Turn>()->job;
+  job->admitted_ = true;  // It was in the queue, though `OnQueued` may not have heard yet.
+  const bool first = job->Stop(Cause::kShutdown);
+  turn.Drop(absl::UnavailableError(""));
+  return first ? job : nullptr;
+}
+
+void Job::SetAlarm(Duration after) {
+  const auto ring = state_ == TaskState::kScheduled ? &Job::OnDue : &Job::OnOverdue;
+  alarm_ = timers_.Schedule(
+      After(after), [job = shared_from_this(), ring, phase = phase_] { (*job.*ring)(phase); });
+}
+
+// What was accepted is not rejected later: it gets the next room, even while the pool drains.
+void Job::OnDue(int phase) {
+  const std::shared_ptr<const Route> held = route();
+  if (!held) return;
+  const Lock turnstile(held->pool->turnstile());
+  TaskOptions options = {.priority = request_.priority};
+  {
+    const Lock lock(mutex_);
+    if (phase != phase_) return;
+    Enter(TaskState::kQueued);
+    if (request_.queue_timeout > Duration()) SetAlarm(request_.queue_timeout);
+    options.reservation = &stay_.reservation;
+    phase = phase_;
+  }
+  WaitForRoom(*held->pool, Turn{shared_from_this()}, options, phase);
+}
+
+void Job::OnOverdue(int phase) {
+  {
+    const Lock lock(mutex_);
+    if (phase != phase_) return;
+    overdue_ = true;
+  }
+  Enforce();
+}
+
+void Job::RunAttempt() {
+  const Route* route = nullptr;  // Only the end of this turn lets go of it.
+  std::stop_token stop;
+  {
+    Change change(*this);
+    Enter(TaskState::kRunning);
+    ++progress_.attempt_count;
+    progress_.start_time = absl::Now();
+    progress_.thread_name =
+        caller_runs_ && progress_.attempt_count == 1 ? "caller" : Thread::CurrentName();
+    Admit(change);
+    if (cause_) interrupt_.request_stop();
+    route = stay_.route.get();
+    stop = interrupt_.get_token();
+  }
+  const auto start_clock = [this] {
+    const Lock lock(mutex_);
+    if (const Duration limit = TimeLimit(); limit > Duration()) SetAlarm(limit);
+  };
+  AttemptResult result = RunGuarded(*route->handler, {.task_id = id_,
+                                                      .payload = request_.payload,
+                                                      .params = params_,
+                                                      .output_limit = route->limits.output_size,
+                                                      .kill_grace = route->config.kill_grace,
+                                                      .stop = std::move(stop),
+                                                      .log = log_,
+                                                      .start_clock = start_clock});
+  const Lock lock(mutex_);
+  output_ = std::move(result.output);
+  progress_.failure = std::move(result.failure);
+}
+
+Duration Job::TimeLimit() const {
+  const Duration own = stay_.route->config.timeout;
+  if (own == Duration() || request_.timeout == Duration()) return std::max(own, request_.timeout);
+  return std::min(own, request_.timeout);
+}
+
+void Job::OnAttemptDone() {
+  Change change(*this);
+  std::optional<Failure>& failure = progress_.failure;
+  if (overdue_) {
+    failure = {.reason = "TIMEOUT",
+               .message = "it ran for more than " + FormatDuration(TimeLimit())};
+  }
+  const RetryConfig& retry = stay_.route->config.retry;
+  if (cause_) {
+    EndAsStopped(change);
+  } else if (!failure) {
+    End(TaskState::kSucceeded, std::nullopt, change);
+  } else if (MayRetry(*failure, progress_.attempt_count, retry)) {
+    std::string().swap(output_);
+    Enter(TaskState::kScheduled);
+    SetAlarm(Backoff(retry.initial_backoff, retry.max_backoff, progress_.attempt_count));
+  } else {
+    End(overdue_ ? TaskState::kTimedOut : TaskState::kFailed, failure, change);
+  }
+}
+
+void Job::OnDropped(const absl::Status& reason) {
+  Change change(*this);
+  if (!cause_ && absl::IsUnavailable(reason)) cause_ = Cause::kShutdown;
+  if (cause_) {
+    EndAsStopped(change);
+  } else if (absl::IsDeadlineExceeded(reason)) {
+    const std::string why = "it did not start within " + FormatDuration(request_.queue_timeout);
+    End(TaskState::kExpired, Failure{.reason = "QUEUE_TIMEOUT", .message = why}, change);
+  } else if (absl::IsAborted(reason)) {
+    End(TaskState::kDiscarded, Failure{.reason = "POOL_FULL", .message = MessageOf(reason)},
+        change);
+  } else if (admitted_) {
+    End(TaskState::kFailed, StartFailed(reason).failure, change);
+  } else {
+    EndAsRefused(Reason::kPoolFull, MessageOf(reason), change);
+  }
+}
+
+}  // namespace threadmill::service

@@ -1,0 +1,37 @@
+#include "service/tasks/refusal.h"
+
+#include <array>
+#include <utility>
+
+#include "absl/strings/cord.h"
+
+namespace threadmill::service {
+namespace {
+
+constexpr const char* kPayloadKey = "threadmill-reason";
+
+// In the order of `Reason`.
+constexpr std::array<std::pair<absl::StatusCode, const char*>, 7> kReasons = {{
+    {absl::StatusCode::kResourceExhausted, "POOL_FULL"},
+    {absl::StatusCode::kResourceExhausted, "PENDING_LIMIT"},
+    {absl::StatusCode::kUnavailable, "POOL_SHUT_DOWN"},
+    {absl::StatusCode::kNotFound, "UNKNOWN_HANDLER"},
+    {absl::StatusCode::kNotFound, "UNKNOWN_POOL"},
+    {absl::StatusCode::kNotFound, "UNKNOWN_TASK"},
+    {absl::StatusCode::kAlreadyExists, "REQUEST_ID_REUSED"},
+}};
+
+}  // namespace
+
+absl::Status Refusal(Reason reason, const std::string& message) {
+  const auto& [code, name] = kReasons.at(static_cast<std::size_t>(reason));
+  absl::Status status(code, message);
+  status.SetPayload(kPayloadKey, absl::Cord(name));
+  return status;
+}
+
+std::string ReasonOf(const absl::Status& refusal) {
+  return std::string(refusal.GetPayload(kPayloadKey).value_or(absl::Cord("INVALID_REQUEST")));
+}
+
+}  // namespace threadmill::service

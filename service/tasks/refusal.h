@@ -1,0 +1,33 @@
+// Why a request is turned away.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+
+namespace threadmill::service {
+
+enum class Reason : std::uint8_t {
+  kPoolFull,
+  kPendingLimit,
+  kPoolShutDown,
+  kUnknownHandler,
+  kUnknownPool,
+  kUnknownTask,
+  kRequestIdReused,
+};
+
+// A status with the reason's code, which remembers the reason.
+absl::Status Refusal(Reason reason, const std::string& message);
+
+template <typename... Parts>
+absl::Status Refuse(Reason reason, const Parts&... parts) {
+  return Refusal(reason, absl::StrCat(parts...));
+}
+
+// Such as POOL_FULL. Any other error that a request meets is its own fault: INVALID_REQUEST.
+std::string ReasonOf(const absl::Status& refusal);
+
+}  // namespace threadmill::service

@@ -1,0 +1,34 @@
+// What a client asks for.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "service/config/config.h"
+#include "threadmill/duration.h"
+
+namespace threadmill::service {
+
+// The fields of `SubmitRequest`. No duration is negative, and zero means none.
+struct Request {
+  static constexpr std::size_t kMaxIdSize = 256;
+
+  // What it counts for against `limits.pending_size`.
+  std::int64_t size() const {
+    std::size_t bytes = payload.size() + request_id.size();
+    for (const auto& [name, value] : params) bytes += name.size() + value.size();
+    return static_cast<std::int64_t>(bytes);
+  }
+
+  std::string handler = {};
+  std::string payload = {};
+  StringMap params = {};
+  bool wait = false;
+  std::string request_id = {};
+  Duration timeout = {};
+  Duration queue_timeout = {};
+  int priority = 0;
+  Duration delay = {};
+};
+
+}  // namespace threadmill::service

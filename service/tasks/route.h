@@ -1,0 +1,40 @@
+// What a handler's name stands for.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+#include "service/config/config.h"
+#include "service/config/params.h"
+#include "service/handlers/handler.h"
+#include "service/tasks/pool.h"
+#include "service/tasks/task_state.h"
+
+namespace threadmill::service {
+
+// They outlast a reload that leaves the handler in its pool.
+class HandlerCounters {
+ public:
+  std::atomic<std::int64_t>& ended(TaskState state) {
+    return ended_.at(static_cast<std::size_t>(state));
+  }
+  const std::shared_ptr<WorkerCounters>& workers() const { return workers_; }
+
+ private:
+  std::array<std::atomic<std::int64_t>, static_cast<std::size_t>(TaskState::kRefused) + 1> ended_{};
+  std::shared_ptr<WorkerCounters> workers_ = std::make_shared<WorkerCounters>();
+};
+
+// A task keeps the route that it was admitted with, whatever is reloaded later.
+struct Route {
+  HandlerConfig config;
+  Limits limits;
+  Params params;
+  std::shared_ptr<Pool> pool;
+  std::shared_ptr<Handler> handler;
+  std::shared_ptr<HandlerCounters> counters;
+};
+
+}  // namespace threadmill::service

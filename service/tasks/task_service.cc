@@ -1,0 +1,92 @@
+#include "service/tasks/task_service.h"
+
+#include <utility>
+
+#include "absl/hash/hash.h"
+#include "service/base/status.h"
+#include "service/base/text.h"
+
+namespace threadmill::service {
+namespace {
+
+// Equal for a request and its repeat, which may differ in `wait`.
+std::size_t Fingerprint(const Request& request) {
+  return absl::HashOf(request.handler, request.payload, request.params, request.timeout.count(),
+                      request.queue_timeout.count(), request.priority, request.delay.count());
+}
+
+absl::StatusOr<std::shared_ptr<const Route>> FindRoute(const Layout& layout,
+                                                       const std::string& name) {
+  const auto found = layout.routes.find(name);
+  if (found != layout.routes.end()) return found->second;
+  return Refuse(Reason::kUnknownHandler, "there is no handler ", Quoted(name),
+                "; the handlers are ", JoinKeys(layout.routes));
+}
+
+// Returns the params, with their defaults.
+absl::StatusOr<StringMap> Check(const Request& request, const Route& route) {
+  if (std::ssize(request.payload) > route.limits.payload_size) {
+    return Invalid("payload is ", request.payload.size(), " bytes, past limits.payload_size, ",
+                   route.limits.payload_size);
+  }
+  ASSIGN_OR_RETURN(StringMap params, route.params.Resolve(request.params));
+  RETURN_IF_ERROR(route.handler->Check(request.payload, params));
+  return params;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<TaskService>> TaskService::Create(const Config& config) {
+  ASSIGN_OR_RETURN(auto timers, TimerQueue::Create("timers"));
+  // It queues at most the handlers that reloads have replaced.
+  ASSIGN_OR_RETURN(auto janitor, ThreadPoolExecutor::Create({.core_size = 0,
+                                                             .max_size = 1,
+                                                             .keep_alive = Duration(),
+                                                             .queue_capacity = kUnbounded,
+                                                             .name = "janitor"}));
+  std::unique_ptr<TaskService> service(new TaskService(std::move(timers), std::move(janitor)));
+  RETURN_IF_ERROR(service->Apply(config));
+  return service;
+}
+
+TaskService::TaskService(std::unique_ptr<TimerQueue> timers,
+                         std::unique_ptr<ThreadPoolExecutor> janitor)
+    : timers_(std::move(timers)), table_(*timers_), control_(std::move(janitor)) {}
+
+TaskService::~TaskService() {
+  control_.Shutdown("", /*now=*/true).IgnoreError();
+  for (const std::shared_ptr<Pool>& pool : control_.All()) pool->AwaitTermination();
+  table_.SetRetention({.count = 0});  // Leaves the table no reason to set another timer.
+  timers_.reset();
+}
+
+absl::Status TaskService::Apply(const Config& config) {
+  RETURN_IF_ERROR(control_.Apply(config));
+  table_.SetRetention(config.retention);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<Job>> TaskService::Submit(Request request) {
+  if (request.handler.empty()) request.handler = kDefaultName;
+  if (request.request_id.size() > Request::kMaxIdSize) {
+    return Invalid("request_id is ", request.request_id.size(), " bytes; the most is ",
+                   Request::kMaxIdSize);
+  }
+  std::size_t fingerprint = 0;
+  if (!request.request_id.empty()) {
+    fingerprint = Fingerprint(request);
+    auto repeat = table_.FindRepeat(request.request_id, fingerprint);
+    if (!repeat.ok() || *repeat != nullptr) return repeat;
+  }
+  ASSIGN_OR_RETURN(auto route, FindRoute(*control_.layout(), request.handler));
+  ASSIGN_OR_RETURN(StringMap params, Check(request, *route));
+  ASSIGN_OR_RETURN(Budget::Charge charge, budget_.Admit(request.size(), route->limits));
+  auto job = std::make_shared<Job>(std::move(request), std::move(params), std::move(route),
+                                   std::move(charge), table_, *timers_);
+  auto repeat = table_.Add(job, fingerprint);
+  if (!repeat.ok() || *repeat != nullptr) return repeat;
+  job->Start();
+  return job;
+}
+
+}  // namespace threadmill::service
