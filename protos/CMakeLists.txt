@@ -3,7 +3,7 @@ find_package(Protobuf CONFIG QUIET)
 if(NOT Protobuf_FOUND)
   find_package(Protobuf MODULE REQUIRED)
 endif()
-find_package(gRPC CONFIG REQUIRED)
+find_package(gRPC CONFIG REQUIRED GLOBAL)
 find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto PATH_SUFFIXES share/grpc-proto REQUIRED)
 
 add_library(threadmill_protos STATIC)

@@ -1,0 +1,68 @@
+#include "service/monitor/service_metrics.h"
+
+#include "service/base/version.h"
+#include "service/monitor/family.h"
+#include "threadmill/pool_collector.h"
+
+namespace threadmill::service {
+namespace {
+
+Families CollectPools(const Pools& pools) {
+  std::vector<NamedPoolStats> snapshots;
+  for (const std::shared_ptr<Pool>& pool : pools)
+    snapshots.push_back({pool->name(), pool->Stats()});
+  return PoolMetrics(snapshots);
+}
+
+void AddDurability(const Pools& pools, Families& families) {
+  auto durable = Family::Gauge(families, "threadmill_pool_durable",
+                               "1 if the pool's tasks outlive this process.");
+  for (const std::shared_ptr<Pool>& pool : pools) durable.Add(0, {{"pool", pool->name()}});
+}
+
+void AddHandlers(const Layout& layout, Families& families) {
+  auto ended =
+      Family::Counter(families, "threadmill_tasks_total", "Tasks that ended, by final state.");
+  auto starts =
+      Family::Counter(families, "threadmill_worker_starts_total", "Worker processes started.");
+  auto deaths =
+      Family::Counter(families, "threadmill_worker_deaths_total",
+                      "Worker processes that died, failed to start or broke the protocol.");
+  for (const auto& [name, route] : layout.routes) {
+    const Labels labels = {{"pool", route->config.pool}, {"handler", name}};
+    for (const auto& [state, state_name] : kOutcomes) {
+      ended.Add(route->counters->ended(state), {labels[0], labels[1], {"state", state_name}});
+    }
+    if (!route->config.is_worker()) continue;
+    starts.Add(route->counters->workers()->starts, labels);
+    deaths.Add(route->counters->workers()->deaths, labels);
+  }
+}
+
+}  // namespace
+
+Families ServiceMetrics::Collect() const {
+  const Pools pools = *tasks_.control().Find("");
+  Families families = CollectPools(pools);
+  AddDurability(pools, families);
+  AddHandlers(*tasks_.control().layout(), families);
+  const Budget::Amount pending = tasks_.budget().used();
+  Family::Gauge(families, "threadmill_pending_tasks", "Unfinished tasks and unsent replies.")
+      .Add(pending.count);
+  Family::Gauge(families, "threadmill_pending_bytes",
+                "Bytes of unfinished tasks and unsent replies.")
+      .Add(pending.bytes);
+  Family::Counter(families, "threadmill_evictions_total", "Results that retention has dropped.")
+      .Add(tasks_.table().evictions());
+  Family::Counter(families, "threadmill_config_reloads_total",
+                  "Reloads of a changed configuration.")
+      .Add(reloads_applied_, {{"result", "success"}})
+      .Add(reloads_failed_, {{"result", "failure"}});
+  Family::Gauge(families, "threadmill_config_last_reload_successful",
+                "0 while the configuration on disk is not the one in force.")
+      .Add(last_reload_applied_);
+  Family::Gauge(families, "threadmill_build_info", "Always 1.").Add(1, {{"version", kVersion}});
+  return families;
+}
+
+}  // namespace threadmill::service

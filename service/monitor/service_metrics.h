@@ -1,0 +1,34 @@
+// The server's metrics.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <vector>
+
+#include <prometheus/collectable.h>
+#include <prometheus/metric_family.h>
+
+#include "service/tasks/task_service.h"
+
+namespace threadmill::service {
+
+// Reads counters and snapshots when it is scraped, so it costs tasks nothing. Thread-safe.
+class ServiceMetrics final : public prometheus::Collectable {
+ public:
+  explicit ServiceMetrics(TaskService& tasks) : tasks_(tasks) {}
+
+  void CountReload(bool applied) {
+    ++(applied ? reloads_applied_ : reloads_failed_);
+    last_reload_applied_ = applied;
+  }
+
+  std::vector<prometheus::MetricFamily> Collect() const override;
+
+ private:
+  TaskService& tasks_;
+  std::atomic<std::int64_t> reloads_applied_ = 0;
+  std::atomic<std::int64_t> reloads_failed_ = 0;
+  std::atomic<bool> last_reload_applied_ = true;
+};
+
+}  // namespace threadmill::service

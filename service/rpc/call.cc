@@ -1,0 +1,89 @@
+#include "service/rpc/call.h"
+
+#include <algorithm>
+#include <string>
+
+#include <grpcpp/impl/codegen/proto_utils.h>
+
+#include "absl/strings/numbers.h"
+#include "service/base/backoff.h"
+#include "service/base/status.h"
+#include "service/base/text.h"
+#include "service/tasks/refusal.h"
+
+namespace threadmill::service {
+namespace {
+
+using Codec = grpc::SerializationTraits<google::protobuf::Message>;
+
+// A client obeys pushback in place of its own back-off, so the growth and jitter must come from
+// here.
+std::string PushbackMilliseconds(const grpc::ServerContext& context) {
+  int earlier = 0;
+  const auto header = context.client_metadata().find("grpc-previous-rpc-attempts");
+  if (header != context.client_metadata().end() &&
+      !absl::SimpleAtoi({header->second.data(), header->second.size()}, &earlier)) {
+    earlier = 0;
+  }
+  const Duration wait = Backoff(std::chrono::milliseconds(250), std::chrono::seconds(4),
+                                std::clamp(earlier, 0, 8) + 1);
+  return std::to_string(wait / std::chrono::milliseconds(1));
+}
+
+}  // namespace
+
+void Call::Listen(const Method& method, Backend& backend, Loop& loop) {
+  const std::shared_ptr<Call> owner = method.make_call(backend, loop);
+  Call& call = *owner;
+  Loop::Step* const done = call.Then([&call](bool) {
+    if (!std::exchange(call.over_, true)) call.OnGone();
+  });
+  call.context_.AsyncNotifyWhenDone(done);
+  call.Await(call.Then([&call, &method, done](bool ok) {
+    if (!ok) {
+      delete done;  // gRPC never delivers it for a call that did not begin.
+      return;
+    }
+    Listen(method, call.backend_, call.loop_);
+    call.begun_ = true;
+    ++call.backend_.calls_in_flight;
+    call.Begin();
+  }));
+}
+
+Call::~Call() {
+  if (begun_) --backend_.calls_in_flight;
+}
+
+std::function<void()> Call::Waker() {
+  return [weak = weak_from_this(), &loop = loop_] {
+    loop.Post([weak] {
+      if (const std::shared_ptr<Call> call = weak.lock(); call && !call->over_) call->Resume();
+    });
+  };
+}
+
+grpc::Status Call::Conclude(const absl::Status& status) {
+  over_ = true;
+  if (status.ok()) return grpc::Status::OK;
+  context_.AddTrailingMetadata("threadmill-reason", ReasonOf(status));
+  if (absl::IsResourceExhausted(status)) {
+    context_.AddTrailingMetadata("grpc-retry-pushback-ms", PushbackMilliseconds(context_));
+  }
+  return {static_cast<grpc::StatusCode>(status.code()), Shortened(MessageOf(status))};
+}
+
+absl::Status Parse(grpc::ByteBuffer& bytes, google::protobuf::Message& message) {
+  if (Codec::Deserialize(&bytes, &message).ok()) return absl::OkStatus();
+  return Invalid("the request is not a valid ", std::string(message.GetTypeName()),
+                 "; its string fields must be UTF-8");
+}
+
+grpc::ByteBuffer Serialize(const google::protobuf::Message& message) {
+  grpc::ByteBuffer bytes;
+  bool owned = false;
+  Codec::Serialize(message, &bytes, &owned);  // The limits keep a reply far below what could fail.
+  return bytes;
+}
+
+}  // namespace threadmill::service

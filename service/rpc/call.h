@@ -1,0 +1,77 @@
+// What all calls have in common: how they begin, wait and end.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <utility>
+
+#include <grpcpp/server_context.h>
+#include <grpcpp/support/byte_buffer.h>
+
+#include "absl/status/status.h"
+#include "google/protobuf/message.h"
+#include "service/rpc/backend.h"
+#include "service/rpc/loop.h"
+
+namespace threadmill::service {
+
+class Call;
+
+struct Method {
+  const char* service;
+  const char* name;
+  std::function<std::shared_ptr<Call>(Backend&, Loop&)> make_call;
+};
+
+// It lives until gRPC is done with it and no step or waker refers to it.
+class Call : public std::enable_shared_from_this<Call> {
+ public:
+  // Accepts calls to `method`, which must outlive them, one after another until the server stops.
+  static void Listen(const Method& method, Backend& backend, Loop& loop);
+
+  Call(Backend& backend, Loop& loop) : backend_(backend), loop_(loop) {}
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  virtual ~Call();
+
+  Backend& backend() { return backend_; }
+
+  // A function with which any thread can have `Resume` called, unless the call is over by then.
+  std::function<void()> Waker();
+
+ protected:
+  // Asks gRPC for the next call to this method.
+  virtual void Await(void* tag) = 0;
+  virtual void Begin() = 0;
+  virtual void Resume() = 0;
+  // The client left, or its deadline passed, before `Conclude`.
+  virtual void OnGone() = 0;
+  // Ends the call with no further message.
+  virtual void Finish(const absl::Status& status) = 0;
+
+  // A tag that keeps the call alive until `step` has run.
+  template <typename F>
+  Loop::Step* Then(F step) {
+    return Loop::Tag([self = shared_from_this(), step = std::move(step)](bool ok) { step(ok); });
+  }
+
+  // Marks the call as over, and gives the status to finish it with. A refusal gets its trailers.
+  grpc::Status Conclude(const absl::Status& status);
+
+  bool over() const { return over_; }
+  Loop& loop() { return loop_; }
+  grpc::ServerContext& context() { return context_; }
+
+ private:
+  Backend& backend_;
+  Loop& loop_;
+  grpc::ServerContext context_;
+  bool begun_ = false;
+  bool over_ = false;
+};
+
+// Empties `bytes`.
+absl::Status Parse(grpc::ByteBuffer& bytes, google::protobuf::Message& message);
+grpc::ByteBuffer Serialize(const google::protobuf::Message& message);
+
+}  // namespace threadmill::service

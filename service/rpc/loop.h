@@ -1,0 +1,50 @@
+// A completion queue and the one thread that serves it.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include <grpcpp/alarm.h>
+#include <grpcpp/completion_queue.h>
+
+#include "absl/status/status.h"
+#include "service/base/mutex.h"
+#include "threadmill/thread.h"
+
+namespace threadmill::service {
+
+// A call belongs to one loop and is only touched on its thread, so calls need no locks.
+class Loop {
+ public:
+  // What to do when an operation completes. `ok` is gRPC's verdict on it.
+  using Step = std::function<void(bool ok)>;
+
+  // A tag for one operation on `queue()`. The loop runs the step, and frees it.
+  static Step* Tag(Step step) { return new Step(std::move(step)); }
+
+  explicit Loop(std::unique_ptr<grpc::ServerCompletionQueue> queue) : queue_(std::move(queue)) {}
+  // The gRPC server must have been shut down.
+  ~Loop();
+
+  absl::Status Start();
+  grpc::ServerCompletionQueue* queue() { return queue_.get(); }
+
+  // Has the loop call `work` soon. Any thread may; many posts share one wake-up.
+  void Post(std::function<void()> work) ABSL_LOCKS_EXCLUDED(mutex_);
+
+ private:
+  void Run();
+  void RunPosted() ABSL_LOCKS_EXCLUDED(mutex_);
+
+  const std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  Mutex mutex_;
+  // Each call has a fixed number of posts in here at most.
+  std::vector<std::function<void()>> posted_ ABSL_GUARDED_BY(mutex_);
+  bool closed_ ABSL_GUARDED_BY(mutex_) = false;
+  grpc::Alarm bell_ ABSL_GUARDED_BY(mutex_);
+  Thread thread_;
+};
+
+}  // namespace threadmill::service

@@ -1,0 +1,27 @@
+// The gRPC server.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "service/config/config.h"
+#include "service/tasks/task_service.h"
+
+namespace threadmill::service {
+
+class RpcServer {
+ public:
+  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const Config& config, TaskService& tasks);
+
+  RpcServer() = default;
+  RpcServer(const RpcServer&) = delete;
+  RpcServer& operator=(const RpcServer&) = delete;
+  // Gives the replies that are owed a few seconds to be sent. Every pool must have terminated.
+  virtual ~RpcServer() = default;
+
+  // With the port that was chosen, if it was 0.
+  virtual const std::string& address() const = 0;
+};
+
+}  // namespace threadmill::service

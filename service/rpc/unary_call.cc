@@ -1,0 +1,71 @@
+#include "service/rpc/unary_call.h"
+
+#include "service/tasks/refusal.h"
+
+namespace threadmill::service {
+
+void UnaryCall::Await(void* tag) {
+  requester_(backend(), &context(), &request_, &writer_, loop().queue(), tag);
+}
+
+void UnaryCall::Begin() { RefuseUnlessOk(body_(*this)); }
+
+void UnaryCall::Reply(const google::protobuf::Message& reply, Budget::Charge charge) {
+  charge_ = std::move(charge);
+  time_limit_.reset();
+  writer_.Finish(Serialize(reply), Conclude(absl::OkStatus()),
+                 Then([this](bool) { charge_ = {}; }));
+}
+
+// With trailers only: headers sent first would turn off the client's retries.
+void UnaryCall::Finish(const absl::Status& status) {
+  writer_.FinishWithError(Conclude(status), Then([](bool) {}));
+}
+
+void UnaryCall::RefuseUnlessOk(const absl::Status& status) {
+  if (!status.ok()) Finish(status);
+}
+
+void UnaryCall::Suspend(Action on_wake, std::function<void()> on_leave) {
+  on_wake_ = std::move(on_wake);
+  on_leave_ = std::move(on_leave);
+}
+
+void UnaryCall::LimitWait(Duration limit) {
+  const gpr_timespec deadline =
+      gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_nanos(limit.count(), GPR_TIMESPAN));
+  time_limit_.emplace().Set(loop().queue(), deadline, Then([this](bool) {
+                              if (over()) return;
+                              expired_ = true;
+                              if (on_leave_) on_leave_();
+                              Resume();
+                            }));
+}
+
+void UnaryCall::Resume() {
+  RefuseUnlessOk(on_wake_());
+  if (over()) StopWaiting();
+}
+
+void UnaryCall::OnGone() {
+  if (on_leave_) on_leave_();
+  StopWaiting();
+}
+
+void UnaryCall::StopWaiting() {
+  Suspend(nullptr);
+  time_limit_.reset();
+}
+
+absl::Status UnaryCall::Offload(Executor& executor, std::function<Action()> work) {
+  const absl::Status accepted =
+      executor.Execute([this, self = shared_from_this(), work = std::move(work)]() mutable {
+        loop().Post([this, self = std::move(self), then = work()] {
+          if (!over()) RefuseUnlessOk(then());
+        });
+      });
+  if (accepted.ok()) return accepted;
+  return Refuse(Reason::kPendingLimit, "too many such calls are waiting: ", accepted.message());
+}
+
+}  // namespace threadmill::service
