@@ -3,6 +3,7 @@ import contextlib
 import pytest
 
 pytest.register_assert_rewrite("harness")
+from gate import Gate  # noqa: E402
 from harness import Server  # noqa: E402
 
 
@@ -15,3 +16,9 @@ def serve(tmp_path_factory):
             stack.callback(server.close)
             return server
         yield start
+
+
+@pytest.fixture
+def gate(tmp_path_factory):
+    with contextlib.closing(Gate(tmp_path_factory.mktemp("gate"))) as made:
+        yield made

@@ -1,0 +1,143 @@
+"""UpdatePool, pause and reloading."""
+
+import json
+import signal
+
+import pytest
+from harness import ROOT, eventually, pb, refused, state
+
+APPLIED, REJECTED = "configuration reloaded", "configuration not reloaded"
+
+
+def reload(server, config, expected=APPLIED):
+    """SIGHUP spares the test the wait for the next poll."""
+    count = len(server.logged(expected))
+    server.write_config(config)
+    server.process.send_signal(signal.SIGHUP)
+    return server.await_log(expected, count + 1)
+
+
+def says(word):
+    return {"handlers": {"default": {"command": ["printf", word]}}}
+
+
+def test_raising_the_core_size_starts_queued_tasks(serve, gate):
+    server = serve(gate.config(core_size=1))
+    for _ in range(4):
+        server.submit(wait=False)
+    updated = server.update(core_size=3, max_size=5)
+    assert (updated.pool_size, updated.queue_depth) == (3, 1)
+    gate.await_arrivals(3)
+
+
+def test_every_setting_can_be_read_back_and_only_masked_ones_change(serve):
+    server = serve()
+    settings = {"core_size": 3, "max_size": 7, "keep_alive": {"seconds": 1, "nanos": 5},
+                "allow_core_timeout": True, "queue_capacity": -1, "paused": True,
+                "rejection": "REJECTION_POLICY_BLOCK", "growth": "GROWTH_THREADS_FIRST"}
+    expected = pb.PoolSettings(**settings, queue_order="QUEUE_ORDER_FIFO")
+    assert server.update(**settings).settings == expected
+    server.call("UpdatePool", settings={"core_size": 4}, update_mask={"paths": ["core_size"]})
+    expected.core_size = 4
+    assert server.stats().settings == expected
+
+
+def test_a_paused_pool_queues_and_starts_nothing(serve):
+    server = serve()
+    server.update(paused=True)
+    task = server.submit(wait=False)
+    assert state(server.call("GetTask", id=task.id, wait_timeout={"nanos": 50_000_000}).task) == (
+        "QUEUED")
+    server.update(paused=False)
+    assert state(server.result(task)) == "SUCCEEDED"
+
+
+def test_a_worker_pool_cannot_be_given_caller_runs(serve):
+    server = serve({"pools": {"default": {"prestart": False}},
+                    "handlers": {"w": {"worker": ["cat", str(ROOT / "CMakeLists.txt")]}}})
+    with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "caller_runs"):
+        server.update(rejection="REJECTION_POLICY_CALLER_RUNS")
+
+
+def test_a_changed_file_is_noticed_and_tasks_keep_their_handler(serve):
+    server = serve(says("old"))
+    server.update(paused=True)
+    earlier = server.submit(wait=False)
+    server.write_config(says("new"))
+    server.await_log(APPLIED)
+    server.update(paused=False)
+    assert (server.result(earlier).output, server.submit().output) == (b"old", b"new")
+    series = 'threadmill_tasks_total{pool="default",handler="default",state="succeeded"}'
+    assert server.metrics()[series] == 2
+
+
+def test_a_config_map_s_symlink_swap_is_noticed(serve, tmp_path):
+    for version in ("old", "new"):
+        (tmp_path / version).mkdir()
+        (tmp_path / version / "config.yaml").write_text(json.dumps(says(version)))
+    (tmp_path / "..data").symlink_to("old")
+    (tmp_path / "config.yaml").symlink_to("..data/config.yaml")
+    server = serve(arguments=["--config", tmp_path / "config.yaml"])
+    assert server.submit().output == b"old"
+    (tmp_path / "..next").symlink_to("new")
+    (tmp_path / "..next").replace(tmp_path / "..data")
+    server.await_log(APPLIED)
+    assert server.submit().output == b"new"
+
+
+@pytest.mark.parametrize("bad, named", [
+    ({"pools": {"default": {"core_size": "many"}}}, "core_size"),
+    ({"pools": {"added": {}, "default": {"queue_order": "lifo"}}}, "queue_order needs a restart"),
+    ({"max_connection_age": "5m"}, "max_connection_age needs a restart"),
+])
+def test_a_bad_file_changes_nothing_and_is_logged_and_counted(serve, bad, named):
+    server = serve(says("old"))
+    assert named in reload(server, {**says("new"), **bad}, REJECTED)["error"]
+    assert server.submit().output == b"old"
+    assert [pool.name for pool in server.call("Stats").pools] == ["default"]
+    assert server.metrics()['threadmill_config_reloads_total{result="failure"}'] == 1
+    assert server.metrics()["threadmill_config_last_reload_successful"] == 0
+    reload(server, says("new"))
+    assert server.metrics()["threadmill_config_last_reload_successful"] == 1
+
+
+def test_only_changed_keys_override_update_pool(serve):
+    def config(**pool):
+        return {"pools": {"default": {"core_size": 1, "max_size": 8, **pool}}}
+    server = serve(config(queue_capacity=5))
+    server.update(max_size=4, queue_capacity=6)
+    reload(server, config(queue_capacity=7))
+    settings = server.stats().settings
+    assert (settings.max_size, settings.queue_capacity) == (4, 7)
+    assert "UpdatePool" in reload(server, config(core_size=6), REJECTED)["error"]
+    assert server.stats().settings == settings
+
+
+def test_a_removed_pool_drains_and_then_disappears(serve, gate):
+    server = serve({"pools": {"old": {}}, "handlers": {"default": gate.handler(pool="old")}})
+    task = server.submit(wait=False)
+    reload(server, says("new"))
+    assert server.stats("old").run_state == pb.RUN_STATE_SHUTDOWN
+    gate.release()
+    assert state(server.result(task)) == "SUCCEEDED"
+    eventually(lambda: len(server.call("Stats").pools) == 1)
+    assert [listed.id for listed in server.call("ListTasks", pool="old").tasks] == [task.id]
+
+
+def test_a_reload_revives_no_server_that_was_shut_down(serve):
+    server = serve(says("old"))
+    server.call("Shutdown")
+    reload(server, {"pools": {"added": {}}, "handlers": {
+        "default": {"builtin": "echo"}, "added": {"builtin": "echo", "pool": "added"}}})
+    for handler in ("default", "added"):
+        with refused("UNAVAILABLE", "POOL_SHUT_DOWN"):
+            server.submit(handler)
+
+
+def test_limits_and_retention_are_reloaded(serve):
+    server = serve({})
+    server.submit(payload=b"xx")
+    reload(server, {"limits": {"payload_size": 1}, "retention": {"count": 0}})
+    assert not server.call("ListTasks").tasks
+    with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "payload_size"):
+        server.submit(payload=b"xx")

@@ -1,0 +1,200 @@
+"""Looking up, cancelling, repeating, delaying, retrying and retaining tasks."""
+
+import pytest
+from harness import eventually, refused, state
+
+SOON = {"nanos": 20_000_000}
+HOUR = {"seconds": 3600}
+
+
+def ids(response):
+    return [task.id for task in response.tasks]
+
+
+def flaky(tmp_path, failures, code=1, **retry):
+    """A handler that fails this many times, and then succeeds."""
+    script = f'echo try >>"$0"; [ $(wc -l <"$0") -gt {failures} ] || exit {code}; echo done'
+    return {"handlers": {"default": {"command": ["sh", "-c", script, str(tmp_path / "tries")],
+                                     "retry": {"initial_backoff": "1ms", **retry}}}}
+
+
+def test_a_task_shows_each_state_and_when_it_reached_it(serve, gate):
+    server = serve(gate.config(core_size=1))
+    first, second = server.submit(payload=b"a", wait=False), server.submit(wait=False)
+    gate.await_arrivals(1)
+    assert state(second) == "QUEUED" and not second.HasField("start_time")
+    running = server.call("GetTask", id=first.id, wait_timeout=SOON).task
+    assert state(running) == "RUNNING" and not running.HasField("end_time")
+    gate.release()
+    done = server.result(first)
+    assert (state(done), done.output, done.attempt_count) == ("SUCCEEDED", b"a", 1)
+    assert (done.handler, done.pool) == ("default", "default")
+    times = [time.ToNanoseconds() for time in (done.create_time, done.start_time, done.end_time)]
+    assert times == sorted(times) and not done.HasField("failure")
+
+
+def test_cancel_ends_a_task_in_any_state_and_frees_its_place(serve, gate):
+    server = serve(gate.config(core_size=1, queue_capacity=1))
+    running, queued = server.submit(wait=False), server.submit(wait=False)
+    scheduled = server.submit(wait=False, delay=HOUR)
+    gate.await_arrivals(1)
+    assert (state(scheduled), server.stats().scheduled_task_count) == ("SCHEDULED", 1)
+    results = [server.cancel(task) for task in (scheduled, queued, running)]
+    assert [(state(task), task.attempt_count) for task in results] == [
+        ("CANCELLED", 0), ("CANCELLED", 0), ("CANCELLED", 1)]
+    stats = server.stats()
+    assert (stats.scheduled_task_count, stats.task_count, stats.completed_task_count) == (0, 1, 1)
+    done = server.submit("echo", b"kept")
+    assert server.cancel(done) == done
+
+
+def test_a_caller_that_leaves_cancels_its_task_unless_it_has_a_request_id(serve, gate):
+    server = serve(gate.config(core_size=2))
+    kept = server.start("Submit", wait=True, request_id="kept")
+    gate.await_arrivals(1)
+    lost = server.start("Submit", wait=True)
+    gate.await_arrivals(2)
+    kept.cancel()
+    lost.cancel()
+    first, second = server.call("ListTasks").tasks
+    assert state(server.result(second)) == "CANCELLED"
+    gate.release()
+    assert state(server.result(first)) == "SUCCEEDED"
+
+
+def test_a_repeat_gets_the_same_task_even_from_a_full_or_stopped_pool(serve, gate):
+    server = serve(gate.config(core_size=1, queue_capacity=0))
+    task = server.submit(payload=b"a", request_id="r", wait=False)
+    assert server.submit("default", b"a", request_id="r", wait=False).id == task.id
+    server.call("Shutdown")
+    gate.release()
+    repeat = server.submit(payload=b"a", request_id="r")
+    assert (repeat.id, repeat.output, repeat.attempt_count) == (task.id, b"a", 1)
+
+
+@pytest.mark.parametrize("change", [{"payload": b"b"}, {"handler": "sleep"}, {"priority": 1},
+                                    {"timeout": HOUR}, {"params": {"a": "b"}}])
+def test_a_request_id_cannot_be_reused_for_another_request(serve, change):
+    server = serve()
+    task = server.submit(request_id="r")
+    with refused("ALREADY_EXISTS", "REQUEST_ID_REUSED", task.id):
+        server.submit(request_id="r", **change)
+
+
+def test_a_refusal_or_a_discard_releases_the_request_id(serve):
+    server = serve({"pools": {"default": {"queue_capacity": 0}}})
+    server.update(paused=True)
+    with refused("RESOURCE_EXHAUSTED", "POOL_FULL"):
+        server.submit(request_id="r")
+    server.update(rejection="REJECTION_POLICY_DISCARD")
+    assert state(server.submit(request_id="r")) == "DISCARDED"
+    server.update(paused=False)
+    assert state(server.submit(request_id="r")) == "SUCCEEDED"
+
+
+def test_a_task_expires_in_the_queue_but_not_once_it_runs(serve, gate):
+    server = serve(gate.config(core_size=1))
+    running = server.submit(wait=False, queue_timeout={"seconds": 1})
+    gate.await_arrivals(1)
+    late = server.submit(queue_timeout={"seconds": 1})
+    assert (state(late), late.attempt_count, server.stats().queue_depth) == ("EXPIRED", 0, 0)
+    assert state(server.get(running)) == "RUNNING"
+
+
+def test_a_delayed_task_gets_the_next_room_in_a_full_pool(serve, gate):
+    server = serve(gate.config(core_size=1, queue_capacity=0))
+    server.submit(wait=False)
+    delayed = server.submit("echo", wait=False, delay=SOON)
+    eventually(lambda: state(server.get(delayed)) == "QUEUED")
+    gate.release()
+    done = server.result(delayed)
+    assert state(done) == "SUCCEEDED" and server.stats().rejected_task_count == 0
+    assert done.start_time.ToNanoseconds() - done.create_time.ToNanoseconds() >= SOON["nanos"]
+
+
+@pytest.mark.parametrize("own, asked", [("0s", SOON), ("20ms", {}), ("20ms", HOUR), ("1h", SOON)])
+def test_the_shorter_time_out_applies(serve, own, asked):
+    server = serve({"handlers": {"default": {"builtin": "sleep", "timeout": own}}})
+    task = server.submit(payload=b"1h", timeout=asked)
+    assert (state(task), task.failure.reason) == ("TIMED_OUT", "TIMEOUT")
+    assert "20ms" in task.failure.message
+
+
+def test_a_failure_is_retried_until_it_succeeds(serve, tmp_path):
+    server = serve(flaky(tmp_path, failures=2, max_attempts=5))
+    task = server.submit()
+    assert (state(task), task.attempt_count, task.output) == ("SUCCEEDED", 3, b"done\n")
+    assert not task.HasField("failure") and server.stats().completed_task_count == 3
+
+
+@pytest.mark.parametrize("code, attempts", [(75, 3), (1, 1)])
+def test_codes_narrow_what_is_retried(serve, tmp_path, code, attempts):
+    task = serve(flaky(tmp_path, 9, code, max_attempts=3, codes=[75])).submit()
+    assert (state(task), task.attempt_count, task.failure.code) == ("FAILED", attempts, code)
+
+
+def test_a_time_out_is_retried_and_a_cancel_is_not(serve, gate):
+    retry = {"max_attempts": 2, "initial_backoff": "1ms"}
+    server = serve({"handlers": {"sleep": {"builtin": "sleep", "retry": retry},
+                                 "default": gate.handler(retry=retry)}})
+    slow = server.submit("sleep", b"1h", timeout=SOON)
+    assert (state(slow), slow.attempt_count) == ("TIMED_OUT", 2)
+    task = server.submit(wait=False)
+    gate.await_arrivals(1)
+    assert server.cancel(task).attempt_count == 1
+
+
+def test_a_task_between_attempts_shows_its_failure_and_is_cancelled_by_now(serve, tmp_path):
+    server = serve(flaky(tmp_path, 9, max_attempts=2, initial_backoff="1h", max_backoff="1h"))
+    task = server.submit(wait=False)
+    eventually(lambda: server.stats().scheduled_task_count == 1)
+    assert server.get(task).failure.reason == "EXIT_CODE"
+    assert server.call("Shutdown", mode="SHUTDOWN_MODE_NOW").returned_task_count == 0
+    assert state(server.get(task)) == "CANCELLED"
+
+
+def test_listing_pages_through_tasks_oldest_first_without_output(serve):
+    server = serve({"pools": {"other": {}},
+                    "handlers": {"a": {"builtin": "echo"},
+                                 "b": {"builtin": "echo", "pool": "other"}}})
+    tasks = [server.submit("ab"[n % 2], b"output").id for n in range(300)]
+    waiting = server.submit("a", wait=False, delay=HOUR).id
+    first = server.call("ListTasks")
+    assert ids(first) == tasks[:100] and not first.tasks[0].output
+    rest = server.call("ListTasks", page_size=201, page_token=first.next_page_token)
+    assert (ids(rest), rest.next_page_token) == (tasks[100:] + [waiting], "")
+    assert ids(server.call("ListTasks", pool="other", page_size=5000)) == tasks[1::2]
+    assert ids(server.call("ListTasks", state="TASK_STATE_SCHEDULED")) == [waiting]
+
+
+def test_delivered_results_are_evicted_first(serve):
+    server = serve({"retention": {"count": 3}})
+    unseen = server.result(server.submit(wait=False))
+    named = server.submit(request_id="r")
+    delivered = [server.submit() for _ in range(3)]
+    assert ids(server.call("ListTasks")) == [unseen.id, named.id, delivered[2].id]
+    with refused("NOT_FOUND", "UNKNOWN_TASK", "not retained"):
+        server.get(delivered[0])
+    assert server.metrics()["threadmill_evictions_total"] == 2
+
+
+def test_retention_is_bounded_by_size_and_one_huge_result_displaces_nothing(serve):
+    server = serve({"retention": {"size": 1000}})
+    tasks = [server.submit(payload=b"x" * 400, request_id=str(n)).id for n in range(3)]
+    assert len(server.submit(payload=b"x" * 1001, request_id="huge").output) == 1001
+    assert ids(server.call("ListTasks")) == tasks[1:]
+    assert server.submit(payload=b"another request", request_id="0").id not in tasks
+
+
+def test_old_results_go_by_themselves(serve):
+    server = serve({"retention": {"age": "10ms"}})
+    server.submit()
+    eventually(lambda: server.metrics()["threadmill_evictions_total"] == 1)
+
+
+def test_an_id_from_another_process_is_explained(serve):
+    task = serve().submit()
+    other = serve()
+    assert other.submit().id != task.id
+    with refused("NOT_FOUND", "UNKNOWN_TASK", "another replica"):
+        other.get(task)
