@@ -1,6 +1,7 @@
 // The cost of a task, and the resident memory, with a huge backlog against a small one.
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <fstream>
@@ -15,9 +16,9 @@
 namespace threadmill::benchmarks {
 namespace {
 
-// Large enough that waking the thread is a small part of a cycle.
 constexpr std::int64_t kSmallBacklog = 10'000;
-constexpr std::chrono::milliseconds kRest(200);
+constexpr std::chrono::milliseconds kRest(100);
+constexpr int kAttempts = 7;
 
 double ResidentBytes() {
   std::ifstream statm("/proc/self/statm");
@@ -27,50 +28,67 @@ double ResidentBytes() {
   return resident_pages * static_cast<double>(sysconf(_SC_PAGESIZE));
 }
 
-// Pauses the pool and queues `count` tasks. Returns the seconds that the queueing took.
-double Fill(ThreadmillPool& pool, std::int64_t count) {
+// Queues a task that tells when it ran.
+std::future<Clock::time_point> Mark(ThreadmillPool& pool) {
+  std::promise<Clock::time_point> promise;
+  std::future<Clock::time_point> time = promise.get_future();
+  pool.Execute([promise = std::move(promise)]() mutable { promise.set_value(Clock::now()); });
+  return time;
+}
+
+struct Cycle {
+  double seconds;
+  double peak_bytes;
+};
+
+// Queues `count` tasks on the paused pool, then runs them. Marks time the running, since polling is
+// too coarse for a small backlog, and the thread's wake-up would inflate its cost.
+Cycle FillAndDrain(ThreadmillPool& pool, std::int64_t count) {
   pool.Pause();
+  std::future<Clock::time_point> first = Mark(pool);
   const Clock::time_point start = Clock::now();
   for (std::int64_t n = 0; n < count; ++n) pool.Execute(TinyTask());
-  return SecondsSince(start);
-}
-
-// Runs those tasks and returns the seconds that took. Polling would be too coarse for a small
-// backlog, so a last task marks the end.
-double Drain(ThreadmillPool& pool, std::int64_t count) {
-  std::promise<Clock::time_point> promise;
-  std::future<Clock::time_point> end = promise.get_future();
-  pool.Execute([promise = std::move(promise)]() mutable { promise.set_value(Clock::now()); });
-  const Clock::time_point start = Clock::now();
+  const double filling = SecondsSince(start);
+  std::future<Clock::time_point> last = Mark(pool);
+  const double peak_bytes = ResidentBytes();
   pool.Resume();
-  const std::chrono::duration<double> taken = end.get() - start;
+  last.wait();
+  const std::chrono::duration<double> draining = last.get() - first.get();
   AwaitRuns(count);
-  return taken.count();
+  return {filling + draining.count(), peak_bytes};
 }
 
-Figures Round(std::int64_t count) {
-  ThreadmillPool pool(/*threads=*/1);
+// Seconds a task, for `count` tasks in small backlogs and then in one; and the memory around that.
+Figures Attempt(ThreadmillPool& pool, std::int64_t count) {
   double small_seconds = 0;
   std::int64_t small_tasks = 0;
   for (; small_tasks < count; small_tasks += kSmallBacklog) {
-    small_seconds += Fill(pool, kSmallBacklog);
-    small_seconds += Drain(pool, kSmallBacklog);
+    small_seconds += FillAndDrain(pool, kSmallBacklog).seconds;
   }
   const double before = ResidentBytes();
-  double large_seconds = Fill(pool, count);
-  const double peak = ResidentBytes();
-  large_seconds += Drain(pool, count);
+  const Cycle large = FillAndDrain(pool, count);
   std::this_thread::sleep_for(kRest);
-  const double after = ResidentBytes();
-  // The pool starts from nothing again, but a hypervisor has by now supplied the pages.
-  double again_seconds = Fill(pool, count);
-  again_seconds += Drain(pool, count);
   return {{"small", small_seconds / static_cast<double>(small_tasks)},
-          {"large", large_seconds / static_cast<double>(count)},
-          {"again", again_seconds / static_cast<double>(count)},
+          {"large", large.seconds / static_cast<double>(count)},
           {"before", before},
-          {"peak", peak},
-          {"after", after}};
+          {"peak", large.peak_bytes},
+          {"after", ResidentBytes()}};
+}
+
+// Under a hypervisor that reclaims free memory, the price of a new page varies many times over. The
+// first attempt shows what a user may meet, and the fastest what is the pool's own doing.
+Figures Round(std::int64_t count) {
+  ThreadmillPool pool(/*threads=*/1);
+  Figures figures = Attempt(pool, count);
+  double small = figures.at("small");
+  double large = figures.at("large");
+  for (int attempt = 1; attempt < kAttempts; ++attempt) {
+    const Figures again = Attempt(pool, count);
+    small = std::min(small, again.at("small"));
+    large = std::min(large, again.at("large"));
+  }
+  figures.insert({{"fastest_small", small}, {"fastest_large", large}});
+  return figures;
 }
 
 }  // namespace

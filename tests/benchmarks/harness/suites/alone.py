@@ -65,28 +65,29 @@ def efficiency(plan: Plan) -> Findings:
 
 def backlog(plan: Plan) -> Findings:
     rounds = measure("backlog", 10_000_000, min(plan.rounds, MAX_SLOW_ROUNDS))
-    cost, cost_again = (
-        Spread.of(each[name] / each["small"] for each in rounds).median
-        for name in ("large", "again")
-    )
+    rows: list[list[object]] = []
+    targets = []
+    for which, prefix in (("first", ""), ("fastest", "fastest_")):
+        small, large = f"{prefix}small", f"{prefix}large"
+        cost = Spread.of(each[large] / each[small] for each in rounds).median
+        rows += [
+            [f"Nanoseconds a task, 10,000 queued, {which} attempt", spread(rounds, small, 1e9)],
+            [f"Nanoseconds a task, ten million queued, {which} attempt",
+             spread(rounds, large, 1e9)],
+        ]
+        targets.append(
+            Target(f"Cost of a task with ten million queued, against 10,000: {which} attempt",
+                   f"at most {MAX_BACKLOG_COST}×", f"{number(cost)}×", cost <= MAX_BACKLOG_COST))
     kept = Spread.of(
         100 * max(each["after"] - each["before"], 0) / (each["peak"] - each["before"])
         for each in rounds
     ).median
-    rows = [
-        ["Nanoseconds a task, 10,000 queued", spread(rounds, "small", 1e9)],
-        ["Nanoseconds a task, ten million queued", spread(rounds, "large", 1e9)],
-        ["Nanoseconds a task, ten million queued again", spread(rounds, "again", 1e9)],
+    rows += [
         ["Resident MiB before", spread(rounds, "before", 2**-20)],
         ["Resident MiB at the peak", spread(rounds, "peak", 2**-20)],
         ["Resident MiB afterwards", spread(rounds, "after", 2**-20)],
     ]
-    return Findings("Ten million queued", [table(["What", "Measured"], rows)], [
-        Target("Cost of a task with ten million queued, against 10,000",
-               f"at most {MAX_BACKLOG_COST}×", f"{number(cost)}×", cost <= MAX_BACKLOG_COST),
-        Target("The same a second time, after the memory was given back",
-               f"at most {MAX_BACKLOG_COST}×", f"{number(cost_again)}×",
-               cost_again <= MAX_BACKLOG_COST),
-        Target("Share of that backlog's memory kept afterwards",
-               f"at most {MAX_KEPT_PERCENT}%", f"{number(kept)}%", kept <= MAX_KEPT_PERCENT),
-    ])
+    targets.append(Target("Share of that backlog's memory kept afterwards",
+                          f"at most {MAX_KEPT_PERCENT}%", f"{number(kept)}%",
+                          kept <= MAX_KEPT_PERCENT))
+    return Findings("Ten million queued", [table(["What", "Measured"], rows)], targets)
