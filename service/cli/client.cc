@@ -98,9 +98,6 @@ v1::Refusal Client::Explain(const grpc::Status& status, const grpc::ClientContex
   if (const auto reason = trailers.find("threadmill-reason"); reason != trailers.end()) {
     refusal.set_reason(std::string(reason->second.begin(), reason->second.end()));
     refusal.set_message(status.error_message());
-  } else if (status.error_code() == grpc::RESOURCE_EXHAUSTED) {
-    refusal.set_message("payload is past the server's limits.payload_size: " +
-                        status.error_message());
   } else if (status.error_code() == grpc::UNIMPLEMENTED) {
     refusal.set_message("the server at " + address_ + " is not Threadmill; check --address");
   } else {

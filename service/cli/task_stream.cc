@@ -1,7 +1,7 @@
 #include "service/cli/task_stream.h"
 
 #include <deque>
-#include <map>
+#include <optional>
 #include <thread>
 #include <unordered_map>
 #include <utility>
@@ -14,8 +14,7 @@
 namespace threadmill::service {
 namespace {
 
-// A message past the server's limit ends its whole call. So batches stay small, and a payload that
-// might be too large gets a call of its own, where it can fail alone.
+// A larger item travels alone.
 constexpr std::size_t kBatchBytes = kMiB;
 
 using Results = std::vector<v1::SubmitResult>;
@@ -24,14 +23,6 @@ using Results = std::vector<v1::SubmitResult>;
 struct Event {
   void* tag = nullptr;
   bool ok = false;
-};
-
-struct LoneCall {
-  std::int64_t index = 0;
-  grpc::ClientContext context;
-  std::unique_ptr<grpc::ClientAsyncResponseReader<v1::SubmitResponse>> reader;
-  v1::SubmitResponse response;
-  grpc::Status status;
 };
 
 }  // namespace
@@ -49,7 +40,6 @@ class TaskStream::Calls {
 
   ~Calls() {
     context_.TryCancel();
-    for (const auto& [tag, call] : lone_calls_) call->context.TryCancel();
     queue_.Shutdown();
     listener_.join();
   }
@@ -58,7 +48,6 @@ class TaskStream::Calls {
     v1::SubmitRequest item = request_;
     item.set_payload(payload);
     const std::size_t bytes = item.ByteSizeLong();
-    if (bytes > kBatchBytes) return SendAlone(index, item);
     if (batches_.empty() || last_batch_bytes_ + bytes > kBatchBytes) {
       batches_.emplace_back();
       last_batch_bytes_ = 0;
@@ -78,8 +67,6 @@ class TaskStream::Calls {
       } else if (event.tag == &status_) {
         end = status_.ok() ? absl::UnavailableError("the server ended the stream early")
                            : AsError(client_.Explain(status_, context_));
-      } else if (event.tag != &closing) {
-        results.push_back(ResultOf(*lone_calls_.extract(event.tag).mapped()));
       }
     }
     Write();
@@ -121,31 +108,10 @@ class TaskStream::Calls {
     stream_->Read(&reply_, &reply_);
   }
 
-  void SendAlone(std::int64_t index, const v1::SubmitRequest& item) {
-    auto call = std::make_unique<LoneCall>();
-    void* tag = call.get();
-    call->index = index;
-    call->reader = stub_.AsyncSubmit(&call->context, item, &queue_);
-    call->reader->Finish(&call->response, &call->status, tag);
-    lone_calls_[tag] = std::move(call);
-  }
-
-  v1::SubmitResult ResultOf(LoneCall& call) const {
-    v1::SubmitResult result;
-    result.set_index(call.index);
-    if (call.status.ok()) {
-      result.mutable_task()->Swap(call.response.mutable_task());
-    } else {
-      *result.mutable_refusal() = client_.Explain(call.status, call.context);
-    }
-    return result;
-  }
-
   const Client& client_;
   const v1::SubmitRequest request_;
   v1::ExecutorService::Stub stub_;
   grpc::CompletionQueue queue_;
-  std::map<void*, std::unique_ptr<LoneCall>> lone_calls_;
 
   std::deque<v1::SubmitStreamRequest> batches_;
   std::size_t last_batch_bytes_ = 0;
