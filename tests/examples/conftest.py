@@ -1,0 +1,19 @@
+import os
+import runpy
+from pathlib import Path
+
+import pytest
+
+# That file has this one's name, so it cannot be imported.
+serve = runpy.run_path(Path(__file__).parents[1] / "e2e" / "conftest.py")["serve"]
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+
+
+@pytest.fixture
+def example(serve):
+    """Serves a folder of examples/ from inside it, with Debian's programs first on PATH."""
+    def start(name, edit=lambda config: config):
+        folder = EXAMPLES / name
+        return serve(edit((folder / "threadmill.yaml").read_text()), cwd=folder,
+                     env={**os.environ, "PATH": "/usr/bin:" + os.environ["PATH"]})
+    return start
