@@ -162,6 +162,10 @@ absl::StatusOr<std::unique_ptr<Inputs>> Inputs::FromFiles(std::vector<std::strin
   return std::make_unique<Files>(std::move(paths));
 }
 
-std::unique_ptr<Inputs> Inputs::FromLines() { return std::make_unique<Lines>(); }
+absl::StatusOr<std::unique_ptr<Inputs>> Inputs::FromLines() {
+  // If it was closed, a library has taken its number. Nothing inherited is close-on-exec.
+  if (fcntl(STDIN_FILENO, F_GETFD) != 0) return SystemError("standard input", EBADF);
+  return std::make_unique<Lines>();
+}
 
 }  // namespace threadmill::service

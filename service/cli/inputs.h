@@ -17,7 +17,7 @@ class Inputs {
   // Fails if any of them is not there to be read.
   static absl::StatusOr<std::unique_ptr<Inputs>> FromFiles(std::vector<std::string> paths);
   // A line ends at LF or CRLF, or with the input. A leading byte order mark is dropped.
-  static std::unique_ptr<Inputs> FromLines();
+  static absl::StatusOr<std::unique_ptr<Inputs>> FromLines();
 
   virtual ~Inputs() = default;
 

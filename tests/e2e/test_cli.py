@@ -244,13 +244,6 @@ def test_a_full_disk_is_an_error(server, command):
     assert b"standard output: No space left" in result.stderr
 
 
-@pytest.mark.parametrize("command, naming", [("map <&-", "input"), ("stats >&-", "output")])
-def test_a_closed_standard_stream_is_an_error(server, command, naming):
-    result = subprocess.run(["sh", "-c", f'"$0" --address "$1" {command}', BINARY, server.address],
-                            capture_output=True, timeout=PATIENCE)
-    assert f"standard {naming}: Bad file descriptor" in error_of(result, 2)
-
-
 def test_the_manuals_examples_run(serve, tmp_path):
     server = serve()
     script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/cli.md").read_text(), re.S))

@@ -70,6 +70,11 @@ def test_utf16_is_named(start):
     assert (result.returncode, b"UTF-16" in result.stderr) == (2, True)
 
 
+def test_a_closed_standard_input_is_an_error(start):
+    result = start().cli("map", preexec_fn=lambda: os.close(0))
+    assert (result.returncode, b"standard input: Bad file" in result.stderr) == (2, True)
+
+
 def test_a_result_is_printed_while_the_input_is_still_open(start):
     with mapping(start(), input=b"one\ntw") as process:
         assert process.stdout.readline() == b"one\n"
