@@ -59,7 +59,7 @@ class Supervisor {
     metrics_ = std::make_shared<ServiceMetrics>(*tasks_);
     const auto metrics_address = metrics_server_.Start(config.metrics_listen, metrics_);
     if (!metrics_address.ok()) return About("metrics_listen", metrics_address.status());
-    rpc_server_ = RpcServer::Start(config, *tasks_);
+    rpc_server_ = RpcServer::Start(config, *tasks_, metrics_->calls());
     if (!rpc_server_.ok()) return About("listen", rpc_server_.status());
     Log(Level::kInfo, "listening",
         {{"address", (*rpc_server_)->address()},

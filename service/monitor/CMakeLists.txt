@@ -1,4 +1,4 @@
 threadmill_service_library(monitor
-  SOURCES metrics_server.cc service_metrics.cc
+  SOURCES call_metrics.cc metrics_server.cc process_metrics.cc service_metrics.cc
   PUBLIC service_tasks threadmill::metrics
   PRIVATE prometheus-cpp::pull)

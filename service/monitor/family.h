@@ -1,11 +1,14 @@
 // Building metric families from plain numbers.
 #pragma once
 
+#include <cstddef>
 #include <utility>
 #include <vector>
 
 #include <prometheus/client_metric.h>
 #include <prometheus/metric_family.h>
+
+#include "service/base/histogram.h"
 
 namespace threadmill::service {
 
@@ -21,6 +24,9 @@ class Family {
   static Family Gauge(Families& families, const char* name, const char* help) {
     return {families, {name, help, prometheus::MetricType::Gauge, {}}};
   }
+  static Family Durations(Families& families, const char* name, const char* help) {
+    return {families, {name, help, prometheus::MetricType::Histogram, {}}};
+  }
 
   Family(const Family&) = delete;
   Family& operator=(const Family&) = delete;
@@ -33,6 +39,19 @@ class Family {
     prometheus::ClientMetric& series = family_.metric.emplace_back();
     series.label = std::move(labels);
     series.counter.value = series.gauge.value = static_cast<double>(value);
+    return *this;
+  }
+
+  Family& Add(const Histogram& histogram, Labels labels) {
+    prometheus::ClientMetric& series = family_.metric.emplace_back();
+    series.label = std::move(labels);
+    prometheus::ClientMetric::Histogram& shown = series.histogram;
+    for (std::size_t i = 0; i < Histogram::kBounds.size(); ++i) {
+      shown.sample_count += histogram.count(i);
+      shown.bucket.push_back({shown.sample_count, Histogram::kBounds.at(i)});
+    }
+    shown.sample_count += histogram.count(Histogram::kBounds.size());
+    shown.sample_sum = histogram.sum();
     return *this;
   }
 

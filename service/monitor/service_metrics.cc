@@ -2,6 +2,7 @@
 
 #include "service/base/version.h"
 #include "service/monitor/family.h"
+#include "service/monitor/process_metrics.h"
 #include "threadmill/pool_collector.h"
 
 namespace threadmill::service {
@@ -23,6 +24,10 @@ void AddDurability(const Pools& pools, Families& families) {
 void AddHandlers(const Layout& layout, Families& families) {
   auto ended =
       Family::Counter(families, "threadmill_tasks_total", "Tasks that ended, by final state.");
+  auto queued = Family::Durations(families, "threadmill_task_queue_seconds",
+                                  "Time from when an attempt fell due to when it started.");
+  auto ran = Family::Durations(families, "threadmill_task_run_seconds",
+                               "Time for which an attempt held its thread.");
   auto starts =
       Family::Counter(families, "threadmill_worker_starts_total", "Worker processes started.");
   auto deaths =
@@ -33,6 +38,8 @@ void AddHandlers(const Layout& layout, Families& families) {
     for (const auto& [state, state_name] : kOutcomes) {
       ended.Add(route->counters->ended(state), {labels[0], labels[1], {"state", state_name}});
     }
+    queued.Add(route->counters->queue_time(), labels);
+    ran.Add(route->counters->run_time(), labels);
     if (!route->config.is_worker()) continue;
     starts.Add(route->counters->workers()->starts, labels);
     deaths.Add(route->counters->workers()->deaths, labels);
@@ -62,6 +69,8 @@ Families ServiceMetrics::Collect() const {
                 "0 while the configuration on disk is not the one in force.")
       .Add(last_reload_applied_);
   Family::Gauge(families, "threadmill_build_info", "Always 1.").Add(1, {{"version", kVersion}});
+  calls_.Collect(families);
+  AddProcess(families);
   return families;
 }
 

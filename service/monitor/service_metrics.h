@@ -8,6 +8,7 @@
 #include <prometheus/collectable.h>
 #include <prometheus/metric_family.h>
 
+#include "service/monitor/call_metrics.h"
 #include "service/tasks/task_service.h"
 
 namespace threadmill::service {
@@ -22,10 +23,13 @@ class ServiceMetrics final : public prometheus::Collectable {
     last_reload_applied_ = applied;
   }
 
+  CallMetrics& calls() { return calls_; }
+
   std::vector<prometheus::MetricFamily> Collect() const override;
 
  private:
   TaskService& tasks_;
+  CallMetrics calls_;
   std::atomic<std::int64_t> reloads_applied_ = 0;
   std::atomic<std::int64_t> reloads_failed_ = 0;
   std::atomic<bool> last_reload_applied_ = true;

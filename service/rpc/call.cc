@@ -30,13 +30,26 @@ std::string PushbackMilliseconds(const grpc::ServerContext& context) {
   return std::to_string(wait / std::chrono::milliseconds(1));
 }
 
+// A client gives up at its deadline with the same signal that it cancels with. The server's copy of
+// that deadline is later, by the request's time in transit and by gRPC's rounding up.
+absl::StatusCode WhyGone(const grpc::ServerContext& context, Duration elapsed) {
+  const Duration slack = std::chrono::milliseconds(20) + elapsed / 100;
+  return context.deadline() <= std::chrono::system_clock::now() + slack
+             ? absl::StatusCode::kDeadlineExceeded
+             : absl::StatusCode::kCancelled;
+}
+
 }  // namespace
 
-void Call::Listen(const Method& method, Backend& backend, Loop& loop) {
+void Call::Listen(const Method& method, CallMetrics::Method& metrics, Backend& backend,
+                  Loop& loop) {
   const std::shared_ptr<Call> owner = method.make_call(backend, loop);
   Call& call = *owner;
+  call.metrics_ = &metrics;
   Loop::Step* const done = call.Then([&call](bool) {
-    if (!std::exchange(call.over_, true)) call.OnGone();
+    if (call.over_) return;
+    call.End(WhyGone(call.context_, Clock::now() - call.arrival_));
+    call.OnGone();
   });
   call.context_.AsyncNotifyWhenDone(done);
   call.Await(call.Then([&call, &method, done](bool ok) {
@@ -44,7 +57,8 @@ void Call::Listen(const Method& method, Backend& backend, Loop& loop) {
       delete done;  // gRPC never delivers it for a call that did not begin.
       return;
     }
-    Listen(method, call.backend_, call.loop_);
+    Listen(method, *call.metrics_, call.backend_, call.loop_);
+    call.arrival_ = Clock::now();
     call.begun_ = true;
     ++call.backend_.calls_in_flight;
     call.Begin();
@@ -63,8 +77,12 @@ std::function<void()> Call::Waker() {
   };
 }
 
+void Call::End(absl::StatusCode code) {
+  if (!std::exchange(over_, true)) metrics_->Count(code, Clock::now() - arrival_);
+}
+
 grpc::Status Call::Conclude(const absl::Status& status) {
-  over_ = true;
+  End(status.code());
   if (status.ok()) return grpc::Status::OK;
   context_.AddTrailingMetadata("threadmill-reason", ReasonOf(status));
   if (absl::IsResourceExhausted(status)) {

@@ -10,6 +10,7 @@
 
 #include "absl/status/status.h"
 #include "google/protobuf/message.h"
+#include "service/monitor/call_metrics.h"
 #include "service/rpc/backend.h"
 #include "service/rpc/loop.h"
 
@@ -27,7 +28,8 @@ struct Method {
 class Call : public std::enable_shared_from_this<Call> {
  public:
   // Accepts calls to `method`, which must outlive them, one after another until the server stops.
-  static void Listen(const Method& method, Backend& backend, Loop& loop);
+  static void Listen(const Method& method, CallMetrics::Method& metrics, Backend& backend,
+                     Loop& loop);
 
   Call(Backend& backend, Loop& loop) : backend_(backend), loop_(loop) {}
   Call(const Call&) = delete;
@@ -63,9 +65,14 @@ class Call : public std::enable_shared_from_this<Call> {
   grpc::ServerContext& context() { return context_; }
 
  private:
+  // Marks the call as over and counts it, unless it is over already.
+  void End(absl::StatusCode code);
+
   Backend& backend_;
   Loop& loop_;
   grpc::ServerContext context_;
+  CallMetrics::Method* metrics_ = nullptr;
+  Deadline arrival_ = {};
   bool begun_ = false;
   bool over_ = false;
 };

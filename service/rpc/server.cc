@@ -10,6 +10,7 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
+#include "google/protobuf/descriptor.h"
 #include "service/base/status.h"
 #include "service/config/address.h"
 #include "service/rpc/health.h"
@@ -59,6 +60,14 @@ const std::vector<Method>& AllMethods() {
   return kMethods;
 }
 
+CallMetrics::Method& AddTo(CallMetrics& metrics, const Method& method) {
+  const google::protobuf::MethodDescriptor& declared =
+      *google::protobuf::DescriptorPool::generated_pool()->FindMethodByName(
+          absl::StrCat(method.service, ".", method.name));
+  return metrics.Add(method.service, method.name, declared.client_streaming(),
+                     declared.server_streaming());
+}
+
 absl::StatusOr<std::unique_ptr<ThreadPoolExecutor>> MakeHelper(const char* name) {
   return ThreadPoolExecutor::Create({.core_size = 1, .prestart = true, .name = name});
 }
@@ -93,7 +102,7 @@ class Server final : public RpcServer {
     loops_.clear();
   }
 
-  absl::Status Listen(const Config& config) {
+  absl::Status Listen(const Config& config, CallMetrics& metrics) {
     ASSIGN_OR_RETURN(Address address, Address::Parse(config.listen));
     RETURN_IF_ERROR(address.CheckFree());
     ASSIGN_OR_RETURN(backend_.reader, MakeHelper("reader"));
@@ -110,8 +119,9 @@ class Server final : public RpcServer {
     server_ = builder.BuildAndStart();
     if (!server_) return Invalid("cannot listen on ", config.listen);
     address_ = address.ToString();
-    for (Loop& loop : loops_) {
-      for (const Method& method : AllMethods()) Call::Listen(method, backend_, loop);
+    for (const Method& method : AllMethods()) {
+      CallMetrics::Method& counters = AddTo(metrics, method);
+      for (Loop& loop : loops_) Call::Listen(method, counters, backend_, loop);
     }
     return absl::OkStatus();
   }
@@ -128,9 +138,10 @@ class Server final : public RpcServer {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Config& config,
-                                                            TaskService& tasks) {
+                                                            TaskService& tasks,
+                                                            CallMetrics& metrics) {
   auto server = std::make_unique<Server>(tasks);
-  RETURN_IF_ERROR(server->Listen(config));
+  RETURN_IF_ERROR(server->Listen(config, metrics));
   return server;
 }
 

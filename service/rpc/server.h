@@ -6,13 +6,15 @@
 
 #include "absl/status/statusor.h"
 #include "service/config/config.h"
+#include "service/monitor/call_metrics.h"
 #include "service/tasks/task_service.h"
 
 namespace threadmill::service {
 
 class RpcServer {
  public:
-  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const Config& config, TaskService& tasks);
+  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const Config& config, TaskService& tasks,
+                                                          CallMetrics& metrics);
 
   RpcServer() = default;
   RpcServer(const RpcServer&) = delete;

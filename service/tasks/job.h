@@ -168,6 +168,8 @@ class Job : public std::enable_shared_from_this<Job> {
   Budget::Charge charge_ ABSL_GUARDED_BY(mutex_);
   std::optional<Cause> cause_ ABSL_GUARDED_BY(mutex_);
   Reason refusal_reason_ ABSL_GUARDED_BY(mutex_) = Reason::kPoolFull;
+  // When the next attempt could first have started.
+  Deadline due_ ABSL_GUARDED_BY(mutex_) = Clock::now();
   bool caller_runs_ ABSL_GUARDED_BY(mutex_) = false;
   std::map<WatchId, Watcher> watchers_ ABSL_GUARDED_BY(mutex_);
   WatchId last_watch_ ABSL_GUARDED_BY(mutex_) = 0;

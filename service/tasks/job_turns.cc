@@ -148,6 +148,7 @@ std::shared_ptr<Job> Job::HandBack(Task turn) {
 
 void Job::SetAlarm(Duration after) {
   const auto ring = state_ == TaskState::kScheduled ? &Job::OnDue : &Job::OnOverdue;
+  if (state_ == TaskState::kScheduled) due_ = After(after);
   alarm_ = timers_.Schedule(
       After(after), [job = shared_from_this(), ring, phase = phase_] { (*job.*ring)(phase); });
 }
@@ -181,6 +182,7 @@ void Job::OnOverdue(int phase) {
 void Job::RunAttempt() {
   const Route* route = nullptr;  // Only the end of this turn lets go of it.
   std::stop_token stop;
+  const Deadline started = Clock::now();
   {
     Change change(*this);
     Enter(TaskState::kRunning);
@@ -191,6 +193,7 @@ void Job::RunAttempt() {
     Admit(change);
     if (cause_) interrupt_.request_stop();
     route = stay_.route.get();
+    route->counters->queue_time().Observe(started - due_);
     stop = interrupt_.get_token();
   }
   const auto start_clock = [this] {
@@ -205,6 +208,7 @@ void Job::RunAttempt() {
                                                       .stop = std::move(stop),
                                                       .log = log_,
                                                       .start_clock = start_clock});
+  route->counters->run_time().Observe(Clock::now() - started);
   const Lock lock(mutex_);
   output_ = std::move(result.output);
   progress_.failure = std::move(result.failure);

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "service/base/histogram.h"
 #include "service/config/config.h"
 #include "service/config/params.h"
 #include "service/handlers/handler.h"
@@ -20,10 +21,15 @@ class HandlerCounters {
   std::atomic<std::int64_t>& ended(TaskState state) {
     return ended_.at(static_cast<std::size_t>(state));
   }
+  // Each attempt that starts is in both.
+  Histogram& queue_time() { return queue_time_; }
+  Histogram& run_time() { return run_time_; }
   const std::shared_ptr<WorkerCounters>& workers() const { return workers_; }
 
  private:
   std::array<std::atomic<std::int64_t>, static_cast<std::size_t>(TaskState::kRefused) + 1> ended_{};
+  Histogram queue_time_;
+  Histogram run_time_;
   std::shared_ptr<WorkerCounters> workers_ = std::make_shared<WorkerCounters>();
 };
 
