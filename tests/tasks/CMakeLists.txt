@@ -1,0 +1,1 @@
+threadmill_test(tasks SOURCES property_test.cc LIBRARIES service_tasks)
