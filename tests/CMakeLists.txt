@@ -18,6 +18,7 @@ endfunction()
 
 add_subdirectory(executor)
 if(THREADMILL_BUILD_SERVICE)
+  add_subdirectory(benchmarks/service)
   add_subdirectory(config)
   add_subdirectory(e2e)
   add_subdirectory(fuzz)

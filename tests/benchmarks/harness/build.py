@@ -1,9 +1,8 @@
 """Fetches the peers that Debian lacks, and builds the benchmark programs."""
 
 import json
-from collections.abc import Iterable
 
-from .tools import BUILD, PEERS, ROOT, SOURCE, require, run
+from .tools import BUILD, PEERS, RELEASE, ROOT, SOURCE, require, run
 
 CONDA_PACKAGES = ("folly=2026.01.19.00=*jemalloc", "taskflow=4.0.0", "jemalloc", "libboost-headers")
 
@@ -36,6 +35,10 @@ def configure() -> None:
     )
 
 
-def build(targets: Iterable[str]) -> None:
+def build(targets: set[str], main_targets: set[str]) -> None:
     """CMAKE_BUILD_PARALLEL_LEVEL limits the number of jobs."""
-    run("cmake", "--build", BUILD, "--target", *sorted(set(targets)))
+    if targets:
+        configure()
+        run("cmake", "--build", BUILD, "--target", *sorted(targets))
+    if main_targets:
+        run("cmake", "--build", RELEASE, "--target", *sorted(main_targets))

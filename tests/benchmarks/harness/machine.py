@@ -26,11 +26,22 @@ def conda_version(package: str) -> str:
 
 def describe() -> str:
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
-    return "\n".join([
-        f"- Machine: {len(os.sched_getaffinity(0))} CPUs, {processor()}, {memory:.0f} GiB, "
-        f"Linux {platform.release()}.",
-        f"- Compiler: g++ {output('g++', '-dumpfullversion')} with `{release_flags()}`.",
-        f"- Peers: {output('java', '--version').splitlines()[0]}, folly {conda_version('folly')}, "
-        f"oneTBB {debian_version('libtbb-dev')}, Taskflow {conda_version('taskflow')}, "
-        f"Asio {debian_version('libasio-dev')}, jemalloc {conda_version('jemalloc')}.",
-    ])
+    return (f"- Machine: {len(os.sched_getaffinity(0))} CPUs, {processor()}, {memory:.0f} GiB, "
+            f"Linux {platform.release()}.\n"
+            f"- Compiler: g++ {output('g++', '-dumpfullversion')} with `{release_flags()}`.")
+
+
+def library_peers() -> str:
+    return (f"{output('java', '--version').splitlines()[0]}, folly {conda_version('folly')}, "
+            f"oneTBB {debian_version('libtbb-dev')}, Taskflow {conda_version('taskflow')}, "
+            f"Asio {debian_version('libasio-dev')}, jemalloc {conda_version('jemalloc')}")
+
+
+def service_peers() -> str:
+    packages = {"gRPC": "libgrpc++-dev", "gearmand": "gearman-job-server", "webhook": "webhook",
+                "GNU parallel": "parallel", "Python": "python3"}
+    return ", ".join(f"{name} {debian_version(package)}" for name, package in packages.items())
+
+
+# By section.
+PEER_VERSIONS = {"library": library_peers, "service": service_peers}

@@ -1,25 +1,26 @@
-"""Writes a report to the build directory or into the docs."""
+"""Writes a section's report to the build directory or into the docs."""
 
 from collections.abc import Mapping
 
 from .tools import BUILD, ROOT, BenchmarkError, progress
 
-PAGE = ROOT / "docs" / "performance.md"
-BEGIN = "<!-- BEGIN generated figures -->\n"
-END = "<!-- END generated figures -->\n"
 
-
-def to_build(report: str, charts: Mapping[str, str]) -> None:
-    for name, content in {"report.md": report, **charts}.items():
+def to_build(section: str, report: str, charts: Mapping[str, str]) -> None:
+    BUILD.mkdir(exist_ok=True)
+    for name, content in {f"{section}.md": report, **charts}.items():
         (BUILD / name).write_text(content, encoding="utf-8")
         progress(f"wrote {BUILD / name}")
 
 
-def to_docs(report: str, charts: Mapping[str, str]) -> None:
-    head, _, rest = PAGE.read_text(encoding="utf-8").partition(BEGIN)
-    _, found, tail = rest.partition(END)
-    if not found:
-        raise BenchmarkError(f"{PAGE} needs the lines {BEGIN.strip()} and {END.strip()}")
-    PAGE.write_text(f"{head}{BEGIN}\n{report}\n{END}{tail}", encoding="utf-8")
-    for name, content in charts.items():
-        (PAGE.parent / name).write_text(content, encoding="utf-8")
+def to_docs(section: str, report: str, charts: Mapping[str, str]) -> None:
+    """Into whichever page has the section's markers."""
+    begin, end = (f"<!-- {edge} generated figures: {section} -->\n" for edge in ("BEGIN", "END"))
+    for page in (ROOT / "docs").glob("*.md"):
+        head, _, rest = page.read_text(encoding="utf-8").partition(begin)
+        _, found, tail = rest.partition(end)
+        if found:
+            page.write_text(f"{head}{begin}\n{report}\n{end}{tail}", encoding="utf-8")
+            for name, content in charts.items():
+                (page.parent / name).write_text(content, encoding="utf-8")
+            return
+    raise BenchmarkError(f"a page in docs/ needs the lines {begin.strip()} and {end.strip()}")

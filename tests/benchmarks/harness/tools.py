@@ -9,6 +9,8 @@ SOURCE = Path(__file__).resolve().parents[1]
 ROOT = SOURCE.parents[1]
 BUILD = ROOT / "build" / "benchmarks"
 BIN = BUILD / "bin"
+RELEASE = ROOT / "build" / "release"
+SERVICE_BIN = RELEASE / "tests" / "benchmarks" / "service"
 PEERS = ROOT / "build" / "benchmark-peers"
 
 

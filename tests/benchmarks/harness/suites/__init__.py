@@ -5,26 +5,41 @@ from dataclasses import dataclass
 
 from ..report import Findings
 from ..rounds import Plan
-from . import alone, round_trip, throughput
+from . import alone, round_trip, service, soak, throughput, weight
 
 
 @dataclass(frozen=True)
 class Suite:
+    # Suites are chosen, and published in the docs, a whole section at a time.
+    section: str
     run: Callable[[Plan], Findings]
-    # The CMake targets that it runs.
-    targets: Callable[[Plan], list[str]]
+    # The targets of the benchmarks' own CMake project that it runs, and those of the main one.
+    targets: Callable[[Plan], list[str]] = lambda _: []
+    main_targets: tuple[str, ...] = ()
 
 
 def pools(plan: Plan) -> list[str]:
     return [contender.target for contender in plan.contenders]
 
 
+def alone_suite(name: str, run: Callable[[Plan], Findings]) -> Suite:
+    return Suite("library", run, lambda _: [f"alone_{name}"])
+
+
+SERVER = ("threadmill", "e2e_stubs", "bench_load")
+BASELINES = ("bench_bare_echo", "bench_gearman", "bench_spawn")
+
 SUITES = {
-    "throughput": Suite(throughput.on_every_cpu, pools),
-    "pinned": Suite(throughput.on_one_cpu, pools),
-    "round-trip": Suite(round_trip.run, pools),
-    "allocations": Suite(alone.allocations, lambda _: ["alone_allocations"]),
-    "idle": Suite(alone.idle, lambda _: ["alone_idle"]),
-    "efficiency": Suite(alone.efficiency, lambda _: ["alone_efficiency"]),
-    "backlog": Suite(alone.backlog, lambda _: ["alone_backlog"]),
+    "throughput": Suite("library", throughput.on_every_cpu, pools),
+    "pinned": Suite("library", throughput.on_one_cpu, pools),
+    "round-trip": Suite("library", round_trip.run, pools),
+    "allocations": alone_suite("allocations", alone.allocations),
+    "idle": alone_suite("idle", alone.idle),
+    "efficiency": alone_suite("efficiency", alone.efficiency),
+    "backlog": alone_suite("backlog", alone.backlog),
+    "rates": Suite("service", service.throughput, main_targets=SERVER + BASELINES),
+    "latency": Suite("service", service.latency, main_targets=SERVER + BASELINES),
+    "weight": Suite("service", weight.run, main_targets=SERVER),
+    "soak": Suite("soak", soak.run, main_targets=SERVER),
 }
+SECTIONS = list(dict.fromkeys(suite.section for suite in SUITES.values()))
