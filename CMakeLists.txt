@@ -48,3 +48,6 @@ endif()
 write_basic_package_version_file(threadmill-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES deploy/threadmill-config.cmake ${PROJECT_BINARY_DIR}/threadmill-config-version.cmake
   DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/threadmill)
+if(PROJECT_IS_TOP_LEVEL AND THREADMILL_BUILD_SERVICE)
+  include(deploy/packaging.cmake)
+endif()
