@@ -1,0 +1,130 @@
+# A Prometheus rule file as it stands, for a scrape job named threadmill. The chart swaps that
+# job's matcher for its release's, so every selector must have it, spelled the same way.
+groups:
+  - name: threadmill
+    rules:
+      - alert: ThreadmillDown
+        expr: up{job="threadmill"} == 0 or absent(up{job="threadmill"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A replica cannot be scraped, or there is none.
+          description: >-
+            Read the pod's events and its last log lines. Exit code 2 is a bad configuration, and
+            the log names the key. OOMKilled calls for more memory or a lower memory_limit.
+
+      - alert: ThreadmillPoolNotRunning
+        expr: threadmill_pool_run_state{job="threadmill",state="running"} == 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: Pool {{ $labels.pool }} on {{ $labels.instance }} is shut down and refuses tasks.
+          description: >-
+            A pool that was shut down stays so. Restart the replica once the pool's tasks have
+            ended, and cancel any that hang.
+
+      - alert: ThreadmillPoolSaturated
+        expr: |
+          threadmill_pool_active_threads{job="threadmill"} >= threadmill_pool_max_size{job="threadmill"}
+          and (
+            threadmill_pool_queue_depth{job="threadmill"} > 0
+            or threadmill_pool_queue_capacity{job="threadmill"} == 0
+          )
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Pool {{ $labels.pool }} on {{ $labels.instance }} has had no thread to spare for 15 minutes.
+          description: >-
+            Add replicas, or raise max_size if there is CPU and memory for it. If no tasks are
+            ending, they hang: give the handler a timeout. If other replicas are idle, clients are
+            not using round_robin.
+
+      - alert: ThreadmillQueueStalled
+        expr: |
+          threadmill_pool_queue_depth{job="threadmill"} > 0
+          and threadmill_pool_active_threads{job="threadmill"} == 0
+          and rate(threadmill_pool_completed_tasks_total{job="threadmill"}[5m]) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Pool {{ $labels.pool }} on {{ $labels.instance }} has tasks queued and starts none.
+          description: >-
+            If it is paused, run `threadmill pool update --resume`. If it is durable, check that the
+            replica reaches the database and has the handlers that the queued tasks name.
+
+      - alert: ThreadmillQueueWaitHigh
+        expr: |
+          histogram_quantile(0.95, sum by (namespace, job, pool, le) (
+            rate(threadmill_task_queue_seconds_bucket{job="threadmill"}[5m])
+          )) > 30
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: One task in twenty waits over 30 seconds for a thread of pool {{ $labels.pool }}.
+          description: >-
+            If the pool is below max_size, it is waiting for its queue to fill: set growth to
+            threads_first. Otherwise add replicas, or give slow handlers a pool of their own.
+
+      - alert: ThreadmillRejectingTasks
+        expr: |
+          sum by (namespace, job, pool) (
+            rate(threadmill_pool_rejected_tasks_total{job="threadmill"}[5m])
+          ) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Submissions keep finding pool {{ $labels.pool }} full or stopped.
+          description: >-
+            For bursts, raise queue_capacity. For steady load, add replicas or raise max_size. Under
+            the block and caller_runs policies these tasks are slowed, not lost.
+
+      - alert: ThreadmillRefusingCalls
+        expr: |
+          sum by (namespace, job) (rate(grpc_server_handled_total{job="threadmill",grpc_service="threadmill.v1.ExecutorService",grpc_code=~"ResourceExhausted|Unavailable|Internal"}[5m]))
+          / sum by (namespace, job) (rate(grpc_server_handled_total{job="threadmill",grpc_service="threadmill.v1.ExecutorService"}[5m]))
+          > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.job }} turns away more than 5% of its calls.'
+          description: >-
+            With no pool rejecting, ResourceExhausted means that limits.pending_size or
+            pending_count is reached: add memory or replicas. Unavailable means that a pool is shut
+            down or the database is out of reach.
+
+      - alert: ThreadmillTasksFailing
+        expr: |
+          sum by (namespace, job, pool, handler) (rate(threadmill_tasks_total{job="threadmill",state=~"failed|timed_out"}[5m]))
+          / sum by (namespace, job, pool, handler) (rate(threadmill_tasks_total{job="threadmill",state=~"succeeded|failed|timed_out"}[5m]))
+          > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: More than 5% of handler {{ $labels.handler }}'s tasks fail or time out.
+          description: >-
+            Find them with `threadmill task list --state failed`, and read their errors and logs
+            with `threadmill task get`. Look for a new image, bad input, or too low a timeout or
+            memory_limit.
+
+      - alert: ThreadmillWorkersCrashing
+        expr: |
+          sum by (namespace, job, pool, handler) (
+            increase(threadmill_worker_deaths_total{job="threadmill"}[10m])
+          ) > 3
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Handler {{ $labels.handler }}'s workers keep dying.
+          description: >-
+            The server's log says how each died. If they die while loading, check the command,
+            start_timeout and memory_limit. If they grow until they die, set max_tasks.
+
+      - alert: ThreadmillReloadFailed
+        expr: threadmill_config_last_reload_successful{job="threadmill"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.instance }} refused its new configuration, and runs on the old one.'
+          description: >-
+            The log line "configuration not reloaded" gives the cause. Mend the file or roll it
+            back soon: a replica that restarts cannot start on an invalid one.

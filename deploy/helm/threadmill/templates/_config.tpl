@@ -1,0 +1,139 @@
+{{/* The server's configuration file: .Values.config, completed. */}}
+{{- define "threadmill.config" -}}
+{{- $config := deepCopy .Values.config -}}
+{{- range list "limits" "retention" "pools" "handlers" -}}
+  {{- $_ := set $config . (get $config . | default dict) -}}
+{{- end -}}
+{{- $_ := set $config "listen" ":50051" -}}
+{{- $_ := set $config "metrics_listen" ":9464" -}}
+{{- $memory := include "threadmill.bytes" (list "resources.limits.memory" .Values.resources.limits.memory) | int64 -}}
+{{- $step := dict "config" $config "memory" $memory "Values" .Values -}}
+{{- include "threadmill.addAccess" $step -}}
+{{- include "threadmill.sizePools" $step -}}
+{{- include "threadmill.addDatabase" $step -}}
+{{- include "threadmill.fitServer" $step -}}
+{{- if .Values.limitHandlerMemory }}{{ include "threadmill.fitHandlers" $step }}{{ end -}}
+{{- toYaml $config -}}
+{{- end -}}
+
+{{- define "threadmill.addAccess" -}}
+{{- if .Values.tls.secretName -}}
+  {{- $_ := set .config "tls" (dict "cert_file" "/etc/threadmill/tls/tls.crt" "key_file" "/etc/threadmill/tls/tls.key") -}}
+{{- end -}}
+{{- if .Values.tls.clientCaSecretName -}}
+  {{- $_ := required "tls.clientCaSecretName needs TLS; set tls.secretName too" .Values.tls.secretName -}}
+  {{- $_ := set .config.tls "client_ca_file" "/etc/threadmill/client-ca/ca.crt" -}}
+{{- end -}}
+{{- if .Values.auth.enabled -}}
+  {{- $_ := set .config "auth" (dict "token_file" "/etc/threadmill/tokens/token") -}}
+  {{- if .Values.auth.adminToken -}}
+    {{- $_ := set .config.auth "admin_token_file" "/etc/threadmill/tokens/admin-token" -}}
+  {{- end -}}
+{{- else if not .Values.tls.clientCaSecretName -}}
+  {{- $_ := set .config "auth" "none" -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "threadmill.addDatabase" -}}
+{{- if (.config.postgres).url -}}
+  {{- fail "config.postgres.url would be stored in a ConfigMap; put it in a Secret, and name that in postgres.secretName" -}}
+{{- end -}}
+{{- if .Values.postgres.secretName -}}
+  {{- $_ := set .config "postgres" (merge (dict "url" (dict "env" "DATABASE_URL")) (.config.postgres | default dict)) -}}
+{{- else -}}
+  {{- $_ := unset .config "postgres" -}}
+  {{- range $name, $pool := .config.pools -}}
+    {{- if include "threadmill.isTrue" $pool.durable -}}
+      {{- fail (printf "config.pools.%s is durable, which needs a database; set postgres.secretName" $name) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* In a pod with no CPU limit, the server's own default would be a thread for each CPU of the node. */}}
+{{- define "threadmill.sizePools" -}}
+{{- $pools := .config.pools -}}
+{{- range $name := append (keys $pools) "default" -}}
+  {{- $pool := get $pools $name | default dict -}}
+  {{- if kindIs "invalid" $pool.core_size -}}
+    {{- $cpus := include "threadmill.cpus" $ -}}
+    {{- $_ := set $pool "core_size" (min $cpus ($pool.max_size | default $cpus)) -}}
+  {{- end -}}
+  {{- $_ := set $pools $name $pool -}}
+{{- end -}}
+{{- end -}}
+
+{{/* Keeps the server within half of the memory. A task's record is allowed 1 KiB. */}}
+{{- define "threadmill.fitServer" -}}
+{{- $sixteenth := div .memory 16 -}}
+{{- $message := div .memory 64 | min 67108864 -}}
+{{- $defaults := dict
+    "limits" (dict "pending_size" (mul 4 $sixteenth) "pending_count" (div $sixteenth 1024 | min 1000000) "payload_size" $message "output_size" $message)
+    "retention" (dict "size" $sixteenth "count" (div $sixteenth 1024 | min 100000)) -}}
+{{- range $section, $values := $defaults -}}
+  {{- range $key, $value := $values -}}
+    {{- if kindIs "invalid" (index $.config $section $key) -}}
+      {{- $_ := set (get $.config $section) $key $value -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- $held := add
+    (include "threadmill.bytes" (list "config.limits.pending_size" .config.limits.pending_size))
+    (include "threadmill.bytes" (list "config.retention.size" .config.retention.size))
+    (mul 1024 (add .config.limits.pending_count .config.retention.count)) -}}
+{{- if ge $held .memory -}}
+  {{- fail (printf "config.limits and config.retention let the server hold %dMiB, but resources.limits.memory is %dMiB; lower them or raise it" (div $held 1048576) (div .memory 1048576)) -}}
+{{- end -}}
+{{- end -}}
+
+{{/* Shares the other half equally among the threads that may run a process. */}}
+{{- define "threadmill.fitHandlers" -}}
+{{- $threadsOf := dict -}}
+{{- $unlimited := dict -}}
+{{- range $name, $handler := .config.handlers -}}
+  {{- if or ($handler).command ($handler).worker -}}
+    {{- $poolName := $handler.pool | default "default" | toString -}}
+    {{- $pool := get $.config.pools $poolName | required (printf "config.handlers.%s.pool is %s, which is not in config.pools" $name $poolName) -}}
+    {{- $threads := max 1 $pool.core_size $pool.max_size -}}
+    {{- if regexMatch "(?i)caller[-_]runs" (toString $pool.rejection) -}}
+      {{- $threads = add $threads ($pool.caller_runs_limit | default 64) -}}
+    {{- end -}}
+    {{- $_ := set $threadsOf $poolName $threads -}}
+    {{- if not $handler.memory_limit }}{{ $_ := set $unlimited $name $handler }}{{ end -}}
+  {{- end -}}
+{{- end -}}
+{{- $threads := 0 -}}
+{{- range $threadsOf }}{{ $threads = add $threads . }}{{ end -}}
+{{- range $name, $handler := $unlimited -}}
+  {{- $mebibytes := div $.memory (mul 2 $threads 1048576) -}}
+  {{- if lt $mebibytes 16 -}}
+    {{- fail (printf "config.handlers.%s would get %dMiB, as %d threads share half of resources.limits.memory; raise that, shrink the pools, or give the handler a memory_limit" $name $mebibytes $threads) -}}
+  {{- end -}}
+  {{- $_ := set $handler "memory_limit" (printf "%dMiB" $mebibytes) -}}
+{{- end -}}
+{{- end -}}
+
+{{/* A digest of the settings that a running server cannot change, and the pod does not already show. */}}
+{{- define "threadmill.restartDigest" -}}
+{{- $fixed := pick . "max_connection_age" "postgres" -}}
+{{- range $name, $pool := .pools -}}
+  {{- $order := $pool.queue_order | default "fifo" | toString | lower -}}
+  {{- if ne $order "fifo" }}{{ $_ := set $fixed (print $name ".queue_order") $order }}{{ end -}}
+  {{- if include "threadmill.isTrue" $pool.durable }}{{ $_ := set $fixed (print $name ".durable") true }}{{ end -}}
+{{- end -}}
+{{- toJson $fixed | sha256sum -}}
+{{- end -}}
+
+{{/*
+The grace period starts before preStop. After drain_timeout the server stops what still runs, which
+may take a handler's kill_grace, and gives clients 5 seconds to read their replies. 5 more are spare.
+*/}}
+{{- define "threadmill.gracePeriod" -}}
+{{- $kill := 2 -}}
+{{- range $name, $handler := .Values.config.handlers -}}
+  {{- with ($handler).kill_grace -}}
+    {{- $kill = include "threadmill.seconds" (list (printf "config.handlers.%s.kill_grace" $name) .) | max $kill -}}
+  {{- end -}}
+{{- end -}}
+{{- add .Values.preStopSeconds (include "threadmill.seconds" (list "config.drain_timeout" .Values.config.drain_timeout)) $kill 10 -}}
+{{- end -}}

@@ -1,0 +1,21 @@
+{{- if .Values.networkPolicy.enabled }}
+{{- $rules := list }}
+{{- range $port, $peers := dict "grpc" .Values.networkPolicy.clients "metrics" .Values.networkPolicy.scrapers }}
+  {{- /* A rule with no peers would admit everyone. */}}
+  {{- if $peers }}
+    {{- $rules = append $rules (dict "from" $peers "ports" (list (dict "port" $port))) }}
+  {{- end }}
+{{- end }}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: {{ include "threadmill.name" . }}
+  {{- include "threadmill.metadata" . | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "threadmill.selector" . | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    {{- toYaml $rules | nindent 4 }}
+{{- end }}
