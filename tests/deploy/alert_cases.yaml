@@ -1,0 +1,187 @@
+# For `promtool test rules`. Each case has look-alikes that must stay quiet, and lists all that
+# fires: nothing a little too early, and then one alert.
+rule_files: [../../deploy/helm/threadmill/files/alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a healthy replica raises nothing
+    interval: 1m
+    input_series:
+      - &up {series: 'up{job="threadmill",instance="a"}', values: 1x30}
+    promql_expr_test:
+      - {expr: &firing 'ALERTS{alertstate="firing"}', eval_time: 30m, exp_samples: []}
+
+  - name: a replica stays down, and another only restarts
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'up{job="threadmill",instance="b"}', values: 0x30}
+      - {series: 'up{job="threadmill",instance="c"}', values: 1 1 1 0 0 0 1x20}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m, exp_samples: []}
+      - expr: *firing
+        eval_time: 5m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillDown",alertstate="firing",severity="critical",job="threadmill",instance="b"}'}
+
+  - name: there is no replica
+    interval: 1m
+    input_series:
+      - {series: 'up{job="other",instance="a"}', values: 1x30}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 5m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillDown",alertstate="firing",severity="critical",job="threadmill"}'}
+
+  - name: a pool stays shut down
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_pool_run_state{job="threadmill",instance="a",pool="off",state="running"}', values: 0x30}
+      - {series: 'threadmill_pool_run_state{job="threadmill",instance="a",pool="on",state="running"}', values: 1x30}
+      - {series: 'threadmill_pool_run_state{job="threadmill",instance="a",pool="on",state="stop"}', values: 0x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - expr: *firing
+        eval_time: 10m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillPoolNotRunning",alertstate="firing",severity="critical",job="threadmill",instance="a",pool="off",state="running"}'}
+
+  - name: every thread is busy, with tasks waiting or no queue to wait in
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_pool_active_threads{job="threadmill",instance="a",pool="full"}', values: 4x30}
+      - {series: 'threadmill_pool_max_size{job="threadmill",instance="a",pool="full"}', values: 4x30}
+      - {series: 'threadmill_pool_queue_depth{job="threadmill",instance="a",pool="full"}', values: 7x30}
+      - {series: 'threadmill_pool_active_threads{job="threadmill",instance="a",pool="handoff"}', values: 4x30}
+      - {series: 'threadmill_pool_max_size{job="threadmill",instance="a",pool="handoff"}', values: 4x30}
+      - {series: 'threadmill_pool_queue_capacity{job="threadmill",instance="a",pool="handoff"}', values: 0x30}
+      - {series: 'threadmill_pool_active_threads{job="threadmill",instance="a",pool="coping"}', values: 4x30}
+      - {series: 'threadmill_pool_max_size{job="threadmill",instance="a",pool="coping"}', values: 4x30}
+      - {series: 'threadmill_pool_queue_depth{job="threadmill",instance="a",pool="coping"}', values: 0x30}
+      - {series: 'threadmill_pool_queue_capacity{job="threadmill",instance="a",pool="coping"}', values: 9x30}
+      - {series: 'threadmill_pool_active_threads{job="threadmill",instance="a",pool="growing"}', values: 3x30}
+      - {series: 'threadmill_pool_max_size{job="threadmill",instance="a",pool="growing"}', values: 4x30}
+      - {series: 'threadmill_pool_queue_depth{job="threadmill",instance="a",pool="growing"}', values: 7x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 14m, exp_samples: []}
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillPoolSaturated",alertstate="firing",severity="warning",job="threadmill",instance="a",pool="full"}'}
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillPoolSaturated",alertstate="firing",severity="warning",job="threadmill",instance="a",pool="handoff"}'}
+
+  - name: a queue does not move
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_pool_queue_depth{job="threadmill",instance="a",pool="paused"}', values: 3x30}
+      - {series: 'threadmill_pool_active_threads{job="threadmill",instance="a",pool="paused"}', values: 0x30}
+      - {series: 'threadmill_pool_completed_tasks_total{job="threadmill",instance="a",pool="paused"}', values: 9x30}
+      - {series: 'threadmill_pool_queue_depth{job="threadmill",instance="a",pool="idle"}', values: 0x30}
+      - {series: 'threadmill_pool_active_threads{job="threadmill",instance="a",pool="idle"}', values: 0x30}
+      - {series: 'threadmill_pool_completed_tasks_total{job="threadmill",instance="a",pool="idle"}', values: 9x30}
+      - {series: 'threadmill_pool_queue_depth{job="threadmill",instance="a",pool="quick"}', values: 3x30}
+      - {series: 'threadmill_pool_active_threads{job="threadmill",instance="a",pool="quick"}', values: 0x30}
+      - {series: 'threadmill_pool_completed_tasks_total{job="threadmill",instance="a",pool="quick"}', values: 0+9x30}
+      - {series: 'threadmill_pool_queue_depth{job="threadmill",instance="a",pool="slow"}', values: 3x30}
+      - {series: 'threadmill_pool_active_threads{job="threadmill",instance="a",pool="slow"}', values: 1x30}
+      - {series: 'threadmill_pool_completed_tasks_total{job="threadmill",instance="a",pool="slow"}', values: 9x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 10m, exp_samples: []}
+      - expr: *firing
+        eval_time: 11m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillQueueStalled",alertstate="firing",severity="warning",job="threadmill",instance="a",pool="paused"}'}
+
+  - name: a tenth of the tasks wait long in one pool, and a hundredth in another
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_task_queue_seconds_bucket{job="threadmill",pool="slow",le="30"}', values: 0+90x30}
+      - {series: 'threadmill_task_queue_seconds_bucket{job="threadmill",pool="slow",le="60"}', values: 0+100x30}
+      - {series: 'threadmill_task_queue_seconds_bucket{job="threadmill",pool="slow",le="+Inf"}', values: 0+100x30}
+      - {series: 'threadmill_task_queue_seconds_bucket{job="threadmill",pool="fast",le="30"}', values: 0+99x30}
+      - {series: 'threadmill_task_queue_seconds_bucket{job="threadmill",pool="fast",le="60"}', values: 0+100x30}
+      - {series: 'threadmill_task_queue_seconds_bucket{job="threadmill",pool="fast",le="+Inf"}', values: 0+100x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 10m, exp_samples: []}
+      - expr: *firing
+        eval_time: 11m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillQueueWaitHigh",alertstate="firing",severity="warning",job="threadmill",pool="slow"}'}
+
+  - name: rejections go on in one pool, and were one burst in another
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_pool_rejected_tasks_total{job="threadmill",instance="a",pool="steady"}', values: 0+1x30}
+      - {series: 'threadmill_pool_rejected_tasks_total{job="threadmill",instance="a",pool="burst"}', values: 0 500x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 10m, exp_samples: []}
+      - expr: *firing
+        eval_time: 11m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillRejectingTasks",alertstate="firing",severity="warning",job="threadmill",pool="steady"}'}
+
+  - name: a tenth of the calls are turned away in one namespace, and are only mistaken in another
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'grpc_server_handled_total{job="threadmill",namespace="full",grpc_service="threadmill.v1.ExecutorService",grpc_code="OK"}', values: 0+90x30}
+      - {series: 'grpc_server_handled_total{job="threadmill",namespace="full",grpc_service="threadmill.v1.ExecutorService",grpc_code="ResourceExhausted"}', values: 0+5x30}
+      - {series: 'grpc_server_handled_total{job="threadmill",namespace="full",grpc_service="threadmill.v1.ExecutorService",grpc_code="Unavailable"}', values: 0+5x30}
+      - {series: 'grpc_server_handled_total{job="threadmill",namespace="fine",grpc_service="threadmill.v1.ExecutorService",grpc_code="OK"}', values: 0+50x30}
+      - {series: 'grpc_server_handled_total{job="threadmill",namespace="fine",grpc_service="threadmill.v1.ExecutorService",grpc_code="NotFound"}', values: 0+49x30}
+      - {series: 'grpc_server_handled_total{job="threadmill",namespace="fine",grpc_service="threadmill.v1.ExecutorService",grpc_code="Unavailable"}', values: 0+1x30}
+      - {series: 'grpc_server_handled_total{job="threadmill",namespace="full",grpc_service="grpc.health.v1.Health",grpc_code="OK"}', values: 0+999x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 10m, exp_samples: []}
+      - expr: *firing
+        eval_time: 11m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillRefusingCalls",alertstate="firing",severity="warning",job="threadmill",namespace="full"}'}
+
+  - name: one handler fails or times out often, and another is often cancelled
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_tasks_total{job="threadmill",pool="p",handler="bad",state="succeeded"}', values: 0+92x30}
+      - {series: 'threadmill_tasks_total{job="threadmill",pool="p",handler="bad",state="failed"}', values: 0+4x30}
+      - {series: 'threadmill_tasks_total{job="threadmill",pool="p",handler="bad",state="timed_out"}', values: 0+4x30}
+      - {series: 'threadmill_tasks_total{job="threadmill",pool="p",handler="good",state="succeeded"}', values: 0+99x30}
+      - {series: 'threadmill_tasks_total{job="threadmill",pool="p",handler="good",state="failed"}', values: 0+1x30}
+      - {series: 'threadmill_tasks_total{job="threadmill",pool="p",handler="good",state="cancelled"}', values: 0+50x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 10m, exp_samples: []}
+      - expr: *firing
+        eval_time: 11m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillTasksFailing",alertstate="firing",severity="warning",job="threadmill",pool="p",handler="bad"}'}
+
+  - name: one handler's workers keep dying, and another's died together once
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_worker_deaths_total{job="threadmill",pool="p",handler="bad"}', values: 0+5x30}
+      - {series: 'threadmill_worker_deaths_total{job="threadmill",pool="q",handler="once"}', values: 0 0 8x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 10m, exp_samples: []}
+      - expr: *firing
+        eval_time: 11m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillWorkersCrashing",alertstate="firing",severity="warning",job="threadmill",pool="p",handler="bad"}'}
+
+  - name: a failed reload is left on one replica, and mended on another
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_config_last_reload_successful{job="threadmill",instance="a"}', values: 0x30}
+      - {series: 'threadmill_config_last_reload_successful{job="threadmill",instance="b"}', values: 0 0 0 1x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m, exp_samples: []}
+      - expr: *firing
+        eval_time: 5m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillReloadFailed",alertstate="firing",severity="warning",job="threadmill",instance="a"}'}

@@ -1,0 +1,127 @@
+"""What the chart works out from its values, and what it refuses."""
+
+import re
+
+import pytest
+import yaml
+from chart import CHART, EVERYTHING, helm, render, template
+from harness import run
+
+MiB = 1 << 20
+
+
+def config_of(values):
+    return yaml.safe_load(render(values)["ConfigMap"]["data"]["threadmill.yaml"])
+
+
+def pod_of(values):
+    return render(values)["Deployment"]["spec"]["template"]
+
+
+def test_the_chart_passes_lint():
+    done = helm("lint", "--strict", "--kube-version=1.30.0", CHART, values=EVERYTHING)
+    assert done.returncode == 0, done.stdout
+
+
+def test_the_default_image_is_of_this_version():
+    version = run("--version").stdout.decode().split()[1]
+    assert pod_of({})["spec"]["containers"][0]["image"] == f"threadmill:{version}"
+
+
+@pytest.mark.parametrize("config, pause, seconds", [
+    ({}, 10, 10 + 25 + 2 + 10),
+    ({"drain_timeout": "1.5H 1m 500ms"}, 0, 5461 + 2 + 10),
+    ({"handlers": {"slow": {"command": ["cat"], "kill_grace": "1m"}}}, 3, 3 + 25 + 60 + 10),
+])
+def test_the_grace_period_covers_pause_drain_and_kill(config, pause, seconds):
+    pod = pod_of({"config": config, "preStopSeconds": pause})
+    assert pod["spec"]["terminationGracePeriodSeconds"] == seconds
+
+
+@pytest.mark.parametrize("memory, size", [
+    ("128Mi", 128 * MiB), ("1.5Gi", 1536 * MiB), ("64G", 64 * 10**9), (2 * 10**9, 2 * 10**9)])
+def test_the_server_is_limited_to_under_half_of_the_memory(memory, size):
+    config = config_of({"resources": {"limits": {"memory": memory}}})
+    limits, retention = config["limits"], config["retention"]
+    assert limits["pending_size"] == size // 4
+    records = 1024 * (limits["pending_count"] + retention["count"])
+    assert limits["pending_size"] + retention["size"] + records + limits["output_size"] < size / 2
+
+
+def test_limits_that_are_given_are_kept_even_if_zero():
+    config = config_of({"config": {"limits": {"pending_size": "100 mb"}, "retention": {"count": 0},
+                                   "pools": {"default": {"core_size": 0}}}})
+    assert config["limits"]["pending_size"] == "100 mb"
+    assert config["retention"]["count"] == config["pools"]["default"]["core_size"] == 0
+
+
+@pytest.mark.parametrize("resources, cpus", [
+    ({"requests": {"cpu": "100m"}}, 1), ({"requests": {"cpu": 2.5}}, 3),
+    ({"limits": {"cpu": "6"}}, 6), ({"requests": None}, 1)])
+def test_pools_are_sized_to_the_pod_and_not_to_the_node(resources, cpus):
+    config = config_of({"resources": resources,
+                        "config": {"pools": {"other": {}, "small": {"max_size": "1"}}}})
+    sizes = {name: pool["core_size"] for name, pool in config["pools"].items()}
+    assert sizes == {"default": cpus, "other": cpus, "small": 1}
+
+
+def test_processes_share_the_other_half_of_the_memory():
+    config = {
+        "pools": {"default": {"max_size": 3, "rejection": "Caller_Runs", "caller_runs_limit": 1},
+                  "models": {"core_size": "4"}, "web": {"max_size": 500}},
+        "handlers": {"zip": {"command": ["gzip"]}, "own": {"command": "cat", "memory_limit": "1GB"},
+                     "model": {"pool": "models", "worker": ["python3"]},
+                     "page": {"pool": "web", "http": "http://127.0.0.1:1/"}}}
+
+    def limits(**values):
+        handlers = config_of({"config": config, **values})["handlers"]
+        return [handlers[name].get("memory_limit") for name in ("zip", "model", "own", "page")]
+    assert limits() == ["128MiB", "128MiB", "1GB", None]
+    assert limits(limitHandlerMemory=False) == [None, None, "1GB", None]
+
+
+def test_only_settings_that_need_a_restart_replace_the_pods():
+    def pod(**config):
+        return pod_of({"config": config, "postgres": {"secretName": "database"}})
+    before = pod()
+    assert before == pod(handlers={"zip": {"command": ["gzip"]}}, retention={"age": "5m"},
+                         pools={"default": {"max_size": 9}, "new": {"queue_order": "FIFO"}})
+    assert before != pod(max_connection_age="1m")
+    assert before != pod(postgres={"lease": "1m"})
+    assert before != pod(pools={"default": {"queue_order": "lifo"}})
+    assert before != pod(pools={"default": {"durable": True}})
+
+
+def test_an_empty_list_of_peers_closes_the_port():
+    policy = render({"networkPolicy": {"enabled": True, "clients": []}})["NetworkPolicy"]
+    assert [rule["ports"] for rule in policy["spec"]["ingress"]] == [[{"port": "metrics"}]]
+
+
+def test_upgrades_leave_the_number_of_replicas_to_the_autoscaler():
+    assert render({"replicas": 0})["Deployment"]["spec"]["replicas"] == 0
+    assert "replicas" not in render(EVERYTHING)["Deployment"]["spec"]
+
+
+@pytest.mark.parametrize("values, complaint", [
+    ({"replica": 3}, "replica"),
+    ({"resources": {"limits": {"memory": "512m"}}}, "resources.limits.memory"),
+    ({"resources": {"limits": {"memory": None}}}, "memory"),
+    ({"config": {"listen": ":1"}}, "listen"),
+    ({"config": {"pools": {"default": {"Max_Size": 4}}}}, "Max_Size"),
+    ({"config": {"drain_timeout": "25"}}, "config.drain_timeout .* with units"),
+    ({"config": {"limits": {"pending_size": "lots"}}}, "config.limits.pending_size .* a size"),
+    ({"config": {"retention": {"size": "2GiB"}}}, "resources.limits.memory is 2048MiB"),
+    ({"config": {"handlers": {"a": {"command": "cat", "pool": "b"}}}}, "not in config.pools"),
+    ({"config": {"handlers": {"a": {"command": "cat"}}, "pools": {"default": {"max_size": 512}}}},
+     "would get 2MiB"),
+    ({"config": {"pools": {"a": {"durable": "True"}}}}, "set postgres.secretName"),
+    ({"config": {"postgres": {"url": "postgresql://me:secret@db.invalid"}}}, "put it in a Secret"),
+    ({"tls": {"clientCaSecretName": "authority"}}, "set tls.secretName"),
+    ({"autoscaling": {"enabled": True}}, "set serviceMonitor.enabled"),
+    ({"autoscaling": {"enabled": True}, "metricsSelector": 'job="a"'}, "prometheusUrl"),
+    ({"autoscaling": {"enabled": True, "minReplicas": 11}}, "above autoscaling.maxReplicas"),
+])
+def test_bad_values_are_refused_with_the_cause(values, complaint):
+    done = template(values)
+    assert done.returncode != 0
+    assert re.search(complaint, done.stderr), done.stderr

@@ -1,0 +1,96 @@
+"""The dashboard's, the alerts' and the autoscaler's queries, on a real Prometheus."""
+
+import concurrent.futures
+import contextlib
+import json
+import math
+import re
+import threading
+
+import pytest
+from chart import CHART, EVERYTHING, render
+from gate import Gate
+from harness import Server, eventually
+from prometheus import scraping
+from promtool import expect, replicas
+from test_alerts import RULES
+
+DASHBOARD = json.loads((CHART / "files/dashboard.json").read_text())
+PANEL_QUERIES = {f"{panel['title']} {target['refId']}": target["expr"]
+                 for panel in DASHBOARD["panels"] for target in panel.get("targets", [])}
+
+WORKER = """exec 3<"$THREADMILL_REQUESTS" 4>"$THREADMILL_REPLIES"; echo '{"ready": true}' >&4
+while read -r _ <&3; do echo '{"output": ""}' >&4; done"""
+
+
+def interpolate(expression, namespace="", job="threadmill"):
+    """As Grafana would. Outside Kubernetes there is no namespace label to choose from."""
+    variables = {"namespace": namespace, "job": job, "pool": ".*", "__rate_interval": "1m"}
+    return re.sub(r"\$(\w+)", lambda name: variables[name[1]], expression)
+
+
+@pytest.fixture(scope="module")
+def query(tmp_path_factory):
+    """Of a server with two tasks running and three queued in one pool, and traffic in another."""
+    folder = tmp_path_factory.mktemp("loaded")
+    with contextlib.ExitStack() as stack:
+        gate = stack.enter_context(contextlib.closing(Gate(folder)))
+        server = stack.enter_context(contextlib.closing(Server(folder, {
+            "pools": {"default": {"core_size": 2}, "warm": {"core_size": 2}},
+            "handlers": {"default": gate.handler(),
+                         "work": {"pool": "warm", "worker": ["sh", "-c", WORKER]},
+                         "fail": {"pool": "warm", "command": ["false"]}}})))
+        for _ in range(5):
+            server.submit(wait=False)
+        gate.await_arrivals(2)
+        done = threading.Event()
+
+        def load():
+            while not done.wait(0.05):
+                server.submit("work")
+                server.submit("fail")
+        loading = stack.enter_context(concurrent.futures.ThreadPoolExecutor()).submit(load)
+        stack.callback(done.set)
+        ask = stack.enter_context(scraping(folder, server.metrics_address))
+        eventually(lambda: ask('rate(threadmill_tasks_total{state="failed"}[1m]) > 0'))
+        yield ask
+        done.set()
+        loading.result()
+
+
+@pytest.mark.parametrize("panel", PANEL_QUERIES)
+def test_every_panel_shows_data(query, panel):
+    assert any(math.isfinite(value) for _, value in query(interpolate(PANEL_QUERIES[panel])))
+
+
+def test_legends_use_labels_that_the_series_have(query):
+    for panel in DASHBOARD["panels"]:
+        for target in panel.get("targets", []):
+            [(labels, _), *_] = query(interpolate(target["expr"]))
+            assert set(re.findall(r"{{(\w+)}}", target.get("legendFormat", ""))) <= set(labels)
+
+
+def test_every_variable_has_series_to_choose_from(query):
+    for variable in DASHBOARD["templating"]["list"][1:]:
+        assert query(interpolate(re.fullmatch(r"label_values\((.*), \w+\)", variable["query"])[1]))
+
+
+def test_the_dashboard_adds_memory_queues_and_counts_a_durable_one_once(tmp_path):
+    series = {**replicas("memory", durable=False, queued=[8, 4], busy=[4, 4]),
+              **replicas("shared", durable=True, queued=[20, 19], busy=[4, 4])}
+    expression = interpolate(PANEL_QUERIES["Waiting tasks A"], "jobs", "mill-threadmill")
+    expect(tmp_path, expression, series, {'{pool="memory"}': 12, '{pool="shared"}': 20})
+
+
+@pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule["alert"])
+def test_alerts_read_series_that_the_server_has(query, rule):
+    # A status code has no series until a call has ended with it.
+    selectors = re.findall(r"\w+{.*?}", re.sub(r',grpc_code=~".*?"', "", rule["expr"]))
+    assert selectors
+    for selector in selectors:
+        assert query(selector), selector
+
+
+def test_the_autoscaler_sees_queued_and_running_tasks(query):
+    scaler = render({**EVERYTHING, "metricsSelector": 'job="threadmill"'})["ScaledObject"]
+    assert query(scaler["spec"]["triggers"][0]["metadata"]["query"]) == [({}, (3 + 2) / 2)]
