@@ -5,6 +5,8 @@
 
 #include <yaml-cpp/yaml.h>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "service/base/text.h"
 
 namespace threadmill::service {
@@ -78,13 +80,23 @@ class Converter {
   int nodes_ = 0;
 };
 
+// yaml-cpp does not end a line at a lone CR, so an opening comment would swallow the whole file.
+// Text with a NUL is UTF-16, whose bytes must stay as they are.
+std::string WithPlainLineEnds(const std::string& text) {
+  if (absl::StrContains(text, '\0')) return text;
+  return absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
+}
+
 }  // namespace
 
 Node ParseYaml(const std::string& text, const std::string& file_name) {
+  // Taking it for the defaults would have a reload put `echo` in place of the user's handlers.
+  if (text.empty())
+    throw ConfigError(Printable(file_name) + " is empty; for the defaults, write {}");
   Converter converter(file_name);
   try {
     Node root = {.origin = file_name};
-    for (const YAML::Node& document : YAML::LoadAll(text)) {
+    for (const YAML::Node& document : YAML::LoadAll(WithPlainLineEnds(text))) {
       if (document.IsNull()) continue;
       const Node place = {.origin = converter.Origin(document.Mark())};
       if (root.kind != Node::Kind::kNull) place.Fail("has a second document; remove the ---");
@@ -92,8 +104,12 @@ Node ParseYaml(const std::string& text, const std::string& file_name) {
     }
     return root;
   } catch (const YAML::Exception& error) {
-    throw ConfigError(
-        Printable(absl::StrCat(converter.Origin(error.mark), ": not valid YAML: ", error.msg)));
+    // The line is not shown, since it may hold a secret.
+    const bool odd_space = absl::StrContains(text, '\t') || absl::StrContains(text, "\u00a0");
+    throw ConfigError(Printable(absl::StrCat(
+        converter.Origin(error.mark), ": not valid YAML: ", error.msg,
+        odd_space ? "; the file has tabs or no-break spaces, where YAML may need plain spaces"
+                  : "")));
   }
 }
 

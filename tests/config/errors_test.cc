@@ -27,6 +27,7 @@ TEST_F(ConfigErrorTest, AMistakeInTheFileNamesItsLine) {
   ExpectErrors(
       "\n", {
                 {"pools: [", "not valid YAML"},
+                {"pools:\n\ta: {}", "the file has tabs or no-break spaces"},
                 {"just words", "t.yaml:2: the file must be a map"},
                 {"pool: {}", "t.yaml:2: pool is not a key here; the keys are listen,"},
                 {"pools:\npools:", "t.yaml:3: pools is a duplicate key; the first is at t.yaml:2"},
@@ -99,6 +100,10 @@ TEST_F(ConfigErrorTest, AMistakeInAHandlerSaysWhatToDo) {
           {"{http: {url: 'http://127.0.0.1', headers: {A: b, a: c}}}", "is a duplicate key"},
           {"{http: {url: 'http://127.0.0.1', ca_file: gone}}", "ca_file cannot be read"},
       });
+}
+
+TEST_F(ConfigErrorTest, AFileThatWasTruncatedIsNotTakenForTheDefaults) {
+  ExpectErrors("", {{"", "t.yaml is empty"}});
 }
 
 TEST_F(ConfigErrorTest, AnchorsThatMultiplyAreStopped) {

@@ -15,7 +15,7 @@ using test::Must;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-TEST_F(ConfigTest, AnEmptyFileGivesTheDefaults) {
+TEST_F(ConfigTest, AFileWithoutKeysGivesTheDefaults) {
   const Config config = Must(Load("# nothing yet\n"));
   EXPECT_EQ(config.listen, "127.0.0.1:50051");
   EXPECT_EQ(config.metrics_listen, "127.0.0.1:9464");
@@ -68,6 +68,7 @@ TEST_F(ConfigTest, EveryWayOfSavingAPoolReadsTheSame) {
            "\xef\xbb\xbf" + clean,
            "---\n" + clean + "...\n",
            absl::StrReplaceAll(clean, {{"\n", "\r\n"}}),
+           absl::StrReplaceAll("# why\n" + clean, {{"\n", "\r"}}),
            absl::StrReplaceAll(clean, {{"\n", "  # why\n\n"}}),
            absl::StrReplaceAll(clean, {{": 3", ": '3'"}, {"10", "\"010\""}, {"true", "Yes"}}),
            absl::StrReplaceAll(clean, {{"discard_oldest", "Discard-Oldest"}, {"1m30s", "90 S"}}),

@@ -19,7 +19,7 @@ constexpr const char* kNamesASecret = "handlers: {h: {command: cat, env: {S: {fi
 bool SeesAChange(ConfigWatcher& watcher) { return !watcher.Poll() && watcher.Poll(); }
 
 TEST_F(WatcherTest, WaitsUntilAFileHasStoppedChanging) {
-  Write("t.yaml", "");
+  Write("t.yaml", "{}");
   ConfigWatcher watcher({.file = "t.yaml"});
   ASSERT_THAT(watcher.Load(), test::IsOk());
   EXPECT_FALSE(SeesAChange(watcher));
