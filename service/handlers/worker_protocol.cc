@@ -51,7 +51,7 @@ absl::Status ParseHandshake(std::string_view line) {
 // languages write an unset field.
 absl::StatusOr<AttemptResult> ParseReply(std::string_view line) {
   ASSIGN_OR_RETURN(Json reply, ParseObject(line));
-  if (reply["error"] == "" && reply["output"].is_string()) reply["error"] = nullptr;
+  if (reply["error"] == Json("") && reply["output"].is_string()) reply["error"] = nullptr;
   const Json& error = reply["error"];
   const Json& retryable = reply["retryable"];
   const Json& output = reply["output"];

@@ -36,7 +36,7 @@ void CheckLine(const std::string& line) {
     REQUIRE(error == reply->failure->message && reply->output.empty());
     REQUIRE(reply->failure->retryable == (retryable.is_null() || retryable == true));
   } else {
-    REQUIRE(has_output && reply->output == output && (error.is_null() || error == ""));
+    REQUIRE(has_output && reply->output == output && (error.is_null() || error == Json("")));
   }
 }
 
