@@ -96,7 +96,8 @@ Section::Section(const Node& node, const std::vector<std::string>& keys) : node_
       child.Fail("is not a key here; the keys are ", absl::StrJoin(keys, ", "));
     }
     const Node* first = (*this)[key];
-    if (first != &child) child.Fail("is a duplicate key; the first is at ", first->origin);
+    if (first != &child && first->merge == child.merge)
+      child.Fail("is a duplicate key; the first is at ", first->origin);
   }
 }
 

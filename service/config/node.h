@@ -64,6 +64,7 @@ struct Node {
   std::string origin = {};  // "pools.yaml:7" or "--max-size"
   std::string text = {};
   std::vector<Node> children = {};
+  int merge = 0;  // Which of its parent's `<<` merges brought it, from 1; 0 if none.
 };
 
 // A map whose keys are fixed. They may be written in any letter case, and with "-" for "_".

@@ -68,10 +68,14 @@ class Converter {
       }
     }
     // A map's own keys win over merged ones, and earlier merges over later.
+    int number = 0;
     for (const YAML::Node& merge : merges) {
+      ++number;
       const Node merged = Convert(merge, {.path = map.path, .origin = origins["<<"]}, depth + 1);
       for (const Node& child : merged.AsMap()) {
-        if (origins.emplace(child.key, child.origin).second) map.children.push_back(child);
+        if (origins.emplace(child.key, child.origin).second) {
+          map.children.emplace_back(child).merge = number;
+        }
       }
     }
   }

@@ -135,6 +135,7 @@ class HttpHandler final : public Handler {
     if (!config_.ca_file.empty()) {
       curl_easy_setopt(request, CURLOPT_CAINFO, config_.ca_file.c_str());
       curl_easy_setopt(request, CURLOPT_CAPATH, nullptr);
+      curl_easy_setopt(request, CURLOPT_CA_CACHE_TIMEOUT, 0L);  // The file may be rotated.
     }
     if (config_.method == "HEAD") {
       curl_easy_setopt(request, CURLOPT_NOBODY, 1L);
