@@ -55,7 +55,9 @@ class Supervisor {
     PrepareToRunChildren();
     ASSIGN_OR_RETURN(signals_, CatchSignals());
     ASSIGN_OR_RETURN(bell_, Bell::Create());
-    ASSIGN_OR_RETURN(tasks_, TaskService::Create(config));
+    ASSIGN_OR_RETURN(tasks_, TaskService::Create(config, [](const auto&, auto&) {
+                       return Invalid("postgres: this version keeps tasks only in memory");
+                     }));
     metrics_ = std::make_shared<ServiceMetrics>(*tasks_);
     const auto metrics_address = metrics_server_.Start(config.metrics_listen, metrics_);
     if (!metrics_address.ok()) return About("metrics_listen", metrics_address.status());

@@ -2,6 +2,6 @@ find_package(yaml-cpp CONFIG REQUIRED)
 
 threadmill_service_library(config
   SOURCES address.cc load.cc node.cc params.cc read_handler.cc read_http.cc read_pool.cc
-    read_program.cc sources.cc yaml.cc
+    read_postgres.cc read_program.cc sources.cc yaml.cc
   PUBLIC service_base
-  PRIVATE PkgConfig::RE2 yaml-cpp CURL::libcurl)
+  PRIVATE PkgConfig::RE2 yaml-cpp CURL::libcurl PostgreSQL::PostgreSQL)

@@ -36,6 +36,13 @@ struct PoolConfig {
   PoolSettings settings = {};
   bool prestart = false;
   int caller_runs_limit = 64;
+  bool durable = false;
+};
+
+struct PostgresConfig {
+  std::string url = {};  // A secret.
+  Duration lease = std::chrono::seconds(30);
+  bool operator==(const PostgresConfig&) const = default;
 };
 
 struct ParamConfig {
@@ -105,6 +112,7 @@ struct Config {
   Duration max_connection_age = {};  // 0 is none.
   Limits limits = {};
   Retention retention = {};
+  std::optional<PostgresConfig> postgres = {};
   std::map<std::string, PoolConfig> pools = {};
   std::map<std::string, HandlerConfig> handlers = {};
   // About what is allowed but unlikely to be meant.

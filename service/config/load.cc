@@ -8,6 +8,7 @@
 #include "service/config/node.h"
 #include "service/config/read_handler.h"
 #include "service/config/read_pool.h"
+#include "service/config/read_postgres.h"
 #include "service/config/yaml.h"
 
 namespace threadmill::service {
@@ -139,12 +140,13 @@ Config ReadConfig(Node root, Sources& sources) {
   std::erase_if(root.children,
                 [](const Node& node) { return Canonical(node.key).starts_with("x_"); });
   const Section top(root, {"listen", "metrics_listen", "drain_timeout", "max_connection_age",
-                           "auth", "limits", "retention", "pools", "handlers"});
+                           "auth", "limits", "retention", "postgres", "pools", "handlers"});
   Config config;
   ReadServer(top, config);
   if (const Node* node = top["limits"]) config.limits = ReadLimits(*node);
   if (const Node* node = top["retention"]) config.retention = ReadRetention(*node);
   ReadPoolsAndHandlers(*top["pools"], *top["handlers"], sources, config);
+  ReadPostgres(top["postgres"], *top["pools"], sources, config);
   return config;
 }
 

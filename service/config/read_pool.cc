@@ -31,6 +31,20 @@ PoolOptions ReadOptions(const Section& pool) {
   return options;
 }
 
+void MakeDurable(const Section& pool, PoolSettings& settings, std::vector<std::string>& warnings) {
+  if (settings.rejection != RejectionPolicy::kAbort) {
+    pool["rejection"]->Fail("must be abort in a durable pool");
+  }
+  if (settings.queue_capacity == 0) {
+    pool["queue_capacity"]->Fail("must be above 0 in a durable pool, where every task is queued");
+  }
+  if (pool["growth"] != nullptr && settings.growth == Growth::kQueueFirst) {
+    warnings.push_back(pool["growth"]->Describe(
+        "has no effect, since a durable pool grows to max_size whenever there is work"));
+  }
+  settings.growth = Growth::kThreadsFirst;
+}
+
 }  // namespace
 
 const std::vector<std::string>& PoolKeys() {
@@ -52,13 +66,12 @@ PoolConfig ReadPool(const Node& node, bool has_worker, std::vector<std::string>&
   PoolConfig config = {.settings = *settings, .prestart = has_worker};
   if (const Node* value = pool["prestart"]) config.prestart = value->AsBool();
   if (const Node* value = pool["caller_runs_limit"]) config.caller_runs_limit = value->AsInt(1);
-  if (const Node* value = pool["durable"]; value != nullptr && value->AsBool()) {
-    value->Fail("is true, but this version keeps tasks only in memory");
-  }
+  if (const Node* value = pool["durable"]) config.durable = value->AsBool();
+  if (config.durable) MakeDurable(pool, config.settings, warnings);
   if (has_worker && settings->rejection == RejectionPolicy::kCallerRuns) {
     pool["rejection"]->Fail("cannot be caller_runs, since only the pool's threads have workers");
   }
-  if (settings->queue_capacity == kUnbounded && settings->growth == Growth::kQueueFirst &&
+  if (settings->queue_capacity == kUnbounded && config.settings.growth == Growth::kQueueFirst &&
       settings->max_size > std::max(settings->core_size, 1)) {
     warnings.push_back(pool["max_size"]->Describe(
         "can never be reached, since an unbounded queue never fills; bound it or set growth: "

@@ -18,7 +18,8 @@ Families CollectPools(const Pools& pools) {
 void AddDurability(const Pools& pools, Families& families) {
   auto durable = Family::Gauge(families, "threadmill_pool_durable",
                                "1 if the pool's tasks outlive this process.");
-  for (const std::shared_ptr<Pool>& pool : pools) durable.Add(0, {{"pool", pool->name()}});
+  for (const std::shared_ptr<Pool>& pool : pools)
+    durable.Add(pool->durable(), {{"pool", pool->name()}});
 }
 
 void AddHandlers(const Layout& layout, Families& families) {
@@ -59,8 +60,13 @@ Families ServiceMetrics::Collect() const {
   Family::Gauge(families, "threadmill_pending_bytes",
                 "Bytes of unfinished tasks and unsent replies.")
       .Add(pending.bytes);
+  const Store* const store = tasks_.store();
   Family::Counter(families, "threadmill_evictions_total", "Results that retention has dropped.")
-      .Add(tasks_.table().evictions());
+      .Add(tasks_.table().evictions() + (store != nullptr ? store->evictions() : 0));
+  if (store != nullptr) {
+    Family::Gauge(families, "threadmill_store_up", "0 while the database cannot be reached.")
+        .Add(store->IsUp());
+  }
   Family::Counter(families, "threadmill_config_reloads_total",
                   "Reloads of a changed configuration.")
       .Add(reloads_applied_, {{"result", "success"}})

@@ -125,14 +125,14 @@ absl::StatusOr<PoolUpdate> FromWire(const v1::UpdatePoolRequest& message) {
   return update;
 }
 
-void ToWire(const Job& job, Output output, v1::Task& task) {
-  Job::Progress progress = job.progress();
+void ToWire(const TaskHandle& job, Output output, v1::Task& task) {
+  TaskHandle::Progress progress = job.progress();
   task.set_id(job.id());
   task.set_handler(job.request().handler);
   task.set_pool(job.pool_name());
   task.set_state(static_cast<v1::TaskState>(progress.state));
   if (output == Output::kWith && IsFinal(progress.state)) task.set_output(job.output());
-  if (std::string log = job.log().Read(); !log.empty()) task.set_log(std::move(log));
+  if (std::string log = job.ReadLog(); !log.empty()) task.set_log(std::move(log));
   if (progress.failure) {
     task.mutable_failure()->set_reason(progress.failure->reason);
     task.mutable_failure()->set_message(Shortened(progress.failure->message));
@@ -160,6 +160,7 @@ void ToWire(Pool& pool, const Layout& layout, v1::PoolStats& stats) {
   stats.set_rejected_task_count(now.rejected_task_count);
   stats.set_scheduled_task_count(now.scheduled_task_count);
   SetSettings(now.settings, *stats.mutable_settings());
+  stats.mutable_settings()->set_durable(pool.durable());
   for (const auto& [name, route] : layout.routes) {
     if (route->pool.get() == &pool) stats.add_handlers(name);
   }

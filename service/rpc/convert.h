@@ -6,9 +6,9 @@
 
 #include "absl/status/statusor.h"
 #include "service/base/units.h"
-#include "service/tasks/job.h"
 #include "service/tasks/layout.h"
 #include "service/tasks/request.h"
+#include "service/tasks/task_handle.h"
 #include "threadmill/v1/executor.pb.h"
 
 namespace threadmill::service {
@@ -22,7 +22,7 @@ absl::StatusOr<Request> FromWire(v1::SubmitRequest& message);
 absl::StatusOr<PoolUpdate> FromWire(const v1::UpdatePoolRequest& message);
 
 enum class Output : std::uint8_t { kWith, kWithout };
-void ToWire(const Job& job, Output output, v1::Task& task);
+void ToWire(const TaskHandle& job, Output output, v1::Task& task);
 void ToWire(Pool& pool, const Layout& layout, v1::PoolStats& stats);
 
 }  // namespace threadmill::service

@@ -55,11 +55,11 @@ class SubmitStream final : public Call {
   using Call::Call;
 
  private:
-  using Outcome = absl::StatusOr<std::shared_ptr<Job>>;
+  using Outcome = absl::StatusOr<std::shared_ptr<TaskHandle>>;
 
   struct Waiting {
-    std::shared_ptr<Job> job;
-    Job::WatchId watch;
+    std::shared_ptr<TaskHandle> job;
+    TaskHandle::WatchId watch;
   };
 
   struct Ready {
@@ -134,7 +134,7 @@ class SubmitStream final : public Call {
     const std::int64_t index = next_index_++;
     Outcome job = SubmitItem(item);
     if (job.ok()) {
-      const Job::Until until = item.wait() ? Job::Until::kEnded : Job::Until::kAdmitted;
+      const auto until = item.wait() ? TaskHandle::Until::kEnded : TaskHandle::Until::kAdmitted;
       if (const auto watch = (*job)->Watch(until, [inbox = inbox_, index] { inbox->Add(index); })) {
         waiting_.emplace_hint(waiting_.end(), index, Waiting{*std::move(job), *watch});
         return;
@@ -144,7 +144,9 @@ class SubmitStream final : public Call {
   }
 
   void MakeReady(std::int64_t index, Outcome job) {
-    if (job.ok() && !(*job)->admitted()) job = (*job)->refusal();
+    if (absl::Status refusal = job.ok() ? (*job)->refusal() : absl::OkStatus(); !refusal.ok()) {
+      job = std::move(refusal);
+    }
     Ready& item = ready_.emplace_back(Ready{index, std::move(job), 0, {}});
     if (!item.outcome.ok() || !IsFinal((*item.outcome)->state())) return;
     // The result takes the place in the budget that the task has given up.

@@ -10,11 +10,13 @@
 namespace threadmill::service::methods {
 namespace {
 
+using Until = TaskHandle::Until;
+
 constexpr int kDefaultPageSize = 100;
 constexpr int kLargestPageSize = 1000;
 
 template <typename Response>
-absl::Status Answer(UnaryCall& call, const Job& job) {
+absl::Status Answer(UnaryCall& call, const TaskHandle& job) {
   RETURN_IF_ERROR(job.refusal());
   Response response;
   ToWire(job, Output::kWith, *response.mutable_task());
@@ -26,9 +28,9 @@ absl::Status Answer(UnaryCall& call, const Job& job) {
 }
 
 template <typename Response>
-absl::Status AnswerWhen(UnaryCall& call, const std::shared_ptr<Job>& job, Job::Until until,
-                        void (Job::*leave)(Job::WatchId)) {
-  const std::optional<Job::WatchId> watch = job->Watch(until, call.Waker());
+absl::Status AnswerWhen(UnaryCall& call, const std::shared_ptr<TaskHandle>& job, Until until,
+                        void (TaskHandle::*leave)(TaskHandle::WatchId)) {
+  const std::optional<TaskHandle::WatchId> watch = job->Watch(until, call.Waker());
   if (!watch) return Answer<Response>(call, *job);
   call.Suspend([&call, job] { return Answer<Response>(call, *job); },
                [job, leave, watch] { (*job.*leave)(*watch); });
@@ -41,23 +43,20 @@ absl::StatusOr<v1::ListTasksResponse> ListPage(TaskService& tasks,
       request.page_size() == 0 ? kDefaultPageSize : std::min(request.page_size(), kLargestPageSize);
   v1::ListTasksResponse page;
   std::size_t bytes = 0;
-  RETURN_IF_ERROR(tasks.table().Scan(request.page_token(), [&](const Job& job) {
-    const auto wanted = [&](auto state) {
-      return request.state() == 0 || request.state() == static_cast<int>(state);
-    };
-    if (!wanted(job.state()) || (!request.pool().empty() && job.pool_name() != request.pool()))
-      return true;
+  TaskFilter filter = {.pool = request.pool()};
+  if (request.state() != 0) filter.state = static_cast<TaskState>(request.state());
+  const auto add = [&](const TaskHandle& job) {
     v1::Task task;
     ToWire(job, Output::kWithout, task);
-    if (!wanted(task.state())) return true;  // It has moved on meanwhile.
+    if (filter.state && task.state() != request.state()) return true;  // It has moved on meanwhile.
     bytes += task.ByteSizeLong();
     if (page.tasks_size() == page_size || (bytes > kBatchSize && !page.tasks().empty())) {
-      page.set_next_page_token(page.tasks().rbegin()->id());
       return false;
     }
     *page.add_tasks() = std::move(task);
     return true;
-  }));
+  };
+  ASSIGN_OR_RETURN(*page.mutable_next_page_token(), tasks.List(filter, request.page_token(), add));
   // A pool that was removed can still have results.
   if (page.tasks().empty() && request.page_token().empty()) {
     RETURN_IF_ERROR(tasks.control().Find(request.pool()).status());
@@ -71,24 +70,31 @@ absl::Status Submit(UnaryCall& call) {
   ASSIGN_OR_RETURN(auto message, call.Read<v1::SubmitRequest>());
   ASSIGN_OR_RETURN(Request request, FromWire(message));
   ASSIGN_OR_RETURN(const auto job, call.backend().tasks.Submit(std::move(request)));
-  const Job::Until until = message.wait() ? Job::Until::kEnded : Job::Until::kAdmitted;
-  return AnswerWhen<v1::SubmitResponse>(call, job, until, &Job::Abandon);
+  const Until until = message.wait() ? Until::kEnded : Until::kAdmitted;
+  return AnswerWhen<v1::SubmitResponse>(call, job, until, &TaskHandle::Abandon);
 }
 
 absl::Status GetTask(UnaryCall& call) {
   ASSIGN_OR_RETURN(const auto request, call.Read<v1::GetTaskRequest>());
   ASSIGN_OR_RETURN(const Duration wait, FromWire(request.wait_timeout(), "wait_timeout"));
-  ASSIGN_OR_RETURN(const auto job, call.backend().tasks.table().Find(request.id()));
-  if (wait == Duration() || IsFinal(job->state())) return Answer<v1::GetTaskResponse>(call, *job);
-  call.LimitWait(wait);
-  return AnswerWhen<v1::GetTaskResponse>(call, job, Job::Until::kEnded, &Job::Unwatch);
+  const Until until = wait == Duration() ? Until::kKnown : Until::kEnded;
+  ASSIGN_OR_RETURN(const auto job, call.backend().tasks.Find(request.id(), until));
+  // The wait begins only once there is a task to show when it runs out.
+  const auto wait_for_end = [&call, job, wait] {
+    if (wait == Duration() || IsFinal(job->state())) return Answer<v1::GetTaskResponse>(call, *job);
+    call.LimitWait(wait);
+    return AnswerWhen<v1::GetTaskResponse>(call, job, Until::kEnded, &TaskHandle::Unwatch);
+  };
+  const std::optional<TaskHandle::WatchId> watch = job->Watch(Until::kKnown, call.Waker());
+  if (!watch) return wait_for_end();
+  call.Suspend(wait_for_end, [job, watch] { job->Unwatch(*watch); });
+  return absl::OkStatus();
 }
 
 absl::Status CancelTask(UnaryCall& call) {
   ASSIGN_OR_RETURN(const auto request, call.Read<v1::CancelTaskRequest>());
-  ASSIGN_OR_RETURN(const auto job, call.backend().tasks.table().Find(request.id()));
-  job->Stop(Job::Cause::kCancelled);
-  return AnswerWhen<v1::CancelTaskResponse>(call, job, Job::Until::kEnded, &Job::Unwatch);
+  ASSIGN_OR_RETURN(const auto job, call.backend().tasks.Cancel(request.id()));
+  return AnswerWhen<v1::CancelTaskResponse>(call, job, Until::kEnded, &TaskHandle::Unwatch);
 }
 
 absl::Status ListTasks(UnaryCall& call) {

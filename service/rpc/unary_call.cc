@@ -43,7 +43,9 @@ void UnaryCall::LimitWait(Duration limit) {
 }
 
 void UnaryCall::Resume() {
-  RefuseUnlessOk(on_wake_());
+  Action on_wake = std::exchange(on_wake_, nullptr);  // It may call `Suspend`.
+  RefuseUnlessOk(on_wake());
+  if (!on_wake_) on_wake_ = std::move(on_wake);
   if (over()) StopWaiting();
 }
 

@@ -85,6 +85,7 @@ absl::StatusOr<std::shared_ptr<Pool>> Control::Update(const std::string& name,
   if (current->pools.contains(pool.name()) && current->config.pools.at(pool.name()).prestart) {
     pool.Prestart();
   }
+  news_.Publish();
   Log(Level::kInfo, "pool updated", {{"pool", pool.name()}});
   return found.front();
 }

@@ -51,7 +51,7 @@ class Control {
   // Whether the prestarted workers have loaded, once, and some pool is RUNNING.
   bool IsReady();
 
-  // Tells of anything that may change `IsReady`, `ShouldExit` or a run state.
+  // Tells of anything that may change `IsReady`, `ShouldExit`, a run state or a pool's settings.
   News& news() { return news_; }
 
  private:

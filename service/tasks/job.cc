@@ -101,6 +101,7 @@ bool Job::Stop(Cause cause) {
 }
 
 std::optional<Job::WatchId> Job::Watch(Until until, std::function<void()> wake) {
+  if (until == Until::kKnown) return {};
   const Lock lock(mutex_);
   if (IsFinal(state_) || (until == Until::kAdmitted && admitted_ && !caller_runs_)) return {};
   watchers_.emplace(++last_watch_, Watcher{until, std::move(wake)});

@@ -20,6 +20,7 @@
 #include "service/tasks/refusal.h"
 #include "service/tasks/request.h"
 #include "service/tasks/route.h"
+#include "service/tasks/task_handle.h"
 #include "service/tasks/task_state.h"
 #include "threadmill/admission.h"
 #include "threadmill/timer_queue.h"
@@ -37,21 +38,9 @@ class JobTable;
 // From any of them it may end, always through `End`. While it is QUEUED or RUNNING exactly one
 // `Turn` exists for it, and only the end of that turn moves it on. So whoever wants a job to stop
 // records why, and then takes the turn back or interrupts it. Thread-safe.
-class Job : public std::enable_shared_from_this<Job> {
+class Job final : public TaskHandle, public std::enable_shared_from_this<Job> {
  public:
   enum class Cause : std::uint8_t { kCancelled, kCallerLeft, kShutdown };
-  enum class Until : std::uint8_t { kAdmitted, kEnded };
-  using WatchId = std::uint64_t;
-
-  // All that changes, at one instant.
-  struct Progress {
-    TaskState state = TaskState::kQueued;
-    std::optional<Failure> failure = {};
-    std::optional<absl::Time> start_time = {};  // Of the latest attempt.
-    std::optional<absl::Time> end_time = {};
-    int attempt_count = 0;
-    std::string thread_name = {};
-  };
 
   // `params` are the request's, checked and with defaults.
   Job(Request request, StringMap params, std::shared_ptr<const Route> route, Budget::Charge charge,
@@ -67,31 +56,26 @@ class Job : public std::enable_shared_from_this<Job> {
   // already.
   static std::shared_ptr<Job> HandBack(Task turn);
 
-  // Has `wake` called once, on any thread, when the job gets that far or ends; it must not block.
-  // If the job is there already, it is not called and the result is empty.
-  std::optional<WatchId> Watch(Until until, std::function<void()> wake) ABSL_LOCKS_EXCLUDED(mutex_);
-  // `wake` may still be called, if it is on its way.
-  void Unwatch(WatchId id) ABSL_LOCKS_EXCLUDED(mutex_);
-  // `Unwatch` for the call that submitted the job, which may take the job with it.
-  void Abandon(WatchId id) ABSL_LOCKS_EXCLUDED(mutex_);
+  std::optional<WatchId> Watch(Until until, std::function<void()> wake) override
+      ABSL_LOCKS_EXCLUDED(mutex_);
+  void Unwatch(WatchId id) override ABSL_LOCKS_EXCLUDED(mutex_);
+  void Abandon(WatchId id) override ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::Status refusal() const override ABSL_LOCKS_EXCLUDED(mutex_);
+  const std::string& id() const override { return id_; }
+  const std::string& pool_name() const override { return pool_name_; }
+  absl::Time create_time() const override { return create_time_; }
+  const Request& request() const override { return request_; }
+  TaskState state() const override { return state_; }
+  Progress progress() const override ABSL_LOCKS_EXCLUDED(mutex_);
+  std::string ReadLog() const override { return log_.Read(); }
+  const std::string& output() const override { return output_; }
+  std::int64_t size() const override {
+    return static_cast<std::int64_t>(output_.size() + log_.footprint());
+  }
 
   std::uint64_t number() const { return number_; }
-  const std::string& id() const { return id_; }
-  const std::string& pool_name() const { return pool_name_; }
-  absl::Time create_time() const { return create_time_; }
-  // Read its payload and params only in state RETURNED.
-  const Request& request() const { return request_; }
-  const LogTail& log() const { return log_; }
-  // Read this only in a final state.
-  const std::string& output() const { return output_; }
-  // The bytes of its result, likewise.
-  std::int64_t size() const { return static_cast<std::int64_t>(output_.size() + log_.footprint()); }
-  Progress progress() const ABSL_LOCKS_EXCLUDED(mutex_);
-  TaskState state() const { return state_; }
   // Whether it is a task, as opposed to refused or still blocked.
   bool admitted() const { return admitted_; }
-  // OK unless it was refused.
-  absl::Status refusal() const ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
   struct Turn;

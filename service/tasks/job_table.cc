@@ -47,8 +47,7 @@ absl::StatusOr<std::shared_ptr<Job>> JobTable::Repeat(const std::string& request
   const auto found = request_ids_.find(request_id);
   if (found == request_ids_.end()) return nullptr;
   if (found->second.fingerprint == fingerprint) return found->second.job;
-  return Refuse(Reason::kRequestIdReused, "request_id ", Quoted(request_id),
-                " belongs to a different request, task ", found->second.job->id());
+  return RequestIdReused(request_id, found->second.job->id());
 }
 
 absl::StatusOr<std::shared_ptr<Job>> JobTable::Add(std::shared_ptr<Job> job,

@@ -1,33 +1,13 @@
 // A job's way through its executor: it is offered, waits, runs, and perhaps goes round again.
-#include <algorithm>
-#include <exception>
 #include <utility>
 
 #include "absl/time/clock.h"
 #include "service/base/backoff.h"
 #include "service/base/status.h"
-#include "service/base/units.h"
+#include "service/tasks/attempt.h"
 #include "service/tasks/job.h"
 
 namespace threadmill::service {
-namespace {
-
-bool MayRetry(const Failure& failure, int attempts, const RetryConfig& retry) {
-  if (!failure.retryable || attempts >= retry.max_attempts) return false;
-  const bool has_code = failure.reason == "EXIT_CODE" || failure.reason == "HTTP_STATUS";
-  return !has_code || retry.codes.empty() || std::ranges::count(retry.codes, failure.code) > 0;
-}
-
-AttemptResult RunGuarded(Handler& handler, const Attempt& attempt) {
-  if (attempt.stop.stop_requested()) return Stopped();
-  try {
-    return handler.Run(attempt);
-  } catch (const std::exception& error) {
-    return Failed({.reason = "INTERNAL", .message = error.what()});
-  }
-}
-
-}  // namespace
 
 // What the executor holds for a job: one chance to run.
 struct Job::Turn {
@@ -215,18 +195,13 @@ void Job::RunAttempt() {
 }
 
 Duration Job::TimeLimit() const {
-  const Duration own = stay_.route->config.timeout;
-  if (own == Duration() || request_.timeout == Duration()) return std::max(own, request_.timeout);
-  return std::min(own, request_.timeout);
+  return ShorterLimit(stay_.route->config.timeout, request_.timeout);
 }
 
 void Job::OnAttemptDone() {
   Change change(*this);
   std::optional<Failure>& failure = progress_.failure;
-  if (overdue_) {
-    failure = {.reason = "TIMEOUT",
-               .message = "it ran for more than " + FormatDuration(TimeLimit())};
-  }
+  if (overdue_) failure = RanTooLong(TimeLimit());
   const RetryConfig& retry = stay_.route->config.retry;
   if (cause_) {
     EndAsStopped(change);
@@ -247,8 +222,7 @@ void Job::OnDropped(const absl::Status& reason) {
   if (cause_) {
     EndAsStopped(change);
   } else if (absl::IsDeadlineExceeded(reason)) {
-    const std::string why = "it did not start within " + FormatDuration(request_.queue_timeout);
-    End(TaskState::kExpired, Failure{.reason = "QUEUE_TIMEOUT", .message = why}, change);
+    End(TaskState::kExpired, WaitedTooLong(request_.queue_timeout), change);
   } else if (absl::IsAborted(reason)) {
     End(TaskState::kDiscarded, Failure{.reason = "POOL_FULL", .message = MessageOf(reason)},
         change);

@@ -28,6 +28,17 @@ absl::Status CheckListenersUnchanged(const Config& before, const Config& after) 
   if (before.listen != after.listen) return restart("listen");
   if (before.metrics_listen != after.metrics_listen) return restart("metrics_listen");
   if (before.max_connection_age != after.max_connection_age) return restart("max_connection_age");
+  if (before.postgres != after.postgres) return restart("postgres");
+  return absl::OkStatus();
+}
+
+absl::Status CheckDurable(const PoolSettings& settings) {
+  const auto must_be = [](const char* key, const char* what) {
+    return Invalid(key, " must be ", what, " in a durable pool");
+  };
+  if (settings.rejection != RejectionPolicy::kAbort) return must_be("rejection", "abort");
+  if (settings.queue_capacity == 0) return must_be("queue_capacity", "above 0");
+  if (settings.growth != Growth::kThreadsFirst) return must_be("growth", "threads_first");
   return absl::OkStatus();
 }
 
@@ -43,6 +54,9 @@ absl::Status PlanPools(const Layout& previous, Layout& next, News& news) {
       return Invalid("changing pools.", name, ".queue_order needs a restart");
     }
     Pool& pool = *(next.pools[name] = previous.pools.at(name));
+    if (pool.durable() != wanted.durable) {
+      return Invalid("changing pools.", name, ".durable needs a restart");
+    }
     const absl::Status fits = next.Check(pool, Difference(before, wanted.settings));
     if (!fits.ok()) {
       return Invalid("with the settings that UpdatePool made, pools.", name, ".", fits.message());
@@ -98,6 +112,7 @@ Route MakeRoute(const std::string& name, const Layout& layout, const Route* befo
 
 absl::Status Layout::Check(Pool& pool, const PoolUpdate& update) const {
   ASSIGN_OR_RETURN(const PoolSettings settings, ResolveSettings(pool.Stats().settings, update));
+  if (pool.durable()) return CheckDurable(settings);
   if (settings.rejection != RejectionPolicy::kCallerRuns) return absl::OkStatus();
   for (const auto& [name, handler] : config.handlers) {
     if (handler.pool == pool.name() && handler.is_worker()) {

@@ -25,7 +25,7 @@ PoolOptions OptionsFor(const PoolSettings& settings) {
 
 absl::StatusOr<std::shared_ptr<Pool>> Pool::Create(const std::string& name,
                                                    const PoolConfig& config, News& news) {
-  auto pool = std::make_shared<Pool>(name, news);
+  auto pool = std::make_shared<Pool>(name, config.durable, news);
   Pool* const self = pool.get();
   const auto on_terminated = [self] { self->OnExecutorTerminated(); };
 
@@ -69,6 +69,31 @@ void Pool::Leave(Seat seat) {
   callers_->Shutdown();
 }
 
+void Pool::StartFeeding() {
+  const Lock lock(mutex_);
+  fed_ = true;
+}
+
+void Pool::StopFeeding() {
+  {
+    const Lock lock(mutex_);
+    fed_ = false;
+    if (live_executors_ > 0) return;
+  }
+  Advance(RunState::kTerminated);
+}
+
+void Pool::SetBacklog(std::int64_t queued, std::int64_t scheduled) {
+  const Lock lock(mutex_);
+  stored_queue_depth_ = queued;
+  scheduled_ = scheduled;
+}
+
+void Pool::CountRejection() {
+  const Lock lock(mutex_);
+  ++turned_away_;
+}
+
 void Pool::Shutdown() {
   Advance(RunState::kShutdown);
   executor_->Shutdown();
@@ -79,6 +104,7 @@ Jobs Pool::ShutdownNow() {
   Advance(RunState::kStop);
   Jobs cut_short;
   for (Task& turn : executor_->ShutdownNow()) {
+    if (durable_) continue;  // Dropping its turn puts a stored task back.
     if (std::shared_ptr<Job> job = Job::HandBack(std::move(turn))) cut_short.push_back(job);
   }
   Jobs rest;
@@ -109,7 +135,7 @@ void Pool::Advance(RunState state) {
 void Pool::OnExecutorTerminated() {
   {
     const Lock lock(mutex_);
-    if (--live_executors_ > 0 || state_ == RunState::kRunning) return;
+    if (--live_executors_ > 0 || fed_ || state_ == RunState::kRunning) return;
   }
   Advance(RunState::kTerminated);
 }
@@ -122,12 +148,14 @@ void Pool::AwaitTermination() {
 PoolStats Pool::Stats() {
   const Lock lock(mutex_);
   PoolStats stats = executor_->Stats();
-  if (state_ != RunState::kRunning && seats_.empty() && stats.pool_size == 0) {
+  if (state_ != RunState::kRunning && seats_.empty() && !fed_ && stats.pool_size == 0) {
     state_ = std::max(state_, RunState::kTidying);
   }
   stats.run_state = state_;
   stats.rejected_task_count += turned_away_;
   stats.scheduled_task_count = scheduled_;
+  stats.queue_depth += stored_queue_depth_;
+  stats.task_count += stored_queue_depth_;
   return stats;
 }
 

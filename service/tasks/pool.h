@@ -30,9 +30,11 @@ class Pool {
   static absl::StatusOr<std::shared_ptr<Pool>> Create(const std::string& name,
                                                       const PoolConfig& config, News& news);
   // For `Create`.
-  Pool(std::string name, News& news) : name_(std::move(name)), news_(news) {}
+  Pool(std::string name, bool durable, News& news)
+      : name_(std::move(name)), durable_(durable), news_(news) {}
 
   const std::string& name() const { return name_; }
+  bool durable() const { return durable_; }
   ThreadPoolExecutor& executor() { return *executor_; }
   // Where tasks go under `caller_runs`, since a gRPC thread cannot stand in for the caller.
   ThreadPoolExecutor& callers() { return *callers_; }
@@ -44,6 +46,15 @@ class Pool {
   std::optional<Seat> Enter(std::shared_ptr<Job> job) ABSL_LOCKS_EXCLUDED(mutex_);
   void Leave(Seat seat) ABSL_LOCKS_EXCLUDED(mutex_);
   void CountScheduled(int change) { scheduled_ += change; }
+
+  // A durable pool has no jobs. A store feeds its executor, and it is not over until that stops.
+  void StartFeeding() ABSL_LOCKS_EXCLUDED(mutex_);
+  void StopFeeding() ABSL_LOCKS_EXCLUDED(mutex_);
+  // What `Stats` says of the queue that replicas share.
+  void SetBacklog(std::int64_t queued, std::int64_t scheduled) ABSL_LOCKS_EXCLUDED(mutex_);
+  void CountRejection() ABSL_LOCKS_EXCLUDED(mutex_);
+  // The attempts that `ShutdownNow` interrupted, for another replica to make again.
+  std::atomic<std::int64_t>& put_back() { return put_back_; }
 
   // Held while a job that has fallen due moves into the executor, where `ShutdownNow` could miss
   // it.
@@ -61,15 +72,19 @@ class Pool {
   void OnExecutorTerminated() ABSL_LOCKS_EXCLUDED(mutex_);
 
   const std::string name_;
+  const bool durable_;
   News& news_;
   Crew crew_;
   std::atomic<std::int64_t> scheduled_ = 0;
+  std::atomic<std::int64_t> put_back_ = 0;
   Mutex turnstile_;
   Mutex mutex_;
   RunState state_ ABSL_GUARDED_BY(mutex_) = RunState::kRunning;
   std::list<std::shared_ptr<Job>> seats_ ABSL_GUARDED_BY(mutex_);
   std::int64_t turned_away_ ABSL_GUARDED_BY(mutex_) = 0;
   int live_executors_ ABSL_GUARDED_BY(mutex_) = 2;
+  bool fed_ ABSL_GUARDED_BY(mutex_) = false;
+  std::int64_t stored_queue_depth_ ABSL_GUARDED_BY(mutex_) = 0;
   // Last, since their hooks use the rest.
   std::unique_ptr<ThreadPoolExecutor> callers_;
   std::unique_ptr<ThreadPoolExecutor> executor_;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/cord.h"
+#include "service/base/text.h"
 
 namespace threadmill::service {
 namespace {
@@ -11,7 +12,7 @@ namespace {
 constexpr const char* kPayloadKey = "threadmill-reason";
 
 // In the order of `Reason`.
-constexpr std::array<std::pair<absl::StatusCode, const char*>, 7> kReasons = {{
+constexpr std::array<std::pair<absl::StatusCode, const char*>, 8> kReasons = {{
     {absl::StatusCode::kResourceExhausted, "POOL_FULL"},
     {absl::StatusCode::kResourceExhausted, "PENDING_LIMIT"},
     {absl::StatusCode::kUnavailable, "POOL_SHUT_DOWN"},
@@ -19,6 +20,7 @@ constexpr std::array<std::pair<absl::StatusCode, const char*>, 7> kReasons = {{
     {absl::StatusCode::kNotFound, "UNKNOWN_POOL"},
     {absl::StatusCode::kNotFound, "UNKNOWN_TASK"},
     {absl::StatusCode::kAlreadyExists, "REQUEST_ID_REUSED"},
+    {absl::StatusCode::kUnavailable, "STORE_UNAVAILABLE"},
 }};
 
 }  // namespace
@@ -28,6 +30,11 @@ absl::Status Refusal(Reason reason, const std::string& message) {
   absl::Status status(code, message);
   status.SetPayload(kPayloadKey, absl::Cord(name));
   return status;
+}
+
+absl::Status RequestIdReused(const std::string& request_id, const std::string& task_id) {
+  return Refuse(Reason::kRequestIdReused, "request_id ", Quoted(request_id),
+                " belongs to a different request, task ", task_id);
 }
 
 std::string ReasonOf(const absl::Status& refusal) {

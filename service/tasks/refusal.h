@@ -17,6 +17,7 @@ enum class Reason : std::uint8_t {
   kUnknownPool,
   kUnknownTask,
   kRequestIdReused,
+  kStoreUnavailable,
 };
 
 // A status with the reason's code, which remembers the reason.
@@ -26,6 +27,8 @@ template <typename... Parts>
 absl::Status Refuse(Reason reason, const Parts&... parts) {
   return Refusal(reason, absl::StrCat(parts...));
 }
+
+absl::Status RequestIdReused(const std::string& request_id, const std::string& task_id);
 
 // Such as POOL_FULL. Any other error that a request meets is its own fault: INVALID_REQUEST.
 std::string ReasonOf(const absl::Status& refusal);

@@ -103,7 +103,8 @@ void ActAsClient(TaskService& service, Dice& dice, std::deque<Waiter>& waiters) 
     const Request request = RandomRequest(dice);
     const auto job = service.Submit(request);
     if (!job.ok()) return;
-    Watch(waiters.emplace_back(*job, request.wait ? Job::Until::kEnded : Job::Until::kAdmitted));
+    Watch(waiters.emplace_back(std::static_pointer_cast<Job>(*job),
+                               request.wait ? Job::Until::kEnded : Job::Until::kAdmitted));
     return;
   }
   const int recent = std::min(static_cast<int>(waiters.size()), 4);
@@ -139,7 +140,7 @@ class Scenario {
       : seed_(seed),
         dice_(seed),
         order_(static_cast<QueueOrder>(seed % 3)),
-        service_(Must(TaskService::Create(RandomConfig(dice_, order_)))) {}
+        service_(Must(TaskService::Create(RandomConfig(dice_, order_), nullptr))) {}
 
   // The shutdown comes while the clients are still at work.
   void Play() {
