@@ -12,7 +12,7 @@ void UnaryCall::Begin() { RefuseUnlessOk(body_(*this)); }
 
 void UnaryCall::Reply(const google::protobuf::Message& reply, Budget::Charge charge) {
   charge_ = std::move(charge);
-  time_limit_.reset();
+  CancelTimeLimit();
   writer_.Finish(Serialize(reply), Conclude(absl::OkStatus()),
                  Then([this](bool) { charge_ = {}; }));
 }
@@ -56,7 +56,13 @@ void UnaryCall::OnGone() {
 
 void UnaryCall::StopWaiting() {
   Suspend(nullptr);
-  time_limit_.reset();
+  CancelTimeLimit();
+}
+
+// gRPC frees an alarm that is destroyed just as it fires, and then uses it. So it stays until the
+// call goes, which its own step holds off.
+void UnaryCall::CancelTimeLimit() {
+  if (time_limit_) time_limit_->Cancel();
 }
 
 absl::Status UnaryCall::Offload(Executor& executor, std::function<Action()> work) {

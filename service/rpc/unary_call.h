@@ -57,6 +57,7 @@ class UnaryCall final : public Call {
 
   void RefuseUnlessOk(const absl::Status& status);
   void StopWaiting();
+  void CancelTimeLimit();
 
   const Requester requester_;
   const Body body_;

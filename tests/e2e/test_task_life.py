@@ -198,3 +198,12 @@ def test_an_id_from_another_process_is_explained(serve):
     assert other.submit().id != task.id
     with refused("NOT_FOUND", "UNKNOWN_TASK", "another replica"):
         other.get(task)
+
+
+def test_a_wait_that_runs_out_just_as_its_task_ends_is_answered_once(serve):
+    server = serve({"pools": {"default": {"core_size": 8}}})
+    for _ in range(50):
+        tasks = [server.submit("sleep", b"4ms", wait=False) for _ in range(8)]
+        calls = [server.start("GetTask", id=task.id, wait_timeout={"nanos": 1_000_000})
+                 for task in tasks]
+        assert [call.result().task.id for call in calls] == [task.id for task in tasks]
