@@ -14,6 +14,15 @@ find_package(PostgreSQL REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET GLOBAL re2)
 
+# Tasks are allocated on one thread and freed on another, long after. glibc's malloc spent half of the
+# gRPC thread's time on that.
+option(THREADMILL_USE_JEMALLOC "Link the program with jemalloc" ON)
+add_library(threadmill_allocator INTERFACE)
+if(THREADMILL_USE_JEMALLOC)
+  pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET GLOBAL jemalloc)
+  target_link_libraries(threadmill_allocator INTERFACE PkgConfig::JEMALLOC)
+endif()
+
 add_subdirectory(base)
 add_subdirectory(config)
 add_subdirectory(handlers)

@@ -37,6 +37,7 @@ class Call : public std::enable_shared_from_this<Call> {
   virtual ~Call();
 
   Backend& backend() { return backend_; }
+  Loop& loop() { return loop_; }
 
   // A function with which any thread can have `Resume` called, unless the call is over by then.
   std::function<void()> Waker();
@@ -61,7 +62,6 @@ class Call : public std::enable_shared_from_this<Call> {
   grpc::Status Conclude(const absl::Status& status);
 
   bool over() const { return over_; }
-  Loop& loop() { return loop_; }
   grpc::ServerContext& context() { return context_; }
 
  private:

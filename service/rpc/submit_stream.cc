@@ -85,6 +85,7 @@ class SubmitStream final : public Call {
       MakeReady(index, std::move(waiting_.extract(index).mapped().job));
     }
     for (int taken = 0; HasItem() && HasRoom() && taken < kSlice; ++taken) TakeItem();
+    for (const auto& task : std::exchange(unstarted_, {})) task->Start();
     if (!writing_ && !ready_.empty()) Write();
     if (HasItem() && HasRoom()) Waker()();
     if (HasItem()) return;
@@ -134,6 +135,7 @@ class SubmitStream final : public Call {
     const std::int64_t index = next_index_++;
     Outcome job = SubmitItem(item);
     if (job.ok()) {
+      unstarted_.push_back(*job);
       const auto until = item.wait() ? TaskHandle::Until::kEnded : TaskHandle::Until::kAdmitted;
       if (const auto watch = (*job)->Watch(until, [inbox = inbox_, index] { inbox->Add(index); })) {
         waiting_.emplace_hint(waiting_.end(), index, Waiting{*std::move(job), *watch});
@@ -196,6 +198,7 @@ class SubmitStream final : public Call {
   v1::SubmitStreamRequest batch_;
   int next_item_ = 0;
   std::int64_t next_index_ = 0;
+  std::vector<TaskService::Handle> unstarted_;
   absl::btree_map<std::int64_t, Waiting> waiting_;
   std::deque<Ready> ready_;  // Those being written included.
   std::int64_t unsent_ = 0;

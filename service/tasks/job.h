@@ -46,8 +46,7 @@ class Job final : public TaskHandle, public std::enable_shared_from_this<Job> {
   Job(Request request, StringMap params, std::shared_ptr<const Route> route, Budget::Charge charge,
       JobTable& table, TimerQueue& timers);
 
-  // Offers the job to its pool. Call it once. It does not block; `Watch` tells what came of it.
-  void Start() ABSL_LOCKS_EXCLUDED(mutex_);
+  void Start() override ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Has the job end as soon as it can. Returns false if it has ended, or is being stopped already.
   bool Stop(Cause cause) ABSL_LOCKS_EXCLUDED(mutex_);
@@ -154,6 +153,7 @@ class Job final : public TaskHandle, public std::enable_shared_from_this<Job> {
   Reason refusal_reason_ ABSL_GUARDED_BY(mutex_) = Reason::kPoolFull;
   // When the next attempt could first have started.
   Deadline due_ ABSL_GUARDED_BY(mutex_) = Clock::now();
+  bool started_ ABSL_GUARDED_BY(mutex_) = false;
   bool caller_runs_ ABSL_GUARDED_BY(mutex_) = false;
   std::map<WatchId, Watcher> watchers_ ABSL_GUARDED_BY(mutex_);
   WatchId last_watch_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -23,6 +23,7 @@ void Job::Start() {
   int phase = 0;
   {
     Change change(*this);
+    if (std::exchange(started_, true)) return;
     pool = stay_.route->pool;
     stay_.seat = pool->Enter(shared_from_this());
     const bool delayed = request_.delay > Duration();
@@ -32,8 +33,8 @@ void Job::Start() {
       open = reservation.ok();
       if (open) stay_.reservation = *std::move(reservation);
     }
-    if (!open) {
-      cause_ = Cause::kShutdown;
+    if (!open) cause_ = Cause::kShutdown;
+    if (cause_) {
       EndAsStopped(change);
       return;
     }

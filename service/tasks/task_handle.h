@@ -40,6 +40,10 @@ class TaskHandle {
   TaskHandle& operator=(const TaskHandle&) = delete;
   virtual ~TaskHandle() = default;
 
+  // Offers a task that was just submitted to its pool. It is a step of its own so that many can be
+  // offered in a row, which wakes the pool's threads once. It does nothing for any other task.
+  virtual void Start() {}
+
   // Has `wake` called once, on any thread, when the task gets that far, ends or is refused; it must
   // not block. If the task is there already, it is not called and the result is empty.
   virtual std::optional<WatchId> Watch(Until until, std::function<void()> wake) = 0;

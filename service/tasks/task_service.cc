@@ -95,7 +95,6 @@ absl::StatusOr<TaskService::Handle> TaskService::Submit(Request request) {
                                    std::move(charge), table_, *timers_);
   auto repeat = table_.Add(job, fingerprint);
   if (!repeat.ok() || *repeat != nullptr) return repeat;
-  job->Start();
   return job;
 }
 

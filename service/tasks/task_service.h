@@ -30,7 +30,7 @@ class TaskService {
 
   // These never block. The task may yet be refused, so watch it until it is admitted.
 
-  // Checks the request and offers it to its pool; or finds the task that it repeats.
+  // Checks the request and makes it a task, or finds the task that it repeats. Then `Start` it.
   absl::StatusOr<Handle> Submit(Request request);
   // The handle may be watched as far as `until`.
   absl::StatusOr<Handle> Find(const std::string& id, TaskHandle::Until until);

@@ -103,6 +103,7 @@ void ActAsClient(TaskService& service, Dice& dice, std::deque<Waiter>& waiters) 
     const Request request = RandomRequest(dice);
     const auto job = service.Submit(request);
     if (!job.ok()) return;
+    (*job)->Start();
     Watch(waiters.emplace_back(std::static_pointer_cast<Job>(*job),
                                request.wait ? Job::Until::kEnded : Job::Until::kAdmitted));
     return;

@@ -5,7 +5,7 @@ function(service_benchmark name)
   target_link_libraries(bench_${name} PRIVATE ${ARGN})
 endfunction()
 
-service_benchmark(bare_echo threadmill_protos)
+service_benchmark(bare_echo threadmill_protos threadmill_allocator)
 service_benchmark(gearman gearman)
 service_benchmark(load threadmill_protos)
 service_benchmark(spawn)
