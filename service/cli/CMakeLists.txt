@@ -1,9 +1,9 @@
 find_package(CLI11 CONFIG REQUIRED)
 
 threadmill_service_library(cli
-  SOURCES check.cc client.cc console.cc dashboard.cc describe.cc inputs.cc interrupts.cc map.cc
-    map_run.cc outputs.cc pool_commands.cc progress.cc requests.cc table.cc task_commands.cc
-    task_stream.cc terminal.cc top.cc
+  SOURCES check.cc client.cc client_access.cc console.cc dashboard.cc describe.cc inputs.cc
+    interrupts.cc map.cc map_run.cc outputs.cc pool_commands.cc progress.cc requests.cc table.cc
+    task_commands.cc task_stream.cc terminal.cc top.cc
   PUBLIC service_config
   PRIVATE threadmill_protos)
 

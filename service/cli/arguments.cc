@@ -69,6 +69,28 @@ Words Reversed(const Words& words) {
 
 std::string Footer(const CommandHelp& help) { return std::string(help.footer) + "\n"; }
 
+void AddAccessFlags(CLI::App& command, AccessFlags& access) {
+  constexpr const char* kGroup = "Access (or set $THREADMILL_TOKEN_FILE, and so on)";
+  const auto add = [&command](const char* name, Flag& flag, const char* type, const char* help) {
+    AddFlag(command, name, flag, type, help)->group(kGroup);
+  };
+  add("--token-file", access.token_file, "FILE", "Send the first token in this file");
+  command
+      .add_flag_callback(
+          "--tls", [&access] { access.tls = "true"; }, "Use TLS; each flag below implies it")
+      ->group(kGroup);
+  add("--tls-ca-file", access.ca_file, "FILE", "Trust these authorities, not the system's");
+  add("--tls-cert-file", access.cert_file, "FILE", "This client's certificate chain");
+  add("--tls-key-file", access.key_file, "FILE", "Its private key");
+  add("--tls-server-name", access.server_name, "NAME",
+      "Expect this name in the server's certificate");
+}
+
+// The flag of `serve` for a place in the configuration.
+std::string SettingName(const Words& path) {
+  return path.front() == "tls" ? "tls_" + path.back() : path.back();
+}
+
 void AddPool(CLI::App& command, std::string& pool) {
   command.add_option("--pool", pool, "Only this pool")->type_name("NAME");
 }
@@ -85,6 +107,7 @@ class CommandLine {
     AddSubmit();
     AddMap();
     AddStatsAndTop();
+    AddHealth();
     AddTask();
     AddPoolUpdate();
     AddShutdown();
@@ -133,6 +156,7 @@ class CommandLine {
   CLI::App& AddClient(CLI::App& parent, const CommandHelp& help, std::function<Exit()> action) {
     CLI::App& command = Add(parent, help, std::move(action));
     AddAddress(command);
+    AddAccessFlags(command, common_.access);
     command.add_flag("--json", common_.json, "Print JSON, one object a line");
     return command;
   }
@@ -146,6 +170,13 @@ class CommandLine {
     for (const std::string key : {"listen", "metrics_listen", "drain_timeout", "auth"}) {
       AddSetting(command, key, overrides_[{key}]);
     }
+    for (const std::string key : {"token_file", "admin_token_file"}) {
+      AddSetting(command, key, overrides_[{"auth", key}])->excludes("--auth");
+    }
+    for (const std::string key : {"cert_file", "key_file", "client_ca_file"}) {
+      const Words path = {"tls", key};
+      AddSetting(command, SettingName(path), overrides_[path]);
+    }
     for (const std::string& key : PoolKeys()) {
       AddSetting(command, key, overrides_[{"pools", kDefaultName, key}])->group("Default pool");
     }
@@ -157,7 +188,7 @@ class CommandLine {
       return Invalid("--worker needs a program, as in: --worker -- python3 worker.py");
     }
     for (const auto& [path, value] : overrides_) {
-      if (value) serve_.overrides.push_back({FlagFor(path.back()), path, *value});
+      if (value) serve_.overrides.push_back({FlagFor(SettingName(path)), path, *value});
     }
     return Serve(serve_);
   }
@@ -193,9 +224,17 @@ class CommandLine {
             top_.pool);
     CLI::App& top = Add(app_, kTopHelp, [this] { return RunTop(common_, top_); });
     AddAddress(top);
+    AddAccessFlags(top, common_.access);
     AddPool(top, top_.pool);
     top.add_option("--interval", top_.interval, "Time between samples (default: 1s)")
         ->type_name("DURATION");
+  }
+
+  void AddHealth() {
+    CLI::App& command = Add(app_, kHealthHelp, [this] { return RunHealth(common_, liveness_); });
+    AddAddress(command);
+    AddAccessFlags(command, common_.access);
+    command.add_flag("--liveness", liveness_, "Ask only whether it answers");
   }
 
   void AddTask() {
@@ -250,6 +289,7 @@ class CommandLine {
   SubmitFlags submit_;
   MapFlags map_;
   TopFlags top_;
+  bool liveness_ = false;
   GetFlags get_;
   Words cancel_;
   ListFlags list_;

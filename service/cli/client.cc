@@ -2,9 +2,12 @@
 
 #include <cstdlib>
 
+#include <grpc/support/log.h>
 #include <grpcpp/create_channel.h>
 
+#include "grpc/health/v1/health.grpc.pb.h"
 #include "service/base/status.h"
+#include "service/cli/client_access.h"
 #include "service/cli/console.h"
 #include "service/config/address.h"
 #include "service/config/config.h"
@@ -31,11 +34,22 @@ std::string RootCause(const std::string& message) {
   return colon == std::string::npos ? message : message.substr(colon + 2);
 }
 
+std::shared_ptr<grpc::ChannelCredentials> CredentialsFor(const ClientAccess& access) {
+  if (!access.tls) return grpc::InsecureChannelCredentials();
+  // Why a handshake failed is in gRPC's log, and not in the call's status.
+  gpr_set_log_function([](gpr_log_func_args* entry) { Say(OneLine(entry->message)); });
+  return grpc::SslCredentials({.pem_root_certs = access.ca,
+                               .pem_private_key = access.key,
+                               .pem_cert_chain = access.certificates});
+}
+
 }  // namespace
 
 absl::StatusOr<Client> Client::Create(const ClientFlags& flags) {
   ASSIGN_OR_RETURN(const Address address, ChooseAddress(flags.address));
+  ASSIGN_OR_RETURN(const ClientAccess access, ClientAccess::Read(flags.access));
   grpc::ChannelArguments arguments;
+  if (!access.server_name.empty()) arguments.SetSslTargetNameOverride(access.server_name);
   arguments.SetMaxReceiveMessageSize(-1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   // Despite its name, this is how long an attempt to connect may take.
@@ -43,20 +57,26 @@ absl::StatusOr<Client> Client::Create(const ClientFlags& flags) {
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
   Client client;
   client.address_ = address.ToString();
+  client.token_ = access.token;
+  client.tls_ = access.tls;
   // Without a scheme, a host named like one would be taken for it.
   const std::string target = (address.unix_path.empty() ? "dns:///" : "") + client.address_;
-  client.channel_ =
-      grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments);
+  client.channel_ = grpc::CreateCustomChannel(target, CredentialsFor(access), arguments);
   return client;
 }
 
-template <typename Response, typename Method, typename Request>
-absl::StatusOr<Response> Client::Unary(Method method, const Request& request,
+grpc::ClientContext* Client::Sign(grpc::ClientContext& context) const {
+  if (!token_.empty()) context.AddMetadata("authorization", "Bearer " + token_);
+  return &context;
+}
+
+template <typename Response, typename Service, typename Method, typename Request>
+absl::StatusOr<Response> Client::Unary(Method Service::* method, const Request& request,
                                        Duration patience) const {
   grpc::ClientContext context;
   if (patience != kForever) context.set_deadline(std::chrono::system_clock::now() + patience);
   Response response;
-  const grpc::Status status = (Stub(channel_).*method)(&context, request, &response);
+  const grpc::Status status = (Service(channel_).*method)(Sign(context), request, &response);
   if (!status.ok()) return AsError(Explain(status, context));
   return response;
 }
@@ -91,6 +111,15 @@ absl::StatusOr<v1::StatsResponse> Client::Call(const v1::StatsRequest& request,
   return Unary<v1::StatsResponse>(&Stub::Stats, request, patience);
 }
 
+absl::StatusOr<bool> Client::IsServing(const std::string& service) const {
+  namespace health = grpc::health::v1;
+  health::HealthCheckRequest request;
+  request.set_service(service);
+  ASSIGN_OR_RETURN(const auto response, Unary<health::HealthCheckResponse>(
+                                            &health::Health::Stub::Check, request, kPatience));
+  return response.status() == health::HealthCheckResponse::SERVING;
+}
+
 v1::Refusal Client::Explain(const grpc::Status& status, const grpc::ClientContext& context) const {
   v1::Refusal refusal;
   refusal.set_code(status.error_code());
@@ -101,9 +130,10 @@ v1::Refusal Client::Explain(const grpc::Status& status, const grpc::ClientContex
   } else if (status.error_code() == grpc::UNIMPLEMENTED) {
     refusal.set_message("the server at " + address_ + " is not Threadmill; check --address");
   } else {
-    refusal.set_message(absl::StrCat("cannot reach the server at ", address_, ": ",
-                                     RootCause(status.error_message()),
-                                     "; check that it is running, and --address"));
+    refusal.set_message(
+        absl::StrCat("cannot reach the server at ", address_, ": ",
+                     RootCause(status.error_message()), "; check that it is running, and --address",
+                     tls_ ? " and the --tls flags" : "; if it has TLS, add --tls-ca-file"));
   }
   return refusal;
 }

@@ -23,7 +23,7 @@ class Client {
   // How long to wait for a call that the server answers without waiting for anything.
   static constexpr Duration kPatience = std::chrono::seconds(30);
 
-  // Checks the address. The first call connects.
+  // Checks the address and reads the credentials. The first call connects.
   static absl::StatusOr<Client> Create(const ClientFlags& flags);
 
   absl::StatusOr<v1::SubmitResponse> Call(const v1::SubmitRequest& request) const;
@@ -35,18 +35,26 @@ class Client {
   absl::StatusOr<v1::StatsResponse> Call(const v1::StatsRequest& request,
                                          Duration patience = kPatience) const;
 
+  absl::StatusOr<bool> IsServing(const std::string& service) const;
+
   const std::string& address() const { return address_; }
 
  private:
   friend class TaskStream;
 
-  template <typename Response, typename Method, typename Request>
-  absl::StatusOr<Response> Unary(Method method, const Request& request, Duration patience) const;
+  // Adds the token, and returns `context`.
+  grpc::ClientContext* Sign(grpc::ClientContext& context) const;
+
+  template <typename Response, typename Service, typename Method, typename Request>
+  absl::StatusOr<Response> Unary(Method Service::* method, const Request& request,
+                                 Duration patience) const;
 
   // Why a call failed. The reason is empty unless the server itself refused it.
   v1::Refusal Explain(const grpc::Status& status, const grpc::ClientContext& context) const;
 
   std::string address_;
+  std::string token_;
+  bool tls_ = false;
   std::shared_ptr<grpc::Channel> channel_;
 };
 

@@ -21,9 +21,19 @@ inline constexpr std::int64_t kLargestPayload = kGiB;
 
 using Flag = std::optional<std::string>;
 
+struct AccessFlags {
+  Flag token_file;
+  Flag tls;
+  Flag ca_file;
+  Flag cert_file;
+  Flag key_file;
+  Flag server_name;
+};
+
 // What every command that calls a server takes.
 struct ClientFlags {
   Flag address;
+  AccessFlags access;
   bool json = false;
 };
 
@@ -89,6 +99,7 @@ Exit RunTaskGet(const ClientFlags& common, const GetFlags& flags);
 Exit RunTaskCancel(const ClientFlags& common, const std::vector<std::string>& ids);
 Exit RunTaskList(const ClientFlags& common, const ListFlags& flags);
 Exit RunStats(const ClientFlags& common, const std::string& pool);
+Exit RunHealth(const ClientFlags& common, bool liveness);
 Exit RunTop(const ClientFlags& common, const TopFlags& flags);
 Exit RunPoolUpdate(const ClientFlags& common, const UpdateFlags& flags);
 Exit RunShutdown(const ClientFlags& common, const ShutdownFlags& flags);

@@ -53,6 +53,11 @@ inline constexpr CommandHelp kStatsHelp = {"stats", "Show the pools' counters", 
   threadmill stats
   threadmill stats --pool default --json)"};
 
+inline constexpr CommandHelp kHealthHelp = {
+    "health", "Exit with 0 if the server is ready for tasks, else with 3", R"(Examples:
+  threadmill health
+  threadmill health --liveness)"};
+
 inline constexpr CommandHelp kTopHelp = {"top", "Watch the pools live", R"(Press q to leave.
 
 Examples:
@@ -93,9 +98,15 @@ struct SettingHelp {
 // By configuration key.
 inline const std::map<std::string, SettingHelp> kSettingHelp = {
     {"listen", {"ADDRESS", "HOST:PORT or unix:PATH, for gRPC (default: 127.0.0.1:50051)"}},
-    {"metrics_listen", {"ADDRESS", "HOST:PORT, for /metrics (default: 127.0.0.1:9464)"}},
+    {"metrics_listen", {"ADDRESS", "HOST:PORT, for /metrics and probes (default: 127.0.0.1:9464)"}},
     {"drain_timeout", {"DURATION", "How long SIGTERM waits for tasks (default: 25s)"}},
     {"auth", {"none", "Allow listening beyond loopback, open to anyone"}},
+    {"token_file", {"FILE", "Tokens, one a line, of which a call must have one"}},
+    {"admin_token_file", {"FILE", "Tokens that alone may shut down or change pools"}},
+    {"tls_cert_file", {"FILE", "Serve TLS with this certificate chain, in PEM"}},
+    {"tls_key_file", {"FILE", "Its private key"}},
+    {"tls_client_ca_file",
+     {"FILE", "Admit only clients with a certificate from these authorities"}},
     {"core_size", {"N", "Threads to keep"}},
     {"max_size", {"N", "Most threads"}},
     {"keep_alive", {"DURATION", "Idle time after which a spare thread ends"}},

@@ -1,4 +1,4 @@
-// `stats`, `pool update` and `shutdown`.
+// `stats`, `health`, `pool update` and `shutdown`.
 #include "service/base/status.h"
 #include "service/cli/client.h"
 #include "service/cli/commands.h"
@@ -16,6 +16,13 @@ Exit RunStats(const ClientFlags& common, const std::string& pool) {
   ASSIGN_OR_RETURN(const v1::StatsResponse response, client.Call(request));
   RETURN_IF_ERROR(Print(common.json ? JsonLine(response) : PoolTable(response.pools())));
   return kExitSuccess;
+}
+
+Exit RunHealth(const ClientFlags& common, bool liveness) {
+  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
+  ASSIGN_OR_RETURN(const bool serving, client.IsServing(liveness ? "liveness" : ""));
+  RETURN_IF_ERROR(Print(serving ? "SERVING\n" : "NOT_SERVING\n"));
+  return serving ? kExitSuccess : kExitRefused;
 }
 
 Exit RunPoolUpdate(const ClientFlags& common, const UpdateFlags& flags) {

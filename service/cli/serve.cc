@@ -63,6 +63,7 @@ class Supervisor {
     if (!metrics_address.ok()) return About("metrics_listen", metrics_address.status());
     rpc_server_ = RpcServer::Start(config, *tasks_, metrics_->calls());
     if (!rpc_server_.ok()) return About("listen", rpc_server_.status());
+    metrics_server_.SetReadiness([this] { return control().IsReady(); });
     Log(Level::kInfo, "listening",
         {{"address", (*rpc_server_)->address()},
          {"metrics_address", *metrics_address},

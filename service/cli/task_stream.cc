@@ -33,7 +33,7 @@ class TaskStream::Calls {
       : client_(client),
         request_(std::move(request)),
         stub_(client.channel_),
-        stream_(stub_.AsyncSubmitStream(&context_, &queue_, &batches_)),
+        stream_(stub_.AsyncSubmitStream(client.Sign(context_), &queue_, &batches_)),
         listener_([this, &bell] { Listen(bell); }) {
     stream_->Read(&reply_, &reply_);
   }

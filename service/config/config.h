@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "service/base/units.h"
+#include "service/config/access.h"
 #include "threadmill/pool_options.h"
 
 namespace threadmill::service {
@@ -110,6 +111,8 @@ struct Config {
   std::string metrics_listen = "127.0.0.1:9464";
   Duration drain_timeout = std::chrono::seconds(25);
   Duration max_connection_age = {};  // 0 is none.
+  TlsConfig tls = {};
+  AuthConfig auth = {};
   Limits limits = {};
   Retention retention = {};
   std::optional<PostgresConfig> postgres = {};

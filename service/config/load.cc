@@ -6,6 +6,7 @@
 #include "service/base/text.h"
 #include "service/config/address.h"
 #include "service/config/node.h"
+#include "service/config/read_access.h"
 #include "service/config/read_handler.h"
 #include "service/config/read_pool.h"
 #include "service/config/read_postgres.h"
@@ -45,6 +46,7 @@ void ApplyFlags(const ConfigInput& input, Node& root) {
   for (const Override& flag : input.overrides) {
     Node* node = &root;
     for (const std::string& key : flag.path) {
+      if (node->Is("none")) Clear(*node, Node::Kind::kNull, flag.flag);
       node = key == kDefaultName ? &DefaultIn(*node) : &node->Entry(key);
     }
     Clear(*node, Node::Kind::kScalar, flag.flag).text = flag.value;
@@ -57,15 +59,15 @@ Address ReadAddress(const Node& node) {
   return *address;
 }
 
-void ReadServer(const Section& top, Config& config) {
-  const Node* auth = top["auth"];
-  if (auth != nullptr && !auth->Is("none")) auth->Fail("can only be none in this version");
+void ReadServer(const Section& top, Sources& sources, Config& config) {
+  const bool may_listen_anywhere = ReadAccess(top, sources, config);
   if (const Node* node = top["listen"]) {
     const Address address = ReadAddress(*node);
-    if (!address.IsLocal() && auth == nullptr) {
+    if (!address.IsLocal() && !may_listen_anywhere) {
       node->Fail(
           "is beyond loopback, where anyone who can connect could run handlers and shut the "
-          "server down; to allow that, set auth: none (or --auth none)");
+          "server down; set auth.token_file (--token-file) or tls.client_ca_file, or allow that "
+          "with auth: none (--auth none)");
     }
     config.listen = address.ToString();
   }
@@ -139,10 +141,10 @@ Config ReadConfig(Node root, Sources& sources) {
   // A place for anchors, as in Compose files.
   std::erase_if(root.children,
                 [](const Node& node) { return Canonical(node.key).starts_with("x_"); });
-  const Section top(root, {"listen", "metrics_listen", "drain_timeout", "max_connection_age",
+  const Section top(root, {"listen", "metrics_listen", "drain_timeout", "max_connection_age", "tls",
                            "auth", "limits", "retention", "postgres", "pools", "handlers"});
   Config config;
-  ReadServer(top, config);
+  ReadServer(top, sources, config);
   if (const Node* node = top["limits"]) config.limits = ReadLimits(*node);
   if (const Node* node = top["retention"]) config.retention = ReadRetention(*node);
   ReadPoolsAndHandlers(*top["pools"], *top["handlers"], sources, config);

@@ -1,6 +1,7 @@
-// The HTTP server behind /metrics.
+// The HTTP server behind /metrics, /readyz and /livez.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -20,12 +21,15 @@ class MetricsServer {
   MetricsServer() = default;
   MetricsServer(const MetricsServer&) = delete;
   MetricsServer& operator=(const MetricsServer&) = delete;
-  // Waits for a scrape that is under way, and lets go of the metrics.
+  // Waits for a scrape that is under way, and lets go of the metrics and of `is_ready`.
   ~MetricsServer();
 
   // Call it once in a process. Returns the address, with the port that was chosen if it was 0.
   absl::StatusOr<std::string> Start(const std::string& listen,
                                     std::shared_ptr<prometheus::Collectable> metrics);
+
+  // Until this is called, /readyz says no. `is_ready` is called on other threads.
+  void SetReadiness(std::function<bool()> is_ready);
 
  private:
   static inline prometheus::Exposer* exposer_ = nullptr;

@@ -61,6 +61,9 @@ void Call::Listen(const Method& method, CallMetrics::Method& metrics, Backend& b
     call.arrival_ = Clock::now();
     call.begun_ = true;
     ++call.backend_.calls_in_flight;
+    const absl::Status allowed = Authorize(method.access, call.context_,
+                                           call.backend_.tasks.control().layout()->config.auth);
+    if (!allowed.ok()) return call.Finish(allowed);
     call.Begin();
   }));
 }

@@ -11,6 +11,7 @@
 #include "absl/status/status.h"
 #include "google/protobuf/message.h"
 #include "service/monitor/call_metrics.h"
+#include "service/rpc/auth.h"
 #include "service/rpc/backend.h"
 #include "service/rpc/loop.h"
 
@@ -21,6 +22,7 @@ class Call;
 struct Method {
   const char* service;
   const char* name;
+  Access access;
   std::function<std::shared_ptr<Call>(Backend&, Loop&)> make_call;
 };
 
@@ -28,6 +30,7 @@ struct Method {
 class Call : public std::enable_shared_from_this<Call> {
  public:
   // Accepts calls to `method`, which must outlive them, one after another until the server stops.
+  // Only those that `method.access` lets in get to `Begin`.
   static void Listen(const Method& method, CallMetrics::Method& metrics, Backend& backend,
                      Loop& loop);
 

@@ -12,7 +12,7 @@ namespace {
 constexpr const char* kPayloadKey = "threadmill-reason";
 
 // In the order of `Reason`.
-constexpr std::array<std::pair<absl::StatusCode, const char*>, 8> kReasons = {{
+constexpr std::array<std::pair<absl::StatusCode, const char*>, 10> kReasons = {{
     {absl::StatusCode::kResourceExhausted, "POOL_FULL"},
     {absl::StatusCode::kResourceExhausted, "PENDING_LIMIT"},
     {absl::StatusCode::kUnavailable, "POOL_SHUT_DOWN"},
@@ -21,6 +21,8 @@ constexpr std::array<std::pair<absl::StatusCode, const char*>, 8> kReasons = {{
     {absl::StatusCode::kNotFound, "UNKNOWN_TASK"},
     {absl::StatusCode::kAlreadyExists, "REQUEST_ID_REUSED"},
     {absl::StatusCode::kUnavailable, "STORE_UNAVAILABLE"},
+    {absl::StatusCode::kUnauthenticated, "BAD_TOKEN"},
+    {absl::StatusCode::kPermissionDenied, "NOT_ADMIN"},
 }};
 
 }  // namespace

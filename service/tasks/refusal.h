@@ -18,6 +18,8 @@ enum class Reason : std::uint8_t {
   kUnknownTask,
   kRequestIdReused,
   kStoreUnavailable,
+  kBadToken,
+  kNotAdmin,
 };
 
 // A status with the reason's code, which remembers the reason.

@@ -58,11 +58,11 @@ def state(task):
 class Server:
     """`threadmill serve`, run in `folder`. `config` is YAML text, or a dict."""
 
-    def __init__(self, folder, config=None, arguments=(), **popen_options):
+    def __init__(self, folder, config=None, arguments=(), listen="127.0.0.1:0", **popen_options):
         self.folder = folder
         self.config_file = folder / "threadmill.yaml"
         self.log_file = folder / "server.log"
-        command = [BINARY, "serve", "--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"]
+        command = [BINARY, "serve", "--listen", listen, "--metrics-listen", "127.0.0.1:0"]
         if config is not None:
             self.write_config(config)
             command += ["--config", self.config_file]
@@ -134,8 +134,10 @@ class Server:
         """Stops the server, and fails if it crashed or a sanitizer complained."""
         try:
             if self.process.poll() is None:
-                with contextlib.suppress(grpc.RpcError):  # It may be on its way out already.
+                try:
                     self.call("Shutdown", mode="SHUTDOWN_MODE_NOW", exit_process=True)
+                except grpc.RpcError:  # It wants credentials, or is on its way out already.
+                    self.process.terminate()
                 assert self.process.wait(PATIENCE) in (0, 1), self.log_file.read_text()
         finally:
             self.channel.close()

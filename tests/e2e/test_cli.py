@@ -24,7 +24,7 @@ CONFIG = {
     },
 }
 COMMANDS = ["serve", "check", "submit", "map", "stats", "top", "task get", "task cancel",
-            "task list", "pool update", "shutdown"]
+            "task list", "pool update", "shutdown", "health"]
 
 
 @pytest.fixture
