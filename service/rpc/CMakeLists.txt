@@ -1,5 +1,5 @@
 threadmill_service_library(rpc
-  SOURCES auth.cc call.cc convert.cc health.cc loop.cc pool_methods.cc server.cc
+  SOURCES auth.cc call.cc convert.cc hang_up.cc health.cc loop.cc pool_methods.cc server.cc
     submit_stream.cc task_methods.cc tls.cc unary_call.cc
   PUBLIC service_monitor service_tasks
   PRIVATE threadmill_protos gRPC::grpc++_reflection)

@@ -27,6 +27,8 @@ HealthCheckResponse HealthOf(const std::string& service, Backend& backend) {
   return response;
 }
 
+absl::Status Exiting() { return Refuse(Reason::kPoolShutDown, "the server is exiting"); }
+
 // Sends the status at once, and again whenever it changes.
 class HealthWatch final : public Call {
  public:
@@ -40,6 +42,8 @@ class HealthWatch final : public Call {
 
   void Begin() override {
     if (const absl::Status parsed = Parse(bytes_, request_); !parsed.ok()) return Finish(parsed);
+    // With no status first, or the client would come straight back.
+    if (backend().closing) return Finish(Exiting());
     subscription_.emplace(backend().tasks.control().news(), Waker());
     Resume();
   }
@@ -54,7 +58,7 @@ class HealthWatch final : public Call {
                       if (!over()) Resume();
                     }));
     } else if (backend().closing) {
-      Finish(Refuse(Reason::kPoolShutDown, "the server is exiting"));
+      Finish(Exiting());
     }
   }
 

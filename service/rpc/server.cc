@@ -16,6 +16,7 @@
 #include "service/base/log.h"
 #include "service/base/status.h"
 #include "service/config/address.h"
+#include "service/rpc/hang_up.h"
 #include "service/rpc/health.h"
 #include "service/rpc/methods.h"
 #include "service/rpc/submit_stream.h"
@@ -103,7 +104,8 @@ class Server final : public RpcServer {
     const Deadline deadline = After(kReplyGrace);
     while (backend_.calls_in_flight > 0 && Clock::now() < deadline)
       std::this_thread::sleep_for(1ms);
-    server_->Shutdown(std::chrono::system_clock::now() + kCloseGrace);
+    std::this_thread::sleep_for(kCloseGrace);
+    HangUp(*server_, loops_);
     backend_.reader.reset();
     backend_.changer.reset();
     loops_.clear();
