@@ -66,7 +66,7 @@ void UnaryCall::CancelTimeLimit() {
 }
 
 absl::Status UnaryCall::Offload(Executor& executor, std::function<Action()> work) {
-  const absl::Status accepted =
+  absl::Status accepted =
       executor.Execute([this, self = shared_from_this(), work = std::move(work)]() mutable {
         loop().Post([this, self = std::move(self), then = work()] {
           if (!over()) RefuseUnlessOk(then());
