@@ -117,7 +117,7 @@ inline const std::map<std::string, SettingHelp> kSettingHelp = {
     {"growth", {"GROWTH", "queue_first or threads_first"}},
     {"rejection", {"POLICY", "abort, caller_runs, discard, discard_oldest or block"}},
     {"caller_runs_limit", {"N", "Most tasks that run outside the pool at once"}},
-    {"durable", {nullptr, "Not supported in this version: tasks are kept in memory"}},
+    {"durable", {nullptr, "Keep tasks in PostgreSQL; needs postgres.url in --config"}},
 };
 
 }  // namespace threadmill::service

@@ -17,6 +17,7 @@
 #include "service/handlers/process.h"
 #include "service/monitor/metrics_server.h"
 #include "service/monitor/service_metrics.h"
+#include "service/postgres/postgres_store.h"
 #include "service/rpc/server.h"
 #include "service/tasks/task_service.h"
 
@@ -55,9 +56,7 @@ class Supervisor {
     PrepareToRunChildren();
     ASSIGN_OR_RETURN(signals_, CatchSignals());
     ASSIGN_OR_RETURN(bell_, Bell::Create());
-    ASSIGN_OR_RETURN(tasks_, TaskService::Create(config, [](const auto&, auto&) {
-                       return Invalid("postgres: this version keeps tasks only in memory");
-                     }));
+    ASSIGN_OR_RETURN(tasks_, TaskService::Create(config, postgres::OpenStore));
     metrics_ = std::make_shared<ServiceMetrics>(*tasks_);
     const auto metrics_address = metrics_server_.Start(config.metrics_listen, metrics_);
     if (!metrics_address.ok()) return About("metrics_listen", metrics_address.status());
@@ -144,8 +143,12 @@ class Supervisor {
            {"request_id", job->request().request_id},
            {"attempts", job->progress().attempt_count}});
     }
-    Log(Level::kInfo, "exiting", {{"tasks_cut_short", std::ssize(cut_short_)}});
-    return cut_short_.empty() ? kExitSuccess : kExitTaskFailed;
+    std::int64_t count = std::ssize(cut_short_);
+    // A durable pool has logged its own.
+    for (const std::shared_ptr<Pool>& pool : control().All())
+      count += draining_ ? pool->put_back().load() : 0;
+    Log(Level::kInfo, "exiting", {{"tasks_cut_short", count}});
+    return count == 0 ? kExitSuccess : kExitTaskFailed;
   }
 
   ConfigWatcher watcher_;

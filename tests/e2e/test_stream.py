@@ -4,6 +4,7 @@ import itertools
 import queue
 
 import grpc
+from durable import on_both_kinds
 from harness import PATIENCE, eventually, pb, refused, state
 
 UNBOUNDED = {"pools": {"default": {"queue_capacity": "unbounded"}}}
@@ -25,17 +26,22 @@ def results(call):
     return itertools.chain.from_iterable(response.results for response in call)
 
 
+@on_both_kinds
 def test_each_item_gets_one_result_and_replies_come_in_batches(serve):
     payloads = [b"%d" % n for n in range(20_000)]
     batches = [batch(*map(item, payloads[n:n + 5000])) for n in range(0, len(payloads), 5000)]
-    responses = list(stream(serve(UNBOUNDED), [batch(), *batches]))
+    server = serve({"pools": {"default": {"core_size": 64, "queue_capacity": "unbounded"}}})
+    responses = list(stream(server, [batch(), *batches]))
     answers = sorted((result.index, result.task.output) for result in results(responses))
     assert answers == list(enumerate(payloads))
     assert len(responses) < len(payloads)
 
 
+@on_both_kinds
 def test_a_refused_item_does_not_end_the_stream(serve, gate):
-    server = serve(gate.config(core_size=1, queue_capacity=0))
+    server = serve(gate.config(core_size=1, queue_capacity=1))
+    server.submit(wait=False)
+    gate.await_arrivals(1)
     call = results(stream(server, [
         batch(item(b"slow"), item(handler="nobody"), item(delay={"seconds": -1}), item())]))
     refusals = [(result.index, result.refusal.code, result.refusal.reason)
@@ -45,11 +51,12 @@ def test_a_refused_item_does_not_end_the_stream(serve, gate):
     assert [(result.index, result.task.output) for result in call] == [(0, b"slow")]
 
 
+@on_both_kinds
 def test_an_item_that_does_not_wait_is_answered_on_admission(serve):
     server = serve()
     server.update(paused=True)
-    assert [state(result.task) for result in results(stream(server, [batch(item(wait=False))]))] == [
-        "QUEUED"]
+    (result,) = results(stream(server, [batch(item(wait=False))]))
+    assert state(result.task) == "QUEUED"
 
 
 def test_a_blocking_pool_takes_every_item_in_order(serve):
@@ -60,6 +67,7 @@ def test_a_blocking_pool_takes_every_item_in_order(serve):
         (index, "SUCCEEDED") for index in range(500)]
 
 
+@on_both_kinds
 def test_a_stock_client_can_read_every_batch(serve):
     server = serve(UNBOUNDED)
     payload = b"x" * 900_000
@@ -103,6 +111,7 @@ def test_a_client_that_never_reads_is_held_back_and_loses_nothing(serve):
         assert sum(len(result.task.output) for result in results(call)) == count * size
 
 
+@on_both_kinds
 def test_a_garbled_batch_ends_the_stream_after_earlier_items_are_answered(serve):
     method = serve().channel.stream_stream("/threadmill.v1.ExecutorService/SubmitStream", None,
                                            pb.SubmitStreamResponse.FromString)
@@ -112,6 +121,7 @@ def test_a_garbled_batch_ends_the_stream_after_earlier_items_are_answered(serve)
         next(call)
 
 
+@on_both_kinds
 def test_an_open_stream_gets_its_results_before_the_server_exits(serve, gate):
     server = serve(gate.config())
     batches = queue.SimpleQueue()

@@ -1,6 +1,7 @@
 """Looking up, cancelling, repeating, delaying, retrying and retaining tasks."""
 
 import pytest
+from durable import on_both_kinds
 from harness import eventually, refused, state
 
 SOON = {"nanos": 20_000_000}
@@ -11,6 +12,13 @@ def ids(response):
     return [task.id for task in response.tasks]
 
 
+def fill(server, gate, **first):
+    """Returns a running task and a queued one, which fill a pool of one thread and one place."""
+    running = server.submit(wait=False, **first)
+    gate.await_arrivals(1)
+    return running, server.submit(wait=False)
+
+
 def flaky(tmp_path, failures, code=1, **retry):
     """A handler that fails this many times, and then succeeds."""
     script = f'echo try >>"$0"; [ $(wc -l <"$0") -gt {failures} ] || exit {code}; echo done'
@@ -18,6 +26,7 @@ def flaky(tmp_path, failures, code=1, **retry):
                                      "retry": {"initial_backoff": "1ms", **retry}}}}
 
 
+@on_both_kinds
 def test_a_task_shows_each_state_and_when_it_reached_it(serve, gate):
     server = serve(gate.config(core_size=1))
     first, second = server.submit(payload=b"a", wait=False), server.submit(wait=False)
@@ -33,17 +42,18 @@ def test_a_task_shows_each_state_and_when_it_reached_it(serve, gate):
     assert times == sorted(times) and not done.HasField("failure")
 
 
+@on_both_kinds
 def test_cancel_ends_a_task_in_any_state_and_frees_its_place(serve, gate):
     server = serve(gate.config(core_size=1, queue_capacity=1))
-    running, queued = server.submit(wait=False), server.submit(wait=False)
+    running, queued = fill(server, gate)
     scheduled = server.submit(wait=False, delay=HOUR)
-    gate.await_arrivals(1)
-    assert (state(scheduled), server.stats().scheduled_task_count) == ("SCHEDULED", 1)
+    assert state(scheduled) == "SCHEDULED"
+    eventually(lambda: server.stats().scheduled_task_count == 1)
     results = [server.cancel(task) for task in (scheduled, queued, running)]
     assert [(state(task), task.attempt_count) for task in results] == [
         ("CANCELLED", 0), ("CANCELLED", 0), ("CANCELLED", 1)]
-    stats = server.stats()
-    assert (stats.scheduled_task_count, stats.task_count, stats.completed_task_count) == (0, 1, 1)
+    assert server.stats().completed_task_count == 1
+    eventually(lambda: (server.stats().scheduled_task_count, server.stats().task_count) == (0, 1))
     done = server.submit("echo", b"kept")
     assert server.cancel(done) == done
 
@@ -62,9 +72,10 @@ def test_a_caller_that_leaves_cancels_its_task_unless_it_has_a_request_id(serve,
     assert state(server.result(first)) == "SUCCEEDED"
 
 
+@on_both_kinds
 def test_a_repeat_gets_the_same_task_even_from_a_full_or_stopped_pool(serve, gate):
-    server = serve(gate.config(core_size=1, queue_capacity=0))
-    task = server.submit(payload=b"a", request_id="r", wait=False)
+    server = serve(gate.config(core_size=1, queue_capacity=1))
+    task, _ = fill(server, gate, payload=b"a", request_id="r")
     assert server.submit("default", b"a", request_id="r", wait=False).id == task.id
     server.call("Shutdown")
     gate.release()
@@ -74,6 +85,7 @@ def test_a_repeat_gets_the_same_task_even_from_a_full_or_stopped_pool(serve, gat
 
 @pytest.mark.parametrize("change", [{"payload": b"b"}, {"handler": "sleep"}, {"priority": 1},
                                     {"timeout": HOUR}, {"params": {"a": "b"}}])
+@on_both_kinds
 def test_a_request_id_cannot_be_reused_for_another_request(serve, change):
     server = serve()
     task = server.submit(request_id="r")
@@ -92,18 +104,45 @@ def test_a_refusal_or_a_discard_releases_the_request_id(serve):
     assert state(server.submit(request_id="r")) == "SUCCEEDED"
 
 
+@on_both_kinds
+@pytest.mark.parametrize("order, expected", [("fifo", "abcd"), ("lifo", "dcba"),
+                                             ("priority", "cadb")])
+def test_queued_tasks_start_in_the_pools_order(serve, order, expected):
+    server = serve({"pools": {"default": {"core_size": 1, "queue_order": order}}})
+    server.update(paused=True)
+    tasks = [server.submit(handler, payload, priority=priority, wait=False)
+             for handler, payload, priority in [("echo", b"a", 0), ("", b"b", -2**31),
+                                                ("", b"c", 2**31 - 1), ("echo", b"d", 0)]]
+    server.update(paused=False)
+    done = sorted(map(server.result, tasks), key=lambda task: task.start_time.ToNanoseconds())
+    assert b"".join(task.output for task in done).decode() == expected
+
+
+@on_both_kinds
+def test_any_bytes_come_back_as_they_were_sent(serve):
+    script = 'printf %s "$0" >&2; cat'
+    server = serve({"handlers": {"default": {"command": ["sh", "-c", script, "{word}"],
+                                             "params": {"word": {}}}}})
+    payload, text = bytes(range(256)) * 5000, "'); DROP TABLE x; -- \\ $1 \u00e9"
+    task = server.get(server.submit(payload=payload, params={"word": text}, request_id=text + "\0"))
+    assert (task.output, task.log.decode(), task.request_id) == (payload, text, text + "\0")
+
+
+@on_both_kinds
 def test_a_task_expires_in_the_queue_but_not_once_it_runs(serve, gate):
     server = serve(gate.config(core_size=1))
     running = server.submit(wait=False, queue_timeout={"seconds": 1})
     gate.await_arrivals(1)
     late = server.submit(queue_timeout={"seconds": 1})
-    assert (state(late), late.attempt_count, server.stats().queue_depth) == ("EXPIRED", 0, 0)
+    assert (state(late), late.attempt_count, late.failure.reason) == ("EXPIRED", 0, "QUEUE_TIMEOUT")
+    eventually(lambda: server.stats().queue_depth == 0)
     assert state(server.get(running)) == "RUNNING"
 
 
+@on_both_kinds
 def test_a_delayed_task_gets_the_next_room_in_a_full_pool(serve, gate):
-    server = serve(gate.config(core_size=1, queue_capacity=0))
-    server.submit(wait=False)
+    server = serve(gate.config(core_size=1, queue_capacity=1))
+    fill(server, gate)
     delayed = server.submit("echo", wait=False, delay=SOON)
     eventually(lambda: state(server.get(delayed)) == "QUEUED")
     gate.release()
@@ -113,6 +152,7 @@ def test_a_delayed_task_gets_the_next_room_in_a_full_pool(serve, gate):
 
 
 @pytest.mark.parametrize("own, asked", [("0s", SOON), ("20ms", {}), ("20ms", HOUR), ("1h", SOON)])
+@on_both_kinds
 def test_the_shorter_time_out_applies(serve, own, asked):
     server = serve({"handlers": {"default": {"builtin": "sleep", "timeout": own}}})
     task = server.submit(payload=b"1h", timeout=asked)
@@ -120,6 +160,7 @@ def test_the_shorter_time_out_applies(serve, own, asked):
     assert "20ms" in task.failure.message
 
 
+@on_both_kinds
 def test_a_failure_is_retried_until_it_succeeds(serve, tmp_path):
     server = serve(flaky(tmp_path, failures=2, max_attempts=5))
     task = server.submit()
@@ -128,11 +169,13 @@ def test_a_failure_is_retried_until_it_succeeds(serve, tmp_path):
 
 
 @pytest.mark.parametrize("code, attempts", [(75, 3), (1, 1)])
+@on_both_kinds
 def test_codes_narrow_what_is_retried(serve, tmp_path, code, attempts):
     task = serve(flaky(tmp_path, 9, code, max_attempts=3, codes=[75])).submit()
     assert (state(task), task.attempt_count, task.failure.code) == ("FAILED", attempts, code)
 
 
+@on_both_kinds
 def test_a_time_out_is_retried_and_a_cancel_is_not(serve, gate):
     retry = {"max_attempts": 2, "initial_backoff": "1ms"}
     server = serve({"handlers": {"sleep": {"builtin": "sleep", "retry": retry},
@@ -153,6 +196,7 @@ def test_a_task_between_attempts_shows_its_failure_and_is_cancelled_by_now(serve
     assert state(server.get(task)) == "CANCELLED"
 
 
+@on_both_kinds
 def test_listing_pages_through_tasks_oldest_first_without_output(serve):
     server = serve({"pools": {"other": {}},
                     "handlers": {"a": {"builtin": "echo"},
@@ -167,25 +211,28 @@ def test_listing_pages_through_tasks_oldest_first_without_output(serve):
     assert ids(server.call("ListTasks", state="TASK_STATE_SCHEDULED")) == [waiting]
 
 
+@on_both_kinds
 def test_delivered_results_are_evicted_first(serve):
     server = serve({"retention": {"count": 3}})
     unseen = server.result(server.submit(wait=False))
     named = server.submit(request_id="r")
     delivered = [server.submit() for _ in range(3)]
+    eventually(lambda: server.metrics()["threadmill_evictions_total"] == 2)
     assert ids(server.call("ListTasks")) == [unseen.id, named.id, delivered[2].id]
     with refused("NOT_FOUND", "UNKNOWN_TASK", "not retained"):
         server.get(delivered[0])
-    assert server.metrics()["threadmill_evictions_total"] == 2
 
 
+@on_both_kinds
 def test_retention_is_bounded_by_size_and_one_huge_result_displaces_nothing(serve):
     server = serve({"retention": {"size": 1000}})
     tasks = [server.submit(payload=b"x" * 400, request_id=str(n)).id for n in range(3)]
     assert len(server.submit(payload=b"x" * 1001, request_id="huge").output) == 1001
-    assert ids(server.call("ListTasks")) == tasks[1:]
+    eventually(lambda: ids(server.call("ListTasks")) == tasks[1:])
     assert server.submit(payload=b"another request", request_id="0").id not in tasks
 
 
+@on_both_kinds
 def test_old_results_go_by_themselves(serve):
     server = serve({"retention": {"age": "10ms"}})
     server.submit()

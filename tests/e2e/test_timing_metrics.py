@@ -95,9 +95,9 @@ def test_process_metrics_agree_with_the_kernel(serve):
     assert metrics["process_max_fds"] == int(limit)
 
 
-def test_the_manual_lists_exactly_the_metrics_on_the_page(serve):
-    server = serve({"pools": {"default": {"prestart": False}},
-                    "handlers": {"default": {"worker": ["cat"]}}})
+def test_the_manual_lists_exactly_the_metrics_on_the_page(replica):
+    server = replica({"pools": {"default": {"prestart": False}},
+                      "handlers": {"default": {"worker": ["cat"]}}})
     page = fetch(f"http://{server.metrics_address}/metrics")
     manual = (ROOT / "docs/metrics.md").read_text()
     assert (set(re.findall(r"^\| `(\w+)` \| (\w+) \|", manual, re.MULTILINE))

@@ -44,4 +44,5 @@ def service_peers() -> str:
 
 
 # By section.
-PEER_VERSIONS = {"library": library_peers, "service": service_peers}
+PEER_VERSIONS = {"library": library_peers, "service": service_peers,
+                 "durable": lambda: f"PostgreSQL and pgbench {debian_version('postgresql-15')}"}

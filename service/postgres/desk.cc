@@ -1,0 +1,146 @@
+#include "service/postgres/desk.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "service/base/status.h"
+
+namespace threadmill::service::postgres {
+namespace {
+
+// Past this many look-ups or cancels, more are refused. Past this many hints, or this many bytes of
+// results, more are left for polling to find.
+constexpr std::size_t kLineLength = 65536;
+constexpr std::int64_t kResultBytes = 256 * kMiB;
+// Each cancel is a commit, so a crowd of them takes turns with other calls.
+constexpr std::ptrdiff_t kCancelsPerStep = 16;
+
+// It is for one row, so it cannot deadlock. A running task is ended by the replica that holds it.
+constexpr const char* kCancel = R"(
+UPDATE threadmill_tasks SET cancelled = true,
+  state = CASE WHEN state = 3 THEN 3 ELSE 7 END,
+  alarm = CASE WHEN state = 3 THEN alarm END,
+  end_time = CASE WHEN state <> 3 THEN greatest(now(), start_time) END,
+  size = coalesce(length(log), 0), params = NULL, payload = NULL
+WHERE number = $1 AND create_time = $2 AND state < 4
+RETURNING)" TASK_COLUMNS;
+
+}  // namespace
+
+void Desk::Submit(Submission submission) {
+  if (hung_) {
+    return submission.task->Refuse(submission.route ? StoreUnavailable() : submission.refusal);
+  }
+  {
+    const Lock lock(mutex_);
+    inbox_.submissions.push_back(std::move(submission));
+  }
+  Ring();
+}
+
+void Desk::Find(Lookup lookup) { Enqueue(std::move(lookup), &Inbox::lookups); }
+void Desk::Cancel(Lookup lookup) { Enqueue(std::move(lookup), &Inbox::cancels); }
+
+void Desk::Enqueue(Lookup lookup, std::vector<Lookup> Inbox::* line) {
+  if (hung_) return lookup.task->Refuse(StoreUnavailable());
+  const Lock lock(mutex_);
+  if ((inbox_.*line).size() >= kLineLength) {
+    return lookup.task->Refuse(
+        Refuse(Reason::kPendingLimit, kLineLength, " such calls are waiting for the database"));
+  }
+  (inbox_.*line).push_back(std::move(lookup));
+  Ring();
+}
+
+void Desk::OnEnded(const std::vector<std::int64_t>& numbers) {
+  const Lock lock(mutex_);
+  if (numbers.empty() || inbox_.ended.size() >= kLineLength) return;
+  inbox_.ended.insert(inbox_.ended.end(), numbers.begin(), numbers.end());
+  Ring();
+}
+
+void Desk::OnEnded(std::vector<std::shared_ptr<const TaskRow>> results) {
+  {
+    const Lock lock(mutex_);
+    for (std::shared_ptr<const TaskRow>& result : results) {
+      if (inbox_.results.size() >= kLineLength || inbox_.result_bytes >= kResultBytes) break;
+      inbox_.result_bytes += std::ssize(result->output) + std::ssize(result->log);
+      inbox_.results.push_back(std::move(result));
+    }
+  }
+  Ring();
+}
+
+void Desk::OnPoolsChanged() {
+  pools_changed_ = true;
+  Ring();
+}
+
+Desk::Inbox Desk::Take() {
+  const Lock lock(mutex_);
+  Inbox taken = std::exchange(inbox_, {});
+  if (std::ssize(taken.cancels) > kCancelsPerStep) {
+    inbox_.cancels.assign(taken.cancels.begin() + kCancelsPerStep, taken.cancels.end());
+    taken.cancels.resize(kCancelsPerStep);
+    Ring();
+  }
+  return taken;
+}
+
+Deadline Desk::Step() {
+  Inbox inbox = Take();
+  for (const std::shared_ptr<const TaskRow>& result : inbox.results) followers_.Update(result);
+  followers_.Refresh(inbox.ended);
+  Admit(inbox.submissions, connection_, followers_, hints_);
+  for (Lookup& cancel : inbox.cancels) {
+    if (RequestCancel(cancel.key).ok()) {
+      inbox.lookups.push_back(std::move(cancel));
+    } else {
+      cancel.task->Refuse(StoreUnavailable("the task may or may not have been cancelled"));
+    }
+  }
+  followers_.Load(inbox.lookups);
+
+  const bool poll = Clock::now() >= next_poll_;
+  if (poll) {
+    up_ = followers_.Poll().ok();
+    next_poll_ = After(kPollInterval);
+  }
+  if (pools_changed_.exchange(false) || poll) DismissFromStoppedPools();
+  hung_ = connection_.hung();
+  return next_poll_;
+}
+
+absl::Status Desk::RequestCancel(const TaskKey& key) {
+  ASSIGN_OR_RETURN(const Rows rows,
+                   connection_.Run(kCancel, Bigint(key.number), Timestamp(key.create_time)));
+  if (rows.size() == 0) return absl::OkStatus();
+  Row row = rows[0];
+  const TaskRow task = TaskRow::Read(row);
+  if (IsFinal(task.progress.state)) {
+    CountEnd(*control_.layout(), task);
+    hints_.Ended(key.number);
+  } else {
+    hints_.CancelRequested();
+  }
+  return absl::OkStatus();
+}
+
+// A stopped pool answers for the tasks that it is still running, and sends other waiters elsewhere.
+// Those of a pool that this replica does not have may wait until every pool has stopped.
+void Desk::DismissFromStoppedPools() {
+  std::map<std::string, bool> running;
+  for (const std::shared_ptr<Pool>& pool : control_.All()) {
+    running[pool->name()] |= pool->Stats().run_state == RunState::kRunning;
+  }
+  const auto is_running = [](const auto& entry) { return entry.second; };
+  if (std::ranges::all_of(running, is_running)) return;
+  const bool any_running = std::ranges::any_of(running, is_running);
+  followers_.Dismiss([&](const TaskRow& task) {
+    return !running.try_emplace(task.pool, any_running).first->second &&
+           !leases_.Holds(task.key.number);
+  });
+}
+
+}  // namespace threadmill::service::postgres

@@ -1,0 +1,192 @@
+#include "service/postgres/feeder.h"
+
+#include <algorithm>
+
+#include "service/base/log.h"
+#include "service/base/status.h"
+
+namespace threadmill::service::postgres {
+namespace {
+
+// Quick tasks that were claimed together get this long to end together, and so share a commit.
+constexpr std::chrono::milliseconds kLinger(2);
+// A claim that finds too little may have skipped rows that another replica locked and then left.
+constexpr std::chrono::milliseconds kSecondLook(20);
+// A claimed row stays in the queue's index until a vacuum. So a FIFO pool looks from a little
+// before its last claim, and only at each poll from the head.
+constexpr std::int64_t kLookBack = 128;
+// One statement takes no more reports after this many, or this many bytes of output and log.
+constexpr std::size_t kMostReports = 1024;
+constexpr std::size_t kMostReportBytes = 16 * kMiB;
+
+std::span<Report> FirstBatch(std::span<Report> reports) {
+  std::size_t count = 0;
+  for (std::size_t bytes = 0;
+       count < std::min(reports.size(), kMostReports) && bytes < kMostReportBytes; ++count) {
+    bytes += reports[count].outcome.output.size() + reports[count].outcome.log.size();
+  }
+  return reports.first(count);
+}
+
+}  // namespace
+
+struct Feeder::Turn {
+  void operator()(const std::stop_token& stop) const { claim->Run(stop, waited); }
+  void OnDone() { feeder->OnTurnOver(std::move(claim)); }
+  void OnDropped(const absl::Status& /*reason*/) { OnDone(); }
+
+  Feeder* feeder;
+  std::shared_ptr<Claim> claim;
+  Duration waited;
+};
+
+void Feeder::OnQueued() {
+  if (!hinted_.exchange(true)) Ring();
+}
+
+void Feeder::OnTurnOver(std::shared_ptr<Claim> claim) {
+  const Lock lock(mutex_);
+  over_.push_back(std::move(claim));
+  if (over_.size() >= awaited_) Ring();
+}
+
+Deadline Feeder::Step() {
+  if (finished_) return kNever;
+  const PoolStats stats = pool_->Stats();
+  const bool running = stats.run_state == RunState::kRunning;
+  if (stats.settings.paused) Recall();
+  if (!Collect()) return linger_until_;
+
+  const std::int64_t free_threads =
+      running && !stats.settings.paused ? stats.settings.max_size - std::ssize(in_pool_) : 0;
+  const bool look = free_threads > 0 && (hinted_ || Clock::now() >= next_claim_);
+  if ((look || !unwritten_.empty()) && !Trade(free_threads, stats.settings.queue_order).ok()) {
+    GiveUpReports(stats.run_state);
+    next_claim_ = After(kPollInterval / 2);
+    if (running || !unwritten_.empty()) return next_claim_;
+  }
+  if (!running && in_pool_.empty() && unwritten_.empty()) {
+    pool_->StopFeeding();
+    finished_ = true;
+    return kNever;
+  }
+  if (!unwritten_.empty()) return Clock::now();
+  if (linger_until_ != Deadline()) return linger_until_;
+  return free_threads > 0 ? next_claim_ : kNever;
+}
+
+// Takes the turns that are over, unless more are worth waiting for.
+bool Feeder::Collect() {
+  Claims over;
+  {
+    const Lock lock(mutex_);
+    if (over_.size() < awaited_ && Clock::now() < linger_until_) return false;
+    over.swap(over_);
+    awaited_ = 0;
+  }
+  linger_until_ = {};
+  for (std::shared_ptr<Claim>& claim : over) {
+    in_pool_.erase(claim.get());
+    std::optional<Claim::Outcome> outcome = claim->Conclude();
+    if (outcome && context_.leases.IsLatest(*claim)) {
+      unwritten_.push_back({std::move(claim), *std::move(outcome)});
+    } else {
+      context_.leases.Remove(*claim);
+    }
+  }
+  return true;
+}
+
+// A claim that crossed with a pause waits in the local queue, where no other replica can have it.
+void Feeder::Recall() {
+  for (const auto& [claim, ticket] : in_pool_) pool_->executor().Remove(ticket);
+}
+
+absl::Status Feeder::Trade(std::int64_t free_threads, QueueOrder order) {
+  const std::shared_ptr<const Layout> layout = context_.control.layout();
+  const std::span<Report> reports = FirstBatch(unwritten_);
+  const Deadline asked = Clock::now();
+  if (asked >= next_rewind_) {
+    from_ = {};
+    next_rewind_ = After(kPollInterval, asked);
+  }
+  Appetite appetite = {.pool = pool_->name(), .from = from_};
+  for (const auto& [name, route] : layout->routes) {
+    if (route->pool == pool_) appetite.handlers.push_back(name);
+  }
+  if (reports.size() == unwritten_.size()) {
+    appetite.count = std::clamp<std::int64_t>(free_threads, 0, kMostReports);
+  }
+  const bool hinted = appetite.count > 0 && hinted_.exchange(false);
+  ASSIGN_OR_RETURN(Exchanged exchanged, Exchange(connection_, reports, appetite,
+                                                 context_.config.lease, layout->config.retention));
+  if (std::ssize(exchanged.claimed) == appetite.count) {
+    next_claim_ = asked;
+  } else {
+    next_claim_ = hinted || !exchanged.claimed.empty() ? After(kSecondLook) : next_rewind_;
+  }
+  if (order == QueueOrder::kFifo && !exchanged.claimed.empty()) {
+    from_ = std::ranges::min_element(exchanged.claimed, {}, &Claimed::position)->position;
+    from_.place -= kLookBack;
+  }
+  Dispatch(std::move(exchanged.claimed), *layout, asked);
+  Announce(std::move(exchanged.written), reports);
+  for (const Report& report : reports) context_.leases.Remove(*report.claim);
+  unwritten_.erase(unwritten_.begin(), unwritten_.begin() + std::ssize(reports));
+  return absl::OkStatus();
+}
+
+void Feeder::Announce(std::vector<TaskRow> written, std::span<Report> reports) {
+  absl::flat_hash_map<std::int64_t, Report*> by_number;
+  for (Report& report : reports) by_number[report.claim->number()] = &report;
+  std::vector<std::shared_ptr<const TaskRow>> results;
+  for (TaskRow& task : written) {
+    auto& [claim, outcome] = *by_number[task.key.number];
+    if (task.progress.state == TaskState::kQueued) {
+      context_.hints.Queued(task.pool);
+    } else if (task.progress.state == TaskState::kScheduled) {
+      context_.hints.AlarmSet(outcome.backoff);
+    } else {
+      ++claim->route().counters->ended(task.progress.state);
+      task.output = std::move(outcome.output);
+      task.log = std::move(outcome.log);
+      results.push_back(std::make_shared<TaskRow>(std::move(task)));
+    }
+  }
+  if (!results.empty()) context_.hints.Ended(std::move(results));
+}
+
+void Feeder::Dispatch(std::vector<Claimed> claimed, const Layout& layout, Deadline asked) {
+  if (claimed.empty()) return;
+  std::vector<Offering> offers;
+  std::vector<const Claim*> claims;
+  for (Claimed& row : claimed) {
+    const std::shared_ptr<const Route>& route = layout.routes.at(row.task.request.handler);
+    auto claim = std::make_shared<Claim>(std::move(row.task), row.fence, route, context_.timers,
+                                         context_.config.lease, asked);
+    context_.leases.Add(claim);
+    claims.push_back(claim.get());
+    offers.push_back({.task = Turn{this, std::move(claim), row.waited}});
+  }
+  {
+    const Lock lock(mutex_);
+    awaited_ = offers.size();
+  }
+  // A turn that the pool does not take is dropped here, and so put back.
+  pool_->executor().OfferBatch(offers);
+  for (std::size_t i = 0; i < offers.size(); ++i) in_pool_[claims[i]] = offers[i].admission.ticket;
+  linger_until_ = After(kLinger);
+}
+
+// A stopped pool cannot wait for ever for the database. Those tasks lose their leases.
+void Feeder::GiveUpReports(RunState state) {
+  if (state == RunState::kRunning) return;
+  std::erase_if(unwritten_, [&](const Report& report) {
+    if (state == RunState::kShutdown && !report.claim->lapsed()) return false;
+    Log(Level::kWarning, "outcome not stored", {{"task", report.claim->task().key.ToId()}});
+    context_.leases.Remove(*report.claim);
+    return true;
+  });
+}
+
+}  // namespace threadmill::service::postgres

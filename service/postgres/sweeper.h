@@ -1,0 +1,52 @@
+// Does what time calls for: due tasks, expiry, lost leases and retention.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <string>
+
+#include "service/base/mutex.h"
+#include "service/postgres/connection.h"
+#include "service/postgres/hints.h"
+#include "service/postgres/routine.h"
+#include "service/tasks/control.h"
+
+namespace threadmill::service::postgres {
+
+// Every replica sweeps every pool's tasks, and skips the rows that another has locked. It also
+// keeps the durable pools told of their backlog. Thread-safe.
+class Sweeper final : public Routine {
+ public:
+  Sweeper(const PostgresConfig& config, Control& control, Hints& hints)
+      : connection_(config.url, "sweeper"),
+        lease_(config.lease),
+        control_(control),
+        hints_(hints) {}
+
+  // Has it look at the alarms no later than `time`.
+  void SweepBy(Deadline time) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  std::int64_t evictions() const { return evictions_; }
+
+ private:
+  Deadline Step() override ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::Status SoundAlarms();
+  absl::Status KeepHouse();
+  absl::Status ReadBacklog();
+  absl::Status Evict();
+
+  Connection connection_;
+  const Duration lease_;
+  Control& control_;
+  Hints& hints_;
+  Deadline last_sweep_;
+  Deadline next_housekeeping_;
+  Deadline next_fold_;
+  Deadline evict_from_;
+  std::atomic<std::int64_t> evictions_ = 0;
+
+  Mutex mutex_;
+  Deadline next_sweep_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace threadmill::service::postgres

@@ -1,0 +1,52 @@
+// A task as it stood in the database at one instant.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "absl/time/time.h"
+#include "service/postgres/values.h"
+#include "service/tasks/layout.h"
+#include "service/tasks/request.h"
+#include "service/tasks/task_handle.h"
+
+// What `TaskRow::Read` reads.
+#define TASK_COLUMNS                                                                     \
+  " number, create_time, pool, handler, request_id, queue_timeout_us, state, attempts, " \
+  " start_time, end_time, thread_name, failure_reason, failure_message, failure_code "
+
+namespace threadmill::service::postgres {
+
+// The time keeps an id from naming another task in a database that was emptied or restored.
+struct TaskKey {
+  static constexpr const char* kPrefix = "pg-";
+  static std::optional<TaskKey> Parse(const std::string& id);
+  std::string ToId() const;
+
+  std::int64_t number = 0;
+  absl::Time create_time = {};
+};
+
+struct TaskRow {
+  // Leaves `output` and `log` to the caller.
+  static TaskRow Read(Row& row);
+
+  TaskKey key = {};
+  std::string pool = {};
+  Request request = {};  // Its handler, request_id and queue_timeout.
+  TaskHandle::Progress progress = {};
+  std::string output = {};
+  std::string log = {};
+};
+
+std::string EncodeParams(const StringMap& params);
+StringMap DecodeParams(std::string_view bytes);
+
+// The same on every replica for a request and its repeat, which may differ in `wait`.
+std::string Fingerprint(const Request& request);
+
+// For the replica that committed the task's final state.
+void CountEnd(const Layout& layout, const TaskRow& task);
+
+}  // namespace threadmill::service::postgres

@@ -1,0 +1,235 @@
+"""What durable pools add to the contract: replicas that share one queue."""
+
+import json
+from pathlib import Path
+
+import pytest
+from durable import durable
+from harness import PATIENCE, eventually, pb, refused, run, state
+
+HOUR = {"seconds": 3600}
+ECHO = {"builtin": "echo"}
+
+
+def paused(server):
+    server.update(paused=True)
+    return server
+
+
+def test_a_task_outlives_its_caller_and_the_replica_that_took_it(replica):
+    first = paused(replica())
+    call = first.start("Submit", payload=b"kept", wait=True)
+    (task,) = eventually(lambda: first.call("ListTasks").tasks)
+    call.cancel()
+    first.process.kill()
+    first.process.wait()
+    assert replica().result(task).output == b"kept"
+
+
+def test_any_replica_answers_for_a_task_that_another_runs(replica):
+    noisy = {"handlers": {"default": {"command": ["sh", "-c", "echo busy >&2; exec sleep 600"]}}}
+    other, runner = paused(replica(noisy)), replica(noisy)
+    waiter = other.start("Submit", wait=True, request_id="r")
+    task = runner.submit(wait=False, request_id="r")
+    eventually(lambda: other.get(task).log == b"busy\n")
+    (listed,) = other.call("ListTasks").tasks
+    assert (listed.id, state(listed)) == (task.id, "RUNNING")
+    assert listed.thread_name == "default-thread-1"
+    cancelled = other.cancel(task)
+    assert (state(cancelled), cancelled.attempt_count) == ("CANCELLED", 1)
+    assert waiter.result().task == cancelled == runner.get(task)
+    assert [server.stats().completed_task_count for server in (other, runner)] == [0, 1]
+
+
+def test_capacity_is_shared_and_exact_under_races(replica):
+    servers = [paused(replica({"pools": {"default": {"queue_capacity": 50}}})) for _ in range(3)]
+    calls = [servers[n % 3].start("Submit") for n in range(300)]
+    codes = [call.code().name for call in calls]
+    assert (codes.count("OK"), codes.count("RESOURCE_EXHAUSTED")) == (50, 250)
+    assert sum(server.stats().rejected_task_count for server in servers) == 250
+    for server in servers:
+        eventually(lambda: server.metrics()['threadmill_pool_queue_depth{pool="default"}'] == 50)
+        assert server.metrics()['threadmill_pool_durable{pool="default"}'] == 1
+        assert server.stats().settings.durable
+
+
+def test_racing_repeats_make_one_task(replica):
+    servers = [replica() for _ in range(3)]
+    calls = [server.start("Submit", request_id=str(n), wait=True)
+             for n in range(50) for server in servers * 2]
+    assert len({call.result().task.id for call in calls}) == 50
+    assert sum(server.stats().completed_task_count for server in servers) == 50
+
+
+@pytest.mark.parametrize("limit", [{"pending_count": 3}, {"pending_size": 350}])
+def test_the_pending_limits_bound_what_a_pool_stores(replica, limit):
+    server = replica({"limits": limit})
+    tasks = [server.submit(payload=b"x" * 100, wait=False, delay=HOUR) for _ in range(3)]
+    with refused("RESOURCE_EXHAUSTED", "PENDING_LIMIT", "limits.pending_count"):
+        server.submit(payload=b"x" * 100)
+    server.cancel(tasks[0])
+    assert state(server.submit(payload=b"x" * 100)) == "SUCCEEDED"
+
+
+def test_a_replica_grows_to_max_size_and_claims_no_more(replica, gate):
+    server = replica(gate.config(core_size=1, max_size=3))
+    tasks = [server.submit(wait=False) for _ in range(5)]
+    gate.await_arrivals(3)
+    assert [state(server.get(task)) for task in tasks] == ["RUNNING"] * 3 + ["QUEUED"] * 2
+    server.update(max_size=4)
+    gate.await_arrivals(4)
+
+
+def test_drain_finishes_what_runs_and_sends_other_waiters_away_with_the_id(replica, gate):
+    server = replica(gate.config(core_size=1))
+    running = server.start("Submit", payload=b"a", wait=True)
+    gate.await_arrivals(1)
+    queued = server.start("Submit", payload=b"b", wait=True)
+    (task,) = eventually(lambda: server.call("ListTasks", state="TASK_STATE_QUEUED").tasks)
+    server.process.terminate()
+    with refused("UNAVAILABLE", "POOL_SHUT_DOWN", task.id):
+        queued.result()
+    with refused("UNAVAILABLE", "POOL_SHUT_DOWN"):
+        server.submit()
+    gate.release()
+    assert running.result().task.output == b"a"
+    assert server.process.wait(PATIENCE) == 0 and len(gate.arrived()) == 1
+    assert replica(gate.config()).result(task).output == b"b"
+
+
+def test_now_puts_a_running_task_back_and_spends_no_attempt(replica, gate):
+    server = replica({**gate.config(), "drain_timeout": "1ms"})
+    waiter = server.start("Submit", payload=b"a", wait=True)
+    gate.await_arrivals(1)
+    (task,) = server.call("ListTasks").tasks
+    server.process.terminate()
+    with refused("UNAVAILABLE", "POOL_SHUT_DOWN", task.id):
+        waiter.result()
+    assert server.process.wait(PATIENCE) == 1
+    assert [entry["task"] for entry in server.logged("task put back")] == [task.id]
+    gate.release()
+    done = replica(gate.config(), lease="1h").result(task)
+    assert (done.output, done.attempt_count) == (b"a", 1)
+
+
+def test_a_param_is_checked_again_by_the_replica_that_runs_the_task(replica):
+    def config(pattern):
+        return {"handlers": {"default": {"command": ["echo", "{n}"],
+                                         "params": {"n": {"pattern": pattern}}}}}
+    task = paused(replica(config(".*"))).submit(params={"n": "x"}, wait=False)
+    done = replica(config("[0-9]")).result(task)
+    assert (state(done), done.failure.reason) == ("FAILED", "START_FAILED")
+
+
+def test_one_listing_pages_through_both_kinds_of_pool(replica):
+    server = replica({"pools": {"memory": {"durable": False}},
+                      "handlers": {"d": ECHO, "m": {**ECHO, "pool": "memory"}}})
+    tasks = [server.submit(handler).id for handler in "ddmdmmmddm"]
+    listed, token = [], ""
+    for _ in range(4):
+        page = server.call("ListTasks", page_size=3, page_token=token)
+        listed, token = listed + [task.id for task in page.tasks], page.next_page_token
+    assert (listed, token) == (tasks, "")
+    with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "page_token"):
+        server.call("ListTasks", page_token="/nonsense")
+    with refused("NOT_FOUND", "UNKNOWN_POOL"):
+        server.call("ListTasks", pool="no\0such")
+
+
+def test_a_listing_finds_a_rare_task_behind_many_others(database, replica):
+    server = replica()
+    database.sql("""INSERT INTO threadmill_tasks (number, place, state, pool, handler, end_time)
+                    SELECT nextval('threadmill_numbers'), 0, 4, 'default', 'echo', now()
+                    FROM generate_series(1, 50001)""")
+    task = server.submit(wait=False, delay=HOUR)
+    assert list(server.call("ListTasks", state="TASK_STATE_SCHEDULED").tasks) == [task]
+
+
+def test_an_id_that_the_database_never_gave_is_unknown(replica):
+    server = replica()
+    task = server.submit(wait=False, delay=HOUR)
+    for wrong in ("pg-", "pg-1-1", "pg-7fffffffffffffff-1", task.id + "0", task.id + " "):
+        for method in (server.get, server.cancel):
+            with refused("NOT_FOUND", "UNKNOWN_TASK"):
+                method(pb.Task(id=wrong))
+    assert state(server.get(task)) == "SCHEDULED"
+
+
+def test_a_reload_adds_and_removes_durable_pools_but_changes_no_kind(database, replica):
+    server = replica()
+    extra = {"pools": {"extra": {}}, "handlers": {"e": {**ECHO, "pool": "extra"}}}
+    server.write_config(durable(database.url, extra))
+    server.await_log("configuration reloaded")
+    task = server.submit("e", b"a")
+    server.write_config(durable(database.url))
+    assert server.await_log("pool changed state", count=2)["state"] == "terminated"
+    assert server.get(task).output == b"a"
+    server.write_config(durable(database.url, {"pools": {"default": {"durable": False}}}))
+    assert "durable needs a restart" in server.await_log("configuration not reloaded")["error"]
+
+
+def test_update_pool_refuses_what_a_durable_pool_cannot_do(replica):
+    server = replica()
+    for key, value in [("rejection", "REJECTION_POLICY_BLOCK"), ("queue_capacity", 0),
+                       ("growth", "GROWTH_QUEUE_FIRST")]:
+        with refused("INVALID_ARGUMENT", "INVALID_REQUEST", f"settings.{key} must be"):
+            server.update(**{key: value})
+
+
+@pytest.mark.parametrize("config, message", [
+    ({"pools": {"default": {"durable": True}}}, "is durable, which needs a database"),
+    ({"postgres": {}}, "postgres needs a url"),
+    (durable("postgresql://me:hunter2%zz@host"), "postgres.url is not a connection string"),
+    (durable("host=h", lease="10ms"), "postgres.lease must be at least 1s"),
+    (durable("host=h", {"pools": {"p": {"rejection": "block"}}}), "must be abort"),
+    (durable("host=h", {"pools": {"p": {"queue_capacity": 0}}}), "must be above 0"),
+    (durable("host=h", {"limits": {"output_size": "1GiB"}}), "at most 256MiB")])
+def test_check_names_a_mistake_and_not_the_url(tmp_path, config, message):
+    (tmp_path / "c.yaml").write_text(json.dumps(config))
+    checked = run("check", tmp_path / "c.yaml")
+    assert checked.returncode == 2 and message in checked.stderr.decode()
+    assert b"hunter2" not in checked.stderr
+
+
+def test_a_replica_starts_without_its_database_and_logs_no_part_of_the_url(database, serve):
+    server = serve(durable(database.url.replace("tester:", "nobody:")))
+    with refused("UNAVAILABLE", "STORE_UNAVAILABLE"):
+        server.submit()
+    assert "authentication failed" in server.await_log("database is unavailable")["error"]
+    assert server.metrics()["threadmill_store_up"] == 0
+    log = server.log_file.read_text()
+    assert database.cluster.password not in log and "nobody" not in log
+
+
+def test_a_newer_schema_is_used_only_if_it_says_that_it_can_be(database, replica):
+    server = replica()
+    database.sql("""ALTER TABLE threadmill_tasks ADD later integer;
+                    INSERT INTO threadmill_schema VALUES (1000, 1)""")
+    assert replica().submit(payload=b"a").output == b"a"
+    database.sql("INSERT INTO threadmill_schema VALUES (1001, 1001)")
+    started = run("serve", "--config", server.config_file)
+    assert started.returncode == 2 and b"schema version 1001" in started.stderr
+
+
+def test_a_database_of_schema_version_1_opens_with_its_tasks(database, replica):
+    database.sql((Path(__file__).parent / "schema_v1.sql").read_text())
+    # Whenever this runs, the results are recent and every wait is over.
+    database.sql("""UPDATE threadmill_tasks SET end_time = now() WHERE state >= 4;
+                    UPDATE threadmill_tasks SET alarm = now() WHERE state IN (1, 3)""")
+    server = replica({"handlers": {"default": {"command": ["sh", "-c", "cat; echo $0", "{p}"],
+                                               "params": {"p": {}}}}})
+    tasks = {task.request_id: server.result(task) for task in server.call("ListTasks").tasks}
+    assert {name: (state(task), task.output, task.failure.reason)
+            for name, task in tasks.items()} == {
+        "scheduled": ("SUCCEEDED", b"scheduled!\n", ""),
+        "queued": ("SUCCEEDED", b"queued!\n", ""),
+        "running": ("SUCCEEDED", b"running!\n", ""),
+        "succeeded": ("SUCCEEDED", b"succeeded", ""),
+        "failed": ("FAILED", b"", "EXIT_CODE"),
+        "timed_out": ("TIMED_OUT", b"", "TIMEOUT"),
+        "cancelled": ("CANCELLED", b"", "CANCELLED"),
+        "expired": ("EXPIRED", b"", "QUEUE_TIMEOUT")}
+    assert (tasks["failed"].failure.code, tasks["failed"].log) == (3, b"log\n")
+    repeat = server.submit(payload=b"succeeded", params={"p": "!"}, request_id="succeeded")
+    assert repeat == tasks["succeeded"]
+    assert server.submit(payload=b"new", params={"p": "!"}).output == b"new!\n"
