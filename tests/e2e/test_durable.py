@@ -1,6 +1,8 @@
 """What durable pools add to the contract: replicas that share one queue."""
 
 import json
+import random
+import signal
 from pathlib import Path
 
 import pytest
@@ -69,6 +71,13 @@ def test_the_pending_limits_bound_what_a_pool_stores(replica, limit):
         server.submit(payload=b"x" * 100)
     server.cancel(tasks[0])
     assert state(server.submit(payload=b"x" * 100)) == "SUCCEEDED"
+
+
+def test_a_payload_at_the_limit_is_stored_and_comes_back(replica):
+    server = replica()
+    payload = random.Random(1).randbytes(64 << 20)
+    is_whole = server.get(server.submit(payload=payload)).output == payload
+    assert is_whole
 
 
 def test_a_replica_grows_to_max_size_and_claims_no_more(replica, gate):
@@ -157,14 +166,18 @@ def test_an_id_that_the_database_never_gave_is_unknown(replica):
 
 def test_a_reload_adds_and_removes_durable_pools_but_changes_no_kind(database, replica):
     server = replica()
+
+    def reload(config):
+        server.write_config(durable(database.url, config))
+        server.process.send_signal(signal.SIGHUP)
     extra = {"pools": {"extra": {}}, "handlers": {"e": {**ECHO, "pool": "extra"}}}
-    server.write_config(durable(database.url, extra))
+    reload(extra)
     server.await_log("configuration reloaded")
     task = server.submit("e", b"a")
-    server.write_config(durable(database.url))
+    reload({})
     assert server.await_log("pool changed state", count=2)["state"] == "terminated"
     assert server.get(task).output == b"a"
-    server.write_config(durable(database.url, {"pools": {"default": {"durable": False}}}))
+    reload({"pools": {"default": {"durable": False}}})
     assert "durable needs a restart" in server.await_log("configuration not reloaded")["error"]
 
 
