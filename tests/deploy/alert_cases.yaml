@@ -185,3 +185,16 @@ tests:
         eval_time: 5m
         exp_samples:
           - {value: 1, labels: 'ALERTS{alertname="ThreadmillReloadFailed",alertstate="firing",severity="warning",job="threadmill",instance="a"}'}
+
+  - name: one replica stays cut off from the database, and another sees it restart
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_store_up{job="threadmill",instance="a"}', values: 0x30}
+      - {series: 'threadmill_store_up{job="threadmill",instance="b"}', values: 1 0 0 1x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 1m, exp_samples: []}
+      - expr: *firing
+        eval_time: 2m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillDatabaseDown",alertstate="firing",severity="critical",job="threadmill",instance="a"}'}

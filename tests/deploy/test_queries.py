@@ -7,6 +7,7 @@ import math
 import re
 import threading
 
+import postgres
 import pytest
 from chart import CHART, EVERYTHING, render
 from gate import Gate
@@ -35,7 +36,9 @@ def query(tmp_path_factory):
     folder = tmp_path_factory.mktemp("loaded")
     with contextlib.ExitStack() as stack:
         gate = stack.enter_context(contextlib.closing(Gate(folder)))
+        database = stack.enter_context(postgres.running()).database()
         server = stack.enter_context(contextlib.closing(Server(folder, {
+            "postgres": {"url": database.url},
             "pools": {"default": {"core_size": 2}, "warm": {"core_size": 2}},
             "handlers": {"default": gate.handler(),
                          "work": {"pool": "warm", "worker": ["sh", "-c", WORKER]},

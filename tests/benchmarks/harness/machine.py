@@ -43,6 +43,9 @@ def service_peers() -> str:
     return ", ".join(f"{name} {debian_version(package)}" for name, package in packages.items())
 
 
+def durable_peers() -> str:
+    return f"PostgreSQL and pgbench {debian_version('postgresql-15')}"
+
+
 # By section.
-PEER_VERSIONS = {"library": library_peers, "service": service_peers,
-                 "durable": lambda: f"PostgreSQL and pgbench {debian_version('postgresql-15')}"}
+PEER_VERSIONS = {"library": library_peers, "service": service_peers, "durable": durable_peers}

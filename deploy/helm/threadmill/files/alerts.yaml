@@ -23,6 +23,16 @@ groups:
             A pool that was shut down stays so. Restart the replica once the pool's tasks have
             ended, and cancel any that hang.
 
+      - alert: ThreadmillDatabaseDown
+        expr: threadmill_store_up{job="threadmill"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.instance }} cannot use its database, so its durable pools refuse tasks.'
+          description: >-
+            The log line "database is unavailable" gives the cause. Stored tasks are safe, and the
+            replica recovers by itself once the database answers.
+
       - alert: ThreadmillPoolSaturated
         expr: |
           threadmill_pool_active_threads{job="threadmill"} >= threadmill_pool_max_size{job="threadmill"}
