@@ -108,6 +108,7 @@ std::optional<Claim::Outcome> Claim::Conclude() {
   Outcome outcome = {.log = log_.Read(), .thread_name = thread_name_};
   if (!result_) return outcome;
   if (cause_ == Cause::kOverdue) result_->failure = RanTooLong(TimeLimit());
+  outcome.failure = result_->failure.value_or(Failure());
   const RetryConfig& retry = route_->config.retry;
   const int attempts = task_.progress.attempt_count;
   if (cause_ == Cause::kShutdown) {
@@ -118,7 +119,7 @@ std::optional<Claim::Outcome> Claim::Conclude() {
   } else if (!result_->failure) {
     outcome.state = TaskState::kSucceeded;
     outcome.output = std::move(result_->output);
-  } else if (MayRetry(outcome.failure = *result_->failure, attempts, retry)) {
+  } else if (MayRetry(outcome.failure, attempts, retry)) {
     outcome.state = TaskState::kScheduled;
     outcome.backoff = Backoff(retry.initial_backoff, retry.max_backoff, attempts);
   } else {

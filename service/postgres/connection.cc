@@ -1,5 +1,6 @@
 #include "service/postgres/connection.h"
 
+#include <algorithm>
 #include <array>
 
 #include "absl/strings/ascii.h"
@@ -17,6 +18,7 @@ namespace {
 constexpr std::chrono::milliseconds kRetryAfter(100);
 // A statement gets a second more for each of these that it carries.
 constexpr std::int64_t kBytesPerSecond = 8 * kMiB;
+constexpr int kMostDoublings = 3;
 
 // A queue's size changes faster than its statistics, so every statement is written for one index,
 // and the planner is left no other way. The time-outs free the locks of a client that has stopped.
@@ -109,7 +111,12 @@ absl::StatusOr<Rows> Connection::Send(const char* sql, std::span<const Value* co
                           /*resultFormat=*/1) == 0) {
     return LastError();
   }
-  return Await(kPatience + std::chrono::seconds(bytes / kBytesPerSecond));
+  int& time_outs = time_outs_[sql];
+  absl::StatusOr<Rows> rows =
+      Await((kPatience + std::chrono::seconds(bytes / kBytesPerSecond)) * (1 << time_outs));
+  const bool timed_out = perseveres_ && absl::IsDeadlineExceeded(rows.status());
+  time_outs = timed_out ? std::min(time_outs + 1, kMostDoublings) : 0;
+  return rows;
 }
 
 absl::StatusOr<Rows> Connection::Await(Duration patience) {
@@ -135,7 +142,7 @@ absl::StatusOr<Rows> Connection::Await(Duration patience) {
       if (PQconsumeInput(session) == 0) return LastError();
       deadline = After(patience);
     } else if (Clock::now() >= deadline) {
-      return absl::UnavailableError("it did not answer within " + FormatDuration(patience));
+      return absl::DeadlineExceededError("it did not answer within " + FormatDuration(patience));
     }
   }
 }

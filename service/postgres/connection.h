@@ -29,6 +29,10 @@ class Connection {
   // Connects if need be, and brings the schema up to date. FAILED_PRECONDITION if it is too new.
   absl::Status Open();
 
+  // For work that no caller waits on, and that is tried until it is done: from now on a statement
+  // gets longer each time that it runs out of time, so one that is merely slow gets through.
+  void Persevere() { perseveres_ = true; }
+
   void Close() { session_.reset(); }
 
   // Runs one statement as a transaction. It is prepared once, so `sql` must be a constant. After an
@@ -66,6 +70,8 @@ class Connection {
   absl::Status error_;
   Deadline retry_at_;
   bool hung_ = false;
+  bool perseveres_ = false;
+  std::map<const char*, int> time_outs_;  // In a row, by statement.
 };
 
 }  // namespace threadmill::service::postgres

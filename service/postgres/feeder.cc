@@ -15,7 +15,7 @@ constexpr std::chrono::milliseconds kSecondLook(20);
 // A claimed row stays in the queue's index until a vacuum. So a FIFO pool looks from a little
 // before its last claim, and only at each poll from the head.
 constexpr std::int64_t kLookBack = 128;
-// One statement takes no more reports after this many, or this many bytes of output and log.
+// One statement takes no more reports after this many, or this many bytes to write and to drop.
 constexpr std::size_t kMostReports = 1024;
 constexpr std::size_t kMostReportBytes = 16 * kMiB;
 
@@ -23,7 +23,8 @@ std::span<Report> FirstBatch(std::span<Report> reports) {
   std::size_t count = 0;
   for (std::size_t bytes = 0;
        count < std::min(reports.size(), kMostReports) && bytes < kMostReportBytes; ++count) {
-    bytes += reports[count].outcome.output.size() + reports[count].outcome.log.size();
+    const auto& [claim, outcome] = reports[count];
+    bytes += outcome.output.size() + outcome.log.size() + claim->task().request.payload.size();
   }
   return reports.first(count);
 }

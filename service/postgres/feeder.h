@@ -32,7 +32,9 @@ class Feeder final : public Routine {
   Feeder(std::shared_ptr<Pool> pool, const Context& context)
       : pool_(std::move(pool)),
         context_(context),
-        connection_(context.config.url, "pool " + pool_->name()) {}
+        connection_(context.config.url, "pool " + pool_->name()) {
+    connection_.Persevere();
+  }
 
   // The queue may have more.
   void OnQueued();

@@ -18,10 +18,9 @@ namespace threadmill::service::postgres {
 class Sweeper final : public Routine {
  public:
   Sweeper(const PostgresConfig& config, Control& control, Hints& hints)
-      : connection_(config.url, "sweeper"),
-        lease_(config.lease),
-        control_(control),
-        hints_(hints) {}
+      : connection_(config.url, "sweeper"), lease_(config.lease), control_(control), hints_(hints) {
+    connection_.Persevere();
+  }
 
   // Has it look at the alarms no later than `time`.
   void SweepBy(Deadline time) ABSL_LOCKS_EXCLUDED(mutex_);

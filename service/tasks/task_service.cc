@@ -101,7 +101,7 @@ absl::StatusOr<TaskService::Handle> TaskService::Submit(Request request) {
 // Only the store can tell a repeat, which is answered even where a new task would be refused.
 absl::StatusOr<TaskService::Handle> TaskService::SubmitToStore(
     Request request, absl::StatusOr<std::shared_ptr<const Route>> route) {
-  const absl::Status fit = route.ok() ? Check(request, **route).status() : route.status();
+  absl::Status fit = route.ok() ? Check(request, **route).status() : route.status();
   if (!fit.ok() && request.request_id.empty()) return fit;
   ASSIGN_OR_RETURN(Budget::Charge charge,
                    budget_.Admit(request.size(), control_.layout()->config.limits));

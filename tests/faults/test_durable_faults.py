@@ -130,6 +130,17 @@ def test_a_result_from_a_superseded_claim_is_fenced_off(fleet, gate):
     assert state(server.get(task)) == "RUNNING"
 
 
+def test_a_result_that_takes_longer_to_write_than_a_hang_takes_to_notice_is_written(fleet):
+    server = fleet.add(lease="30s")
+    fleet.database.sql("""
+        CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS
+          $$ BEGIN PERFORM pg_sleep(4.5); RETURN NULL; END $$;
+        CREATE TRIGGER slow AFTER UPDATE ON threadmill_tasks
+          FOR EACH ROW WHEN (NEW.state = 4) EXECUTE FUNCTION dawdle()""")
+    assert server.submit(payload=b"a").output == b"a"
+    assert "did not answer" in server.await_log("database is unavailable")["error"]
+
+
 def test_an_unclean_restart_of_postgres_needs_no_restart_of_replicas(fleet, gate):
     servers = [fleet.add(handlers={"gate": gate.handler()}) for _ in range(3)]
     fleet.start_load()
