@@ -176,7 +176,7 @@ Task PoolCore::AwaitTask(Worker& self) {
 }
 
 void PoolCore::Park(Worker& self, Deadline deadline) {
-  self.wake.Spin();
+  if (options_.spin_when_idle) self.wake.Spin();
   if (self.wake.WaitUntil(deadline)) return;
   {
     const Locked lock(lock_);

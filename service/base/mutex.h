@@ -1,8 +1,8 @@
-// `std::mutex`, annotated for -Wthread-safety. ThreadSanitizer cannot see into `absl::Mutex` unless
+// A mutex, annotated for -Wthread-safety. ThreadSanitizer cannot see into `absl::Mutex` unless
 // abseil is built with it.
 #pragma once
 
-#include <mutex>
+#include <pthread.h>
 
 #include "absl/base/thread_annotations.h"
 
@@ -10,12 +10,18 @@ namespace threadmill::service {
 
 class ABSL_LOCKABLE Mutex {
  public:
+  Mutex() = default;
+  Mutex(const Mutex&) = delete;
+  Mutex& operator=(const Mutex&) = delete;
+  ~Mutex() { pthread_mutex_destroy(&mutex_); }
+
   // Named so that `std::condition_variable_any` can wait on it.
-  void lock() ABSL_EXCLUSIVE_LOCK_FUNCTION() { mutex_.lock(); }
-  void unlock() ABSL_UNLOCK_FUNCTION() { mutex_.unlock(); }
+  void lock() ABSL_EXCLUSIVE_LOCK_FUNCTION() { pthread_mutex_lock(&mutex_); }
+  void unlock() ABSL_UNLOCK_FUNCTION() { pthread_mutex_unlock(&mutex_); }
 
  private:
-  std::mutex mutex_;
+  // It spins briefly before it sleeps, since most holders are done sooner than a sleep would be.
+  pthread_mutex_t mutex_ = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 };
 
 class ABSL_SCOPED_LOCKABLE Lock {

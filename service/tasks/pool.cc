@@ -18,7 +18,8 @@ PoolOptions OptionsFor(const PoolSettings& settings) {
           .queue_capacity = settings.queue_capacity,
           .queue_order = settings.queue_order,
           .growth = settings.growth,
-          .rejection = settings.rejection};
+          .rejection = settings.rejection,
+          .spin_when_idle = false};
 }
 
 }  // namespace
