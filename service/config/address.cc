@@ -2,7 +2,9 @@
 
 #include <arpa/inet.h>
 #include <netdb.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #include <memory>
@@ -18,17 +20,46 @@
 namespace threadmill::service {
 namespace {
 
-absl::Status CheckUnixFree(const std::string& path, const std::string& what) {
-  ASSIGN_OR_RETURN(const Fd probe,
-                   Fd::From(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), what));
+absl::StatusOr<Fd> NewSocket(int family, const std::string& what) {
+  return Fd::From(socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), what);
+}
+
+absl::StatusOr<Fd> BindUnix(const std::string& path, const std::string& what) {
   sockaddr_un name = {.sun_family = AF_UNIX, .sun_path = {}};
   path.copy(name.sun_path, sizeof(name.sun_path) - 1);
   const auto* generic = reinterpret_cast<const sockaddr*>(&name);
-  if (connect(probe.get(), generic, sizeof(name)) == 0) return SystemError(what, EADDRINUSE);
-  if (errno == ECONNREFUSED) return absl::OkStatus();  // Left by a server that is gone.
-  if (bind(probe.get(), generic, sizeof(name)) != 0) return SystemError(what);
-  unlink(path.c_str());
-  return absl::OkStatus();
+  ASSIGN_OR_RETURN(const Fd probe, NewSocket(AF_UNIX, what));
+  struct stat file = {};
+  if (lstat(path.c_str(), &file) == 0 && S_ISSOCK(file.st_mode) &&
+      connect(probe.get(), generic, sizeof(name)) != 0 && errno == ECONNREFUSED) {
+    unlink(path.c_str());
+  }
+  ASSIGN_OR_RETURN(Fd bound, NewSocket(AF_UNIX, what));
+  if (bind(bound.get(), generic, sizeof(name)) != 0) return SystemError(what);
+  return bound;
+}
+
+absl::StatusOr<Fd> BindTcp(const std::string& host, int& port, const std::string& what) {
+  addrinfo hints = {};
+  hints.ai_socktype = SOCK_STREAM;
+  addrinfo* found = nullptr;
+  if (const int error = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found)) {
+    return Invalid(what, ": ", gai_strerror(error));
+  }
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
+  ASSIGN_OR_RETURN(Fd bound, NewSocket(found->ai_family, what));
+  const int on = 1;
+  const int off = 0;
+  setsockopt(bound.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
+  setsockopt(bound.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));  // Connections inherit it.
+  setsockopt(bound.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof(off));
+  if (bind(bound.get(), found->ai_addr, found->ai_addrlen) != 0 ||
+      getsockname(bound.get(), found->ai_addr, &found->ai_addrlen) != 0) {
+    return SystemError(what);
+  }
+  // Both families keep it in the same place.
+  port = ntohs(reinterpret_cast<const sockaddr_in*>(found->ai_addr)->sin_port);
+  return bound;
 }
 
 }  // namespace
@@ -67,22 +98,14 @@ bool Address::IsLocal() const {
   return inet_pton(AF_INET6, host.c_str(), &v6) == 1 && IN6_IS_ADDR_LOOPBACK(&v6);
 }
 
-absl::Status Address::CheckFree() const {
+absl::StatusOr<Fd> Address::Listen() {
   const std::string what = "cannot listen on " + ToString();
-  if (!unix_path.empty()) return CheckUnixFree(unix_path, what);
-  addrinfo hints = {};
-  hints.ai_socktype = SOCK_STREAM;
-  addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found)) {
-    return Invalid(what, ": ", gai_strerror(error));
-  }
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
-  ASSIGN_OR_RETURN(const Fd probe,
-                   Fd::From(socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0), what));
-  const int on = 1;
-  setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
-  if (bind(probe.get(), found->ai_addr, found->ai_addrlen) != 0) return SystemError(what);
-  return absl::OkStatus();
+  // Every interface includes IPv6, where the kernel has it.
+  const bool both = host == "0.0.0.0" && NewSocket(AF_INET6, what).ok();
+  ASSIGN_OR_RETURN(Fd bound, unix_path.empty() ? BindTcp(both ? "::" : host, port, what)
+                                               : BindUnix(unix_path, what));
+  if (listen(bound.get(), SOMAXCONN) != 0) return SystemError(what);
+  return bound;
 }
 
 }  // namespace threadmill::service

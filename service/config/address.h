@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "service/base/fd.h"
 
 namespace threadmill::service {
 
@@ -16,9 +16,9 @@ struct Address {
   std::string ToString() const;
   // Whether only this machine can reach it.
   bool IsLocal() const;
-  // Says why listening would fail. gRPC and the metrics server do not, and gRPC would take a Unix
-  // socket away from a live server.
-  absl::Status CheckFree() const;
+  // A non-blocking, listening socket. It fills in a port that was 0. It replaces a Unix socket only
+  // if the server that made it is gone.
+  absl::StatusOr<Fd> Listen();
 
   std::string unix_path = {};
   std::string host = {};  // Without brackets.

@@ -16,7 +16,9 @@ namespace threadmill::service {
 namespace {
 
 // A connection holds a thread, and a probe must not have to wait for a slow scraper.
-constexpr std::size_t kThreads = 8;
+constexpr const char* kThreads = "8";
+// Nor for long behind a connection that says nothing.
+constexpr const char* kRequestMilliseconds = "2000";
 
 // Never destroyed, like the listener that reads it.
 struct Readiness {
@@ -62,11 +64,13 @@ MetricsServer::~MetricsServer() {
 absl::StatusOr<std::string> MetricsServer::Start(const std::string& listen,
                                                  std::shared_ptr<prometheus::Collectable> metrics) {
   ASSIGN_OR_RETURN(Address address, Address::Parse(listen));
-  RETURN_IF_ERROR(address.CheckFree());
+  RETURN_IF_ERROR(address.Listen().status());  // The HTTP server would not say why it cannot.
   CivetCallbacks callbacks;
   callbacks.begin_request = AnswerProbe;
   try {
-    exposer_ = new prometheus::Exposer(listen, kThreads, &callbacks);
+    exposer_ = new prometheus::Exposer({"listening_ports", listen, "num_threads", kThreads,
+                                        "request_timeout_ms", kRequestMilliseconds},
+                                       &callbacks);
   } catch (const std::exception& error) {
     return Invalid("cannot listen on ", listen, ": ", error.what());
   }

@@ -41,31 +41,32 @@ absl::StatusCode WhyGone(const grpc::ServerContext& context, Duration elapsed) {
 
 }  // namespace
 
-void Call::Listen(const Method& method, CallMetrics::Method& metrics, Backend& backend,
-                  Loop& loop) {
-  const std::shared_ptr<Call> owner = method.make_call(backend, loop);
+void Call::Listen(const Endpoint& endpoint, Backend& backend, Loop& loop) {
+  const std::shared_ptr<Call> owner = endpoint.method.make_call(backend, loop);
   Call& call = *owner;
-  call.metrics_ = &metrics;
+  call.metrics_ = &endpoint.metrics;
   Loop::Step* const done = call.Then([&call](bool) {
     if (call.over_) return;
     call.End(WhyGone(call.context_, Clock::now() - call.arrival_));
     call.OnGone();
   });
   call.context_.AsyncNotifyWhenDone(done);
-  call.Await(call.Then([&call, &method, done](bool ok) {
+  Loop::Step* const arrived = call.Then([&call, &endpoint, done](bool ok) {
     if (!ok) {
       delete done;  // gRPC never delivers it for a call that did not begin.
       return;
     }
-    Listen(method, *call.metrics_, call.backend_, call.loop_);
+    Listen(endpoint, call.backend_, call.loop_);
     call.arrival_ = Clock::now();
     call.begun_ = true;
     ++call.backend_.calls_in_flight;
-    const absl::Status allowed = Authorize(method.access, call.context_,
+    const absl::Status allowed = Authorize(endpoint.method.access, call.context_,
                                            call.backend_.tasks.control().layout()->config.auth);
     if (!allowed.ok()) return call.Finish(allowed);
     call.Begin();
-  }));
+  });
+  endpoint.service.RequestAsyncBidiStreaming(endpoint.index, &call.context_, &call.stream_,
+                                             loop.queue(), loop.queue(), arrived);
 }
 
 Call::~Call() {
@@ -82,6 +83,12 @@ std::function<void()> Call::Waker() {
 
 void Call::End(absl::StatusCode code) {
   if (!std::exchange(over_, true)) metrics_->Count(code, Clock::now() - arrival_);
+}
+
+// Before any message this sends trailers only. Headers sent first would turn off a client's
+// retries.
+void Call::Finish(const absl::Status& status) {
+  stream_.Finish(Conclude(status), Then([](bool) {}));
 }
 
 grpc::Status Call::Conclude(const absl::Status& status) {

@@ -14,6 +14,7 @@
 #include "service/rpc/auth.h"
 #include "service/rpc/backend.h"
 #include "service/rpc/loop.h"
+#include "service/rpc/raw_service.h"
 
 namespace threadmill::service {
 
@@ -26,13 +27,20 @@ struct Method {
   std::function<std::shared_ptr<Call>(Backend&, Loop&)> make_call;
 };
 
+// A method, as one server serves it.
+struct Endpoint {
+  const Method& method;
+  RawService& service;
+  int index;
+  CallMetrics::Method& metrics;
+};
+
 // It lives until gRPC is done with it and no step or waker refers to it.
 class Call : public std::enable_shared_from_this<Call> {
  public:
-  // Accepts calls to `method`, which must outlive them, one after another until the server stops.
-  // Only those that `method.access` lets in get to `Begin`.
-  static void Listen(const Method& method, CallMetrics::Method& metrics, Backend& backend,
-                     Loop& loop);
+  // Accepts calls to `endpoint`, which must outlive them, one after another until the server stops.
+  // Only those that its method's `access` lets in get to `Begin`.
+  static void Listen(const Endpoint& endpoint, Backend& backend, Loop& loop);
 
   Call(Backend& backend, Loop& loop) : backend_(backend), loop_(loop) {}
   Call(const Call&) = delete;
@@ -46,14 +54,13 @@ class Call : public std::enable_shared_from_this<Call> {
   std::function<void()> Waker();
 
  protected:
-  // Asks gRPC for the next call to this method.
-  virtual void Await(void* tag) = 0;
   virtual void Begin() = 0;
   virtual void Resume() = 0;
   // The client left, or its deadline passed, before `Conclude`.
   virtual void OnGone() = 0;
+
   // Ends the call with no further message.
-  virtual void Finish(const absl::Status& status) = 0;
+  void Finish(const absl::Status& status);
 
   // A tag that keeps the call alive until `step` has run.
   template <typename F>
@@ -65,7 +72,7 @@ class Call : public std::enable_shared_from_this<Call> {
   grpc::Status Conclude(const absl::Status& status);
 
   bool over() const { return over_; }
-  grpc::ServerContext& context() { return context_; }
+  Stream& stream() { return stream_; }
 
  private:
   // Marks the call as over and counts it, unless it is over already.
@@ -74,6 +81,7 @@ class Call : public std::enable_shared_from_this<Call> {
   Backend& backend_;
   Loop& loop_;
   grpc::ServerContext context_;
+  Stream stream_{&context_};
   CallMetrics::Method* metrics_ = nullptr;
   Deadline arrival_ = {};
   bool begun_ = false;

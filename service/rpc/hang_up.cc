@@ -9,8 +9,8 @@ namespace threadmill::service {
 
 // `Server::Shutdown` stops taking calls before it tells clients so, and answers those that arrive
 // in between with CANCELLED, which clients do not retry. So the connections are closed first.
-// Clients reconnect at once, but only the loops accept and read, and they are held until the
-// listener is closed too.
+// One that was still shaking hands could yet bring a call, but only the loops read, and they are
+// held until that is closed too.
 void HangUp(grpc::Server& server, std::list<Loop>& loops) {
   std::promise<void> closed;
   const std::shared_future<void> release = closed.get_future();

@@ -9,7 +9,7 @@
 
 namespace threadmill::service {
 
-// Closes every connection and the listener, and shuts `server` down. A call that is under way fails
+// Closes every connection, and shuts `server` down. A call that is under way fails
 // as UNAVAILABLE. `loops` are all of the server's, and must be running.
 void HangUp(grpc::Server& server, std::list<Loop>& loops);
 

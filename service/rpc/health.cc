@@ -3,8 +3,7 @@
 #include <optional>
 #include <string>
 
-#include <grpcpp/support/async_stream.h>
-
+#include "grpc/health/v1/health.pb.h"
 #include "service/base/status.h"
 #include "service/base/text.h"
 
@@ -18,7 +17,7 @@ HealthCheckResponse HealthOf(const std::string& service, Backend& backend) {
   HealthCheckResponse response;
   if (service == "liveness") {
     response.set_status(HealthCheckResponse::SERVING);
-  } else if (service.empty() || service == Api::service_full_name()) {
+  } else if (service.empty() || service == kApiService) {
     response.set_status(backend.tasks.control().IsReady() ? HealthCheckResponse::SERVING
                                                           : HealthCheckResponse::NOT_SERVING);
   } else {
@@ -35,17 +34,13 @@ class HealthWatch final : public Call {
   using Call::Call;
 
  private:
-  void Await(void* tag) override {
-    backend().health.RequestWatch(&context(), &bytes_, &writer_, loop().queue(), loop().queue(),
-                                  tag);
-  }
-
   void Begin() override {
-    if (const absl::Status parsed = Parse(bytes_, request_); !parsed.ok()) return Finish(parsed);
-    // With no status first, or the client would come straight back.
-    if (backend().closing) return Finish(Exiting());
-    subscription_.emplace(backend().tasks.control().news(), Waker());
-    Resume();
+    stream().Read(&bytes_, Then([this](bool) {
+      if (over()) return;
+      if (const absl::Status parsed = Parse(bytes_, request_); !parsed.ok()) return Finish(parsed);
+      subscription_.emplace(backend().tasks.control().news(), Waker());
+      Resume();
+    }));
   }
 
   void Resume() override {
@@ -53,10 +48,10 @@ class HealthWatch final : public Call {
     const HealthCheckResponse health = HealthOf(request_.service(), backend());
     if (std::exchange(sent_, health.status()) != health.status()) {
       writing_ = true;
-      writer_.Write(Serialize(health), Then([this](bool ok) {
-                      writing_ = !ok;
-                      if (!over()) Resume();
-                    }));
+      stream().Write(Serialize(health), Then([this](bool ok) {
+                       writing_ = !ok;
+                       if (!over()) Resume();
+                     }));
     } else if (backend().closing) {
       Finish(Exiting());
     }
@@ -64,13 +59,8 @@ class HealthWatch final : public Call {
 
   void OnGone() override {}
 
-  void Finish(const absl::Status& status) override {
-    writer_.Finish(Conclude(status), Then([](bool) {}));
-  }
-
   grpc::ByteBuffer bytes_;
   HealthCheckRequest request_;
-  grpc::ServerAsyncWriter<grpc::ByteBuffer> writer_{&context()};
   std::optional<News::Subscription> subscription_;
   HealthCheckResponse::ServingStatus sent_ = HealthCheckResponse::UNKNOWN;
   bool writing_ = false;
@@ -83,8 +73,7 @@ absl::Status CheckHealth(UnaryCall& call) {
   const HealthCheckResponse health = HealthOf(request.service(), call.backend());
   if (health.status() == HealthCheckResponse::SERVICE_UNKNOWN) {
     return absl::NotFoundError(absl::StrCat("there is no service ", Quoted(request.service()),
-                                            R"(; check "", liveness or )",
-                                            Api::service_full_name()));
+                                            R"(; check "", liveness or )", kApiService));
   }
   call.Reply(health);
   return absl::OkStatus();

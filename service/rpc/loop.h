@@ -11,9 +11,17 @@
 
 #include "absl/status/status.h"
 #include "service/base/mutex.h"
+#include "service/rpc/read_gate.h"
+#include "threadmill/duration.h"
 #include "threadmill/thread.h"
 
 namespace threadmill::service {
+
+// For an alarm that is to ring after `span`.
+inline gpr_timespec GrpcDeadline(Duration span) {
+  return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
+                      gpr_time_from_nanos(span.count(), GPR_TIMESPAN));
+}
 
 // A call belongs to one loop and is only touched on its thread, so calls need no locks.
 class Loop {
@@ -30,6 +38,7 @@ class Loop {
 
   absl::Status Start();
   grpc::ServerCompletionQueue* queue() { return queue_.get(); }
+  ReadGate& read_gate() { return read_gate_; }
 
   // Has the loop call `work` soon. Any thread may; many posts share one wake-up.
   void Post(std::function<void()> work) ABSL_LOCKS_EXCLUDED(mutex_);
@@ -39,6 +48,7 @@ class Loop {
   void RunPosted() ABSL_LOCKS_EXCLUDED(mutex_);
 
   const std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  ReadGate read_gate_{*this};
   Mutex mutex_;
   // Each call has a fixed number of posts in here at most.
   std::vector<std::function<void()>> posted_ ABSL_GUARDED_BY(mutex_);

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <limits>
 #include <list>
+#include <map>
 #include <thread>
 #include <vector>
 
+#include <grpc/grpc.h>
 #include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/resource_quota.h>
@@ -17,9 +19,8 @@
 #include "service/base/status.h"
 #include "service/config/address.h"
 #include "service/rpc/hang_up.h"
-#include "service/rpc/health.h"
-#include "service/rpc/methods.h"
-#include "service/rpc/submit_stream.h"
+#include "service/rpc/listener.h"
+#include "service/rpc/method_table.h"
 #include "service/rpc/tls.h"
 #include "threadmill/cpus.h"
 
@@ -36,37 +37,10 @@ constexpr auto kReplyGrace = 5s;
 constexpr auto kCloseGrace = 200ms;
 // gRPC gives each open reflection stream a thread, and reflection needs no token.
 constexpr int kReflectionThreads = 16;
-
-template <auto Service, auto Request>
-Method Unary(const char* service, const char* name, Access access, UnaryCall::Body body) {
-  static constexpr UnaryCall::Requester kRequester =
-      [](Backend& backend, auto* context, auto* request, auto* writer, auto* queue, void* tag) {
-        (backend.*Service.*Request)(context, request, writer, queue, queue, tag);
-      };
-  return {service, name, access, [body](Backend& backend, Loop& loop) {
-            return std::make_shared<UnaryCall>(backend, loop, kRequester, body);
-          }};
-}
-
-const std::vector<Method>& AllMethods() {
-  using enum Access;
-  constexpr auto kApi = &Backend::api;
-  const char* api = Api::service_full_name();
-  const char* health = Health::service_full_name();
-  static const std::vector<Method> kMethods = {
-      Unary<kApi, &RawApi::RequestSubmit>(api, "Submit", kClient, methods::Submit),
-      Unary<kApi, &RawApi::RequestShutdown>(api, "Shutdown", kAdmin, methods::Shutdown),
-      Unary<kApi, &RawApi::RequestStats>(api, "Stats", kClient, methods::Stats),
-      {api, "SubmitStream", kClient, MakeSubmitStream},
-      Unary<kApi, &RawApi::RequestGetTask>(api, "GetTask", kClient, methods::GetTask),
-      Unary<kApi, &RawApi::RequestCancelTask>(api, "CancelTask", kClient, methods::CancelTask),
-      Unary<kApi, &RawApi::RequestListTasks>(api, "ListTasks", kClient, methods::ListTasks),
-      Unary<kApi, &RawApi::RequestUpdatePool>(api, "UpdatePool", kAdmin, methods::UpdatePool),
-      Unary<&Backend::health, &RawHealth::RequestCheck>(health, "Check", kAnyone, CheckHealth),
-      {health, "Watch", kAnyone, MakeHealthWatch},
-  };
-  return kMethods;
-}
+// What a client may send on a call before the server reads it.
+constexpr int kUnreadBytes = 128 * kKiB;
+// A connection that says nothing gives up its descriptor after this.
+constexpr int kHandshakeMilliseconds = 10'000;
 
 CallMetrics::Method& AddTo(CallMetrics& metrics, const Method& method) {
   const google::protobuf::MethodDescriptor& declared =
@@ -81,16 +55,31 @@ absl::StatusOr<std::unique_ptr<ThreadPoolExecutor>> MakeHelper(const char* name)
 }
 
 void SetChannelOptions(const Config& config, grpc::ServerBuilder& builder) {
-  // Or a second server would share the port without a word.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  // Left to itself, gRPC widens every call's window to megabytes.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kUnreadBytes);
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kHandshakeMilliseconds);
   // gRPC applies its limit only once it has the whole message, and its error names no field.
   builder.SetMaxReceiveMessageSize(-1);
-  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kReflectionThreads));
   if (config.max_connection_age > Duration()) {
     const std::int64_t age = std::clamp<std::int64_t>(config.max_connection_age / 1ms, 1,
                                                       std::numeric_limits<int>::max());
     builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS, static_cast<int>(age));
   }
+}
+
+// The last resort: past this much in calls and their buffers, gRPC cancels some, whoever's they
+// are.
+std::size_t TransportMemory(const Limits& limits) {
+  return static_cast<std::size_t>(limits.pending_size) + 4 * limits.payload_size + 256 * kMiB;
+}
+
+void ForwardGrpcLog() {
+  // Such as failed handshakes, which would otherwise break the log's format.
+  gpr_set_log_function([](gpr_log_func_args* entry) {
+    Log(entry->severity == GPR_LOG_SEVERITY_ERROR ? Level::kWarning : Level::kInfo, "gRPC reports",
+        {{"report", Shortened(entry->message)}});
+  });
 }
 
 class Server final : public RpcServer {
@@ -105,6 +94,7 @@ class Server final : public RpcServer {
     while (backend_.calls_in_flight > 0 && Clock::now() < deadline)
       std::this_thread::sleep_for(1ms);
     std::this_thread::sleep_for(kCloseGrace);
+    listener_.reset();
     HangUp(*server_, loops_);
     backend_.reader.reset();
     backend_.changer.reset();
@@ -112,44 +102,67 @@ class Server final : public RpcServer {
   }
 
   absl::Status Listen(const Config& config, CallMetrics& metrics) {
-    ASSIGN_OR_RETURN(Address address, Address::Parse(config.listen));
-    RETURN_IF_ERROR(address.CheckFree());
+    ASSIGN_OR_RETURN(const Address address, Address::Parse(config.listen));
+    ASSIGN_OR_RETURN(listener_, Listener::Open(address));
     ASSIGN_OR_RETURN(backend_.reader, MakeHelper("reader"));
     ASSIGN_OR_RETURN(backend_.changer, MakeHelper("changer"));
 
-    // Such as failed handshakes, which would otherwise break the log's format.
-    gpr_set_log_function([](gpr_log_func_args* entry) {
-      Log(entry->severity == GPR_LOG_SEVERITY_ERROR ? Level::kWarning : Level::kInfo,
-          "gRPC reports", {{"report", Shortened(entry->message)}});
-    });
-    credentials_ =
-        MakeCredentials([this] { return backend_.tasks.control().layout()->config.tls; });
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
     SetChannelOptions(config, builder);
-    builder.AddListeningPort(config.listen, credentials_, &address.port);
-    builder.RegisterService(&backend_.api).RegisterService(&backend_.health);
+    LimitResources(builder);
+    AddMethods(metrics, builder);
+    acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+        MakeCredentials([this] { return control().layout()->config.tls; }));
     for (int i = std::max(AvailableCpus() / kCpusPerLoop, 1); i > 0; --i) {
       RETURN_IF_ERROR(loops_.emplace_back(builder.AddCompletionQueue()).Start());
     }
     server_ = builder.BuildAndStart();
-    if (!server_) return Invalid("cannot listen on ", config.listen);
-    address_ = address.ToString();
-    for (const Method& method : AllMethods()) {
-      CallMetrics::Method& counters = AddTo(metrics, method);
-      for (Loop& loop : loops_) Call::Listen(method, counters, backend_, loop);
+    if (!server_) return Invalid("gRPC cannot serve on ", config.listen);
+    for (const Endpoint& endpoint : endpoints_) {
+      for (Loop& loop : loops_) Call::Listen(endpoint, backend_, loop);
     }
-    return absl::OkStatus();
+    return listener_->Start([this](int listening_fd, int fd) {
+      grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
+      connection.listener_fd = listening_fd;
+      connection.fd = fd;
+      acceptor_->HandleNewConnection(&connection);
+    });
   }
 
-  const std::string& address() const override { return address_; }
+  std::string address() const override { return listener_->address().ToString(); }
 
  private:
+  Control& control() { return backend_.tasks.control(); }
+
+  void LimitResources(grpc::ServerBuilder& builder) {
+    const auto resize = [this] {
+      quota_.Resize(TransportMemory(control().layout()->config.limits));
+    };
+    resize();
+    on_reload_.emplace(control().news(), resize);
+    builder.SetResourceQuota(quota_.SetMaxThreads(kReflectionThreads));
+  }
+
+  void AddMethods(CallMetrics& metrics, grpc::ServerBuilder& builder) {
+    for (const Method& method : AllMethods()) {
+      RawService& service = services_[method.service];
+      const int index = service.Add(absl::StrCat("/", method.service, "/", method.name));
+      endpoints_.push_back({method, service, index, AddTo(metrics, method)});
+    }
+    for (auto& [name, service] : services_) builder.RegisterService(&service);
+  }
+
   Backend backend_;
-  std::shared_ptr<grpc::ServerCredentials> credentials_;
+  grpc::ResourceQuota quota_;
+  std::optional<News::Subscription> on_reload_;
+  std::map<std::string, RawService> services_;
+  std::vector<Endpoint> endpoints_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   std::unique_ptr<grpc::Server> server_;
   std::list<Loop> loops_;
-  std::string address_;
+  std::unique_ptr<Listener> listener_;
 };
 
 }  // namespace
@@ -157,6 +170,9 @@ class Server final : public RpcServer {
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Config& config,
                                                             TaskService& tasks,
                                                             CallMetrics& metrics) {
+  ForwardGrpcLog();
+  // Never undone: gRPC's shutdown waits for ever for a timer thread that it once failed to start.
+  grpc_init();
   auto server = std::make_unique<Server>(tasks);
   RETURN_IF_ERROR(server->Listen(config, metrics));
   return server;

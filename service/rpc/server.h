@@ -23,7 +23,7 @@ class RpcServer {
   virtual ~RpcServer() = default;
 
   // With the port that was chosen, if it was 0.
-  virtual const std::string& address() const = 0;
+  virtual std::string address() const = 0;
 };
 
 }  // namespace threadmill::service

@@ -6,8 +6,6 @@
 #include <utility>
 #include <vector>
 
-#include <grpcpp/support/async_stream.h>
-
 #include "absl/container/btree_map.h"
 #include "google/protobuf/arena.h"
 #include "service/base/status.h"
@@ -69,10 +67,6 @@ class SubmitStream final : public Call {
     Budget::Charge charge;
   };
 
-  void Await(void* tag) override {
-    backend().api.RequestSubmitStream(&context(), &stream_, loop().queue(), loop().queue(), tag);
-  }
-
   void Begin() override {
     inbox_ = std::make_shared<Inbox>(Waker());
     subscription_.emplace(backend().tasks.control().news(), Waker());
@@ -101,10 +95,6 @@ class SubmitStream final : public Call {
     for (const auto& [index, item] : std::views::reverse(waiting_)) item.job->Abandon(item.watch);
   }
 
-  void Finish(const absl::Status& status) override {
-    stream_.Finish(Conclude(status), Then([](bool) {}));
-  }
-
   bool HasItem() const { return next_item_ < batch_.items_size(); }
   bool HasRoom() const {
     return waiting_.size() + ready_.size() < kWindow && unsent_ < kUnsentSize;
@@ -114,7 +104,7 @@ class SubmitStream final : public Call {
     reading_ = true;
     batch_ = {};
     next_item_ = 0;
-    stream_.Read(&bytes_, Then([this](bool ok) {
+    stream().Read(&bytes_, Then([this](bool ok) {
       reading_ = false;
       const absl::Status parsed = ok ? Parse(bytes_, batch_) : absl::OkStatus();
       if (!ok || !parsed.ok()) {
@@ -181,17 +171,16 @@ class SubmitStream final : public Call {
       }
     }
     writing_ = true;
-    stream_.Write(Serialize(results), Then([this, count](bool ok) {
-                    for (std::size_t i = 0; i < count; ++i) {
-                      unsent_ -= ready_.front().size;
-                      ready_.pop_front();
-                    }
-                    writing_ = !ok;  // After a failure, `OnGone` is all that is left.
-                    if (ok) Resume();
-                  }));
+    stream().Write(Serialize(results), Then([this, count](bool ok) {
+                     for (std::size_t i = 0; i < count; ++i) {
+                       unsent_ -= ready_.front().size;
+                       ready_.pop_front();
+                     }
+                     writing_ = !ok;  // After a failure, `OnGone` is all that is left.
+                     if (ok) Resume();
+                   }));
   }
 
-  grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer> stream_{&context()};
   std::optional<News::Subscription> subscription_;
   std::shared_ptr<Inbox> inbox_;
   grpc::ByteBuffer bytes_;

@@ -4,22 +4,25 @@
 
 namespace threadmill::service {
 
-void UnaryCall::Await(void* tag) {
-  requester_(backend(), &context(), &request_, &writer_, loop().queue(), tag);
+void UnaryCall::Begin() {
+  if (size_ == Size::kSmall) return Receive(std::nullopt);
+  loop().read_gate().Enter(
+      backend().tasks.control().layout()->config.limits,
+      [this, self = shared_from_this()](ReadGate::Turn turn) { Receive(turn); });
 }
 
-void UnaryCall::Begin() { RefuseUnlessOk(body_(*this)); }
+void UnaryCall::Receive(std::optional<ReadGate::Turn> turn) {
+  stream().Read(&request_, Then([this, turn](bool ok) {
+    if (turn) loop().read_gate().Leave(*turn);
+    if (!over()) RefuseUnlessOk(ok ? body_(*this) : absl::CancelledError("no request came"));
+  }));
+}
 
 void UnaryCall::Reply(const google::protobuf::Message& reply, Budget::Charge charge) {
   charge_ = std::move(charge);
   CancelTimeLimit();
-  writer_.Finish(Serialize(reply), Conclude(absl::OkStatus()),
-                 Then([this](bool) { charge_ = {}; }));
-}
-
-// With trailers only: headers sent first would turn off the client's retries.
-void UnaryCall::Finish(const absl::Status& status) {
-  writer_.FinishWithError(Conclude(status), Then([](bool) {}));
+  stream().WriteAndFinish(Serialize(reply), {}, Conclude(absl::OkStatus()),
+                          Then([this](bool) { charge_ = {}; }));
 }
 
 void UnaryCall::RefuseUnlessOk(const absl::Status& status) {
@@ -32,9 +35,7 @@ void UnaryCall::Suspend(Action on_wake, std::function<void()> on_leave) {
 }
 
 void UnaryCall::LimitWait(Duration limit) {
-  const gpr_timespec deadline =
-      gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_nanos(limit.count(), GPR_TIMESPAN));
-  time_limit_.emplace().Set(loop().queue(), deadline, Then([this](bool) {
+  time_limit_.emplace().Set(loop().queue(), GrpcDeadline(limit), Then([this](bool) {
                               if (over()) return;
                               expired_ = true;
                               if (on_leave_) on_leave_();

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include <grpcpp/alarm.h>
-#include <grpcpp/support/async_unary_call.h>
 
 #include "absl/status/status.h"
 #include "service/rpc/call.h"
@@ -18,15 +17,15 @@ namespace threadmill::service {
 
 class UnaryCall final : public Call {
  public:
-  using Writer = grpc::ServerAsyncResponseWriter<grpc::ByteBuffer>;
-  using Requester = void (*)(Backend&, grpc::ServerContext*, grpc::ByteBuffer*, Writer*,
-                             grpc::ServerCompletionQueue*, void* tag);
   // Replies, or arranges to, and returns OK; or returns the refusal.
   using Action = std::function<absl::Status()>;
   using Body = absl::Status (*)(UnaryCall&);
 
-  UnaryCall(Backend& backend, Loop& loop, Requester requester, Body body)
-      : Call(backend, loop), requester_(requester), body_(body) {}
+  // Large requests take turns to be received.
+  enum class Size : std::uint8_t { kSmall, kLarge };
+
+  UnaryCall(Backend& backend, Loop& loop, Body body, Size size)
+      : Call(backend, loop), body_(body), size_(size) {}
 
   template <typename Message>
   absl::StatusOr<Message> Read() {
@@ -49,20 +48,18 @@ class UnaryCall final : public Call {
   absl::Status Offload(Executor& executor, std::function<Action()> work);
 
  private:
-  void Await(void* tag) override;
   void Begin() override;
   void Resume() override;
   void OnGone() override;
-  void Finish(const absl::Status& status) override;
 
+  void Receive(std::optional<ReadGate::Turn> turn);
   void RefuseUnlessOk(const absl::Status& status);
   void StopWaiting();
   void CancelTimeLimit();
 
-  const Requester requester_;
   const Body body_;
+  const Size size_;
   grpc::ByteBuffer request_;
-  Writer writer_{&context()};
   Action on_wake_;
   std::function<void()> on_leave_;
   std::optional<grpc::Alarm> time_limit_;

@@ -1,0 +1,65 @@
+"""The server stays in service when clients send too much, or nothing."""
+
+import contextlib
+import queue
+import resource
+import socket
+
+import grpc
+from harness import PATIENCE, eventually, executor_pb2_grpc, pb, run, state
+
+MIB = 1 << 20
+
+
+def fresh_channel(server):
+    return grpc.insecure_channel(server.address, [("grpc.use_local_subchannel_pool", 1),
+                                                  ("grpc.enable_http_proxy", 0)])
+
+
+def test_silent_connections_leave_descriptors_for_tasks_and_the_server_recovers(serve):
+    server = serve({"handlers": {"default": {"command": ["cat"]}}},
+                   preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128)))
+    server.stats()
+    host, port = server.address.split(":")
+    with contextlib.ExitStack() as stack:
+        for _ in range(300):
+            last = stack.enter_context(socket.create_connection((host, int(port)), PATIENCE))
+        assert last.recv(1) == b""
+        assert server.submit(payload=b"still served").output == b"still served"
+    server.await_log("refusing connections")
+    eventually(lambda: server.cli("submit", input=b"again").stdout == b"again")
+
+
+def test_a_flood_of_large_payloads_is_refused_and_spares_a_waiting_call(serve):
+    server = serve({"limits": {"payload_size": 4 * MIB, "pending_size": 16 * MIB}})
+    server.update(paused=True)
+    waiting = server.start("Submit", payload=b"kept", wait=True)
+    eventually(lambda: server.stats().queue_depth == 1)
+    request = pb.SubmitRequest(payload=b"x" * (4 * MIB))
+    with fresh_channel(server) as channel:
+        stub = executor_pb2_grpc.ExecutorServiceStub(channel)
+        # More in all than gRPC is allowed to hold, so this passes only if they take turns.
+        calls = [stub.Submit.future(request, timeout=PATIENCE) for _ in range(100)]
+        reasons = [dict(call.trailing_metadata()).get("threadmill-reason", call.code().name)
+                   for call in calls]
+    assert sorted(reasons) == ["OK"] * 3 + ["PENDING_LIMIT"] * 97
+    server.update(paused=False)
+    assert waiting.result().task.output == b"kept"
+
+
+def test_clients_that_stall_before_their_request_do_not_stop_others(serve):
+    server = serve({"limits": {"pending_size": 64 * MIB}})
+    submit = server.channel.stream_unary("/threadmill.v1.ExecutorService/Submit")
+    nothing = queue.SimpleQueue()
+    stalled = [submit.future(iter(nothing.get, None)) for _ in range(4)]
+    assert state(server.submit()) == "SUCCEEDED"
+    for call in stalled:
+        call.cancel()
+        nothing.put(None)
+
+
+def test_a_file_in_the_way_of_a_unix_socket_is_left_alone(tmp_path):
+    (tmp_path / "precious").write_text("kept")
+    result = run("serve", "--listen", f"unix:{tmp_path}/precious", "--metrics-listen", "127.0.0.1:0")
+    assert result.returncode == 2 and b"precious" in result.stderr
+    assert (tmp_path / "precious").read_text() == "kept"
