@@ -104,6 +104,7 @@ def test_upgrades_leave_the_number_of_replicas_to_the_autoscaler():
 
 @pytest.mark.parametrize("values, complaint", [
     ({"replica": 3}, "replica"),
+    ({"tls": None}, "missing.*tls"),
     ({"resources": {"limits": {"memory": "512m"}}}, "resources.limits.memory"),
     ({"resources": {"limits": {"memory": None}}}, "memory"),
     ({"config": {"listen": ":1"}}, "listen"),
