@@ -11,6 +11,7 @@ import subprocess
 import time
 import urllib.parse
 
+from certificates import issue
 from chart import CHART, helm
 from harness import PATIENCE, eventually
 
@@ -28,15 +29,6 @@ class Refused(Exception):
     pass
 
 
-def self_signed(folder, name):
-    """Returns the paths of a new certificate, good for 127.0.0.1, and of its key."""
-    certificate, key = folder / f"{name}.crt", folder / f"{name}.key"
-    subprocess.run(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2",
-                    "-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost",
-                    "-out", certificate, "-keyout", key], check=True, capture_output=True)
-    return certificate, key
-
-
 class Cluster(contextlib.ExitStack):
     def __init__(self, folder):
         super().__init__()
@@ -46,7 +38,7 @@ class Cluster(contextlib.ExitStack):
         self.processes = {}
 
     def start(self):
-        certificate, key = self_signed(self.folder, "apiserver")
+        certificate, key = issue(self.folder, "apiserver")
         self.tls = ssl.create_default_context(cafile=certificate)
         (self.folder / "tokens.csv").write_text(f"{self.token},admin,1,system:masters\n")
         client, peer = (f"http://127.0.0.1:{self.reserve_port()}" for _ in range(2))

@@ -1,0 +1,130 @@
+"""The chart on a real API server, and the real program run as its pods describe."""
+
+import gzip
+import json
+
+import pytest
+from certificates import issue
+from chart import EVERYTHING, manual_values
+from cluster import Refused
+from harness import eventually
+
+TLS = {"secretName": "certificate"}
+MUTUAL_TLS = {**TLS, "clientCaSecretName": "authority"}
+GZIP = {"handlers": {"default": {"command": ["gzip", "-9"]}}}
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("certificates")
+    return {name: issue(folder, name) for name in ("server", "client")}
+
+
+@pytest.fixture(autouse=True)
+def operators_secrets(namespace, certificates):
+    certificate, key = certificates["server"]
+    namespace.create_secret("certificate", {"tls.crt": certificate.read_bytes(),
+                                            "tls.key": key.read_bytes()})
+    namespace.create_secret("authority",
+                            {"ca.crt": certificates["client"].certificate.read_bytes()})
+    namespace.create_secret("database", {"url": b"postgresql://threadmill@127.0.0.1:1/tasks"})
+    namespace.create_secret("own-token", {"token": b"chosen-by-the-operator\n"})
+
+
+def test_the_namespace_refuses_a_pod_that_is_not_restricted(namespace):
+    deployment = namespace.install({"podSecurityContext": {"runAsNonRoot": False}})
+    with pytest.raises(Refused, match="violates PodSecurity.*restricted.*runAsNonRoot"):
+        namespace.create_pod(deployment)
+
+
+@pytest.mark.parametrize("values", [EVERYTHING, manual_values(), {
+    "preStopSeconds": 0, "scratchSize": 5_000_000_000, "replicas": 1,
+    "podDisruptionBudget": {"maxUnavailable": "25%"}, "imagePullSecrets": [{"name": "pull"}],
+    "env": [{"name": "COLOR", "value": "1"}], "podLabels": {"team": "1"},
+    "podAnnotations": {"note": "a: b"}, "nodeSelector": {"disk": "ssd"},
+    "tolerations": [{"operator": "Exists"}], "serviceAccountName": "default",
+    "volumes": [{"name": "cache", "emptyDir": {}}],
+    "volumeMounts": [{"name": "cache", "mountPath": "/cache"}],
+    "config": {"handlers": {"odd": {"command": ["echo", "{{n}} {n} # 'é\"\n: "],
+                                    "params": {"n": {"pattern": r"\d{1,4}", "default": "007"}}}}},
+}], ids=["everything", "manual", "tuned"])
+def test_the_pod_is_admitted_and_its_configuration_is_valid(deploy, values):
+    pod = deploy(values)
+    checked = pod.exec("check", pod.config_file)
+    assert (checked.returncode, checked.stderr) == (0, b"")
+
+
+def test_every_selector_finds_its_own_release_and_no_other(namespace):
+    pod = namespace.create_pod(namespace.install(EVERYTHING, release="2.mill"))
+    namespace.create_pod(namespace.install(release="other"))
+
+    def own(plural):
+        [found] = namespace.find(plural, {"app.kubernetes.io/instance": "2.mill"})
+        return found
+    service, monitor = own("services"), own("servicemonitors")["spec"]
+    assert service["spec"]["clusterIP"] == "None"
+    for labels in (service["spec"]["selector"],
+                   own("poddisruptionbudgets")["spec"]["selector"]["matchLabels"],
+                   own("networkpolicies")["spec"]["podSelector"]["matchLabels"]):
+        assert [found["metadata"]["name"] for found in namespace.find("pods", labels)] == [
+            pod["metadata"]["name"]]
+    assert namespace.find("services", monitor["selector"]["matchLabels"]) == [service]
+    targets = {port["name"]: port["targetPort"] for port in service["spec"]["ports"]}
+    assert targets[monitor["endpoints"][0]["port"]] == "metrics"
+    target = own("scaledobjects")["spec"]["scaleTargetRef"]["name"]
+    assert target == own("deployments")["metadata"]["name"]
+    # The operator names the scrape job for the Service.
+    assert f'job="{service["metadata"]["name"]}"' in str(own("prometheusrules")["spec"])
+    [dashboard] = namespace.find("configmaps", {"grafana_dashboard": "1"})
+    assert json.loads(dashboard["data"]["threadmill.json"])["panels"]
+
+
+@pytest.mark.parametrize("values", [
+    {"auth": {"enabled": False}},
+    {"auth": {"secretName": "own-token", "adminToken": False}, "tls": TLS},
+    {"auth": {"enabled": False}, "tls": MUTUAL_TLS},
+], ids=["open", "tls", "mutual-tls"])
+def test_probes_pass_and_tasks_run_however_access_is_set(deploy, values, certificates):
+    pod = deploy({**values, "config": GZIP})
+    assert pod.exec("check", pod.config_file).returncode == 0
+    pod.start()
+    assert pod.listener_at("grpc") == "listen"
+    assert pod.passes("startup") and pod.passes("liveness")
+    eventually(lambda: pod.passes("readiness"))
+    server, client = certificates["server"], certificates["client"]
+    needs = {"secretName": ["--tls-ca-file", server.certificate],
+             "clientCaSecretName": ["--tls-cert-file", client.certificate,
+                                    "--tls-key-file", client.key]}
+    flags = []
+    for setting in values.get("tls", {}):
+        assert pod.exec("submit", *flags).returncode == 3
+        flags += needs[setting]
+    assert gzip.decompress(pod.exec("submit", *flags, input=b"hello").stdout) == b"hello"
+    assert pod.stop() == 0
+
+
+def test_by_default_calls_need_a_token_and_only_the_admin_can_make_a_pod_unready(deploy):
+    pod = deploy()
+    pod.start()
+    admin = pod.environment.pop("THREADMILL_TOKEN_FILE")
+    client = pod.relocate("/etc/threadmill/tokens/token")
+    assert pod.exec("submit").returncode == 3
+    assert pod.exec("submit", "--token-file", client, input=b"hello").stdout == b"hello"
+    assert pod.exec("shutdown", "--token-file", client).returncode == 3
+    assert pod.passes("readiness")
+    assert pod.exec("shutdown", "--token-file", admin).returncode == 0
+    assert not pod.passes("readiness")
+    assert pod.passes("liveness") and pod.passes("startup")
+
+
+def test_an_upgrade_reaches_the_running_pod_and_keeps_its_tokens(deploy, namespace):
+    pod = deploy()
+    pod.start()
+    tokens = namespace.read_secret("mill-threadmill-tokens")
+    # The generation counts changes to the spec, which would replace the pods.
+    before = namespace.get("deployments", "mill-threadmill")["metadata"]["generation"]
+    assert namespace.install({"config": GZIP})["metadata"]["generation"] == before
+    assert namespace.read_secret("mill-threadmill-tokens") == tokens
+    pod.sync_volumes()
+    pod.server.await_log("configuration reloaded")
+    assert gzip.decompress(pod.exec("submit", input=b"hello").stdout) == b"hello"
