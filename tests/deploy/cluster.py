@@ -38,7 +38,7 @@ class Cluster(contextlib.ExitStack):
         self.processes = {}
 
     def start(self):
-        certificate, key = issue(self.folder, "apiserver")
+        certificate, key = issue(self.folder, "apiserver", key_type=["rsa:2048"])
         self.tls = ssl.create_default_context(cafile=certificate)
         (self.folder / "tokens.csv").write_text(f"{self.token},admin,1,system:masters\n")
         client, peer = (f"http://127.0.0.1:{self.reserve_port()}" for _ in range(2))

@@ -28,8 +28,9 @@ class Pod:
             self.environment[variable["name"]] = self.value_of(variable)
 
     def relocate(self, text):
+        """Leaves alone what is under /tmp, since a test's own files may be there."""
         mounts = "|".join(re.escape(mount["mountPath"]) for mount in self.container["volumeMounts"])
-        return re.sub(rf"(?<!\S)({mounts})\b", lambda path: f"{self.root}{path[0]}", text)
+        return re.sub(rf"(?<!\S)(?!/tmp/)({mounts})\b", lambda path: f"{self.root}{path[0]}", text)
 
     def value_of(self, variable):
         if "value" in variable:

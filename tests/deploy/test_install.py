@@ -1,13 +1,17 @@
 """The chart on a real API server, and the real program run as its pods describe."""
 
+import contextlib
 import gzip
 import json
 
+import postgres
 import pytest
 from certificates import issue
 from chart import EVERYTHING, manual_values
 from cluster import Refused
-from harness import eventually
+from gate import Gate
+from harness import eventually, state
+from promtool import expect
 
 TLS = {"secretName": "certificate"}
 MUTUAL_TLS = {**TLS, "clientCaSecretName": "authority"}
@@ -128,3 +132,26 @@ def test_an_upgrade_reaches_the_running_pod_and_keeps_its_tokens(deploy, namespa
     pod.sync_volumes()
     pod.server.await_log("configuration reloaded")
     assert gzip.decompress(pod.exec("submit", input=b"hello").stdout) == b"hello"
+
+
+def test_pods_share_a_durable_queue_which_the_autoscaler_counts_once(deploy, namespace, tmp_path):
+    with postgres.running() as database, contextlib.closing(Gate(tmp_path)) as gate:
+        namespace.create_secret("real", {"uri": database.database().url.encode()})
+        values = {"auth": {"enabled": False}, "config": gate.config(durable=True, max_size=2),
+                  "postgres": {"secretName": "real", "secretKey": "uri"},
+                  "autoscaling": EVERYTHING["autoscaling"], "metricsSelector": 'job="mill"'}
+        pods = [deploy(values) for _ in range(2)]
+        for pod in pods:
+            pod.start()
+            eventually(lambda: pod.passes("readiness"))
+        tasks = [pods[0].server.submit(wait=False) for _ in range(10)]
+        gate.await_arrivals(4)
+        eventually(lambda: all(pod.server.stats().queue_depth == 6 for pod in pods))
+        series = {name.replace("{", f'{{job="mill",instance="{i}",'): value
+                  for i, pod in enumerate(pods) for name, value in pod.server.metrics().items()
+                  if name.startswith("threadmill_pool_")}
+        [trigger] = namespace.get("scaledobjects", "mill-threadmill")["spec"]["triggers"]
+        expect(tmp_path, trigger["metadata"]["query"], series, {"{}": (6 + 4) / 2})
+        gate.release()
+        assert {state(pods[1].server.result(task)) for task in tasks} == {"SUCCEEDED"}
+        assert [pod.stop() for pod in pods] == [0, 0]
