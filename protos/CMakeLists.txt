@@ -10,7 +10,7 @@ add_library(threadmill_protos STATIC)
 target_include_directories(threadmill_protos SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(threadmill_protos PUBLIC gRPC::grpc++ protobuf::libprotobuf)
 target_compile_options(threadmill_protos PRIVATE -w)
-set_target_properties(threadmill_protos PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+set_target_properties(threadmill_protos PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF)
 
 function(threadmill_generate root stem)
   set(outputs ${stem}.pb.h ${stem}.pb.cc ${stem}.grpc.pb.h ${stem}.grpc.pb.cc)

@@ -5,6 +5,9 @@ function(threadmill_service_library name)
   add_library(service_${name} STATIC ${arg_SOURCES})
   target_include_directories(service_${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(service_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+  # Their headers take longer to parse than the files do. So file-local names must not collide.
+  set_target_properties(service_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  target_compile_options(service_${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 endfunction()
 
 find_package(absl REQUIRED)

@@ -16,7 +16,7 @@ namespace threadmill::service {
 namespace {
 
 // A connection holds a thread, and a probe must not have to wait for a slow scraper.
-constexpr const char* kThreads = "8";
+constexpr const char* kServerThreads = "8";
 // Nor for long behind a connection that says nothing.
 constexpr const char* kRequestMilliseconds = "2000";
 
@@ -68,7 +68,7 @@ absl::StatusOr<std::string> MetricsServer::Start(const std::string& listen,
   CivetCallbacks callbacks;
   callbacks.begin_request = AnswerProbe;
   try {
-    exposer_ = new prometheus::Exposer({"listening_ports", listen, "num_threads", kThreads,
+    exposer_ = new prometheus::Exposer({"listening_ports", listen, "num_threads", kServerThreads,
                                         "request_timeout_ms", kRequestMilliseconds},
                                        &callbacks);
   } catch (const std::exception& error) {

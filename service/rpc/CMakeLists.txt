@@ -3,5 +3,3 @@ threadmill_service_library(rpc
     pool_methods.cc read_gate.cc server.cc submit_stream.cc task_methods.cc tls.cc unary_call.cc
   PUBLIC service_monitor service_tasks
   PRIVATE threadmill_protos gRPC::grpc++_reflection)
-# gRPC's headers take longer to parse than any of these files does.
-set_target_properties(service_rpc PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

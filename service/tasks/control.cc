@@ -37,7 +37,7 @@ absl::StatusOr<Pools> Control::Find(const std::string& name) const {
   const std::shared_ptr<const Layout> current = layout();
   std::map<std::string, std::shared_ptr<Pool>> visible = current->pools;
   for (const std::shared_ptr<Pool>& pool : current->removed) {
-    if (!AllTerminated({pool})) visible.emplace(pool->name(), pool);
+    if (pool->Stats().run_state != RunState::kTerminated) visible.emplace(pool->name(), pool);
   }
   Pools found;
   for (const auto& [known, pool] : visible) {

@@ -60,6 +60,7 @@ def test_clients_that_stall_before_their_request_do_not_stop_others(serve):
 
 def test_a_file_in_the_way_of_a_unix_socket_is_left_alone(tmp_path):
     (tmp_path / "precious").write_text("kept")
-    result = run("serve", "--listen", f"unix:{tmp_path}/precious", "--metrics-listen", "127.0.0.1:0")
+    result = run("serve", "--listen", f"unix:{tmp_path}/precious",
+                 "--metrics-listen", "127.0.0.1:0")
     assert result.returncode == 2 and b"precious" in result.stderr
     assert (tmp_path / "precious").read_text() == "kept"

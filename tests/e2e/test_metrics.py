@@ -50,4 +50,5 @@ def test_the_other_gauges_agree_with_stats(serve):
                 "scheduled_tasks": 1, "paused": 1, "durable": 0, "rejected_tasks_total": 1}
     assert {name: metrics[f'threadmill_pool_{name}{{pool="default"}}']
             for name in expected} == expected
-    assert metrics['threadmill_tasks_total{pool="default",handler="default",state="discarded"}'] == 1
+    discarded = 'threadmill_tasks_total{pool="default",handler="default",state="discarded"}'
+    assert metrics[discarded] == 1

@@ -43,8 +43,8 @@ class Backend(http.server.BaseHTTPRequestHandler):
 
 def configuration(backend_port: int, generation: int) -> dict[str, object]:
     """Each generation replaces every handler but the builtin one, and resizes the pools."""
-    changing = {"kill_grace": f"{100 + generation % 2}ms",
-                "retry": {"max_attempts": 2, "initial_backoff": "5ms"}}
+    changing: dict[str, Any] = {"kill_grace": f"{100 + generation % 2}ms",
+                                "retry": {"max_attempts": 2, "initial_backoff": "5ms"}}
     pool = {"core_size": 1 + generation % 2, "max_size": 4, "keep_alive": "1s", "queue_capacity": 2,
             "rejection": "block"}
     script = 'x=$(cat); sleep 60 & [ "$x" != crash ] || kill -SEGV $$; [ "$x" != slow ] || wait'

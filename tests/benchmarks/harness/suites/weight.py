@@ -116,7 +116,8 @@ def connection_flood(count: int) -> Figures:
             if last.recv(1):
                 raise BenchmarkError("the last connection should have been closed")
             seconds = time.monotonic() - before
-            if stub.Submit(stubs.messages().SubmitRequest(payload=b"x", wait=True)).task.output != b"x":
+            request = stubs.messages().SubmitRequest(payload=b"x", wait=True)
+            if stub.Submit(request).task.output != request.payload:
                 raise BenchmarkError("the flood left no descriptors for a command")
             figures = {"Seconds until the last is refused": seconds,
                        "Descriptors": server.descriptors(),
