@@ -122,6 +122,7 @@ class Supervisor {
     draining_ = true;
     next_poll_ = kNever;
     drain_deadline_ = After(timeout);
+    control().RecordCutShort();
     control().Shutdown("", /*now=*/false).IgnoreError();
     control().RequestExit();
     Log(Level::kInfo, "draining", {{"drain_timeout", FormatDuration(timeout)}});
@@ -130,23 +131,24 @@ class Supervisor {
   void StopNow(const char* why) {
     Log(Level::kWarning, "stopping now", {{"cause", why}});
     drain_deadline_ = kNever;
-    std::ranges::copy(control().Shutdown("", /*now=*/true)->cut_short,
-                      std::back_inserter(cut_short_));
+    control().Shutdown("", /*now=*/true).IgnoreError();
   }
 
   int ReportExit() {
-    std::erase_if(cut_short_, [](const auto& job) { return !job->admitted(); });
-    for (const std::shared_ptr<Job>& job : cut_short_) {
+    Jobs cut_short = control().CutShort();
+    std::erase_if(cut_short, [](const auto& job) { return !job->admitted(); });
+    for (const std::shared_ptr<Job>& job : cut_short) {
       Log(Level::kError, "task cut short",
           {{"task", job->id()},
            {"handler", job->request().handler},
            {"request_id", job->request().request_id},
            {"attempts", job->progress().attempt_count}});
     }
-    std::int64_t count = std::ssize(cut_short_);
+    std::int64_t count = std::ssize(cut_short);
     // A durable pool has logged its own.
-    for (const std::shared_ptr<Pool>& pool : control().All())
+    for (const std::shared_ptr<Pool>& pool : control().All()) {
       count += draining_ ? pool->put_back().load() : 0;
+    }
     Log(Level::kInfo, "exiting", {{"tasks_cut_short", count}});
     return count == 0 ? kExitSuccess : kExitTaskFailed;
   }
@@ -161,7 +163,6 @@ class Supervisor {
   Deadline next_poll_ = kNever;
   Deadline drain_deadline_ = kNever;
   bool draining_ = false;
-  Jobs cut_short_;
 };
 
 }  // namespace

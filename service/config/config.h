@@ -38,6 +38,9 @@ struct PoolConfig {
   bool prestart = false;
   int caller_runs_limit = 64;
   bool durable = false;
+  // If not, each follows the other.
+  bool core_size_given = true;
+  bool max_size_given = true;
 };
 
 struct PostgresConfig {

@@ -63,7 +63,10 @@ PoolConfig ReadPool(const Node& node, bool has_worker, std::vector<std::string>&
     const std::size_t space = message.find(' ');
     pool[message.substr(0, space)]->Fail(message.substr(space + 1));
   }
-  PoolConfig config = {.settings = *settings, .prestart = has_worker};
+  PoolConfig config = {.settings = *settings,
+                       .prestart = has_worker,
+                       .core_size_given = pool["core_size"] != nullptr,
+                       .max_size_given = pool["max_size"] != nullptr};
   if (const Node* value = pool["prestart"]) config.prestart = value->AsBool();
   if (const Node* value = pool["caller_runs_limit"]) config.caller_runs_limit = value->AsInt(1);
   if (const Node* value = pool["durable"]) config.durable = value->AsBool();

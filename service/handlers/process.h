@@ -45,7 +45,6 @@ class Process {
 
   // Readable once the child has exited.
   int exit_fd() const { return exit_fd_.get(); }
-  pid_t pid() const { return pid_; }
 
   // Does nothing after `End`, when the group's id may be someone else's.
   void SignalGroup(int signal) const;

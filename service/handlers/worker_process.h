@@ -48,7 +48,6 @@ class WorkerProcess {
   void RedirectLog(LogTail* log) ABSL_LOCKS_EXCLUDED(log_mutex_);
   // What it printed while it held no attempt.
   const LogTail& own_log() const { return own_log_; }
-  pid_t pid() const { return process_->pid(); }
 
  private:
   WorkerProcess() = default;

@@ -82,14 +82,17 @@ Deadline Leases::Step() {
   for (int i = 0; rows.ok() && i < rows->size(); ++i) {
     Row row = (*rows)[i];
     Claim& claim = *batch[i].claim;
-    if (row.Integer() == 0) claim.Stop(Claim::Cause::kLeaseLost);
-    if (row.Integer() != 0) {
+    const bool stands = row.Integer() != 0;
+    const bool renewed = row.Integer() != 0;
+    const bool cancelled = row.Integer() != 0;
+    if (!stands) claim.Stop(Claim::Cause::kLeaseLost);
+    if (renewed) {
       claim.Renew(asked);
       const Lock lock(mutex_);
       const auto found = held_.find(claim.number());
       if (found != held_.end() && found->second.claim == batch[i].claim) found->second = batch[i];
     }
-    if (row.Integer() != 0) claim.Stop(Claim::Cause::kCancelled);
+    if (cancelled) claim.Stop(Claim::Cause::kCancelled);
   }
   return next;
 }

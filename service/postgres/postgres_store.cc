@@ -9,18 +9,11 @@
 #include "service/postgres/desk.h"
 #include "service/postgres/feeder.h"
 #include "service/postgres/herald.h"
+#include "service/postgres/lister.h"
 #include "service/postgres/sweeper.h"
 
 namespace threadmill::service::postgres {
 namespace {
-
-// It reads a limited stretch of the table, so that a rare match makes no long statement. The last
-// row of the stretch comes back in any case, to go on from.
-constexpr const char* kList = "SELECT matches," TASK_COLUMNS R"(, log FROM (
-  SELECT *, row_number() OVER (ORDER BY number) = 50000 AS is_last,
-    ($2 = '' OR convert_to(pool, 'UTF8') = $2) AND $3 IN (0, state) AS matches
-  FROM threadmill_tasks WHERE number > $1 ORDER BY number LIMIT 50000) AS stretch
-WHERE matches OR is_last ORDER BY number LIMIT 128)";
 
 class PostgresStore final : public Store, private Hints {
  public:
@@ -36,11 +29,8 @@ class PostgresStore final : public Store, private Hints {
   }
 
   absl::Status Start() {
-    {
-      const Lock lock(listing_);
-      const absl::Status opened = lister_.Open();
-      if (absl::IsFailedPrecondition(opened)) return Invalid("postgres: ", opened.message());
-    }
+    const absl::Status opened = lister_.Open();
+    if (absl::IsFailedPrecondition(opened)) return Invalid("postgres: ", opened.message());
     RETURN_IF_ERROR(herald_.Start("pg-herald"));
     RETURN_IF_ERROR(leases_.Start("pg-leases"));
     RETURN_IF_ERROR(sweeper_.Start("pg-sweeper"));
@@ -69,10 +59,9 @@ class PostgresStore final : public Store, private Hints {
                 Budget::Charge charge) override {
     if (route->pool->Stats().run_state != RunState::kRunning) {
       route->pool->CountRejection();
-      return FindRepeat(
-          std::move(request),
-          Refuse(Reason::kPoolShutDown, "pool \"", route->pool->name(), "\" is shut down"),
-          std::move(charge));
+      return FindRepeat(std::move(request),
+                        Refusal(Reason::kPoolShutDown, IsShutDown(route->pool->name())),
+                        std::move(charge));
     }
     auto task = std::make_shared<StoredTask>(request.wait);
     desk_.Submit({task, std::move(request), std::move(charge), std::move(route)});
@@ -95,33 +84,8 @@ class PostgresStore final : public Store, private Hints {
 
   absl::StatusOr<std::vector<Handle>> List(const TaskFilter& filter,
                                            const std::string& after) override {
-    std::optional<TaskKey> last = after.empty() ? TaskKey() : TaskKey::Parse(after);
-    if (!last) return Invalid("page_token did not come from ListTasks");
     if (desk_.is_hung()) return StoreUnavailable();
-    const Lock lock(listing_);
-    // The other connections are in constant use. This one could have died unnoticed.
-    if (Clock::now() - std::exchange(last_listed_, Clock::now()) > Connection::kPatience)
-      lister_.Close();
-    std::vector<Handle> tasks;
-    while (tasks.empty()) {
-      const absl::StatusOr<Rows> rows =
-          lister_.Run(kList, Bigint(last->number), Bytea(filter.pool),
-                      Bigint(filter.state ? static_cast<int>(*filter.state) : 0));
-      if (!rows.ok()) return StoreUnavailable();
-      if (rows->size() == 0) break;
-      for (int i = 0; i < rows->size(); ++i) {
-        Row row = (*rows)[i];
-        const bool matches = row.Integer() != 0;
-        const auto found = std::make_shared<TaskRow>(TaskRow::Read(row));
-        found->log = row.Bytes();
-        last = found->key;
-        if (!matches) continue;
-        const auto task = std::make_shared<StoredTask>(/*follow=*/false);
-        task->Show(found);
-        tasks.push_back(task);
-      }
-    }
-    return tasks;
+    return lister_.List(filter, after);
   }
 
   bool IsUp() const override { return desk_.is_up(); }
@@ -207,9 +171,7 @@ class PostgresStore final : public Store, private Hints {
   Desk desk_{config_.url, control_, leases_, *this};
   Sweeper sweeper_{config_, control_, *this};
   Herald herald_{config_.url, [this](const Herald::Bulletin& bulletin) { Hear(bulletin); }};
-  Mutex listing_;
-  Connection lister_ ABSL_GUARDED_BY(listing_){config_.url, "listing"};
-  Deadline last_listed_ ABSL_GUARDED_BY(listing_);
+  Lister lister_{config_};
   Mutex mutex_;
   std::vector<std::unique_ptr<Feeder>> feeders_ ABSL_GUARDED_BY(mutex_);
   std::optional<News::Subscription> subscription_;

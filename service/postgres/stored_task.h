@@ -28,10 +28,7 @@ class StoredTask final : public TaskHandle {
   void Show(std::shared_ptr<const TaskRow> row) {
     const Lock lock(mutex_);
     if (Reached(Until::kEnded)) return;
-    if (!latest_) {
-      first_ = row;
-      id_ = row->key.ToId();
-    }
+    if (!latest_) first_ = row;
     latest_ = std::move(row);
     WakeIfDue();
   }
@@ -65,7 +62,7 @@ class StoredTask final : public TaskHandle {
     const Lock lock(mutex_);
     return refusal_;
   }
-  const std::string& id() const override { return id_; }
+  std::string id() const override { return first_->key.ToId(); }
   const std::string& pool_name() const override { return first_->pool; }
   absl::Time create_time() const override { return first_->key.create_time; }
   const Request& request() const override { return first_->request; }
@@ -95,9 +92,8 @@ class StoredTask final : public TaskHandle {
   }
 
   const bool follow_;
-  // Written once, before anyone may read them.
+  // Written once, before anyone may read it.
   std::shared_ptr<const TaskRow> first_;
-  std::string id_;
 
   mutable Mutex mutex_;
   std::shared_ptr<const TaskRow> latest_ ABSL_GUARDED_BY(mutex_);

@@ -62,7 +62,7 @@ TaskRow TaskRow::Read(Row& row) {
   Failure failure = {
       .reason = row.Bytes(), .message = row.Bytes(), .code = static_cast<int>(row.Integer())};
   if (progress.state == TaskState::kCancelled) {
-    failure = {.reason = "CANCELLED", .message = "it was cancelled"};
+    failure = Cancelled();
   } else if (progress.state == TaskState::kExpired) {
     failure = WaitedTooLong(task.request.queue_timeout);
   }

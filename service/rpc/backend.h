@@ -12,6 +12,8 @@ namespace threadmill::service {
 
 inline constexpr const char* kApiService = "threadmill.v1.ExecutorService";
 
+inline absl::Status Exiting() { return Refuse(Reason::kPoolShutDown, "the server is exiting"); }
+
 struct Backend {
   explicit Backend(TaskService& service) : tasks(service) {}
 

@@ -102,7 +102,10 @@ grpc::Status Call::Conclude(const absl::Status& status) {
 }
 
 absl::Status Parse(grpc::ByteBuffer& bytes, google::protobuf::Message& message) {
-  if (Codec::Deserialize(&bytes, &message).ok()) return absl::OkStatus();
+  return Codec::Deserialize(&bytes, &message).ok() ? absl::OkStatus() : Garbled(message);
+}
+
+absl::Status Garbled(const google::protobuf::Message& message) {
   return Invalid("the request is not a valid ", std::string(message.GetTypeName()),
                  "; its string fields must be UTF-8");
 }

@@ -90,6 +90,8 @@ class Call : public std::enable_shared_from_this<Call> {
 
 // Empties `bytes`.
 absl::Status Parse(grpc::ByteBuffer& bytes, google::protobuf::Message& message);
+// The refusal of bytes that do not parse as `message`.
+absl::Status Garbled(const google::protobuf::Message& message);
 grpc::ByteBuffer Serialize(const google::protobuf::Message& message);
 
 }  // namespace threadmill::service

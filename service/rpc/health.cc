@@ -26,8 +26,6 @@ HealthCheckResponse HealthOf(const std::string& service, Backend& backend) {
   return response;
 }
 
-absl::Status Exiting() { return Refuse(Reason::kPoolShutDown, "the server is exiting"); }
-
 // Sends the status at once, and again whenever it changes.
 class HealthWatch final : public Call {
  public:

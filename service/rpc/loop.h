@@ -50,7 +50,7 @@ class Loop {
   const std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   ReadGate read_gate_{*this};
   Mutex mutex_;
-  // Each call has a fixed number of posts in here at most.
+  // Only what comes while the loop is busy with one round of events.
   std::vector<std::function<void()>> posted_ ABSL_GUARDED_BY(mutex_);
   bool closed_ ABSL_GUARDED_BY(mutex_) = false;
   grpc::Alarm bell_ ABSL_GUARDED_BY(mutex_);

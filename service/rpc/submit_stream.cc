@@ -1,16 +1,15 @@
 #include "service/rpc/submit_stream.h"
 
-#include <deque>
 #include <optional>
 #include <ranges>
 #include <utility>
 #include <vector>
 
 #include "absl/container/btree_map.h"
-#include "google/protobuf/arena.h"
 #include "service/base/status.h"
-#include "service/base/text.h"
+#include "service/rpc/batch_reader.h"
 #include "service/rpc/convert.h"
+#include "service/rpc/outbox.h"
 
 namespace threadmill::service {
 namespace {
@@ -47,24 +46,15 @@ class Inbox {
   std::vector<std::int64_t> indexes_ ABSL_GUARDED_BY(mutex_);
 };
 
-// An item moves from `batch_` to `waiting_` to `ready_` to the wire. `Resume` moves what can move.
+// An item moves from `batch_` to `waiting_` to `outbox_` to the wire. `Resume` moves what can move.
 class SubmitStream final : public Call {
  public:
   using Call::Call;
 
  private:
-  using Outcome = absl::StatusOr<std::shared_ptr<TaskHandle>>;
-
   struct Waiting {
     std::shared_ptr<TaskHandle> job;
     TaskHandle::WatchId watch;
-  };
-
-  struct Ready {
-    std::int64_t index;
-    Outcome outcome;
-    std::int64_t size;
-    Budget::Charge charge;
   };
 
   void Begin() override {
@@ -76,16 +66,15 @@ class SubmitStream final : public Call {
   void Resume() override {
     if (over()) return;
     for (const std::int64_t index : inbox_->Take()) {
-      MakeReady(index, std::move(waiting_.extract(index).mapped().job));
+      outbox_.Add(index, std::move(waiting_.extract(index).mapped().job));
     }
     for (int taken = 0; HasItem() && HasRoom() && taken < kSlice; ++taken) TakeItem();
     for (const auto& task : std::exchange(unstarted_, {})) task->Start();
-    if (!writing_ && !ready_.empty()) Write();
+    if (!writing_ && outbox_.count() > 0) Write();
     if (HasItem() && HasRoom()) Waker()();
     if (HasItem()) return;
 
-    if (backend().closing && !ending_)
-      ending_ = Refuse(Reason::kPoolShutDown, "the server is exiting");
+    if (backend().closing && !ending_) ending_ = Exiting();
     if (!ending_ && !reading_) Read();
     if (ending_ && !writing_ && waiting_.empty()) Finish(*ending_);
   }
@@ -95,87 +84,52 @@ class SubmitStream final : public Call {
     for (const auto& [index, item] : std::views::reverse(waiting_)) item.job->Abandon(item.watch);
   }
 
-  bool HasItem() const { return next_item_ < batch_.items_size(); }
+  bool HasItem() const { return !batch_.empty(); }
   bool HasRoom() const {
-    return waiting_.size() + ready_.size() < kWindow && unsent_ < kUnsentSize;
+    return waiting_.size() + outbox_.count() < kWindow && outbox_.bytes() < kUnsentSize;
   }
 
   void Read() {
     reading_ = true;
     batch_ = {};
-    next_item_ = 0;
     stream().Read(&bytes_, Then([this](bool ok) {
       reading_ = false;
-      const absl::Status parsed = ok ? Parse(bytes_, batch_) : absl::OkStatus();
-      if (!ok || !parsed.ok()) {
-        batch_.Clear();
-        ending_ = parsed;
+      if (ok) {
+        batch_ = BatchReader(bytes_);
+      } else {
+        ending_ = absl::OkStatus();
       }
       Resume();
     }));
   }
 
-  Outcome SubmitItem(v1::SubmitRequest& item) {
-    ASSIGN_OR_RETURN(Request request, FromWire(item));
-    return backend().tasks.Submit(std::move(request));
-  }
-
   void TakeItem() {
-    v1::SubmitRequest& item = *batch_.mutable_items(next_item_++);
+    const absl::StatusOr<std::optional<std::string_view>> item = batch_.Next();
+    if (!item.ok()) ending_ = item.status();
+    if (!item.ok() || !*item) return;
     const std::int64_t index = next_index_++;
-    Outcome job = SubmitItem(item);
+    absl::StatusOr<TaskService::Handle> job = Submit(**item);
     if (job.ok()) {
       unstarted_.push_back(*job);
-      const auto until = item.wait() ? TaskHandle::Until::kEnded : TaskHandle::Until::kAdmitted;
+      const auto until = item_.wait() ? TaskHandle::Until::kEnded : TaskHandle::Until::kAdmitted;
       if (const auto watch = (*job)->Watch(until, [inbox = inbox_, index] { inbox->Add(index); })) {
         waiting_.emplace_hint(waiting_.end(), index, Waiting{*std::move(job), *watch});
         return;
       }
     }
-    MakeReady(index, std::move(job));
+    outbox_.Add(index, std::move(job));
   }
 
-  void MakeReady(std::int64_t index, Outcome job) {
-    if (absl::Status refusal = job.ok() ? (*job)->refusal() : absl::OkStatus(); !refusal.ok()) {
-      job = std::move(refusal);
-    }
-    Ready& item = ready_.emplace_back(Ready{index, std::move(job), 0, {}});
-    if (!item.outcome.ok() || !IsFinal((*item.outcome)->state())) return;
-    // The result takes the place in the budget that the task has given up.
-    item.size = (*item.outcome)->size();
-    item.charge = backend().tasks.budget().Hold(item.size);
-    unsent_ += item.size;
+  absl::StatusOr<TaskService::Handle> Submit(std::string_view bytes) {
+    if (!item_.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) return Garbled(item_);
+    ASSIGN_OR_RETURN(Request request, FromWire(item_));
+    return backend().tasks.Submit(std::move(request));
   }
 
-  static void Fill(const Ready& item, v1::SubmitResult& result) {
-    result.set_index(item.index);
-    if (item.outcome.ok()) return ToWire(**item.outcome, Output::kWith, *result.mutable_task());
-    v1::Refusal& refusal = *result.mutable_refusal();
-    refusal.set_code(static_cast<int>(item.outcome.status().code()));
-    refusal.set_reason(ReasonOf(item.outcome.status()));
-    refusal.set_message(Shortened(MessageOf(item.outcome.status())));
-  }
-
-  // Sends all that is ready and fits in one batch; or one result, however large.
   void Write() {
-    google::protobuf::Arena arena;
-    auto& results = *google::protobuf::Arena::CreateMessage<v1::SubmitStreamResponse>(&arena);
-    std::size_t bytes = 0;
-    std::size_t count = 0;
-    for (; count < ready_.size(); ++count) {
-      Fill(ready_[count], *results.add_results());
-      bytes += results.results().rbegin()->ByteSizeLong();
-      if (bytes > kBatchSize && count > 0) {
-        results.mutable_results()->RemoveLast();
-        break;
-      }
-    }
     writing_ = true;
-    stream().Write(Serialize(results), Then([this, count](bool ok) {
-                     for (std::size_t i = 0; i < count; ++i) {
-                       unsent_ -= ready_.front().size;
-                       ready_.pop_front();
-                     }
+    stream().Write(outbox_.NextBatch(), Then([this](bool ok) {
+                     outbox_.OnSent();
                      writing_ = !ok;  // After a failure, `OnGone` is all that is left.
                      if (ok) Resume();
                    }));
@@ -184,13 +138,12 @@ class SubmitStream final : public Call {
   std::optional<News::Subscription> subscription_;
   std::shared_ptr<Inbox> inbox_;
   grpc::ByteBuffer bytes_;
-  v1::SubmitStreamRequest batch_;
-  int next_item_ = 0;
+  BatchReader batch_;
+  v1::SubmitRequest item_;
   std::int64_t next_index_ = 0;
   std::vector<TaskService::Handle> unstarted_;
   absl::btree_map<std::int64_t, Waiting> waiting_;
-  std::deque<Ready> ready_;  // Those being written included.
-  std::int64_t unsent_ = 0;
+  Outbox outbox_{backend().tasks.budget()};
   bool reading_ = false;
   bool writing_ = false;
   // No more will be read, and the stream ends with this once every item is answered.

@@ -14,10 +14,24 @@ using Until = TaskHandle::Until;
 
 constexpr int kDefaultPageSize = 100;
 constexpr int kLargestPageSize = 1000;
+// No more than a call costs anyway.
+constexpr std::int64_t kSmallResult = 16 * kKiB;
+
+// Any number of calls can ask for one result, and each reply is a copy. They can ask again.
+absl::Status CheckRoomForCopy(TaskService& tasks, const TaskHandle& job) {
+  const std::int64_t limit = tasks.control().layout()->config.limits.pending_size;
+  if (!IsFinal(job.state()) || job.size() < kSmallResult || tasks.budget().used().bytes <= limit) {
+    return absl::OkStatus();
+  }
+  return Refuse(Reason::kPendingLimit, "unsent replies are past limits.pending_size, ", limit);
+}
 
 template <typename Response>
 absl::Status Answer(UnaryCall& call, const TaskHandle& job) {
   RETURN_IF_ERROR(job.refusal());
+  if constexpr (!std::is_same_v<Response, v1::SubmitResponse>) {
+    RETURN_IF_ERROR(CheckRoomForCopy(call.backend().tasks, job));
+  }
   Response response;
   ToWire(job, Output::kWith, *response.mutable_task());
   // The reply takes the place in the budget that the task has given up.

@@ -30,6 +30,10 @@ inline bool MayRetry(const Failure& failure, int attempts, const RetryConfig& re
   return !has_code || retry.codes.empty() || std::ranges::count(retry.codes, failure.code) > 0;
 }
 
+inline Failure Cancelled(const char* why = "it was cancelled") {
+  return {.reason = "CANCELLED", .message = why};
+}
+
 inline Failure RanTooLong(Duration limit) {
   return {.reason = "TIMEOUT", .message = "it ran for more than " + FormatDuration(limit)};
 }

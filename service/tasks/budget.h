@@ -35,6 +35,11 @@ class Budget {
       if (budget_ != nullptr) budget_->Add({-amount_.count, -amount_.bytes});
     }
 
+    // Whatever the limits say.
+    void Resize(std::int64_t bytes) {
+      budget_->Add({0, bytes - std::exchange(amount_.bytes, bytes)});
+    }
+
    private:
     friend class Budget;
     Charge(Budget& budget, Amount amount) : budget_(&budget), amount_(amount) {}

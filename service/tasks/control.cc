@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <thread>
 #include <utility>
 
 #include "service/base/log.h"
@@ -11,6 +12,10 @@
 
 namespace threadmill::service {
 namespace {
+
+// A job holds its layout for microseconds; a listing can for much longer, and need not be waited
+// for.
+constexpr std::chrono::seconds kArrivalPatience(1);
 
 bool IsWarm(const Layout& layout) {
   return std::ranges::all_of(layout.routes, [&](const auto& entry) {
@@ -67,7 +72,11 @@ absl::Status Control::Apply(const Config& config) {
     const Lock lock(layout_mutex_);
     layout_ = next;
   }
-  // Only now, when their handlers lead elsewhere.
+  // Only now that their handlers lead elsewhere, and the jobs that were on their way have arrived.
+  for (const Deadline deadline = After(kArrivalPatience);
+       !next->removed.empty() && previous.use_count() > 1 && Clock::now() < deadline;) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
   for (const std::shared_ptr<Pool>& pool : next->removed) pool->Shutdown();
   news_.Publish();
   return absl::OkStatus();
@@ -102,7 +111,18 @@ absl::StatusOr<Control::Stopping> Control::Shutdown(const std::string& name, boo
       pool->Shutdown();
     }
   }
+  if (cut_short_) std::ranges::copy(stopping.cut_short, std::back_inserter(*cut_short_));
   return stopping;
+}
+
+void Control::RecordCutShort() {
+  const Lock changing(changing_);
+  cut_short_.emplace();
+}
+
+Jobs Control::CutShort() {
+  const Lock changing(changing_);
+  return cut_short_.value_or(Jobs());
 }
 
 void Control::RequestExit() {

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -44,6 +45,10 @@ class Control {
   absl::StatusOr<Stopping> Shutdown(const std::string& name, bool now)
       ABSL_LOCKS_EXCLUDED(changing_);
 
+  // From now on, keeps what any NOW cuts short, whoever asks for it.
+  void RecordCutShort() ABSL_LOCKS_EXCLUDED(changing_);
+  Jobs CutShort() ABSL_LOCKS_EXCLUDED(changing_);
+
   // Asks that the process end once every pool has terminated.
   void RequestExit();
   bool ShouldExit() const { return exit_requested_ && AllTerminated(All()); }
@@ -61,6 +66,7 @@ class Control {
   std::atomic<bool> warmed_up_ = false;
   Mutex changing_;
   bool closed_ ABSL_GUARDED_BY(changing_) = false;
+  std::optional<Jobs> cut_short_ ABSL_GUARDED_BY(changing_);
   mutable Mutex layout_mutex_;
   std::shared_ptr<const Layout> layout_ ABSL_GUARDED_BY(layout_mutex_) = std::make_shared<Layout>();
 };

@@ -4,20 +4,20 @@
 #include <utility>
 
 #include "absl/time/clock.h"
+#include "service/tasks/attempt.h"
 #include "service/tasks/job_table.h"
 
 namespace threadmill::service {
 
-Job::Job(Request request, StringMap params, std::shared_ptr<const Route> route,
+Job::Job(Request request, std::shared_ptr<const Layout> layout, std::shared_ptr<const Route> route,
          Budget::Charge charge, JobTable& table, TimerQueue& timers)
     : table_(table),
       timers_(timers),
       number_(table.NextNumber()),
-      id_(table.IdOf(number_)),
       pool_name_(route->pool->name()),
       create_time_(absl::Now()),
       request_(std::move(request)),
-      params_(std::move(params)),
+      layout_(std::move(layout)),
       stay_{.route = std::move(route)},
       charge_(std::move(charge)) {}
 
@@ -33,7 +33,7 @@ Job::Change::~Change() {
 void Job::Enter(TaskState state) {
   if (state_ == TaskState::kScheduled) stay_.route->pool->CountScheduled(-1);
   if (state == TaskState::kScheduled) stay_.route->pool->CountScheduled(+1);
-  state_ = progress_.state = state;
+  state_ = state;
   ++phase_;
   if (alarm_) timers_.Cancel(*std::exchange(alarm_, std::nullopt));
   overdue_ = false;
@@ -50,6 +50,10 @@ void Job::Admit(Change& change) {
   }
 }
 
+void Job::SetFailure(std::optional<Failure> failure) {
+  failure_ = failure ? std::make_unique<Failure>(*std::move(failure)) : nullptr;
+}
+
 // The one place where a task ends. All is counted before anyone can see the result.
 void Job::End(TaskState state, std::optional<Failure> failure, Change& change) {
   if (state != TaskState::kSucceeded) std::string().swap(output_);
@@ -57,11 +61,10 @@ void Job::End(TaskState state, std::optional<Failure> failure, Change& change) {
     std::string().swap(request_.payload);
     request_.params.clear();
   }
-  params_.clear();
   charge_ = {};
   ++stay_.route->counters->ended(state);
-  progress_.failure = std::move(failure);
-  progress_.end_time = absl::Now();
+  SetFailure(std::move(failure));
+  end_time_ = absl::Now();
   table_.Retire(*this, state);
   Enter(state);
   admitted_ = state != TaskState::kRefused;
@@ -71,16 +74,16 @@ void Job::End(TaskState state, std::optional<Failure> failure, Change& change) {
 
 void Job::EndAsStopped(Change& change) {
   if (cause_ != Cause::kShutdown) {
-    const char* why = cause_ == Cause::kCancelled ? "it was cancelled" : "its caller went away";
-    End(TaskState::kCancelled, Failure{.reason = "CANCELLED", .message = why}, change);
+    End(TaskState::kCancelled,
+        cause_ == Cause::kCancelled ? Cancelled() : Cancelled("its caller went away"), change);
     return;
   }
-  std::string why = absl::StrCat("pool \"", pool_name_, "\" is shut down");
+  std::string why = IsShutDown(pool_name_);
   if (!admitted_) {
     EndAsRefused(Reason::kPoolShutDown, std::move(why), change);
     return;
   }
-  End(progress_.attempt_count == 0 ? TaskState::kReturned : TaskState::kCancelled,
+  End(attempts_ == 0 ? TaskState::kReturned : TaskState::kCancelled,
       Failure{.reason = "SHUTDOWN", .message = std::move(why)}, change);
 }
 
@@ -104,6 +107,7 @@ std::optional<Job::WatchId> Job::Watch(Until until, std::function<void()> wake) 
   if (until == Until::kKnown) return {};
   const Lock lock(mutex_);
   if (IsFinal(state_) || (until == Until::kAdmitted && admitted_ && !caller_runs_)) return {};
+  forsaken_ = false;
   watchers_.emplace(++last_watch_, Watcher{until, std::move(wake)});
   return last_watch_;
 }
@@ -114,30 +118,30 @@ void Job::Unwatch(WatchId id) {
 }
 
 void Job::Abandon(WatchId id) {
-  std::shared_ptr<const Route> blocked_in;
-  Ticket ticket;
   {
     const Lock lock(mutex_);
     watchers_.erase(id);
-    if (!admitted_ && watchers_.empty()) blocked_in = stay_.route;
-    ticket = waiting_ticket_;
+    forsaken_ = watchers_.empty();
   }
-  if (Task turn = blocked_in ? blocked_in->pool->executor().Remove(ticket) : Task()) {
-    turn.Drop(absl::ResourceExhaustedError("the call that was waiting for room gave up"));
-  } else if (request_.wait && request_.request_id.empty()) {
-    Stop(Cause::kCallerLeft);
-  }
+  if (!GiveUpWaiting() && request_.wait && request_.request_id.empty()) Stop(Cause::kCallerLeft);
 }
+
+std::string Job::id() const { return table_.IdOf(number_); }
 
 Job::Progress Job::progress() const {
   const Lock lock(mutex_);
-  return progress_;
+  return {.state = state_,
+          .failure = failure_ ? std::optional(*failure_) : std::nullopt,
+          .start_time = start_time_,
+          .end_time = end_time_,
+          .attempt_count = attempts_,
+          .thread_name = thread_name_};
 }
 
 absl::Status Job::refusal() const {
   if (state_ != TaskState::kRefused) return absl::OkStatus();
   const Lock lock(mutex_);
-  return Refusal(refusal_reason_, progress_.failure->message);
+  return Refusal(refusal_reason_, failure_->message);
 }
 
 std::shared_ptr<const Route> Job::route() const {

@@ -28,6 +28,7 @@
 namespace threadmill::service {
 
 class JobTable;
+struct Layout;
 
 //             delay            due              a thread takes it
 //   Start ----------> SCHEDULED ---> QUEUED ---------------------> RUNNING
@@ -42,9 +43,9 @@ class Job final : public TaskHandle, public std::enable_shared_from_this<Job> {
  public:
   enum class Cause : std::uint8_t { kCancelled, kCallerLeft, kShutdown };
 
-  // `params` are the request's, checked and with defaults.
-  Job(Request request, StringMap params, std::shared_ptr<const Route> route, Budget::Charge charge,
-      JobTable& table, TimerQueue& timers);
+  // For a request that has been checked against `route`, which is one of `layout`'s.
+  Job(Request request, std::shared_ptr<const Layout> layout, std::shared_ptr<const Route> route,
+      Budget::Charge charge, JobTable& table, TimerQueue& timers);
 
   void Start() override ABSL_LOCKS_EXCLUDED(mutex_);
 
@@ -60,7 +61,7 @@ class Job final : public TaskHandle, public std::enable_shared_from_this<Job> {
   void Unwatch(WatchId id) override ABSL_LOCKS_EXCLUDED(mutex_);
   void Abandon(WatchId id) override ABSL_LOCKS_EXCLUDED(mutex_);
   absl::Status refusal() const override ABSL_LOCKS_EXCLUDED(mutex_);
-  const std::string& id() const override { return id_; }
+  std::string id() const override;
   const std::string& pool_name() const override { return pool_name_; }
   absl::Time create_time() const override { return create_time_; }
   const Request& request() const override { return request_; }
@@ -109,6 +110,7 @@ class Job final : public TaskHandle, public std::enable_shared_from_this<Job> {
   // job.cc: the states.
   void Enter(TaskState state) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Admit(Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void SetFailure(std::optional<Failure> failure) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void End(TaskState state, std::optional<Failure> failure, Change& change)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void EndAsStopped(Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -121,6 +123,7 @@ class Job final : public TaskHandle, public std::enable_shared_from_this<Job> {
   void WaitForRoom(Pool& pool, Task turn, const TaskOptions& options, int phase)
       ABSL_LOCKS_EXCLUDED(mutex_);
   void OnQueued(int phase, Ticket ticket) ABSL_LOCKS_EXCLUDED(mutex_);
+  bool GiveUpWaiting() ABSL_LOCKS_EXCLUDED(mutex_);
   void Enforce() ABSL_LOCKS_EXCLUDED(mutex_);
   void SetAlarm(Duration after) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void OnDue(int phase) ABSL_LOCKS_EXCLUDED(mutex_);
@@ -133,11 +136,9 @@ class Job final : public TaskHandle, public std::enable_shared_from_this<Job> {
   JobTable& table_;
   TimerQueue& timers_;
   const std::uint64_t number_;
-  const std::string id_;
   const std::string pool_name_;
   const absl::Time create_time_;
   Request request_;
-  StringMap params_;
   LogTail log_;
   std::string output_;
 
@@ -146,14 +147,23 @@ class Job final : public TaskHandle, public std::enable_shared_from_this<Job> {
   std::atomic<TaskState> state_ = TaskState::kQueued;
   std::atomic<bool> admitted_ = false;
 
-  Progress progress_ ABSL_GUARDED_BY(mutex_);
+  // Its `Progress`, kept small, since a million may be queued.
+  int attempts_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::optional<absl::Time> start_time_ ABSL_GUARDED_BY(mutex_);
+  std::optional<absl::Time> end_time_ ABSL_GUARDED_BY(mutex_);
+  std::string thread_name_ ABSL_GUARDED_BY(mutex_);
+  std::unique_ptr<Failure> failure_ ABSL_GUARDED_BY(mutex_);
+
+  // Held until the job has been offered, so that a reload does not shut its pool down under it.
+  std::shared_ptr<const Layout> layout_ ABSL_GUARDED_BY(mutex_);
   Stay stay_ ABSL_GUARDED_BY(mutex_);
   Budget::Charge charge_ ABSL_GUARDED_BY(mutex_);
   std::optional<Cause> cause_ ABSL_GUARDED_BY(mutex_);
   Reason refusal_reason_ ABSL_GUARDED_BY(mutex_) = Reason::kPoolFull;
   // When the next attempt could first have started.
   Deadline due_ ABSL_GUARDED_BY(mutex_) = Clock::now();
-  bool started_ ABSL_GUARDED_BY(mutex_) = false;
+  // Whether all who asked for it left before it was admitted.
+  bool forsaken_ ABSL_GUARDED_BY(mutex_) = false;
   bool caller_runs_ ABSL_GUARDED_BY(mutex_) = false;
   std::map<WatchId, Watcher> watchers_ ABSL_GUARDED_BY(mutex_);
   WatchId last_watch_ ABSL_GUARDED_BY(mutex_) = 0;

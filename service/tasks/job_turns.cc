@@ -19,11 +19,13 @@ struct Job::Turn {
 };
 
 void Job::Start() {
+  std::shared_ptr<const Layout> layout;
   std::shared_ptr<Pool> pool;
   int phase = 0;
   {
     Change change(*this);
-    if (std::exchange(started_, true)) return;
+    layout = std::move(layout_);
+    if (!layout) return;
     pool = stay_.route->pool;
     stay_.seat = pool->Enter(shared_from_this());
     const bool delayed = request_.delay > Duration();
@@ -84,7 +86,23 @@ void Job::WaitForRoom(Pool& pool, Task turn, const TaskOptions& options, int pha
     if (phase != phase_) return;
     waiting_ticket_ = ticket;
   }
-  Enforce();
+  if (!GiveUpWaiting()) Enforce();
+}
+
+// A blocked job that nobody waits for never becomes a task. Returns whether it has ended so.
+bool Job::GiveUpWaiting() {
+  std::shared_ptr<Pool> pool;
+  Ticket ticket;
+  {
+    const Lock lock(mutex_);
+    if (!forsaken_ || admitted_ || IsFinal(state_)) return false;
+    pool = stay_.route->pool;
+    ticket = waiting_ticket_;
+  }
+  Task turn = pool->executor().Remove(ticket);
+  if (!turn) return false;
+  turn.Drop(absl::ResourceExhaustedError("the call that was waiting for room gave up"));
+  return true;
 }
 
 void Job::OnQueued(int phase, Ticket ticket) {
@@ -167,10 +185,9 @@ void Job::RunAttempt() {
   {
     Change change(*this);
     Enter(TaskState::kRunning);
-    ++progress_.attempt_count;
-    progress_.start_time = absl::Now();
-    progress_.thread_name =
-        caller_runs_ && progress_.attempt_count == 1 ? "caller" : Thread::CurrentName();
+    ++attempts_;
+    start_time_ = absl::Now();
+    thread_name_ = caller_runs_ && attempts_ == 1 ? "caller" : Thread::CurrentName();
     Admit(change);
     if (cause_) interrupt_.request_stop();
     route = stay_.route.get();
@@ -181,9 +198,10 @@ void Job::RunAttempt() {
     const Lock lock(mutex_);
     if (const Duration limit = TimeLimit(); limit > Duration()) SetAlarm(limit);
   };
-  AttemptResult result = RunGuarded(*route->handler, {.task_id = id_,
+  const StringMap params = *route->params.Resolve(request_.params);  // As when it was checked.
+  AttemptResult result = RunGuarded(*route->handler, {.task_id = id(),
                                                       .payload = request_.payload,
-                                                      .params = params_,
+                                                      .params = params,
                                                       .output_limit = route->limits.output_size,
                                                       .kill_grace = route->config.kill_grace,
                                                       .stop = std::move(stop),
@@ -192,7 +210,7 @@ void Job::RunAttempt() {
   route->counters->run_time().Observe(Clock::now() - started);
   const Lock lock(mutex_);
   output_ = std::move(result.output);
-  progress_.failure = std::move(result.failure);
+  SetFailure(std::move(result.failure));
 }
 
 Duration Job::TimeLimit() const {
@@ -201,19 +219,19 @@ Duration Job::TimeLimit() const {
 
 void Job::OnAttemptDone() {
   Change change(*this);
-  std::optional<Failure>& failure = progress_.failure;
-  if (overdue_) failure = RanTooLong(TimeLimit());
+  if (overdue_) SetFailure(RanTooLong(TimeLimit()));
   const RetryConfig& retry = stay_.route->config.retry;
   if (cause_) {
     EndAsStopped(change);
-  } else if (!failure) {
+  } else if (!failure_) {
     End(TaskState::kSucceeded, std::nullopt, change);
-  } else if (MayRetry(*failure, progress_.attempt_count, retry)) {
+  } else if (MayRetry(*failure_, attempts_, retry)) {
     std::string().swap(output_);
+    charge_.Resize(request_.size() + size());  // It keeps its log while it waits.
     Enter(TaskState::kScheduled);
-    SetAlarm(Backoff(retry.initial_backoff, retry.max_backoff, progress_.attempt_count));
+    SetAlarm(Backoff(retry.initial_backoff, retry.max_backoff, attempts_));
   } else {
-    End(overdue_ ? TaskState::kTimedOut : TaskState::kFailed, failure, change);
+    End(overdue_ ? TaskState::kTimedOut : TaskState::kFailed, *failure_, change);
   }
 }
 

@@ -8,17 +8,21 @@ namespace threadmill::service {
 namespace {
 
 // Only what the file changed, so that the rest keeps what `UpdatePool` made of it.
-PoolUpdate Difference(const PoolSettings& before, const PoolSettings& after) {
-  const auto changed = [&](auto field) {
-    return before.*field == after.*field ? std::nullopt : std::optional(after.*field);
+PoolUpdate Difference(const PoolConfig& before, const PoolConfig& after, const PoolSettings& live) {
+  const auto changed = [&](auto field, bool in_file = true) {
+    const bool moved = before.settings.*field != after.settings.*field;
+    const bool updated = before.settings.*field != live.*field;
+    return moved && (in_file || !updated) ? std::optional(after.settings.*field) : std::nullopt;
   };
-  return {.core_size = changed(&PoolSettings::core_size),
-          .max_size = changed(&PoolSettings::max_size),
-          .keep_alive = changed(&PoolSettings::keep_alive),
-          .allow_core_timeout = changed(&PoolSettings::allow_core_timeout),
-          .queue_capacity = changed(&PoolSettings::queue_capacity),
-          .growth = changed(&PoolSettings::growth),
-          .rejection = changed(&PoolSettings::rejection)};
+  return {
+      .core_size =
+          changed(&PoolSettings::core_size, before.core_size_given || after.core_size_given),
+      .max_size = changed(&PoolSettings::max_size, before.max_size_given || after.max_size_given),
+      .keep_alive = changed(&PoolSettings::keep_alive),
+      .allow_core_timeout = changed(&PoolSettings::allow_core_timeout),
+      .queue_capacity = changed(&PoolSettings::queue_capacity),
+      .growth = changed(&PoolSettings::growth),
+      .rejection = changed(&PoolSettings::rejection)};
 }
 
 absl::Status CheckListenersUnchanged(const Config& before, const Config& after) {
@@ -53,15 +57,15 @@ absl::Status PlanPools(const Layout& previous, Layout& next, News& news) {
       ASSIGN_OR_RETURN(next.pools[name], Pool::Create(name, wanted, news));
       continue;
     }
-    const PoolSettings& before = previous.config.pools.at(name).settings;
-    if (before.queue_order != wanted.settings.queue_order) {
+    const PoolConfig& before = previous.config.pools.at(name);
+    if (before.settings.queue_order != wanted.settings.queue_order) {
       return Invalid("changing pools.", name, ".queue_order needs a restart");
     }
     Pool& pool = *(next.pools[name] = previous.pools.at(name));
     if (pool.durable() != wanted.durable) {
       return Invalid("changing pools.", name, ".durable needs a restart");
     }
-    const absl::Status fits = next.Check(pool, Difference(before, wanted.settings));
+    const absl::Status fits = next.Check(pool, Difference(before, wanted, pool.Stats().settings));
     if (!fits.ok()) {
       return Invalid("with the settings that UpdatePool made, pools.", name, ".", fits.message());
     }
@@ -71,7 +75,7 @@ absl::Status PlanPools(const Layout& previous, Layout& next, News& news) {
 
 // `PlanPools` has checked that the settings are valid.
 void Reconfigure(Pool& pool, const PoolConfig& before, const PoolConfig& after) {
-  pool.executor().Reconfigure(Difference(before.settings, after.settings)).IgnoreError();
+  pool.executor().Reconfigure(Difference(before, after, pool.Stats().settings)).IgnoreError();
   pool.callers().Reconfigure({.max_size = after.caller_runs_limit}).IgnoreError();
   if (after.prestart) pool.Prestart();
 }

@@ -30,6 +30,10 @@ absl::Status Refuse(Reason reason, const Parts&... parts) {
   return Refusal(reason, absl::StrCat(parts...));
 }
 
+inline std::string IsShutDown(const std::string& pool) {
+  return "pool \"" + pool + "\" is shut down";
+}
+
 absl::Status RequestIdReused(const std::string& request_id, const std::string& task_id);
 
 // Such as POOL_FULL. Any other error that a request meets is its own fault: INVALID_REQUEST.

@@ -55,7 +55,7 @@ class TaskHandle {
   // OK unless the caller is to get this error in place of the task.
   virtual absl::Status refusal() const = 0;
 
-  virtual const std::string& id() const = 0;
+  virtual std::string id() const = 0;
   virtual const std::string& pool_name() const = 0;
   virtual absl::Time create_time() const = 0;
   // Read more than its handler and request_id only in state RETURNED.

@@ -23,15 +23,13 @@ absl::StatusOr<std::shared_ptr<const Route>> FindRoute(const Layout& layout,
                 "; the handlers are ", JoinKeys(layout.routes));
 }
 
-// Returns the params, with their defaults.
-absl::StatusOr<StringMap> Check(const Request& request, const Route& route) {
+absl::Status Check(const Request& request, const Route& route) {
   if (std::ssize(request.payload) > route.limits.payload_size) {
     return Invalid("payload is ", request.payload.size(), " bytes, past limits.payload_size, ",
                    route.limits.payload_size);
   }
-  ASSIGN_OR_RETURN(StringMap params, route.params.Resolve(request.params));
-  RETURN_IF_ERROR(route.handler->Check(request.payload, params));
-  return params;
+  ASSIGN_OR_RETURN(const StringMap params, route.params.Resolve(request.params));
+  return route.handler->Check(request.payload, params);
 }
 
 }  // namespace
@@ -84,14 +82,15 @@ absl::StatusOr<TaskService::Handle> TaskService::Submit(Request request) {
     auto repeat = table_.FindRepeat(request.request_id, fingerprint);
     if (!repeat.ok() || *repeat != nullptr) return repeat;
   }
-  auto found = FindRoute(*control_.layout(), request.handler);
+  std::shared_ptr<const Layout> layout = control_.layout();
+  auto found = FindRoute(*layout, request.handler);
   if (store_ && (!found.ok() || (*found)->pool->durable())) {
     return SubmitToStore(std::move(request), std::move(found));
   }
   ASSIGN_OR_RETURN(auto route, std::move(found));
-  ASSIGN_OR_RETURN(StringMap params, Check(request, *route));
+  RETURN_IF_ERROR(Check(request, *route));
   ASSIGN_OR_RETURN(Budget::Charge charge, budget_.Admit(request.size(), route->limits));
-  auto job = std::make_shared<Job>(std::move(request), std::move(params), std::move(route),
+  auto job = std::make_shared<Job>(std::move(request), std::move(layout), std::move(route),
                                    std::move(charge), table_, *timers_);
   auto repeat = table_.Add(job, fingerprint);
   if (!repeat.ok() || *repeat != nullptr) return repeat;
@@ -101,7 +100,7 @@ absl::StatusOr<TaskService::Handle> TaskService::Submit(Request request) {
 // Only the store can tell a repeat, which is answered even where a new task would be refused.
 absl::StatusOr<TaskService::Handle> TaskService::SubmitToStore(
     Request request, absl::StatusOr<std::shared_ptr<const Route>> route) {
-  absl::Status fit = route.ok() ? Check(request, **route).status() : route.status();
+  absl::Status fit = route.ok() ? Check(request, **route) : route.status();
   if (!fit.ok() && request.request_id.empty()) return fit;
   ASSIGN_OR_RETURN(Budget::Charge charge,
                    budget_.Admit(request.size(), control_.layout()->config.limits));

@@ -185,3 +185,13 @@ def test_waiting_calls_hold_no_threads(serve):
         assert int(dict(line.split(":", 1) for line in status)["Threads"]) < 100
     server.update(paused=False)
     assert {call.code() for call in calls} == {grpc.StatusCode.OK}
+
+
+def test_blocked_calls_that_give_up_at_once_leave_no_task(serve):
+    server = serve({"pools": {"default": {"queue_capacity": 0, "rejection": "block"}}})
+    server.update(paused=True)
+    for _ in range(20):
+        for call in [server.start("Submit") for _ in range(50)]:
+            call.cancel()
+    server.stats()
+    eventually(lambda: server.metrics()["threadmill_pending_tasks"] == 0)

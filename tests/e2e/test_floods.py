@@ -6,14 +6,15 @@ import resource
 import socket
 
 import grpc
-from harness import PATIENCE, eventually, executor_pb2_grpc, pb, run, state
+from harness import (CHANNEL_OPTIONS, PATIENCE, eventually, executor_pb2_grpc, pb, refused, run,
+                     state)
 
 MIB = 1 << 20
 
 
-def fresh_channel(server):
+def fresh_channel(server, *options):
     return grpc.insecure_channel(server.address, [("grpc.use_local_subchannel_pool", 1),
-                                                  ("grpc.enable_http_proxy", 0)])
+                                                  *CHANNEL_OPTIONS, *options])
 
 
 def test_silent_connections_leave_descriptors_for_tasks_and_the_server_recovers(serve):
@@ -64,3 +65,29 @@ def test_a_file_in_the_way_of_a_unix_socket_is_left_alone(tmp_path):
                  "--metrics-listen", "127.0.0.1:0")
     assert result.returncode == 2 and b"precious" in result.stderr
     assert (tmp_path / "precious").read_text() == "kept"
+
+
+def test_many_readers_of_one_large_result_are_told_to_come_back(serve):
+    server = serve({"limits": {"pending_size": 8 * MIB}})
+    task = server.submit(payload=b"x" * (6 * MIB))
+    with fresh_channel(server, ("grpc.http2.bdp_probe", 0)) as channel:
+        # As a stream, so that it can leave the reply unread.
+        get = channel.stream_stream("/threadmill.v1.ExecutorService/GetTask",
+                                    pb.GetTaskRequest.SerializeToString)
+        unread = [get(iter([pb.GetTaskRequest(id=task.id)])) for _ in range(2)]
+        eventually(lambda: server.metrics()["threadmill_pending_bytes"] == 12 * MIB)
+        with refused("RESOURCE_EXHAUSTED", "PENDING_LIMIT"):
+            server.get(task)
+        assert all(len(next(call)) > 6 * MIB for call in unread)
+    eventually(lambda: server.metrics()["threadmill_pending_bytes"] == 0)
+    assert server.get(task).output == task.output
+
+
+def test_the_log_of_a_task_that_waits_for_a_retry_is_counted(serve):
+    retry = {"max_attempts": 2, "initial_backoff": "1h", "max_backoff": "1h"}
+    server = serve({"handlers": {"default": {
+        "command": ["sh", "-c", "head -c 5000 /dev/zero >&2; false"], "retry": retry}}})
+    task = server.submit(wait=False)
+    eventually(lambda: server.metrics()["threadmill_pending_bytes"] == 5000)
+    server.cancel(task)
+    eventually(lambda: server.metrics()["threadmill_pending_bytes"] == 0)

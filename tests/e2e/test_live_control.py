@@ -2,6 +2,7 @@
 
 import json
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import ROOT, eventually, pb, refused, state
@@ -141,3 +142,25 @@ def test_limits_and_retention_are_reloaded(serve):
     assert not server.call("ListTasks").tasks
     with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "payload_size"):
         server.submit(payload=b"xx")
+
+
+def test_a_default_that_follows_a_changed_key_does_not_override_update_pool(serve):
+    server = serve({"pools": {"default": {"core_size": 2}}})
+    reload(server, {"pools": {"default": {"core_size": 3}}})
+    assert server.stats().settings.max_size == 3
+    server.update(max_size=8)
+    reload(server, {"pools": {"default": {"core_size": 4}}})
+    assert server.stats().settings.max_size == 8
+
+
+def test_moving_a_handler_to_a_new_pool_refuses_nothing(serve):
+    def config(pool):
+        return {"pools": {pool: {"queue_capacity": "unbounded"}},
+                "handlers": {"default": {"builtin": "echo", "pool": pool}}}
+    server = serve(config("pool0"))
+    batch = pb.SubmitStreamRequest(items=[pb.SubmitRequest(wait=True)] * 500)
+    with ThreadPoolExecutor() as threads:
+        moves = threads.submit(lambda: [reload(server, config(f"pool{n}")) for n in range(1, 20)])
+        for response in server.stub.SubmitStream(iter(lambda: moves.done() or batch, True)):
+            assert not any(result.HasField("refusal") for result in response.results)
+    moves.result()

@@ -215,3 +215,12 @@ def test_tasks_cut_short_after_a_signal_are_logged_and_fail_the_exit(
     assert server.process.wait(PATIENCE) == 1
     assert sorted(entry["task"] for entry in server.logged("task cut short")) == sorted(
         task.id for task in tasks)
+
+
+def test_a_now_from_a_client_during_a_signal_s_drain_counts_as_cutting_short(serve, gate):
+    server, tasks = busy(serve, gate, queued=0, drain_timeout="1h")
+    server.process.terminate()
+    server.await_log("draining")
+    server.call("Shutdown", mode=NOW)
+    assert server.process.wait(PATIENCE) == 1
+    assert [entry["task"] for entry in server.logged("task cut short")] == [tasks[0].id]

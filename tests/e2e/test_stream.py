@@ -136,3 +136,13 @@ def test_an_open_stream_gets_its_results_before_the_server_exits(serve, gate):
         next(call)
     batches.put(None)
     assert server.process.wait(PATIENCE) == 0
+
+
+def test_a_garbled_item_is_refused_alone_and_unknown_fields_are_skipped(serve):
+    method = serve().channel.stream_stream("/threadmill.v1.ExecutorService/SubmitStream", None,
+                                           pb.SubmitStreamResponse.FromString)
+    not_utf8, unknown_field = b"\x0a\x03\x0a\x01\xff", b"\x10\x07"
+    message = not_utf8 + unknown_field + batch(item(b"a")).SerializeToString()
+    assert [(result.index, result.refusal.reason, result.task.output)
+            for result in results(method(iter([message])))] == [
+        (0, "INVALID_REQUEST", b""), (1, "", b"a")]
