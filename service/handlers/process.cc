@@ -18,6 +18,7 @@
 
 #include "absl/memory/memory.h"
 #include "service/base/mutex.h"
+#include "service/base/scheduling.h"
 #include "service/base/status.h"
 
 namespace threadmill::service {
@@ -67,6 +68,7 @@ struct Launch {
   for (int signal = 1; signal < NSIG; ++signal) {
     syscall(SYS_rt_sigaction, signal, default_action.data(), nullptr, sizeof(std::uint64_t));
   }
+  ScheduleLike(launch.parent);
   const auto bytes = static_cast<rlim_t>(program.memory_limit);
   const rlimit memory = {bytes, bytes};
   sigset_t no_signals;

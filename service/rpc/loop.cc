@@ -4,6 +4,17 @@
 
 namespace threadmill::service {
 
+namespace {
+
+// In events. A call makes about four.
+constexpr int kLongestDeferral = 256;
+
+void RunEach(std::vector<std::function<void()>> batch) {
+  for (std::function<void()>& work : batch) std::exchange(work, nullptr)();
+}
+
+}  // namespace
+
 Loop::~Loop() {
   {
     const Lock lock(mutex_);
@@ -20,9 +31,20 @@ absl::Status Loop::Start() {
 }
 
 void Loop::Run() {
-  void* tag = nullptr;
-  bool ok = false;
-  while (queue_->Next(&tag, &ok)) (*std::unique_ptr<Step>(static_cast<Step*>(tag)))(ok);
+  int held_back = 0;
+  for (auto next = grpc::CompletionQueue::TIMEOUT; next != grpc::CompletionQueue::SHUTDOWN;) {
+    void* tag = nullptr;
+    bool ok = false;
+    next = queue_->AsyncNext(&tag, &ok,
+                             deferred_.empty() ? gpr_inf_future(GPR_CLOCK_MONOTONIC)
+                                               : gpr_inf_past(GPR_CLOCK_MONOTONIC));
+    if (next == grpc::CompletionQueue::GOT_EVENT) {
+      (*std::unique_ptr<Step>(static_cast<Step*>(tag)))(ok);
+      if (deferred_.empty() || ++held_back < kLongestDeferral) continue;
+    }
+    held_back = 0;
+    RunEach(std::exchange(deferred_, {}));
+  }
 }
 
 void Loop::Post(std::function<void()> work) {
@@ -39,7 +61,7 @@ void Loop::RunPosted() {
     const Lock lock(mutex_);
     batch.swap(posted_);
   }
-  for (std::function<void()>& work : batch) std::exchange(work, nullptr)();
+  RunEach(std::move(batch));
 }
 
 }  // namespace threadmill::service

@@ -43,12 +43,17 @@ class Loop {
   // Has the loop call `work` soon. Any thread may; many posts share one wake-up.
   void Post(std::function<void()> work) ABSL_LOCKS_EXCLUDED(mutex_);
 
+  // Has the loop call `work` once no event is ready, so that the like work of calls that came
+  // together is done together. For the loop's own thread.
+  void Defer(std::function<void()> work) { deferred_.push_back(std::move(work)); }
+
  private:
   void Run();
   void RunPosted() ABSL_LOCKS_EXCLUDED(mutex_);
 
   const std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   ReadGate read_gate_{*this};
+  std::vector<std::function<void()>> deferred_;
   Mutex mutex_;
   // Only what comes while the loop is busy with one round of events.
   std::vector<std::function<void()>> posted_ ABSL_GUARDED_BY(mutex_);

@@ -84,7 +84,7 @@ absl::Status Submit(UnaryCall& call) {
   ASSIGN_OR_RETURN(auto message, call.Read<v1::SubmitRequest>());
   ASSIGN_OR_RETURN(Request request, FromWire(message));
   ASSIGN_OR_RETURN(const auto job, call.backend().tasks.Submit(std::move(request)));
-  call.loop().Post([job] { job->Start(); });  // After the other calls that came with this one.
+  call.loop().Defer([job] { job->Start(); });
   const Until until = message.wait() ? Until::kEnded : Until::kAdmitted;
   return AnswerWhen<v1::SubmitResponse>(call, job, until, &TaskHandle::Abandon);
 }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "service/base/log.h"
+#include "service/base/scheduling.h"
 #include "service/base/status.h"
 #include "service/tasks/job.h"
 
@@ -38,7 +39,10 @@ absl::StatusOr<std::shared_ptr<Pool>> Pool::Create(const std::string& name,
   PoolOptions options = OptionsFor(config.settings);
   options.name = name;
   options.prestart = config.prestart;
-  options.hooks.on_thread_start = [self] { self->crew_.OnThreadStart(); };
+  options.hooks.on_thread_start = [self] {
+    YieldToWaker();
+    self->crew_.OnThreadStart();
+  };
   options.hooks.on_thread_exit = [self] {
     self->crew_.OnThreadExit();
     self->news_.Publish();  // Readiness may have been waiting for that thread's worker.

@@ -7,6 +7,7 @@ import random
 import resource
 import signal
 import subprocess
+import sys
 
 import grpc
 import pytest
@@ -202,3 +203,9 @@ def test_a_thread_that_cannot_be_made_is_a_refusal(confined):
         server.submit()
     assert caught.value.code().name == "RESOURCE_EXHAUSTED"
     assert output(server.submit(payload=b"again")) == b"again"
+
+
+def test_a_child_is_scheduled_as_the_server_was_started(serve):
+    script = "import os; print(os.sched_getscheduler(0))"
+    server = serve({"handlers": {"default": {"command": [sys.executable, "-c", script]}}})
+    assert int(server.submit().output) == os.sched_getscheduler(0)
