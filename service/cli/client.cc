@@ -2,10 +2,10 @@
 
 #include <cstdlib>
 
-#include <grpc/support/log.h>
 #include <grpcpp/create_channel.h>
 
 #include "grpc/health/v1/health.grpc.pb.h"
+#include "service/base/grpc_log.h"
 #include "service/base/status.h"
 #include "service/cli/client_access.h"
 #include "service/cli/console.h"
@@ -34,10 +34,12 @@ std::string RootCause(const std::string& message) {
   return colon == std::string::npos ? message : message.substr(colon + 2);
 }
 
+void SayForGrpc(bool, const std::string& message) { Say(OneLine(message)); }
+
 std::shared_ptr<grpc::ChannelCredentials> CredentialsFor(const ClientAccess& access) {
   if (!access.tls) return grpc::InsecureChannelCredentials();
   // Why a handshake failed is in gRPC's log, and not in the call's status.
-  gpr_set_log_function([](gpr_log_func_args* entry) { Say(OneLine(entry->message)); });
+  DivertGrpcLog<SayForGrpc>();
   return grpc::SslCredentials({.pem_root_certs = access.ca,
                                .pem_private_key = access.key,
                                .pem_cert_chain = access.certificates});

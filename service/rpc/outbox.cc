@@ -34,7 +34,7 @@ void Outbox::Add(std::int64_t index, absl::StatusOr<std::shared_ptr<TaskHandle>>
 
 grpc::ByteBuffer Outbox::NextBatch() {
   google::protobuf::Arena arena;
-  auto& batch = *google::protobuf::Arena::CreateMessage<v1::SubmitStreamResponse>(&arena);
+  auto& batch = *v1::SubmitStreamResponse::default_instance().New(&arena);
   std::size_t bytes = 0;
   for (sending_ = 0; sending_ < results_.size(); ++sending_) {
     const Result& result = results_[sending_];

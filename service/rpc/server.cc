@@ -8,13 +8,13 @@
 #include <vector>
 
 #include <grpc/grpc.h>
-#include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
 #include "google/protobuf/descriptor.h"
+#include "service/base/grpc_log.h"
 #include "service/base/log.h"
 #include "service/base/status.h"
 #include "service/config/address.h"
@@ -74,12 +74,9 @@ std::size_t TransportMemory(const Limits& limits) {
   return static_cast<std::size_t>(limits.pending_size) + 4 * limits.payload_size + 256 * kMiB;
 }
 
-void ForwardGrpcLog() {
-  // Such as failed handshakes, which would otherwise break the log's format.
-  gpr_set_log_function([](gpr_log_func_args* entry) {
-    Log(entry->severity == GPR_LOG_SEVERITY_ERROR ? Level::kWarning : Level::kInfo, "gRPC reports",
-        {{"report", Shortened(entry->message)}});
-  });
+// Such as failed handshakes, which would otherwise break the log's format.
+void LogForGrpc(bool is_error, const std::string& message) {
+  Log(is_error ? Level::kWarning : Level::kInfo, "gRPC reports", {{"report", Shortened(message)}});
 }
 
 class Server final : public RpcServer {
@@ -170,7 +167,7 @@ class Server final : public RpcServer {
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Config& config,
                                                             TaskService& tasks,
                                                             CallMetrics& metrics) {
-  ForwardGrpcLog();
+  DivertGrpcLog<LogForGrpc>();
   // Never undone: gRPC's shutdown waits for ever for a timer thread that it once failed to start.
   grpc_init();
   auto server = std::make_unique<Server>(tasks);

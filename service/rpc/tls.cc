@@ -5,6 +5,11 @@
 
 #include <grpc/grpc.h>
 #include <grpc/grpc_security.h>
+#include <grpcpp/version_info.h>
+
+#if GRPC_CPP_VERSION_MINOR >= 64
+#include <grpc/credentials.h>
+#endif
 
 #include "service/base/mutex.h"
 
@@ -15,7 +20,13 @@ namespace {
 // reload has refused. Its C API asks a function instead.
 class RotatingCredentials final : public grpc::ServerCredentials {
  public:
-  explicit RotatingCredentials(std::function<TlsConfig()> current) : current_(std::move(current)) {}
+  explicit RotatingCredentials(std::function<TlsConfig()> current)
+      :
+#if GRPC_CPP_VERSION_MINOR >= 64
+        ServerCredentials(nullptr),  // Only the methods overridden here would use them.
+#endif
+        current_(std::move(current)) {
+  }
 
   void SetAuthMetadataProcessor(const std::shared_ptr<grpc::AuthMetadataProcessor>&) override {}
 

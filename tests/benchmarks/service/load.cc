@@ -132,7 +132,7 @@ class Load {
     std::int64_t answered = 0;
     for (bool more = true; more;) {
       google::protobuf::Arena arena;
-      auto* response = google::protobuf::Arena::CreateMessage<v1::SubmitStreamResponse>(&arena);
+      auto* response = v1::SubmitStreamResponse::default_instance().New(&arena);
       more = stream->Read(response);
       for (const v1::SubmitResult& result : response->results()) {
         if (result.has_refusal()) Fail(result.refusal().message());
