@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "service/base/backoff.h"
 #include "service/base/log.h"
 #include "service/base/status.h"
 #include "service/tasks/attempt.h"
@@ -119,11 +118,9 @@ std::optional<Claim::Outcome> Claim::Conclude() {
   } else if (!result_->failure) {
     outcome.state = TaskState::kSucceeded;
     outcome.output = std::move(result_->output);
-  } else if (MayRetry(outcome.failure, attempts, retry)) {
-    outcome.state = TaskState::kScheduled;
-    outcome.backoff = Backoff(retry.initial_backoff, retry.max_backoff, attempts);
   } else {
-    outcome.state = cause_ == Cause::kOverdue ? TaskState::kTimedOut : TaskState::kFailed;
+    outcome.state = StateAfter(outcome.failure, attempts, retry);
+    outcome.backoff = RetryDelay(attempts, retry);
   }
   return outcome;
 }

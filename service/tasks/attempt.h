@@ -4,9 +4,11 @@
 #include <algorithm>
 #include <exception>
 
+#include "service/base/backoff.h"
 #include "service/base/units.h"
 #include "service/config/config.h"
 #include "service/handlers/handler.h"
+#include "service/tasks/task_state.h"
 
 namespace threadmill::service {
 
@@ -28,6 +30,16 @@ inline bool MayRetry(const Failure& failure, int attempts, const RetryConfig& re
   if (!failure.retryable || attempts >= retry.max_attempts) return false;
   const bool has_code = failure.reason == "EXIT_CODE" || failure.reason == "HTTP_STATUS";
   return !has_code || retry.codes.empty() || std::ranges::count(retry.codes, failure.code) > 0;
+}
+
+// Where a failed attempt leaves its task. SCHEDULED is a retry, after `RetryDelay`.
+inline TaskState StateAfter(const Failure& failure, int attempts, const RetryConfig& retry) {
+  if (MayRetry(failure, attempts, retry)) return TaskState::kScheduled;
+  return failure.reason == "TIMEOUT" ? TaskState::kTimedOut : TaskState::kFailed;
+}
+
+inline Duration RetryDelay(int attempts, const RetryConfig& retry) {
+  return Backoff(retry.initial_backoff, retry.max_backoff, attempts);
 }
 
 inline Failure Cancelled(const char* why = "it was cancelled") {

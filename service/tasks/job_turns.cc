@@ -2,7 +2,6 @@
 #include <utility>
 
 #include "absl/time/clock.h"
-#include "service/base/backoff.h"
 #include "service/base/status.h"
 #include "service/tasks/attempt.h"
 #include "service/tasks/job.h"
@@ -221,18 +220,14 @@ void Job::OnAttemptDone() {
   Change change(*this);
   if (overdue_) SetFailure(RanTooLong(TimeLimit()));
   const RetryConfig& retry = stay_.route->config.retry;
-  if (cause_) {
-    EndAsStopped(change);
-  } else if (!failure_) {
-    End(TaskState::kSucceeded, std::nullopt, change);
-  } else if (MayRetry(*failure_, attempts_, retry)) {
-    std::string().swap(output_);
-    charge_.Resize(request_.size() + size());  // It keeps its log while it waits.
-    Enter(TaskState::kScheduled);
-    SetAlarm(Backoff(retry.initial_backoff, retry.max_backoff, attempts_));
-  } else {
-    End(overdue_ ? TaskState::kTimedOut : TaskState::kFailed, *failure_, change);
-  }
+  if (cause_) return EndAsStopped(change);
+  if (!failure_) return End(TaskState::kSucceeded, std::nullopt, change);
+  const TaskState next = StateAfter(*failure_, attempts_, retry);
+  if (IsFinal(next)) return End(next, *failure_, change);
+  std::string().swap(output_);
+  charge_.Resize(request_.size() + size());  // It keeps its log while it waits.
+  Enter(next);
+  SetAlarm(RetryDelay(attempts_, retry));
 }
 
 void Job::OnDropped(const absl::Status& reason) {
