@@ -105,9 +105,9 @@ absl::StatusOr<Request> FromWire(v1::SubmitRequest& message) {
   Request request = {.handler = message.handler(),
                      .payload = std::move(*message.mutable_payload()),
                      .params = {message.params().begin(), message.params().end()},
-                     .wait = message.wait(),
                      .request_id = message.request_id(),
-                     .priority = message.priority()};
+                     .priority = message.priority(),
+                     .wait = message.wait()};
   ASSIGN_OR_RETURN(request.timeout, FromWire(message.timeout(), "timeout"));
   ASSIGN_OR_RETURN(request.queue_timeout, FromWire(message.queue_timeout(), "queue_timeout"));
   ASSIGN_OR_RETURN(request.delay, FromWire(message.delay(), "delay"));

@@ -147,7 +147,8 @@ class Job final : public TaskHandle, public std::enable_shared_from_this<Job> {
   std::atomic<TaskState> state_ = TaskState::kQueued;
   std::atomic<bool> admitted_ = false;
 
-  // Its `Progress`, kept small, since a million may be queued.
+  // Its `Progress`, kept small: a million may be queued, and past 752 bytes a job takes the
+  // allocator's next size, which is 128 more.
   int attempts_ ABSL_GUARDED_BY(mutex_) = 0;
   std::optional<absl::Time> start_time_ ABSL_GUARDED_BY(mutex_);
   std::optional<absl::Time> end_time_ ABSL_GUARDED_BY(mutex_);
@@ -160,19 +161,19 @@ class Job final : public TaskHandle, public std::enable_shared_from_this<Job> {
   Budget::Charge charge_ ABSL_GUARDED_BY(mutex_);
   std::optional<Cause> cause_ ABSL_GUARDED_BY(mutex_);
   Reason refusal_reason_ ABSL_GUARDED_BY(mutex_) = Reason::kPoolFull;
-  // When the next attempt could first have started.
-  Deadline due_ ABSL_GUARDED_BY(mutex_) = Clock::now();
   // Whether all who asked for it left before it was admitted.
   bool forsaken_ ABSL_GUARDED_BY(mutex_) = false;
   bool caller_runs_ ABSL_GUARDED_BY(mutex_) = false;
+  // When the next attempt could first have started.
+  Deadline due_ ABSL_GUARDED_BY(mutex_) = Clock::now();
   std::map<WatchId, Watcher> watchers_ ABSL_GUARDED_BY(mutex_);
   WatchId last_watch_ ABSL_GUARDED_BY(mutex_) = 0;
 
   // Counts changes of state, so that late news of an earlier one can be told apart.
   int phase_ ABSL_GUARDED_BY(mutex_) = 0;
   // These belong to the current phase. Its alarm is the due time, the expiry or the time-out.
-  std::optional<TimerQueue::Id> alarm_ ABSL_GUARDED_BY(mutex_);
   bool overdue_ ABSL_GUARDED_BY(mutex_) = false;
+  std::optional<TimerQueue::Id> alarm_ ABSL_GUARDED_BY(mutex_);
   Ticket waiting_ticket_ ABSL_GUARDED_BY(mutex_);
   Ticket queue_ticket_ ABSL_GUARDED_BY(mutex_);
   std::stop_source interrupt_ ABSL_GUARDED_BY(mutex_){std::nostopstate};

@@ -23,11 +23,11 @@ struct Request {
   std::string handler = {};
   std::string payload = {};
   StringMap params = {};
-  bool wait = false;
   std::string request_id = {};
   Duration timeout = {};
   Duration queue_timeout = {};
   int priority = 0;
+  bool wait = false;
   Duration delay = {};
 };
 

@@ -73,10 +73,10 @@ Request RandomRequest(Dice& dice) {
   const char* sleeper = dice.OneIn(4) ? "extra" : "sleep";
   return {.handler = echo ? "echo" : sleeper,
           .payload = echo ? std::string(dice.Below(7), 'x') : FormatDuration(dice.Moment()),
-          .wait = dice.OneIn(2),
           .timeout = dice.Sometimes(),
           .queue_timeout = dice.Sometimes(),
           .priority = dice.Below(3),
+          .wait = dice.OneIn(2),
           .delay = dice.Sometimes()};
 }
 
