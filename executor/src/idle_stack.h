@@ -19,15 +19,18 @@ class IdleStack {
   void Move(Worker& worker, Worker::Activity next) {
     using enum Worker::Activity;
     if (worker.activity == kSearching) --searching_;
+    if (worker.activity == kInCallback) --in_callbacks_;
     if (worker.activity == kParked) Erase(worker);
     worker.activity = next;
     if (next == kSearching) ++searching_;
+    if (next == kInCallback) ++in_callbacks_;
     if (next == kParked) Push(worker);
   }
 
   // Whether queued tasks would go unnoticed, though a thread could be woken for them.
   bool NeedsSearcher() const { return searching_ == 0 && !parked_.empty(); }
   bool has_parked() const { return !parked_.empty(); }
+  int in_callbacks() const { return in_callbacks_; }
 
   // Makes the top thread a searcher. The caller must set its `wake`, and until then it stays put.
   Worker& Claim() {
@@ -54,6 +57,7 @@ class IdleStack {
   }
 
   int searching_ = 0;
+  int in_callbacks_ = 0;
   std::deque<Worker*> parked_;
 };
 

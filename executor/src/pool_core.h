@@ -55,7 +55,7 @@ class PoolCore final : public TaskHolder, public std::enable_shared_from_this<Po
 
   absl::StatusOr<bool> PrestartCoreThread() ABSL_LOCKS_EXCLUDED(lock_);
   bool OwnsCurrentThread() const;
-  void Detain(Worker& worker);
+  void Detain(Worker& worker, bool for_callback);
   // After termination, waits for the threads to be gone.
   void JoinThreads() ABSL_LOCKS_EXCLUDED(lock_);
 
@@ -147,10 +147,11 @@ class PoolCore final : public TaskHolder, public std::enable_shared_from_this<Po
   }
 
   // Idle threads that will take a task if there is one. That many queued tasks are as good as
-  // running.
+  // running. One that is in a callback counts only if no new thread can be had instead.
   int Takers() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
-    const int surplus = std::max(threads_ - settings_.max_size, 0);
-    return settings_.paused ? 0 : std::max(idle_threads_ - surplus, 0);
+    const int surplus = threads_ - settings_.max_size;
+    const int left_out = surplus < 0 ? idle_.in_callbacks() : surplus;
+    return settings_.paused ? 0 : std::max(idle_threads_ - left_out, 0);
   }
 
   const PoolOptions options_;

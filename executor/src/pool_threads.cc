@@ -210,13 +210,21 @@ void PoolCore::Retire() {
   ++farewells_;
 }
 
-void PoolCore::Detain(Worker& worker) {
-  const Change change(*this);
-  idle_.Move(worker, Activity::kDetained);
+void PoolCore::Detain(Worker& worker, bool for_callback) {
+  Change change(*this);
+  idle_.Move(worker, for_callback ? Activity::kInCallback : Activity::kDetained);
+  // A task may just have been queued, in place of a new thread, because this one was idle.
+  const std::int64_t room =
+      settings_.growth == Growth::kThreadsFirst ? 0 : settings_.queue_capacity;
+  if (for_callback && room != kUnbounded && MayGrowTo(settings_.max_size) &&
+      queue_.counts().size - Takers() > room) {
+    AddThread({}, change);
+  }
 }
 
-void DetainCurrentWorker() {
-  if (Worker* worker = std::exchange(finishing_worker, nullptr)) current_pool->Detain(*worker);
+void DetainCurrentWorker(bool for_callback) {
+  Worker* const worker = std::exchange(finishing_worker, nullptr);
+  if (worker != nullptr) current_pool->Detain(*worker, for_callback);
 }
 
 void PoolCore::JoinThreads() {

@@ -12,10 +12,11 @@ namespace threadmill::internal {
 // The pool's lock guards `activity`.
 struct Worker {
   enum class Activity : std::uint8_t {
-    kBusy,       // Has a task. In every other activity the thread counts as idle.
-    kSearching,  // Will look at the queue shortly, so nobody else need be woken.
-    kParked,     // In the idle stack.
-    kDetained,   // In user code that may take long: a start hook, callback or destructor.
+    kBusy,        // Has a task. In every other activity the thread counts as idle.
+    kSearching,   // Will look at the queue shortly, so nobody else need be woken.
+    kParked,      // In the idle stack.
+    kDetained,    // In user code that may take long: a start hook or destructor.
+    kInCallback,  // In a future's callback, which is likely to. The pool would rather grow.
   };
 
   Activity activity = Activity::kDetained;

@@ -31,6 +31,23 @@ TEST_F(WakeUpTest, NoTaskWaitsBehindABlockedCallback) {
   for (int i = 0; i < 20; ++i) ASSERT_TRUE(pool_->Submit(DoNothing).WaitFor(kPatience / 2));
 }
 
+TEST_F(WakeUpTest, APoolThatCanGrowDoesNotCountOnAThreadInACallback) {
+  // The second task comes just before the callback begins, or just after.
+  for (int round = 0; round < 200; ++round) {
+    Gate release;
+    Gate callback;
+    const auto pool =
+        Must(ThreadPoolExecutor::Create({.core_size = 0, .max_size = 2, .queue_capacity = 0}));
+    const Future<void> first = pool->Submit([&release] { release.Pass(); });
+    first.OnComplete([&callback](const auto&) { callback.Pass(); });
+    release.Open();
+    first.Wait();
+    const bool ran = pool->Submit(DoNothing).WaitFor(kPatience / 2);
+    callback.Open();
+    ASSERT_TRUE(ran);
+  }
+}
+
 TEST_F(WakeUpTest, NoTaskWaitsBehindTheDestructorOfAnUnwantedResult) {
   const auto release = std::make_shared<Gate>();
   Start({.core_size = 2, .prestart = true});

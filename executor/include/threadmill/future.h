@@ -61,8 +61,8 @@ class Future {
   bool Cancel() const { return state_->Cancel(); }
 
   // Calls `callback(future)` on the thread that completes the future, or here if it is complete.
-  // On a pool thread it runs while that thread counts as idle, so it may submit to the same pool
-  // but must not wait for it. What it throws is reported on standard error.
+  // On a pool thread it runs while that thread counts as idle, so it finds room in the same pool.
+  // What it throws is reported on standard error.
   template <typename F>
   void OnComplete(F callback) const {
     state_->AddCallback(

@@ -22,7 +22,7 @@ namespace threadmill::internal {
 
 // For a pool thread that is about to run user code, a destructor included, from a task's `OnDone`:
 // hands its duty to look at the queue to another thread. Does nothing elsewhere.
-void DetainCurrentWorker();
+void DetainCurrentWorker(bool for_callback = false);
 
 // Somewhere that a task waits, and from which a cancelled future takes it.
 class TaskHolder {
