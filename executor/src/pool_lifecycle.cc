@@ -164,10 +164,10 @@ PoolStats PoolCore::Stats() const {
       .pool_size = threads_ - starting_threads_,
       .largest_pool_size = largest_size_,
       .active_count = threads_ - starting_threads_ - idle_threads_ + spoken_for,
-      .queue_depth = queued.size - spoken_for,
+      .queue_depth = queued.size - spoken_for + waiting_.reserved(),
       .completed_task_count = completed_outside_lane_ + queued.taken_from_lane,
       .rejected_task_count = rejected_,
-      .blocked_task_count = waiting_.size(),
+      .blocked_task_count = waiting_.unreserved(),
       .settings = settings_,
   };
   stats.task_count = stats.completed_task_count + stats.active_count + stats.queue_depth;

@@ -25,6 +25,7 @@ class WaitingList {
  public:
   // Returns the applicant's place.
   std::uint64_t Add(Applicant applicant) {
+    if (applicant.reserved) ++reserved_;
     places_.emplace(next_place_, line_.emplace(line_.end(), next_place_, std::move(applicant)));
     return next_place_++;
   }
@@ -49,13 +50,15 @@ class WaitingList {
   }
 
   bool empty() const { return line_.empty(); }
-  std::int64_t size() const { return std::ssize(line_); }
+  std::int64_t reserved() const { return reserved_; }
+  std::int64_t unreserved() const { return std::ssize(line_) - reserved_; }
 
  private:
   using Line = std::list<std::pair<std::uint64_t, Applicant>>;
 
   Applicant Extract(Line::iterator entry) {
     Applicant applicant = std::move(entry->second);
+    if (applicant.reserved) --reserved_;
     places_.erase(entry->first);
     line_.erase(entry);
     return applicant;
@@ -64,6 +67,7 @@ class WaitingList {
   Line line_;
   absl::flat_hash_map<std::uint64_t, Line::iterator> places_;
   std::uint64_t next_place_ = 0;
+  std::int64_t reserved_ = 0;
 };
 
 }  // namespace threadmill::internal

@@ -145,6 +145,7 @@ def test_a_delayed_task_gets_the_next_room_in_a_full_pool(serve, gate):
     fill(server, gate)
     delayed = server.submit("echo", wait=False, delay=SOON)
     eventually(lambda: state(server.get(delayed)) == "QUEUED")
+    eventually(lambda: (server.stats().queue_depth, server.stats().task_count) == (2, 3))
     gate.release()
     done = server.result(delayed)
     assert state(done) == "SUCCEEDED" and server.stats().rejected_task_count == 0

@@ -126,10 +126,10 @@ TEST_F(ScheduledExecutorTest, ATaskThatFallsDueInAFullPoolGetsTheNextRoomUnlessC
   const Future<void> queued = scheduler_->Schedule(Note("a"), 0s);
   const Future<void> waiting = scheduler_->Schedule(Note("b"), 0s);
   const Future<void> kept = scheduler_->Schedule(Note("c"), 0s);
-  ASSERT_TRUE(Eventually([&] { return scheduler_->Stats().blocked_task_count == 2; }));
+  ASSERT_TRUE(Eventually([&] { return scheduler_->Stats().queue_depth == 3; }));
   waiting.Cancel();
   queued.Cancel();
-  ASSERT_TRUE(Eventually([&] { return scheduler_->Stats().blocked_task_count == 0; }));
+  ASSERT_TRUE(Eventually([&] { return scheduler_->Stats().queue_depth == 1; }));
   gate_.Open();
   EXPECT_THAT(kept.Get(), IsOk());
   EXPECT_THAT(journal_.events(), ElementsAre("c"));

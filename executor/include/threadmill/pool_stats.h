@@ -28,7 +28,8 @@ struct PoolStats {
   int largest_pool_size = 0;
   // Threads running a task, or about to take one that is already there for them.
   int active_count = 0;
-  // Tasks with no thread free for them.
+  // Accepted tasks with no thread free for them. Those that fell due in a full pool, or otherwise
+  // wait for room with a reservation, can take it past the capacity.
   std::int64_t queue_depth = 0;
   // Tasks that pool threads have finished, whatever their outcome.
   std::int64_t completed_task_count = 0;
@@ -38,7 +39,7 @@ struct PoolStats {
   std::int64_t rejected_task_count = 0;
   // Tasks waiting for their time, in a `ScheduledExecutor`.
   std::int64_t scheduled_task_count = 0;
-  // Tasks waiting for room, under `kBlock` or through `ExecuteWhenRoom`.
+  // Submissions waiting for room, under `kBlock` or through `ExecuteWhenRoom`.
   std::int64_t blocked_task_count = 0;
   PoolSettings settings = {};
 };
