@@ -86,6 +86,14 @@ TEST_F(FutureTest, ATaskCancelledOnItsWayToAThreadDoesNotRunAndFreesItsCapturesW
   EXPECT_THAT(Drain(), ElementsAre("active 1"));
 }
 
+TEST_F(FutureTest, AFutureCanBeAssignedLater) {
+  Start({});
+  Future<int> future;
+  EXPECT_THAT(future.Get(), FailsWith(Code::kFailedPrecondition, "no task"));
+  future = pool_->Submit([] { return 1; });
+  EXPECT_EQ(Must(future.Get()), 1);
+}
+
 TEST_F(FutureTest, CallbacksRunInOrderOnCompletionOrAtOnceAfterIt) {
   Start({.core_size = 1});
   const Future<void> future = pool_->Submit(Held());

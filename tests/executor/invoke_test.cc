@@ -1,6 +1,7 @@
 #include "threadmill/invoke.h"
 
 #include <functional>
+#include <thread>
 #include <vector>
 
 #include "tests/executor/pool_fixture.h"
@@ -74,13 +75,27 @@ TEST_F(InvokeTest, AnyGivesUpAtTheTimeout) {
   EXPECT_THAT(InvokeAny(*pool_, Jobs{UntilStopped()}, 1ms), FailsWith(Code::kDeadlineExceeded, ""));
 }
 
+TEST_F(InvokeTest, NothingIsSubmittedAfterTheTimeoutOrASuccess) {
+  StartBusy({.core_size = 1, .queue_capacity = 0, .rejection = RejectionPolicy::kCallerRuns});
+  const Job slow = [](const std::stop_token&) {
+    std::this_thread::sleep_for(2ms);
+    return absl::NotFoundError("");
+  };
+  EXPECT_TRUE(InvokeAll(*pool_, Jobs{slow, Throwing()}, 1ms).at(1).IsCancelled());
+  EXPECT_THAT(InvokeAny(*pool_, Jobs{slow, Returning(2)}, 1ms),
+              FailsWith(Code::kDeadlineExceeded, ""));
+  const std::int64_t before = stats().rejected_task_count;
+  EXPECT_EQ(Must(InvokeAny(*pool_, Jobs{slow, Returning(2), Returning(3)})), 2);
+  EXPECT_EQ(stats().rejected_task_count, before + 2);
+}
+
 TEST_F(InvokeTest, ACompletionQueueYieldsFuturesAsTheyComplete) {
   Start({.core_size = 2});
   CompletionQueue<int> completed;
   completed.Add(pool_->Submit(UntilStopped()));
   completed.Add(pool_->Submit(Returning(2)));
   EXPECT_EQ(Must(completed.Next().value().Get()), 2);
-  EXPECT_FALSE(completed.Next(After(1ms)).has_value());
+  EXPECT_FALSE(completed.Next(1ms).has_value());
   gate_.Open();
   EXPECT_EQ(Must(completed.Next().value().Get()), -1);
 }

@@ -40,6 +40,7 @@ class CompletionQueue {
     shared_->done.pop_front();
     return next;
   }
+  std::optional<Future<T>> Next(Duration timeout) { return Next(After(timeout)); }
 
  private:
   struct Shared {

@@ -26,10 +26,15 @@ class Future {
   using Result = std::conditional_t<std::is_void_v<T>, absl::Status, absl::StatusOr<T>>;
   using State = internal::ResultState<Result>;
 
+  // To be assigned later. Until then it is complete, as FAILED_PRECONDITION.
+  Future() : state_(std::make_shared<State>(/*stoppable=*/false)) {
+    state_->Complete(absl::FailedPreconditionError("the future has no task"));
+  }
   explicit Future(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
   // Waits, then returns the result or rethrows what the task threw. It may be repeated, except
-  // that for a move-only `T` it is `Take`.
+  // that for a move-only `T` it is `Take`. For a container of move-only values, which claims to be
+  // copyable, call `Take` yourself.
   Result Get() const {
     if constexpr (std::is_void_v<T> || std::is_copy_constructible_v<T>) {
       return AwaitRun() ? *state_->result : Result(state_->verdict());

@@ -2,7 +2,8 @@
 //
 // `pool` is a `ThreadPoolExecutor` or a `ScheduledExecutor`. Tasks that are cancelled while running
 // are asked to stop but not waited for, so what they refer to must stay alive. The time-out does
-// not cut short a submission that the pool's policy blocks or runs on the caller.
+// not cut short a submission that the pool's policy blocks or runs on the caller, but no more
+// follow.
 #pragma once
 
 #include <cstddef>
@@ -25,6 +26,11 @@ void CancelAll(const std::vector<Future<T>>& futures) {
   for (auto future = futures.rbegin(); future != futures.rend(); ++future) future->Cancel();
 }
 
+template <typename F>
+FutureOf<F> NeverSubmitted(F callable) {
+  return Promise(std::move(callable), [](const Task&, FutureState& future) { future.Cancel(); });
+}
+
 }  // namespace internal
 
 // Returns a complete future for each callable, in order. Those unfinished at `timeout` are
@@ -37,7 +43,10 @@ std::vector<FutureOf<F>> InvokeAll(Pool& pool, std::vector<F> callables,
   futures.reserve(callables.size());
   {
     const absl::Cleanup cancel_the_rest = [&futures] { internal::CancelAll(futures); };
-    for (F& callable : callables) futures.push_back(pool.Submit(std::move(callable)));
+    for (F& callable : callables) {
+      futures.push_back(Clock::now() < deadline ? pool.Submit(std::move(callable))
+                                                : internal::NeverSubmitted(std::move(callable)));
+    }
     for (const FutureOf<F>& future : futures) {
       if (!future.WaitUntil(deadline)) break;
     }
@@ -56,12 +65,15 @@ typename FutureOf<F>::Result InvokeAny(Pool& pool, std::vector<F> callables,
   std::vector<FutureOf<F>> futures;
   const absl::Cleanup cancel_the_rest = [&futures] { internal::CancelAll(futures); };
   CompletionQueue<typename internal::Unwrap<internal::ReturnOf<F>>::Type> completed;
-  for (F& callable : callables) {
-    completed.Add(futures.emplace_back(pool.Submit(std::move(callable))));
-  }
-
-  for (std::size_t left = futures.size();; --left) {
-    const std::optional<FutureOf<F>> next = completed.Next(deadline);
+  auto unsubmitted = callables.begin();
+  for (std::size_t left = callables.size();; --left) {
+    std::optional<FutureOf<F>> next;
+    // One is submitted only while no result is there to look at.
+    while (!next && unsubmitted != callables.end() && Clock::now() < deadline) {
+      completed.Add(futures.emplace_back(pool.Submit(std::move(*unsubmitted++))));
+      next = completed.Next(Duration());
+    }
+    if (!next) next = completed.Next(deadline);
     if (!next) return absl::DeadlineExceededError("no task succeeded in time");
     try {
       auto result = next->Take();

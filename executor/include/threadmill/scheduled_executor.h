@@ -26,7 +26,7 @@ class Scheduler;
 
 struct ScheduledOptions {
   // The pool that runs tasks once they are due. One that falls due in a full pool gets the next
-  // room.
+  // room. Options of your own replace these whole, so repeat `kUnbounded` if you want it.
   PoolOptions pool = {.queue_capacity = kUnbounded};
   // What `Shutdown` does with scheduled tasks. Those it stops complete as CANCELLED.
   bool run_delayed_after_shutdown = true;
