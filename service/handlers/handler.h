@@ -69,6 +69,9 @@ class Handler {
   virtual void RemoveThread() {}
   // Whether that many threads could run an attempt without waiting for the handler to load.
   virtual bool IsWarm(int /*threads*/) const { return true; }
+  // Whether to take on a task that another replica could run: not while the handler is loading or
+  // broken.
+  virtual bool IsFit() const { return true; }
 };
 
 struct WorkerCounters {

@@ -58,7 +58,14 @@ void WorkerHandler::RemoveThread() {
 
 bool WorkerHandler::IsWarm(int threads) const {
   const Lock lock(mutex_);
-  return std::ranges::count(slots_, true, &Slot::was_ready) >= threads;
+  return (ever_ready_ || !ever_failed_) &&
+         std::ranges::count(slots_, true, &Slot::was_ready) >= threads;
+}
+
+// With no thread, it takes a task to start a worker.
+bool WorkerHandler::IsFit() const {
+  const Lock lock(mutex_);
+  return slots_.empty() || std::ranges::any_of(slots_, &Slot::is_live);
 }
 
 AttemptResult WorkerHandler::Run(const Attempt& attempt) {

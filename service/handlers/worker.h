@@ -30,6 +30,7 @@ class WorkerHandler final : public Handler {
   // Waits for one worker to exit.
   void RemoveThread() override ABSL_LOCKS_EXCLUDED(mutex_);
   bool IsWarm(int threads) const override ABSL_LOCKS_EXCLUDED(mutex_);
+  bool IsFit() const override ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
   struct StartFailure {
@@ -39,7 +40,8 @@ class WorkerHandler final : public Handler {
 
   // `mutex_` guards all but `stop`. The borrower may read `worker` without it.
   struct Slot {
-    bool is_ready() const { return worker != nullptr && !borrowed && !spent; }
+    bool is_live() const { return worker != nullptr && !spent; }
+    bool is_ready() const { return is_live() && !borrowed; }
 
     WorkerProcess* worker = nullptr;  // While it can be borrowed, or is.
     bool borrowed = false;
@@ -77,6 +79,9 @@ class WorkerHandler final : public Handler {
   mutable Mutex mutex_;
   std::condition_variable_any changed_;
   std::list<Slot> slots_ ABSL_GUARDED_BY(mutex_);  // Most recently used first.
+  // These outlast the slots.
+  bool ever_ready_ ABSL_GUARDED_BY(mutex_) = false;
+  bool ever_failed_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace threadmill::service

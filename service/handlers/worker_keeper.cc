@@ -16,8 +16,8 @@ constexpr std::chrono::milliseconds kFirstBackoff(100);
 constexpr std::chrono::seconds kLongestBackoff(10);
 // A worker that stays ready this long did start properly, even if it never got an attempt.
 constexpr std::chrono::seconds kSoundAge(10);
-// Workers that say they are ready and then die unused, this many in a row, cannot start.
-// Otherwise attempts would wait for one of them for ever.
+// Once a worker has been ready, attempts wait out a slip. But after this many in a row that fail to
+// start or die unused, they would wait for ever.
 constexpr int kMostFalseStarts = 3;
 constexpr std::size_t kLoggedOutput = 4 * kKiB;
 
@@ -96,7 +96,7 @@ void WorkerHandler::Publish(Slot& slot, WorkerProcess& worker) {
     slot.spent = false;
     slot.fault = absl::OkStatus();
     slot.served = 0;
-    slot.was_ready = true;
+    slot.was_ready = ever_ready_ = true;
     slot.start_failure.reset();
   }
   changed_.notify_all();
@@ -104,7 +104,8 @@ void WorkerHandler::Publish(Slot& slot, WorkerProcess& worker) {
 }
 
 void WorkerHandler::Report(Slot& slot, const Life& life, int failures) {
-  const bool cannot_start = !life.was_ready || failures >= kMostFalseStarts;
+  const bool persistent = failures >= kMostFalseStarts;
+  const bool cannot_start = !life.was_ready || persistent;
   const std::string_view log = life.log;
   ++context_.workers->deaths;
   Log(cannot_start ? Level::kError : Level::kWarning,
@@ -112,8 +113,9 @@ void WorkerHandler::Report(Slot& slot, const Life& life, int failures) {
       {{"handler", context_.name},
        {"error", MessageOf(life.death)},
        {"output", log.substr(log.size() - std::min(log.size(), kLoggedOutput))}});
-  if (!cannot_start) return;
   const Lock lock(mutex_);
+  ever_failed_ = true;
+  if (ever_ready_ && !persistent) return;
   slot.start_failure = {life.death, life.log};
   changed_.notify_all();
 }

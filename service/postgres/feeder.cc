@@ -45,6 +45,11 @@ void Feeder::OnQueued() {
   if (!hinted_.exchange(true)) Ring();
 }
 
+void Feeder::OnNews() {
+  hinted_ = true;
+  Ring();
+}
+
 void Feeder::OnTurnOver(std::shared_ptr<Claim> claim) {
   const Lock lock(mutex_);
   over_.push_back(std::move(claim));
@@ -113,7 +118,7 @@ absl::Status Feeder::Trade(std::int64_t free_threads, QueueOrder order) {
   }
   Appetite appetite = {.pool = pool_->name(), .from = from_};
   for (const auto& [name, route] : layout->routes) {
-    if (route->pool == pool_) appetite.handlers.push_back(name);
+    if (route->pool == pool_ && route->handler->IsFit()) appetite.handlers.push_back(name);
   }
   if (reports.size() == unwritten_.size()) {
     appetite.count = std::clamp<std::int64_t>(free_threads, 0, kMostReports);

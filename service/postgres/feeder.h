@@ -17,8 +17,7 @@
 
 namespace threadmill::service::postgres {
 
-// It holds no more claims than the pool has threads. Ring it when the pool's settings or run state
-// may have changed. Thread-safe.
+// It holds no more claims than the pool has threads. Thread-safe.
 class Feeder final : public Routine {
  public:
   struct Context {
@@ -38,6 +37,8 @@ class Feeder final : public Routine {
 
   // The queue may have more.
   void OnQueued();
+  // The pool's settings or run state, or a handler's fitness, may have changed.
+  void OnNews();
 
   const Pool& pool() const { return *pool_; }
   // Whether the pool has stopped, and nothing is left to write.

@@ -37,7 +37,7 @@ class PostgresStore final : public Store, private Hints {
     RETURN_IF_ERROR(desk_.Start("pg-desk"));
     subscription_.emplace(control_.news(), [this] {
       desk_.OnPoolsChanged();
-      EachFeeder([](Feeder& feeder) { feeder.Ring(); });
+      EachFeeder([](Feeder& feeder) { feeder.OnNews(); });
     });
     return absl::OkStatus();
   }

@@ -22,7 +22,9 @@ bool IsWarm(const Layout& layout) {
     const Route& route = *entry.second;
     if (!layout.config.pools.at(route.config.pool).prestart) return true;
     const PoolStats stats = route.pool->Stats();
-    return route.handler->IsWarm(std::min(stats.settings.core_size, stats.pool_size));
+    if (route.handler->IsWarm(std::min(stats.settings.core_size, stats.pool_size))) return true;
+    route.pool->Prestart();  // Threads that time out take their workers with them.
+    return false;
   });
 }
 

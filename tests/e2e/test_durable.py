@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from durable import durable
 from harness import PATIENCE, eventually, pb, refused, run, state
+from programs import worker
 
 HOUR = {"seconds": 3600}
 ECHO = {"builtin": "echo"}
@@ -128,6 +129,16 @@ def test_a_param_is_checked_again_by_the_replica_that_runs_the_task(replica):
     task = paused(replica(config(".*"))).submit(params={"n": "x"}, wait=False)
     done = replica(config("[0-9]")).result(task)
     assert (state(done), done.failure.reason) == ("FAILED", "START_FAILED")
+
+
+def test_a_replica_whose_worker_cannot_start_leaves_its_tasks_queued(replica):
+    server = replica({"handlers": {"model": worker("open('model')"), "echo": ECHO}})
+    server.await_log("a worker cannot start")
+    task = server.submit("model", wait=False)
+    assert state(server.submit("echo")) == "SUCCEEDED"  # It was behind the other.
+    assert state(server.get(task)) == "QUEUED"
+    (server.folder / "model").touch()
+    assert state(server.result(task)) == "SUCCEEDED"
 
 
 def test_one_listing_pages_through_both_kinds_of_pool(replica):

@@ -132,6 +132,23 @@ def test_starts_are_tried_ever_more_slowly_until_one_succeeds(serve):
     eventually(lambda: state(server.submit()) == "SUCCEEDED")
 
 
+def test_tasks_wait_out_one_failed_start_of_a_worker_that_has_been_ready(serve):
+    second_start_fails = "open('starts', 'a').write('.'); assert open('starts').read() != '..'"
+    server = serve(only(worker(second_start_fails, max_tasks=2)))
+    tasks = [server.submit(wait=False) for _ in range(6)]
+    assert len({output(server.result(task)) for task in tasks}) == 3
+    assert count(server, DEATHS) == 1
+
+
+def test_a_broken_worker_is_not_forgotten_when_its_thread_times_out(serve):
+    server = serve(only({"worker": ["false"]}, allow_core_timeout=True, keep_alive="300ms"))
+    server.await_log("a worker cannot start")
+    eventually(lambda: server.stats().pool_size == 0)
+    starts = count(server, STARTS)
+    assert server.cli("health").stdout == b"NOT_SERVING\n"
+    eventually(lambda: count(server, STARTS) > starts)
+
+
 @pytest.mark.parametrize("the_rest", ["time.sleep(600)", "os._exit(1)"])
 def test_one_ready_worker_serves_every_thread(serve, the_rest):
     server = serve(only(worker(f"try: os.mkdir('first')\nexcept OSError: {the_rest}"), core_size=3))
