@@ -62,8 +62,10 @@ absl::Status Connection::Connect() {
   const std::string name = "threadmill " + purpose_;
   const std::string timeout = std::to_string(kPatience.count());
   // What the URL says overrides what comes before it.
-  const std::array<const char*, 4> keys = {"connect_timeout", "application_name", "dbname"};
-  const std::array<const char*, 4> values = {timeout.c_str(), name.c_str(), url_.c_str()};
+  const std::array<const char*, 5> keys = {"connect_timeout", "application_name",
+                                           "target_session_attrs", "dbname"};
+  const std::array<const char*, 5> values = {timeout.c_str(), name.c_str(), "read-write",
+                                             url_.c_str()};
   prepared_.clear();
   session_.reset(PQconnectdbParams(keys.data(), values.data(), /*expand_dbname=*/1));
   if (PQstatus(session_.get()) != CONNECTION_OK) return LastError();

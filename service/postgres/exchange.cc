@@ -16,7 +16,8 @@ WITH written AS (
   UPDATE threadmill_tasks SET (state, attempts, due_time, alarm, end_time, params, payload, size,
       worth, output, log, thread_name, failure_reason, failure_message, failure_code) = (
     SELECT next, attempts - put_back::int, now(),
-      CASE WHEN next = 1 THEN now() + $4[i] * interval '1 microsecond' END,
+      now() + CASE next WHEN 1 THEN $4[i] WHEN 2 THEN nullif(queue_timeout_us, 0) END
+              * interval '1 microsecond',
       CASE WHEN next >= 4 THEN greatest(now(), start_time) END,
       CASE WHEN next < 4 THEN params END,
       CASE WHEN next < 4 THEN payload END,

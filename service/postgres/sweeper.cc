@@ -25,7 +25,7 @@ constexpr const char* kSoundAlarms = R"(
 UPDATE threadmill_tasks SET (state, due_time, alarm, place, end_time, attempts, lost_leases,
     params, payload, size, failure_reason, failure_message, failure_code) = (
   SELECT next, alarm,
-    CASE WHEN state = 1 THEN alarm + nullif(queue_timeout_us, 0) * interval '1 microsecond'
+    CASE WHEN next = 2 THEN alarm + nullif(queue_timeout_us, 0) * interval '1 microsecond'
          WHEN next = 1 THEN now() + random() * $2 END,
     CASE WHEN state = 1 THEN nextval('threadmill_numbers') * CASE WHEN place < 0 THEN -1 ELSE 1 END
          ELSE place END,

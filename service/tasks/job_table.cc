@@ -3,6 +3,8 @@
 #include <random>
 #include <utility>
 
+#include <re2/re2.h>
+
 #include "absl/strings/numbers.h"
 #include "service/base/status.h"
 #include "service/base/text.h"
@@ -27,6 +29,11 @@ JobTable::JobTable(TimerQueue& timers) : timers_(timers), instance_(RandomName()
 
 std::string JobTable::IdOf(std::uint64_t number) const {
   return absl::StrCat(instance_, "-", number);
+}
+
+bool JobTable::IsForeign(const std::string& id) const {
+  static const RE2 kId("[0-9a-f]{16}-[0-9]{1,20}");
+  return RE2::FullMatch(id, kId) && !id.starts_with(instance_);
 }
 
 std::optional<std::uint64_t> JobTable::NumberOf(const std::string& id) const {

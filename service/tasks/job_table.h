@@ -29,6 +29,8 @@ class JobTable {
   const std::string& instance() const { return instance_; }
   std::uint64_t NextNumber() { return ++last_number_; }
   std::string IdOf(std::uint64_t number) const;
+  // Whether `id` is one that another process could have given.
+  bool IsForeign(const std::string& id) const;
 
   // The job that has this `request_id`; null if none has; an error if it was for another request.
   absl::StatusOr<std::shared_ptr<Job>> FindRepeat(const std::string& request_id,

@@ -50,14 +50,18 @@ absl::StatusOr<std::string> ListTasks(JobTable& table, Store* store, const TaskF
   if (store != nullptr) last = absl::StrSplit(page_token, absl::MaxSplits('/', 1));
   StoreCursor stored(store, filter, last.second);
   absl::StatusOr<bool> room = true;
-  RETURN_IF_ERROR(table.Scan(std::string(last.first), [&](const Job& job) {
+  const auto merge = [&](const Job& job) {
     if (filter.state && job.state() != filter.state) return true;
     if (!filter.pool.empty() && job.pool_name() != filter.pool) return true;
     room = stored.VisitBefore(job.create_time(), visit);
     if (room.value_or(false)) room = visit(job);
     if (room.value_or(false)) last.first = job.id();
     return room.value_or(false);
-  }));
+  };
+  // A listing that another replica began goes on here, with the tasks that they share.
+  if (store == nullptr || !table.IsForeign(last.first)) {
+    RETURN_IF_ERROR(table.Scan(std::string(last.first), merge));
+  }
   if (room.value_or(false)) room = stored.VisitBefore(absl::InfiniteFuture(), visit);
   if (!room.ok()) return room.status();
   if (*room) return "";

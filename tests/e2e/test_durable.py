@@ -122,6 +122,20 @@ def test_now_puts_a_running_task_back_and_spends_no_attempt(replica, gate):
     assert (done.output, done.attempt_count) == (b"a", 1)
 
 
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_task_that_is_queued_again_can_still_expire(replica, gate, killed):
+    other, runner = paused(replica(gate.config())), replica(gate.config(), lease="1s")
+    task = runner.submit(wait=False, queue_timeout={"seconds": 1})
+    gate.await_arrivals(1)
+    if killed:
+        runner.process.kill()
+        runner.process.wait()
+    else:
+        runner.call("Shutdown", mode="SHUTDOWN_MODE_NOW")
+    assert state(other.result(task)) == "EXPIRED"
+    gate.release()
+
+
 def test_a_param_is_checked_again_by_the_replica_that_runs_the_task(replica):
     def config(pattern):
         return {"handlers": {"default": {"command": ["echo", "{n}"],
@@ -142,16 +156,21 @@ def test_a_replica_whose_worker_cannot_start_leaves_its_tasks_queued(replica):
 
 
 def test_one_listing_pages_through_both_kinds_of_pool(replica):
-    server = replica({"pools": {"memory": {"durable": False}},
-                      "handlers": {"d": ECHO, "m": {**ECHO, "pool": "memory"}}})
+    server, other = (replica({"pools": {"memory": {"durable": False}},
+                              "handlers": {"d": ECHO, "m": {**ECHO, "pool": "memory"}}})
+                     for _ in range(2))
     tasks = [server.submit(handler).id for handler in "ddmdmmmddm"]
     listed, token = [], ""
     for _ in range(4):
         page = server.call("ListTasks", page_size=3, page_token=token)
         listed, token = listed + [task.id for task in page.tasks], page.next_page_token
     assert (listed, token) == (tasks, "")
-    with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "page_token"):
-        server.call("ListTasks", page_token="/nonsense")
+    token = server.call("ListTasks", page_size=3).next_page_token
+    rest = other.call("ListTasks", page_token=token).tasks
+    assert [task.id for task in rest] == [tasks[3], tasks[7], tasks[8]]
+    for token in ("/nonsense", "nonsense"):
+        with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "page_token"):
+            server.call("ListTasks", page_token=token)
     with refused("NOT_FOUND", "UNKNOWN_POOL"):
         server.call("ListTasks", pool="no\0such")
 
@@ -223,6 +242,15 @@ def test_a_replica_starts_without_its_database_and_logs_no_part_of_the_url(datab
     assert server.metrics()["threadmill_store_up"] == 0
     log = server.log_file.read_text()
     assert database.cluster.password not in log and "nobody" not in log
+
+
+def test_a_database_that_takes_no_writes_counts_as_down(database, replica, serve):
+    replica()
+    server = serve(durable(database.url + "%20-cdefault_transaction_read_only%3Don"))
+    assert "read-only" in server.await_log("database is unavailable")["error"]
+    with refused("UNAVAILABLE", "STORE_UNAVAILABLE"):
+        server.call("ListTasks")
+    assert server.metrics()["threadmill_store_up"] == 0
 
 
 def test_a_newer_schema_is_used_only_if_it_says_that_it_can_be(database, replica):
