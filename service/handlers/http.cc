@@ -39,8 +39,18 @@ struct Body {
     return size;
   }
 
+  // libcurl takes a connection that closes among the headers for an answer with no body.
+  static std::size_t ReceiveHeader(char* data, std::size_t /*one*/, std::size_t size,
+                                   void* context) {
+    Body& body = *static_cast<Body*>(context);
+    const std::string_view line(data, size);
+    body.begun |= (line == "\r\n" || line == "\n") && StatusOf(body.request) >= 200;
+    return size;
+  }
+
   CURL* request;
   const Attempt& attempt;
+  bool begun = false;
   std::int64_t size = 0;
   std::string output = {};
 };
@@ -103,6 +113,8 @@ class HttpHandler final : public Handler {
     curl_easy_setopt(request.get(), CURLOPT_ERRORBUFFER, detail.data());
     curl_easy_setopt(request.get(), CURLOPT_WRITEFUNCTION, &Body::Receive);
     curl_easy_setopt(request.get(), CURLOPT_WRITEDATA, &body);
+    curl_easy_setopt(request.get(), CURLOPT_HEADERFUNCTION, &Body::ReceiveHeader);
+    curl_easy_setopt(request.get(), CURLOPT_HEADERDATA, &body);
 
     const std::optional<CURLcode> result = Perform(request.get(), attempt);
     if (!result) return Stopped();
@@ -117,6 +129,9 @@ class HttpHandler final : public Handler {
     if (*result != CURLE_OK || !IsSuccess(status)) {
       return Failed({.reason = "HTTP_ERROR",
                      .message = detail[0] != 0 ? detail.data() : curl_easy_strerror(*result)});
+    }
+    if (!body.begun) {
+      return Failed({.reason = "HTTP_ERROR", .message = "the answer ended among its headers"});
     }
     return {.output = std::move(body.output)};
   }

@@ -102,6 +102,8 @@ def test_a_broken_or_endless_answer_fails_that_task_alone(serve):
         server = serve(only({"http": backend.url}, limits={"output_size": 1000}))
         for answer, reason in [(b"", "HTTP_ERROR"), (b"\xff not HTTP\r\n", "HTTP_ERROR"),
                                (b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\ncut", "HTTP_ERROR"),
+                               (b"HTTP/1.1 200 OK\r\nContent-Ty", "HTTP_ERROR"),
+                               (b"HTTP/1.1 100 Go\r\n\r\nHTTP/1.1 200 OK\r\n", "HTTP_ERROR"),
                                (b"HTTP/1.1 200 OK\r\n\r\nendless", "OUTPUT_TOO_LARGE"),
                                (b"HTTP/1.1 500 No\r\n\r\nendless", "HTTP_STATUS")]:
             task = server.submit(payload=answer)
@@ -136,22 +138,22 @@ def test_tls_trusts_the_ca_file_as_it_now_is_and_checks_the_name(serve, tmp_path
 
 
 def test_a_backend_never_sees_more_than_max_size_calls_even_when_they_time_out(serve):
-    answers = threading.Semaphore(0)
+    rounds = [threading.Event() for _ in range(3)]
 
     def respond(call):
-        answers.acquire(timeout=PATIENCE)
+        rounds[int(call.body) // 3].wait(PATIENCE)
         call.answer(200, b"late")
 
     with Backend(respond) as backend:
         server = serve(only({"http": backend.url, "timeout": "1ms", "kill_grace": "1h"},
                             core_size=3))
-        tasks = [server.submit(wait=False) for _ in range(9)]
+        tasks = [server.submit(payload=b"%d" % n, wait=False) for n in range(9)]
         for answered in range(0, 9, 3):
             eventually(lambda: len(backend.calls) >= answered + 3)
             # A task that ends after their time-outs have passed.
             assert state(server.submit(queue_timeout={"nanos": 50_000_000})) == "EXPIRED"
             assert len(backend.calls) == answered + 3
-            answers.release(3)
+            rounds[answered // 3].set()
         results = [server.result(task) for task in tasks]
     assert {(state(task), task.output) for task in results} == {("TIMED_OUT", b"")}
 
