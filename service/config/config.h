@@ -96,6 +96,10 @@ struct HttpConfig {
   bool operator==(const HttpConfig&) const = default;
 };
 
+inline bool IsRetryableStatus(long http_status) {
+  return http_status / 100 != 4 || http_status == 408 || http_status == 429;
+}
+
 enum class Builtin : std::uint8_t { kEcho, kSleep };
 
 struct HandlerConfig {

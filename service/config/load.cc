@@ -76,6 +76,10 @@ void ReadServer(const Section& top, Sources& sources, Config& config) {
     if (!address.unix_path.empty()) node->Fail("must be HOST:PORT, which Prometheus can scrape");
     config.metrics_listen = address.ToString();
   }
+  if (config.listen == config.metrics_listen && !config.listen.ends_with(":0")) {
+    top[top["listen"] != nullptr ? "listen" : "metrics_listen"]->Fail(
+        "is ", config.listen, ", but listen and metrics_listen need a port each");
+  }
   if (const Node* node = top["drain_timeout"]) config.drain_timeout = node->AsDuration();
   if (const Node* node = top["max_connection_age"]) config.max_connection_age = node->AsDuration();
 }
@@ -115,7 +119,8 @@ void ReadPoolsAndHandlers(const Node& pools, const Node& handlers, Sources& sour
   for (const Node& pool : pools.AsMap()) config.pools[ReadName(pool)] = {};
   StringMap worker_of_pool;
   for (const Node& node : handlers.AsMap()) {
-    const HandlerConfig& handler = config.handlers[ReadName(node)] = ReadHandler(node, sources);
+    const HandlerConfig& handler = config.handlers[ReadName(node)] =
+        ReadHandler(node, sources, config.warnings);
     if (!config.pools.contains(handler.pool)) {
       node.Fail("names pool ", Quoted(handler.pool), ", but the pools are ",
                 JoinKeys(config.pools));
@@ -126,7 +131,8 @@ void ReadPoolsAndHandlers(const Node& pools, const Node& handlers, Sources& sour
     }
   }
   for (const Node& pool : pools.AsMap()) {
-    config.pools[pool.key] = ReadPool(pool, worker_of_pool.contains(pool.key), config.warnings);
+    config.pools[pool.key] =
+        ReadPool(pool, worker_of_pool.contains(pool.key), config.limits, config.warnings);
   }
   if (config.handlers.empty()) {
     config.handlers = {{kDefaultName, {.kind = Builtin::kEcho}},

@@ -33,7 +33,7 @@ absl::Status BadParam(const std::string& name, const Parts&... parts) {
   return Invalid("params: ", Quoted(name), " ", parts...);
 }
 
-absl::StatusOr<Expansion> Expand(std::string_view pattern, const StringMap& values) {
+absl::StatusOr<Expansion> Substitute(std::string_view pattern, const StringMap& values) {
   Expansion expansion;
   while (!pattern.empty()) {
     const std::size_t braces = pattern.starts_with("{{") ? 2 : 1;
@@ -94,7 +94,7 @@ absl::StatusOr<StringMap> Params::Resolve(StringMap given) const {
 
 absl::StatusOr<std::string> Params::ExpandArgument(std::string_view pattern,
                                                    const StringMap& values) const {
-  ASSIGN_OR_RETURN(Expansion expansion, Expand(pattern, values));
+  ASSIGN_OR_RETURN(Expansion expansion, Substitute(pattern, values));
   if (!expansion.text.starts_with('-')) return std::move(expansion.text);
   // The dash is a value's own, or else follows values that are all empty.
   const Use* cause = nullptr;
@@ -109,7 +109,7 @@ absl::StatusOr<std::string> Params::ExpandArgument(std::string_view pattern,
 
 absl::StatusOr<std::string> Params::ExpandFileName(std::string_view pattern,
                                                    const StringMap& values) {
-  ASSIGN_OR_RETURN(Expansion expansion, Expand(pattern, values));
+  ASSIGN_OR_RETURN(Expansion expansion, Substitute(pattern, values));
   for (const Use& use : expansion.uses) {
     if (use.value.find('/') != std::string_view::npos) {
       return BadParam(use.name, "holds a /, but is part of a file's name");
@@ -120,6 +120,16 @@ absl::StatusOr<std::string> Params::ExpandFileName(std::string_view pattern,
                     ", which is no name for a file inside the command's folder");
   }
   return std::move(expansion.text);
+}
+
+absl::StatusOr<CommandConfig> Params::Expand(CommandConfig command, const StringMap& values) const {
+  std::vector<std::string>& arguments = command.program.arguments;
+  for (std::size_t i = 1; i < arguments.size(); ++i) {
+    ASSIGN_OR_RETURN(arguments[i], ExpandArgument(arguments[i], values));
+  }
+  ASSIGN_OR_RETURN(command.input_file, ExpandFileName(command.input_file, values));
+  ASSIGN_OR_RETURN(command.output_file, ExpandFileName(command.output_file, values));
+  return command;
 }
 
 bool StaysInFolder(const std::string& path) {

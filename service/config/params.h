@@ -35,6 +35,8 @@ class Params {
   // No value may hold a slash or otherwise lead out of the folder.
   static absl::StatusOr<std::string> ExpandFileName(std::string_view pattern,
                                                     const StringMap& values);
+  // Both, for all of a command but its program, which a client does not pick.
+  absl::StatusOr<CommandConfig> Expand(CommandConfig command, const StringMap& values) const;
 
  private:
   ParamConfigs declared_;

@@ -4,6 +4,7 @@
 
 #include <re2/re2.h>
 
+#include "absl/strings/match.h"
 #include "service/base/text.h"
 #include "service/config/params.h"
 #include "service/config/read_http.h"
@@ -94,6 +95,27 @@ CommandConfig ReadCommand(const Node& node, const Section& handler, Sources& sou
           .output_file = ReadFileName(handler["output_file"], handler)};
 }
 
+// A client that leaves a param out should not be blamed for its default.
+void CheckDefaults(const CommandConfig& command, const ParamConfigs& declared, const Node& node) {
+  StringMap values;
+  for (const auto& [name, param] : declared) values[name] = param.default_value.value_or("x");
+  const absl::Status fit = Params(declared).Expand(command, values).status();
+  if (!fit.ok()) node.Fail("cannot run with its defaults; ", fit.message());
+}
+
+void WarnOfHttp(const HandlerConfig& config, const Node& node, std::vector<std::string>& warnings) {
+  for (const auto& [name, param] : config.params) {
+    if (!absl::StrContains(std::get<HttpConfig>(config.kind).url, "{" + name + "}")) continue;
+    warnings.push_back(node.Describe(
+        absl::StrCat("has {", name, "} in its URL, which stays as it is; params go in the query")));
+  }
+  for (const int code : config.retry.codes) {
+    if (IsRetryableStatus(code)) continue;
+    warnings.push_back(node.Describe(absl::StrCat(
+        "has ", code, " in retry.codes, but no 4xx other than 408 and 429 is ever retried")));
+  }
+}
+
 WorkerConfig ReadWorker(const Node& node, const Section& handler, Sources& sources) {
   WorkerConfig worker = {.program = ReadProgram(node, handler, sources)};
   if (const Node* value = handler["max_tasks"]) worker.max_tasks = value->AsInteger(0);
@@ -106,7 +128,7 @@ WorkerConfig ReadWorker(const Node& node, const Section& handler, Sources& sourc
 
 }  // namespace
 
-HandlerConfig ReadHandler(const Node& node, Sources& sources) {
+HandlerConfig ReadHandler(const Node& node, Sources& sources, std::vector<std::string>& warnings) {
   const Section handler = OpenHandler(node);
   HandlerConfig config;
   if (const Node* value = handler["pool"]) config.pool = value->AsText();
@@ -118,10 +140,12 @@ HandlerConfig ReadHandler(const Node& node, Sources& sources) {
   }
   if (const Node* command = handler["command"]) {
     config.kind = ReadCommand(*command, handler, sources);
+    CheckDefaults(std::get<CommandConfig>(config.kind), config.params, node);
   } else if (const Node* worker = handler["worker"]) {
     config.kind = ReadWorker(*worker, handler, sources);
   } else if (const Node* http = handler["http"]) {
     config.kind = ReadHttp(*http, sources);
+    WarnOfHttp(config, node, warnings);
   } else {
     config.kind = handler["builtin"]->AsEnum<Builtin>({"echo", "sleep"});
   }

@@ -8,6 +8,7 @@
 
 #include "absl/strings/ascii.h"
 #include "service/base/text.h"
+#include "service/config/credentials.h"
 #include "service/config/read_program.h"
 
 namespace threadmill::service {
@@ -55,8 +56,10 @@ HttpConfig ReadHttp(const Node& node, Sources& sources) {
   if (const Node* headers = http["headers"]) config.headers = ReadHeaders(*headers, sources);
   if (const Node* ca_file = http["ca_file"]) {
     config.ca_file = ca_file->AsText();
-    const absl::Status readable = sources.Read(config.ca_file).status();
-    if (!readable.ok()) ca_file->Fail("cannot be read: ", readable.message());
+    const absl::StatusOr<std::string> pem = sources.Read(config.ca_file);
+    if (!pem.ok()) ca_file->Fail("cannot be read: ", pem.status().message());
+    const absl::Status sound = CheckCertificates(*pem);
+    if (!sound.ok()) ca_file->Fail(sound.message());
   }
   return config;
 }

@@ -54,7 +54,8 @@ const std::vector<std::string>& PoolKeys() {
   return kKeys;
 }
 
-PoolConfig ReadPool(const Node& node, bool has_worker, std::vector<std::string>& warnings) {
+PoolConfig ReadPool(const Node& node, bool has_worker, const Limits& limits,
+                    std::vector<std::string>& warnings) {
   const Section pool(node, PoolKeys());
   const absl::StatusOr<PoolSettings> settings = ResolveSettings(ReadOptions(pool));
   if (!settings.ok()) {
@@ -74,11 +75,13 @@ PoolConfig ReadPool(const Node& node, bool has_worker, std::vector<std::string>&
   if (has_worker && settings->rejection == RejectionPolicy::kCallerRuns) {
     pool["rejection"]->Fail("cannot be caller_runs, since only the pool's threads have workers");
   }
-  if (settings->queue_capacity == kUnbounded && config.settings.growth == Growth::kQueueFirst &&
+  const bool never_fills =
+      settings->queue_capacity == kUnbounded || settings->queue_capacity >= limits.pending_count;
+  if (never_fills && config.settings.growth == Growth::kQueueFirst &&
       settings->max_size > std::max(settings->core_size, 1)) {
     warnings.push_back(pool["max_size"]->Describe(
-        "can never be reached, since an unbounded queue never fills; bound it or set growth: "
-        "threads_first"));
+        "can never be reached, since the queue never fills; set queue_capacity below "
+        "limits.pending_count, or set growth: threads_first"));
   }
   return config;
 }

@@ -12,6 +12,7 @@ namespace threadmill::service {
 // Each is also a flag of `serve`.
 const std::vector<std::string>& PoolKeys();
 
-PoolConfig ReadPool(const Node& node, bool has_worker, std::vector<std::string>& warnings);
+PoolConfig ReadPool(const Node& node, bool has_worker, const Limits& limits,
+                    std::vector<std::string>& warnings);
 
 }  // namespace threadmill::service

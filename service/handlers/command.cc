@@ -42,7 +42,7 @@ class CommandHandler final : public Handler {
       : config_(std::move(config)), params_(std::move(params)) {}
 
   absl::Status Check(std::string_view /*payload*/, const StringMap& params) const override {
-    return params.empty() ? absl::OkStatus() : Expand(params).status();
+    return params.empty() ? absl::OkStatus() : params_.Expand(config_, params).status();
   }
 
   AttemptResult Run(const Attempt& attempt) override {
@@ -52,20 +52,8 @@ class CommandHandler final : public Handler {
   }
 
  private:
-  // The program itself is never expanded: a client does not pick it.
-  absl::StatusOr<CommandConfig> Expand(const StringMap& values) const {
-    CommandConfig command = config_;
-    std::vector<std::string>& arguments = command.program.arguments;
-    for (std::size_t i = 1; i < arguments.size(); ++i) {
-      ASSIGN_OR_RETURN(arguments[i], params_.ExpandArgument(arguments[i], values));
-    }
-    ASSIGN_OR_RETURN(command.input_file, Params::ExpandFileName(config_.input_file, values));
-    ASSIGN_OR_RETURN(command.output_file, Params::ExpandFileName(config_.output_file, values));
-    return command;
-  }
-
   absl::StatusOr<AttemptResult> TryRun(const Attempt& attempt) const {
-    ASSIGN_OR_RETURN(CommandConfig command, Expand(attempt.params));
+    ASSIGN_OR_RETURN(CommandConfig command, params_.Expand(config_, attempt.params));
     command.program.environment["THREADMILL_TASK_ID"] = attempt.task_id;
     const bool has_input = !command.input_file.empty();
     const bool has_output = !command.output_file.empty();

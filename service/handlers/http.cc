@@ -123,7 +123,7 @@ class HttpHandler final : public Handler {
       return Failed({.reason = "HTTP_STATUS",
                      .message = absl::StrCat("the backend answered with status ", status),
                      .code = static_cast<int>(status),
-                     .retryable = status / 100 != 4 || status == 408 || status == 429});
+                     .retryable = IsRetryableStatus(status)});
     }
     if (body.size > attempt.output_limit) return OutputTooLarge(attempt.output_limit);
     if (*result != CURLE_OK || !IsSuccess(status)) {

@@ -40,6 +40,7 @@ TEST_F(ConfigErrorTest, AMistakeInTheFileNamesItsLine) {
                 {"listen: 127.0.0.1:65536", "write HOST:PORT"},
                 {"listen: 0.0.0.0:1", "listen is beyond loopback"},
                 {"metrics_listen: unix:m", "metrics_listen must be HOST:PORT"},
+                {"listen: 127.0.0.1:9464", "t.yaml:2: listen is 127.0.0.1:9464, but listen and"},
                 {"drain_timeout:", "drain_timeout has no value"},
                 {"limits: {payload_size: 2GiB}", "payload_size is \"2GiB\"; it must be at most"},
                 {"limits: {output_size: 64M}", "output_size is \"64M\"; write a size in"},
@@ -90,6 +91,8 @@ TEST_F(ConfigErrorTest, AMistakeInAHandlerSaysWhatToDo) {
           {"{command: cat, env: {A: {file: gone}}}", "env.A.file cannot be read: gone"},
           {"{command: cat, params: {w: {pattern: '('}}}", "is not an RE2 pattern"},
           {"{command: cat, params: {w: {pattern: a, default: ab}}}", "does not match"},
+          {"{command: [echo, '{x}'], params: {x: {default: -1}}}", "cannot run with its defaults"},
+          {"{command: cat, input_file: '{x}', params: {x: {default: a/b}}}", "holds a /"},
           {"{command: cat, retry: {initial_backoff: 2s, max_backoff: 1s}}", "above max_backoff"},
           {"{worker: cat, start_timeout: 0s}", "must be above 0"},
           {"{worker: cat}\n  i: {worker: cat}", "handlers.i is a second worker in pool default"},
@@ -99,6 +102,7 @@ TEST_F(ConfigErrorTest, AMistakeInAHandlerSaysWhatToDo) {
           {"{http: {url: 'http://127.0.0.1', headers: {A: {file: plain}}}}", "holds a line break"},
           {"{http: {url: 'http://127.0.0.1', headers: {A: b, a: c}}}", "is a duplicate key"},
           {"{http: {url: 'http://127.0.0.1', ca_file: gone}}", "ca_file cannot be read"},
+          {"{http: {url: 'http://127.0.0.1', ca_file: plain}}", "ca_file holds no certificate"},
       });
 }
 

@@ -119,6 +119,15 @@ TEST_F(ConfigTest, WarnsOfAMaxSizeThatCannotBeReached) {
   EXPECT_THAT(Must(Load(pool + "}}")).warnings,
               ElementsAre(HasSubstr("t.yaml:1: pools.p.max_size can never be reached")));
   EXPECT_THAT(Must(Load(pool + ", growth: threads_first}}")).warnings, ElementsAre());
+  EXPECT_THAT(
+      Must(Load("pools: {p: {core_size: 1, max_size: 2, queue_capacity: 1000000}}")).warnings,
+      ElementsAre(HasSubstr("max_size can never be reached")));
+}
+
+TEST_F(ConfigTest, WarnsOfHttpSettingsThatHaveNoEffect) {
+  const Config config = Must(Load(R"(handlers: {h: {
+      http: 'http://127.0.0.1/items/{id}', params: {id: }, retry: {codes: [409, 429, 503]}}})"));
+  EXPECT_THAT(config.warnings, ElementsAre(HasSubstr("{id} in its URL"), HasSubstr("has 409 in")));
 }
 
 }  // namespace

@@ -52,6 +52,17 @@ TEST_F(WatcherTest, TriesAgainOnceAMissingSecretAppears) {
   EXPECT_THAT(watcher.Load(), test::IsOk());
 }
 
+TEST_F(WatcherTest, TriesAgainOnceAProgramIsMadeExecutable) {
+  Write("t.yaml", "handlers: {h: {command: ./script}}");
+  Write("script", "");
+  ConfigWatcher watcher({.file = "t.yaml"});
+  ASSERT_FALSE(watcher.Load().ok());
+  EXPECT_FALSE(watcher.Poll());
+  std::filesystem::permissions("script", std::filesystem::perms::owner_all);
+  EXPECT_TRUE(watcher.Poll());
+  EXPECT_THAT(watcher.Load(), test::IsOk());
+}
+
 TEST_F(WatcherTest, AConfigurationFromAPipeSurvivesAReload) {
   std::array<int, 2> ends = {};
   ASSERT_EQ(pipe(ends.data()), 0);
