@@ -16,19 +16,26 @@ namespace {
 
 // No new input is taken while this much is unanswered.
 constexpr std::int64_t kPayloadBytes = 256 * kMiB;
+constexpr const char* kUnreadable = "UNREADABLE";
 
-bool IsForNow(const v1::Refusal& refusal) {
-  return refusal.reason() == "POOL_FULL" || refusal.reason() == "PENDING_LIMIT";
+// Why the task never ran, if that is only for want of room.
+std::optional<std::string> NoRoom(const v1::SubmitResult& result) {
+  if (result.task().state() == v1::TASK_STATE_DISCARDED) return Outcome(result.task());
+  const std::string& reason = result.refusal().reason();
+  if (reason != "POOL_FULL" && reason != "PENDING_LIMIT") return std::nullopt;
+  return MessageOf(AsError(result.refusal()));
 }
 
 // Tasks differ only in their payloads, and a refusal begins with the field at fault.
-bool IsForThisInput(const v1::Refusal& refusal) { return refusal.message().starts_with("payload"); }
+bool IsForThisInput(const v1::Refusal& refusal) {
+  return refusal.reason() == kUnreadable || refusal.message().starts_with("payload");
+}
 
 v1::SubmitResult Unreadable(std::int64_t index, const absl::Status& error) {
   v1::SubmitResult result;
   result.set_index(index);
   result.mutable_refusal()->set_code(error.raw_code());
-  result.mutable_refusal()->set_reason("UNREADABLE");
+  result.mutable_refusal()->set_reason(kUnreadable);
   result.mutable_refusal()->set_message(Shortened(MessageOf(error)));
   return result;
 }
@@ -107,27 +114,23 @@ absl::Status MapRun::Feed() {
 }
 
 absl::Status MapRun::OnResult(v1::SubmitResult& result) {
-  if (result.has_refusal() && IsForNow(result.refusal())) {
-    if (!std::exchange(has_backed_off_, true)) {
-      progress_.Note("backing off: " + MessageOf(AsError(result.refusal())));
-    }
+  if (const std::optional<std::string> why = NoRoom(result)) {
+    if (!std::exchange(has_backed_off_, true)) progress_.Note("backing off: " + *why);
     throttle_.Refused();
     to_repeat_.insert(result.index());
     return absl::OkStatus();
   }
   throttle_.Answered();
   payload_bytes_ -= std::ssize(payloads_.extract(result.index()).mapped());
-  if (result.has_refusal() && !IsForThisInput(result.refusal())) {
-    stop_.Update(AsError(result.refusal()));
-    return output_.Add(result.index(), "");
-  }
   return Deliver(result);
 }
 
 absl::Status MapRun::Deliver(v1::SubmitResult& result) {
   const auto label = [&] { return plan_.inputs->Label(result.index()); };
   std::string output;
-  if (result.has_refusal()) {
+  if (result.has_refusal() && !IsForThisInput(result.refusal())) {
+    stop_.Update(AsError(result.refusal()));  // It is said once, at the end.
+  } else if (result.has_refusal()) {
     progress_.Failed("refused", label() + ": " + MessageOf(AsError(result.refusal())));
   } else if (const v1::Task& task = result.task(); !HasSucceeded(task)) {
     const std::string kind = task.has_failure() ? task.failure().reason() : Word(task.state());

@@ -166,8 +166,11 @@ def test_an_oversize_input_fails_alone(start):
     assert sorted(re.findall(rb"line (\d): .*payload_size", result.stderr)) == [b"2", b"4"]
 
 
-@pytest.mark.parametrize("settings, reason", [({"queue_capacity": 2}, b"POOL_FULL"),
-                                              ({"limits": {"pending_count": 5}}, b"PENDING_LIMIT")])
+@pytest.mark.parametrize("settings, reason", [
+    ({"queue_capacity": 2}, b"POOL_FULL"),
+    ({"queue_capacity": 2, "rejection": "discard"}, b"POOL_FULL"),
+    ({"queue_capacity": 2, "rejection": "discard_oldest"}, b"POOL_FULL"),
+    ({"limits": {"pending_count": 5}}, b"PENDING_LIMIT")])
 def test_it_backs_off_and_runs_each_task_once(start, settings, reason):
     server = start(**settings)
     server.update(paused=True)
@@ -200,6 +203,12 @@ def test_a_refusal_that_every_task_would_meet_is_said_once(start):
     result = start().cli("map", "--param", "x=1", input=numbers(5000))
     assert result.returncode == 3
     assert result.stderr.count(b"INVALID_REQUEST") == 1
+
+
+def test_json_names_the_inputs_that_met_such_a_refusal(start):
+    result = start().cli("map", "--json", "--param", "x=1", input=b"a\n")
+    entry = json.loads(result.stdout)
+    assert (entry["input"], entry["refusal"]["reason"]) == ("line 1", "INVALID_REQUEST")
 
 
 def test_a_shutdown_stops_it_once_admitted_tasks_have_finished(start, tmp_path):
