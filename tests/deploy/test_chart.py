@@ -57,12 +57,21 @@ def test_limits_that_are_given_are_kept_even_if_zero():
 
 @pytest.mark.parametrize("resources, cpus", [
     ({"requests": {"cpu": "100m"}}, 1), ({"requests": {"cpu": 2.5}}, 3),
-    ({"limits": {"cpu": "6"}}, 6), ({"requests": None}, 1)])
+    ({"limits": {"cpu": "6"}}, 6), ({"requests": None}, 2)])
 def test_pools_are_sized_to_the_pod_and_not_to_the_node(resources, cpus):
     config = config_of({"resources": resources,
                         "config": {"pools": {"other": {}, "small": {"max_size": "1"}}}})
     sizes = {name: pool["core_size"] for name, pool in config["pools"].items()}
     assert sizes == {"default": cpus, "other": cpus, "small": 1}
+
+
+@pytest.mark.parametrize("given, requests, limits", [
+    ({}, {"cpu": 2}, {"memory": "2Gi"}),
+    ({"limits": {"cpu": 1, "memory": "1Gi"}}, {}, {"cpu": 1, "memory": "1Gi"}),
+    ({"requests": {"memory": "4Gi"}}, {"cpu": 2, "memory": "4Gi"}, {"memory": "4Gi"})])
+def test_no_default_puts_a_request_above_its_limit(given, requests, limits):
+    resources = pod_of({"resources": given})["spec"]["containers"][0]["resources"]
+    assert resources == {"requests": requests, "limits": limits}
 
 
 def test_processes_share_the_other_half_of_the_memory():
@@ -106,7 +115,7 @@ def test_upgrades_leave_the_number_of_replicas_to_the_autoscaler():
     ({"replica": 3}, "replica"),
     ({"tls": None}, "missing.*tls"),
     ({"resources": {"limits": {"memory": "512m"}}}, "resources.limits.memory"),
-    ({"resources": {"limits": {"memory": None}}}, "memory"),
+    ({"config": {"handlers": {"a": {"params": {True: {}}}}}}, "handlers.a.params .* in quotes"),
     ({"config": {"listen": ":1"}}, "listen"),
     ({"config": {"pools": {"default": {"Max_Size": 4}}}}, "Max_Size"),
     ({"config": {"drain_timeout": "25"}}, "config.drain_timeout .* with units"),

@@ -11,6 +11,7 @@ replicas: 2
 # The server's configuration file. The chart adds listen, metrics_listen, tls, auth and
 # postgres.url, and fits whatever you leave out of limits, retention and the pools' sizes to
 # `resources`. Running pods pick up a change; one that needs a restart replaces them.
+# Quote text that Helm would read as something else, such as y, n, off, 1.10 or 0755.
 config:
   drain_timeout: 25s
   # Clients reconnect this often, and so find new replicas.
@@ -18,12 +19,11 @@ config:
   pools: {}
   handlers: {}
 
+# With no CPU request or limit, the pod requests 2. With no memory limit, it is limited to its
+# request, or else to 2Gi. Kubernetes requests as much as the limit, unless told otherwise.
 resources:
-  requests:
-    cpu: 2
-  # Kubernetes also requests this much memory, unless told otherwise.
-  limits:
-    memory: 2Gi
+  requests: {}
+  limits: {}
 
 # Shares half of the memory among the threads that run commands and workers, as the memory_limit
 # of each handler that has none. One process that passes the pod's limit kills the whole container.

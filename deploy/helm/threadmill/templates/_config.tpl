@@ -6,14 +6,25 @@
 {{- end -}}
 {{- $_ := set $config "listen" ":50051" -}}
 {{- $_ := set $config "metrics_listen" ":9464" -}}
-{{- $memory := include "threadmill.bytes" (list "resources.limits.memory" .Values.resources.limits.memory) | int64 -}}
+{{- $memory := include "threadmill.bytes" (list "resources.limits.memory" (include "threadmill.resources" . | fromYaml).limits.memory) | int64 -}}
 {{- $step := dict "config" $config "memory" $memory "Values" .Values -}}
+{{- include "threadmill.checkKeys" (list "config" $config) -}}
 {{- include "threadmill.addAccess" $step -}}
 {{- include "threadmill.sizePools" $step -}}
 {{- include "threadmill.addDatabase" $step -}}
 {{- include "threadmill.fitServer" $step -}}
 {{- if .Values.limitHandlerMemory }}{{ include "threadmill.fitHandlers" $step }}{{ end -}}
 {{- toYaml $config -}}
+{{- end -}}
+
+{{/* (list PATH MAP): Helm reads YAML 1.1, in which a param named y becomes one named true. */}}
+{{- define "threadmill.checkKeys" -}}
+{{- range $key, $value := last . -}}
+  {{- if has $key (list "true" "false") -}}
+    {{- fail (printf "%s has a key that Helm read as %s; put a key such as y, n, on or off in quotes" (first $) $key) -}}
+  {{- end -}}
+  {{- if kindIs "map" $value }}{{ include "threadmill.checkKeys" (list (print (first $) "." $key) $value) }}{{ end -}}
+{{- end -}}
 {{- end -}}
 
 {{- define "threadmill.addAccess" -}}
@@ -107,7 +118,7 @@
 {{- range $name, $handler := $unlimited -}}
   {{- $mebibytes := div $.memory (mul 2 $threads 1048576) -}}
   {{- if lt $mebibytes 16 -}}
-    {{- fail (printf "config.handlers.%s would get %dMiB, as %d threads share half of resources.limits.memory; raise that, shrink the pools, or give the handler a memory_limit" $name $mebibytes $threads) -}}
+    {{- fail (printf "config.handlers.%s would get %dMiB, as %d threads share half of resources.limits.memory; raise that, shrink the pools or their caller_runs_limit, or give the handler a memory_limit" $name $mebibytes $threads) -}}
   {{- end -}}
   {{- $_ := set $handler "memory_limit" (printf "%dMiB" $mebibytes) -}}
 {{- end -}}

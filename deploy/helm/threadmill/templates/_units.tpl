@@ -23,9 +23,20 @@
 {{- ceil $total | int64 -}}
 {{- end -}}
 
+{{/* .Values.resources, completed. As plain defaults, these could put a request above its limit. */}}
+{{- define "threadmill.resources" -}}
+{{- $resources := deepCopy .Values.resources -}}
+{{- $requests := $resources.requests | default dict -}}
+{{- $limits := $resources.limits | default dict -}}
+{{- if not (or $limits.cpu (hasKey $requests "cpu")) }}{{ $_ := set $requests "cpu" 2 }}{{ end -}}
+{{- $_ := set $limits "memory" ($limits.memory | default $requests.memory | default "2Gi") -}}
+{{- toYaml (merge (dict "requests" $requests "limits" $limits) $resources) -}}
+{{- end -}}
+
 {{/* The pod's CPU limit, or else its request, rounded up. */}}
 {{- define "threadmill.cpus" -}}
-{{- $cpu := .Values.resources.limits.cpu | default (.Values.resources.requests).cpu | default 1 | toString -}}
+{{- $resources := include "threadmill.resources" . | fromYaml -}}
+{{- $cpu := $resources.limits.cpu | default $resources.requests.cpu | default 1 | toString -}}
 {{- divf (trimSuffix "m" $cpu) (hasSuffix "m" $cpu | ternary 1000 1) | ceil | int64 | max 1 -}}
 {{- end -}}
 

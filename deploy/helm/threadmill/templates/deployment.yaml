@@ -86,7 +86,7 @@ spec:
               sleep: {seconds: {{ int .Values.preStopSeconds }}}
           {{- end }}
           resources:
-            {{- toYaml .Values.resources | nindent 12 }}
+            {{- include "threadmill.resources" . | nindent 12 }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
