@@ -33,6 +33,7 @@ class Connection {
   // gets longer each time that it runs out of time, so one that is merely slow gets through.
   void Persevere() { perseveres_ = true; }
 
+  bool is_open() const { return session_ != nullptr; }
   void Close() { session_.reset(); }
 
   // Runs one statement as a transaction. It is prepared once, so `sql` must be a constant. After an

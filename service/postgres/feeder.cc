@@ -120,7 +120,8 @@ absl::Status Feeder::Trade(std::int64_t free_threads, QueueOrder order) {
   for (const auto& [name, route] : layout->routes) {
     if (route->pool == pool_ && route->handler->IsFit()) appetite.handlers.push_back(name);
   }
-  if (reports.size() == unwritten_.size()) {
+  // Connecting takes long enough for `free_threads` to go stale, so claiming is for the next step.
+  if (reports.size() == unwritten_.size() && connection_.is_open()) {
     appetite.count = std::clamp<std::int64_t>(free_threads, 0, kMostReports);
   }
   const bool hinted = appetite.count > 0 && hinted_.exchange(false);
