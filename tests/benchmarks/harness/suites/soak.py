@@ -87,7 +87,8 @@ def client(address: str, seed: int, until: float) -> Tally:
 
 
 def sample(server: Server) -> Figures:
-    return {"Resident MiB": server.status("VmRSS") / 1024, "Descriptors": server.descriptors(),
+    # Not all that is resident: the kernel reclaims file pages, which could hide a leak.
+    return {"Anonymous MiB": server.status("RssAnon") / 1024, "Descriptors": server.descriptors(),
             "Threads": server.status("Threads"), "Children": server.children()}
 
 
