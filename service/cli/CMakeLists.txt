@@ -12,6 +12,4 @@ target_link_libraries(threadmill PRIVATE service_cli service_monitor service_rpc
 target_link_libraries(threadmill PRIVATE service_postgres threadmill_allocator)
 set_target_properties(threadmill PROPERTIES UNITY_BUILD OFF
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-# It runs once, and optimising CLI11 takes longer than compiling it.
-set_source_files_properties(arguments.cc PROPERTIES COMPILE_OPTIONS -O0)
 install(TARGETS threadmill)
