@@ -71,6 +71,9 @@ class Server:
         lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
         return int(dict(line.split(":", 1) for line in lines)[field].split()[0])
 
+    def resident_mib(self, field: str = "VmRSS") -> float:
+        return self.status(field) / 1024
+
     def descriptors(self) -> int:
         return len(os.listdir(f"/proc/{self.process.pid}/fd"))
 

@@ -88,7 +88,7 @@ def client(address: str, seed: int, until: float) -> Tally:
 
 def sample(server: Server) -> Figures:
     # Not all that is resident: the kernel reclaims file pages, which could hide a leak.
-    return {"Anonymous MiB": server.status("RssAnon") / 1024, "Descriptors": server.descriptors(),
+    return {"Anonymous MiB": server.resident_mib("RssAnon"), "Descriptors": server.descriptors(),
             "Threads": server.status("Threads"), "Children": server.children()}
 
 

@@ -25,10 +25,6 @@ FLOOD_DATA_LIMIT = 1024 * MIB
 FLOOD_DESCRIPTORS = 256
 
 
-def resident_mib(server: Server, field: str = "VmRSS") -> float:
-    return server.status(field) / 1024
-
-
 def stats_milliseconds(stub: Any) -> list[float]:
     times = []
     for _ in range(100):
@@ -53,13 +49,13 @@ def require_full_service(server: Server) -> None:
 def waiting_calls(count: int) -> Figures:
     with serve(UNBOUNDED) as server, stubs.connect(server.address) as stub:
         server.pause()
-        threads, resident = server.status("Threads"), resident_mib(server)
+        threads, resident = server.status("Threads"), server.resident_mib()
         request = stubs.messages().SubmitRequest(payload=b"x" * 64, wait=True)
         calls = [stub.Submit.future(request) for _ in range(count)]
         wait_for("the calls", lambda: server.metrics()["threadmill_pending_tasks"] == count)
         times = stats_milliseconds(stub)
         figures = {"Extra threads": max(server.status("Threads") - threads, 0),
-                   "Extra MiB": resident_mib(server) - resident,
+                   "Extra MiB": server.resident_mib() - resident,
                    "Stats, median ms": statistics.median(times), "Stats, worst ms": max(times)}
         require_full_service(server)
         if any(call.result().task.output != request.payload for call in calls):
@@ -70,12 +66,12 @@ def waiting_calls(count: int) -> Figures:
 def queued_tasks(count: int) -> Figures:
     with serve({**UNBOUNDED, "limits": {"pending_count": 2 * count}}) as server:
         server.pause()
-        resident = resident_mib(server)
+        resident = server.resident_mib()
         figures = {}
         for mode, in_flight in (("fill", 256), ("list", 1), ("cancel", 64)):
             with server.load(mode, "echo", in_flight) as client:
                 figures[f"Seconds to {mode}"] = client.round(count)["seconds"]
-            figures.setdefault("Bytes a task", (resident_mib(server) - resident) * MIB / count)
+            figures.setdefault("Bytes a task", (server.resident_mib() - resident) * MIB / count)
     return figures
 
 
@@ -96,7 +92,7 @@ def payload_flood(count: int) -> Figures:
             raise BenchmarkError(f"the flood was answered with {set(codes)}")
         figures = {"Accepted": codes.count("OK"), "Refused": codes.count("RESOURCE_EXHAUSTED"),
                    "Seconds until all are answered": seconds,
-                   "Peak resident MiB": resident_mib(server, "VmHWM")}
+                   "Peak resident MiB": server.resident_mib("VmHWM")}
         require_full_service(server)
     return figures
 
@@ -121,7 +117,7 @@ def connection_flood(count: int) -> Figures:
                 raise BenchmarkError("the flood left no descriptors for a command")
             figures = {"Seconds until the last is refused": seconds,
                        "Descriptors": server.descriptors(),
-                       "Peak resident MiB": resident_mib(server, "VmHWM")}
+                       "Peak resident MiB": server.resident_mib("VmHWM")}
         require_full_service(server)
     return figures
 
@@ -138,7 +134,7 @@ def at_rest() -> Figures:
 
         before = cpu_seconds()
         time.sleep(5)
-        figures = {"mib": resident_mib(server), "cpu": (cpu_seconds() - before) / 5}
+        figures = {"mib": server.resident_mib(), "cpu": (cpu_seconds() - before) / 5}
         before = time.monotonic()
         server.process.terminate()
         server.process.wait()
