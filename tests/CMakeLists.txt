@@ -16,6 +16,17 @@ function(threadmill_test name)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST PROPERTIES LABELS ${name} TIMEOUT 120)
 endfunction()
 
+# Each test_*.py in the current folder becomes a CTest test labelled <label>.
+function(threadmill_python_tests label)
+  file(GLOB files CONFIGURE_DEPENDS test_*.py)
+  foreach(file IN LISTS files)
+    cmake_path(GET file STEM name)
+    add_test(NAME ${label}.${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/run_pytest
+      ${PROJECT_BINARY_DIR} -o usefixtures=exit_if_hung ${file})
+    set_tests_properties(${label}.${name} PROPERTIES LABELS ${label} TIMEOUT 600)
+  endforeach()
+endfunction()
+
 add_subdirectory(executor)
 if(THREADMILL_BUILD_SERVICE)
   add_subdirectory(benchmarks/service)

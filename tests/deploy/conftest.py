@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-pytest.register_assert_rewrite("chart", "cluster", "harness", "pod", "promtool")
+pytest.register_assert_rewrite("chart", "cluster", "pod", "promtool")
 from cluster import Cluster, Namespace  # noqa: E402
 from pod import Pod  # noqa: E402
 

@@ -15,7 +15,7 @@ from threadmill.v1 import executor_pb2_grpc
 
 BINARY = os.environ["THREADMILL_BINARY"]
 ROOT = Path(__file__).resolve().parents[2]
-PATIENCE = 60  # Seconds. Only a failing test waits this long.
+PATIENCE = 45  # Seconds. Only a failing test waits this long.
 CHANNEL_OPTIONS = [("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0)]
 
 
@@ -34,10 +34,10 @@ def fetch(url):
         return response.read().decode()
 
 
-def run(*arguments, input=b"", **options):
-    """Runs the program to its end."""
-    return subprocess.run([BINARY, *map(str, arguments)], input=input, capture_output=True,
-                          timeout=PATIENCE, **options)
+def run(*arguments, input=b"", launcher=(), **options):
+    """Runs the program to its end. `launcher` is a command that replaces itself with it."""
+    return subprocess.run([*launcher, BINARY, *map(str, arguments)], input=input,
+                          capture_output=True, timeout=PATIENCE, **options)
 
 
 @contextlib.contextmanager
@@ -58,11 +58,13 @@ def state(task):
 class Server:
     """`threadmill serve`, run in `folder`. `config` is YAML text, or a dict."""
 
-    def __init__(self, folder, config=None, arguments=(), listen="127.0.0.1:0", **popen_options):
+    def __init__(self, folder, config=None, arguments=(), listen="127.0.0.1:0", launcher=(),
+                 **popen_options):
         self.folder = folder
         self.config_file = folder / "threadmill.yaml"
         self.log_file = folder / "server.log"
-        command = [BINARY, "serve", "--listen", listen, "--metrics-listen", "127.0.0.1:0"]
+        command = [*launcher, BINARY, "serve", "--listen", listen,
+                   "--metrics-listen", "127.0.0.1:0"]
         if config is not None:
             self.write_config(config)
             command += ["--config", self.config_file]

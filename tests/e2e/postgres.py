@@ -13,7 +13,6 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 PATIENCE = 60
 
@@ -63,22 +62,23 @@ class Cluster:
         self._settings = {"listen_addresses": "127.0.0.1", "port": str(self.port),
                           "unix_socket_directories": "", **settings}
         self._names = itertools.count()
-        self._options: dict[str, Any] = {"cwd": folder}
+        self._launcher: list[str] = []
         (folder / "password").write_text(self.password)
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
-            self._options.update(user="postgres", group="postgres", extra_groups=[])
+            self._launcher = ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"]
             for path in (folder, folder / "password"):
                 shutil.chown(path, "postgres")
-        subprocess.run([program("initdb"), "--no-sync", "--no-locale", "--encoding=UTF8",
-                        "--username=tester", "--auth=md5", "--pwfile=password", "data"],
-                       check=True, stdout=subprocess.DEVNULL, **self._options)
+        subprocess.run([*self._launcher, program("initdb"), "--no-sync", "--no-locale",
+                        "--encoding=UTF8", "--username=tester", "--auth=md5", "--pwfile=password",
+                        "data"], check=True, stdout=subprocess.DEVNULL, cwd=folder)
         self.start()
 
     def start(self) -> None:
         flags = [f"--{name}={value}" for name, value in self._settings.items()]
         with (self.folder / "log").open("ab") as log:
-            self._process = subprocess.Popen([program("postgres"), "-D", "data", *flags],
-                                             stderr=log, **self._options)
+            self._process = subprocess.Popen(
+                [*self._launcher, program("postgres"), "-D", "data", *flags], stderr=log,
+                cwd=self.folder)
         deadline = time.monotonic() + PATIENCE
         while True:
             with contextlib.suppress(ChildProcessError):

@@ -9,6 +9,9 @@ import termios
 
 from harness import BINARY, PATIENCE, eventually
 
+# The first terminal that the leader of a session opens becomes its controlling terminal.
+TAKE_TERMINAL = ["sh", "-c", ': <>/proc/self/fd/2; exec "$@"', "sh"]
+
 
 class Terminal:
     """Runs a command against `server`, on a terminal for each stream that `streams` leaves out."""
@@ -20,9 +23,10 @@ class Terminal:
         self.received = b""
         streams = {"stdin": self.device, "stdout": self.device, **streams}
         self.process = subprocess.Popen(
-            ["env", "--default-signal", BINARY, *arguments, "--address", server.address],
+            [*TAKE_TERMINAL, "env", "--default-signal", BINARY, *arguments,
+             "--address", server.address],
             env={**os.environ, "TERM": "xterm"}, stderr=self.device, start_new_session=True,
-            preexec_fn=lambda: fcntl.ioctl(2, termios.TIOCSCTTY, 0), **streams)
+            **streams)
 
     def __enter__(self):
         return self

@@ -71,7 +71,7 @@ def test_utf16_is_named(start):
 
 
 def test_a_closed_standard_input_is_an_error(start):
-    result = start().cli("map", preexec_fn=lambda: os.close(0))
+    result = start().cli("map", launcher=["sh", "-c", 'exec "$@" <&-', "sh"])
     assert (result.returncode, b"standard input: Bad file" in result.stderr) == (2, True)
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import queue
-import resource
 import socket
 
 import grpc
@@ -19,7 +18,7 @@ def fresh_channel(server, *options):
 
 def test_silent_connections_leave_descriptors_for_tasks_and_the_server_recovers(serve):
     server = serve({"handlers": {"default": {"command": ["cat"]}}},
-                   preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128)))
+                   launcher=["prlimit", "--nofile=128"])
     server.stats()
     host, port = server.address.split(":")
     with contextlib.ExitStack() as stack:

@@ -4,17 +4,17 @@ import contextlib
 import itertools
 import os
 import random
-import resource
 import signal
 import subprocess
 import sys
 
 import grpc
 import pytest
-from harness import BINARY, eventually, state
+from harness import eventually, state
 from programs import await_line, children, exists, failure, only, output, sh, status, worker
 
-NOBODY = 65534
+AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups",
+             "--inh-caps=+dac_override", "--ambient-caps=+dac_override"] * (os.geteuid() == 0)
 LARGE = random.Random(3).randbytes(4 << 20)
 
 
@@ -31,14 +31,10 @@ def descriptors(server):
 @pytest.fixture
 def confined(serve, tmp_path):
     """Like `serve`, but with TMPDIR at `server.scratch`, and never as root, whom limits spare."""
-    launcher = tmp_path / "launcher"
-    launcher.write_text(f'#!/bin/sh\nexec setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups '
-                        f'--inh-caps +dac_override --ambient-caps +dac_override "{BINARY}" "$@"\n')
-    launcher.chmod(0o755)
     (tmp_path / "scratch").mkdir()
 
     def start(config):
-        server = serve(config, executable=launcher if os.geteuid() == 0 else BINARY,
+        server = serve(config, launcher=AS_NOBODY,
                        env={**os.environ, "TMPDIR": str(tmp_path / "scratch")})
         server.scratch = tmp_path / "scratch"
         return server
@@ -49,9 +45,8 @@ def confined(serve, tmp_path):
 def limited(server, name, soft):
     """Lowers one of a confined server's limits for a while."""
     def prlimit(*arguments):
-        owner = {"user": NOBODY, "group": NOBODY} if os.geteuid() == 0 else {}
-        return subprocess.check_output(["prlimit", f"--pid={server.process.pid}", *arguments],
-                                       text=True, **owner).strip()
+        return subprocess.check_output(
+            [*AS_NOBODY, "prlimit", f"--pid={server.process.pid}", *arguments], text=True).strip()
     before = prlimit(f"--{name}", "--output=SOFT", "--noheadings")
     prlimit(f"--{name}={soft}:")
     try:
@@ -113,18 +108,12 @@ def test_reaping_orphans_never_steals_an_exit_status(serve):
 
 
 def test_a_child_starts_clean_even_if_the_server_did_not(serve):
-    def spoil():
-        for number in (signal.SIGCHLD, signal.SIGHUP):
-            signal.signal(number, signal.SIG_IGN)
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
-        resource.setrlimit(resource.RLIMIT_NOFILE, (500, 1000))
-        os.close(0)
-        os.close(1)
-
+    spoil = ["sh", "-c", 'exec "$@" <&- >&-', "sh", "prlimit", "--nofile=500:1000",
+             "env", "--ignore-signal=CHLD,HUP", "--block-signal=USR1"]
     handlers = {"signals": {"command": ["grep", "^Sig[BI]", "/proc/self/status"]},
                 "files": sh("exec >&2; ls /proc/$$/fd; ulimit -n; cat; exit 7")}
     with open(os.devnull) as inherited:
-        server = serve({"handlers": handlers}, preexec_fn=spoil, pass_fds=[inherited.fileno()])
+        server = serve({"handlers": handlers}, launcher=spoil, pass_fds=[inherited.fileno()])
     assert output(server.submit("signals")).split()[1::2] == [b"0" * 16] * 2
     task = server.submit("files", b"in")
     assert (failure(task), task.log) == (("EXIT_CODE", 7), b"0\n1\n2\n500\nin")

@@ -1,11 +1,8 @@
 import os
-import runpy
 from pathlib import Path
 
 import pytest
 
-# That file has this one's name, so it cannot be imported.
-serve = runpy.run_path(Path(__file__).parents[1] / "e2e" / "conftest.py")["serve"]
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 
 

@@ -1,13 +1,8 @@
 import contextlib
-import runpy
-from pathlib import Path
 
 import postgres
 import pytest
-
-shared = runpy.run_path(Path(__file__).parents[1] / "e2e" / "conftest.py")
-serve, gate, database = shared["serve"], shared["gate"], shared["database"]
-from fleet import Fleet  # noqa: E402
+from fleet import Fleet
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,9 @@
+"""The fixtures that all the Python tests share. pytest.ini loads it as a plugin."""
+
 import contextlib
+import faulthandler
+import os
+import subprocess
 
 import pytest
 
@@ -7,6 +12,34 @@ import postgres  # noqa: E402
 from durable import durable  # noqa: E402
 from gate import Gate  # noqa: E402
 from harness import Server  # noqa: E402
+
+HUNG_AFTER = 55  # Seconds.
+# With any of these, `subprocess` uses fork instead of vfork. That runs gRPC's fork handlers, which
+# can deadlock with its threads.
+FORKING_OPTIONS = {"preexec_fn", "user", "group", "extra_groups"}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def forbid_fork():
+    start = subprocess.Popen.__init__
+
+    def checked(*arguments, **options):
+        assert not FORKING_OPTIONS & set(options), "use a launcher such as setpriv or prlimit"
+        start(*arguments, **options)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(subprocess.Popen, "__init__", checked)
+        yield
+
+
+@pytest.fixture
+def exit_if_hung(capfd):
+    """Prints every thread's stack and ends the run, since ctest shows output only after that."""
+    with capfd.disabled():
+        stderr = os.dup(2)
+    faulthandler.dump_traceback_later(HUNG_AFTER, exit=True, file=stderr)
+    yield
+    faulthandler.cancel_dump_traceback_later()
+    os.close(stderr)
 
 
 @pytest.fixture(scope="session")
