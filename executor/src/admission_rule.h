@@ -12,7 +12,7 @@ inline PoolCore::Step PoolCore::Decide(bool reserved) {
   if (!Accepts(reserved)) return Step::kRefuse;
   if (MayGrowTo(std::max(settings_.core_size, 1))) return Step::kStartThread;
   if (settings_.growth == Growth::kThreadsFirst && MayGrowTo(settings_.max_size) &&
-      !queue_.Below(Takers())) {
+      !queue_.Below(AvailableThreads())) {
     return Step::kStartThread;
   }
   if (HasRoom()) return Step::kQueue;
@@ -28,7 +28,8 @@ inline bool PoolCore::Accepts(bool reserved) const {
 // capacity of 0, and how fast threads wake up never decides whether a task is admitted.
 inline bool PoolCore::HasRoom() {
   const std::int64_t capacity = settings_.queue_capacity;
-  return capacity == kUnbounded || queue_.Below(capacity) || queue_.Below(capacity + Takers());
+  return capacity == kUnbounded || queue_.Below(capacity) ||
+         queue_.Below(capacity + AvailableThreads());
 }
 
 inline bool PoolCore::IsReserved(const TaskOptions& options) const {
@@ -39,7 +40,7 @@ inline Ticket PoolCore::Enqueue(Task& task, int priority) {
   return {.line = queue_line_, .place = queue_.Push(task, priority)};
 }
 
-// The common case needs no errands and no rebalancing. It costs so little that even one call
+// The common case defers no work and needs no rebalancing. It costs so little that even one call
 // would add a tenth.
 [[gnu::always_inline, gnu::flatten]] inline Ticket PoolCore::TryQueue(Task& task,
                                                                       const TaskOptions& options) {

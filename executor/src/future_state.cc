@@ -33,7 +33,7 @@ void FutureState::Publish(const absl::Status& verdict) {
     callbacks.swap(callbacks_);
   }
   done_.Set();
-  if (!callbacks.empty()) DetainCurrentWorker(/*for_callback=*/true);
+  if (!callbacks.empty()) NoteSlowCode(/*for_callback=*/true);
   for (Task& callback : callbacks) RunCallback(callback);
 }
 

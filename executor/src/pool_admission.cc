@@ -30,21 +30,21 @@ Admission PoolCore::OfferSlowly(Task& task, const TaskOptions& options) {
         CountNewThread();
     }
   }
-  Applicant first = {.task = std::move(task), .priority = options.priority, .reserved = reserved};
-  Errands errands;
-  const absl::StatusOr<Ticket> admitted = StartThread(first, errands);
-  Run(errands);
+  PendingTask first = {.task = std::move(task), .priority = options.priority, .reserved = reserved};
+  DeferredWork deferred;
+  const absl::StatusOr<Ticket> admitted = StartThread(first, deferred);
+  Run(deferred);
   task = std::move(first.task);
   return {.status = admitted.status(), .ticket = admitted.value_or(Ticket())};
 }
 
-Admission PoolCore::Reject(Task& task, int priority, Errands& errands) {
+Admission PoolCore::Reject(Task& task, int priority, DeferredWork& deferred) {
   RejectionPolicy policy = settings_.rejection;
   if (policy == RejectionPolicy::kDiscardOldest) {
     queue_.SetLaneOpen(false);  // Or a thread could make room while a task is dropped for it.
     if (HasRoom()) return {.ticket = Enqueue(task, priority)};
-    if (!queue_.Below(Takers() + 1)) {
-      errands.answer.emplace_back(Applicant{.task = queue_.PopOldest()}, DiscardedError());
+    if (!queue_.Below(AvailableThreads() + 1)) {
+      deferred.answer.emplace_back(PendingTask{.task = queue_.PopOldest()}, DiscardedError());
       return {.ticket = Enqueue(task, priority)};
     }
     policy = RejectionPolicy::kDiscard;
@@ -75,30 +75,29 @@ void PoolCore::OfferBatch(std::span<Offering> batch) {
 
 Ticket PoolCore::ExecuteWhenRoom(Task task, const TaskOptions& options,
                                  AdmissionCallback on_admitted) {
-  Applicant applicant = {std::move(task), options.priority, IsReserved(options),
+  PendingTask pending = {std::move(task), options.priority, IsReserved(options),
                          std::move(on_admitted)};
   Change change(*this);
-  if (!applicant.task) {
-    change.answer.emplace_back(std::move(applicant),
-                               absl::InvalidArgumentError("the task is empty"));
-  } else if (!Accepts(applicant.reserved)) {
-    change.answer.emplace_back(std::move(applicant), ShutDownError());
+  if (!pending.task) {
+    change.answer.emplace_back(std::move(pending), absl::InvalidArgumentError("the task is empty"));
+  } else if (!Accepts(pending.reserved)) {
+    change.answer.emplace_back(std::move(pending), ShutDownError());
   } else {
-    return {.line = waiting_line_, .place = waiting_.Add(std::move(applicant))};
+    return {.line = waiting_line_, .place = waiting_.Add(std::move(pending))};
   }
   return {};
 }
 
 // Room goes to waiting tasks in the very change that makes it, so no newcomer overtakes them.
-void PoolCore::AdmitWaiting(Errands& errands) {
+void PoolCore::AdmitWaiting(DeferredWork& deferred) {
   while (!waiting_.empty()) {
     const Step step = Decide(waiting_.front().reserved);
     if (step == Step::kStartThread) {
-      AddThread(waiting_.PopFront(), errands);
+      AddThread(waiting_.PopFront(), deferred);
     } else if (step == Step::kQueue) {
-      Applicant applicant = waiting_.PopFront();
-      const Ticket ticket = Enqueue(applicant.task, applicant.priority);
-      errands.answer.emplace_back(std::move(applicant), ticket);
+      PendingTask pending = waiting_.PopFront();
+      const Ticket ticket = Enqueue(pending.task, pending.priority);
+      deferred.answer.emplace_back(std::move(pending), ticket);
     } else {
       return;
     }
@@ -106,20 +105,21 @@ void PoolCore::AdmitWaiting(Errands& errands) {
 }
 
 // After a thread failed to start. If none is left, all that counted on it ends with the failure.
-absl::StatusOr<Ticket> PoolCore::QueueForSurvivor(Applicant& applicant, const absl::Status& failure,
-                                                  Errands& errands) {
+absl::StatusOr<Ticket> PoolCore::QueueForExistingThread(PendingTask& pending,
+                                                        const absl::Status& failure,
+                                                        DeferredWork& deferred) {
   if (threads_ == 0 && !settings_.paused) {
     // Copies of one status share a count, which ThreadSanitizer cannot follow through abseil.
-    const auto fail = [&](Applicant other) {
-      errands.answer.emplace_back(std::move(other),
-                                  absl::Status(failure.code(), failure.message()));
+    const auto fail = [&](PendingTask other) {
+      deferred.answer.emplace_back(std::move(other),
+                                   absl::Status(failure.code(), failure.message()));
     };
     while (Task task = queue_.Pop()) fail({.task = std::move(task)});
     while (!waiting_.empty()) fail(waiting_.PopFront());
     return failure;
   }
-  if (!applicant.task || !Accepts(applicant.reserved) || !HasRoom()) return failure;
-  return Enqueue(applicant.task, applicant.priority);
+  if (!pending.task || !Accepts(pending.reserved) || !HasRoom()) return failure;
+  return Enqueue(pending.task, pending.priority);
 }
 
 Task PoolCore::Remove(Ticket ticket) {
@@ -131,10 +131,10 @@ Task PoolCore::Remove(Ticket ticket) {
     return task;
   }
   if (ticket.line != waiting_line_) return {};
-  std::optional<Applicant> applicant = waiting_.Remove(ticket.place);
-  if (!applicant) return {};
-  Task task = std::move(applicant->task);
-  change.answer.emplace_back(*std::move(applicant), absl::CancelledError("the task was removed"));
+  std::optional<PendingTask> pending = waiting_.Remove(ticket.place);
+  if (!pending) return {};
+  Task task = std::move(pending->task);
+  change.answer.emplace_back(*std::move(pending), absl::CancelledError("the task was removed"));
   return task;
 }
 

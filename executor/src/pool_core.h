@@ -35,8 +35,10 @@ namespace threadmill::internal {
 // is the queue's lane (see `FifoQueue`), which is open only while a busy thread has nothing to
 // decide.
 //
-// User code and system calls never run under the lock. `Change` collects them as errands, restores
-// the pool's invariants with `Rebalance`, unlocks, and runs them.
+// Tasks, hooks and callbacks never run under the lock, and no thread is started or woken under it.
+// `Change` collects those as `DeferredWork`, restores the pool's invariants with `Rebalance`,
+// unlocks, and does them. Two slow things can happen under the lock: a task's move constructor,
+// and the `mmap` of a queue that grows.
 //
 // The public methods are documented in thread_pool_executor.h, and defined by topic in
 // admission_rule.h, pool_admission.cc, pool_threads.cc and pool_lifecycle.cc.
@@ -55,7 +57,7 @@ class PoolCore final : public TaskHolder, public std::enable_shared_from_this<Po
 
   absl::StatusOr<bool> PrestartCoreThread() ABSL_LOCKS_EXCLUDED(lock_);
   bool OwnsCurrentThread() const;
-  void Detain(Worker& worker, bool for_callback);
+  void MarkInSlowCode(Worker& worker, bool for_callback);
   // After termination, waits for the threads to be gone.
   void JoinThreads() ABSL_LOCKS_EXCLUDED(lock_);
 
@@ -75,19 +77,19 @@ class PoolCore final : public TaskHolder, public std::enable_shared_from_this<Po
   enum class Step : std::uint8_t { kRefuse, kStartThread, kQueue, kReject };
 
   // What was decided under the lock and must be done outside it.
-  struct Errands {
+  struct DeferredWork {
     absl::InlinedVector<Worker*, 2> wake;
     // Threads to start, each already counted, and with its first task if it has one.
-    std::vector<Applicant> start;
-    // Applicants to tell of their fate. A task that is still with one is dropped.
-    std::vector<std::pair<Applicant, absl::StatusOr<Ticket>>> answer;
-    // Memory to give back, which destroying the errands does.
+    std::vector<PendingTask> start;
+    // Whose `on_admitted` to call, and with what. A task that is still in its entry is dropped.
+    std::vector<std::pair<PendingTask, absl::StatusOr<Ticket>>> answer;
+    // Memory to give back, which destroying this does.
     std::list<Chunk> unmap;
     bool terminate = false;
   };
 
-  // Holds the lock for its lifetime, then rebalances, unlocks and runs the errands.
-  class ABSL_SCOPED_LOCKABLE Change : public Errands {
+  // Holds the lock for its lifetime, then rebalances, unlocks and runs the deferred.
+  class ABSL_SCOPED_LOCKABLE Change : public DeferredWork {
    public:
     explicit Change(PoolCore& pool) ABSL_EXCLUSIVE_LOCK_FUNCTION(pool.lock_) : pool_(pool) {
       pool.lock_.Lock();
@@ -112,16 +114,19 @@ class PoolCore final : public TaskHolder, public std::enable_shared_from_this<Po
   Ticket Enqueue(Task& task, int priority) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
 
   // pool_admission.cc
-  Admission Reject(Task& task, int priority, Errands& errands) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
-  void AdmitWaiting(Errands& errands) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
-  absl::StatusOr<Ticket> QueueForSurvivor(Applicant& applicant, const absl::Status& failure,
-                                          Errands& errands) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  Admission Reject(Task& task, int priority, DeferredWork& deferred)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void AdmitWaiting(DeferredWork& deferred) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  absl::StatusOr<Ticket> QueueForExistingThread(PendingTask& pending, const absl::Status& failure,
+                                                DeferredWork& deferred)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   absl::Status ShutDownError() const;
 
   // pool_threads.cc
   void CountNewThread() ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
-  void AddThread(Applicant first, Errands& errands) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
-  absl::StatusOr<Ticket> StartThread(Applicant& first, Errands& errands) ABSL_LOCKS_EXCLUDED(lock_);
+  void AddThread(PendingTask first, DeferredWork& deferred) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  absl::StatusOr<Ticket> StartThread(PendingTask& first, DeferredWork& deferred)
+      ABSL_LOCKS_EXCLUDED(lock_);
   absl::StatusOr<Thread> CallFactory(const std::shared_ptr<Worker>& worker);
   void ThreadMain(Worker& self) ABSL_LOCKS_EXCLUDED(lock_);
   void Work(Worker& self) ABSL_LOCKS_EXCLUDED(lock_);
@@ -134,10 +139,10 @@ class PoolCore final : public TaskHolder, public std::enable_shared_from_this<Po
   void Retire() ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
 
   // pool_lifecycle.cc
-  void Rebalance(Errands& errands) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
-  void Run(Errands& errands) ABSL_LOCKS_EXCLUDED(lock_);
-  void WakeAll(Errands& errands) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
-  void StaffBacklog(Errands& errands) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void Rebalance(DeferredWork& deferred) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void Run(DeferredWork& deferred) ABSL_LOCKS_EXCLUDED(lock_);
+  void WakeAll(DeferredWork& deferred) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void StartThreadsForBacklog(DeferredWork& deferred) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   bool OutOfWork() ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   void Terminate() ABSL_LOCKS_EXCLUDED(lock_);
   void CallHook(const std::function<void()>& hook) const;
@@ -148,7 +153,7 @@ class PoolCore final : public TaskHolder, public std::enable_shared_from_this<Po
 
   // Idle threads that will take a task if there is one. That many queued tasks are as good as
   // running. One that is in a callback counts only if no new thread can be had instead.
-  int Takers() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
+  int AvailableThreads() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
     const int surplus = threads_ - settings_.max_size;
     const int left_out = surplus < 0 ? idle_.in_callbacks() : surplus;
     return settings_.paused ? 0 : std::max(idle_threads_ - left_out, 0);
@@ -176,7 +181,7 @@ class PoolCore final : public TaskHolder, public std::enable_shared_from_this<Po
   std::int64_t rejected_ ABSL_GUARDED_BY(lock_) = 0;
   std::int64_t reservations_ ABSL_GUARDED_BY(lock_) = 0;
   // Exiting threads and calls of `Shutdown` that still have hooks to run. They hold back TIDYING.
-  int farewells_ ABSL_GUARDED_BY(lock_) = 0;
+  int pending_hooks_ ABSL_GUARDED_BY(lock_) = 0;
   // Each exiting thread joins the one before it, so at most one is left unjoined.
   Thread last_exited_ ABSL_GUARDED_BY(lock_);
   TaskQueue queue_;  // Guarded by `lock_`, but for `TakeFromLane`.

@@ -24,51 +24,51 @@ PoolCore::PoolCore(PoolOptions options, const PoolSettings& settings)
       queue_(settings.queue_order) {}
 
 // Restores, after any change, everything that must hold whenever the lock is free.
-void PoolCore::Rebalance(Errands& errands) {
+void PoolCore::Rebalance(DeferredWork& deferred) {
   // No task waits for room that there is. The lane may make some until the moment it closes.
   do {
-    AdmitWaiting(errands);
+    AdmitWaiting(deferred);
   } while (
       queue_.SetLaneOpen(waiting_.empty() && !settings_.paused && threads_ <= settings_.max_size));
 
   // Some thread will look at a queued task.
   if (!settings_.paused && (threads_ == 0 || idle_.NeedsSearcher()) && !queue_.empty()) {
     if (threads_ == 0) {
-      AddThread({}, errands);
+      AddThread({}, deferred);
     } else {
-      errands.wake.push_back(&idle_.Claim());
+      deferred.wake.push_back(&idle_.Claim());
     }
   }
 
   // A pool with nothing left to do ends.
   if (!OutOfWork()) return;
-  WakeAll(errands);
-  if (threads_ == 0 && farewells_ == 0 && state_ < RunState::kTidying) {
+  WakeAll(deferred);
+  if (threads_ == 0 && pending_hooks_ == 0 && state_ < RunState::kTidying) {
     state_ = RunState::kTidying;
-    errands.terminate = true;
+    deferred.terminate = true;
   }
 }
 
-void PoolCore::Run(Errands& errands) {
+void PoolCore::Run(DeferredWork& deferred) {
   while (true) {
-    for (Worker* worker : errands.wake) worker->wake.Set();
-    errands.wake.clear();
-    if (errands.start.empty()) break;
-    // Starting a thread can add errands of every kind.
-    for (Applicant& first : std::exchange(errands.start, {})) {
-      absl::StatusOr<Ticket> admitted = StartThread(first, errands);
-      errands.answer.emplace_back(std::move(first), std::move(admitted));
+    for (Worker* worker : deferred.wake) worker->wake.Set();
+    deferred.wake.clear();
+    if (deferred.start.empty()) break;
+    // Starting a thread can defer more work of every kind.
+    for (PendingTask& first : std::exchange(deferred.start, {})) {
+      absl::StatusOr<Ticket> admitted = StartThread(first, deferred);
+      deferred.answer.emplace_back(std::move(first), std::move(admitted));
     }
   }
-  for (auto& [applicant, admitted] : errands.answer) {
-    if (applicant.task) applicant.task.Drop(admitted.status());
-    if (applicant.on_admitted) applicant.on_admitted(std::move(admitted));
+  for (auto& [pending, admitted] : deferred.answer) {
+    if (pending.task) pending.task.Drop(admitted.status());
+    if (pending.on_admitted) pending.on_admitted(std::move(admitted));
   }
-  if (errands.terminate) Terminate();
+  if (deferred.terminate) Terminate();
 }
 
-void PoolCore::WakeAll(Errands& errands) {
-  while (idle_.has_parked()) errands.wake.push_back(&idle_.Claim());
+void PoolCore::WakeAll(DeferredWork& deferred) {
+  while (idle_.has_parked()) deferred.wake.push_back(&idle_.Claim());
 }
 
 bool PoolCore::OutOfWork() {
@@ -95,25 +95,25 @@ std::vector<Task> PoolCore::Shutdown(RunState target) {
     Change change(*this);
     if (state_ >= target) return unstarted;
     was_running = std::exchange(state_, target) == RunState::kRunning;
-    ++farewells_;
-    waiting_.RemoveUnreserved([&](Applicant applicant) {
-      change.answer.emplace_back(std::move(applicant), ShutDownError());
+    ++pending_hooks_;
+    waiting_.RemoveUnreserved([&](PendingTask pending) {
+      change.answer.emplace_back(std::move(pending), ShutDownError());
     });
     if (target == RunState::kStop) {
       queue_.SetLaneOpen(false);
       while (Task task = queue_.Pop()) unstarted.push_back(std::move(task));
       while (!waiting_.empty()) {
-        Applicant applicant = waiting_.PopFront();
-        unstarted.push_back(std::move(applicant.task));
-        change.answer.emplace_back(std::move(applicant), ShutDownError());
+        PendingTask pending = waiting_.PopFront();
+        unstarted.push_back(std::move(pending.task));
+        change.answer.emplace_back(std::move(pending), ShutDownError());
       }
     }
-    if (std::exchange(settings_.paused, false)) StaffBacklog(change);
+    if (std::exchange(settings_.paused, false)) StartThreadsForBacklog(change);
   }
   if (target == RunState::kStop) stop_source_.request_stop();
   if (was_running) CallHook(options_.hooks.on_shutdown);
   const Change change(*this);
-  --farewells_;
+  --pending_hooks_;
   return unstarted;
 }
 
@@ -124,19 +124,19 @@ absl::Status PoolCore::Reconfigure(const PoolUpdate& update) {
   if (!settings.ok()) return settings.status();
   settings_ = *settings;
   if (state_ != RunState::kRunning) settings_.paused = false;
-  StaffBacklog(change);
+  StartThreadsForBacklog(change);
   return absl::OkStatus();
 }
 
-// After the settings changed: idle threads judge their lot anew, and queued tasks get the threads
-// that they would get if they arrived now.
-void PoolCore::StaffBacklog(Errands& errands) {
-  WakeAll(errands);
+// After the settings changed: idle threads check again whether to retire, and queued tasks get the
+// threads that they would get if they arrived now.
+void PoolCore::StartThreadsForBacklog(DeferredWork& deferred) {
+  WakeAll(deferred);
   const int wanted =
       settings_.growth == Growth::kThreadsFirst ? settings_.max_size : settings_.core_size;
-  for (std::int64_t backlog = queue_.counts().size - Takers(); backlog > 0 && MayGrowTo(wanted);
-       --backlog) {
-    AddThread({}, errands);
+  for (std::int64_t backlog = queue_.counts().size - AvailableThreads();
+       backlog > 0 && MayGrowTo(wanted); --backlog) {
+    AddThread({}, deferred);
   }
 }
 
@@ -158,7 +158,7 @@ void PoolCore::ReleaseReservation() {
 PoolStats PoolCore::Stats() const {
   const Locked lock(lock_);
   const FifoQueue::Counts queued = queue_.counts();
-  const int spoken_for = static_cast<int>(std::min<std::int64_t>(queued.size, Takers()));
+  const int spoken_for = static_cast<int>(std::min<std::int64_t>(queued.size, AvailableThreads()));
   PoolStats stats = {
       .run_state = terminated_.IsSet() ? RunState::kTerminated : state_,
       .pool_size = threads_ - starting_threads_,

@@ -24,9 +24,9 @@ void PoolCore::CountNewThread() {
   ++starting_threads_;
 }
 
-void PoolCore::AddThread(Applicant first, Errands& errands) {
+void PoolCore::AddThread(PendingTask first, DeferredWork& deferred) {
   CountNewThread();
-  errands.start.push_back(std::move(first));
+  deferred.start.push_back(std::move(first));
 }
 
 absl::StatusOr<bool> PoolCore::PrestartCoreThread() {
@@ -35,16 +35,16 @@ absl::StatusOr<bool> PoolCore::PrestartCoreThread() {
     if (state_ != RunState::kRunning || threads_ >= settings_.core_size) return false;
     CountNewThread();
   }
-  Applicant nobody;
-  Errands errands;
-  const absl::StatusOr<Ticket> started = StartThread(nobody, errands);
-  Run(errands);
+  PendingTask nobody;
+  DeferredWork deferred;
+  const absl::StatusOr<Ticket> started = StartThread(nobody, deferred);
+  Run(deferred);
   if (!started.ok()) return started.status();
   return true;
 }
 
 // Starts a thread that is already counted. On an error, `first` keeps its task.
-absl::StatusOr<Ticket> PoolCore::StartThread(Applicant& first, Errands& errands) {
+absl::StatusOr<Ticket> PoolCore::StartThread(PendingTask& first, DeferredWork& deferred) {
   const auto worker = std::make_shared<Worker>();
   absl::StatusOr<Thread> thread = CallFactory(worker);
 
@@ -60,15 +60,15 @@ absl::StatusOr<Ticket> PoolCore::StartThread(Applicant& first, Errands& errands)
     }
     worker->first_task = std::move(first.task);
     worker->thread = *std::move(thread);
-    errands.wake.push_back(worker.get());
+    deferred.wake.push_back(worker.get());
   } else {
     --threads_;
-    admitted = QueueForSurvivor(first,
-                                absl::ResourceExhaustedError(absl::StrCat(
-                                    "cannot start a thread: ", thread.status().message())),
-                                errands);
+    admitted = QueueForExistingThread(first,
+                                      absl::ResourceExhaustedError(absl::StrCat(
+                                          "cannot start a thread: ", thread.status().message())),
+                                      deferred);
   }
-  Rebalance(errands);
+  Rebalance(deferred);
   return admitted;
 }
 
@@ -93,7 +93,7 @@ void PoolCore::ThreadMain(Worker& self) {
   Thread predecessor;  // Joined last, when nothing waits for this thread any more.
   const Change change(*this);
   predecessor = std::exchange(last_exited_, std::move(self.thread));
-  --farewells_;
+  --pending_hooks_;
 }
 
 // Returns once the thread has retired.
@@ -141,7 +141,7 @@ void PoolCore::Work(Worker& self) {
 
 void PoolCore::ReplaceThread(Worker& self) {
   Change change(*this);
-  MarkIdle(self, Activity::kDetained);
+  MarkIdle(self, Activity::kInSlowCode);
   Retire();
   if (!OutOfWork() && threads_ < settings_.max_size) AddThread({}, change);
 }
@@ -153,7 +153,7 @@ Task PoolCore::AwaitTask(Worker& self) {
     Deadline wake_at;
     {
       Change change(*this);
-      MarkIdle(self, Activity::kDetained);
+      MarkIdle(self, Activity::kInSlowCode);
       const bool surplus = threads_ > settings_.max_size;
       // Submitters push under the same lock. So either this look finds their task, or they find
       // this thread parked.
@@ -207,24 +207,24 @@ Deadline PoolCore::RetirementTime(Deadline idle_since) {
 void PoolCore::Retire() {
   --threads_;
   --idle_threads_;
-  ++farewells_;
+  ++pending_hooks_;
 }
 
-void PoolCore::Detain(Worker& worker, bool for_callback) {
+void PoolCore::MarkInSlowCode(Worker& worker, bool for_callback) {
   Change change(*this);
-  idle_.Move(worker, for_callback ? Activity::kInCallback : Activity::kDetained);
+  idle_.Move(worker, for_callback ? Activity::kInCallback : Activity::kInSlowCode);
   // A task may just have been queued, in place of a new thread, because this one was idle.
   const std::int64_t room =
       settings_.growth == Growth::kThreadsFirst ? 0 : settings_.queue_capacity;
   if (for_callback && room != kUnbounded && MayGrowTo(settings_.max_size) &&
-      queue_.counts().size - Takers() > room) {
+      queue_.counts().size - AvailableThreads() > room) {
     AddThread({}, change);
   }
 }
 
-void DetainCurrentWorker(bool for_callback) {
+void NoteSlowCode(bool for_callback) {
   Worker* const worker = std::exchange(finishing_worker, nullptr);
-  if (worker != nullptr) current_pool->Detain(*worker, for_callback);
+  if (worker != nullptr) current_pool->MarkInSlowCode(*worker, for_callback);
 }
 
 void PoolCore::JoinThreads() {

@@ -13,7 +13,7 @@
 namespace threadmill::internal {
 
 // A task on its way into a pool.
-struct Applicant {
+struct PendingTask {
   Task task = {};
   int priority = 0;
   bool reserved = false;
@@ -23,24 +23,24 @@ struct Applicant {
 // First come, first served, with removal in constant time. Not thread-safe.
 class WaitingList {
  public:
-  // Returns the applicant's place.
-  std::uint64_t Add(Applicant applicant) {
-    if (applicant.reserved) ++reserved_;
-    places_.emplace(next_place_, line_.emplace(line_.end(), next_place_, std::move(applicant)));
+  // Returns the task's place.
+  std::uint64_t Add(PendingTask pending) {
+    if (pending.reserved) ++reserved_;
+    places_.emplace(next_place_, line_.emplace(line_.end(), next_place_, std::move(pending)));
     return next_place_++;
   }
 
-  std::optional<Applicant> Remove(std::uint64_t place) {
+  std::optional<PendingTask> Remove(std::uint64_t place) {
     const auto found = places_.find(place);
     if (found == places_.end()) return std::nullopt;
     return Extract(found->second);
   }
 
   // These need a list that is not empty.
-  const Applicant& front() const { return line_.front().second; }
-  Applicant PopFront() { return Extract(line_.begin()); }
+  const PendingTask& front() const { return line_.front().second; }
+  PendingTask PopFront() { return Extract(line_.begin()); }
 
-  // Passes each applicant without a reservation to `refuse`. The rest keep their places.
+  // Passes each pending without a reservation to `refuse`. The rest keep their places.
   template <typename F>
   void RemoveUnreserved(F refuse) {
     for (auto next = line_.begin(); next != line_.end();) {
@@ -54,14 +54,14 @@ class WaitingList {
   std::int64_t unreserved() const { return std::ssize(line_) - reserved_; }
 
  private:
-  using Line = std::list<std::pair<std::uint64_t, Applicant>>;
+  using Line = std::list<std::pair<std::uint64_t, PendingTask>>;
 
-  Applicant Extract(Line::iterator entry) {
-    Applicant applicant = std::move(entry->second);
-    if (applicant.reserved) --reserved_;
+  PendingTask Extract(Line::iterator entry) {
+    PendingTask pending = std::move(entry->second);
+    if (pending.reserved) --reserved_;
     places_.erase(entry->first);
     line_.erase(entry);
-    return applicant;
+    return pending;
   }
 
   Line line_;

@@ -15,11 +15,11 @@ struct Worker {
     kBusy,        // Has a task. In every other activity the thread counts as idle.
     kSearching,   // Will look at the queue shortly, so nobody else need be woken.
     kParked,      // In the idle stack.
-    kDetained,    // In user code that may take long: a start hook or destructor.
+    kInSlowCode,  // In user code that may take long: a start hook or destructor.
     kInCallback,  // In a future's callback, which is likely to. The pool would rather grow.
   };
 
-  Activity activity = Activity::kDetained;
+  Activity activity = Activity::kInSlowCode;
   // Set first when the thread may begin, and then each time it is taken off the idle stack.
   Event wake;
   // Written before the thread may begin.

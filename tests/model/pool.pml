@@ -28,13 +28,13 @@
 #define KEEP_ALIVE 1
 #define TRIM 2
 
-mtype = {Unused, Starting, StartingWithTask, Busy, Searching, Parked, Detained};
+mtype = {Unused, Starting, StartingWithTask, Busy, Searching, Parked, InSlowCode};
 mtype = {EndTask, OnDone, AwaitTask, Park, ParkBlindly};
 
 byte core_size, max_size, capacity;
 
 byte state = RUNNING;
-byte threads, idle_threads, searching, farewells, queued;
+byte threads, idle_threads, searching, pending_hooks, queued;
 byte parked[THREADS], parked_count; /* The idle stack. */
 mtype activity[THREADS] = Unused;
 bit claimed[THREADS]; /* Some thread has yet to set `wake`. */
@@ -109,7 +109,7 @@ inline AddThread(kind) {
 inline Retire(worker) {
   threads--;
   idle_threads--;
-  farewells++;
+  pending_hooks++;
   activity[worker] = Unused;
   wake[worker] = false
 }
@@ -127,7 +127,7 @@ inline Rebalance() {
   :: else -> break
   od;
 #endif
-  state = (OutOfWork && threads == 0 && farewells == 0 -> TIDYING : state);
+  state = (OutOfWork && threads == 0 && pending_hooks == 0 -> TIDYING : state);
   assert(threads <= max_size && idle_threads <= threads && (threads > 0 || queued == 0))
 }
 
@@ -152,7 +152,7 @@ inline Offer() {
 
 inline Shutdown(target) {
   state = target;
-  farewells++;
+  pending_hooks++;
   if
   :: target == STOP -> ended = ended + queued; queued = 0
   :: else
@@ -176,11 +176,11 @@ end:
   :: atomic { (early_shutdown || shutdown_due) && state == RUNNING -> Shutdown(SHUTDOWN) }
   :: atomic { (early_shutdown || shutdown_due) && state == RUNNING -> Shutdown(STOP) }
   :: atomic { stop_follows && state == SHUTDOWN -> Shutdown(STOP) }
-  :: atomic { farewells > 0 -> farewells--; Rebalance() } /* After on_thread_exit or on_shutdown. */
+  :: atomic { pending_hooks > 0 -> pending_hooks--; Rebalance() } /* After on_thread_exit or on_shutdown. */
   od
 }
 
-/* The errand of setting a claimed thread's event. That thread must still be waiting for it. */
+/* The deferred work of setting a claimed thread's event. That thread must still be waiting for it. */
 proctype Waker(byte worker) {
 end:
   do
@@ -208,12 +208,12 @@ end:
      }
   :: atomic {
        activity[self] == Starting;
-       activity[self] = Detained;
+       activity[self] = InSlowCode;
        idle_threads++;
        at = AwaitTask;
        MayBlock() /* on_thread_start */
      }
-  :: atomic { /* The factory failed: QueueForSurvivor. */
+  :: atomic { /* The factory failed: QueueForExistingThread. */
        activity[self] == Starting || activity[self] == StartingWithTask;
        j = (activity[self] == StartingWithTask);
        activity[self] = Unused;
@@ -231,11 +231,11 @@ end:
   :: atomic { at == EndTask -> ended++; at = AwaitTask }
   :: atomic { at == EndTask -> ended++; MarkIdle(self, Searching); Rebalance(); at = OnDone }
   :: atomic { at == OnDone -> at = AwaitTask }
-  :: atomic { at == OnDone -> Move(self, Detained); Rebalance(); at = AwaitTask; MayBlock() }
+  :: atomic { at == OnDone -> Move(self, InSlowCode); Rebalance(); at = AwaitTask; MayBlock() }
   :: atomic { /* The task threw: ReplaceThread. */
        at == EndTask;
        ended++;
-       MarkIdle(self, Detained);
+       MarkIdle(self, InSlowCode);
        Retire(self);
        if
        :: !OutOfWork -> AddThread(Starting)
@@ -247,7 +247,7 @@ end:
 
   :: atomic {
        at == AwaitTask;
-       MarkIdle(self, Detained);
+       MarkIdle(self, InSlowCode);
        if
        :: queued > 0 ->
           queued--;

@@ -22,7 +22,7 @@ namespace threadmill::internal {
 
 // For a pool thread that is about to run user code, a destructor included, from a task's `OnDone`:
 // hands its duty to look at the queue to another thread. Does nothing elsewhere.
-void DetainCurrentWorker(bool for_callback = false);
+void NoteSlowCode(bool for_callback = false);
 
 // Somewhere that a task waits, and from which a cancelled future takes it.
 class TaskHolder {
@@ -80,7 +80,7 @@ struct ResultState : FutureState {
   // If nobody kept the future, the value dies on the pool's thread.
   ~ResultState() {
     if constexpr (requires { typename Result::value_type; }) {
-      if (!std::is_trivially_destructible_v<typename Result::value_type>) DetainCurrentWorker();
+      if (!std::is_trivially_destructible_v<typename Result::value_type>) NoteSlowCode();
     }
   }
 

@@ -53,7 +53,7 @@ class PeriodicCall {
   void OnDone() { OnDropped(absl::OkStatus()); }
 
   void OnDropped(const absl::Status& reason) {
-    DetainCurrentWorker();
+    NoteSlowCode();
     callable_.reset();
     state_->Complete(reason);
   }
