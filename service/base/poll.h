@@ -31,18 +31,18 @@ inline pollfd Readable(int fd) { return {.fd = fd, .events = POLLIN, .revents = 
 inline pollfd Writable(int fd) { return {.fd = fd, .events = POLLOUT, .revents = 0}; }
 
 // A descriptor that any thread can make readable.
-class Bell {
+class EventFd {
  public:
-  static absl::StatusOr<Bell> Create() {
-    Bell bell;
-    ASSIGN_OR_RETURN(bell.fd_, Fd::From(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd"));
-    return bell;
+  static absl::StatusOr<EventFd> Create() {
+    EventFd event;
+    ASSIGN_OR_RETURN(event.fd_, Fd::From(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd"));
+    return event;
   }
 
-  void Ring() const { eventfd_write(fd(), 1); }
-  void Silence() const {
-    eventfd_t rings = 0;
-    eventfd_read(fd(), &rings);
+  void Set() const { eventfd_write(fd(), 1); }
+  void Clear() const {
+    eventfd_t count = 0;
+    eventfd_read(fd(), &count);
   }
   int fd() const { return fd_.get(); }
 

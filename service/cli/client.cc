@@ -67,18 +67,18 @@ absl::StatusOr<Client> Client::Create(const ClientFlags& flags) {
   return client;
 }
 
-grpc::ClientContext* Client::Sign(grpc::ClientContext& context) const {
+grpc::ClientContext* Client::AddToken(grpc::ClientContext& context) const {
   if (!token_.empty()) context.AddMetadata("authorization", "Bearer " + token_);
   return &context;
 }
 
 template <typename Response, typename Service, typename Method, typename Request>
 absl::StatusOr<Response> Client::Unary(Method Service::* method, const Request& request,
-                                       Duration patience) const {
+                                       Duration timeout) const {
   grpc::ClientContext context;
-  if (patience != kForever) context.set_deadline(std::chrono::system_clock::now() + patience);
+  if (timeout != kForever) context.set_deadline(std::chrono::system_clock::now() + timeout);
   Response response;
-  const grpc::Status status = (Service(channel_).*method)(Sign(context), request, &response);
+  const grpc::Status status = (Service(channel_).*method)(AddToken(context), request, &response);
   if (!status.ok()) return AsError(Explain(status, context));
   return response;
 }
@@ -97,11 +97,11 @@ absl::StatusOr<v1::CancelTaskResponse> Client::Call(const v1::CancelTaskRequest&
 }
 
 absl::StatusOr<v1::ListTasksResponse> Client::Call(const v1::ListTasksRequest& request) const {
-  return Unary<v1::ListTasksResponse>(&Stub::ListTasks, request, kPatience);
+  return Unary<v1::ListTasksResponse>(&Stub::ListTasks, request, kCallTimeout);
 }
 
 absl::StatusOr<v1::UpdatePoolResponse> Client::Call(const v1::UpdatePoolRequest& request) const {
-  return Unary<v1::UpdatePoolResponse>(&Stub::UpdatePool, request, kPatience);
+  return Unary<v1::UpdatePoolResponse>(&Stub::UpdatePool, request, kCallTimeout);
 }
 
 absl::StatusOr<v1::ShutdownResponse> Client::Call(const v1::ShutdownRequest& request) const {
@@ -109,8 +109,8 @@ absl::StatusOr<v1::ShutdownResponse> Client::Call(const v1::ShutdownRequest& req
 }
 
 absl::StatusOr<v1::StatsResponse> Client::Call(const v1::StatsRequest& request,
-                                               Duration patience) const {
-  return Unary<v1::StatsResponse>(&Stub::Stats, request, patience);
+                                               Duration timeout) const {
+  return Unary<v1::StatsResponse>(&Stub::Stats, request, timeout);
 }
 
 absl::StatusOr<bool> Client::IsServing(const std::string& service) const {
@@ -118,7 +118,7 @@ absl::StatusOr<bool> Client::IsServing(const std::string& service) const {
   health::HealthCheckRequest request;
   request.set_service(service);
   ASSIGN_OR_RETURN(const auto response, Unary<health::HealthCheckResponse>(
-                                            &health::Health::Stub::Check, request, kPatience));
+                                            &health::Health::Stub::Check, request, kCallTimeout));
   return response.status() == health::HealthCheckResponse::SERVING;
 }
 

@@ -21,7 +21,7 @@ namespace threadmill::service {
 class Client {
  public:
   // How long to wait for a call that the server answers without waiting for anything.
-  static constexpr Duration kPatience = std::chrono::seconds(30);
+  static constexpr Duration kCallTimeout = std::chrono::seconds(30);
 
   // Checks the address and reads the credentials. The first call connects.
   static absl::StatusOr<Client> Create(const ClientFlags& flags);
@@ -33,7 +33,7 @@ class Client {
   absl::StatusOr<v1::UpdatePoolResponse> Call(const v1::UpdatePoolRequest& request) const;
   absl::StatusOr<v1::ShutdownResponse> Call(const v1::ShutdownRequest& request) const;
   absl::StatusOr<v1::StatsResponse> Call(const v1::StatsRequest& request,
-                                         Duration patience = kPatience) const;
+                                         Duration timeout = kCallTimeout) const;
 
   absl::StatusOr<bool> IsServing(const std::string& service) const;
 
@@ -43,11 +43,11 @@ class Client {
   friend class TaskStream;
 
   // Adds the token, and returns `context`.
-  grpc::ClientContext* Sign(grpc::ClientContext& context) const;
+  grpc::ClientContext* AddToken(grpc::ClientContext& context) const;
 
   template <typename Response, typename Service, typename Method, typename Request>
   absl::StatusOr<Response> Unary(Method Service::* method, const Request& request,
-                                 Duration patience) const;
+                                 Duration timeout) const;
 
   // Why a call failed. The reason is empty unless the server itself refused it.
   v1::Refusal Explain(const grpc::Status& status, const grpc::ClientContext& context) const;

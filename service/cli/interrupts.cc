@@ -6,19 +6,19 @@ namespace threadmill::service {
 namespace {
 
 std::atomic<int> caught = 0;
-std::atomic<const Bell*> alarm_bell = nullptr;
+std::atomic<const EventFd*> signal_event = nullptr;
 
 void Note(int signal) {
   const int error = errno;
   caught = signal;
-  alarm_bell.load()->Ring();
+  signal_event.load()->Set();
   errno = error;
 }
 
 }  // namespace
 
-Interrupts::Interrupts(const Bell& bell) {
-  alarm_bell = &bell;
+Interrupts::Interrupts(const EventFd& wake_up) {
+  signal_event = &wake_up;
   struct sigaction note = {};
   note.sa_handler = Note;
   for (std::size_t i = 0; i < kSignals.size(); ++i) {

@@ -13,8 +13,8 @@ namespace threadmill::service {
 // At most one may exist.
 class Interrupts {
  public:
-  // A signal rings `bell`.
-  explicit Interrupts(const Bell& bell);
+  // A signal sets `wake_up`.
+  explicit Interrupts(const EventFd& wake_up);
   Interrupts(const Interrupts&) = delete;
   Interrupts& operator=(const Interrupts&) = delete;
   ~Interrupts();

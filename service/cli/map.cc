@@ -88,9 +88,9 @@ Exit RunMap(const ClientFlags& common, MapFlags flags) {
   ASSIGN_OR_RETURN(const Client client, Client::Create(common));
   ASSIGN_OR_RETURN(MapPlan plan, Plan(client, flags));
   plan.json = common.json;
-  ASSIGN_OR_RETURN(const Bell bell, Bell::Create());
-  const Interrupts interrupts(bell);
-  return MapRun(client, std::move(plan), bell).Run();
+  ASSIGN_OR_RETURN(const EventFd wake_up, EventFd::Create());
+  const Interrupts interrupts(wake_up);
+  return MapRun(client, std::move(plan), wake_up).Run();
 }
 
 }  // namespace threadmill::service

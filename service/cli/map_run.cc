@@ -40,7 +40,7 @@ v1::SubmitResult Unreadable(std::int64_t index, const absl::Status& error) {
   return result;
 }
 
-// A program's last words usually say what went wrong.
+// The last line of a program's log usually says what went wrong.
 std::string LastLine(const std::string& log) {
   const std::string text(absl::StripTrailingAsciiWhitespace(log));
   return text.empty() ? "" : ": " + Shortened(text.substr(text.rfind('\n') + 1), 200);
@@ -48,15 +48,15 @@ std::string LastLine(const std::string& log) {
 
 }  // namespace
 
-MapRun::MapRun(const Client& client, MapPlan plan, const Bell& bell)
+MapRun::MapRun(const Client& client, MapPlan plan, const EventFd& wake_up)
     : plan_(std::move(plan)),
-      bell_(bell),
-      stream_(client, plan_.request, bell),
+      wake_up_(wake_up),
+      stream_(client, plan_.request, wake_up),
       throttle_(plan_.jobs),
       progress_(plan_.quiet, plan_.reads_lines) {}
 
 Exit MapRun::Run() {
-  absl::Status status = Pump();
+  absl::Status status = RunUntilDone();
   status.Update(stop_);
   progress_.Erase();
   if (Interrupts::Caught() == SIGPIPE) return kExitSuccess;  // The reader has all that it wants.
@@ -67,9 +67,9 @@ Exit MapRun::Run() {
   return progress_.has_failures() ? kExitTaskFailed : kExitSuccess;
 }
 
-absl::Status MapRun::Pump() {
+absl::Status MapRun::RunUntilDone() {
   while (Interrupts::Caught() == 0 && !stream_.has_ended()) {
-    RETURN_IF_ERROR(Feed());
+    RETURN_IF_ERROR(SendInputs());
     if (is_done()) stream_.Close();
     std::vector<v1::SubmitResult> results = stream_.Exchange();
     for (v1::SubmitResult& result : results) {
@@ -87,7 +87,7 @@ absl::Status MapRun::Pump() {
   return Interrupts::Caught() != 0 || is_done() ? absl::OkStatus() : stream_.why_ended();
 }
 
-absl::Status MapRun::Feed() {
+absl::Status MapRun::SendInputs() {
   throttle_.WidenIfDue();
   // After a stop these meet the same refusal, which is how they end.
   for (; throttle_.has_room() && !to_repeat_.empty(); throttle_.Sent()) {
@@ -150,9 +150,9 @@ absl::Status MapRun::Deliver(v1::SubmitResult& result) {
 }
 
 void MapRun::Wait() {
-  std::array fds = {Readable(bell_.fd()), Readable(stop_.ok() ? plan_.inputs->fd() : -1)};
+  std::array fds = {Readable(wake_up_.fd()), Readable(stop_.ok() ? plan_.inputs->fd() : -1)};
   Poll(fds, std::min(progress_.next_draw(), throttle_.next_widening()));
-  bell_.Silence();
+  wake_up_.Clear();
 }
 
 }  // namespace threadmill::service

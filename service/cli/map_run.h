@@ -30,7 +30,7 @@ struct MapPlan {
 
 class MapRun {
  public:
-  MapRun(const Client& client, MapPlan plan, const Bell& bell);
+  MapRun(const Client& client, MapPlan plan, const EventFd& wake_up);
 
   // Returns early if `Interrupts` catches a signal.
   Exit Run();
@@ -38,14 +38,14 @@ class MapRun {
  private:
   bool is_done() const { return payloads_.empty() && (plan_.inputs->has_ended() || !stop_.ok()); }
 
-  absl::Status Pump();
-  absl::Status Feed();
+  absl::Status RunUntilDone();
+  absl::Status SendInputs();
   absl::Status OnResult(v1::SubmitResult& result);
   absl::Status Deliver(v1::SubmitResult& result);
   void Wait();
 
   MapPlan plan_;
-  const Bell& bell_;
+  const EventFd& wake_up_;
   TaskStream stream_;
   Throttle throttle_;
   OrderedOutput output_;

@@ -55,7 +55,7 @@ class Supervisor {
     LogWarnings(config);
     PrepareToRunChildren();
     ASSIGN_OR_RETURN(signals_, CatchSignals());
-    ASSIGN_OR_RETURN(bell_, Bell::Create());
+    ASSIGN_OR_RETURN(wake_up_, EventFd::Create());
     ASSIGN_OR_RETURN(tasks_, TaskService::Create(config, postgres::OpenStore));
     metrics_ = std::make_shared<ServiceMetrics>(*tasks_);
     const auto metrics_address = metrics_server_.Start(config.metrics_listen, metrics_);
@@ -74,11 +74,11 @@ class Supervisor {
   }
 
   int Run() {
-    const News::Subscription subscription(control().news(), [this] { bell_.Ring(); });
+    const News::Subscription subscription(control().news(), [this] { wake_up_.Set(); });
     while (!control().ShouldExit()) {
-      std::array fds = {Readable(signals_.get()), Readable(bell_.fd())};
+      std::array fds = {Readable(signals_.get()), Readable(wake_up_.fd())};
       Poll(fds, std::min(next_poll_, drain_deadline_));
-      bell_.Silence();
+      wake_up_.Clear();
       signalfd_siginfo signal = {};
       while (read(signals_.get(), &signal, sizeof(signal)) > 0) OnSignal(signal.ssi_signo);
       if (Clock::now() >= drain_deadline_) StopNow("drain_timeout passed");
@@ -155,7 +155,7 @@ class Supervisor {
 
   ConfigWatcher watcher_;
   Fd signals_;
-  Bell bell_;
+  EventFd wake_up_;
   std::unique_ptr<TaskService> tasks_;
   std::shared_ptr<ServiceMetrics> metrics_;
   MetricsServer metrics_server_;

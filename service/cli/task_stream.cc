@@ -29,12 +29,12 @@ struct Event {
 
 class TaskStream::Calls {
  public:
-  Calls(const Client& client, v1::SubmitRequest request, const Bell& bell)
+  Calls(const Client& client, v1::SubmitRequest request, const EventFd& wake_up)
       : client_(client),
         request_(std::move(request)),
         stub_(client.channel_),
-        stream_(stub_.AsyncSubmitStream(client.Sign(context_), &queue_, &batches_)),
-        listener_([this, &bell] { Listen(bell); }) {
+        stream_(stub_.AsyncSubmitStream(client.AddToken(context_), &queue_, &batches_)),
+        listener_([this, &wake_up] { Listen(wake_up); }) {
     stream_->Read(&reply_, &reply_);
   }
 
@@ -77,8 +77,8 @@ class TaskStream::Calls {
   std::optional<absl::Status> end;
 
  private:
-  void Listen(const Bell& bell) {
-    for (Event event; queue_.Next(&event.tag, &event.ok); bell.Ring()) {
+  void Listen(const EventFd& wake_up) {
+    for (Event event; queue_.Next(&event.tag, &event.ok); wake_up.Set()) {
       const Lock lock(mutex_);
       events_.push_back(event);
     }
@@ -129,8 +129,8 @@ class TaskStream::Calls {
   std::thread listener_;
 };
 
-TaskStream::TaskStream(const Client& client, v1::SubmitRequest request, const Bell& bell)
-    : calls_(std::make_unique<Calls>(client, std::move(request), bell)) {}
+TaskStream::TaskStream(const Client& client, v1::SubmitRequest request, const EventFd& wake_up)
+    : calls_(std::make_unique<Calls>(client, std::move(request), wake_up)) {}
 TaskStream::~TaskStream() = default;
 
 void TaskStream::Add(std::int64_t index, const std::string& payload) {

@@ -14,8 +14,8 @@ namespace threadmill::service {
 // No member blocks. Destroying it cancels the tasks that have not ended.
 class TaskStream {
  public:
-  // Each task is `request` with its own payload. `bell` rings when `Exchange` has work to do.
-  TaskStream(const Client& client, v1::SubmitRequest request, const Bell& bell);
+  // Each task is `request` with its own payload. `wake_up` is set when `Exchange` has work to do.
+  TaskStream(const Client& client, v1::SubmitRequest request, const EventFd& wake_up);
   ~TaskStream();
 
   // Its result will carry `index`. The caller limits how much is unanswered.

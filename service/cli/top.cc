@@ -18,7 +18,7 @@ namespace {
 
 constexpr Duration kShortestInterval = std::chrono::milliseconds(10);
 // Keys go unanswered during a call.
-constexpr Duration kPatience = std::chrono::seconds(2);
+constexpr Duration kCallTimeout = std::chrono::seconds(2);
 // So that a resized window is soon filled.
 constexpr Duration kRedrawInterval = std::chrono::milliseconds(250);
 
@@ -39,8 +39,8 @@ void Show(const std::string& title, const Dashboard& dashboard) {
 }
 
 // Returns false if the user wants to leave.
-bool Wait(const Screen& screen, const Bell& bell, Deadline deadline) {
-  std::array fds = {Readable(screen.keyboard()), Readable(bell.fd())};
+bool Wait(const Screen& screen, const EventFd& wake_up, Deadline deadline) {
+  std::array fds = {Readable(screen.keyboard()), Readable(wake_up.fd())};
   Poll(fds, deadline);
   char key = 0;
   if (fds[0].revents != 0 && read(screen.keyboard(), &key, 1) <= 0) return false;
@@ -59,8 +59,8 @@ Exit RunTop(const ClientFlags& common, const TopFlags& flags) {
     return Invalid("top needs a terminal; in a script, use threadmill stats --json");
   }
 
-  ASSIGN_OR_RETURN(const Bell bell, Bell::Create());
-  const Interrupts interrupts(bell);
+  ASSIGN_OR_RETURN(const EventFd wake_up, EventFd::Create());
+  const Interrupts interrupts(wake_up);
   const Screen screen;
   Dashboard dashboard;
   std::string title;
@@ -68,7 +68,7 @@ Exit RunTop(const ClientFlags& common, const TopFlags& flags) {
   do {
     if (Clock::now() >= next_sample) {
       // It keeps trying after an error, so that it can watch a restart.
-      const absl::StatusOr<v1::StatsResponse> stats = client.Call(request, kPatience);
+      const absl::StatusOr<v1::StatsResponse> stats = client.Call(request, kCallTimeout);
       next_sample = After(interval);
       if (stats.ok()) dashboard.Add(*stats, Clock::now());
       title = stats.ok() ? absl::StrCat("threadmill ", stats->version(), " at ", client.address(),
@@ -76,7 +76,7 @@ Exit RunTop(const ClientFlags& common, const TopFlags& flags) {
                          : MessageOf(stats.status());
     }
     Show(title, dashboard);
-  } while (Wait(screen, bell, std::min(next_sample, After(kRedrawInterval))));
+  } while (Wait(screen, wake_up, std::min(next_sample, After(kRedrawInterval))));
   return kExitSuccess;
 }
 

@@ -71,7 +71,7 @@ class Handler {
   virtual bool IsWarm(int /*threads*/) const { return true; }
   // Whether to take on a task that another replica could run: not while the handler is loading or
   // broken.
-  virtual bool IsFit() const { return true; }
+  virtual bool CanTakeWork() const { return true; }
 };
 
 struct WorkerCounters {
@@ -83,7 +83,7 @@ struct WorkerCounters {
 struct HandlerContext {
   std::string name = {};
   std::shared_ptr<WorkerCounters> workers = std::make_shared<WorkerCounters>();
-  std::function<void()> on_warmer = [] {};
+  std::function<void()> on_worker_ready = [] {};
 };
 
 // Depends on `config.kind`, `params` and `kill_grace` alone.

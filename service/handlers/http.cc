@@ -9,7 +9,7 @@
 #include "service/base/poll.h"
 #include "service/base/status.h"
 #include "service/base/version.h"
-#include "service/handlers/grace.h"
+#include "service/handlers/grace_period.h"
 
 namespace threadmill::service {
 namespace {
@@ -68,7 +68,7 @@ std::optional<CURLcode> Perform(CURL* request, const Attempt& attempt) {
   if (curl_multi_add_handle(multi, request) != CURLM_OK) return CURLE_FAILED_INIT;
   const absl::Cleanup remove = [&] { curl_multi_remove_handle(multi, request); };
   const std::stop_callback on_stop(attempt.stop, [multi] { curl_multi_wakeup(multi); });
-  for (Grace grace(attempt); !grace.over();) {
+  for (GracePeriod grace(attempt); !grace.over();) {
     int count = 0;
     if (curl_multi_perform(multi, &count) != CURLM_OK) return CURLE_FAILED_INIT;
     if (const CURLMsg* done = curl_multi_info_read(multi, &count)) return done->data.result;

@@ -32,7 +32,7 @@ std::optional<rlimit> original_file_limit;
 // Which children belong to a `Process`, which alone may take their exit status.
 struct Children {
   // Shared from before a child exists until it is listed, so that it is never taken for an orphan.
-  std::shared_mutex births;
+  std::shared_mutex spawning;
   Mutex mutex;
   std::multiset<pid_t> owned ABSL_GUARDED_BY(mutex);
 };
@@ -135,7 +135,7 @@ void ReapOrphans() {
   };
   // An owned zombie hides those behind it, until its `End` comes here again.
   for (pid_t pid = PeekAtZombie(); pid != 0 && !is_owned(pid); pid = PeekAtZombie()) {
-    const std::unique_lock no_births(children.births);
+    const std::unique_lock exclusive(children.spawning);
     if (!is_owned(pid)) waitpid(pid, nullptr, WNOHANG);
   }
 }
@@ -160,7 +160,7 @@ absl::StatusOr<std::unique_ptr<Process>> Process::Start(const ProgramConfig& pro
   std::unique_ptr<Process> process;
   {
     Children& children = AllChildren();
-    const std::shared_lock birth(children.births);
+    const std::shared_lock spawning(children.spawning);
     if (const pid_t pid = Spawn(launch); pid > 0) {
       process = absl::WrapUnique(new Process(pid));
       const Lock lock(children.mutex);

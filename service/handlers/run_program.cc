@@ -6,7 +6,7 @@
 
 #include "service/base/poll.h"
 #include "service/base/status.h"
-#include "service/handlers/grace.h"
+#include "service/handlers/grace_period.h"
 #include "service/handlers/pipe.h"
 #include "service/handlers/process.h"
 
@@ -17,8 +17,8 @@ absl::StatusOr<AttemptResult> RunProgram(const ProgramConfig& program, std::stri
   ASSIGN_OR_RETURN(Pipe in, Pipe::ToChild());
   ASSIGN_OR_RETURN(Pipe out, Pipe::FromChild());
   ASSIGN_OR_RETURN(Pipe err, Pipe::FromChild());
-  ASSIGN_OR_RETURN(const Bell stop_bell, Bell::Create());
-  const std::stop_callback on_stop(attempt.stop, [&stop_bell] { stop_bell.Ring(); });
+  ASSIGN_OR_RETURN(const EventFd stop_event, EventFd::Create());
+  const std::stop_callback on_stop(attempt.stop, [&stop_event] { stop_event.Set(); });
   const std::array stdio = {in.theirs.get(), (log_output ? err : out).theirs.get(),
                             err.theirs.get()};
   ASSIGN_OR_RETURN(const std::unique_ptr<Process> process, Process::Start(program, stdio));
@@ -36,7 +36,7 @@ absl::StatusOr<AttemptResult> RunProgram(const ProgramConfig& program, std::stri
   };
 
   // The end is the child's exit, not end of file, which a grandchild could put off for ever.
-  for (Grace grace(attempt); !grace.over() && !too_large(); collect()) {
+  for (GracePeriod grace(attempt); !grace.over() && !too_large(); collect()) {
     if (in.ours && (!WriteSome(in.ours.get(), input) || input.empty())) in.ours = {};
     if (grace.Begin()) {
       process->SignalGroup(SIGTERM);
@@ -44,7 +44,7 @@ absl::StatusOr<AttemptResult> RunProgram(const ProgramConfig& program, std::stri
     }
     std::array fds = {Readable(process->exit_fd()), Writable(in.ours.get()),
                       Readable(out.ours.get()), Readable(err.ours.get()),
-                      Readable(grace.begun() ? -1 : stop_bell.fd())};
+                      Readable(grace.begun() ? -1 : stop_event.fd())};
     Poll(fds, grace.end());
     if (fds[0].revents != 0) break;
   }

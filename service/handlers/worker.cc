@@ -11,7 +11,8 @@ namespace threadmill::service {
 namespace {
 
 // Ends a worker whose exchange failed, and says what that means for its attempt.
-AttemptResult Condemn(WorkerProcess& worker, const absl::Status& error, const Attempt& attempt) {
+AttemptResult EndAfterFault(WorkerProcess& worker, const absl::Status& error,
+                            const Attempt& attempt) {
   const Exit exit = worker.End(Duration::zero());
   if (absl::IsCancelled(error)) return Stopped();
   if (absl::IsOutOfRange(error)) return OutputTooLarge(attempt.output_limit);
@@ -35,7 +36,7 @@ WorkerHandler::~WorkerHandler() {
 
 void WorkerHandler::AddThread() {
   const Lock lock(mutex_);
-  StartKeeper(slots_.emplace_back());
+  StartSupervisor(slots_.emplace_back());
 }
 
 void WorkerHandler::RemoveThread() {
@@ -63,7 +64,7 @@ bool WorkerHandler::IsWarm(int threads) const {
 }
 
 // With no thread, it takes a task to start a worker.
-bool WorkerHandler::IsFit() const {
+bool WorkerHandler::CanTakeWork() const {
   const Lock lock(mutex_);
   return slots_.empty() || std::ranges::any_of(slots_, &Slot::is_live);
 }
@@ -84,7 +85,7 @@ AttemptResult WorkerHandler::Run(const Attempt& attempt) {
   attempt.start_clock();
   absl::StatusOr<AttemptResult> reply = worker.Exchange(attempt);
   const absl::Status fault = reply.status();
-  result = fault.ok() ? *std::move(reply) : Condemn(worker, fault, attempt);
+  result = fault.ok() ? *std::move(reply) : EndAfterFault(worker, fault, attempt);
   worker.RedirectLog(nullptr);
   GiveBack(*slot, /*served=*/true, fault);
   if (std::ssize(result.output) > attempt.output_limit) return OutputTooLarge(attempt.output_limit);
@@ -98,7 +99,7 @@ WorkerHandler::Slot* WorkerHandler::Borrow(const Attempt& attempt, AttemptResult
     ready = std::ranges::find_if(slots_, &Slot::is_ready);
     if (ready != slots_.end()) return true;
     for (Slot& slot : slots_) {
-      if (!slot.keeper) StartKeeper(slot);
+      if (!slot.supervisor) StartSupervisor(slot);
     }
     return std::ranges::all_of(slots_, [](const Slot& s) { return s.start_failure.has_value(); });
   };
@@ -123,8 +124,8 @@ void WorkerHandler::GiveBack(Slot& slot, bool served, absl::Status fault) {
   slot.borrowed = false;
   slot.served += served ? 1 : 0;
   slot.fault = std::move(fault);
-  slot.spent |= !slot.fault.ok() || (config_.max_tasks > 0 && slot.served >= config_.max_tasks);
-  if (slot.spent) slot.worker->Dismiss();
+  slot.retiring |= !slot.fault.ok() || (config_.max_tasks > 0 && slot.served >= config_.max_tasks);
+  if (slot.retiring) slot.worker->Dismiss();
   changed_.notify_all();
 }
 

@@ -15,9 +15,9 @@
 
 namespace threadmill::service {
 
-// Each pool thread adds a *slot*, whose keeper thread starts a worker, watches it and replaces it.
-// An attempt borrows whichever worker is ready, so it never waits for one to load while another is
-// idle.
+// Each pool thread adds a *slot*, whose supervisor thread starts a worker, watches it and replaces
+// it. An attempt borrows whichever worker is ready, so it never waits for one to load while another
+// is idle.
 class WorkerHandler final : public Handler {
  public:
   WorkerHandler(WorkerConfig config, Duration kill_grace, HandlerContext context)
@@ -30,7 +30,7 @@ class WorkerHandler final : public Handler {
   // Waits for one worker to exit.
   void RemoveThread() override ABSL_LOCKS_EXCLUDED(mutex_);
   bool IsWarm(int threads) const override ABSL_LOCKS_EXCLUDED(mutex_);
-  bool IsFit() const override ABSL_LOCKS_EXCLUDED(mutex_);
+  bool CanTakeWork() const override ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
   struct StartFailure {
@@ -40,34 +40,34 @@ class WorkerHandler final : public Handler {
 
   // `mutex_` guards all but `stop`. The borrower may read `worker` without it.
   struct Slot {
-    bool is_live() const { return worker != nullptr && !spent; }
+    bool is_live() const { return worker != nullptr && !retiring; }
     bool is_ready() const { return is_live() && !borrowed; }
 
     WorkerProcess* worker = nullptr;  // While it can be borrowed, or is.
     bool borrowed = false;
-    bool spent = false;  // It is to be replaced, and gets no more attempts.
-    absl::Status fault;  // Why; OK if it has merely served `max_tasks`.
+    bool retiring = false;  // It is to be replaced, and gets no more attempts.
+    absl::Status fault;     // Why; OK if it has merely served `max_tasks`.
     std::int64_t served = 0;
     bool was_ready = false;
     std::optional<StartFailure> start_failure;  // Until a start succeeds.
     std::stop_source stop;
-    std::optional<Thread> keeper;  // Absent while the system refuses a thread.
+    std::optional<Thread> supervisor;  // Absent while the system refuses a thread.
   };
 
   // How a worker ended.
-  struct Life {
-    absl::Status death;    // OK if it was told to exit.
+  struct WorkerEnd {
+    absl::Status error;    // OK if it was told to exit.
     std::string log = {};  // What it printed while it held no attempt.
     bool was_ready = false;
-    bool was_sound = false;  // It took an attempt, or stayed ready for a good while.
+    bool was_stable = false;  // It took an attempt, or stayed ready for a good while.
   };
 
-  void StartKeeper(Slot& slot) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Keep(Slot& slot) ABSL_LOCKS_EXCLUDED(mutex_);
+  void StartSupervisor(Slot& slot) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Supervise(Slot& slot) ABSL_LOCKS_EXCLUDED(mutex_);
   // Runs one worker from start to end.
-  Life KeepOne(Slot& slot) ABSL_LOCKS_EXCLUDED(mutex_);
-  void Publish(Slot& slot, WorkerProcess& worker) ABSL_LOCKS_EXCLUDED(mutex_);
-  void Report(Slot& slot, const Life& life, int failures) ABSL_LOCKS_EXCLUDED(mutex_);
+  WorkerEnd RunWorker(Slot& slot) ABSL_LOCKS_EXCLUDED(mutex_);
+  void MarkReady(Slot& slot, WorkerProcess& worker) ABSL_LOCKS_EXCLUDED(mutex_);
+  void Report(Slot& slot, const WorkerEnd& end, int failures) ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Returns null, with `failure` filled in, if the attempt is stopped or no worker can start.
   Slot* Borrow(const Attempt& attempt, AttemptResult& failure) ABSL_LOCKS_EXCLUDED(mutex_);

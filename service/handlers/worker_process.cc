@@ -9,7 +9,7 @@
 #include "service/base/status.h"
 #include "service/base/text.h"
 #include "service/base/units.h"
-#include "service/handlers/grace.h"
+#include "service/handlers/grace_period.h"
 #include "service/handlers/pipe.h"
 #include "service/handlers/worker_protocol.h"
 
@@ -37,8 +37,8 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(const Progra
   environment["THREADMILL_REPLIES"] = worker->folder_.path() / "replies";
   ASSIGN_OR_RETURN(worker->requests_, MakeFifo(environment["THREADMILL_REQUESTS"]));
   ASSIGN_OR_RETURN(worker->replies_, MakeFifo(environment["THREADMILL_REPLIES"]));
-  ASSIGN_OR_RETURN(worker->dismissed_, Bell::Create());
-  ASSIGN_OR_RETURN(worker->attempt_stopped_, Bell::Create());
+  ASSIGN_OR_RETURN(worker->dismissed_, EventFd::Create());
+  ASSIGN_OR_RETURN(worker->attempt_stopped_, EventFd::Create());
   ASSIGN_OR_RETURN(Pipe log, Pipe::FromChild());
   ASSIGN_OR_RETURN(const Fd nothing, Fd::Open("/dev/null", O_RDONLY));
   const std::array stdio = {nothing.get(), log.theirs.get(), log.theirs.get()};
@@ -62,7 +62,7 @@ absl::Status WorkerProcess::AwaitReady(Duration timeout, const std::stop_token& 
                    FormatDuration(timeout)));
 }
 
-bool WorkerProcess::Tend(const std::stop_token& stop) {
+bool WorkerProcess::CollectLogUntilDismissed(const std::stop_token& stop) {
   const std::stop_callback on_stop(stop, [this] { Dismiss(); });
   return CollectLogUntil(dismissed_.fd(), -1, kNever);
 }
@@ -79,13 +79,13 @@ Exit WorkerProcess::End(Duration grace) {
 absl::StatusOr<AttemptResult> WorkerProcess::Exchange(const Attempt& attempt) {
   const std::string request = EncodeRequest(attempt.task_id, attempt.payload, attempt.params);
   std::string_view unsent = request;
-  const std::stop_callback on_stop(attempt.stop, [this] { attempt_stopped_.Ring(); });
-  for (Grace grace(attempt); !grace.over(); grace.Begin()) {
+  const std::stop_callback on_stop(attempt.stop, [this] { attempt_stopped_.Set(); });
+  for (GracePeriod grace(attempt); !grace.over(); grace.Begin()) {
     if (!unsent.empty()) WriteSome(requests_.get(), unsent);
     std::array fds = {Readable(process_->exit_fd()), Readable(attempt_stopped_.fd()),
                       Readable(replies_.get()), Writable(unsent.empty() ? -1 : requests_.get())};
     Poll(fds, grace.end());
-    if (fds[1].revents != 0) attempt_stopped_.Silence();
+    if (fds[1].revents != 0) attempt_stopped_.Clear();
     ASSIGN_OR_RETURN(const std::optional<std::string> line,
                      ReadLine(LongestReply(attempt.output_limit)));
     if (line && !unsent.empty()) return Invalid("replied before it had read the whole request");

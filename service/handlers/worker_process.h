@@ -18,9 +18,9 @@
 
 namespace threadmill::service {
 
-// Two threads share it. Its *keeper* calls `Start`, `AwaitReady`, `Tend` and `End`, in that order.
-// From `AwaitReady` until `End`, one attempt at a time may call `Exchange`, and `End` if that
-// fails.
+// Two threads share it. Its *supervisor* calls `Start`, `AwaitReady`, `CollectLogUntilDismissed`
+// and `End`, in that order. From `AwaitReady` until `End`, one attempt at a time may call
+// `Exchange`, and `End` if that fails.
 class WorkerProcess {
  public:
   static absl::StatusOr<std::unique_ptr<WorkerProcess>> Start(const ProgramConfig& program);
@@ -29,8 +29,8 @@ class WorkerProcess {
 
   // Collects the log, so that the worker never blocks on it. Returns on `Dismiss`, on `stop`, or
   // when the worker exits, and says whether it has.
-  bool Tend(const std::stop_token& stop);
-  void Dismiss() const { dismissed_.Ring(); }
+  bool CollectLogUntilDismissed(const std::stop_token& stop);
+  void Dismiss() const { dismissed_.Set(); }
 
   // Sends end of file, waits `grace` for the worker to exit, and kills what is left. Safe to
   // repeat.
@@ -64,8 +64,8 @@ class WorkerProcess {
   Fd replies_;
   Fd log_pipe_;
   Fd log_pipe_writer_;  // Kept open, so that a worker that closes its own causes no end of file.
-  Bell dismissed_;
-  Bell attempt_stopped_;
+  EventFd dismissed_;
+  EventFd attempt_stopped_;
   std::string partial_line_;
   LogTail own_log_;
   Mutex log_mutex_;

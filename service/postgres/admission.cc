@@ -16,60 +16,61 @@ namespace {
 constexpr std::size_t kMostSubmissions = 512;
 constexpr std::int64_t kMostRequestBytes = 8 * kMiB;
 
-enum class Verdict : std::uint8_t { kAdmitted, kRepeat, kFull, kPastLimit };
-
 // The pool's lock makes the count exact. Payloads are picked by index only at the end, so that the
-// steps before need not copy them.
+// steps before need not copy them. It gives each submission's verdict and number, and the time.
 constexpr const char* kAdmit = R"(
 WITH item AS (
   SELECT *, CASE WHEN request_id <> '' THEN
               (SELECT true FROM threadmill_tasks t WHERE t.request_id = i.request_id)
             END IS NULL AS is_new
-  FROM unnest($6, $7, $8, $9, $10, $11, $12) WITH ORDINALITY
-    AS i (request_id, rank, delay, timeout, queue_timeout, size, worth, n)
+  FROM unnest(@request_ids, @ranks, @delays, @timeouts, @queue_timeouts, @sizes, @worths)
+    WITH ORDINALITY AS i (request_id, rank, delay, timeout, queue_timeout, size, worth, n)
 ), held AS MATERIALIZED (
-  SELECT * FROM threadmill_lock_pool($1)
+  SELECT * FROM threadmill_lock_pool(@pool)
 ), fitted AS (
   SELECT item.*, is_new AND (delay > 0 OR (SELECT queued FROM held) +
-           count(*) FILTER (WHERE is_new AND delay = 0) OVER (ORDER BY n) <= $2) AS fits
+           count(*) FILTER (WHERE is_new AND delay = 0) OVER (ORDER BY n) <= @capacity) AS fits
   FROM item
 ), judged AS (
   SELECT *, CASE
-    WHEN NOT is_new THEN 1
-    WHEN NOT fits THEN 2
-    WHEN (SELECT pending FROM held) + count(*) FILTER (WHERE fits) OVER so_far > $3 OR
-         (SELECT pending_bytes FROM held) + sum(size) FILTER (WHERE fits) OVER so_far > $4 THEN 3
-    ELSE 0 END AS verdict
+    WHEN NOT is_new THEN 'repeat'
+    WHEN NOT fits THEN 'full'
+    WHEN (SELECT pending FROM held) + count(*) FILTER (WHERE fits) OVER so_far > @pending_count OR
+         (SELECT pending_bytes FROM held) + sum(size) FILTER (WHERE fits) OVER so_far
+           > @pending_size THEN 'past limit'
+    ELSE 'admitted' END AS verdict
   FROM fitted WINDOW so_far AS (ORDER BY n)
 ), numbered AS MATERIALIZED (
-  SELECT *, CASE WHEN verdict = 0 THEN nextval('threadmill_numbers') END AS number FROM judged
+  SELECT *, CASE WHEN verdict = 'admitted' THEN nextval('threadmill_numbers') END AS number
+  FROM judged
 ), inserted AS (
   INSERT INTO threadmill_tasks (number, pool, rank, place, state, alarm, timeout_us,
     queue_timeout_us, size, worth, request_id, handler, fingerprint, params, payload)
-  SELECT number, $1, rank, number * $5, CASE WHEN delay > 0 THEN 1 ELSE 2 END,
+  SELECT number, @pool, rank, number * @direction,
+    CASE WHEN delay > 0 THEN {SCHEDULED} ELSE {QUEUED} END,
     now() + coalesce(nullif(delay, 0), nullif(queue_timeout, 0)) * interval '1 microsecond',
-    timeout, queue_timeout, size, worth, nullif(request_id, ''), encode($13[n], 'escape'),
-    nullif($14[n], ''), $15[n], $16[n]
-  FROM numbered WHERE verdict = 0
+    timeout, queue_timeout, size, worth, nullif(request_id, ''), encode(@handlers[n], 'escape'),
+    nullif(@fingerprints[n], ''), @params[n], @payloads[n]
+  FROM numbered WHERE verdict = 'admitted'
   ON CONFLICT (request_id) WHERE request_id IS NOT NULL DO NOTHING
   RETURNING number, request_id
 )
-SELECT CASE WHEN verdict = 0 AND request_id <> '' AND
+SELECT CASE WHEN verdict = 'admitted' AND request_id <> '' AND
                  number NOT IN (SELECT number FROM inserted WHERE request_id IS NOT NULL)
-            THEN 1 ELSE verdict END, number, now()
+            THEN 'repeat' ELSE verdict END, number, now()
 FROM numbered ORDER BY n)";
 
-constexpr const char* kFindRepeats = "SELECT" TASK_COLUMNS
-                                     ", fingerprint, output, log FROM threadmill_tasks "
-                                     "WHERE request_id = ANY ($1)";
+constexpr const char* kFindRepeats = R"(
+SELECT {TASK_COLUMNS}, output, log, fingerprint FROM threadmill_tasks
+WHERE request_id = ANY (@request_ids))";
 
 using Batch = std::vector<Submission*>;
 
-absl::Status Explain(Verdict verdict, const Route& route, std::int64_t capacity) {
-  if (verdict == Verdict::kRepeat) {  // Seen only if that task is evicted before it is read.
+absl::Status Explain(const std::string& verdict, const Route& route, std::int64_t capacity) {
+  if (verdict == "repeat") {  // Seen only if that task is evicted before it is read.
     return Refuse(Reason::kStoreUnavailable, "the task with this request_id has just been evicted");
   }
-  if (verdict == Verdict::kFull) {
+  if (verdict == "full") {
     return Refuse(Reason::kPoolFull, "pool \"", route.pool->name(),
                   "\" is full: the queue that its replicas share is at its capacity, ", capacity);
   }
@@ -91,26 +92,35 @@ absl::StatusOr<Rows> Insert(const Batch& batch, const PoolSettings& settings,
   const auto bytes = [&batch](std::string Request::* field) {
     return Byteas(batch, [field](const Submission* item) -> auto& { return item->request.*field; });
   };
-  return connection.Run(
-      kAdmit, Text(route.pool->name()),
-      Bigint(settings.queue_capacity == kUnbounded ? std::numeric_limits<std::int64_t>::max()
-                                                   : settings.queue_capacity),
-      Bigint(route.limits.pending_count), Bigint(route.limits.pending_size),
-      Bigint(settings.queue_order == QueueOrder::kLifo ? -1 : 1), bytes(&Request::request_id),
-      numbers([&](const Request& r) { return by_priority ? -std::int64_t{r.priority} : 0; }),
-      span(&Request::delay), span(&Request::timeout), span(&Request::queue_timeout),
-      numbers([](const Request& r) { return r.size(); }),
-      numbers([](const Request& r) { return r.wait && r.request_id.empty() ? 1 : 2; }),
-      bytes(&Request::handler),
-      Byteas(batch, [](const Submission* item) { return item->fingerprint; }),
-      Byteas(batch, [](const Submission* item) { return EncodeParams(item->request.params); }),
-      bytes(&Request::payload));
+  const std::int64_t capacity = settings.queue_capacity == kUnbounded
+                                    ? std::numeric_limits<std::int64_t>::max()
+                                    : settings.queue_capacity;
+  const auto rank = [&](const Request& r) { return by_priority ? -std::int64_t{r.priority} : 0; };
+  const auto worth = [](const Request& r) { return r.wait && r.request_id.empty() ? 1 : 2; };
+  const auto params = [](const Submission* item) { return EncodeParams(item->request.params); };
+  return connection.Run(kAdmit,
+                        {{"pool", Text(route.pool->name())},
+                         {"capacity", Bigint(capacity)},
+                         {"pending_count", Bigint(route.limits.pending_count)},
+                         {"pending_size", Bigint(route.limits.pending_size)},
+                         {"direction", Bigint(settings.queue_order == QueueOrder::kLifo ? -1 : 1)},
+                         {"request_ids", bytes(&Request::request_id)},
+                         {"ranks", numbers(rank)},
+                         {"delays", span(&Request::delay)},
+                         {"timeouts", span(&Request::timeout)},
+                         {"queue_timeouts", span(&Request::queue_timeout)},
+                         {"sizes", numbers(std::mem_fn(&Request::size))},
+                         {"worths", numbers(worth)},
+                         {"handlers", bytes(&Request::handler)},
+                         {"fingerprints", Byteas(batch, std::mem_fn(&Submission::fingerprint))},
+                         {"params", Byteas(batch, params)},
+                         {"payloads", bytes(&Request::payload)}});
 }
 
 class Admitter {
  public:
-  Admitter(Connection& connection, Followers& followers, Hints& hints)
-      : connection_(connection), followers_(followers), hints_(hints) {}
+  Admitter(Connection& connection, WaiterTable& waiters, Hints& hints)
+      : connection_(connection), waiters_(waiters), hints_(hints) {}
 
   void AdmitToPool(const Batch& all) {
     for (auto next = all.begin(); next != all.end();) {
@@ -130,20 +140,19 @@ class Admitter {
   }
 
   // For those that were not admitted.
-  void Settle(const Batch& batch) {
+  void AnswerUnadmitted(const Batch& batch) {
     std::vector<std::string> request_ids;
     for (const Submission* item : batch) {
       if (!item->request.request_id.empty()) request_ids.push_back(item->request.request_id);
     }
     const absl::StatusOr<Rows> rows =
-        request_ids.empty() ? Rows(nullptr) : connection_.Run(kFindRepeats, Byteas(request_ids));
+        request_ids.empty() ? Rows(nullptr)
+                            : connection_.Run(kFindRepeats, {{"request_ids", Byteas(request_ids)}});
     std::map<std::string, Original> originals;
     for (int i = 0; rows.ok() && i < rows->size(); ++i) {
       Row row = (*rows)[i];
-      const auto task = std::make_shared<TaskRow>(TaskRow::Read(row));
+      const std::shared_ptr<TaskRow> task = TaskRow::ReadWithResult(row);
       originals[task->request.request_id] = {task, row.Bytes()};
-      task->output = row.Bytes();
-      task->log = row.Bytes();
     }
     for (Submission* item : batch) {
       if (!rows.ok() && item->route) item->refusal = StoreUnavailable();
@@ -170,8 +179,8 @@ class Admitter {
     Batch rest;
     for (int i = 0; i < rows->size(); ++i) {
       Row row = (*rows)[i];
-      const auto verdict = static_cast<Verdict>(row.Integer());
-      if (verdict == Verdict::kAdmitted) {
+      const std::string verdict = row.Bytes();
+      if (verdict == "admitted") {
         Acknowledge(*batch[i], {.number = row.Integer(), .create_time = *row.Time()});
       } else {
         batch[i]->refusal = Explain(verdict, *batch[i]->route, settings.queue_capacity);
@@ -179,7 +188,7 @@ class Admitter {
       }
     }
     if (rest.size() < batch.size()) hints_.Queued(pool.name());
-    Settle(rest);
+    AnswerUnadmitted(rest);
   }
 
   void Acknowledge(Submission& item, TaskKey key) {
@@ -188,13 +197,13 @@ class Admitter {
     const Duration alarm = delayed ? request.delay : request.queue_timeout;
     if (alarm > Duration()) hints_.AlarmSet(alarm);
     item.charge = {};
-    followers_.Show(item.task,
-                    std::make_shared<TaskRow>(TaskRow{
-                        .key = key,
-                        .pool = item.route->pool->name(),
-                        .request = {.handler = request.handler, .request_id = request.request_id},
-                        .progress = {.state = delayed ? TaskState::kScheduled : TaskState::kQueued},
-                    }));
+    waiters_.Add(item.task,
+                 std::make_shared<TaskRow>(TaskRow{
+                     .key = key,
+                     .pool = item.route->pool->name(),
+                     .request = {.handler = request.handler, .request_id = request.request_id},
+                     .progress = {.state = delayed ? TaskState::kScheduled : TaskState::kQueued},
+                 }));
   }
 
   void Answer(Submission& item, const Original& original) {
@@ -203,20 +212,20 @@ class Admitter {
       if (ReasonOf(item.refusal) == "POOL_FULL") item.route->pool->CountRejection();
       item.task->Refuse(item.refusal);
     } else if (original.fingerprint == item.fingerprint) {
-      followers_.Show(item.task, original.task);
+      waiters_.Add(item.task, original.task);
     } else {
       item.task->Refuse(RequestIdReused(item.request.request_id, original.task->key.ToId()));
     }
   }
 
   Connection& connection_;
-  Followers& followers_;
+  WaiterTable& waiters_;
   Hints& hints_;
 };
 
 }  // namespace
 
-void Admit(std::span<Submission> submissions, Connection& connection, Followers& followers,
+void Admit(std::span<Submission> submissions, Connection& connection, WaiterTable& waiters,
            Hints& hints) {
   std::map<const Pool*, Batch> by_pool;
   Batch only_repeats;
@@ -224,9 +233,9 @@ void Admit(std::span<Submission> submissions, Connection& connection, Followers&
     if (!item.request.request_id.empty()) item.fingerprint = Fingerprint(item.request);
     (item.route ? by_pool[item.route->pool.get()] : only_repeats).push_back(&item);
   }
-  Admitter admitter(connection, followers, hints);
+  Admitter admitter(connection, waiters, hints);
   for (const auto& [pool, batch] : by_pool) admitter.AdmitToPool(batch);
-  admitter.Settle(only_repeats);
+  admitter.AnswerUnadmitted(only_repeats);
 }
 
 }  // namespace threadmill::service::postgres

@@ -7,9 +7,9 @@
 
 #include "absl/status/status.h"
 #include "service/postgres/connection.h"
-#include "service/postgres/followers.h"
 #include "service/postgres/hints.h"
 #include "service/postgres/stored_task.h"
+#include "service/postgres/waiter_table.h"
 #include "service/tasks/budget.h"
 #include "service/tasks/route.h"
 
@@ -28,7 +28,7 @@ struct Submission {
 
 // Answers each submission: it is committed, found to be a repeat, or refused. Those of one pool are
 // admitted in order.
-void Admit(std::span<Submission> submissions, Connection& connection, Followers& followers,
+void Admit(std::span<Submission> submissions, Connection& connection, WaiterTable& waiters,
            Hints& hints);
 
 }  // namespace threadmill::service::postgres

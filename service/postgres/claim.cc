@@ -89,7 +89,7 @@ Duration Claim::TimeLimit() const {
 void Claim::Stop(Cause cause) {
   {
     const Lock lock(mutex_);
-    if (result_) return;  // A result is worth offering, even late: the fence decides.
+    if (result_) return;  // The write of the result checks the lease.
     cause_ = std::max(cause_, cause);
   }
   interrupt_.request_stop();

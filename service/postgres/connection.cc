@@ -44,7 +44,7 @@ std::string WithoutQuoted(const char* message) {
 }  // namespace
 
 absl::Status Connection::Open() {
-  // A server that went away while the session was idle leaves a farewell, and then the end.
+  // A server that went away while the session was idle leaves an error message, then end of file.
   for (int reads = 0; reads < 2 && session_; ++reads) {
     std::array fds = {Readable(fd())};
     Poll(fds, Deadline());
@@ -60,7 +60,7 @@ absl::Status Connection::Open() {
 
 absl::Status Connection::Connect() {
   const std::string name = "threadmill " + purpose_;
-  const std::string timeout = std::to_string(kPatience.count());
+  const std::string timeout = std::to_string(kTimeout.count());
   // What the URL says overrides what comes before it.
   const std::array<const char*, 5> keys = {"connect_timeout", "application_name",
                                            "target_session_attrs", "dbname"};
@@ -77,10 +77,10 @@ absl::Status Connection::Connect() {
 
 absl::StatusOr<Rows> Connection::Script(const char* sql) {
   if (PQsendQuery(session_.get(), sql) == 0) return LastError();
-  return Await(kPatience);
+  return Await(kTimeout);
 }
 
-absl::StatusOr<Rows> Connection::Execute(const char* sql, std::span<const Value* const> arguments) {
+absl::StatusOr<Rows> Connection::Run(const char* sql, Arguments arguments) {
   RETURN_IF_ERROR(Open());
   const Deadline began = Clock::now();
   absl::StatusOr<Rows> rows = Send(sql, arguments);
@@ -91,22 +91,24 @@ absl::StatusOr<Rows> Connection::Execute(const char* sql, std::span<const Value*
   return rows;
 }
 
-absl::StatusOr<Rows> Connection::Send(const char* sql, std::span<const Value* const> arguments) {
+absl::StatusOr<Rows> Connection::Send(const char* sql, Arguments arguments) {
   const int count = static_cast<int>(arguments.size());
   std::vector<Oid> types;
   std::vector<const char*> values;
   std::vector<int> lengths;
   std::int64_t bytes = 0;
-  for (const Value* argument : arguments) {
-    types.push_back(argument->type);
-    values.push_back(argument->bytes.data());
-    bytes += lengths.emplace_back(static_cast<int>(argument->bytes.size()));
+  for (const Argument& argument : arguments) {
+    types.push_back(argument.value.type);
+    values.push_back(argument.value.bytes.data());
+    bytes += lengths.emplace_back(static_cast<int>(argument.value.bytes.size()));
   }
   const auto [entry, is_new] = prepared_.try_emplace(sql, std::to_string(prepared_.size()));
   const char* const name = entry->second.c_str();
   if (is_new) {
-    if (PQsendPrepare(session_.get(), name, sql, count, types.data()) == 0) return LastError();
-    RETURN_IF_ERROR(Await(kPatience).status());
+    const std::string text = ExpandStatement(sql, arguments);
+    if (PQsendPrepare(session_.get(), name, text.c_str(), count, types.data()) == 0)
+      return LastError();
+    RETURN_IF_ERROR(Await(kTimeout).status());
   }
   const std::vector<int> binary(count, 1);
   if (PQsendQueryPrepared(session_.get(), name, count, values.data(), lengths.data(), binary.data(),
@@ -115,16 +117,16 @@ absl::StatusOr<Rows> Connection::Send(const char* sql, std::span<const Value* co
   }
   int& time_outs = time_outs_[sql];
   absl::StatusOr<Rows> rows =
-      Await((kPatience + std::chrono::seconds(bytes / kBytesPerSecond)) * (1 << time_outs));
-  const bool timed_out = perseveres_ && absl::IsDeadlineExceeded(rows.status());
+      Await((kTimeout + std::chrono::seconds(bytes / kBytesPerSecond)) * (1 << time_outs));
+  const bool timed_out = extends_timeouts_ && absl::IsDeadlineExceeded(rows.status());
   time_outs = timed_out ? std::min(time_outs + 1, kMostDoublings) : 0;
   return rows;
 }
 
-absl::StatusOr<Rows> Connection::Await(Duration patience) {
+absl::StatusOr<Rows> Connection::Await(Duration timeout) {
   PGconn* const session = session_.get();
   Rows last(nullptr);
-  for (Deadline deadline = After(patience);;) {
+  for (Deadline deadline = After(timeout);;) {
     const int unsent = PQflush(session);
     if (unsent < 0) return LastError();
     while (PQisBusy(session) == 0) {
@@ -142,9 +144,9 @@ absl::StatusOr<Rows> Connection::Await(Duration patience) {
     Poll(fds, deadline);
     if (fds[0].revents != 0) {
       if (PQconsumeInput(session) == 0) return LastError();
-      deadline = After(patience);
+      deadline = After(timeout);
     } else if (Clock::now() >= deadline) {
-      return absl::DeadlineExceededError("it did not answer within " + FormatDuration(patience));
+      return absl::DeadlineExceededError("it did not answer within " + FormatDuration(timeout));
     }
   }
 }
@@ -166,7 +168,7 @@ absl::Status Connection::Fail(absl::Status error, Deadline began) {
         {{"connection", purpose_}, {"error", MessageOf(error)}});
   }
   session_.reset();
-  hung_ = Clock::now() - began >= kPatience / 3;
+  hung_ = Clock::now() - began >= kTimeout / 3;
   retry_at_ = After(kRetryAfter);
   return error_ = std::move(error);
 }

@@ -4,13 +4,12 @@
 #include <chrono>
 #include <map>
 #include <memory>
-#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "service/postgres/values.h"
+#include "service/postgres/statement.h"
 #include "threadmill/duration.h"
 
 namespace threadmill::service::postgres {
@@ -20,7 +19,7 @@ namespace threadmill::service::postgres {
 class Connection {
  public:
   // How long a database may stay silent before it counts as hung.
-  static constexpr std::chrono::seconds kPatience{3};
+  static constexpr std::chrono::seconds kTimeout{3};
 
   // `purpose` names it in logs and in pg_stat_activity. `on_connect` is SQL for each new session.
   Connection(std::string url, std::string purpose, const char* on_connect = "")
@@ -31,18 +30,15 @@ class Connection {
 
   // For work that no caller waits on, and that is tried until it is done: from now on a statement
   // gets longer each time that it runs out of time, so one that is merely slow gets through.
-  void Persevere() { perseveres_ = true; }
+  void ExtendTimeouts() { extends_timeouts_ = true; }
 
   bool is_open() const { return session_ != nullptr; }
   void Close() { session_.reset(); }
 
-  // Runs one statement as a transaction. It is prepared once, so `sql` must be a constant. After an
-  // error it may or may not have been committed.
-  template <typename... Values>
-  absl::StatusOr<Rows> Run(const char* sql, const Values&... values) {
-    const std::vector<const Value*> arguments = {&values...};
-    return Execute(sql, arguments);
-  }
+  // Runs one statement, in the form that `ExpandStatement` takes, as a transaction. It is prepared
+  // once, so `sql` must be a constant that always comes with the same arguments in the same order.
+  // After an error it may or may not have been committed.
+  absl::StatusOr<Rows> Run(const char* sql, Arguments arguments = {});
 
   // For setting up a session: runs statements that have no arguments, and returns the rows of the
   // last, as text.
@@ -56,10 +52,9 @@ class Connection {
   bool hung() const { return hung_; }
 
  private:
-  absl::StatusOr<Rows> Execute(const char* sql, std::span<const Value* const> arguments);
-  absl::StatusOr<Rows> Send(const char* sql, std::span<const Value* const> arguments);
+  absl::StatusOr<Rows> Send(const char* sql, Arguments arguments);
   absl::Status Connect();
-  absl::StatusOr<Rows> Await(Duration patience);
+  absl::StatusOr<Rows> Await(Duration timeout);
   absl::Status Fail(absl::Status error, Deadline began);
   absl::Status LastError() const;
 
@@ -71,7 +66,7 @@ class Connection {
   absl::Status error_;
   Deadline retry_at_;
   bool hung_ = false;
-  bool perseveres_ = false;
+  bool extends_timeouts_ = false;
   std::map<const char*, int> time_outs_;  // In a row, by statement.
 };
 

@@ -1,4 +1,4 @@
-// How the parts of the store tell one another, on every replica, that a look is worth their while.
+// How the parts of the store tell one another, on every replica, that the database has changed.
 #pragma once
 
 #include <cstdint>

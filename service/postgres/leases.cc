@@ -16,19 +16,20 @@ constexpr std::chrono::seconds kLongestInterval(1);
 // claim, in order: whether it still stands, was renewed, and is to be cancelled.
 constexpr const char* kRenew = R"(
 WITH renewed AS (
-  UPDATE threadmill_tasks SET alarm = now() + $5,
-    thread_name = $3[array_position($1, number)],
-    log = coalesce(nullif($4[array_position($1, number)], ''), log)
+  UPDATE threadmill_tasks SET alarm = now() + @lease,
+    thread_name = @thread_names[array_position(@numbers, number)],
+    log = coalesce(nullif(@logs[array_position(@numbers, number)], ''), log)
   WHERE number = ANY (ARRAY(
     SELECT number FROM threadmill_tasks
-    WHERE number = ANY ($1) AND state = 3 AND claim = $2[array_position($1, number)]
+    WHERE number = ANY (@numbers) AND state = {RUNNING}
+      AND claim = @fences[array_position(@numbers, number)]
     FOR UPDATE SKIP LOCKED))
   RETURNING number
 )
 SELECT cancelled IS NOT NULL, number IN (SELECT number FROM renewed), cancelled
 FROM (SELECT *, (SELECT cancelled FROM threadmill_tasks t
-                 WHERE t.number = c.number AND t.claim = c.claim AND t.state = 3)
-      FROM unnest($1, $2) WITH ORDINALITY AS c (number, claim, n)) AS claims
+                 WHERE t.number = c.number AND t.claim = c.claim AND t.state = {RUNNING})
+      FROM unnest(@numbers, @fences) WITH ORDINALITY AS c (number, claim, n)) AS claims
 ORDER BY n)";
 
 }  // namespace
@@ -74,11 +75,13 @@ Deadline Leases::Step() {
     const std::size_t hash = absl::HashOf(log);
     new_logs.push_back(std::exchange(held.published_log, hash) == hash ? "" : std::move(log));
   }
-  const absl::StatusOr<Rows> rows =
-      connection_.Run(kRenew, Bigints(batch, [](const Held& held) { return held.claim->number(); }),
-                      Bigints(batch, [](const Held& held) { return held.claim->fence(); }),
-                      Byteas(batch, [](const Held& held) { return held.claim->thread_name(); }),
-                      Byteas(new_logs), Interval(lease_));
+  const absl::StatusOr<Rows> rows = connection_.Run(
+      kRenew,
+      {{"numbers", Bigints(batch, [](auto& held) { return held.claim->number(); })},
+       {"fences", Bigints(batch, [](auto& held) { return held.claim->fence(); })},
+       {"thread_names", Byteas(batch, [](auto& held) { return held.claim->thread_name(); })},
+       {"logs", Byteas(new_logs)},
+       {"lease", Interval(lease_)}});
   for (int i = 0; rows.ok() && i < rows->size(); ++i) {
     Row row = (*rows)[i];
     Claim& claim = *batch[i].claim;

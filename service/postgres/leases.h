@@ -7,15 +7,15 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "service/base/mutex.h"
+#include "service/postgres/background_loop.h"
 #include "service/postgres/claim.h"
 #include "service/postgres/connection.h"
-#include "service/postgres/routine.h"
 
 namespace threadmill::service::postgres {
 
 // It has its own connection, so no large result delays a renewal. A renewal also publishes the log,
-// and learns of a cancel, so ring it when there may be one. Thread-safe.
-class Leases final : public Routine {
+// and learns of a cancel, so wake it when there may be one. Thread-safe.
+class Leases final : public BackgroundLoop {
  public:
   explicit Leases(const PostgresConfig& config)
       : connection_(config.url, "leases"), lease_(config.lease) {}

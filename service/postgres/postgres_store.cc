@@ -6,10 +6,10 @@
 
 #include "service/base/status.h"
 #include "service/base/text.h"
-#include "service/postgres/desk.h"
-#include "service/postgres/feeder.h"
-#include "service/postgres/herald.h"
+#include "service/postgres/claimer.h"
 #include "service/postgres/lister.h"
+#include "service/postgres/notifier.h"
+#include "service/postgres/request_batcher.h"
 #include "service/postgres/sweeper.h"
 
 namespace threadmill::service::postgres {
@@ -22,34 +22,34 @@ class PostgresStore final : public Store, private Hints {
 
   ~PostgresStore() override {
     subscription_.reset();
-    std::vector<Routine*> routines = {&desk_, &leases_, &sweeper_, &herald_};
-    EachFeeder([&](Feeder& feeder) { routines.push_back(&feeder); });
-    for (Routine* routine : routines) routine->Stop();
-    for (Routine* routine : routines) routine->Join();
+    std::vector<BackgroundLoop*> loops = {&batcher_, &leases_, &sweeper_, &notifier_};
+    EachClaimer([&](Claimer& claimer) { loops.push_back(&claimer); });
+    for (BackgroundLoop* loop : loops) loop->Stop();
+    for (BackgroundLoop* loop : loops) loop->Join();
   }
 
   absl::Status Start() {
     const absl::Status opened = lister_.Open();
     if (absl::IsFailedPrecondition(opened)) return Invalid("postgres: ", opened.message());
-    RETURN_IF_ERROR(herald_.Start("pg-herald"));
+    RETURN_IF_ERROR(notifier_.Start("pg-notifier"));
     RETURN_IF_ERROR(leases_.Start("pg-leases"));
     RETURN_IF_ERROR(sweeper_.Start("pg-sweeper"));
-    RETURN_IF_ERROR(desk_.Start("pg-desk"));
+    RETURN_IF_ERROR(batcher_.Start("pg-batcher"));
     subscription_.emplace(control_.news(), [this] {
-      desk_.OnPoolsChanged();
-      EachFeeder([](Feeder& feeder) { feeder.OnNews(); });
+      batcher_.OnPoolsChanged();
+      EachClaimer([](Claimer& claimer) { claimer.OnPoolChanged(); });
     });
     return absl::OkStatus();
   }
 
   absl::Status FeedPools() override {
-    DropFinishedFeeders();
+    DropFinishedClaimers();
     for (const std::shared_ptr<Pool>& pool : control_.All()) {
       if (!pool->durable() || pool->Stats().run_state != RunState::kRunning) continue;
       bool fed = false;
-      EachFeeder([&](const Feeder& feeder) { fed = fed || &feeder.pool() == pool.get(); });
+      EachClaimer([&](const Claimer& claimer) { fed = fed || &claimer.pool() == pool.get(); });
       if (!fed) {
-        RETURN_IF_ERROR(AddFeeder(pool));
+        RETURN_IF_ERROR(AddClaimer(pool));
       }
     }
     return absl::OkStatus();
@@ -64,31 +64,33 @@ class PostgresStore final : public Store, private Hints {
                         std::move(charge));
     }
     auto task = std::make_shared<StoredTask>(request.wait);
-    desk_.Submit({task, std::move(request), std::move(charge), std::move(route)});
+    batcher_.Submit({task, std::move(request), std::move(charge), std::move(route)});
     return task;
   }
 
   Handle FindRepeat(Request request, absl::Status refusal, Budget::Charge charge) override {
     if (request.request_id.empty()) return Refused(std::move(refusal));
     auto task = std::make_shared<StoredTask>(request.wait);
-    desk_.Submit({task, std::move(request), std::move(charge), nullptr, std::move(refusal)});
+    batcher_.Submit({task, std::move(request), std::move(charge), nullptr, std::move(refusal)});
     return task;
   }
 
   bool Owns(const std::string& id) const override { return id.starts_with(TaskKey::kPrefix); }
 
   Handle Find(const std::string& id, TaskHandle::Until until) override {
-    return Ask(&Desk::Find, id, until == TaskHandle::Until::kEnded);
+    return LookUp(&RequestBatcher::Find, id, until == TaskHandle::Until::kEnded);
   }
-  Handle Cancel(const std::string& id) override { return Ask(&Desk::Cancel, id, /*follow=*/true); }
+  Handle Cancel(const std::string& id) override {
+    return LookUp(&RequestBatcher::Cancel, id, /*follow=*/true);
+  }
 
   absl::StatusOr<std::vector<Handle>> List(const TaskFilter& filter,
                                            const std::string& after) override {
-    if (desk_.is_hung()) return StoreUnavailable();
+    if (batcher_.is_hung()) return StoreUnavailable();
     return lister_.List(filter, after);
   }
 
-  bool IsUp() const override { return desk_.is_up(); }
+  bool IsUp() const override { return batcher_.is_up(); }
   std::int64_t evictions() const override { return sweeper_.evictions(); }
 
  private:
@@ -98,69 +100,69 @@ class PostgresStore final : public Store, private Hints {
     return task;
   }
 
-  Handle Ask(void (Desk::*question)(Lookup), const std::string& id, bool follow) {
+  Handle LookUp(void (RequestBatcher::*enqueue)(Lookup), const std::string& id, bool follow) {
     const std::optional<TaskKey> key = TaskKey::Parse(id);
     if (!key) return Refused(UnknownTask(id));
     auto task = std::make_shared<StoredTask>(follow);
-    (desk_.*question)({task, *key});
+    (batcher_.*enqueue)({task, *key});
     return task;
   }
 
-  void Queued(const std::string& pool) override { Spread({.queued = {pool}}); }
+  void Queued(const std::string& pool) override { Broadcast({.queued = {pool}}); }
   void AlarmSet(Duration after) override { sweeper_.SweepBy(After(after)); }
-  void CancelRequested() override { Spread({.cancel_requested = true}); }
-  void Ended(std::int64_t number) override { Spread({.ended = {number}}); }
+  void CancelRequested() override { Broadcast({.cancel_requested = true}); }
+  void Ended(std::int64_t number) override { Broadcast({.ended = {number}}); }
   void Ended(std::vector<std::shared_ptr<const TaskRow>> results) override {
-    Herald::Bulletin bulletin;
-    for (const auto& result : results) bulletin.ended.push_back(result->key.number);
-    desk_.OnEnded(std::move(results));
-    herald_.Tell(bulletin);
+    Notifier::Message message;
+    for (const auto& result : results) message.ended.push_back(result->key.number);
+    batcher_.OnEnded(std::move(results));
+    notifier_.Send(message);
   }
 
-  void Spread(const Herald::Bulletin& bulletin) {
-    Hear(bulletin);
-    herald_.Tell(bulletin);
+  void Broadcast(const Notifier::Message& message) {
+    Deliver(message);
+    notifier_.Send(message);
   }
 
-  void Hear(const Herald::Bulletin& bulletin) {
-    EachFeeder([&](Feeder& feeder) {
-      if (bulletin.queued.contains(feeder.pool().name())) feeder.OnQueued();
+  void Deliver(const Notifier::Message& message) {
+    EachClaimer([&](Claimer& claimer) {
+      if (message.queued.contains(claimer.pool().name())) claimer.OnQueued();
     });
-    desk_.OnEnded(bulletin.ended);
-    if (bulletin.cancel_requested) leases_.Ring();
+    batcher_.OnEnded(message.ended);
+    if (message.cancel_requested) leases_.Wake();
   }
 
-  void EachFeeder(const std::function<void(Feeder&)>& visit) ABSL_LOCKS_EXCLUDED(mutex_) {
+  void EachClaimer(const std::function<void(Claimer&)>& visit) ABSL_LOCKS_EXCLUDED(mutex_) {
     const Lock lock(mutex_);
-    for (const std::unique_ptr<Feeder>& feeder : feeders_) visit(*feeder);
+    for (const std::unique_ptr<Claimer>& claimer : claimers_) visit(*claimer);
   }
 
-  absl::Status AddFeeder(const std::shared_ptr<Pool>& pool) ABSL_LOCKS_EXCLUDED(mutex_) {
-    auto feeder = std::make_unique<Feeder>(
-        pool, Feeder::Context{config_, control_, leases_, *timers_, *this});
+  absl::Status AddClaimer(const std::shared_ptr<Pool>& pool) ABSL_LOCKS_EXCLUDED(mutex_) {
+    auto claimer = std::make_unique<Claimer>(
+        pool, Claimer::Context{config_, control_, leases_, *timers_, *this});
     pool->StartFeeding();
     absl::Status started;
     {
       const Lock lock(mutex_);  // So that it misses no news.
-      started = feeder->Start("pg-feeder");
-      if (started.ok()) feeders_.push_back(std::move(feeder));
+      started = claimer->Start("pg-claimer");
+      if (started.ok()) claimers_.push_back(std::move(claimer));
     }
     if (!started.ok()) pool->StopFeeding();
     return started;
   }
 
-  void DropFinishedFeeders() ABSL_LOCKS_EXCLUDED(mutex_) {
-    std::vector<std::unique_ptr<Feeder>> finished;
+  void DropFinishedClaimers() ABSL_LOCKS_EXCLUDED(mutex_) {
+    std::vector<std::unique_ptr<Claimer>> finished;
     {
       const Lock lock(mutex_);
-      for (std::unique_ptr<Feeder>& feeder : feeders_) {
-        if (feeder->finished()) finished.push_back(std::move(feeder));
+      for (std::unique_ptr<Claimer>& claimer : claimers_) {
+        if (claimer->finished()) finished.push_back(std::move(claimer));
       }
-      std::erase(feeders_, nullptr);
+      std::erase(claimers_, nullptr);
     }
-    for (const std::unique_ptr<Feeder>& feeder : finished) {
-      feeder->Stop();
-      feeder->Join();
+    for (const std::unique_ptr<Claimer>& claimer : finished) {
+      claimer->Stop();
+      claimer->Join();
     }
   }
 
@@ -168,12 +170,12 @@ class PostgresStore final : public Store, private Hints {
   Control& control_;
   const std::unique_ptr<TimerQueue> timers_;
   Leases leases_{config_};
-  Desk desk_{config_.url, control_, leases_, *this};
+  RequestBatcher batcher_{config_.url, control_, leases_, *this};
   Sweeper sweeper_{config_, control_, *this};
-  Herald herald_{config_.url, [this](const Herald::Bulletin& bulletin) { Hear(bulletin); }};
+  Notifier notifier_{config_.url, [this](const Notifier::Message& message) { Deliver(message); }};
   Lister lister_{config_};
   Mutex mutex_;
-  std::vector<std::unique_ptr<Feeder>> feeders_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::unique_ptr<Claimer>> claimers_ ABSL_GUARDED_BY(mutex_);
   std::optional<News::Subscription> subscription_;
 };
 

@@ -1,11 +1,11 @@
 // Durable pools on PostgreSQL.
 //
-//   calls --> Desk ----> threadmill_tasks <---- Feeder --> a local pool --> handlers
+//   calls --> RequestBatcher ----> threadmill_tasks <---- Claimer --> a local pool --> handlers
 //                          ^         ^            (one for each durable pool)
 //                       Sweeper    Leases
 //
-// Each is a thread with its own connection, and every statement is its own transaction. The Herald
-// passes their hints to other replicas.
+// Each is a thread with its own connection, and every statement is its own transaction. The
+// Notifier passes their hints to other replicas.
 #pragma once
 
 #include <memory>

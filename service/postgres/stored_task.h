@@ -25,7 +25,7 @@ class StoredTask final : public TaskHandle {
   explicit StoredTask(bool follow) : follow_(follow) {}
 
   // These change nothing once it has ended or been refused.
-  void Show(std::shared_ptr<const TaskRow> row) {
+  void Update(std::shared_ptr<const TaskRow> row) {
     const Lock lock(mutex_);
     if (Reached(Until::kEnded)) return;
     if (!latest_) first_ = row;

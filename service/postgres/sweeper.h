@@ -6,20 +6,20 @@
 #include <string>
 
 #include "service/base/mutex.h"
+#include "service/postgres/background_loop.h"
 #include "service/postgres/connection.h"
 #include "service/postgres/hints.h"
-#include "service/postgres/routine.h"
 #include "service/tasks/control.h"
 
 namespace threadmill::service::postgres {
 
 // Every replica sweeps every pool's tasks, and skips the rows that another has locked. It also
 // keeps the durable pools told of their backlog. Thread-safe.
-class Sweeper final : public Routine {
+class Sweeper final : public BackgroundLoop {
  public:
   Sweeper(const PostgresConfig& config, Control& control, Hints& hints)
       : connection_(config.url, "sweeper"), lease_(config.lease), control_(control), hints_(hints) {
-    connection_.Persevere();
+    connection_.ExtendTimeouts();
   }
 
   // Has it look at the alarms no later than `time`.
@@ -29,8 +29,8 @@ class Sweeper final : public Routine {
 
  private:
   Deadline Step() override ABSL_LOCKS_EXCLUDED(mutex_);
-  absl::Status SoundAlarms();
-  absl::Status KeepHouse();
+  absl::Status AdvanceDueTasks();
+  absl::Status Maintain();
   absl::Status ReadBacklog();
   absl::Status Evict();
 
@@ -39,7 +39,7 @@ class Sweeper final : public Routine {
   Control& control_;
   Hints& hints_;
   Deadline last_sweep_;
-  Deadline next_housekeeping_;
+  Deadline next_maintenance_;
   Deadline next_fold_;
   Deadline evict_from_;
   std::atomic<std::int64_t> evictions_ = 0;

@@ -70,6 +70,13 @@ TaskRow TaskRow::Read(Row& row) {
   return task;
 }
 
+std::shared_ptr<TaskRow> TaskRow::ReadWithResult(Row& row) {
+  auto task = std::make_shared<TaskRow>(Read(row));
+  task->output = row.Bytes();
+  task->log = row.Bytes();
+  return task;
+}
+
 std::string EncodeParams(const StringMap& params) {
   std::string bytes;
   for (const auto& [name, value] : params) {

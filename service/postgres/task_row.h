@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -10,11 +11,6 @@
 #include "service/tasks/layout.h"
 #include "service/tasks/request.h"
 #include "service/tasks/task_handle.h"
-
-// What `TaskRow::Read` reads.
-#define TASK_COLUMNS                                                                     \
-  " number, create_time, pool, handler, request_id, queue_timeout_us, state, attempts, " \
-  " start_time, end_time, thread_name, failure_reason, failure_message, failure_code "
 
 namespace threadmill::service::postgres {
 
@@ -29,8 +25,13 @@ struct TaskKey {
 };
 
 struct TaskRow {
-  // Leaves `output` and `log` to the caller.
+  static constexpr const char* kColumns =
+      "number, create_time, pool, handler, request_id, queue_timeout_us, state, attempts, "
+      "start_time, end_time, thread_name, failure_reason, failure_message, failure_code";
+  // Reads `kColumns`.
   static TaskRow Read(Row& row);
+  // Reads `kColumns`, output and log.
+  static std::shared_ptr<TaskRow> ReadWithResult(Row& row);
 
   TaskKey key = {};
   std::string pool = {};

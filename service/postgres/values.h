@@ -100,6 +100,11 @@ class Row {
     return kEpoch + absl::Microseconds(static_cast<std::int64_t>(ReadBigEndian(bytes)));
   }
 
+  // A row is also the iterator over its `Rows`.
+  Row operator*() const { return *this; }
+  void operator++() { ++row_; }
+  bool operator==(const Row&) const = default;
+
  private:
   std::string_view Next() {
     const int column = column_++;
@@ -118,6 +123,8 @@ class Rows {
 
   int size() const { return PQntuples(get()); }
   Row operator[](int row) const { return {get(), row}; }
+  Row begin() const { return (*this)[0]; }
+  Row end() const { return (*this)[size()]; }
   const PGresult* get() const { return result_.get(); }
 
  private:

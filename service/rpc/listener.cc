@@ -14,7 +14,7 @@ namespace threadmill::service {
 namespace {
 
 // After `accept` fails for want of a descriptor or memory.
-constexpr std::chrono::milliseconds kRespite(10);
+constexpr std::chrono::milliseconds kAcceptRetryDelay(10);
 constexpr std::chrono::seconds kWarningInterval(10);
 
 std::int64_t DescriptorBudget() {
@@ -27,14 +27,14 @@ std::int64_t DescriptorBudget() {
 
 absl::StatusOr<std::unique_ptr<Listener>> Listener::Open(Address address) {
   std::unique_ptr<Listener> listener(new Listener);
-  ASSIGN_OR_RETURN(listener->stop_, Bell::Create());
+  ASSIGN_OR_RETURN(listener->stop_, EventFd::Create());
   ASSIGN_OR_RETURN(listener->socket_, address.Listen());
   listener->address_ = std::move(address);
   return listener;
 }
 
 Listener::~Listener() {
-  stop_.Ring();
+  stop_.Set();
   if (!address_.unix_path.empty()) unlink(address_.unix_path.c_str());
 }
 
@@ -52,7 +52,7 @@ void Listener::AcceptUntilStopped(const Receiver& receiver) const {
   for (Poll(fds, kNever); fds[0].revents == 0; Poll(fds, kNever)) {
     const int fd = accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0) {
-      Poll(std::span(fds).first(1), After(kRespite));
+      Poll(std::span(fds).first(1), After(kAcceptRetryDelay));
     } else if (fd < budget) {  // The kernel gives out the lowest number that is free.
       receiver(socket_.get(), fd);
     } else {

@@ -35,7 +35,7 @@ class Listener {
 
   Address address_;
   Fd socket_;
-  Bell stop_;
+  EventFd stop_;
   Thread thread_;
 };
 

@@ -52,7 +52,7 @@ void Loop::Post(std::function<void()> work) {
   if (closed_) return;
   posted_.push_back(std::move(work));
   if (posted_.size() > 1) return;
-  bell_.Set(queue_.get(), gpr_inf_past(GPR_CLOCK_MONOTONIC), Tag([this](bool) { RunPosted(); }));
+  wake_up_.Set(queue_.get(), gpr_inf_past(GPR_CLOCK_MONOTONIC), Tag([this](bool) { RunPosted(); }));
 }
 
 void Loop::RunPosted() {

@@ -58,7 +58,7 @@ class Loop {
   // Only what comes while the loop is busy with one round of events.
   std::vector<std::function<void()>> posted_ ABSL_GUARDED_BY(mutex_);
   bool closed_ ABSL_GUARDED_BY(mutex_) = false;
-  grpc::Alarm bell_ ABSL_GUARDED_BY(mutex_);
+  grpc::Alarm wake_up_ ABSL_GUARDED_BY(mutex_);
   Thread thread_;
 };
 

@@ -111,7 +111,7 @@ Route MakeRoute(const std::string& name, const Layout& layout, const Route* befo
   route.handler =
       DestroyedOn(janitor, MakeHandler(config, {.name = name,
                                                 .workers = route.counters->workers(),
-                                                .on_warmer = [&news] { news.Publish(); }}));
+                                                .on_worker_ready = [&news] { news.Publish(); }}));
   route.pool->crew().Enlist(route.handler);
   return route;
 }

@@ -3,11 +3,12 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <utility>
 
 namespace threadmill::service {
 
-// Numbered as on the wire.
+// PostgreSQL stores these numbers, so they never change.
 enum class TaskState : std::uint8_t {
   kScheduled = 1,
   kQueued,
@@ -22,10 +23,14 @@ enum class TaskState : std::uint8_t {
   kRefused,  // It never became a task. Its caller sees a failed call.
 };
 
-constexpr bool IsFinal(TaskState state) { return state >= TaskState::kSucceeded; }
+inline constexpr TaskState kFirstFinalState = TaskState::kSucceeded;
+constexpr bool IsFinal(TaskState state) { return state >= kFirstFinalState; }
 
-// How an accepted task can end, with the names that metrics use.
-inline constexpr std::array<std::pair<TaskState, const char*>, 7> kOutcomes = {{
+// The states of an accepted task, with the names that metrics and SQL use.
+inline constexpr std::array<std::pair<TaskState, const char*>, 10> kTaskStates = {{
+    {TaskState::kScheduled, "scheduled"},
+    {TaskState::kQueued, "queued"},
+    {TaskState::kRunning, "running"},
     {TaskState::kSucceeded, "succeeded"},
     {TaskState::kFailed, "failed"},
     {TaskState::kTimedOut, "timed_out"},
@@ -34,5 +39,6 @@ inline constexpr std::array<std::pair<TaskState, const char*>, 7> kOutcomes = {{
     {TaskState::kDiscarded, "discarded"},
     {TaskState::kReturned, "returned"},
 }};
+inline constexpr auto kOutcomes = std::span(kTaskStates).subspan<3>();  // The final ones.
 
 }  // namespace threadmill::service

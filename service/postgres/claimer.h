@@ -9,16 +9,16 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "service/base/mutex.h"
-#include "service/postgres/exchange.h"
+#include "service/postgres/background_loop.h"
 #include "service/postgres/hints.h"
 #include "service/postgres/leases.h"
-#include "service/postgres/routine.h"
+#include "service/postgres/write_and_claim.h"
 #include "service/tasks/control.h"
 
 namespace threadmill::service::postgres {
 
 // It holds no more claims than the pool has threads. Thread-safe.
-class Feeder final : public Routine {
+class Claimer final : public BackgroundLoop {
  public:
   struct Context {
     const PostgresConfig& config;
@@ -28,32 +28,32 @@ class Feeder final : public Routine {
     Hints& hints;
   };
 
-  Feeder(std::shared_ptr<Pool> pool, const Context& context)
+  Claimer(std::shared_ptr<Pool> pool, const Context& context)
       : pool_(std::move(pool)),
         context_(context),
         connection_(context.config.url, "pool " + pool_->name()) {
-    connection_.Persevere();
+    connection_.ExtendTimeouts();
   }
 
   // The queue may have more.
   void OnQueued();
-  // The pool's settings or run state, or a handler's fitness, may have changed.
-  void OnNews();
+  // The pool's settings or run state, or whether a handler can take work, may have changed.
+  void OnPoolChanged();
 
   const Pool& pool() const { return *pool_; }
   // Whether the pool has stopped, and nothing is left to write.
   bool finished() const { return finished_; }
 
  private:
-  struct Turn;
+  struct ExecutorEntry;
   using Claims = std::vector<std::shared_ptr<Claim>>;
 
   Deadline Step() override;
-  void OnTurnOver(std::shared_ptr<Claim> claim) ABSL_LOCKS_EXCLUDED(mutex_);
+  void OnClaimDone(std::shared_ptr<Claim> claim) ABSL_LOCKS_EXCLUDED(mutex_);
   bool Collect() ABSL_LOCKS_EXCLUDED(mutex_);
-  void Recall();
-  absl::Status Trade(std::int64_t free_threads, QueueOrder order);
-  void Announce(std::vector<TaskRow> written, std::span<Report> reports);
+  void ReleaseQueuedClaims();
+  absl::Status WriteAndClaimOnce(std::int64_t free_threads, QueueOrder order);
+  void ReportWritten(std::vector<TaskRow> written, std::span<Report> reports);
   void Dispatch(std::vector<Claimed> claimed, const Layout& layout, Deadline asked)
       ABSL_LOCKS_EXCLUDED(mutex_);
   void GiveUpReports(RunState state);
@@ -71,8 +71,8 @@ class Feeder final : public Routine {
   std::atomic<bool> finished_ = false;
 
   Mutex mutex_;
-  Claims over_ ABSL_GUARDED_BY(mutex_);
-  // How many of them are worth a step.
+  Claims done_ ABSL_GUARDED_BY(mutex_);
+  // How many must be done before a step is taken ahead of `linger_until_`.
   std::size_t awaited_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 

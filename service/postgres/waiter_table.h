@@ -21,12 +21,12 @@ struct Lookup {
 
 // There are no more of them than open calls and stream items. They go on waiting through an outage.
 // It belongs to one thread.
-class Followers {
+class WaiterTable {
  public:
-  explicit Followers(Connection& connection) : connection_(connection) {}
+  explicit WaiterTable(Connection& connection) : connection_(connection) {}
 
   // Shows `row` to `task`, and follows it from there if it wants that.
-  void Show(const std::shared_ptr<StoredTask>& task, const std::shared_ptr<const TaskRow>& row);
+  void Add(const std::shared_ptr<StoredTask>& task, const std::shared_ptr<const TaskRow>& row);
   // Reads each task and shows it, or refuses.
   void Load(std::span<const Lookup> lookups);
 
@@ -36,13 +36,13 @@ class Followers {
   void Refresh(const std::vector<std::int64_t>& numbers);
   // Finds what has changed with no hint. It asks the database even if nobody follows anything.
   absl::Status Poll();
-  // Sends away the followers of unfinished tasks for which `hopeless` is true.
-  void Dismiss(const std::function<bool(const TaskRow&)>& hopeless);
+  // Sends away the followers of unfinished tasks for which `should_leave` is true.
+  void Dismiss(const std::function<bool(const TaskRow&)>& should_leave);
 
  private:
   using RowsByNumber = absl::flat_hash_map<std::int64_t, std::shared_ptr<const TaskRow>>;
 
-  struct Followed {
+  struct Entry {
     std::shared_ptr<const TaskRow> row;
     std::vector<std::weak_ptr<StoredTask>> tasks;
   };
@@ -51,7 +51,7 @@ class Followers {
   void Refuse(std::int64_t number, const absl::Status& refusal);
 
   Connection& connection_;
-  absl::flat_hash_map<std::int64_t, Followed> followed_;
+  absl::flat_hash_map<std::int64_t, Entry> entries_;
 };
 
 absl::Status UnknownTask(const std::string& id);

@@ -9,20 +9,20 @@
 
 #include "service/base/mutex.h"
 #include "service/postgres/admission.h"
-#include "service/postgres/followers.h"
+#include "service/postgres/background_loop.h"
 #include "service/postgres/hints.h"
 #include "service/postgres/leases.h"
-#include "service/postgres/routine.h"
+#include "service/postgres/waiter_table.h"
 #include "service/tasks/control.h"
 
 namespace threadmill::service::postgres {
 
 // Whatever arrives during one step is handled together in the next, which is what groups commits.
-// News of an end goes through the same inbox, so it cannot overtake the call that will wait for it.
-// Thread-safe, and nothing blocks.
-class Desk final : public Routine {
+// The hint that a task has ended goes through the same inbox, so it cannot overtake the call that
+// will wait for it. Thread-safe, and nothing blocks.
+class RequestBatcher final : public BackgroundLoop {
  public:
-  Desk(const std::string& url, Control& control, const Leases& leases, Hints& hints)
+  RequestBatcher(const std::string& url, Control& control, const Leases& leases, Hints& hints)
       : connection_(url, "calls"), control_(control), leases_(leases), hints_(hints) {}
 
   void Submit(Submission submission) ABSL_LOCKS_EXCLUDED(mutex_);
@@ -34,7 +34,7 @@ class Desk final : public Routine {
   void OnPoolsChanged();
 
   bool is_up() const { return up_; }
-  // While it is, calls are refused at once.
+  // Whether the database has stopped answering. Calls are then refused at once.
   bool is_hung() const { return hung_; }
 
  private:
@@ -49,7 +49,7 @@ class Desk final : public Routine {
 
   Deadline Step() override ABSL_LOCKS_EXCLUDED(mutex_);
   Inbox Take() ABSL_LOCKS_EXCLUDED(mutex_);
-  void Enqueue(Lookup lookup, std::vector<Lookup> Inbox::* line) ABSL_LOCKS_EXCLUDED(mutex_);
+  void Enqueue(Lookup lookup, std::vector<Lookup> Inbox::* list) ABSL_LOCKS_EXCLUDED(mutex_);
   absl::Status RequestCancel(const TaskKey& key);
   void DismissFromStoppedPools();
 
@@ -57,7 +57,7 @@ class Desk final : public Routine {
   Control& control_;
   const Leases& leases_;
   Hints& hints_;
-  Followers followers_{connection_};
+  WaiterTable waiters_{connection_};
   Deadline next_poll_;
   std::atomic<bool> up_ = false;
   std::atomic<bool> hung_ = false;

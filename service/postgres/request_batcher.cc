@@ -1,4 +1,4 @@
-#include "service/postgres/desk.h"
+#include "service/postgres/request_batcher.h"
 
 #include <algorithm>
 #include <map>
@@ -11,24 +11,24 @@ namespace {
 
 // Past this many look-ups or cancels, more are refused. Past this many hints, or this many bytes of
 // results, more are left for polling to find.
-constexpr std::size_t kLineLength = 65536;
+constexpr std::size_t kMostWaiting = 65536;
 constexpr std::int64_t kResultBytes = 256 * kMiB;
-// Each cancel is a commit, so a crowd of them takes turns with other calls.
+// Each cancel is a commit, so only this many are made before other calls are served.
 constexpr std::ptrdiff_t kCancelsPerStep = 16;
 
 // It is for one row, so it cannot deadlock. A running task is ended by the replica that holds it.
 constexpr const char* kCancel = R"(
 UPDATE threadmill_tasks SET cancelled = true,
-  state = CASE WHEN state = 3 THEN 3 ELSE 7 END,
-  alarm = CASE WHEN state = 3 THEN alarm END,
-  end_time = CASE WHEN state <> 3 THEN greatest(now(), start_time) END,
+  state = CASE WHEN state = {RUNNING} THEN {RUNNING} ELSE {CANCELLED} END,
+  alarm = CASE WHEN state = {RUNNING} THEN alarm END,
+  end_time = CASE WHEN state <> {RUNNING} THEN greatest(now(), start_time) END,
   size = coalesce(length(log), 0), params = NULL, payload = NULL
-WHERE number = $1 AND create_time = $2 AND state < 4
-RETURNING)" TASK_COLUMNS;
+WHERE number = @number AND create_time = @create_time AND state < {FIRST_FINAL}
+RETURNING {TASK_COLUMNS})";
 
 }  // namespace
 
-void Desk::Submit(Submission submission) {
+void RequestBatcher::Submit(Submission submission) {
   if (hung_) {
     return submission.task->Refuse(submission.route ? StoreUnavailable() : submission.refusal);
   }
@@ -36,63 +36,63 @@ void Desk::Submit(Submission submission) {
     const Lock lock(mutex_);
     inbox_.submissions.push_back(std::move(submission));
   }
-  Ring();
+  Wake();
 }
 
-void Desk::Find(Lookup lookup) { Enqueue(std::move(lookup), &Inbox::lookups); }
-void Desk::Cancel(Lookup lookup) { Enqueue(std::move(lookup), &Inbox::cancels); }
+void RequestBatcher::Find(Lookup lookup) { Enqueue(std::move(lookup), &Inbox::lookups); }
+void RequestBatcher::Cancel(Lookup lookup) { Enqueue(std::move(lookup), &Inbox::cancels); }
 
-void Desk::Enqueue(Lookup lookup, std::vector<Lookup> Inbox::* line) {
+void RequestBatcher::Enqueue(Lookup lookup, std::vector<Lookup> Inbox::* list) {
   if (hung_) return lookup.task->Refuse(StoreUnavailable());
   const Lock lock(mutex_);
-  if ((inbox_.*line).size() >= kLineLength) {
+  if ((inbox_.*list).size() >= kMostWaiting) {
     return lookup.task->Refuse(
-        Refuse(Reason::kPendingLimit, kLineLength, " such calls are waiting for the database"));
+        Refuse(Reason::kPendingLimit, kMostWaiting, " such calls are waiting for the database"));
   }
-  (inbox_.*line).push_back(std::move(lookup));
-  Ring();
+  (inbox_.*list).push_back(std::move(lookup));
+  Wake();
 }
 
-void Desk::OnEnded(const std::vector<std::int64_t>& numbers) {
+void RequestBatcher::OnEnded(const std::vector<std::int64_t>& numbers) {
   const Lock lock(mutex_);
-  if (numbers.empty() || inbox_.ended.size() >= kLineLength) return;
+  if (numbers.empty() || inbox_.ended.size() >= kMostWaiting) return;
   inbox_.ended.insert(inbox_.ended.end(), numbers.begin(), numbers.end());
-  Ring();
+  Wake();
 }
 
-void Desk::OnEnded(std::vector<std::shared_ptr<const TaskRow>> results) {
+void RequestBatcher::OnEnded(std::vector<std::shared_ptr<const TaskRow>> results) {
   {
     const Lock lock(mutex_);
     for (std::shared_ptr<const TaskRow>& result : results) {
-      if (inbox_.results.size() >= kLineLength || inbox_.result_bytes >= kResultBytes) break;
+      if (inbox_.results.size() >= kMostWaiting || inbox_.result_bytes >= kResultBytes) break;
       inbox_.result_bytes += std::ssize(result->output) + std::ssize(result->log);
       inbox_.results.push_back(std::move(result));
     }
   }
-  Ring();
+  Wake();
 }
 
-void Desk::OnPoolsChanged() {
+void RequestBatcher::OnPoolsChanged() {
   pools_changed_ = true;
-  Ring();
+  Wake();
 }
 
-Desk::Inbox Desk::Take() {
+RequestBatcher::Inbox RequestBatcher::Take() {
   const Lock lock(mutex_);
   Inbox taken = std::exchange(inbox_, {});
   if (std::ssize(taken.cancels) > kCancelsPerStep) {
     inbox_.cancels.assign(taken.cancels.begin() + kCancelsPerStep, taken.cancels.end());
     taken.cancels.resize(kCancelsPerStep);
-    Ring();
+    Wake();
   }
   return taken;
 }
 
-Deadline Desk::Step() {
+Deadline RequestBatcher::Step() {
   Inbox inbox = Take();
-  for (const std::shared_ptr<const TaskRow>& result : inbox.results) followers_.Update(result);
-  followers_.Refresh(inbox.ended);
-  Admit(inbox.submissions, connection_, followers_, hints_);
+  for (const std::shared_ptr<const TaskRow>& result : inbox.results) waiters_.Update(result);
+  waiters_.Refresh(inbox.ended);
+  Admit(inbox.submissions, connection_, waiters_, hints_);
   for (Lookup& cancel : inbox.cancels) {
     if (RequestCancel(cancel.key).ok()) {
       inbox.lookups.push_back(std::move(cancel));
@@ -100,11 +100,11 @@ Deadline Desk::Step() {
       cancel.task->Refuse(StoreUnavailable("the task may or may not have been cancelled"));
     }
   }
-  followers_.Load(inbox.lookups);
+  waiters_.Load(inbox.lookups);
 
   const bool poll = Clock::now() >= next_poll_;
   if (poll) {
-    up_ = followers_.Poll().ok();
+    up_ = waiters_.Poll().ok();
     next_poll_ = After(kPollInterval);
   }
   if (pools_changed_.exchange(false) || poll) DismissFromStoppedPools();
@@ -112,9 +112,10 @@ Deadline Desk::Step() {
   return next_poll_;
 }
 
-absl::Status Desk::RequestCancel(const TaskKey& key) {
+absl::Status RequestBatcher::RequestCancel(const TaskKey& key) {
   ASSIGN_OR_RETURN(const Rows rows,
-                   connection_.Run(kCancel, Bigint(key.number), Timestamp(key.create_time)));
+                   connection_.Run(kCancel, {{"number", Bigint(key.number)},
+                                             {"create_time", Timestamp(key.create_time)}}));
   if (rows.size() == 0) return absl::OkStatus();
   Row row = rows[0];
   const TaskRow task = TaskRow::Read(row);
@@ -129,7 +130,7 @@ absl::Status Desk::RequestCancel(const TaskKey& key) {
 
 // A stopped pool answers for the tasks that it is still running, and sends other waiters elsewhere.
 // Those of a pool that this replica does not have may wait until every pool has stopped.
-void Desk::DismissFromStoppedPools() {
+void RequestBatcher::DismissFromStoppedPools() {
   std::map<std::string, bool> running;
   for (const std::shared_ptr<Pool>& pool : control_.All()) {
     running[pool->name()] |= pool->Stats().run_state == RunState::kRunning;
@@ -137,7 +138,7 @@ void Desk::DismissFromStoppedPools() {
   const auto is_running = [](const auto& entry) { return entry.second; };
   if (std::ranges::all_of(running, is_running)) return;
   const bool any_running = std::ranges::any_of(running, is_running);
-  followers_.Dismiss([&](const TaskRow& task) {
+  waiters_.Dismiss([&](const TaskRow& task) {
     return !running.try_emplace(task.pool, any_running).first->second &&
            !leases_.Holds(task.key.number);
   });

@@ -1,4 +1,5 @@
-// A thread that takes one step again and again: when it is rung, and when the last step asked.
+// A thread that takes one step again and again: when it is woken, and at the time that the last
+// step returned.
 #pragma once
 
 #include <array>
@@ -13,37 +14,37 @@
 
 namespace threadmill::service::postgres {
 
-// How soon a routine looks for itself at what no hint has told it.
+// How often a loop queries the database for changes of which no hint has told it.
 inline constexpr std::chrono::milliseconds kPollInterval(500);
 
-// Routines call one another, so their owner stops and joins them all before it destroys any.
-class Routine {
+// Loops call one another, so their owner stops and joins them all before it destroys any.
+class BackgroundLoop {
  public:
-  Routine(const Routine&) = delete;
-  Routine& operator=(const Routine&) = delete;
-  virtual ~Routine() = default;
+  BackgroundLoop(const BackgroundLoop&) = delete;
+  BackgroundLoop& operator=(const BackgroundLoop&) = delete;
+  virtual ~BackgroundLoop() = default;
 
   absl::Status Start(std::string name) {
-    ASSIGN_OR_RETURN(bell_, Bell::Create());
+    ASSIGN_OR_RETURN(wake_up_, EventFd::Create());
     ASSIGN_OR_RETURN(thread_, Thread::Start(std::move(name), [this] { Run(); }));
     return absl::OkStatus();
   }
 
   // Has a step begin after this call. Any thread may, even before `Start`.
-  void Ring() {
-    if (!rung_.exchange(true)) bell_.Ring();
+  void Wake() {
+    if (!woken_.exchange(true)) wake_up_.Set();
   }
 
   void Stop() {
     stopped_ = true;
-    Ring();
+    Wake();
   }
   void Join() { thread_ = {}; }
 
  protected:
-  Routine() = default;
+  BackgroundLoop() = default;
 
-  // Returns the latest time for the next.
+  // Returns the latest time at which to take the next step.
   virtual Deadline Step() = 0;
   // A descriptor whose input also calls for a step.
   virtual int input() const { return -1; }
@@ -51,17 +52,17 @@ class Routine {
  private:
   void Run() {
     while (true) {
-      bell_.Silence();
-      rung_ = false;
+      wake_up_.Clear();
+      woken_ = false;
       if (stopped_) return;
       const Deadline next = Step();
-      std::array fds = {Readable(bell_.fd()), Readable(input())};
-      if (!rung_) Poll(fds, next);
+      std::array fds = {Readable(wake_up_.fd()), Readable(input())};
+      if (!woken_) Poll(fds, next);
     }
   }
 
-  Bell bell_;
-  std::atomic<bool> rung_ = true;
+  EventFd wake_up_;
+  std::atomic<bool> woken_ = true;
   std::atomic<bool> stopped_ = false;
   Thread thread_;
 };

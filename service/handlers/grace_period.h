@@ -6,9 +6,9 @@
 
 namespace threadmill::service {
 
-class Grace {
+class GracePeriod {
  public:
-  explicit Grace(const Attempt& attempt) : attempt_(attempt) {}
+  explicit GracePeriod(const Attempt& attempt) : attempt_(attempt) {}
 
   // Starts the period if stop has been requested. Returns true the one time that it does.
   bool Begin() {

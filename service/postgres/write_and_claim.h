@@ -26,7 +26,7 @@ struct QueuePosition {
   auto operator<=>(const QueuePosition&) const = default;
 };
 
-struct Appetite {
+struct ClaimRequest {
   std::string pool;
   std::vector<std::string> handlers = {};
   std::int64_t count = 0;
@@ -40,15 +40,16 @@ struct Claimed {
   Duration waited = {};  // Since it fell due.
 };
 
-struct Exchanged {
+struct WrittenAndClaimed {
   // The tasks of the reports that passed the fence, as they now stand, without output or log.
   std::vector<TaskRow> written;
   std::vector<Claimed> claimed;
 };
 
 // No two reports may be for the same task. It is safe to repeat them after an error.
-absl::StatusOr<Exchanged> Exchange(Connection& connection, std::span<const Report> reports,
-                                   const Appetite& appetite, Duration lease,
-                                   const Retention& retention);
+absl::StatusOr<WrittenAndClaimed> WriteAndClaim(Connection& connection,
+                                                std::span<const Report> reports,
+                                                const ClaimRequest& wanted, Duration lease,
+                                                const Retention& retention);
 
 }  // namespace threadmill::service::postgres

@@ -1,4 +1,4 @@
-#include "service/postgres/feeder.h"
+#include "service/postgres/claimer.h"
 
 #include <algorithm>
 
@@ -11,7 +11,7 @@ namespace {
 // Quick tasks that were claimed together get this long to end together, and so share a commit.
 constexpr std::chrono::milliseconds kLinger(2);
 // A claim that finds too little may have skipped rows that another replica locked and then left.
-constexpr std::chrono::milliseconds kSecondLook(20);
+constexpr std::chrono::milliseconds kRecheckDelay(20);
 // A claimed row stays in the queue's index until a vacuum. So a FIFO pool looks from a little
 // before its last claim, and only at each poll from the head.
 constexpr std::int64_t kLookBack = 128;
@@ -31,42 +31,43 @@ std::span<Report> FirstBatch(std::span<Report> reports) {
 
 }  // namespace
 
-struct Feeder::Turn {
+struct Claimer::ExecutorEntry {
   void operator()(const std::stop_token& stop) const { claim->Run(stop, waited); }
-  void OnDone() { feeder->OnTurnOver(std::move(claim)); }
+  void OnDone() { claimer->OnClaimDone(std::move(claim)); }
   void OnDropped(const absl::Status& /*reason*/) { OnDone(); }
 
-  Feeder* feeder;
+  Claimer* claimer;
   std::shared_ptr<Claim> claim;
   Duration waited;
 };
 
-void Feeder::OnQueued() {
-  if (!hinted_.exchange(true)) Ring();
+void Claimer::OnQueued() {
+  if (!hinted_.exchange(true)) Wake();
 }
 
-void Feeder::OnNews() {
+void Claimer::OnPoolChanged() {
   hinted_ = true;
-  Ring();
+  Wake();
 }
 
-void Feeder::OnTurnOver(std::shared_ptr<Claim> claim) {
+void Claimer::OnClaimDone(std::shared_ptr<Claim> claim) {
   const Lock lock(mutex_);
-  over_.push_back(std::move(claim));
-  if (over_.size() >= awaited_) Ring();
+  done_.push_back(std::move(claim));
+  if (done_.size() >= awaited_) Wake();
 }
 
-Deadline Feeder::Step() {
+Deadline Claimer::Step() {
   if (finished_) return kNever;
   const PoolStats stats = pool_->Stats();
   const bool running = stats.run_state == RunState::kRunning;
-  if (stats.settings.paused) Recall();
+  if (stats.settings.paused) ReleaseQueuedClaims();
   if (!Collect()) return linger_until_;
 
   const std::int64_t free_threads =
       running && !stats.settings.paused ? stats.settings.max_size - std::ssize(in_pool_) : 0;
   const bool look = free_threads > 0 && (hinted_ || Clock::now() >= next_claim_);
-  if ((look || !unwritten_.empty()) && !Trade(free_threads, stats.settings.queue_order).ok()) {
+  if ((look || !unwritten_.empty()) &&
+      !WriteAndClaimOnce(free_threads, stats.settings.queue_order).ok()) {
     GiveUpReports(stats.run_state);
     next_claim_ = After(kPollInterval / 2);
     if (running || !unwritten_.empty()) return next_claim_;
@@ -81,17 +82,17 @@ Deadline Feeder::Step() {
   return free_threads > 0 ? next_claim_ : kNever;
 }
 
-// Takes the turns that are over, unless more are worth waiting for.
-bool Feeder::Collect() {
-  Claims over;
+// Takes the claims that are done. Returns false if more should be waited for, to share a commit.
+bool Claimer::Collect() {
+  Claims done;
   {
     const Lock lock(mutex_);
-    if (over_.size() < awaited_ && Clock::now() < linger_until_) return false;
-    over.swap(over_);
+    if (done_.size() < awaited_ && Clock::now() < linger_until_) return false;
+    done.swap(done_);
     awaited_ = 0;
   }
   linger_until_ = {};
-  for (std::shared_ptr<Claim>& claim : over) {
+  for (std::shared_ptr<Claim>& claim : done) {
     in_pool_.erase(claim.get());
     std::optional<Claim::Outcome> outcome = claim->Conclude();
     if (outcome && context_.leases.IsLatest(*claim)) {
@@ -104,11 +105,11 @@ bool Feeder::Collect() {
 }
 
 // A claim that crossed with a pause waits in the local queue, where no other replica can have it.
-void Feeder::Recall() {
+void Claimer::ReleaseQueuedClaims() {
   for (const auto& [claim, ticket] : in_pool_) pool_->executor().Remove(ticket);
 }
 
-absl::Status Feeder::Trade(std::int64_t free_threads, QueueOrder order) {
+absl::Status Claimer::WriteAndClaimOnce(std::int64_t free_threads, QueueOrder order) {
   const std::shared_ptr<const Layout> layout = context_.control.layout();
   const std::span<Report> reports = FirstBatch(unwritten_);
   const Deadline asked = Clock::now();
@@ -116,34 +117,35 @@ absl::Status Feeder::Trade(std::int64_t free_threads, QueueOrder order) {
     from_ = {};
     next_rewind_ = After(kPollInterval, asked);
   }
-  Appetite appetite = {.pool = pool_->name(), .from = from_};
+  ClaimRequest wanted = {.pool = pool_->name(), .from = from_};
   for (const auto& [name, route] : layout->routes) {
-    if (route->pool == pool_ && route->handler->IsFit()) appetite.handlers.push_back(name);
+    if (route->pool == pool_ && route->handler->CanTakeWork()) wanted.handlers.push_back(name);
   }
   // Connecting takes long enough for `free_threads` to go stale, so claiming is for the next step.
   if (reports.size() == unwritten_.size() && connection_.is_open()) {
-    appetite.count = std::clamp<std::int64_t>(free_threads, 0, kMostReports);
+    wanted.count = std::clamp<std::int64_t>(free_threads, 0, kMostReports);
   }
-  const bool hinted = appetite.count > 0 && hinted_.exchange(false);
-  ASSIGN_OR_RETURN(Exchanged exchanged, Exchange(connection_, reports, appetite,
-                                                 context_.config.lease, layout->config.retention));
-  if (std::ssize(exchanged.claimed) == appetite.count) {
+  const bool hinted = wanted.count > 0 && hinted_.exchange(false);
+  ASSIGN_OR_RETURN(
+      WrittenAndClaimed result,
+      WriteAndClaim(connection_, reports, wanted, context_.config.lease, layout->config.retention));
+  if (std::ssize(result.claimed) == wanted.count) {
     next_claim_ = asked;
   } else {
-    next_claim_ = hinted || !exchanged.claimed.empty() ? After(kSecondLook) : next_rewind_;
+    next_claim_ = hinted || !result.claimed.empty() ? After(kRecheckDelay) : next_rewind_;
   }
-  if (order == QueueOrder::kFifo && !exchanged.claimed.empty()) {
-    from_ = std::ranges::min_element(exchanged.claimed, {}, &Claimed::position)->position;
+  if (order == QueueOrder::kFifo && !result.claimed.empty()) {
+    from_ = std::ranges::min_element(result.claimed, {}, &Claimed::position)->position;
     from_.place -= kLookBack;
   }
-  Dispatch(std::move(exchanged.claimed), *layout, asked);
-  Announce(std::move(exchanged.written), reports);
+  Dispatch(std::move(result.claimed), *layout, asked);
+  ReportWritten(std::move(result.written), reports);
   for (const Report& report : reports) context_.leases.Remove(*report.claim);
   unwritten_.erase(unwritten_.begin(), unwritten_.begin() + std::ssize(reports));
   return absl::OkStatus();
 }
 
-void Feeder::Announce(std::vector<TaskRow> written, std::span<Report> reports) {
+void Claimer::ReportWritten(std::vector<TaskRow> written, std::span<Report> reports) {
   absl::flat_hash_map<std::int64_t, Report*> by_number;
   for (Report& report : reports) by_number[report.claim->number()] = &report;
   std::vector<std::shared_ptr<const TaskRow>> results;
@@ -163,7 +165,7 @@ void Feeder::Announce(std::vector<TaskRow> written, std::span<Report> reports) {
   if (!results.empty()) context_.hints.Ended(std::move(results));
 }
 
-void Feeder::Dispatch(std::vector<Claimed> claimed, const Layout& layout, Deadline asked) {
+void Claimer::Dispatch(std::vector<Claimed> claimed, const Layout& layout, Deadline asked) {
   if (claimed.empty()) return;
   std::vector<Offering> offers;
   std::vector<const Claim*> claims;
@@ -173,20 +175,20 @@ void Feeder::Dispatch(std::vector<Claimed> claimed, const Layout& layout, Deadli
                                          context_.config.lease, asked);
     context_.leases.Add(claim);
     claims.push_back(claim.get());
-    offers.push_back({.task = Turn{this, std::move(claim), row.waited}});
+    offers.push_back({.task = ExecutorEntry{this, std::move(claim), row.waited}});
   }
   {
     const Lock lock(mutex_);
     awaited_ = offers.size();
   }
-  // A turn that the pool does not take is dropped here, and so put back.
+  // An entry that the pool does not take is dropped here, and so put back.
   pool_->executor().OfferBatch(offers);
   for (std::size_t i = 0; i < offers.size(); ++i) in_pool_[claims[i]] = offers[i].admission.ticket;
   linger_until_ = After(kLinger);
 }
 
 // A stopped pool cannot wait for ever for the database. Those tasks lose their leases.
-void Feeder::GiveUpReports(RunState state) {
+void Claimer::GiveUpReports(RunState state) {
   if (state == RunState::kRunning) return;
   std::erase_if(unwritten_, [&](const Report& report) {
     if (state == RunState::kShutdown && !report.claim->lapsed()) return false;
