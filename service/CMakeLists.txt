@@ -26,11 +26,8 @@ if(THREADMILL_USE_JEMALLOC)
   target_link_libraries(threadmill_allocator INTERFACE PkgConfig::JEMALLOC)
 endif()
 
-add_subdirectory(base)
-add_subdirectory(config)
-add_subdirectory(handlers)
-add_subdirectory(tasks)
-add_subdirectory(postgres)
-add_subdirectory(monitor)
-add_subdirectory(rpc)
-add_subdirectory(cli)
+# The layers, lowest first. A folder may include only from those before it; `./dev check layers`
+# reads this list.
+foreach(layer base model config handlers execution backends pools api monitor grpc server cli)
+  add_subdirectory(${layer})
+endforeach()

@@ -1,8 +1,10 @@
-// A mutex, annotated for -Wthread-safety. ThreadSanitizer cannot see into `absl::Mutex` unless
+// Locks, annotated for -Wthread-safety. ThreadSanitizer cannot see into `absl::Mutex` unless
 // abseil is built with it.
 #pragma once
 
 #include <pthread.h>
+
+#include <memory>
 
 #include "absl/base/thread_annotations.h"
 
@@ -33,6 +35,25 @@ class ABSL_SCOPED_LOCKABLE Lock {
 
  private:
   Mutex& mutex_;
+};
+
+// An immutable value that is replaced whole. A reader keeps what it got for as long as it likes.
+template <typename T>
+class AtomicSnapshot {
+ public:
+  std::shared_ptr<const T> Get() const {
+    const Lock lock(mutex_);
+    return value_;
+  }
+  void Set(T value) {
+    auto other = std::make_shared<const T>(std::move(value));  // Destroyed after the unlock.
+    const Lock lock(mutex_);
+    value_.swap(other);
+  }
+
+ private:
+  mutable Mutex mutex_;
+  std::shared_ptr<const T> value_ ABSL_GUARDED_BY(mutex_) = std::make_shared<const T>();
 };
 
 }  // namespace threadmill::service

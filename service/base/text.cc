@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 
 namespace threadmill::service {
 namespace {
@@ -42,5 +43,11 @@ std::string Printable(std::string_view bytes) {
 }
 
 bool IsUtf8(std::string_view bytes) { return AsUtf8(bytes) == bytes; }
+
+std::string JoinWords(std::vector<std::string> words, const char* conjunction) {
+  const std::string last = words.back();
+  words.pop_back();
+  return absl::StrCat(absl::StrJoin(words, ", "), " ", conjunction, " ", last);
+}
 
 }  // namespace threadmill::service

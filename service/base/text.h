@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace threadmill::service {
 
@@ -19,6 +20,9 @@ std::string Quoted(std::string_view bytes);
 std::string Printable(std::string_view bytes);
 
 bool IsUtf8(std::string_view bytes);
+
+// "a, b or c", with "or" as the `conjunction`.
+std::string JoinWords(std::vector<std::string> words, const char* conjunction);
 
 // "a, b, c", for saying what exists.
 template <typename Map>

@@ -1,5 +1,3 @@
-#include "service/cli/arguments.h"
-
 #include <algorithm>
 #include <functional>
 #include <memory>
@@ -9,9 +7,8 @@
 #include "service/base/status.h"
 #include "service/base/text.h"
 #include "service/base/version.h"
+#include "service/cli/commands.h"
 #include "service/cli/help.h"
-#include "service/cli/serve.h"
-#include "service/config/read_pool.h"
 
 namespace threadmill::service {
 namespace {
@@ -31,11 +28,23 @@ CLI::Option* AddWords(CLI::App& command, const char* name, Words& words, const c
   return option->expected(kMany, kMany)->allow_extra_args(false)->take_all();
 }
 
-CLI::Option* AddSetting(CLI::App& command, const std::string& key, Flag& flag) {
-  const SettingHelp& help = kSettingHelp.at(key);
+CLI::Option* AddSetting(CLI::App& command, const std::string& key, Flag& flag, SettingHelp help) {
   if (help.type != nullptr) return AddFlag(command, FlagFor(key), flag, help.type, help.text);
   const auto store = [&flag](std::int64_t votes) { flag = votes > 0 ? "true" : "false"; };
   return command.add_flag_function(FlagFor(key), store, help.text);
+}
+
+CLI::Option* AddSetting(CLI::App& command, const std::string& key, Flag& flag) {
+  return AddSetting(command, key, flag, kSettingHelp.at(key));
+}
+
+CLI::Option* AddSetting(CLI::App& command, const PoolSetting& setting, Flag& flag) {
+  using enum PoolSetting::Type;
+  const std::string text =
+      setting.type == kChoice ? JoinWords(setting.choices, "or") : setting.help;
+  const char* type = setting.type == kDuration ? "DURATION" : setting.placeholder;
+  return AddSetting(command, setting.name, flag,
+                    {setting.type == kSwitch ? nullptr : type, text.c_str()});
 }
 
 void AddTaskFlags(CLI::App& command, TaskFlags& task) {
@@ -162,7 +171,7 @@ class CommandLine {
   }
 
   void AddServe() {
-    CLI::App& command = Add(app_, kServeHelp, [this] { return RunServe(); });
+    CLI::App& command = Add(app_, kServeHelp, [this] { return CheckAndServe(); });
     command.add_option("--config", serve_.file, "A YAML file; flags override it")
         ->type_name("FILE");
     command.add_flag("--worker", serve_.program_is_worker,
@@ -177,12 +186,14 @@ class CommandLine {
       const Words path = {"tls", key};
       AddSetting(command, SettingName(path), overrides_[path]);
     }
-    for (const std::string& key : PoolKeys()) {
-      AddSetting(command, key, overrides_[{"pools", kDefaultName, key}])->group("Default pool");
+    for (const PoolSetting& setting : AllPoolSettings()) {
+      if (!setting.is_in_file()) continue;
+      Flag& flag = overrides_[{"pools", kDefaultName, setting.name}];
+      AddSetting(command, setting, flag)->group("Default pool");
     }
   }
 
-  Exit RunServe() {
+  Exit CheckAndServe() {
     if (common_.address) return Invalid("--address is for clients; a server takes --listen");
     if (serve_.program_is_worker && serve_.program.empty()) {
       return Invalid("--worker needs a program, as in: --worker -- python3 worker.py");
@@ -190,7 +201,7 @@ class CommandLine {
     for (const auto& [path, value] : overrides_) {
       if (value) serve_.overrides.push_back({FlagFor(SettingName(path)), path, *value});
     }
-    return Serve(serve_);
+    return RunServe(serve_);
   }
 
   void AddCheck() {
@@ -259,9 +270,9 @@ class CommandLine {
                                   [this] { return RunPoolUpdate(common_, update_); });
     command.add_option("POOL,--pool", update_.pool, "The pool (default: default)")
         ->type_name("NAME");
-    for (const std::string key : {"core_size", "max_size", "keep_alive", "allow_core_timeout",
-                                  "queue_capacity", "growth", "rejection"}) {
-      AddSetting(command, key, update_.settings[key]);
+    for (const PoolSetting& setting : AllPoolSettings()) {
+      if (setting.changed_by != PoolSetting::ChangedBy::kReloadOrUpdate) continue;
+      AddSetting(command, setting, update_.settings[setting.name]);
     }
     Flag& paused = update_.settings["paused"];
     CLI::Option* pause = command.add_flag_callback(

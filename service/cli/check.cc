@@ -2,7 +2,6 @@
 #include "service/base/text.h"
 #include "service/cli/commands.h"
 #include "service/cli/console.h"
-#include "service/cli/exit_code.h"
 #include "service/config/load.h"
 
 namespace threadmill::service {

@@ -11,6 +11,7 @@
 #include "service/cli/console.h"
 #include "service/config/address.h"
 #include "service/config/config.h"
+#include "service/model/refusal.h"
 #include "threadmill/v1/executor.grpc.pb.h"
 
 namespace threadmill::service {
@@ -142,7 +143,8 @@ v1::Refusal Client::Explain(const grpc::Status& status, const grpc::ClientContex
 
 absl::Status AsError(const v1::Refusal& refusal) {
   const std::string reason = refusal.reason().empty() ? "" : " (" + refusal.reason() + ")";
-  return absl::UnavailableError(OneLine(refusal.message() + reason));
+  return WithReason(absl::UnavailableError(OneLine(refusal.message() + reason)),
+                    ReasonNamed(refusal.reason()).value_or(Reason::kInvalidRequest));
 }
 
 }  // namespace threadmill::service

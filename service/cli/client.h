@@ -58,7 +58,7 @@ class Client {
   std::shared_ptr<grpc::Channel> channel_;
 };
 
-// "<message> (<REASON>)", as UNAVAILABLE.
+// "<message> (<REASON>)", as UNAVAILABLE and with that reason for `ReasonOf`.
 absl::Status AsError(const v1::Refusal& refusal);
 
 }  // namespace threadmill::service

@@ -1,4 +1,4 @@
-// The subcommands other than `serve`. Their flags are as typed: each command checks its own.
+// The subcommands. Their flags are as typed: each command checks its own.
 #pragma once
 
 #include <cstdint>
@@ -9,12 +9,18 @@
 
 #include "absl/status/statusor.h"
 #include "service/base/units.h"
+#include "service/config/load.h"
 
 namespace threadmill::service {
 
 // An exit code, or an error to print. UNAVAILABLE stands for every refusal and for a server out of
 // reach; any other error is bad usage.
 using Exit = absl::StatusOr<int>;
+
+inline constexpr int kExitSuccess = 0;
+inline constexpr int kExitTaskFailed = 1;  // For `serve`: a signal cut some task short.
+inline constexpr int kExitBadUsage = 2;    // Or a bad configuration.
+inline constexpr int kExitRefused = 3;     // Or the server is unreachable.
 
 // No server can be set to take more.
 inline constexpr std::int64_t kLargestPayload = kGiB;
@@ -92,6 +98,12 @@ struct TopFlags {
   std::string interval = "1s";
 };
 
+// Parses the words after the program's name, and runs the subcommand that they name.
+Exit RunCommandLine(std::vector<std::string> words);
+
+// Runs the server until it is told to exit. It takes over the process's signals and children, so
+// call it from the main thread, before any other thread exists.
+Exit RunServe(const ConfigInput& input);
 Exit RunCheck(const std::string& file);
 Exit RunSubmit(const ClientFlags& common, const SubmitFlags& flags);
 Exit RunMap(const ClientFlags& common, MapFlags flags);

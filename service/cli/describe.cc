@@ -3,7 +3,6 @@
 #include <google/protobuf/util/json_util.h>
 #include <google/protobuf/util/time_util.h>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "service/base/text.h"
@@ -41,14 +40,19 @@ std::string Fields(const std::vector<Table::Row>& fields) {
   return table.Take();
 }
 
-}  // namespace
-
-std::string Word(const google::protobuf::EnumDescriptor& type, int number) {
-  const auto* value = type.FindValueByNumber(number);
-  if (value == nullptr) return std::to_string(number);
-  const std::size_t prefix = type.value(0)->name().rfind('_') + 1;  // Before "UNSPECIFIED".
-  return absl::AsciiStrToLower(value->name().substr(prefix));
+std::string SettingOf(const PoolSetting& setting, const v1::PoolSettings& settings) {
+  using enum PoolSetting::Type;
+  if (const auto* field = WireField(setting); setting.type == kChoice) {
+    return Word(*field->enum_type(),
+                v1::PoolSettings::GetReflection()->GetEnumValue(settings, field));
+  }
+  const std::int64_t value = FromWire(setting, settings).value_or(0);
+  if (setting.type == kSwitch) return value != 0 ? "true" : "false";
+  if (setting.type == kDuration) return FormatDuration(std::chrono::nanoseconds(value));
+  return value == kUnbounded ? "unbounded" : std::to_string(value);
 }
+
+}  // namespace
 
 std::string JsonLine(const google::protobuf::Message& message) {
   google::protobuf::util::JsonPrintOptions options;
@@ -123,18 +127,12 @@ std::string PoolTable(const google::protobuf::RepeatedPtrField<v1::PoolStats>& p
 }
 
 std::string Settings(const v1::PoolStats& pool) {
-  const v1::PoolSettings& settings = pool.settings();
-  const std::chrono::nanoseconds keep_alive(TimeUtil::DurationToNanoseconds(settings.keep_alive()));
-  return Fields({{"pool", pool.name()},
-                 {"state", StateOf(pool)},
-                 {"core_size", std::to_string(settings.core_size())},
-                 {"max_size", std::to_string(settings.max_size())},
-                 {"keep_alive", FormatDuration(keep_alive)},
-                 {"allow_core_timeout", settings.allow_core_timeout() ? "true" : "false"},
-                 {"queue_capacity", CapacityOf(pool)},
-                 {"queue_order", Word(settings.queue_order())},
-                 {"growth", Word(settings.growth())},
-                 {"rejection", Word(settings.rejection())}});
+  std::vector<Table::Row> fields = {{"pool", pool.name()}, {"state", StateOf(pool)}};
+  for (const PoolSetting& setting : AllPoolSettings()) {
+    if (!setting.is_printed || WireField(setting) == nullptr) continue;
+    fields.push_back({setting.name, SettingOf(setting, pool.settings())});
+  }
+  return Fields(fields);
 }
 
 }  // namespace threadmill::service

@@ -3,13 +3,11 @@
 
 #include <string>
 
+#include "service/api/wire_settings.h"
 #include "service/cli/table.h"
 #include "threadmill/v1/executor.pb.h"
 
 namespace threadmill::service {
-
-// TASK_STATE_TIMED_OUT is "timed_out". A value from a newer server is its number.
-std::string Word(const google::protobuf::EnumDescriptor& type, int number);
 
 template <typename Enum>
 std::string Word(Enum value) {

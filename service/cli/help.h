@@ -95,7 +95,7 @@ struct SettingHelp {
   const char* text;
 };
 
-// By configuration key.
+// By configuration key. The settings of a pool are in `AllPoolSettings`.
 inline const std::map<std::string, SettingHelp> kSettingHelp = {
     {"listen", {"ADDRESS", "HOST:PORT or unix:PATH, for gRPC (default: 127.0.0.1:50051)"}},
     {"metrics_listen", {"ADDRESS", "HOST:PORT, for /metrics and probes (default: 127.0.0.1:9464)"}},
@@ -107,17 +107,6 @@ inline const std::map<std::string, SettingHelp> kSettingHelp = {
     {"tls_key_file", {"FILE", "Its private key"}},
     {"tls_client_ca_file",
      {"FILE", "Admit only clients with a certificate from these authorities"}},
-    {"core_size", {"N", "Threads to keep"}},
-    {"max_size", {"N", "Most threads"}},
-    {"keep_alive", {"DURATION", "Idle time after which a spare thread ends"}},
-    {"allow_core_timeout", {nullptr, "Let idle core threads end too; =false undoes it"}},
-    {"prestart", {nullptr, "Start the core threads at once; =false undoes it"}},
-    {"queue_capacity", {"N", "Most queued tasks; 0 is a hand-off; or unbounded"}},
-    {"queue_order", {"ORDER", "fifo, lifo or priority"}},
-    {"growth", {"GROWTH", "queue_first or threads_first"}},
-    {"rejection", {"POLICY", "abort, caller_runs, discard, discard_oldest or block"}},
-    {"caller_runs_limit", {"N", "Most tasks that run outside the pool at once"}},
-    {"durable", {nullptr, "Keep tasks in PostgreSQL; needs postgres.url in --config"}},
 };
 
 }  // namespace threadmill::service

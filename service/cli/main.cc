@@ -1,8 +1,7 @@
 #include "absl/synchronization/mutex.h"
 #include "service/base/status.h"
-#include "service/cli/arguments.h"
+#include "service/cli/commands.h"
 #include "service/cli/console.h"
-#include "service/cli/exit_code.h"
 
 int main(int argc, char** argv) {
   // Debian's abseil looks for deadlocks at every lock, gRPC's included, which triples its cost.

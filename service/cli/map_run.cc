@@ -8,8 +8,8 @@
 #include "service/base/text.h"
 #include "service/cli/console.h"
 #include "service/cli/describe.h"
-#include "service/cli/exit_code.h"
 #include "service/cli/interrupts.h"
+#include "service/model/refusal.h"
 
 namespace threadmill::service {
 namespace {
@@ -21,14 +21,14 @@ constexpr const char* kUnreadable = "UNREADABLE";
 // Why the task never ran, if that is only for want of room.
 std::optional<std::string> NoRoom(const v1::SubmitResult& result) {
   if (result.task().state() == v1::TASK_STATE_DISCARDED) return Outcome(result.task());
-  const std::string& reason = result.refusal().reason();
-  if (reason != "POOL_FULL" && reason != "PENDING_LIMIT") return std::nullopt;
+  const std::optional<Reason> reason = ReasonNamed(result.refusal().reason());
+  if (reason != Reason::kPoolFull && reason != Reason::kPendingLimit) return std::nullopt;
   return MessageOf(AsError(result.refusal()));
 }
 
-// Tasks differ only in their payloads, and a refusal begins with the field at fault.
+// Tasks differ only in their payloads.
 bool IsForThisInput(const v1::Refusal& refusal) {
-  return refusal.reason() == kUnreadable || refusal.message().starts_with("payload");
+  return refusal.reason() == kUnreadable || refusal.field() == "payload";
 }
 
 v1::SubmitResult Unreadable(std::int64_t index, const absl::Status& error) {

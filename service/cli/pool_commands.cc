@@ -4,7 +4,6 @@
 #include "service/cli/commands.h"
 #include "service/cli/console.h"
 #include "service/cli/describe.h"
-#include "service/cli/exit_code.h"
 #include "service/cli/requests.h"
 
 namespace threadmill::service {

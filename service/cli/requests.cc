@@ -31,33 +31,23 @@ absl::Status ReadParam(const std::string& word, v1::SubmitRequest& request) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::int64_t> ReadCapacity(const std::string& flag, const std::string& text) {
-  if (absl::EqualsIgnoreCase(text, "unbounded")) return -1;
-  absl::StatusOr<std::int64_t> capacity = ReadInteger(flag, text, 0, Int32::max());
-  if (capacity.ok()) return capacity;
-  return Invalid(capacity.status().message(), ", or the word unbounded");
-}
-
-absl::Status ReadSetting(const std::string& key, const std::string& text,
-                         v1::PoolSettings& settings) {
-  const std::string flag = FlagFor(key);
-  const auto* field = v1::PoolSettings::descriptor()->FindFieldByName(key);
-  const auto* fields = v1::PoolSettings::GetReflection();
-  if (key == "keep_alive") {
-    ASSIGN_OR_RETURN(*settings.mutable_keep_alive(), ReadDuration(flag, text));
-  } else if (key == "queue_capacity") {
-    ASSIGN_OR_RETURN(const std::int64_t capacity, ReadCapacity(flag, text));
-    settings.set_queue_capacity(capacity);
-  } else if (field->enum_type() != nullptr) {
-    ASSIGN_OR_RETURN(const int value, ReadEnum(flag, text, *field->enum_type()));
-    fields->SetEnumValue(&settings, field, value);
-  } else if (field->type() == google::protobuf::FieldDescriptor::TYPE_BOOL) {
-    fields->SetBool(&settings, field, text == "true");
-  } else {
-    ASSIGN_OR_RETURN(const std::int64_t size, ReadInteger(flag, text, 0, Int32::max()));
-    fields->SetInt32(&settings, field, static_cast<std::int32_t>(size));
+absl::StatusOr<std::int64_t> ReadSetting(const PoolSetting& setting, const std::string& text) {
+  using enum PoolSetting::Type;
+  const std::string flag = FlagFor(setting.name);
+  if (setting.type == kSwitch) return text == "true" ? 1 : 0;
+  if (setting.type == kDuration) {
+    ASSIGN_OR_RETURN(const google::protobuf::Duration duration, ReadDuration(flag, text));
+    return google::protobuf::util::TimeUtil::DurationToNanoseconds(duration);
   }
-  return absl::OkStatus();
+  if (setting.type == kChoice) {
+    const google::protobuf::EnumDescriptor& type = *WireField(setting)->enum_type();
+    ASSIGN_OR_RETURN(const int number, ReadEnum(flag, text, type));
+    return std::ranges::find(setting.choices, Word(type, number)) - setting.choices.begin();
+  }
+  if (setting.type == kCapacity && absl::EqualsIgnoreCase(text, "unbounded")) return kUnbounded;
+  absl::StatusOr<std::int64_t> count = ReadInteger(flag, text, 0, Int32::max());
+  if (count.ok() || setting.type == kCount) return count;
+  return Invalid(count.status().message(), ", or the word unbounded");
 }
 
 }  // namespace
@@ -120,10 +110,12 @@ absl::StatusOr<v1::SubmitRequest> ReadTask(const TaskFlags& flags) {
 absl::StatusOr<v1::UpdatePoolRequest> ReadUpdate(const UpdateFlags& flags) {
   v1::UpdatePoolRequest request;
   ASSIGN_OR_RETURN(*request.mutable_pool(), ReadText("the pool", flags.pool));
-  for (const auto& [key, value] : flags.settings) {
-    if (!value) continue;
-    RETURN_IF_ERROR(ReadSetting(key, *value, *request.mutable_settings()));
-    request.mutable_update_mask()->add_paths(key);
+  for (const PoolSetting& setting : AllPoolSettings()) {
+    const auto flag = flags.settings.find(setting.name);
+    if (flag == flags.settings.end() || !flag->second) continue;
+    ASSIGN_OR_RETURN(const std::int64_t value, ReadSetting(setting, *flag->second));
+    ToWire(setting, value, *request.mutable_settings());
+    request.mutable_update_mask()->add_paths(setting.name);
   }
   if (!request.has_update_mask()) {
     return Invalid("name a setting to change; see threadmill pool update --help");

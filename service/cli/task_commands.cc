@@ -10,8 +10,8 @@
 #include "service/cli/commands.h"
 #include "service/cli/console.h"
 #include "service/cli/describe.h"
-#include "service/cli/exit_code.h"
 #include "service/cli/requests.h"
+#include "service/model/refusal.h"
 
 namespace threadmill::service {
 namespace {
@@ -85,7 +85,7 @@ Exit RunTaskCancel(const ClientFlags& common, const std::vector<std::string>& id
     if (response.ok()) {
       const v1::Task& task = response->task();
       RETURN_IF_ERROR(Print(common.json ? JsonLine(task) : id + " " + Word(task.state()) + "\n"));
-    } else if (response.status().message().find("(UNKNOWN_TASK)") != std::string::npos) {
+    } else if (ReasonOf(response.status()) == Reason::kUnknownTask) {
       Say(MessageOf(response.status()));  // One that is gone is no reason to spare the rest.
       code = kExitRefused;
     } else {

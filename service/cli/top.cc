@@ -8,7 +8,6 @@
 #include "service/cli/commands.h"
 #include "service/cli/console.h"
 #include "service/cli/dashboard.h"
-#include "service/cli/exit_code.h"
 #include "service/cli/interrupts.h"
 #include "service/cli/requests.h"
 #include "service/cli/terminal.h"

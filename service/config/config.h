@@ -11,37 +11,13 @@
 
 #include "service/base/units.h"
 #include "service/config/access.h"
-#include "threadmill/pool_options.h"
+#include "service/model/limits.h"
+#include "service/model/pool_settings.h"
 
 namespace threadmill::service {
 
-using StringMap = std::map<std::string, std::string>;
-
 inline constexpr const char* kDefaultName = "default";
 inline constexpr const char* kDefaultAddress = "127.0.0.1:50051";
-
-struct Limits {
-  std::int64_t payload_size = 64 * kMiB;
-  std::int64_t output_size = 64 * kMiB;
-  std::int64_t pending_size = kGiB;
-  std::int64_t pending_count = 1'000'000;
-};
-
-struct Retention {
-  Duration age = std::chrono::hours(1);
-  std::int64_t count = 100'000;
-  std::int64_t size = 256 * kMiB;
-};
-
-struct PoolConfig {
-  PoolSettings settings = {};
-  bool prestart = false;
-  int caller_runs_limit = 64;
-  bool durable = false;
-  // If not, each follows the other.
-  bool core_size_given = true;
-  bool max_size_given = true;
-};
 
 struct PostgresConfig {
   std::string url = {};  // A secret.
@@ -114,6 +90,14 @@ struct HandlerConfig {
 };
 
 struct Config {
+  // The name of that pool's worker handler, or empty.
+  std::string WorkerOf(const std::string& pool) const {
+    for (const auto& [name, handler] : handlers) {
+      if (handler.pool == pool && handler.is_worker()) return name;
+    }
+    return "";
+  }
+
   std::string listen = kDefaultAddress;
   std::string metrics_listen = "127.0.0.1:9464";
   Duration drain_timeout = std::chrono::seconds(25);

@@ -6,10 +6,7 @@
 #include "service/base/text.h"
 #include "service/config/address.h"
 #include "service/config/node.h"
-#include "service/config/read_access.h"
-#include "service/config/read_handler.h"
-#include "service/config/read_pool.h"
-#include "service/config/read_postgres.h"
+#include "service/config/sections.h"
 #include "service/config/yaml.h"
 
 namespace threadmill::service {
@@ -117,22 +114,21 @@ const std::string& ReadName(const Node& node) {
 void ReadPoolsAndHandlers(const Node& pools, const Node& handlers, Sources& sources,
                           Config& config) {
   for (const Node& pool : pools.AsMap()) config.pools[ReadName(pool)] = {};
-  StringMap worker_of_pool;
   for (const Node& node : handlers.AsMap()) {
-    const HandlerConfig& handler = config.handlers[ReadName(node)] =
-        ReadHandler(node, sources, config.warnings);
+    const HandlerConfig handler = ReadHandler(node, sources, config.warnings);
     if (!config.pools.contains(handler.pool)) {
       node.Fail("names pool ", Quoted(handler.pool), ", but the pools are ",
                 JoinKeys(config.pools));
     }
-    if (handler.is_worker() && !worker_of_pool.emplace(handler.pool, node.key).second) {
+    if (handler.is_worker() && !config.WorkerOf(handler.pool).empty()) {
       node.Fail("is a second worker in pool ", handler.pool, ", after ",
-                worker_of_pool[handler.pool], "; give it a pool of its own");
+                config.WorkerOf(handler.pool), "; give it a pool of its own");
     }
+    config.handlers[ReadName(node)] = handler;
   }
   for (const Node& pool : pools.AsMap()) {
     config.pools[pool.key] =
-        ReadPool(pool, worker_of_pool.contains(pool.key), config.limits, config.warnings);
+        ReadPool(pool, config.WorkerOf(pool.key), config.limits, config.warnings);
   }
   if (config.handlers.empty()) {
     config.handlers = {{kDefaultName, {.kind = Builtin::kEcho}},

@@ -1,10 +1,9 @@
-#include "service/config/read_access.h"
-
 #include <string>
 #include <vector>
 
 #include "service/base/text.h"
 #include "service/config/credentials.h"
+#include "service/config/sections.h"
 
 namespace threadmill::service {
 namespace {

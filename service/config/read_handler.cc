@@ -1,5 +1,3 @@
-#include "service/config/read_handler.h"
-
 #include <algorithm>
 
 #include <re2/re2.h>
@@ -7,8 +5,7 @@
 #include "absl/strings/match.h"
 #include "service/base/text.h"
 #include "service/config/params.h"
-#include "service/config/read_http.h"
-#include "service/config/read_program.h"
+#include "service/config/sections.h"
 
 namespace threadmill::service {
 namespace {

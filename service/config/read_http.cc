@@ -1,5 +1,3 @@
-#include "service/config/read_http.h"
-
 #include <memory>
 #include <set>
 
@@ -9,7 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "service/base/text.h"
 #include "service/config/credentials.h"
-#include "service/config/read_program.h"
+#include "service/config/sections.h"
 
 namespace threadmill::service {
 namespace {

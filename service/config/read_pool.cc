@@ -1,84 +1,68 @@
-#include "service/config/read_pool.h"
-
 #include "service/base/status.h"
+#include "service/config/sections.h"
 
 namespace threadmill::service {
 namespace {
 
-PoolOptions ReadOptions(const Section& pool) {
-  PoolOptions options;
-  if (const Node* node = pool["core_size"]) options.core_size = node->AsInt(0);
-  if (const Node* node = pool["max_size"]) options.max_size = node->AsInt(1);
-  if (const Node* node = pool["keep_alive"]) options.keep_alive = node->AsDuration();
-  if (const Node* node = pool["allow_core_timeout"]) options.allow_core_timeout = node->AsBool();
-  if (const Node* node = pool["queue_capacity"]) {
-    try {
-      options.queue_capacity = node->Is("unbounded") ? kUnbounded : node->AsInteger(0);
-    } catch (const ConfigError& error) {
-      throw ConfigError(absl::StrCat(error.what(), ", or the word unbounded"));
-    }
+std::int64_t ReadValue(const PoolSetting& setting, const Node& node) {
+  using enum PoolSetting::Type;
+  if (setting.type == kSwitch) return node.AsBool() ? 1 : 0;
+  if (setting.type == kCount) return node.AsInt(setting.least);
+  if (setting.type == kDuration) return node.AsDuration().count();
+  if (setting.type == kChoice) return static_cast<std::int64_t>(node.AsChoice(setting.choices));
+  try {
+    return node.Is("unbounded") ? kUnbounded : node.AsInteger(0);
+  } catch (const ConfigError& error) {
+    throw ConfigError(absl::StrCat(error.what(), ", or the word unbounded"));
   }
-  if (const Node* node = pool["queue_order"]) {
-    options.queue_order = node->AsEnum<QueueOrder>({"fifo", "lifo", "priority"});
-  }
-  if (const Node* node = pool["growth"]) {
-    options.growth = node->AsEnum<Growth>({"queue_first", "threads_first"});
-  }
-  if (const Node* node = pool["rejection"]) {
-    options.rejection = node->AsEnum<RejectionPolicy>(
-        {"abort", "caller_runs", "discard", "discard_oldest", "block"});
-  }
-  return options;
 }
 
-void MakeDurable(const Section& pool, PoolSettings& settings, std::vector<std::string>& warnings) {
-  if (settings.rejection != RejectionPolicy::kAbort) {
-    pool["rejection"]->Fail("must be abort in a durable pool");
-  }
-  if (settings.queue_capacity == 0) {
-    pool["queue_capacity"]->Fail("must be above 0 in a durable pool, where every task is queued");
-  }
-  if (pool["growth"] != nullptr && settings.growth == Growth::kQueueFirst) {
-    warnings.push_back(pool["growth"]->Describe(
-        "has no effect, since a durable pool grows to max_size whenever there is work"));
-  }
-  settings.growth = Growth::kThreadsFirst;
+// The message begins with a key that was given, since no default is at fault.
+void Require(const Section& pool, const absl::Status& check) {
+  if (check.ok()) return;
+  const std::string message = MessageOf(check);
+  const std::size_t space = message.find(' ');
+  pool[message.substr(0, space)]->Fail(message.substr(space + 1));
 }
 
 }  // namespace
 
-const std::vector<std::string>& PoolKeys() {
-  static const std::vector<std::string> kKeys = {
-      "core_size",   "max_size", "keep_alive", "allow_core_timeout", "prestart", "queue_capacity",
-      "queue_order", "growth",   "rejection",  "caller_runs_limit",  "durable"};
-  return kKeys;
-}
-
-PoolConfig ReadPool(const Node& node, bool has_worker, const Limits& limits,
+PoolConfig ReadPool(const Node& node, const std::string& worker, const Limits& limits,
                     std::vector<std::string>& warnings) {
-  const Section pool(node, PoolKeys());
-  const absl::StatusOr<PoolSettings> settings = ResolveSettings(ReadOptions(pool));
-  if (!settings.ok()) {
-    // The message begins with the key, which was given, since no default is at fault.
-    const std::string message = MessageOf(settings.status());
-    const std::size_t space = message.find(' ');
-    pool[message.substr(0, space)]->Fail(message.substr(space + 1));
+  std::vector<std::string> keys;
+  for (const PoolSetting& setting : AllPoolSettings()) {
+    if (setting.is_in_file()) keys.emplace_back(setting.name);
   }
-  PoolConfig config = {.settings = *settings,
-                       .prestart = has_worker,
-                       .core_size_given = pool["core_size"] != nullptr,
-                       .max_size_given = pool["max_size"] != nullptr};
-  if (const Node* value = pool["prestart"]) config.prestart = value->AsBool();
-  if (const Node* value = pool["caller_runs_limit"]) config.caller_runs_limit = value->AsInt(1);
-  if (const Node* value = pool["durable"]) config.durable = value->AsBool();
-  if (config.durable) MakeDurable(pool, config.settings, warnings);
-  if (has_worker && settings->rejection == RejectionPolicy::kCallerRuns) {
-    pool["rejection"]->Fail("cannot be caller_runs, since only the pool's threads have workers");
+  const Section pool(node, keys);
+  PoolConfig config;
+  PoolChanges given;
+  for (const PoolSetting& setting : AllPoolSettings()) {
+    if (const Node* value = pool[setting.name]) {
+      given.emplace_back(&setting, ReadValue(setting, *value));
+    } else {
+      config.defaulted.insert(setting.name);
+    }
   }
+  // Each of these two sizes has a default that follows the other.
+  PoolOptions sizes;
+  if (const Node* value = pool["core_size"]) sizes.core_size = value->AsInt(0);
+  if (const Node* value = pool["max_size"]) sizes.max_size = value->AsInt(0);
+  const absl::StatusOr<PoolSettings> defaults = ResolveSettings(sizes);
+  Require(pool, defaults.status());
+  static_cast<PoolSettings&>(config) = *defaults;
+  config.prestart = !worker.empty();
+  config = WithChanges(config, given);
+
+  if (config.durable && pool["growth"] != nullptr && config.growth == Growth::kQueueFirst) {
+    warnings.push_back(pool["growth"]->Describe(
+        "has no effect, since a durable pool grows to max_size whenever there is work"));
+  }
+  if (config.durable) config.growth = Growth::kThreadsFirst;
+  Require(pool, CheckPoolConfig(config, worker));
   const bool never_fills =
-      settings->queue_capacity == kUnbounded || settings->queue_capacity >= limits.pending_count;
-  if (never_fills && config.settings.growth == Growth::kQueueFirst &&
-      settings->max_size > std::max(settings->core_size, 1)) {
+      config.queue_capacity == kUnbounded || config.queue_capacity >= limits.pending_count;
+  if (never_fills && config.growth == Growth::kQueueFirst &&
+      config.max_size > std::max(config.core_size, 1)) {
     warnings.push_back(pool["max_size"]->Describe(
         "can never be reached, since the queue never fills; set queue_capacity below "
         "limits.pending_count, or set growth: threads_first"));

@@ -1,11 +1,9 @@
-#include "service/config/read_postgres.h"
-
 #include <libpq-fe.h>
 
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "service/config/read_program.h"
+#include "service/config/sections.h"
 
 namespace threadmill::service {
 namespace {

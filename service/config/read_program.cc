@@ -1,5 +1,3 @@
-#include "service/config/read_program.h"
-
 #include <fnmatch.h>
 #include <unistd.h>
 
@@ -11,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "service/base/text.h"
+#include "service/config/sections.h"
 
 namespace threadmill::service {
 namespace {

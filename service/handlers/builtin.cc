@@ -1,10 +1,6 @@
-#include "service/handlers/builtin.h"
-
-#include <condition_variable>
-#include <mutex>
-
-#include "service/base/status.h"
 #include "service/base/units.h"
+#include "service/handlers/kinds.h"
+#include "service/model/refusal.h"
 
 namespace threadmill::service {
 namespace {
@@ -12,7 +8,7 @@ namespace {
 class Echo final : public Handler {
  public:
   AttemptResult Run(const Attempt& attempt) override {
-    attempt.start_clock();
+    attempt.on_start();
     if (std::ssize(attempt.payload) > attempt.output_limit)
       return OutputTooLarge(attempt.output_limit);
     return {.output = std::string(attempt.payload)};
@@ -23,16 +19,12 @@ class Sleep final : public Handler {
  public:
   absl::Status Check(std::string_view payload, const StringMap& /*params*/) const override {
     const absl::Status parsed = ParseDuration(std::string(payload)).status();
-    return parsed.ok() ? parsed : Invalid("payload ", parsed.message());
+    return parsed.ok() ? parsed : InvalidPayload(parsed.message());
   }
 
   AttemptResult Run(const Attempt& attempt) override {
-    attempt.start_clock();
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    std::condition_variable_any().wait_until(lock, attempt.stop,
-                                             After(*ParseDuration(std::string(attempt.payload))),
-                                             [] { return false; });
+    attempt.on_start();
+    attempt.clock.Sleep(*ParseDuration(std::string(attempt.payload)), attempt.stop);
     return {};
   }
 };

@@ -1,5 +1,3 @@
-#include "service/handlers/command.h"
-
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -10,6 +8,7 @@
 #include "service/base/status.h"
 #include "service/base/text.h"
 #include "service/config/params.h"
+#include "service/handlers/kinds.h"
 #include "service/handlers/run_program.h"
 #include "service/handlers/scratch_folder.h"
 
@@ -32,7 +31,7 @@ AttemptResult ReadOutput(const fs::path& folder, const std::string& name, std::i
     absl::StatusOr<std::string> output = ReadAll(file->get(), name, limit);
     if (output.ok()) return {.output = *std::move(output)};
   }
-  return Failed({.reason = "OUTPUT_MISSING",
+  return Failed({.reason = FailureReason::kOutputMissing,
                  .message = "the command succeeded but left no readable file " + Quoted(name)});
 }
 
@@ -46,7 +45,7 @@ class CommandHandler final : public Handler {
   }
 
   AttemptResult Run(const Attempt& attempt) override {
-    attempt.start_clock();
+    attempt.on_start();
     absl::StatusOr<AttemptResult> result = TryRun(attempt);
     return result.ok() ? *std::move(result) : StartFailed(result.status());
   }

@@ -13,13 +13,14 @@ class GracePeriod {
   // Starts the period if stop has been requested. Returns true the one time that it does.
   bool Begin() {
     if (begun() || !attempt_.stop.stop_requested()) return false;
-    end_ = After(attempt_.kill_grace);
+    end_ = attempt_.clock.After(attempt_.kill_grace);
     return true;
   }
 
   bool begun() const { return end_ != kNever; }
-  bool over() const { return begun() && Clock::now() >= end_; }
-  Deadline end() const { return end_; }
+  bool over() const { return begun() && attempt_.clock.Now() >= end_; }
+  // In real time.
+  Deadline block_until() const { return attempt_.clock.BlockUntil(end_); }
 
  private:
   const Attempt& attempt_;

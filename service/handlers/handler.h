@@ -12,17 +12,12 @@
 #include <utility>
 
 #include "absl/status/status.h"
+#include "service/base/clock.h"
 #include "service/config/config.h"
 #include "service/handlers/log_tail.h"
+#include "service/model/failure.h"
 
 namespace threadmill::service {
-
-struct Failure {
-  std::string reason = {};   // Stable, such as EXIT_CODE.
-  std::string message = {};  // Any bytes.
-  int code = 0;  // The exit code, signal number or HTTP status that the reason speaks of.
-  bool retryable = true;
-};
 
 struct AttemptResult {
   std::string output = {};
@@ -44,8 +39,9 @@ struct Attempt {
   // Requested on a cancel, time-out or shutdown. Whatever the handler then returns is dropped.
   std::stop_token stop;
   LogTail& log;
+  const ServiceClock& clock;
   // The handler calls this once, when its work begins, which starts the time-out.
-  std::function<void()> start_clock;
+  std::function<void()> on_start;
 };
 
 // Thread-safe.
@@ -79,8 +75,9 @@ struct WorkerCounters {
   std::atomic<std::int64_t> deaths = 0;  // Failures to start included; planned exits not.
 };
 
-// What a handler tells the rest of the server.
+// What a handler has of the rest of the server.
 struct HandlerContext {
+  const ServiceClock& clock;
   std::string name = {};
   std::shared_ptr<WorkerCounters> workers = std::make_shared<WorkerCounters>();
   std::function<void()> on_worker_ready = [] {};

@@ -1,5 +1,3 @@
-#include "service/handlers/http.h"
-
 #include <array>
 
 #include <curl/curl.h>
@@ -7,9 +5,10 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
 #include "service/base/poll.h"
-#include "service/base/status.h"
 #include "service/base/version.h"
 #include "service/handlers/grace_period.h"
+#include "service/handlers/kinds.h"
+#include "service/model/refusal.h"
 
 namespace threadmill::service {
 namespace {
@@ -73,7 +72,7 @@ std::optional<CURLcode> Perform(CURL* request, const Attempt& attempt) {
     if (curl_multi_perform(multi, &count) != CURLM_OK) return CURLE_FAILED_INIT;
     if (const CURLMsg* done = curl_multi_info_read(multi, &count)) return done->data.result;
     grace.Begin();
-    curl_multi_poll(multi, nullptr, 0, MillisecondsUntil(grace.end()), nullptr);
+    curl_multi_poll(multi, nullptr, 0, MillisecondsUntil(grace.block_until()), nullptr);
   }
   return std::nullopt;
 }
@@ -92,11 +91,11 @@ class HttpHandler final : public Handler {
 
   absl::Status Check(std::string_view payload, const StringMap& /*params*/) const override {
     if (config_.method != "HEAD" || payload.empty()) return absl::OkStatus();
-    return Invalid("payload must be empty, since a HEAD request has no body");
+    return InvalidPayload("must be empty, since a HEAD request has no body");
   }
 
   AttemptResult Run(const Attempt& attempt) override {
-    attempt.start_clock();
+    attempt.on_start();
     const Owned<CURLU, curl_url_cleanup> url(curl_url());
     curl_url_set(url.get(), CURLUPART_URL, config_.url.c_str(), 0);
     for (const auto& [name, value] : attempt.params) {
@@ -120,18 +119,19 @@ class HttpHandler final : public Handler {
     if (!result) return Stopped();
     const long status = StatusOf(request.get());
     if (status >= 300) {
-      return Failed({.reason = "HTTP_STATUS",
+      return Failed({.reason = FailureReason::kHttpStatus,
                      .message = absl::StrCat("the backend answered with status ", status),
                      .code = static_cast<int>(status),
                      .retryable = IsRetryableStatus(status)});
     }
     if (body.size > attempt.output_limit) return OutputTooLarge(attempt.output_limit);
     if (*result != CURLE_OK || !IsSuccess(status)) {
-      return Failed({.reason = "HTTP_ERROR",
+      return Failed({.reason = FailureReason::kHttpError,
                      .message = detail[0] != 0 ? detail.data() : curl_easy_strerror(*result)});
     }
     if (!body.begun) {
-      return Failed({.reason = "HTTP_ERROR", .message = "the answer ended among its headers"});
+      return Failed(
+          {.reason = FailureReason::kHttpError, .message = "the answer ended among its headers"});
     }
     return {.output = std::move(body.output)};
   }

@@ -140,7 +140,7 @@ void ReapOrphans() {
   }
 }
 
-std::string Exit::ToString() const {
+std::string ExitStatus::ToString() const {
   if (!signalled) return absl::StrCat("exited with code ", code);
   const char* name = sigabbrev_np(code);
   return absl::StrCat("was killed by signal ", code, " (", name == nullptr ? "real-time" : name,
@@ -182,7 +182,7 @@ void Process::SignalGroup(int signal) const {
   if (!exit_) kill(-pid_, signal);
 }
 
-Exit Process::End() {
+ExitStatus Process::End() {
   if (exit_) return *exit_;
   SignalGroup(SIGKILL);  // The leader is not yet reaped, so the id is still this group's.
   siginfo_t info = {};

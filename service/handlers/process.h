@@ -22,7 +22,7 @@ void PrepareToRunChildren();
 // Reaps adopted descendants that have ended, and never a `Process`. Call it on SIGCHLD.
 void ReapOrphans();
 
-struct Exit {
+struct ExitStatus {
   // "exited with code 3" or "was killed by signal 9 (KILL)".
   std::string ToString() const;
 
@@ -50,14 +50,14 @@ class Process {
   void SignalGroup(int signal) const;
 
   // Kills whatever is left of the group, waits for it to be gone, and says how the child ended.
-  Exit End();
+  ExitStatus End();
 
  private:
   explicit Process(pid_t pid) : pid_(pid) {}
 
   const pid_t pid_;
   Fd exit_fd_;
-  std::optional<Exit> exit_;
+  std::optional<ExitStatus> exit_;
 };
 
 }  // namespace threadmill::service

@@ -45,16 +45,16 @@ absl::StatusOr<AttemptResult> RunProgram(const ProgramConfig& program, std::stri
     std::array fds = {Readable(process->exit_fd()), Writable(in.ours.get()),
                       Readable(out.ours.get()), Readable(err.ours.get()),
                       Readable(grace.begun() ? -1 : stop_event.fd())};
-    Poll(fds, grace.end());
+    Poll(fds, grace.block_until());
     if (fds[0].revents != 0) break;
   }
-  const Exit exit = process->End();
+  const ExitStatus exit = process->End();
   collect();
 
   if (too_large()) return OutputTooLarge(attempt.output_limit);
   AttemptResult result = {.output = std::move(output)};
   if (exit.signalled || exit.code != 0) {
-    result.failure = {.reason = exit.signalled ? "SIGNAL" : "EXIT_CODE",
+    result.failure = {.reason = exit.signalled ? FailureReason::kSignal : FailureReason::kExitCode,
                       .message = absl::StrCat(program.arguments.front(), " ", exit.ToString()),
                       .code = exit.code};
   }

@@ -13,14 +13,16 @@ namespace {
 // Ends a worker whose exchange failed, and says what that means for its attempt.
 AttemptResult EndAfterFault(WorkerProcess& worker, const absl::Status& error,
                             const Attempt& attempt) {
-  const Exit exit = worker.End(Duration::zero());
+  const ExitStatus exit = worker.End(Duration::zero());
   if (absl::IsCancelled(error)) return Stopped();
   if (absl::IsOutOfRange(error)) return OutputTooLarge(attempt.output_limit);
   if (absl::IsUnavailable(error)) {
-    return Failed(
-        {.reason = "WORKER_DIED", .message = "the worker " + exit.ToString(), .code = exit.code});
+    return Failed({.reason = FailureReason::kWorkerDied,
+                   .message = "the worker " + exit.ToString(),
+                   .code = exit.code});
   }
-  return Failed({.reason = "WORKER_PROTOCOL", .message = "the worker " + MessageOf(error)});
+  return Failed(
+      {.reason = FailureReason::kWorkerProtocol, .message = "the worker " + MessageOf(error)});
 }
 
 }  // namespace
@@ -75,14 +77,14 @@ AttemptResult WorkerHandler::Run(const Attempt& attempt) {
   while (true) {
     slot = Borrow(attempt, result);
     if (slot == nullptr) return result;
-    const absl::Status idle = slot->worker->CheckIdle();
+    const absl::Status idle = slot->worker->PrepareForRequest();
     if (idle.ok()) break;
     GiveBack(*slot, /*served=*/false, idle);
   }
 
   WorkerProcess& worker = *slot->worker;
   worker.RedirectLog(&attempt.log);
-  attempt.start_clock();
+  attempt.on_start();
   absl::StatusOr<AttemptResult> reply = worker.Exchange(attempt);
   const absl::Status fault = reply.status();
   result = fault.ok() ? *std::move(reply) : EndAfterFault(worker, fault, attempt);

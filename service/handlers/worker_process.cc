@@ -28,8 +28,9 @@ absl::Status Exited() { return absl::UnavailableError("exited"); }
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(const ProgramConfig& program) {
-  auto worker = absl::WrapUnique(new WorkerProcess);
+absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(const ProgramConfig& program,
+                                                                    const ServiceClock& clock) {
+  auto worker = absl::WrapUnique(new WorkerProcess(clock));
   ASSIGN_OR_RETURN(worker->folder_, ScratchFolder::Create());
   ProgramConfig launch = program;
   StringMap& environment = launch.environment;
@@ -50,8 +51,8 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(const Progra
 
 absl::Status WorkerProcess::AwaitReady(Duration timeout, const std::stop_token& stop) {
   const std::stop_callback on_stop(stop, [this] { Dismiss(); });
-  const Deadline deadline = After(timeout);
-  while (!stop.stop_requested() && Clock::now() < deadline) {
+  const Deadline deadline = clock_.After(timeout);
+  while (!stop.stop_requested() && clock_.Now() < deadline) {
     const bool exited = CollectLogUntil(replies_.get(), dismissed_.fd(), deadline);
     ASSIGN_OR_RETURN(const std::optional<std::string> line, ReadLine(kMiB));
     if (line) return ParseHandshake(*line);
@@ -67,10 +68,10 @@ bool WorkerProcess::CollectLogUntilDismissed(const std::stop_token& stop) {
   return CollectLogUntil(dismissed_.fd(), -1, kNever);
 }
 
-Exit WorkerProcess::End(Duration grace) {
+ExitStatus WorkerProcess::End(Duration grace) {
   requests_ = {};
-  CollectLogUntil(-1, -1, After(grace));
-  const Exit exit = process_->End();
+  CollectLogUntil(-1, -1, clock_.After(grace));
+  const ExitStatus exit = process_->End();
   const Lock lock(log_mutex_);
   CollectLog();
   return exit;
@@ -84,7 +85,7 @@ absl::StatusOr<AttemptResult> WorkerProcess::Exchange(const Attempt& attempt) {
     if (!unsent.empty()) WriteSome(requests_.get(), unsent);
     std::array fds = {Readable(process_->exit_fd()), Readable(attempt_stopped_.fd()),
                       Readable(replies_.get()), Writable(unsent.empty() ? -1 : requests_.get())};
-    Poll(fds, grace.end());
+    Poll(fds, grace.block_until());
     if (fds[1].revents != 0) attempt_stopped_.Clear();
     ASSIGN_OR_RETURN(const std::optional<std::string> line,
                      ReadLine(LongestReply(attempt.output_limit)));
@@ -113,7 +114,7 @@ absl::StatusOr<std::optional<std::string>> WorkerProcess::ReadLine(std::int64_t 
   return std::exchange(partial_line_, {});
 }
 
-absl::Status WorkerProcess::CheckIdle() const {
+absl::Status WorkerProcess::PrepareForRequest() {
   std::array fds = {Readable(process_->exit_fd()), Readable(replies_.get())};
   Poll(fds, Deadline());
   bool spoke = false;
@@ -130,11 +131,11 @@ bool WorkerProcess::CollectLogUntil(int fd, int other_fd, Deadline deadline) {
   while (true) {
     std::array fds = {Readable(process_->exit_fd()), Readable(fd), Readable(other_fd),
                       Readable(log_pipe_.get())};
-    Poll(fds, deadline);
+    Poll(fds, clock_.BlockUntil(deadline));
     const Lock lock(log_mutex_);
     CollectLog();
     if (fds[0].revents != 0) return true;
-    if (fds[1].revents != 0 || fds[2].revents != 0 || Clock::now() >= deadline) return false;
+    if (fds[1].revents != 0 || fds[2].revents != 0 || clock_.Now() >= deadline) return false;
   }
 }
 

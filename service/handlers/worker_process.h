@@ -23,7 +23,8 @@ namespace threadmill::service {
 // `Exchange`, and `End` if that fails.
 class WorkerProcess {
  public:
-  static absl::StatusOr<std::unique_ptr<WorkerProcess>> Start(const ProgramConfig& program);
+  static absl::StatusOr<std::unique_ptr<WorkerProcess>> Start(const ProgramConfig& program,
+                                                              const ServiceClock& clock);
 
   absl::Status AwaitReady(Duration timeout, const std::stop_token& stop);
 
@@ -34,15 +35,16 @@ class WorkerProcess {
 
   // Sends end of file, waits `grace` for the worker to exit, and kills what is left. Safe to
   // repeat.
-  Exit End(Duration grace);
+  ExitStatus End(Duration grace);
 
   // An error means that the worker is of no further use: UNAVAILABLE if it exited, CANCELLED if it
   // outlasted its grace period, OUT_OF_RANGE if its reply has no end, and otherwise what was
   // garbled.
   absl::StatusOr<AttemptResult> Exchange(const Attempt& attempt);
 
-  // An error if it must not be given an attempt: it has exited (UNAVAILABLE) or spoken out of turn.
-  absl::Status CheckIdle() const;
+  // Drops what it has sent since its last reply. An error if that was more than blank lines, or if
+  // it has exited (UNAVAILABLE): it must then not be given an attempt.
+  absl::Status PrepareForRequest();
 
   // Sends what the worker prints from now on to `log`; if null, to `own_log`.
   void RedirectLog(LogTail* log) ABSL_LOCKS_EXCLUDED(log_mutex_);
@@ -50,7 +52,7 @@ class WorkerProcess {
   const LogTail& own_log() const { return own_log_; }
 
  private:
-  WorkerProcess() = default;
+  explicit WorkerProcess(const ServiceClock& clock) : clock_(clock) {}
 
   // Reads what has arrived, and returns a line once there is a whole one that is not blank.
   absl::StatusOr<std::optional<std::string>> ReadLine(std::int64_t limit);
@@ -59,6 +61,7 @@ class WorkerProcess {
   bool CollectLogUntil(int fd, int other_fd, Deadline deadline);
   void CollectLog() ABSL_EXCLUSIVE_LOCKS_REQUIRED(log_mutex_);
 
+  const ServiceClock& clock_;
   ScratchFolder folder_;
   Fd requests_;
   Fd replies_;

@@ -56,7 +56,7 @@ absl::StatusOr<AttemptResult> ParseReply(std::string_view line) {
   const Json& retryable = reply["retryable"];
   const Json& output = reply["output"];
   if (error.is_string() && (retryable.is_null() || retryable.is_boolean())) {
-    return Failed({.reason = "WORKER_ERROR",
+    return Failed({.reason = FailureReason::kWorkerError,
                    .message = Shortened(error.get_ref<const std::string&>()),
                    .retryable = retryable != false});
   }

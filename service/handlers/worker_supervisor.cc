@@ -22,7 +22,7 @@ constexpr int kMostFailedStarts = 3;
 constexpr std::size_t kLoggedOutput = 4 * kKiB;
 
 // UNAVAILABLE stands for an exit, which `exit` describes better.
-absl::Status DescribeFault(const absl::Status& fault, const Exit& exit, const char* when) {
+absl::Status DescribeFault(const absl::Status& fault, const ExitStatus& exit, const char* when) {
   return absl::UnknownError(
       "the worker " + (absl::IsUnavailable(fault) ? exit.ToString() + when : MessageOf(fault)));
 }
@@ -50,9 +50,7 @@ void WorkerHandler::Supervise(Slot& slot) {
     if (end.error.ok()) continue;
     failures = std::min(failures + 1, 64);
     Report(slot, end, failures);
-    const Lock lock(mutex_);
-    changed_.wait_until(mutex_, stop, After(Backoff(kFirstBackoff, kLongestBackoff, failures)),
-                        [] { return false; });
+    context_.clock.Sleep(Backoff(kFirstBackoff, kLongestBackoff, failures), stop);
   }
 }
 
@@ -60,17 +58,17 @@ WorkerHandler::WorkerEnd WorkerHandler::RunWorker(Slot& slot) {
   const std::stop_token stop = slot.stop.get_token();
   ++context_.workers->starts;
   const absl::StatusOr<std::unique_ptr<WorkerProcess>> started =
-      WorkerProcess::Start(config_.program);
+      WorkerProcess::Start(config_.program, context_.clock);
   if (!started.ok()) return {.error = started.status()};
   WorkerProcess& worker = **started;
   if (const absl::Status ready = worker.AwaitReady(config_.start_timeout, stop); !ready.ok()) {
-    const Exit exit = worker.End(Duration::zero());
+    const ExitStatus exit = worker.End(Duration::zero());
     if (stop.stop_requested()) return {.error = absl::OkStatus()};
     return {.error = DescribeFault(ready, exit, " before it was ready"),
             .log = worker.own_log().Read()};
   }
 
-  const Deadline stable_at = After(kStableAge);
+  const Deadline stable_at = context_.clock.After(kStableAge);
   MarkReady(slot, worker);
   const bool exited = worker.CollectLogUntilDismissed(stop);
   WorkerEnd end = {.error = absl::OkStatus(), .was_ready = true};
@@ -80,11 +78,11 @@ WorkerHandler::WorkerEnd WorkerHandler::RunWorker(Slot& slot) {
     const bool dismissed = std::exchange(slot.retiring, true);
     changed_.wait(mutex_, [&slot] { return !slot.borrowed; });
     slot.worker = nullptr;
-    end.was_stable = slot.served > 0 || Clock::now() >= stable_at;
+    end.was_stable = slot.served > 0 || context_.clock.Now() >= stable_at;
     fault = slot.fault;
     if (fault.ok() && exited && !dismissed) fault = absl::UnavailableError("exited");
   }
-  const Exit exit = worker.End(fault.ok() ? kill_grace_ : Duration());
+  const ExitStatus exit = worker.End(fault.ok() ? kill_grace_ : Duration());
   if (!fault.ok()) end.error = DescribeFault(fault, exit, "");
   end.log = worker.own_log().Read();
   return end;

@@ -19,10 +19,10 @@ void AddDurability(const Pools& pools, Families& families) {
   auto durable = Family::Gauge(families, "threadmill_pool_durable",
                                "1 if the pool's tasks outlive this process.");
   for (const std::shared_ptr<Pool>& pool : pools)
-    durable.Add(pool->durable(), {{"pool", pool->name()}});
+    durable.Add(pool->Settings().durable, {{"pool", pool->name()}});
 }
 
-void AddHandlers(const Layout& layout, Families& families) {
+void AddHandlers(const ConfigSnapshot& snapshot, Families& families) {
   auto ended =
       Family::Counter(families, "threadmill_tasks_total", "Tasks that ended, by final state.");
   auto queued = Family::Durations(families, "threadmill_task_queue_seconds",
@@ -34,7 +34,8 @@ void AddHandlers(const Layout& layout, Families& families) {
   auto deaths =
       Family::Counter(families, "threadmill_worker_deaths_total",
                       "Worker processes that died, failed to start or broke the protocol.");
-  for (const auto& [name, route] : layout.routes) {
+  for (const auto& [name, destination] : snapshot.handlers) {
+    const std::shared_ptr<const Route>& route = destination.route;
     const Labels labels = {{"pool", route->config.pool}, {"handler", name}};
     for (const auto& [state, state_name] : kOutcomes) {
       ended.Add(route->counters->ended(state), {labels[0], labels[1], {"state", state_name}});
@@ -50,19 +51,19 @@ void AddHandlers(const Layout& layout, Families& families) {
 }  // namespace
 
 Families ServiceMetrics::Collect() const {
-  const Pools pools = *tasks_.control().Find("");
+  const Pools pools = *pools_.Find("");
   Families families = CollectPools(pools);
   AddDurability(pools, families);
-  AddHandlers(*tasks_.control().layout(), families);
-  const Budget::Amount pending = tasks_.budget().used();
+  AddHandlers(*pools_.snapshot(), families);
+  const Budget::Amount pending = pools_.context().budget.used();
   Family::Gauge(families, "threadmill_pending_tasks", "Unfinished tasks and unsent replies.")
       .Add(pending.count);
   Family::Gauge(families, "threadmill_pending_bytes",
                 "Bytes of unfinished tasks and unsent replies.")
       .Add(pending.bytes);
-  const Store* const store = tasks_.store();
+  const Backend* const store = pools_.context().durable;
   Family::Counter(families, "threadmill_evictions_total", "Results that retention has dropped.")
-      .Add(tasks_.table().evictions() + (store != nullptr ? store->evictions() : 0));
+      .Add(pools_.context().memory.evictions() + (store != nullptr ? store->evictions() : 0));
   if (store != nullptr) {
     Family::Gauge(families, "threadmill_store_up", "0 while the database cannot be reached.")
         .Add(store->IsUp());

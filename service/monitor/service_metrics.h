@@ -9,14 +9,14 @@
 #include <prometheus/metric_family.h>
 
 #include "service/monitor/call_metrics.h"
-#include "service/tasks/task_service.h"
+#include "service/pools/pool_registry.h"
 
 namespace threadmill::service {
 
 // Reads counters and snapshots when it is scraped, so it costs tasks nothing. Thread-safe.
 class ServiceMetrics final : public prometheus::Collectable {
  public:
-  explicit ServiceMetrics(TaskService& tasks) : tasks_(tasks) {}
+  explicit ServiceMetrics(const PoolRegistry& pools) : pools_(pools) {}
 
   void CountReload(bool applied) {
     ++(applied ? reloads_applied_ : reloads_failed_);
@@ -28,7 +28,7 @@ class ServiceMetrics final : public prometheus::Collectable {
   std::vector<prometheus::MetricFamily> Collect() const override;
 
  private:
-  TaskService& tasks_;
+  const PoolRegistry& pools_;
   CallMetrics calls_;
   std::atomic<std::int64_t> reloads_applied_ = 0;
   std::atomic<std::int64_t> reloads_failed_ = 0;

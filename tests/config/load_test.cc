@@ -21,10 +21,10 @@ TEST_F(ConfigTest, AFileWithoutKeysGivesTheDefaults) {
   EXPECT_EQ(config.metrics_listen, "127.0.0.1:9464");
   EXPECT_EQ(JoinKeys(config.handlers), "default, echo, sleep");
   const PoolConfig& pool = config.pools.at("default");
-  EXPECT_EQ(pool.settings.core_size, AvailableCpus());
-  EXPECT_EQ(pool.settings.max_size, AvailableCpus());
-  EXPECT_EQ(pool.settings.keep_alive, seconds(60));
-  EXPECT_EQ(pool.settings.queue_capacity, 1024);
+  EXPECT_EQ(pool.core_size, AvailableCpus());
+  EXPECT_EQ(pool.max_size, AvailableCpus());
+  EXPECT_EQ(pool.keep_alive, seconds(60));
+  EXPECT_EQ(pool.queue_capacity, 1024);
   EXPECT_FALSE(pool.prestart);
 }
 
@@ -78,10 +78,10 @@ TEST_F(ConfigTest, EveryWayOfSavingAPoolReadsTheSame) {
        }) {
     SCOPED_TRACE(yaml);
     const PoolConfig pool = Must(Load(yaml)).pools.at("render");
-    EXPECT_EQ(pool.settings.core_size, 3);
-    EXPECT_EQ(pool.settings.max_size, 10);
-    EXPECT_EQ(pool.settings.keep_alive, seconds(90));
-    EXPECT_EQ(pool.settings.rejection, RejectionPolicy::kDiscardOldest);
+    EXPECT_EQ(pool.core_size, 3);
+    EXPECT_EQ(pool.max_size, 10);
+    EXPECT_EQ(pool.keep_alive, seconds(90));
+    EXPECT_EQ(pool.rejection, RejectionPolicy::kDiscardOldest);
     EXPECT_TRUE(pool.prestart);
   }
 }
@@ -108,8 +108,8 @@ TEST_F(ConfigTest, FlagsOverrideTheFileAndAWorkersPoolPrestarts) {
             .program = {"cat"},
             .program_is_worker = true}));
   const PoolConfig& pool = config.pools.at("default");
-  EXPECT_EQ(pool.settings.core_size, 7);
-  EXPECT_EQ(pool.settings.max_size, 9);
+  EXPECT_EQ(pool.core_size, 7);
+  EXPECT_EQ(pool.max_size, 9);
   EXPECT_TRUE(pool.prestart);
   EXPECT_TRUE(config.handlers.at("default").is_worker());
 }

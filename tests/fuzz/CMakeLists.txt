@@ -10,7 +10,7 @@ function(threadmill_fuzzer name runs subject)
   # The dictionaries hold the words that tracing comparisons would find, slowly.
   target_compile_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer -fno-sanitize-coverage=trace-cmp)
   target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
-  target_link_libraries(${name}_fuzzer PRIVATE service_base ${ARGN})
+  target_link_libraries(${name}_fuzzer PRIVATE service_model ${ARGN})
   file(GLOB seeds CONFIGURE_DEPENDS ${name}/*)
   list(JOIN seeds , seeds)
   add_test(NAME fuzz.${name} COMMAND ${name}_fuzzer -seed=1 -runs=${runs} -max_len=80 -len_control=0

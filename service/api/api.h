@@ -1,0 +1,41 @@
+// What the calls of every door share.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "service/pools/pool_registry.h"
+#include "service/pools/task_router.h"
+#include "threadmill/thread_pool_executor.h"
+
+namespace threadmill::service {
+
+inline absl::Status Exiting() { return Refuse(Reason::kPoolShutDown, "the server is exiting"); }
+
+// Thread-safe.
+struct Api : BackendContext {
+  // `instance` names this process.
+  static absl::StatusOr<std::unique_ptr<Api>> Create(PoolRegistry& pools, std::string instance);
+
+  // What a readiness probe answers.
+  bool Probe() const {
+    pools.WarmUp();
+    return pools.IsReady();
+  }
+  // Has streams finish, and gives the replies that are owed a few seconds to be sent.
+  void Close();
+
+  PoolRegistry& pools;
+  const TaskRouter tasks;
+  const std::string instance;
+  // For work that takes time in proportion to the number of tasks, which a door's thread must not
+  // do. They are apart so that no listing delays a shutdown.
+  std::unique_ptr<ThreadPoolExecutor> listings = {};
+  std::unique_ptr<ThreadPoolExecutor> changes = {};
+  std::atomic<std::int64_t> calls_in_flight = 0;
+  std::atomic<bool> closing = false;
+};
+
+}  // namespace threadmill::service

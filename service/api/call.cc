@@ -1,0 +1,55 @@
+#include "service/api/call.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "service/base/backoff.h"
+
+namespace threadmill::service {
+
+void Call::Start(Access access, std::string_view authorization) {
+  const absl::Status allowed =
+      Authorize(access, authorization, api().pools.snapshot()->config.auth);
+  allowed.ok() ? Begin() : Finish(allowed);
+}
+
+void Call::Abort() {
+  if (!std::exchange(over_, true)) OnOver(/*aborted=*/true);
+}
+
+std::function<void()> Call::Waker() {
+  return [weak = weak_from_this(), loop = loop().shared_from_this()] {
+    loop->Post([weak] {
+      if (const std::shared_ptr<Call> call = weak.lock(); call && !call->over_) call->Resume();
+    });
+  };
+}
+
+absl::Status Call::Decode(google::protobuf::Message& request) const {
+  return transport().Decode(request) ? absl::OkStatus() : Garbled(request);
+}
+
+void Call::Finish(const absl::Status& status) {
+  over_ = true;
+  transport().Finish(status);
+  OnOver(/*aborted=*/false);
+}
+
+void Call::SendAndFinish(const google::protobuf::Message& reply) {
+  over_ = true;
+  transport().SendAndFinish(reply);
+  OnOver(/*aborted=*/false);
+}
+
+absl::Status Garbled(const google::protobuf::Message& request) {
+  return Invalid("the request is not a valid ", std::string(request.GetTypeName()),
+                 "; its string fields must be UTF-8");
+}
+
+std::optional<Duration> RetryAfter(const absl::Status& refusal, int earlier_attempts) {
+  if (!absl::IsResourceExhausted(refusal)) return std::nullopt;
+  return Backoff(std::chrono::milliseconds(250), std::chrono::seconds(4),
+                 std::clamp(earlier_attempts, 0, 8) + 1);
+}
+
+}  // namespace threadmill::service

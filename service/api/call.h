@@ -1,0 +1,66 @@
+// What all calls have in common: how they begin, wait and end.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "service/api/access.h"
+#include "service/api/api.h"
+#include "service/api/door.h"
+
+namespace threadmill::service {
+
+struct CallContext {
+  Api& api;
+  EventLoop& loop;
+  Transport& transport;
+};
+
+class Call : public std::enable_shared_from_this<Call> {
+ public:
+  explicit Call(const CallContext& context) : context_(context) { ++api().calls_in_flight; }
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  virtual ~Call() { --api().calls_in_flight; }
+
+  // A door calls these four. `authorization` is the value of that header, or empty.
+  void Start(Access access, std::string_view authorization);
+  // `ok` is false if the client has no more to send.
+  virtual void OnReceived(bool ok) = 0;
+  virtual void OnSent(bool ok) = 0;
+  // The client left, or its deadline passed.
+  void Abort();
+
+  Api& api() const { return context_.api; }
+  EventLoop& loop() const { return context_.loop; }
+  // A function with which any thread can have `Resume` called, unless the call is over by then.
+  std::function<void()> Waker();
+
+ protected:
+  virtual void Begin() = 0;
+  virtual void Resume() = 0;
+  // `aborted` is false if the call ended itself.
+  virtual void OnOver(bool /*aborted*/) {}
+
+  absl::Status Decode(google::protobuf::Message& request) const;
+  void Finish(const absl::Status& status);
+  void SendAndFinish(const google::protobuf::Message& reply);
+
+  bool over() const { return over_; }
+  Transport& transport() const { return context_.transport; }
+
+ private:
+  const CallContext context_;
+  bool over_ = false;
+};
+
+// The refusal of bytes that do not parse as `request`.
+absl::Status Garbled(const google::protobuf::Message& request);
+
+// How long a client should wait before it repeats a call that got `refusal`, if it is to be told.
+// A client obeys that in place of its own back-off, so the growth and jitter come from here.
+std::optional<Duration> RetryAfter(const absl::Status& refusal, int earlier_attempts);
+
+}  // namespace threadmill::service

@@ -1,0 +1,42 @@
+// Every operation of ExecutorService, and who may call it. A door serves whatever is listed here.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "service/api/unary_call.h"
+
+namespace threadmill::service {
+
+inline constexpr const char* kApiService = "threadmill.v1.ExecutorService";
+
+struct Operation {
+  using CallFactory = std::function<std::shared_ptr<Call>(const CallContext&)>;
+
+  const char* service;
+  const char* name;
+  Access access;
+  CallFactory make_call;
+};
+
+const std::vector<Operation>& AllOperations();
+
+Operation::CallFactory Unary(UnaryCall::Body body, UnaryCall::Size size = UnaryCall::Size::kSmall);
+
+namespace operations {
+
+// task_operations.cc
+absl::Status Submit(UnaryCall& call);
+absl::Status GetTask(UnaryCall& call);
+absl::Status CancelTask(UnaryCall& call);
+absl::Status ListTasks(UnaryCall& call);
+// pool_operations.cc
+absl::Status Stats(UnaryCall& call);
+absl::Status UpdatePool(UnaryCall& call);
+absl::Status Shutdown(UnaryCall& call);
+// submit_stream.cc
+std::shared_ptr<Call> SubmitStream(const CallContext& context);
+
+}  // namespace operations
+}  // namespace threadmill::service

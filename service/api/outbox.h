@@ -1,0 +1,47 @@
+// A stream's results, from when they are known until they are sent.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "service/api/door.h"
+#include "service/model/budget.h"
+#include "service/model/task_handle.h"
+#include "threadmill/v1/executor.pb.h"
+
+namespace threadmill::service {
+
+class Outbox {
+ public:
+  explicit Outbox(Budget& budget) : budget_(budget) {}
+
+  void Add(std::int64_t index, absl::StatusOr<TaskRef> outcome);
+
+  // Sends a SubmitStreamResponse with all that fits in one batch; or one result, however large.
+  // They go on counting until `OnSent`.
+  void SendBatch(Transport& transport);
+  void OnSent();
+
+  std::size_t count() const { return results_.size(); }
+  std::int64_t bytes() const { return bytes_; }
+
+ private:
+  // It has one of the two. A task that has not ended is copied, or its output would later be held
+  // here uncounted.
+  struct Result {
+    std::int64_t index = 0;
+    TaskRef ended = {};
+    std::unique_ptr<v1::SubmitResult> copy = {};
+    std::int64_t size = 0;
+    Budget::Charge charge = {};
+  };
+
+  Budget& budget_;
+  std::deque<Result> results_;
+  std::size_t sending_ = 0;
+  std::int64_t bytes_ = 0;
+};
+
+}  // namespace threadmill::service

@@ -1,0 +1,87 @@
+// The operations that are about pools.
+#include <memory>
+#include <utility>
+
+#include "service/api/operations.h"
+#include "service/api/wire.h"
+#include "service/api/wire_settings.h"
+#include "service/base/status.h"
+#include "service/base/version.h"
+
+namespace threadmill::service::operations {
+namespace {
+
+v1::ShutdownResponse ListReturned(const Tasks& cut_short) {
+  v1::ShutdownResponse response;
+  std::size_t bytes = 0;
+  for (const TaskRef& task : cut_short) {
+    if (task->state() != TaskState::kReturned) continue;
+    response.set_returned_task_count(response.returned_task_count() + 1);
+    if (bytes > kBatchSize) continue;
+    ToWire(*task, Output::kWithout, *response.add_returned_tasks());
+    bytes += response.returned_tasks().rbegin()->ByteSizeLong();
+    if (bytes > kBatchSize) response.mutable_returned_tasks()->RemoveLast();
+  }
+  return response;
+}
+
+absl::Status AnswerOnceTerminated(UnaryCall& call, const Pools& pools, Duration wait,
+                                  const v1::ShutdownResponse& returned) {
+  const auto subscription = std::make_shared<EventBus::Subscription>(
+      call.api().events, std::vector{Event::kPoolChanged}, call.Waker());
+  const auto answer = [pools, subscription, returned](UnaryCall& woken) {
+    if (!woken.expired() && !AllTerminated(pools)) return absl::OkStatus();
+    v1::ShutdownResponse response = returned;
+    for (const std::shared_ptr<Pool>& pool : pools) ToWire(*pool, *response.add_pools());
+    return woken.Reply(response);
+  };
+  call.Suspend(answer);
+  call.LimitWait(wait);
+  return answer(call);
+}
+
+absl::StatusOr<v1::UpdatePoolResponse> Update(const Api& api, const std::string& name,
+                                              const PoolChanges& changes) {
+  ASSIGN_OR_RETURN(const std::shared_ptr<Pool> pool, api.pools.Update(name, changes));
+  v1::UpdatePoolResponse response;
+  ToWire(*pool, *response.mutable_pool());
+  return response;
+}
+
+}  // namespace
+
+absl::Status Stats(UnaryCall& call) {
+  ASSIGN_OR_RETURN(const auto request, call.Read<v1::StatsRequest>());
+  ASSIGN_OR_RETURN(const Pools pools, call.api().pools.Find(request.pool()));
+  v1::StatsResponse response;
+  for (const std::shared_ptr<Pool>& pool : pools) ToWire(*pool, *response.add_pools());
+  response.set_instance(call.api().instance);
+  response.set_version(kVersion);
+  return call.Reply(response);
+}
+
+absl::Status UpdatePool(UnaryCall& call) {
+  ASSIGN_OR_RETURN(const auto request, call.Read<v1::UpdatePoolRequest>());
+  ASSIGN_OR_RETURN(const PoolChanges changes, FromWire(request));
+  return call.Offload(*call.api().changes, [name = request.pool(), changes](Api& api) {
+    return UnaryCall::ReplyWith(Update(api, name, changes));
+  });
+}
+
+absl::Status Shutdown(UnaryCall& call) {
+  ASSIGN_OR_RETURN(const auto request, call.Read<v1::ShutdownRequest>());
+  ASSIGN_OR_RETURN(const Duration wait, FromWire(request.wait_timeout(), "wait_timeout"));
+  if (!v1::ShutdownMode_IsValid(request.mode())) {
+    return Invalid("mode is ", request.mode(), ", which is not a ShutdownMode");
+  }
+  return call.Offload(*call.api().changes, [request, wait](Api& api) -> UnaryCall::Action {
+    const auto stopping =
+        api.pools.Shutdown(request.pool(), request.mode() == v1::SHUTDOWN_MODE_NOW);
+    if (!stopping.ok()) return UnaryCall::ReplyWith<v1::ShutdownResponse>(stopping.status());
+    if (request.exit_process()) api.pools.RequestExit();
+    return [wait, pools = stopping->pools, returned = ListReturned(stopping->cut_short)](
+               UnaryCall& stopped) { return AnswerOnceTerminated(stopped, pools, wait, returned); };
+  });
+}
+
+}  // namespace threadmill::service::operations

@@ -1,0 +1,163 @@
+// Submit in bulk.
+#include <optional>
+#include <ranges>
+#include <utility>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "service/api/batch_reader.h"
+#include "service/api/operations.h"
+#include "service/api/outbox.h"
+#include "service/api/wire.h"
+#include "service/base/status.h"
+
+namespace threadmill::service {
+namespace {
+
+// No item is taken while this many have no result on the wire, or this many bytes of results wait.
+// Once a batch has to wait, so does reading, and the transport holds the client back.
+constexpr std::size_t kWindow = 4096;
+constexpr std::int64_t kUnsentSize = 8 * kMiB;
+// Items taken before other calls are served.
+constexpr int kSlice = 512;
+
+// The items whose tasks have woken the stream. Thread-safe.
+class Inbox {
+ public:
+  explicit Inbox(std::function<void()> wake) : wake_(std::move(wake)) {}
+
+  void Add(std::int64_t index) {
+    {
+      const Lock lock(mutex_);
+      indexes_.push_back(index);
+      if (indexes_.size() > 1) return;
+    }
+    wake_();
+  }
+
+  std::vector<std::int64_t> Take() {
+    const Lock lock(mutex_);
+    return std::exchange(indexes_, {});
+  }
+
+ private:
+  const std::function<void()> wake_;
+  Mutex mutex_;
+  std::vector<std::int64_t> indexes_ ABSL_GUARDED_BY(mutex_);
+};
+
+// An item moves from `batch_` to `waiting_` to `outbox_` to the wire. `Resume` moves what can move.
+class SubmitStreamCall final : public Call {
+ public:
+  using Call::Call;
+
+ private:
+  struct Waiting {
+    TaskRef task;
+    TaskHandle::WatchId watch;
+  };
+
+  void Begin() override {
+    inbox_ = std::make_shared<Inbox>(Waker());
+    subscription_.emplace(api().events, std::vector{Event::kClosing}, Waker());
+    Resume();
+  }
+
+  void Resume() override {
+    if (over()) return;
+    for (const std::int64_t index : inbox_->Take()) {
+      outbox_.Add(index, std::move(waiting_.extract(index).mapped().task));
+    }
+    for (int taken = 0; HasItem() && HasRoom() && taken < kSlice; ++taken) TakeItem();
+    for (const auto& task : std::exchange(unstarted_, {})) task->Start();
+    if (!writing_ && outbox_.count() > 0) Write();
+    if (HasItem() && HasRoom()) Waker()();
+    if (HasItem()) return;
+
+    if (api().closing && !ending_) ending_ = Exiting();
+    if (!ending_ && !reading_) Read();
+    if (ending_ && !writing_ && waiting_.empty()) Finish(*ending_);
+  }
+
+  // Newest first, or each cancel would free a thread to start the next.
+  void OnOver(bool /*aborted*/) override {
+    for (const auto& [index, item] : std::views::reverse(waiting_)) item.task->Abandon(item.watch);
+  }
+
+  bool HasItem() const { return !batch_.empty(); }
+  bool HasRoom() const {
+    return waiting_.size() + outbox_.count() < kWindow && outbox_.bytes() < kUnsentSize;
+  }
+
+  void Read() {
+    reading_ = true;
+    batch_ = {};
+    transport().Receive();
+  }
+
+  void OnReceived(bool ok) override {
+    reading_ = false;
+    if (ok) {
+      batch_ = BatchReader(transport().Bytes());
+    } else {
+      ending_ = absl::OkStatus();
+    }
+    Resume();
+  }
+
+  void TakeItem() {
+    const absl::StatusOr<std::optional<std::string_view>> item = batch_.Next();
+    if (!item.ok()) ending_ = item.status();
+    if (!item.ok() || !*item) return;
+    const std::int64_t index = next_index_++;
+    absl::StatusOr<TaskRef> task = Submit(**item);
+    if (task.ok()) {
+      unstarted_.push_back(*task);
+      const auto until = item_.wait() ? TaskHandle::Until::kEnded : TaskHandle::Until::kAdmitted;
+      if (const auto watch =
+              (*task)->Watch(until, [inbox = inbox_, index] { inbox->Add(index); })) {
+        waiting_.emplace_hint(waiting_.end(), index, Waiting{*std::move(task), *watch});
+        return;
+      }
+    }
+    outbox_.Add(index, std::move(task));
+  }
+
+  absl::StatusOr<TaskRef> Submit(std::string_view bytes) {
+    if (!item_.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) return Garbled(item_);
+    ASSIGN_OR_RETURN(Request request, FromWire(item_));
+    return api().tasks.Submit(std::move(request));
+  }
+
+  void Write() {
+    writing_ = true;
+    outbox_.SendBatch(transport());
+  }
+
+  void OnSent(bool ok) override {
+    outbox_.OnSent();
+    writing_ = !ok;  // After a failure, `Abort` is all that is left.
+    if (ok) Resume();
+  }
+
+  std::optional<EventBus::Subscription> subscription_;
+  std::shared_ptr<Inbox> inbox_;
+  BatchReader batch_;
+  v1::SubmitRequest item_;
+  std::int64_t next_index_ = 0;
+  std::vector<TaskRef> unstarted_;
+  absl::btree_map<std::int64_t, Waiting> waiting_;
+  Outbox outbox_{api().budget};
+  bool reading_ = false;
+  bool writing_ = false;
+  // No more will be read, and the stream ends with this once every item is answered.
+  std::optional<absl::Status> ending_;
+};
+
+}  // namespace
+
+std::shared_ptr<Call> operations::SubmitStream(const CallContext& context) {
+  return std::make_shared<SubmitStreamCall>(context);
+}
+
+}  // namespace threadmill::service

@@ -1,0 +1,127 @@
+// The operations that are about tasks.
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "service/api/operations.h"
+#include "service/api/wire.h"
+#include "service/base/status.h"
+
+namespace threadmill::service::operations {
+namespace {
+
+using Until = TaskHandle::Until;
+
+constexpr int kDefaultPageSize = 100;
+constexpr int kLargestPageSize = 1000;
+// No more than a call costs anyway.
+constexpr std::int64_t kSmallResult = 16 * kKiB;
+
+// Any number of calls can ask for one result, and each reply is a copy. They can ask again.
+absl::Status CheckRoomForCopy(const Api& api, const TaskHandle& task) {
+  const std::int64_t limit = api.pools.snapshot()->config.limits.pending_size;
+  if (!IsFinal(task.state()) || task.size() < kSmallResult || api.budget.used().bytes <= limit) {
+    return absl::OkStatus();
+  }
+  return Refuse(Reason::kPendingLimit, "unsent replies are past limits.pending_size, ", limit);
+}
+
+template <typename Response>
+absl::Status Answer(UnaryCall& call, const TaskHandle& task) {
+  RETURN_IF_ERROR(task.refusal());
+  if constexpr (!std::is_same_v<Response, v1::SubmitResponse>) {
+    RETURN_IF_ERROR(CheckRoomForCopy(call.api(), task));
+  }
+  Response response;
+  ToWire(task, Output::kWith, *response.mutable_task());
+  // The reply takes the place in the budget that the task has given up.
+  return call.Reply(response, response.task().has_end_time() ? call.api().budget.Hold(task.size())
+                                                             : Budget::Charge());
+}
+
+template <typename Response>
+absl::Status AnswerWhen(UnaryCall& call, const TaskRef& task, Until until,
+                        void (TaskHandle::*leave)(TaskHandle::WatchId)) {
+  const std::optional<TaskHandle::WatchId> watch = task->Watch(until, call.Waker());
+  if (!watch) return Answer<Response>(call, *task);
+  call.Suspend([task](UnaryCall& woken) { return Answer<Response>(woken, *task); },
+               [task, leave, watch] { (*task.*leave)(*watch); });
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::ListTasksResponse> ListPage(const Api& api,
+                                               const v1::ListTasksRequest& request) {
+  const int page_size =
+      request.page_size() == 0 ? kDefaultPageSize : std::min(request.page_size(), kLargestPageSize);
+  v1::ListTasksResponse page;
+  std::size_t bytes = 0;
+  TaskFilter filter = {.pool = request.pool()};
+  if (request.state() != 0) filter.state = FromWire(request.state());
+  const auto add = [&](const TaskHandle& task) {
+    v1::Task message;
+    ToWire(task, Output::kWithout, message);
+    if (filter.state && message.state() != request.state())
+      return true;  // It has moved on meanwhile.
+    bytes += message.ByteSizeLong();
+    if (page.tasks_size() == page_size || (bytes > kBatchSize && !page.tasks().empty())) {
+      return false;
+    }
+    *page.add_tasks() = std::move(message);
+    return true;
+  };
+  ASSIGN_OR_RETURN(*page.mutable_next_page_token(),
+                   api.tasks.List(filter, request.page_token(), add));
+  // A pool that was removed can still have results.
+  if (page.tasks().empty() && request.page_token().empty()) {
+    RETURN_IF_ERROR(api.pools.Find(request.pool()).status());
+  }
+  return page;
+}
+
+}  // namespace
+
+absl::Status Submit(UnaryCall& call) {
+  ASSIGN_OR_RETURN(auto message, call.Read<v1::SubmitRequest>());
+  ASSIGN_OR_RETURN(Request request, FromWire(message));
+  ASSIGN_OR_RETURN(const auto task, call.api().tasks.Submit(std::move(request)));
+  call.loop().Defer([task] { task->Start(); });
+  const Until until = message.wait() ? Until::kEnded : Until::kAdmitted;
+  return AnswerWhen<v1::SubmitResponse>(call, task, until, &TaskHandle::Abandon);
+}
+
+absl::Status GetTask(UnaryCall& call) {
+  ASSIGN_OR_RETURN(const auto request, call.Read<v1::GetTaskRequest>());
+  ASSIGN_OR_RETURN(const Duration wait, FromWire(request.wait_timeout(), "wait_timeout"));
+  const Until until = wait == Duration() ? Until::kKnown : Until::kEnded;
+  ASSIGN_OR_RETURN(const auto task, call.api().tasks.Find(request.id(), until));
+  // The wait begins only once there is a task to show when it runs out.
+  const auto wait_for_end = [task, wait](UnaryCall& known) {
+    if (wait == Duration() || IsFinal(task->state())) {
+      return Answer<v1::GetTaskResponse>(known, *task);
+    }
+    known.LimitWait(wait);
+    return AnswerWhen<v1::GetTaskResponse>(known, task, Until::kEnded, &TaskHandle::Unwatch);
+  };
+  const std::optional<TaskHandle::WatchId> watch = task->Watch(Until::kKnown, call.Waker());
+  if (!watch) return wait_for_end(call);
+  call.Suspend(wait_for_end, [task, watch] { task->Unwatch(*watch); });
+  return absl::OkStatus();
+}
+
+absl::Status CancelTask(UnaryCall& call) {
+  ASSIGN_OR_RETURN(const auto request, call.Read<v1::CancelTaskRequest>());
+  ASSIGN_OR_RETURN(const auto task, call.api().tasks.Cancel(request.id()));
+  return AnswerWhen<v1::CancelTaskResponse>(call, task, Until::kEnded, &TaskHandle::Unwatch);
+}
+
+absl::Status ListTasks(UnaryCall& call) {
+  ASSIGN_OR_RETURN(const auto request, call.Read<v1::ListTasksRequest>());
+  if (!v1::TaskState_IsValid(request.state())) {
+    return Invalid("state is ", request.state(), ", which is not a TaskState");
+  }
+  if (request.page_size() < 0) return Invalid("page_size is negative");
+  return call.Offload(*call.api().listings,
+                      [request](Api& api) { return UnaryCall::ReplyWith(ListPage(api, request)); });
+}
+
+}  // namespace threadmill::service::operations

@@ -1,0 +1,130 @@
+#include "service/api/wire.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "google/protobuf/util/time_util.h"
+#include "service/api/wire_settings.h"
+#include "service/base/status.h"
+#include "service/base/text.h"
+
+namespace threadmill::service {
+namespace {
+
+constexpr std::array<std::pair<TaskState, v1::TaskState>, kTaskStates.size()> kWireTaskStates = {{
+    {TaskState::kScheduled, v1::TASK_STATE_SCHEDULED},
+    {TaskState::kQueued, v1::TASK_STATE_QUEUED},
+    {TaskState::kRunning, v1::TASK_STATE_RUNNING},
+    {TaskState::kSucceeded, v1::TASK_STATE_SUCCEEDED},
+    {TaskState::kFailed, v1::TASK_STATE_FAILED},
+    {TaskState::kTimedOut, v1::TASK_STATE_TIMED_OUT},
+    {TaskState::kCancelled, v1::TASK_STATE_CANCELLED},
+    {TaskState::kExpired, v1::TASK_STATE_EXPIRED},
+    {TaskState::kDiscarded, v1::TASK_STATE_DISCARDED},
+    {TaskState::kReturned, v1::TASK_STATE_RETURNED},
+}};
+
+v1::TaskState WireState(TaskState state) {
+  for (const auto& [ours, wire] : kWireTaskStates) {
+    if (ours == state) return wire;
+  }
+  return v1::TASK_STATE_UNSPECIFIED;
+}
+
+void SetTime(absl::Time time, google::protobuf::Timestamp& timestamp) {
+  const timespec parts = absl::ToTimespec(time);
+  timestamp.set_seconds(parts.tv_sec);
+  timestamp.set_nanos(static_cast<std::int32_t>(parts.tv_nsec));
+}
+
+void SetRequest(const Request& request, v1::SubmitRequest& message) {
+  message.set_handler(request.handler);
+  message.set_payload(request.payload);
+  message.mutable_params()->insert(request.params.begin(), request.params.end());
+  message.set_wait(request.wait);
+  message.set_request_id(request.request_id);
+  message.set_priority(request.priority);
+  if (request.timeout > Duration()) *message.mutable_timeout() = ToWire(request.timeout);
+  if (request.delay > Duration()) *message.mutable_delay() = ToWire(request.delay);
+  if (request.queue_timeout > Duration()) {
+    *message.mutable_queue_timeout() = ToWire(request.queue_timeout);
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Duration> FromWire(const google::protobuf::Duration& duration, const char* field) {
+  const std::chrono::seconds seconds(duration.seconds());
+  const std::chrono::nanoseconds nanos(duration.nanos());
+  if (seconds.count() < 0 || nanos.count() < 0) return Invalid(field, " is negative");
+  if (nanos >= std::chrono::seconds(1)) return Invalid(field, ".nanos is a second or more");
+  if (Duration(seconds) > kLongestDuration) return Invalid(field, " is more than 366 days");
+  return Duration(seconds + nanos);
+}
+
+absl::StatusOr<Request> FromWire(v1::SubmitRequest& message) {
+  Request request = {.handler = message.handler(),
+                     .payload = std::move(*message.mutable_payload()),
+                     .params = {message.params().begin(), message.params().end()},
+                     .request_id = message.request_id(),
+                     .priority = message.priority(),
+                     .wait = message.wait()};
+  ASSIGN_OR_RETURN(request.timeout, FromWire(message.timeout(), "timeout"));
+  ASSIGN_OR_RETURN(request.queue_timeout, FromWire(message.queue_timeout(), "queue_timeout"));
+  ASSIGN_OR_RETURN(request.delay, FromWire(message.delay(), "delay"));
+  return request;
+}
+
+TaskState FromWire(v1::TaskState state) {
+  return std::ranges::find(kWireTaskStates, state, [](auto entry) { return entry.second; })->first;
+}
+
+google::protobuf::Duration ToWire(Duration duration) {
+  return google::protobuf::util::TimeUtil::NanosecondsToDuration(duration.count());
+}
+
+void ToWire(const TaskHandle& handle, Output output, v1::Task& task) {
+  TaskHandle::Progress progress = handle.progress();
+  task.set_id(handle.id());
+  task.set_handler(handle.request().handler);
+  task.set_pool(handle.pool_name());
+  task.set_state(WireState(progress.state));
+  if (output == Output::kWith && IsFinal(progress.state)) task.set_output(handle.output());
+  if (std::string log = handle.ReadLog(); !log.empty()) task.set_log(std::move(log));
+  if (progress.failure) {
+    task.mutable_failure()->set_reason(progress.failure->ReasonName());
+    task.mutable_failure()->set_message(Shortened(progress.failure->message));
+    task.mutable_failure()->set_code(progress.failure->code);
+  }
+  SetTime(handle.create_time(), *task.mutable_create_time());
+  if (progress.start_time) SetTime(*progress.start_time, *task.mutable_start_time());
+  if (progress.end_time) SetTime(*progress.end_time, *task.mutable_end_time());
+  task.set_attempt_count(progress.attempt_count);
+  task.set_thread_name(std::move(progress.thread_name));
+  if (!handle.request().request_id.empty()) task.set_request_id(handle.request().request_id);
+  if (progress.state == TaskState::kReturned) SetRequest(handle.request(), *task.mutable_request());
+}
+
+void ToWire(const Pool& pool, v1::PoolStats& stats) {
+  const PoolStats now = pool.Stats();
+  stats.set_name(pool.name());
+  stats.set_run_state(static_cast<v1::RunState>(
+      *EnumNumber(*v1::RunState_descriptor(), RunStateName(now.run_state))));
+  stats.set_pool_size(now.pool_size);
+  stats.set_largest_pool_size(now.largest_pool_size);
+  stats.set_active_count(now.active_count);
+  stats.set_queue_depth(now.queue_depth);
+  stats.set_completed_task_count(now.completed_task_count);
+  stats.set_task_count(now.task_count);
+  stats.set_rejected_task_count(now.rejected_task_count);
+  stats.set_scheduled_task_count(now.scheduled_task_count);
+  const PoolConfig settings = pool.Settings();
+  for (const PoolSetting& setting : AllPoolSettings()) {
+    ToWire(setting, setting.field.get(settings), *stats.mutable_settings());
+  }
+  const std::shared_ptr<const Pool::Routes> routes = pool.routes();
+  for (const auto& [name, route] : *routes) stats.add_handlers(name);
+}
+
+}  // namespace threadmill::service

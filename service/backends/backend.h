@@ -1,0 +1,52 @@
+// Where tasks are kept: in memory, or in PostgreSQL.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "service/backends/pool.h"
+#include "service/base/clock.h"
+#include "service/model/events.h"
+
+namespace threadmill::service {
+
+// These outlive the backend.
+struct BackendContext {
+  ServiceClock& clock;
+  EventBus& events;
+  Budget& budget;
+};
+
+// Thread-safe; only `List` blocks. A refusal comes at once, or later through the task's handle.
+class Backend {
+ public:
+  // Its pools must have been shut down, and their threads must have ended.
+  virtual ~Backend() = default;
+
+  virtual absl::StatusOr<std::shared_ptr<Pool>> CreatePool(const std::string& name,
+                                                           const PoolConfig& config) = 0;
+  // After each load of the configuration. `pools` are those of every backend.
+  virtual void Configure(const Config& config, const Pools& pools) = 0;
+
+  // The task that `request` repeats; REQUEST_ID_REUSED if another request has its `request_id`; or
+  // else the error `otherwise`. It leaves `request` as it is, unless it returns a handle.
+  virtual absl::StatusOr<TaskRef> FindRepeat(Request& request, const absl::Status& otherwise) = 0;
+
+  // Whether `id` has the form of this backend's.
+  virtual bool Owns(const std::string& id) const = 0;
+  // The handle may be watched as far as `until`.
+  virtual absl::StatusOr<TaskRef> Find(const std::string& id, TaskHandle::Until until) = 0;
+  virtual absl::StatusOr<TaskRef> Cancel(const std::string& id) = 0;
+  // The next few admitted tasks after the one whose id is `after`, or from the oldest if that is
+  // empty. None means that there are no more. FAILED_PRECONDITION if `after` is a task that only
+  // another replica had.
+  virtual absl::StatusOr<Tasks> List(const TaskFilter& filter, const std::string& after) = 0;
+
+  // Whether the latest attempt to reach the tasks worked.
+  virtual bool IsUp() const = 0;
+  virtual std::int64_t evictions() const = 0;
+};
+
+}  // namespace threadmill::service

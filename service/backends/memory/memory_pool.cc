@@ -1,0 +1,95 @@
+#include "service/backends/memory/memory_pool.h"
+
+#include <utility>
+
+#include "service/backends/memory/memory_task.h"
+#include "service/backends/memory/task_table.h"
+
+namespace threadmill::service {
+
+absl::Status MemoryPool::Start(const PoolConfig& config) {
+  PoolOptions callers = {.core_size = 0, .max_size = config.caller_runs_limit, .queue_capacity = 0};
+  callers.name = "caller";
+  callers.hooks.on_terminated = [this] { OnBackendFinished(); };
+  ASSIGN_OR_RETURN(callers_, ThreadPoolExecutor::Create(std::move(callers)));
+  return StartExecutor(config);
+}
+
+absl::StatusOr<TaskRef> MemoryPool::Submit(Request& request, std::shared_ptr<const Route> route,
+                                           Budget::Charge charge) {
+  auto task = std::make_shared<MemoryTask>(std::move(request), shared_from_this(), std::move(route),
+                                           std::move(charge), table_);
+  if (!Enter(task)) {
+    request = task->ReleaseRequest();
+    return RefuseAsShutDown();
+  }
+  absl::StatusOr<TaskRef> repeated = table_.Add(task);
+  if (repeated.ok() && *repeated == nullptr) return task;
+  OnStarted();
+  OnEnded(task->pool_entry);
+  return repeated;
+}
+
+bool MemoryPool::Enter(const std::shared_ptr<MemoryTask>& task) {
+  const Lock lock(mutex_);
+  if (!is_running()) return false;
+  task->pool_entry = unfinished_.insert(unfinished_.end(), task);
+  ++unstarted_;
+  return true;
+}
+
+void MemoryPool::OnStarted() {
+  if (--unstarted_ == 0 && !is_running()) executor().Shutdown();
+}
+
+void MemoryPool::OnEnded(TaskList::iterator entry) {
+  {
+    const Lock lock(mutex_);
+    unfinished_.erase(entry);
+    if (is_running() || !unfinished_.empty()) return;
+  }
+  callers_->Shutdown();
+}
+
+void MemoryPool::Reconfigure(const PoolConfig& config) {
+  callers_->Reconfigure({.max_size = config.caller_runs_limit}).IgnoreError();
+  Pool::Reconfigure(config);
+}
+
+void MemoryPool::Shutdown() {
+  Advance(RunState::kShutdown);
+  // Taking the lock also waits for an `Enter` that saw the pool running.
+  if (!backlog().has_work) callers_->Shutdown();
+  if (unstarted_ == 0) executor().Shutdown();
+}
+
+Tasks MemoryPool::ShutdownNow() {
+  const Lock due(due_mutex_);
+  Advance(RunState::kStop);
+  Tasks cut_short;
+  for (Task& entry : executor().ShutdownNow()) {
+    if (TaskRef task = MemoryTask::HandBack(std::move(entry))) cut_short.push_back(task);
+  }
+  TaskList rest;
+  {
+    const Lock lock(mutex_);
+    rest = unfinished_;
+  }
+  for (std::shared_ptr<MemoryTask>& task : rest) {
+    if (task->Stop(StopCause::kShutdown)) cut_short.push_back(std::move(task));
+  }
+  if (rest.empty()) callers_->Shutdown();
+  return cut_short;
+}
+
+void MemoryPool::AwaitThreads() {
+  Pool::AwaitThreads();
+  callers_->AwaitTermination();
+}
+
+Pool::Backlog MemoryPool::backlog() const {
+  const Lock lock(mutex_);
+  return {.scheduled = scheduled_, .has_work = !unfinished_.empty()};
+}
+
+}  // namespace threadmill::service

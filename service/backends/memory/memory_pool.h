@@ -1,0 +1,62 @@
+// A pool whose queue is its executor's.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <string>
+
+#include "service/backends/pool.h"
+#include "service/base/mutex.h"
+
+namespace threadmill::service {
+
+class MemoryTask;
+class TaskTable;
+
+// It also knows the unfinished tasks that are outside the executor: those not yet started, those
+// that wait for their time, and those that run under `caller_runs`.
+class MemoryPool final : public Pool, public std::enable_shared_from_this<MemoryPool> {
+ public:
+  using TaskList = std::list<std::shared_ptr<MemoryTask>>;
+
+  MemoryPool(std::string name, TaskTable& table, EventBus& events)
+      : Pool(std::move(name), events), table_(table) {}
+  absl::Status Start(const PoolConfig& config);
+
+  absl::StatusOr<TaskRef> Submit(Request& request, std::shared_ptr<const Route> route,
+                                 Budget::Charge charge) override ABSL_LOCKS_EXCLUDED(mutex_);
+  void Reconfigure(const PoolConfig& config) override;
+  void Shutdown() override ABSL_LOCKS_EXCLUDED(mutex_);
+  Tasks ShutdownNow() override ABSL_LOCKS_EXCLUDED(mutex_, due_mutex_);
+  void AwaitThreads() override;
+
+  // The rest is for its tasks.
+
+  // Where tasks go under `caller_runs`, since a door's thread cannot stand in for the caller.
+  ThreadPoolExecutor& callers() { return *callers_; }
+  // Once for each task that `Submit` made, when it has been offered to the executor or scheduled.
+  // A DRAIN reaches the executor only after that, so a reload refuses no task that was on its way.
+  void OnStarted();
+  void OnEnded(TaskList::iterator entry) ABSL_LOCKS_EXCLUDED(mutex_);
+  void CountScheduled(int change) { scheduled_ += change; }
+  // Held while a task that has fallen due moves into the executor, where `ShutdownNow` could miss
+  // it.
+  Mutex& due_mutex() ABSL_LOCK_RETURNED(due_mutex_) { return due_mutex_; }
+
+ private:
+  Backlog backlog() const override ABSL_LOCKS_EXCLUDED(mutex_);
+  bool Enter(const std::shared_ptr<MemoryTask>& task) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  TaskTable& table_;
+  std::atomic<std::int64_t> scheduled_ = 0;
+  std::atomic<std::int64_t> unstarted_ = 0;
+  Mutex due_mutex_;
+  mutable Mutex mutex_;
+  TaskList unfinished_ ABSL_GUARDED_BY(mutex_);
+  // It is shut down once the last task has ended, so its termination is the backend's finish.
+  std::unique_ptr<ThreadPoolExecutor> callers_;
+};
+
+}  // namespace threadmill::service

@@ -1,0 +1,147 @@
+// A task's states, its end, and those who watch it.
+#include "service/backends/memory/memory_task.h"
+
+#include <utility>
+
+#include "service/backends/memory/task_table.h"
+
+namespace threadmill::service {
+
+MemoryTask::MemoryTask(Request request, std::shared_ptr<MemoryPool> pool,
+                       std::shared_ptr<const Route> route, Budget::Charge charge, TaskTable& table)
+    : table_(table),
+      number_(table.NextNumber()),
+      pool_name_(pool->name()),
+      create_time_(clock().WallTime()),
+      request_(std::move(request)),
+      held_{.pool = std::move(pool), .route = std::move(route)},
+      charge_(std::move(charge)),
+      due_(clock().Now()) {}
+
+ServiceClock& MemoryTask::clock() const { return table_.clock(); }
+
+MemoryTask::Change::Change(MemoryTask& task) : task_(task) { task.mutex_.lock(); }
+
+// Watchers hear of the end before the pool does, so a pool that has terminated owes no answers.
+MemoryTask::Change::~Change() {
+  task_.mutex_.unlock();
+  for (const auto& [id, watcher] : woken) watcher.wake();
+  if (ended.pool) ended.pool->OnEnded(task_.pool_entry);
+}
+
+void MemoryTask::Enter(TaskState state) {
+  if (state_ == TaskState::kScheduled) held_.pool->CountScheduled(-1);
+  if (state == TaskState::kScheduled) held_.pool->CountScheduled(+1);
+  state_ = state;
+  ++phase_;
+  clock().Cancel(std::exchange(alarm_, {}));
+  expired_ = false;
+  waiting_ticket_ = queue_ticket_ = {};
+  attempt_ = nullptr;
+}
+
+void MemoryTask::Admit(Change& change) {
+  if (admitted_.exchange(true) || caller_runs_) return;
+  for (auto next = watchers_.begin(); next != watchers_.end();) {
+    const auto entry = next++;
+    if (entry->second.until == Until::kAdmitted) change.woken.insert(watchers_.extract(entry));
+  }
+}
+
+void MemoryTask::SetFailure(std::optional<Failure> failure) {
+  failure_ = failure ? std::make_unique<Failure>(*std::move(failure)) : nullptr;
+}
+
+// The one place where a task ends. All is counted before anyone can see the result.
+void MemoryTask::End(TaskState state, std::optional<Failure> failure, Change& change) {
+  if (state != TaskState::kReturned) {
+    std::string().swap(request_.payload);
+    request_.params.clear();
+  }
+  charge_ = {};
+  ++held_.route->counters->ended(state);
+  SetFailure(std::move(failure));
+  end_time_ = clock().WallTime();
+  table_.Retire(*this, state);
+  Enter(state);
+  admitted_ = state != TaskState::kRefused;
+  change.woken.merge(watchers_);
+  change.ended = std::exchange(held_, {});
+}
+
+void MemoryTask::EndAsStopped(Change& change) {
+  if (cause_ != StopCause::kShutdown) {
+    End(TaskState::kCancelled,
+        cause_ == StopCause::kCancelled ? Cancelled() : Cancelled("its caller went away"), change);
+    return;
+  }
+  const absl::Status shut_down = PoolShutDown(pool_name_);
+  if (!admitted_) return EndAsRefused(shut_down, change);
+  End(attempts_ == 0 ? TaskState::kReturned : TaskState::kCancelled,
+      Failure{FailureReason::kShutdown, MessageOf(shut_down)}, change);
+}
+
+void MemoryTask::EndAsRefused(const absl::Status& refusal, Change& change) {
+  refusal_reason_ = ReasonOf(refusal);
+  End(TaskState::kRefused, Failure{.message = MessageOf(refusal)}, change);
+}
+
+bool MemoryTask::Stop(StopCause cause) {
+  {
+    Change change(*this);
+    if (IsFinal(state_) || cause_ != StopCause::kNone) return false;
+    cause_ = cause;
+    if (state_ == TaskState::kScheduled) EndAsStopped(change);
+  }
+  Interrupt();
+  return true;
+}
+
+std::optional<MemoryTask::WatchId> MemoryTask::Watch(Until until, std::function<void()> wake) {
+  if (until == Until::kKnown) return {};
+  const Lock lock(mutex_);
+  if (IsFinal(state_) || (until == Until::kAdmitted && admitted_ && !caller_runs_)) return {};
+  callers_left_ = false;
+  watchers_.emplace(++last_watch_, Watcher{until, std::move(wake)});
+  return last_watch_;
+}
+
+void MemoryTask::Unwatch(WatchId id) {
+  const Lock lock(mutex_);
+  watchers_.erase(id);
+}
+
+void MemoryTask::Abandon(WatchId id) {
+  {
+    const Lock lock(mutex_);
+    watchers_.erase(id);
+    callers_left_ = watchers_.empty();
+  }
+  if (!DropIfCallersLeft() && request_.wait && request_.request_id.empty())
+    Stop(StopCause::kCallerLeft);
+}
+
+std::string MemoryTask::id() const { return table_.IdOf(number_); }
+
+MemoryTask::Progress MemoryTask::progress() const {
+  const Lock lock(mutex_);
+  return {.state = state_,
+          .failure = failure_ ? std::optional(*failure_) : std::nullopt,
+          .start_time = start_time_,
+          .end_time = end_time_,
+          .attempt_count = attempts_,
+          .thread_name = thread_name_};
+}
+
+absl::Status MemoryTask::refusal() const {
+  if (state_ != TaskState::kRefused) return absl::OkStatus();
+  const Lock lock(mutex_);
+  return Refusal(refusal_reason_, failure_->message);
+}
+
+std::shared_ptr<MemoryPool> MemoryTask::pool() const {
+  const Lock lock(mutex_);
+  return held_.pool;
+}
+
+}  // namespace threadmill::service

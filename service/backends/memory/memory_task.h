@@ -1,0 +1,171 @@
+// An in-memory task's record and state machine.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "service/backends/memory/memory_pool.h"
+#include "service/base/clock.h"
+#include "service/base/mutex.h"
+#include "service/execution/attempt_runner.h"
+#include "service/model/task_handle.h"
+
+namespace threadmill::service {
+
+//             delay            due              a thread takes it
+//   Start ----------> SCHEDULED ---> QUEUED ---------------------> RUNNING
+//     |                   ^            ^                              |
+//     +-------------------|------------+                              |
+//                         +------------------- retry -----------------+
+//
+// From any of them it may end, always through `End`. While it is QUEUED or RUNNING exactly one
+// `ExecutorEntry` exists for it, and only the end of that entry moves it on. So whoever wants a
+// task to stop records why, and then takes the entry back or interrupts the attempt. Thread-safe.
+class MemoryTask final : public TaskHandle, public std::enable_shared_from_this<MemoryTask> {
+ public:
+  // For a request that has been checked against `route`.
+  MemoryTask(Request request, std::shared_ptr<MemoryPool> pool, std::shared_ptr<const Route> route,
+             Budget::Charge charge, TaskTable& table);
+  // For a task that its pool did not take.
+  Request ReleaseRequest() { return std::move(request_); }
+
+  void Start() override ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Has the task end as soon as it can. Returns false if it has ended, or is being stopped already.
+  bool Stop(StopCause cause) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Ends the task whose entry `ShutdownNow` returned. Returns it, unless it was being stopped
+  // already.
+  static std::shared_ptr<MemoryTask> HandBack(Task entry);
+
+  std::optional<WatchId> Watch(Until until, std::function<void()> wake) override
+      ABSL_LOCKS_EXCLUDED(mutex_);
+  void Unwatch(WatchId id) override ABSL_LOCKS_EXCLUDED(mutex_);
+  void Abandon(WatchId id) override ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::Status refusal() const override ABSL_LOCKS_EXCLUDED(mutex_);
+  std::string id() const override;
+  const std::string& pool_name() const override { return pool_name_; }
+  absl::Time create_time() const override { return create_time_; }
+  const Request& request() const override { return request_; }
+  TaskState state() const override { return state_; }
+  Progress progress() const override ABSL_LOCKS_EXCLUDED(mutex_);
+  std::string ReadLog() const override { return log_.Read(); }
+  const std::string& output() const override { return output_; }
+  std::int64_t size() const override {
+    return static_cast<std::int64_t>(output_.size() + log_.footprint());
+  }
+
+  std::uint64_t number() const { return number_; }
+  // Whether it is a task, as opposed to refused or still blocked.
+  bool admitted() const { return admitted_; }
+
+  // Its pool sets this before the task can start.
+  MemoryPool::TaskList::iterator pool_entry;
+
+ private:
+  struct ExecutorEntry;
+
+  struct Watcher {
+    Until until;
+    std::function<void()> wake;
+  };
+
+  // What a task holds of its pool until it ends.
+  struct Held {
+    std::shared_ptr<MemoryPool> pool = {};
+    std::shared_ptr<const Route> route = {};
+    Reservation reservation = {};
+  };
+
+  // Holds `mutex_`, and afterwards does what may not be done under it.
+  class ABSL_SCOPED_LOCKABLE Change {
+   public:
+    explicit Change(MemoryTask& task) ABSL_EXCLUSIVE_LOCK_FUNCTION(task.mutex_);
+    Change(const Change&) = delete;
+    Change& operator=(const Change&) = delete;
+    ~Change() ABSL_UNLOCK_FUNCTION();
+
+    std::map<WatchId, Watcher> woken;
+    Held ended;
+
+   private:
+    MemoryTask& task_;
+  };
+
+  // memory_task.cc: the states.
+  void Enter(TaskState state) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Admit(Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void SetFailure(std::optional<Failure> failure) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void End(TaskState state, std::optional<Failure> failure, Change& change)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void EndAsStopped(Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void EndAsRefused(const absl::Status& refusal, Change& change)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::shared_ptr<MemoryPool> pool() const ABSL_LOCKS_EXCLUDED(mutex_);
+  ServiceClock& clock() const;
+
+  // memory_task_queueing.cc: the way through the executor.
+  std::optional<int> Prepare() ABSL_LOCKS_EXCLUDED(mutex_);
+  void Offer(MemoryPool& pool, int phase) ABSL_LOCKS_EXCLUDED(mutex_);
+  void WaitForRoom(MemoryPool& pool, Task entry, const TaskOptions& options, int phase)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+  void OnQueued(int phase, Ticket ticket) ABSL_LOCKS_EXCLUDED(mutex_);
+  bool DropIfCallersLeft() ABSL_LOCKS_EXCLUDED(mutex_);
+  void Interrupt() ABSL_LOCKS_EXCLUDED(mutex_);
+  void SetAlarm(Duration after) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void OnDue(int phase) ABSL_LOCKS_EXCLUDED(mutex_);
+  void OnExpired(int phase) ABSL_LOCKS_EXCLUDED(mutex_);
+  void RunAttempt() ABSL_LOCKS_EXCLUDED(mutex_);
+  void OnAttemptDone() ABSL_LOCKS_EXCLUDED(mutex_);
+  void OnDropped(const absl::Status& reason) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  TaskTable& table_;
+  const std::uint64_t number_;
+  const std::string pool_name_;
+  const absl::Time create_time_;
+  Request request_;
+  LogTail log_;
+  std::string output_;
+
+  mutable Mutex mutex_;
+  // Written under `mutex_`.
+  std::atomic<TaskState> state_ = TaskState::kQueued;
+  std::atomic<bool> admitted_ = false;
+
+  // Its `Progress`, kept small: a million may be queued, and past 752 bytes a task takes the
+  // allocator's next size, which is 128 more.
+  int attempts_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::optional<absl::Time> start_time_ ABSL_GUARDED_BY(mutex_);
+  std::optional<absl::Time> end_time_ ABSL_GUARDED_BY(mutex_);
+  std::string thread_name_ ABSL_GUARDED_BY(mutex_);
+  std::unique_ptr<Failure> failure_ ABSL_GUARDED_BY(mutex_);
+
+  Held held_ ABSL_GUARDED_BY(mutex_);
+  Budget::Charge charge_ ABSL_GUARDED_BY(mutex_);
+  StopCause cause_ ABSL_GUARDED_BY(mutex_) = StopCause::kNone;
+  bool started_ ABSL_GUARDED_BY(mutex_) = false;
+  Reason refusal_reason_ ABSL_GUARDED_BY(mutex_) = Reason::kPoolFull;
+  // Whether all who asked for it left before it was admitted.
+  bool callers_left_ ABSL_GUARDED_BY(mutex_) = false;
+  bool caller_runs_ ABSL_GUARDED_BY(mutex_) = false;
+  // When the next attempt could first have started.
+  Deadline due_ ABSL_GUARDED_BY(mutex_);
+  std::map<WatchId, Watcher> watchers_ ABSL_GUARDED_BY(mutex_);
+  WatchId last_watch_ ABSL_GUARDED_BY(mutex_) = 0;
+
+  // Counts changes of state, so that a late call about an earlier one can be told apart.
+  int phase_ ABSL_GUARDED_BY(mutex_) = 0;
+  // These belong to the current phase. Its alarm is the due time or the expiry.
+  bool expired_ ABSL_GUARDED_BY(mutex_) = false;
+  ServiceClock::TimerId alarm_ ABSL_GUARDED_BY(mutex_);
+  Ticket waiting_ticket_ ABSL_GUARDED_BY(mutex_);
+  Ticket queue_ticket_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<AttemptRunner> attempt_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace threadmill::service

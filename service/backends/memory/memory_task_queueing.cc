@@ -1,0 +1,225 @@
+// A task's way through its executor: it is offered, waits, runs, and perhaps goes round again.
+#include <utility>
+
+#include "service/backends/memory/memory_task.h"
+#include "service/base/status.h"
+
+namespace threadmill::service {
+
+// What the executor holds for a task: one chance to run.
+struct MemoryTask::ExecutorEntry {
+  void operator()() const { task->RunAttempt(); }
+  void OnDone() const { task->OnAttemptDone(); }
+  void OnDropped(const absl::Status& reason) const { task->OnDropped(reason); }
+
+  std::shared_ptr<MemoryTask> task;
+};
+
+void MemoryTask::Start() {
+  std::shared_ptr<MemoryPool> pool;
+  {
+    const Lock lock(mutex_);
+    if (std::exchange(started_, true)) return;
+    pool = held_.pool;
+  }
+  if (const std::optional<int> phase = Prepare()) Offer(*pool, *phase);
+  pool->OnStarted();
+}
+
+// Returns the phase, if the task is to be offered now.
+std::optional<int> MemoryTask::Prepare() {
+  Change change(*this);
+  const bool delayed = request_.delay > Duration();
+  if (delayed || held_.route->config.retry.max_attempts > 1) {
+    absl::StatusOr<Reservation> reservation = held_.pool->executor().Reserve();
+    if (!reservation.ok()) cause_ = StopCause::kShutdown;
+    held_.reservation = std::move(reservation).value_or(Reservation());
+  }
+  if (cause_ != StopCause::kNone) {
+    EndAsStopped(change);
+    return std::nullopt;
+  }
+  if (delayed) {
+    Enter(TaskState::kScheduled);
+    SetAlarm(request_.delay);
+    Admit(change);
+    return std::nullopt;
+  }
+  if (request_.queue_timeout > Duration()) SetAlarm(request_.queue_timeout);
+  return phase_;
+}
+
+// The executor has applied the admission rules. This carries out what they leave to the caller.
+void MemoryTask::Offer(MemoryPool& pool, int phase) {
+  Task entry = ExecutorEntry{shared_from_this()};
+  const TaskOptions options = {.priority = request_.priority};
+  const Admission admission = pool.executor().Offer(entry, options);
+  if (admission.status.ok()) {
+    OnQueued(phase, admission.ticket);
+  } else if (admission.policy == RejectionPolicy::kBlock) {
+    WaitForRoom(pool, std::move(entry), options, phase);
+  } else if (admission.policy == RejectionPolicy::kDiscard) {
+    entry.Drop(absl::AbortedError(admission.status.message()));
+  } else if (admission.policy == RejectionPolicy::kCallerRuns) {
+    {
+      const Lock lock(mutex_);
+      caller_runs_ = true;
+    }
+    if (pool.callers().Offer(entry).status.ok()) return;
+    entry.Drop(absl::ResourceExhaustedError(
+        absl::StrCat(admission.status.message(), ", and at its caller_runs_limit")));
+  } else {
+    entry.Drop(admission.status);
+  }
+}
+
+void MemoryTask::WaitForRoom(MemoryPool& pool, Task entry, const TaskOptions& options, int phase) {
+  const Ticket ticket = pool.executor().ExecuteWhenRoom(
+      std::move(entry), options, [task = shared_from_this(), phase](absl::StatusOr<Ticket> queued) {
+        if (queued.ok()) task->OnQueued(phase, *queued);
+      });
+  {
+    const Lock lock(mutex_);
+    if (phase != phase_) return;
+    waiting_ticket_ = ticket;
+  }
+  if (!DropIfCallersLeft()) Interrupt();
+}
+
+// A blocked task that nobody waits for never becomes a task. Returns whether it has ended so.
+bool MemoryTask::DropIfCallersLeft() {
+  std::shared_ptr<MemoryPool> pool;
+  Ticket ticket;
+  {
+    const Lock lock(mutex_);
+    if (!callers_left_ || admitted_ || IsFinal(state_)) return false;
+    pool = held_.pool;
+    ticket = waiting_ticket_;
+  }
+  Task entry = pool->executor().Remove(ticket);
+  if (!entry) return false;
+  entry.Drop(absl::ResourceExhaustedError("the call that was waiting for room gave up"));
+  return true;
+}
+
+void MemoryTask::OnQueued(int phase, Ticket ticket) {
+  {
+    Change change(*this);
+    if (phase != phase_) return;
+    queue_ticket_ = ticket;
+    Admit(change);
+    if (cause_ == StopCause::kNone && !expired_) return;
+  }
+  Interrupt();
+}
+
+// Acts on a stop or an expiry. An entry that the executor does not have is on its way to it or to a
+// thread, and the stop is seen when it arrives.
+void MemoryTask::Interrupt() {
+  std::shared_ptr<MemoryPool> pool;
+  std::shared_ptr<AttemptRunner> attempt;
+  Ticket waiting;
+  Ticket queued;
+  {
+    const Lock lock(mutex_);
+    if (IsFinal(state_) || (cause_ == StopCause::kNone && !expired_)) return;
+    pool = held_.pool;
+    attempt = attempt_;
+    waiting = waiting_ticket_;
+    queued = queue_ticket_;
+  }
+  if (attempt) return attempt->Stop(StopCause::kCancelled);  // `cause_` decides the final state.
+  Task entry = pool->executor().Remove(queued);
+  if (!entry) entry = pool->executor().Remove(waiting);
+  if (entry) entry.Drop(absl::DeadlineExceededError(""));
+}
+
+std::shared_ptr<MemoryTask> MemoryTask::HandBack(Task entry) {
+  std::shared_ptr<MemoryTask> task = entry.target<ExecutorEntry>()->task;
+  task->admitted_ = true;  // It was in the queue, though `OnQueued` may not have heard yet.
+  const bool first = task->Stop(StopCause::kShutdown);
+  entry.Drop(absl::UnavailableError(""));
+  return first ? task : nullptr;
+}
+
+void MemoryTask::SetAlarm(Duration after) {
+  const auto fire = state_ == TaskState::kScheduled ? &MemoryTask::OnDue : &MemoryTask::OnExpired;
+  const Deadline time = clock().After(after);
+  if (state_ == TaskState::kScheduled) due_ = time;
+  alarm_ = clock().Schedule(
+      time, [task = shared_from_this(), fire, phase = phase_] { (*task.*fire)(phase); });
+}
+
+// What was accepted is not rejected later: it gets the next room, even while the pool drains.
+void MemoryTask::OnDue(int phase) {
+  const std::shared_ptr<MemoryPool> held = pool();
+  if (!held) return;
+  const Lock due(held->due_mutex());
+  TaskOptions options = {.priority = request_.priority};
+  {
+    const Lock lock(mutex_);
+    if (phase != phase_) return;
+    Enter(TaskState::kQueued);
+    if (request_.queue_timeout > Duration()) SetAlarm(request_.queue_timeout);
+    options.reservation = &held_.reservation;
+    phase = phase_;
+  }
+  WaitForRoom(*held, ExecutorEntry{shared_from_this()}, options, phase);
+}
+
+void MemoryTask::OnExpired(int phase) {
+  {
+    const Lock lock(mutex_);
+    if (phase != phase_) return;
+    expired_ = true;
+  }
+  Interrupt();
+}
+
+void MemoryTask::RunAttempt() {
+  AttemptRunner* attempt = nullptr;  // It lasts until `OnAttemptDone`.
+  Deadline due;
+  {
+    Change change(*this);
+    Enter(TaskState::kRunning);
+    ++attempts_;
+    start_time_ = clock().WallTime();
+    thread_name_ = caller_runs_ && attempts_ == 1 ? "caller" : Thread::CurrentName();
+    Admit(change);
+    attempt_ = std::make_shared<AttemptRunner>(*held_.route, request_, clock());
+    if (cause_ != StopCause::kNone) attempt_->Stop(cause_);
+    attempt = attempt_.get();
+    due = due_;
+  }
+  attempt->Run(id(), log_, due);
+}
+
+void MemoryTask::OnAttemptDone() {
+  Change change(*this);
+  if (cause_ != StopCause::kNone) return EndAsStopped(change);
+  AttemptOutcome outcome = attempt_->Conclude(attempts_);
+  output_ = std::move(outcome.output);
+  if (IsFinal(outcome.state)) return End(outcome.state, std::move(outcome.failure), change);
+  SetFailure(std::move(outcome.failure));
+  charge_.Resize(request_.size() + size());  // It keeps its log while it waits.
+  Enter(TaskState::kScheduled);
+  SetAlarm(outcome.retry_delay);
+}
+
+void MemoryTask::OnDropped(const absl::Status& reason) {
+  Change change(*this);
+  if (cause_ == StopCause::kNone && absl::IsUnavailable(reason)) cause_ = StopCause::kShutdown;
+  if (cause_ != StopCause::kNone) {
+    EndAsStopped(change);
+  } else if (absl::IsDeadlineExceeded(reason)) {
+    End(TaskState::kExpired, WaitedTooLong(request_.queue_timeout), change);
+  } else if (absl::IsAborted(reason)) {
+    End(TaskState::kDiscarded, Failure{FailureReason::kPoolFull, MessageOf(reason)}, change);
+  } else if (admitted_) {
+    End(TaskState::kFailed, StartFailed(reason).failure, change);
+  } else {
+    EndAsRefused(WithReason(reason, Reason::kPoolFull), change);
+  }
+}
+
+}  // namespace threadmill::service

@@ -1,0 +1,189 @@
+#include "service/backends/memory/task_table.h"
+
+#include <utility>
+
+#include <re2/re2.h>
+
+#include "absl/hash/hash.h"
+#include "absl/strings/numbers.h"
+#include "service/base/big_endian.h"
+#include "service/base/text.h"
+
+namespace threadmill::service {
+namespace {
+
+// How many tasks a listing looks at under the lock, so that it never holds up others for long.
+constexpr int kScanBatch = 256;
+// Results that are too old are evicted this much later at most, so that many go at once.
+constexpr std::chrono::seconds kSweepSlack(1);
+
+// A door's thread hashes the whole payload, so this must be quick. It need not outlast the process.
+std::string QuickDigest(const std::string& bytes) {
+  std::string digest;
+  AppendBigEndian(digest, absl::HashOf(bytes), sizeof(std::size_t));
+  return digest;
+}
+
+}  // namespace
+
+std::optional<std::uint64_t> TaskTable::NumberOf(const std::string& id) const {
+  std::uint64_t number = 0;
+  if (!absl::SimpleAtoi(id.substr(id.find('-') + 1), &number) || id != IdOf(number)) return {};
+  return number <= last_number_ ? std::optional(number) : std::nullopt;
+}
+
+bool TaskTable::IsTooOld(const Entry& entry) const {
+  return entry.retained_since != kNever &&
+         After(retention_.age, entry.retained_since) <= clock_.Now();
+}
+
+const TaskTable::Original* TaskTable::FindOriginal(const std::string& request_id) const {
+  const auto found = request_ids_.find(request_id);
+  if (found == request_ids_.end() || IsTooOld(tasks_.at(found->second.number))) return nullptr;
+  return &found->second;
+}
+
+absl::StatusOr<TaskRef> TaskTable::Repeat(const Original& original,
+                                          const std::string& fingerprint) const {
+  const std::shared_ptr<MemoryTask>& task = tasks_.at(original.number).task;
+  if (original.fingerprint == fingerprint) return task;
+  return RequestIdReused(task->request().request_id, task->id());
+}
+
+absl::StatusOr<TaskRef> TaskTable::FindRepeat(const Request& request) const {
+  if (const Lock lock(mutex_); FindOriginal(request.request_id) == nullptr) return nullptr;
+  const std::string fingerprint = Fingerprint(request, QuickDigest);
+  const Lock lock(mutex_);
+  const Original* original = FindOriginal(request.request_id);
+  return original == nullptr ? nullptr : Repeat(*original, fingerprint);
+}
+
+absl::StatusOr<TaskRef> TaskTable::Add(std::shared_ptr<MemoryTask> task) {
+  const std::string& request_id = task->request().request_id;
+  const std::uint64_t number = task->number();
+  std::string fingerprint = request_id.empty() ? "" : Fingerprint(task->request(), QuickDigest);
+  const Lock lock(mutex_);
+  if (!request_id.empty()) {
+    if (const Original* original = FindOriginal(request_id)) return Repeat(*original, fingerprint);
+    request_ids_[request_id] = {number, std::move(fingerprint)};
+  }
+  tasks_.emplace_hint(tasks_.end(), number, Entry{std::move(task)});
+  return nullptr;
+}
+
+void TaskTable::Retire(const MemoryTask& task, TaskState state) {
+  const Result result = {.number = task.number(), .size = task.size(), .ended = clock_.Now()};
+  const Lock lock(mutex_);
+  if (state == TaskState::kRefused) {
+    Forget(result.number);
+    return;
+  }
+  if (state == TaskState::kDiscarded || state == TaskState::kReturned) ReleaseRequestId(task);
+  if (state == TaskState::kReturned) return;  // This may be the only copy of the request.
+  if (result.size > retention_.size) {        // `EvictionOrder::kTooLarge`.
+    Forget(result.number);
+    ++evictions_;
+    return;
+  }
+  const bool delivered = EvictionOrderOf(task.request()) == EvictionOrder::kDelivered;
+  (delivered ? delivered_ : undelivered_).push_back(result);
+  tasks_.at(result.number).retained_since = result.ended;
+  retained_size_ += result.size;
+  Evict(result.ended);
+}
+
+void TaskTable::ReleaseRequestId(const MemoryTask& task) {
+  if (task.request().request_id.empty()) return;
+  const auto found = request_ids_.find(task.request().request_id);
+  if (found != request_ids_.end() && found->second.number == task.number()) {
+    request_ids_.erase(found);
+  }
+}
+
+void TaskTable::Forget(std::uint64_t number) {
+  const auto entry = tasks_.find(number);
+  ReleaseRequestId(*entry->second.task);
+  tasks_.erase(entry);
+}
+
+void TaskTable::Evict(Deadline now) {
+  Deadline next = kNever;
+  for (std::deque<Result>* results : {&delivered_, &undelivered_}) {
+    while (!results->empty()) {
+      const Result oldest = results->front();
+      const Deadline expiry = After(retention_.age, oldest.ended);
+      if (expiry > now && retained_size_ <= retention_.size &&
+          std::ssize(delivered_) + std::ssize(undelivered_) <= retention_.count) {
+        next = std::min(next, expiry);
+        break;
+      }
+      results->pop_front();
+      retained_size_ -= oldest.size;
+      Forget(oldest.number);
+      ++evictions_;
+    }
+  }
+  if (sweep_ || next == kNever) return;
+  sweep_ = clock_.Schedule(After(kSweepSlack, next), [weak = weak_from_this()] {
+    const std::shared_ptr<TaskTable> table = weak.lock();
+    if (!table) return;
+    const Lock lock(table->mutex_);
+    table->ResetSweep();
+  });
+}
+
+void TaskTable::SetRetention(const Retention& retention) {
+  const Lock lock(mutex_);
+  retention_ = retention;
+  ResetSweep();
+}
+
+void TaskTable::ResetSweep() {
+  if (sweep_) clock_.Cancel(*std::exchange(sweep_, std::nullopt));
+  Evict(clock_.Now());
+}
+
+absl::StatusOr<std::shared_ptr<MemoryTask>> TaskTable::Find(const std::string& id) const {
+  if (id.empty()) return Invalid("id is empty; give the id that Submit returned");
+  const std::optional<std::uint64_t> number = NumberOf(id);
+  if (!number) {
+    return Refuse(Reason::kUnknownTask, "no task ", Quoted(id), " was accepted by this process (",
+                  instance_,
+                  "); another replica, or one that has since restarted, may have had it");
+  }
+  const Lock lock(mutex_);
+  const auto found = tasks_.find(*number);
+  if (found != tasks_.end() && found->second.task->admitted() && !IsTooOld(found->second)) {
+    return found->second.task;
+  }
+  return Refuse(Reason::kUnknownTask, "task ", id, " is not retained; results are kept for ",
+                FormatDuration(retention_.age), ", up to a count of ", retention_.count,
+                " and a size of ", retention_.size, " bytes");
+}
+
+absl::StatusOr<Tasks> TaskTable::List(const TaskFilter& filter, const std::string& after) const {
+  static const RE2 kId("[0-9a-f]{16}-[0-9]{1,20}");
+  std::optional<std::uint64_t> last = after.empty() ? 0 : NumberOf(after);
+  if (!last) {
+    const bool is_foreign = RE2::FullMatch(after, kId) && !after.starts_with(instance_);
+    return absl::Status(
+        is_foreign ? absl::StatusCode::kFailedPrecondition : absl::StatusCode::kInvalidArgument,
+        absl::StrCat("page_token ", Quoted(after), " did not come from this process"));
+  }
+  Tasks found;
+  while (found.empty()) {
+    const Lock lock(mutex_);
+    auto next = tasks_.upper_bound(*last);
+    if (next == tasks_.end()) break;
+    for (int seen = 0; next != tasks_.end() && seen < kScanBatch; ++next, ++seen) {
+      const std::shared_ptr<MemoryTask>& task = next->second.task;
+      last = next->first;
+      if (filter.state && task->state() != filter.state) continue;
+      if (!filter.pool.empty() && task->pool_name() != filter.pool) continue;
+      if (task->admitted() && !IsTooOld(next->second)) found.push_back(task);
+    }
+  }
+  return found;
+}
+
+}  // namespace threadmill::service

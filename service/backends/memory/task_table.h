@@ -1,0 +1,93 @@
+// Every in-memory task that can be looked up: the unfinished ones, and the retained results.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/container/btree_map.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "service/backends/memory/memory_task.h"
+#include "service/base/clock.h"
+#include "service/base/mutex.h"
+#include "service/model/limits.h"
+
+namespace threadmill::service {
+
+// A task's id is this process's name and a serial number. A result that is too old is hidden at
+// once, and evicted soon after. Thread-safe; a task's lock may be held when calling it, so it never
+// takes one.
+class TaskTable : public std::enable_shared_from_this<TaskTable> {
+ public:
+  TaskTable(std::string instance, ServiceClock& clock)
+      : instance_(std::move(instance)), clock_(clock) {}
+
+  ServiceClock& clock() const { return clock_; }
+  std::uint64_t NextNumber() { return ++last_number_; }
+  std::string IdOf(std::uint64_t number) const { return absl::StrCat(instance_, "-", number); }
+
+  // The task that has this `request_id`; null if none has; an error if it was for another request.
+  absl::StatusOr<TaskRef> FindRepeat(const Request& request) const ABSL_LOCKS_EXCLUDED(mutex_);
+  // Adds `task` and returns null, unless `FindRepeat` now has another answer.
+  absl::StatusOr<TaskRef> Add(std::shared_ptr<MemoryTask> task) ABSL_LOCKS_EXCLUDED(mutex_);
+  // For a task that is ending in `state`.
+  void Retire(const MemoryTask& task, TaskState state) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  absl::StatusOr<std::shared_ptr<MemoryTask>> Find(const std::string& id) const
+      ABSL_LOCKS_EXCLUDED(mutex_);
+  // As `Backend::List`.
+  absl::StatusOr<Tasks> List(const TaskFilter& filter, const std::string& after) const
+      ABSL_LOCKS_EXCLUDED(mutex_);
+
+  void SetRetention(const Retention& retention) ABSL_LOCKS_EXCLUDED(mutex_);
+  std::int64_t evictions() const { return evictions_; }
+
+ private:
+  struct Entry {
+    std::shared_ptr<MemoryTask> task;
+    Deadline retained_since = kNever;
+  };
+  struct Original {
+    std::uint64_t number = 0;
+    std::string fingerprint = {};
+  };
+  struct Result {
+    std::uint64_t number;
+    std::int64_t size;
+    Deadline ended;
+  };
+
+  std::optional<std::uint64_t> NumberOf(const std::string& id) const;
+  bool IsTooOld(const Entry& entry) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Null if no task has the `request_id`.
+  const Original* FindOriginal(const std::string& request_id) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<TaskRef> Repeat(const Original& original, const std::string& fingerprint) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void ReleaseRequestId(const MemoryTask& task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Forget(std::uint64_t number) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Evicts what is past the limits, and sets a timer for the rest unless one is set.
+  void Evict(Deadline now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void ResetSweep() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  const std::string instance_;
+  ServiceClock& clock_;
+  std::atomic<std::uint64_t> last_number_ = 0;
+  std::atomic<std::int64_t> evictions_ = 0;
+
+  mutable Mutex mutex_;
+  Retention retention_ ABSL_GUARDED_BY(mutex_);
+  absl::btree_map<std::uint64_t, Entry> tasks_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<std::string, Original> request_ids_ ABSL_GUARDED_BY(mutex_);
+  // The results of `EvictionOrder::kDelivered` and of `kLast`, in the order in which they ended.
+  std::deque<Result> delivered_ ABSL_GUARDED_BY(mutex_);
+  std::deque<Result> undelivered_ ABSL_GUARDED_BY(mutex_);
+  std::int64_t retained_size_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::optional<ServiceClock::TimerId> sweep_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace threadmill::service

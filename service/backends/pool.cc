@@ -1,0 +1,94 @@
+#include "service/backends/pool.h"
+
+#include <utility>
+
+#include "service/base/log.h"
+#include "service/base/scheduling.h"
+#include "service/base/status.h"
+
+namespace threadmill::service {
+namespace {
+
+PoolUpdate ForExecutor(const PoolSettings& settings) {
+  return {.core_size = settings.core_size,
+          .max_size = settings.max_size,
+          .keep_alive = settings.keep_alive,
+          .allow_core_timeout = settings.allow_core_timeout,
+          .queue_capacity = settings.queue_capacity,
+          .growth = settings.growth,
+          .rejection = settings.rejection,
+          .paused = settings.paused};
+}
+
+}  // namespace
+
+absl::Status Pool::StartExecutor(const PoolConfig& config) {
+  PoolOptions options = {.queue_order = config.queue_order, .name = name_, .spin_when_idle = false};
+  options.hooks.on_thread_start = [this] {
+    YieldToWaker();
+    handlers_.OnThreadStart();
+  };
+  options.hooks.on_thread_exit = [this] {
+    handlers_.OnThreadExit();
+    events_.Publish(Event::kWorkersChanged);
+  };
+  options.hooks.on_terminated = [this] { OnPartFinished(); };
+  config_.Set(config);
+  ASSIGN_OR_RETURN(executor_, ThreadPoolExecutor::Create(std::move(options)));
+  RETURN_IF_ERROR(executor_->Reconfigure(ForExecutor(config)));
+  return config.prestart ? executor_->PrestartAllCoreThreads().status() : absl::OkStatus();
+}
+
+void Pool::Reconfigure(const PoolConfig& config) {
+  config_.Set(config);
+  executor_->Reconfigure(ForExecutor(config)).IgnoreError();
+  if (config.prestart) Prestart();
+  events_.Publish(Event::kPoolChanged);
+}
+
+void Pool::SetRoutes(Routes routes) {
+  for (const auto& [name, route] : routes) handlers_.Add(route->handler);
+  routes_.Set(std::move(routes));
+}
+
+void Pool::Prestart() {
+  const absl::Status started = executor_->PrestartAllCoreThreads().status();
+  if (started.ok()) return;
+  Log(Level::kWarning, "cannot prestart", {{"pool", name_}, {"error", MessageOf(started)}});
+}
+
+void Pool::Advance(RunState state) {
+  RunState before = state_;
+  do {
+    if (before >= state) return;
+  } while (!state_.compare_exchange_weak(before, state));
+  Log(Level::kInfo, "pool changed state", {{"pool", name_}, {"state", RunStateName(state)}});
+  events_.Publish(Event::kPoolChanged);
+}
+
+// A pool that was never put to use is destroyed while it is still RUNNING.
+void Pool::OnPartFinished() {
+  if (--unfinished_parts_ == 0 && !is_running()) Advance(RunState::kTerminated);
+}
+
+// The state is read first, so that the counters are at least as new.
+PoolStats Pool::Stats() const {
+  const RunState state = state_;
+  const Backlog outside = backlog();
+  PoolStats stats = executor_->Stats();
+  const bool is_tidying = state != RunState::kRunning && !outside.has_work && stats.pool_size == 0;
+  stats.run_state = is_tidying ? std::max(state, RunState::kTidying) : state;
+  stats.rejected_task_count += rejections_;
+  stats.scheduled_task_count = outside.scheduled;
+  stats.queue_depth += outside.queued;
+  stats.task_count += outside.queued;
+  return stats;
+}
+
+PoolConfig Pool::Settings() const {
+  PoolConfig config = *config_.Get();
+  static_cast<PoolSettings&>(config) = executor_->Stats().settings;  // A shutdown resumes it.
+  return config;
+}
+
+}  // namespace threadmill::service

@@ -1,0 +1,95 @@
+// A named pool: an executor, its handlers and its run state. Each backend adds how tasks reach it.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "service/backends/handler_group.h"
+#include "service/execution/route.h"
+#include "service/model/budget.h"
+#include "service/model/events.h"
+#include "service/model/task_handle.h"
+#include "threadmill/thread_pool_executor.h"
+
+namespace threadmill::service {
+
+// It is TIDYING while its workers exit, and TERMINATED once both its executor and its backend have
+// finished. Thread-safe, but its owner makes one change or shutdown at a time.
+class Pool {
+ public:
+  using Routes = std::map<std::string, std::shared_ptr<const Route>>;
+
+  virtual ~Pool() = default;
+
+  // Makes a checked request a task, to be started next, or finds the task that it repeats. If the
+  // pool is shut down, the refusal comes at once and `request` is left as it is.
+  virtual absl::StatusOr<TaskRef> Submit(Request& request, std::shared_ptr<const Route> route,
+                                         Budget::Charge charge) = 0;
+
+  // For settings that `CheckPoolConfig` has passed. Threads that cannot be prestarted start later.
+  virtual void Reconfigure(const PoolConfig& config);
+  void SetRoutes(Routes routes);
+  void Prestart();
+
+  virtual void Shutdown() = 0;
+  // Returns the tasks that it returned or cancelled, the queued ones first and in their order.
+  virtual Tasks ShutdownNow() = 0;
+  virtual void AwaitThreads() { executor_->AwaitTermination(); }
+
+  const std::string& name() const { return name_; }
+  std::shared_ptr<const Routes> routes() const { return routes_.Get(); }
+  bool is_running() const { return state_ == RunState::kRunning; }
+  bool is_terminated() const { return state_ == RunState::kTerminated; }
+  PoolStats Stats() const;
+  // The settings in force.
+  PoolConfig Settings() const;
+  // The attempts that `ShutdownNow` interrupted, for another replica to make again.
+  virtual std::int64_t put_back_count() const { return 0; }
+
+  // For the backend.
+  ThreadPoolExecutor& executor() { return *executor_; }
+  void CountRejection() { ++rejections_; }
+  // Once, after a shutdown, when the backend has no more to do for this pool.
+  void OnBackendFinished() { OnPartFinished(); }
+
+ protected:
+  // What the backend holds for the pool, outside its executor.
+  struct Backlog {
+    std::int64_t queued = 0;
+    std::int64_t scheduled = 0;
+    bool has_work = false;
+  };
+
+  Pool(std::string name, EventBus& events) : name_(std::move(name)), events_(events) {}
+
+  absl::Status StartExecutor(const PoolConfig& config);
+  // Does nothing if the pool has got that far already.
+  void Advance(RunState state);
+  absl::Status RefuseAsShutDown() {
+    CountRejection();
+    return PoolShutDown(name_);
+  }
+  virtual Backlog backlog() const = 0;
+
+ private:
+  void OnPartFinished();
+
+  const std::string name_;
+  EventBus& events_;
+  HandlerGroup handlers_;
+  AtomicSnapshot<Routes> routes_;
+  AtomicSnapshot<PoolConfig> config_;
+  std::atomic<RunState> state_ = RunState::kRunning;
+  std::atomic<std::int64_t> rejections_ = 0;
+  std::atomic<int> unfinished_parts_ = 2;         // The executor and the backend.
+  std::unique_ptr<ThreadPoolExecutor> executor_;  // Last, since its hooks use the rest.
+};
+
+using Pools = std::vector<std::shared_ptr<Pool>>;
+
+}  // namespace threadmill::service

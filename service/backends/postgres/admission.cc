@@ -1,0 +1,251 @@
+#include "service/backends/postgres/admission.h"
+
+#include <openssl/sha.h>
+
+#include <limits>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "service/base/status.h"
+#include "service/base/text.h"
+
+namespace threadmill::service::postgres {
+namespace {
+
+// One statement takes no more after this many, or this many bytes.
+constexpr std::size_t kMostSubmissions = 512;
+constexpr std::int64_t kMostRequestBytes = 8 * kMiB;
+
+// The pool's lock makes the count exact. Payloads are picked by index only at the end, so that the
+// steps before need not copy them. It gives each submission's verdict and number, and the time.
+constexpr const char* kAdmit = R"(
+WITH item AS (
+  SELECT *, CASE WHEN request_id <> '' THEN
+              (SELECT true FROM threadmill_tasks t WHERE t.request_id = i.request_id)
+            END IS NULL AS is_new
+  FROM unnest(@request_ids, @ranks, @delays, @timeouts, @queue_timeouts, @sizes, @worths)
+    WITH ORDINALITY AS i (request_id, rank, delay, timeout, queue_timeout, size, worth, n)
+), held AS MATERIALIZED (
+  SELECT * FROM threadmill_lock_pool(@pool)
+), fitted AS (
+  SELECT item.*, is_new AND (delay > 0 OR (SELECT queued FROM held) +
+           count(*) FILTER (WHERE is_new AND delay = 0) OVER (ORDER BY n) <= @capacity) AS fits
+  FROM item
+), judged AS (
+  SELECT *, CASE
+    WHEN NOT is_new THEN 'repeat'
+    WHEN NOT fits THEN 'full'
+    WHEN (SELECT pending FROM held) + count(*) FILTER (WHERE fits) OVER so_far > @pending_count OR
+         (SELECT pending_bytes FROM held) + sum(size) FILTER (WHERE fits) OVER so_far
+           > @pending_size THEN 'past limit'
+    ELSE 'admitted' END AS verdict
+  FROM fitted WINDOW so_far AS (ORDER BY n)
+), numbered AS MATERIALIZED (
+  SELECT *, CASE WHEN verdict = 'admitted' THEN nextval('threadmill_numbers') END AS number
+  FROM judged
+), inserted AS (
+  INSERT INTO threadmill_tasks (number, pool, rank, place, state, alarm, timeout_us,
+    queue_timeout_us, size, worth, request_id, handler, fingerprint, params, payload)
+  SELECT number, @pool, rank, number * @direction,
+    CASE WHEN delay > 0 THEN {SCHEDULED} ELSE {QUEUED} END,
+    now() + coalesce(nullif(delay, 0), nullif(queue_timeout, 0)) * interval '1 microsecond',
+    timeout, queue_timeout, size, worth, nullif(request_id, ''), encode(@handlers[n], 'escape'),
+    nullif(@fingerprints[n], ''), @params[n], @payloads[n]
+  FROM numbered WHERE verdict = 'admitted'
+  ON CONFLICT (request_id) WHERE request_id IS NOT NULL DO NOTHING
+  RETURNING number, request_id
+)
+SELECT CASE WHEN verdict = 'admitted' AND request_id <> '' AND
+                 number NOT IN (SELECT number FROM inserted WHERE request_id IS NOT NULL)
+            THEN 'repeat' ELSE verdict END, number, now()
+FROM numbered ORDER BY n)";
+
+constexpr const char* kFindRepeats = R"(
+SELECT {TASK_COLUMNS}, output, log, fingerprint FROM threadmill_tasks
+WHERE request_id = ANY (@request_ids))";
+
+std::string Sha256(const std::string& bytes) {
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(),
+         reinterpret_cast<unsigned char*>(digest.data()));
+  return digest;
+}
+
+using Batch = std::vector<Submission*>;
+
+absl::Status Explain(const std::string& verdict, const Submission& item, std::int64_t capacity) {
+  const Route& route = *item.route;
+  if (verdict == "repeat") {  // Seen only if that task is evicted before it is read.
+    return Refuse(Reason::kStoreUnavailable, "the task with this request_id has just been evicted");
+  }
+  if (verdict == "full") {
+    return Refuse(Reason::kPoolFull, "pool \"", route.config.pool,
+                  "\" is full: the queue that its replicas share is at its capacity, ", capacity);
+  }
+  return Refuse(Reason::kPendingLimit, "the unfinished tasks of pool \"", route.config.pool,
+                "\" would pass limits.pending_count, ", route.limits.pending_count,
+                ", or limits.pending_size, ", route.limits.pending_size);
+}
+
+absl::StatusOr<Rows> Insert(const Batch& batch, const PoolSettings& settings,
+                            Connection& connection) {
+  const Route& route = *batch.front()->route;
+  const bool by_priority = settings.queue_order == QueueOrder::kPriority;
+  const auto numbers = [&batch](auto field) {
+    return Bigints(batch, [&](const Submission* item) { return field(item->request); });
+  };
+  const auto span = [&](Duration Request::* field) {
+    return numbers([field](const Request& request) { return Microseconds(request.*field); });
+  };
+  const auto bytes = [&batch](std::string Request::* field) {
+    return Byteas(batch, [field](const Submission* item) -> auto& { return item->request.*field; });
+  };
+  const std::int64_t capacity = settings.queue_capacity == kUnbounded
+                                    ? std::numeric_limits<std::int64_t>::max()
+                                    : settings.queue_capacity;
+  const auto rank = [&](const Request& r) { return by_priority ? -std::int64_t{r.priority} : 0; };
+  const auto worth = [](const Request& r) { return static_cast<int>(EvictionOrderOf(r)); };
+  const auto params = [](const Submission* item) { return EncodeParams(item->request.params); };
+  return connection.Run(kAdmit,
+                        {{"pool", Text(route.config.pool)},
+                         {"capacity", Bigint(capacity)},
+                         {"pending_count", Bigint(route.limits.pending_count)},
+                         {"pending_size", Bigint(route.limits.pending_size)},
+                         {"direction", Bigint(settings.queue_order == QueueOrder::kLifo ? -1 : 1)},
+                         {"request_ids", bytes(&Request::request_id)},
+                         {"ranks", numbers(rank)},
+                         {"delays", span(&Request::delay)},
+                         {"timeouts", span(&Request::timeout)},
+                         {"queue_timeouts", span(&Request::queue_timeout)},
+                         {"sizes", numbers(std::mem_fn(&Request::size))},
+                         {"worths", numbers(worth)},
+                         {"handlers", bytes(&Request::handler)},
+                         {"fingerprints", Byteas(batch, std::mem_fn(&Submission::fingerprint))},
+                         {"params", Byteas(batch, params)},
+                         {"payloads", bytes(&Request::payload)}});
+}
+
+class Admitter {
+ public:
+  Admitter(Connection& connection, WaiterTable& waiters, Hints& hints)
+      : connection_(connection), waiters_(waiters), hints_(hints) {}
+
+  void AdmitToPool(const Batch& all) {
+    for (auto next = all.begin(); next != all.end();) {
+      Batch batch;
+      std::int64_t bytes = 0;
+      // A repeat must wait for the next statement, which can see what it repeats.
+      absl::flat_hash_set<std::string_view> request_ids;
+      for (; next != all.end() && batch.size() < kMostSubmissions && bytes < kMostRequestBytes;
+           ++next) {
+        const Request& request = (*next)->request;
+        if (!request.request_id.empty() && !request_ids.insert(request.request_id).second) break;
+        bytes += request.size();
+        batch.push_back(*next);
+      }
+      Commit(batch);
+    }
+  }
+
+  // For those that were not admitted.
+  void AnswerUnadmitted(const Batch& batch) {
+    std::vector<std::string> request_ids;
+    for (const Submission* item : batch) {
+      if (!item->request.request_id.empty()) request_ids.push_back(item->request.request_id);
+    }
+    const absl::StatusOr<Rows> rows =
+        request_ids.empty() ? Rows(nullptr)
+                            : connection_.Run(kFindRepeats, {{"request_ids", Byteas(request_ids)}});
+    std::map<std::string, Original> originals;
+    for (int i = 0; rows.ok() && i < rows->size(); ++i) {
+      Row row = (*rows)[i];
+      const std::shared_ptr<TaskRow> task = TaskRow::ReadWithResult(row);
+      originals[task->request.request_id] = {task, row.Bytes()};
+    }
+    for (Submission* item : batch) {
+      if (!rows.ok() && item->route) item->refusal = StoreUnavailable();
+      Answer(*item, originals[item->request.request_id]);
+    }
+  }
+
+ private:
+  struct Original {
+    std::shared_ptr<const TaskRow> task;
+    std::string fingerprint;
+  };
+
+  void Commit(const Batch& batch) {
+    Pool& pool = *batch.front()->pool;
+    const PoolSettings settings = pool.Stats().settings;
+    const absl::StatusOr<Rows> rows = Insert(batch, settings, connection_);
+    if (!rows.ok()) {
+      const absl::Status refusal = StoreUnavailable(
+          "the task may or may not have been stored, and a repeat with a request_id is safe");
+      for (Submission* item : batch) item->task->Refuse(refusal);
+      return;
+    }
+    Batch rest;
+    for (int i = 0; i < rows->size(); ++i) {
+      Row row = (*rows)[i];
+      const std::string verdict = row.Bytes();
+      if (verdict == "admitted") {
+        Acknowledge(*batch[i], {.number = row.Integer(), .create_time = *row.Time()});
+      } else {
+        batch[i]->refusal = Explain(verdict, *batch[i], settings.queue_capacity);
+        rest.push_back(batch[i]);
+      }
+    }
+    if (rest.size() < batch.size()) hints_.Queued(pool.name());
+    AnswerUnadmitted(rest);
+  }
+
+  void Acknowledge(Submission& item, TaskKey key) {
+    const Request& request = item.request;
+    const bool delayed = request.delay > Duration();
+    const Duration alarm = delayed ? request.delay : request.queue_timeout;
+    if (alarm > Duration()) hints_.AlarmSet(alarm);
+    item.charge = {};
+    waiters_.Add(item.task,
+                 std::make_shared<TaskRow>(TaskRow{
+                     .key = key,
+                     .pool = item.pool->name(),
+                     .request = {.handler = request.handler, .request_id = request.request_id},
+                     .progress = {.state = delayed ? TaskState::kScheduled : TaskState::kQueued},
+                 }));
+  }
+
+  void Answer(Submission& item, const Original& original) {
+    item.charge = {};
+    if (!original.task) {
+      if (ReasonOf(item.refusal) == Reason::kPoolFull) item.pool->CountRejection();
+      item.task->Refuse(item.refusal);
+    } else if (original.fingerprint == item.fingerprint) {
+      waiters_.Add(item.task, original.task);
+    } else {
+      item.task->Refuse(RequestIdReused(item.request.request_id, original.task->key.ToId()));
+    }
+  }
+
+  Connection& connection_;
+  WaiterTable& waiters_;
+  Hints& hints_;
+};
+
+}  // namespace
+
+void Admit(std::span<Submission> submissions, Connection& connection, WaiterTable& waiters,
+           Hints& hints) {
+  std::map<const Pool*, Batch> by_pool;
+  Batch only_repeats;
+  for (Submission& item : submissions) {
+    if (!item.request.request_id.empty()) item.fingerprint = Fingerprint(item.request, Sha256);
+    (item.route ? by_pool[item.pool.get()] : only_repeats).push_back(&item);
+  }
+  Admitter admitter(connection, waiters, hints);
+  for (const auto& [pool, batch] : by_pool) admitter.AdmitToPool(batch);
+  admitter.AnswerUnadmitted(only_repeats);
+}
+
+}  // namespace threadmill::service::postgres

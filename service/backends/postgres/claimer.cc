@@ -1,0 +1,208 @@
+#include "service/backends/postgres/claimer.h"
+
+#include <algorithm>
+
+#include "service/base/log.h"
+#include "service/base/status.h"
+
+namespace threadmill::service::postgres {
+namespace {
+
+// Quick tasks that were claimed together get this long to end together, and so share a commit.
+constexpr std::chrono::milliseconds kLinger(2);
+// A claim that finds too little may have skipped rows that another replica locked and then left.
+constexpr std::chrono::milliseconds kRecheckDelay(20);
+// A claimed row stays in the queue's index until a vacuum. So a FIFO pool looks from a little
+// before its last claim, and only at each poll from the head.
+constexpr std::int64_t kLookBack = 128;
+// One statement takes no more reports after this many, or this many bytes to write and to drop.
+constexpr std::size_t kMostReports = 1024;
+constexpr std::size_t kMostReportBytes = 16 * kMiB;
+
+std::span<Report> FirstBatch(std::span<Report> reports) {
+  std::size_t count = 0;
+  for (std::size_t bytes = 0;
+       count < std::min(reports.size(), kMostReports) && bytes < kMostReportBytes; ++count) {
+    const auto& [claim, outcome, log] = reports[count];
+    bytes += outcome.output.size() + log.size() + claim->task().request.payload.size();
+  }
+  return reports.first(count);
+}
+
+}  // namespace
+
+struct Claimer::ExecutorEntry {
+  void operator()(const std::stop_token& stop) const { claim->Run(stop, waited); }
+  void OnDone() { claimer->OnClaimDone(std::move(claim)); }
+  void OnDropped(const absl::Status& /*reason*/) { OnDone(); }
+
+  Claimer* claimer;
+  std::shared_ptr<Claim> claim;
+  Duration waited;
+};
+
+void Claimer::OnQueued() {
+  if (!hinted_.exchange(true)) Wake();
+}
+
+void Claimer::OnPoolChanged() {
+  hinted_ = true;
+  Wake();
+}
+
+void Claimer::OnClaimDone(std::shared_ptr<Claim> claim) {
+  const Lock lock(mutex_);
+  done_.push_back(std::move(claim));
+  if (done_.size() >= awaited_) Wake();
+}
+
+Deadline Claimer::Step() {
+  if (finished_) return kNever;
+  const PoolStats stats = pool_->Stats();
+  const bool running = stats.run_state == RunState::kRunning;
+  if (stats.settings.paused) ReleaseQueuedClaims();
+  if (!Collect()) return linger_until_;
+
+  const std::int64_t free_threads =
+      running && !stats.settings.paused ? stats.settings.max_size - std::ssize(in_pool_) : 0;
+  const bool look = free_threads > 0 && (hinted_ || Clock::now() >= next_claim_);
+  if ((look || !unwritten_.empty()) &&
+      !WriteAndClaimOnce(free_threads, stats.settings.queue_order).ok()) {
+    GiveUpReports(stats.run_state);
+    next_claim_ = After(kPollInterval / 2);
+    if (running || !unwritten_.empty()) return next_claim_;
+  }
+  if (!running && in_pool_.empty() && unwritten_.empty()) {
+    pool_->OnClaimerFinished();
+    finished_ = true;
+    return kNever;
+  }
+  if (!unwritten_.empty()) return Clock::now();
+  if (linger_until_ != Deadline()) return linger_until_;
+  return free_threads > 0 ? next_claim_ : kNever;
+}
+
+// Takes the claims that are done. Returns false if more should be waited for, to share a commit.
+bool Claimer::Collect() {
+  Claims done;
+  {
+    const Lock lock(mutex_);
+    if (done_.size() < awaited_ && Clock::now() < linger_until_) return false;
+    done.swap(done_);
+    awaited_ = 0;
+  }
+  linger_until_ = {};
+  for (std::shared_ptr<Claim>& claim : done) {
+    in_pool_.erase(claim.get());
+    AttemptOutcome outcome = claim->Conclude();
+    const bool lease_lost = outcome.stopped_by == StopCause::kLeaseLost;
+    if (lease_lost || outcome.stopped_by == StopCause::kShutdown) {
+      Log(Level::kWarning, lease_lost ? "lease lost" : "task put back",
+          {{"task", claim->task().key.ToId()}, {"handler", claim->task().request.handler}});
+      if (!lease_lost) pool_->CountPutBack();
+    }
+    if (!lease_lost && leases_.IsLatest(*claim)) {
+      unwritten_.push_back({claim, std::move(outcome), claim->ReadLog()});
+    } else {
+      leases_.Remove(*claim);
+    }
+  }
+  return true;
+}
+
+// A claim that crossed with a pause waits in the local queue, where no other replica can have it.
+void Claimer::ReleaseQueuedClaims() {
+  for (const auto& [claim, ticket] : in_pool_) pool_->executor().Remove(ticket);
+}
+
+absl::Status Claimer::WriteAndClaimOnce(std::int64_t free_threads, QueueOrder order) {
+  const std::shared_ptr<const Pool::Routes> routes = pool_->routes();
+  const std::span<Report> reports = FirstBatch(unwritten_);
+  const Deadline asked = Clock::now();
+  const Deadline lease_start = context_.clock.Now();
+  if (asked >= next_rewind_) {
+    from_ = {};
+    next_rewind_ = After(kPollInterval, asked);
+  }
+  ClaimRequest wanted = {.pool = pool_->name(), .from = from_};
+  for (const auto& [name, route] : *routes) {
+    if (route->handler->CanTakeWork()) wanted.handlers.push_back(name);
+  }
+  // Connecting takes long enough for `free_threads` to go stale, so claiming is for the next step.
+  if (reports.size() == unwritten_.size() && connection_.is_open()) {
+    wanted.count = std::clamp<std::int64_t>(free_threads, 0, kMostReports);
+  }
+  const bool hinted = wanted.count > 0 && hinted_.exchange(false);
+  ASSIGN_OR_RETURN(WrittenAndClaimed result,
+                   WriteAndClaim(connection_, reports, wanted, context_.config.lease,
+                                 context_.replica.Get()->retention));
+  if (std::ssize(result.claimed) == wanted.count) {
+    next_claim_ = asked;
+  } else {
+    next_claim_ = hinted || !result.claimed.empty() ? After(kRecheckDelay) : next_rewind_;
+  }
+  if (order == QueueOrder::kFifo && !result.claimed.empty()) {
+    from_ = std::ranges::min_element(result.claimed, {}, &Claimed::position)->position;
+    from_.place -= kLookBack;
+  }
+  Dispatch(std::move(result.claimed), *routes, lease_start);
+  ReportWritten(std::move(result.written), reports);
+  for (const Report& report : reports) leases_.Remove(*report.claim);
+  unwritten_.erase(unwritten_.begin(), unwritten_.begin() + std::ssize(reports));
+  return absl::OkStatus();
+}
+
+void Claimer::ReportWritten(std::vector<TaskRow> written, std::span<Report> reports) {
+  absl::flat_hash_map<std::int64_t, Report*> by_number;
+  for (Report& report : reports) by_number[report.claim->number()] = &report;
+  std::vector<std::shared_ptr<const TaskRow>> results;
+  for (TaskRow& task : written) {
+    auto& [claim, outcome, log] = *by_number[task.key.number];
+    if (task.progress.state == TaskState::kQueued) {
+      context_.hints.Queued(task.pool);
+    } else if (task.progress.state == TaskState::kScheduled) {
+      context_.hints.AlarmSet(outcome.retry_delay);
+    } else {
+      ++claim->route().counters->ended(task.progress.state);
+      task.output = std::move(outcome.output);
+      task.log = std::move(log);
+      results.push_back(std::make_shared<TaskRow>(std::move(task)));
+    }
+  }
+  if (!results.empty()) context_.hints.Ended(std::move(results));
+}
+
+void Claimer::Dispatch(std::vector<Claimed> claimed, const Pool::Routes& routes, Deadline asked) {
+  if (claimed.empty()) return;
+  std::vector<Offering> offers;
+  std::vector<const Claim*> claims;
+  for (Claimed& row : claimed) {
+    const std::shared_ptr<const Route>& route = routes.at(row.task.request.handler);
+    auto claim = std::make_shared<Claim>(std::move(row.task), row.fence, route, context_.clock,
+                                         context_.config.lease, asked);
+    leases_.Add(claim);
+    claims.push_back(claim.get());
+    offers.push_back({.task = ExecutorEntry{this, std::move(claim), row.waited}});
+  }
+  {
+    const Lock lock(mutex_);
+    awaited_ = offers.size();
+  }
+  // An entry that the pool does not take is dropped here, and so put back.
+  pool_->executor().OfferBatch(offers);
+  for (std::size_t i = 0; i < offers.size(); ++i) in_pool_[claims[i]] = offers[i].admission.ticket;
+  linger_until_ = After(kLinger);
+}
+
+// A stopped pool cannot wait for ever for the database. Those tasks lose their leases.
+void Claimer::GiveUpReports(RunState state) {
+  if (state == RunState::kRunning) return;
+  std::erase_if(unwritten_, [&](const Report& report) {
+    if (state == RunState::kShutdown && !report.claim->lapsed()) return false;
+    Log(Level::kWarning, "outcome not stored", {{"task", report.claim->task().key.ToId()}});
+    leases_.Remove(*report.claim);
+    return true;
+  });
+}
+
+}  // namespace threadmill::service::postgres

@@ -1,0 +1,72 @@
+// Claims stored tasks into one local pool, and writes back what came of them.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "service/backends/postgres/background_loop.h"
+#include "service/backends/postgres/durable_pool.h"
+#include "service/backends/postgres/leases.h"
+#include "service/backends/postgres/write_and_claim.h"
+#include "service/base/mutex.h"
+
+namespace threadmill::service::postgres {
+
+// It holds no more claims than the pool has threads. Thread-safe.
+class Claimer final : public BackgroundLoop {
+ public:
+  Claimer(std::shared_ptr<DurablePool> pool, const Context& context, Leases& leases)
+      : pool_(std::move(pool)),
+        context_(context),
+        leases_(leases),
+        connection_(context.config.url, "pool " + pool_->name()) {
+    connection_.ExtendTimeouts();
+  }
+
+  // The queue may have more.
+  void OnQueued();
+  // The pool's settings or run state, or whether a handler can take work, may have changed.
+  void OnPoolChanged();
+
+  const Pool& pool() const { return *pool_; }
+  // Whether the pool has stopped, and nothing is left to write.
+  bool finished() const { return finished_; }
+
+ private:
+  struct ExecutorEntry;
+  using Claims = std::vector<std::shared_ptr<Claim>>;
+
+  Deadline Step() override;
+  void OnClaimDone(std::shared_ptr<Claim> claim) ABSL_LOCKS_EXCLUDED(mutex_);
+  bool Collect() ABSL_LOCKS_EXCLUDED(mutex_);
+  void ReleaseQueuedClaims();
+  absl::Status WriteAndClaimOnce(std::int64_t free_threads, QueueOrder order);
+  void ReportWritten(std::vector<TaskRow> written, std::span<Report> reports);
+  void Dispatch(std::vector<Claimed> claimed, const Pool::Routes& routes, Deadline asked)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+  void GiveUpReports(RunState state);
+
+  const std::shared_ptr<DurablePool> pool_;
+  const Context& context_;
+  Leases& leases_;
+  Connection connection_;
+  absl::flat_hash_map<const Claim*, Ticket> in_pool_;
+  std::vector<Report> unwritten_;
+  QueuePosition from_;
+  Deadline next_claim_;
+  Deadline next_rewind_;
+  Deadline linger_until_;
+  std::atomic<bool> hinted_ = false;
+  std::atomic<bool> finished_ = false;
+
+  Mutex mutex_;
+  Claims done_ ABSL_GUARDED_BY(mutex_);
+  // How many must be done before a step is taken ahead of `linger_until_`.
+  std::size_t awaited_ ABSL_GUARDED_BY(mutex_) = 0;
+};
+
+}  // namespace threadmill::service::postgres

@@ -1,0 +1,180 @@
+#include "service/backends/postgres/connection.h"
+
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "service/backends/postgres/schema.h"
+#include "service/base/log.h"
+#include "service/base/poll.h"
+#include "service/base/status.h"
+#include "service/base/units.h"
+
+namespace threadmill::service::postgres {
+namespace {
+
+constexpr std::chrono::milliseconds kRetryAfter(100);
+// A statement gets a second more for each of these that it carries.
+constexpr std::int64_t kBytesPerSecond = 8 * kMiB;
+constexpr int kMostDoublings = 3;
+
+// A queue's size changes faster than its statistics, so every statement is written for one index,
+// and the planner is left no other way. The time-outs free the locks of a client that has stopped.
+constexpr const char* kSessionSettings = R"(
+  SET default_transaction_isolation = 'read committed';
+  SET plan_cache_mode = force_generic_plan;
+  SET enable_seqscan = off;
+  SET enable_bitmapscan = off;
+  SET jit = off;
+  SET max_parallel_workers_per_gather = 0;
+  SET idle_in_transaction_session_timeout = '2s';
+  SET client_connection_check_interval = '1s';
+  SET tcp_user_timeout = '10s';
+  SET tcp_keepalives_idle = '10s')";
+
+// libpq and the server put parts of the URL, which is a secret, in quotes.
+std::string WithoutQuoted(const char* message) {
+  std::vector<std::string> parts = absl::StrSplit(absl::StripAsciiWhitespace(message), '"');
+  for (std::size_t i = 1; i < parts.size(); i += 2) parts[i] = "...";
+  return absl::StrJoin(parts, "\"");
+}
+
+}  // namespace
+
+absl::Status Connection::Open() {
+  // A server that went away while the session was idle leaves an error message, then end of file.
+  for (int reads = 0; reads < 2 && session_; ++reads) {
+    std::array fds = {Readable(fd())};
+    Poll(fds, Deadline());
+    if (fds[0].revents == 0) break;
+    if (PQconsumeInput(session_.get()) == 0) session_.reset();
+  }
+  if (session_) return absl::OkStatus();
+  const Deadline began = Clock::now();
+  if (began < retry_at_) return error_;
+  const absl::Status connected = Connect();
+  return connected.ok() ? connected : Fail(connected, began);
+}
+
+absl::Status Connection::Connect() {
+  const std::string name = "threadmill " + purpose_;
+  const std::string timeout = std::to_string(kTimeout.count());
+  // What the URL says overrides what comes before it.
+  const std::array<const char*, 5> keys = {"connect_timeout", "application_name",
+                                           "target_session_attrs", "dbname"};
+  const std::array<const char*, 5> values = {timeout.c_str(), name.c_str(), "read-write",
+                                             url_.c_str()};
+  prepared_.clear();
+  session_.reset(PQconnectdbParams(keys.data(), values.data(), /*expand_dbname=*/1));
+  if (PQstatus(session_.get()) != CONNECTION_OK) return LastError();
+  PQsetNoticeProcessor(session_.get(), [](void*, const char*) {}, nullptr);
+  PQsetnonblocking(session_.get(), 1);
+  RETURN_IF_ERROR(Script(absl::StrCat(kSessionSettings, ";", on_connect_).c_str()).status());
+  return Migrate(*this);
+}
+
+absl::StatusOr<Rows> Connection::Script(const char* sql) {
+  if (PQsendQuery(session_.get(), sql) == 0) return LastError();
+  return Await(kTimeout);
+}
+
+absl::StatusOr<Rows> Connection::Run(const char* sql, Arguments arguments) {
+  RETURN_IF_ERROR(Open());
+  const Deadline began = Clock::now();
+  absl::StatusOr<Rows> rows = Send(sql, arguments);
+  if (!rows.ok()) return Fail(rows.status(), began);
+  if (!error_.ok()) Log(Level::kInfo, "database is back", {{"connection", purpose_}});
+  error_ = absl::OkStatus();
+  hung_ = false;
+  return rows;
+}
+
+absl::StatusOr<Rows> Connection::Send(const char* sql, Arguments arguments) {
+  const int count = static_cast<int>(arguments.size());
+  std::vector<Oid> types;
+  std::vector<const char*> values;
+  std::vector<int> lengths;
+  std::int64_t bytes = 0;
+  for (const Argument& argument : arguments) {
+    types.push_back(argument.value.type);
+    values.push_back(argument.value.bytes.data());
+    bytes += lengths.emplace_back(static_cast<int>(argument.value.bytes.size()));
+  }
+  const auto [entry, is_new] = prepared_.try_emplace(sql, std::to_string(prepared_.size()));
+  const char* const name = entry->second.c_str();
+  if (is_new) {
+    const std::string text = ExpandStatement(sql, arguments);
+    if (PQsendPrepare(session_.get(), name, text.c_str(), count, types.data()) == 0)
+      return LastError();
+    RETURN_IF_ERROR(Await(kTimeout).status());
+  }
+  const std::vector<int> binary(count, 1);
+  if (PQsendQueryPrepared(session_.get(), name, count, values.data(), lengths.data(), binary.data(),
+                          /*resultFormat=*/1) == 0) {
+    return LastError();
+  }
+  int& time_outs = time_outs_[sql];
+  absl::StatusOr<Rows> rows =
+      Await((kTimeout + std::chrono::seconds(bytes / kBytesPerSecond)) * (1 << time_outs));
+  const bool timed_out = extends_timeouts_ && absl::IsDeadlineExceeded(rows.status());
+  time_outs = timed_out ? std::min(time_outs + 1, kMostDoublings) : 0;
+  return rows;
+}
+
+absl::StatusOr<Rows> Connection::Await(Duration timeout) {
+  PGconn* const session = session_.get();
+  Rows last(nullptr);
+  for (Deadline deadline = After(timeout);;) {
+    const int unsent = PQflush(session);
+    if (unsent < 0) return LastError();
+    while (PQisBusy(session) == 0) {
+      Rows next(PQgetResult(session));
+      if (next.get() == nullptr) return last;
+      if (PQresultStatus(next.get()) == PGRES_FATAL_ERROR) {
+        // Its detail could quote a client's data.
+        const char* const message = PQresultErrorField(next.get(), PG_DIAG_MESSAGE_PRIMARY);
+        return message == nullptr ? LastError() : absl::UnavailableError(message);
+      }
+      last = std::move(next);
+    }
+    std::array fds = {Readable(fd())};
+    if (unsent > 0) fds[0].events |= POLLOUT;
+    Poll(fds, deadline);
+    if (fds[0].revents != 0) {
+      if (PQconsumeInput(session) == 0) return LastError();
+      deadline = After(timeout);
+    } else if (Clock::now() >= deadline) {
+      return absl::DeadlineExceededError("it did not answer within " + FormatDuration(timeout));
+    }
+  }
+}
+
+std::vector<std::string> Connection::TakeNotifications() {
+  std::vector<std::string> payloads;
+  while (PGnotify* const notification = PQnotifies(session_.get())) {
+    if (notification->be_pid != PQbackendPID(session_.get())) {
+      payloads.emplace_back(notification->extra);
+    }
+    PQfreemem(notification);
+  }
+  return payloads;
+}
+
+absl::Status Connection::Fail(absl::Status error, Deadline began) {
+  if (error != error_) {
+    Log(Level::kWarning, "database is unavailable",
+        {{"connection", purpose_}, {"error", MessageOf(error)}});
+  }
+  session_.reset();
+  hung_ = Clock::now() - began >= kTimeout / 3;
+  retry_at_ = After(kRetryAfter);
+  return error_ = std::move(error);
+}
+
+absl::Status Connection::LastError() const {
+  return absl::UnavailableError(WithoutQuoted(PQerrorMessage(session_.get())));
+}
+
+}  // namespace threadmill::service::postgres

@@ -1,0 +1,73 @@
+// One connection to the database, made again whenever it has failed.
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "service/backends/postgres/statement.h"
+#include "threadmill/duration.h"
+
+namespace threadmill::service::postgres {
+
+// Its calls block, each for a limited time, so it belongs to one thread that serves no gRPC call.
+// After any error it disconnects, and for a moment it answers every call with that error.
+class Connection {
+ public:
+  // How long a database may stay silent before it counts as hung.
+  static constexpr std::chrono::seconds kTimeout{3};
+
+  // `purpose` names it in logs and in pg_stat_activity. `on_connect` is SQL for each new session.
+  Connection(std::string url, std::string purpose, const char* on_connect = "")
+      : url_(std::move(url)), purpose_(std::move(purpose)), on_connect_(on_connect) {}
+
+  // Connects if need be, and brings the schema up to date. FAILED_PRECONDITION if it is too new.
+  absl::Status Open();
+
+  // For work that no caller waits on, and that is tried until it is done: from now on a statement
+  // gets longer each time that it runs out of time, so one that is merely slow gets through.
+  void ExtendTimeouts() { extends_timeouts_ = true; }
+
+  bool is_open() const { return session_ != nullptr; }
+  void Close() { session_.reset(); }
+
+  // Runs one statement, in the form that `ExpandStatement` takes, as a transaction. It is prepared
+  // once, so `sql` must be a constant that always comes with the same arguments in the same order.
+  // After an error it may or may not have been committed.
+  absl::StatusOr<Rows> Run(const char* sql, Arguments arguments = {});
+
+  // For setting up a session: runs statements that have no arguments, and returns the rows of the
+  // last, as text.
+  absl::StatusOr<Rows> Script(const char* sql);
+
+  // What other sessions have notified, and a descriptor that is readable when there may be more.
+  std::vector<std::string> TakeNotifications();
+  int fd() const { return PQsocket(session_.get()); }
+
+  // Whether the latest call failed, and was slow to.
+  bool hung() const { return hung_; }
+
+ private:
+  absl::StatusOr<Rows> Send(const char* sql, Arguments arguments);
+  absl::Status Connect();
+  absl::StatusOr<Rows> Await(Duration timeout);
+  absl::Status Fail(absl::Status error, Deadline began);
+  absl::Status LastError() const;
+
+  const std::string url_;
+  const std::string purpose_;
+  const char* const on_connect_;
+  std::unique_ptr<PGconn, void (*)(PGconn*)> session_{nullptr, PQfinish};
+  std::map<const char*, std::string> prepared_;
+  absl::Status error_;
+  Deadline retry_at_;
+  bool hung_ = false;
+  bool extends_timeouts_ = false;
+  std::map<const char*, int> time_outs_;  // In a row, by statement.
+};
+
+}  // namespace threadmill::service::postgres

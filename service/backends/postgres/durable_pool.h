@@ -1,0 +1,63 @@
+// A pool whose queue is in the database. Its `Claimer` gives its executor the tasks to run.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "service/backends/pool.h"
+#include "service/backends/postgres/context.h"
+#include "service/backends/postgres/request_batcher.h"
+
+namespace threadmill::service::postgres {
+
+class DurablePool final : public Pool, public std::enable_shared_from_this<DurablePool> {
+ public:
+  DurablePool(std::string name, const Context& context, RequestBatcher& batcher)
+      : Pool(std::move(name), context.events), context_(context), batcher_(batcher) {}
+  using Pool::StartExecutor;
+
+  absl::StatusOr<TaskRef> Submit(Request& request, std::shared_ptr<const Route> route,
+                                 Budget::Charge charge) override {
+    if (!is_running()) return RefuseAsShutDown();
+    return batcher_.Submit({.request = std::move(request),
+                            .charge = std::move(charge),
+                            .pool = shared_from_this(),
+                            .route = std::move(route)});
+  }
+
+  void Shutdown() override {
+    Advance(RunState::kShutdown);
+    executor().Shutdown();
+  }
+
+  // Dropping a claim that has not run puts its task back, so none is cut short.
+  Tasks ShutdownNow() override {
+    Advance(RunState::kStop);
+    executor().ShutdownNow();
+    return {};
+  }
+
+  std::int64_t put_back_count() const override { return put_back_; }
+  void CountPutBack() { ++put_back_; }
+
+  void OnClaimerFinished() {
+    claiming_ = false;
+    OnBackendFinished();
+  }
+
+ private:
+  Backlog backlog() const override {
+    const auto queues = context_.queues.Get();
+    const QueueCounts queue = queues->contains(name()) ? queues->at(name()) : QueueCounts();
+    return {.queued = queue.queued, .scheduled = queue.scheduled, .has_work = claiming_};
+  }
+
+  const Context& context_;
+  RequestBatcher& batcher_;
+  std::atomic<std::int64_t> put_back_ = 0;
+  std::atomic<bool> claiming_ = true;
+};
+
+}  // namespace threadmill::service::postgres

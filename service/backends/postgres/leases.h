@@ -1,0 +1,45 @@
+// Keeps this replica's claims alive.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "service/backends/postgres/background_loop.h"
+#include "service/backends/postgres/claim.h"
+#include "service/backends/postgres/connection.h"
+#include "service/backends/postgres/context.h"
+#include "service/base/mutex.h"
+
+namespace threadmill::service::postgres {
+
+// It has its own connection, so no large result delays a renewal. A renewal also publishes the log,
+// and learns of a cancel, so wake it when there may be one. Thread-safe.
+class Leases final : public BackgroundLoop {
+ public:
+  explicit Leases(const Context& context)
+      : connection_(context.config.url, "leases"), context_(context) {}
+
+  // An earlier claim on the same task has lost its lease, and is stopped.
+  void Add(const std::shared_ptr<Claim>& claim) ABSL_LOCKS_EXCLUDED(mutex_);
+  void Remove(const Claim& claim) ABSL_LOCKS_EXCLUDED(mutex_);
+  bool IsLatest(const Claim& claim) const ABSL_LOCKS_EXCLUDED(mutex_);
+  bool Holds(std::int64_t number) const ABSL_LOCKS_EXCLUDED(mutex_);
+
+ private:
+  struct Held {
+    std::shared_ptr<Claim> claim;
+    std::size_t published_log = 0;  // A hash.
+  };
+
+  Deadline Step() override ABSL_LOCKS_EXCLUDED(mutex_);
+
+  Connection connection_;
+  const Context& context_;
+
+  mutable Mutex mutex_;
+  absl::flat_hash_map<std::int64_t, Held> held_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace threadmill::service::postgres

@@ -1,0 +1,29 @@
+// Lists stored tasks, on a connection of its own.
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "service/backends/backend.h"
+#include "service/backends/postgres/connection.h"
+#include "service/base/mutex.h"
+
+namespace threadmill::service::postgres {
+
+// Thread-safe. Everything here blocks.
+class Lister {
+ public:
+  explicit Lister(const PostgresConfig& config) : connection_(config.url, "listing") {}
+
+  absl::Status Open() ABSL_LOCKS_EXCLUDED(mutex_);
+  // As `Backend::List`.
+  absl::StatusOr<Tasks> List(const TaskFilter& filter, const std::string& after)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+
+ private:
+  Mutex mutex_;
+  Connection connection_ ABSL_GUARDED_BY(mutex_);
+  Deadline last_listed_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace threadmill::service::postgres

@@ -1,0 +1,149 @@
+#include "service/backends/postgres/postgres_backend.h"
+
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "service/backends/postgres/claimer.h"
+#include "service/backends/postgres/lister.h"
+#include "service/backends/postgres/notifier.h"
+#include "service/backends/postgres/request_batcher.h"
+#include "service/backends/postgres/sweeper.h"
+#include "service/base/status.h"
+
+namespace threadmill::service::postgres {
+namespace {
+
+class PostgresBackend final : public Backend, private Hints {
+ public:
+  PostgresBackend(const PostgresConfig& config, const BackendContext& context)
+      : context_{context, config, *this} {}
+
+  ~PostgresBackend() override {
+    subscription_.reset();
+    std::vector<BackgroundLoop*> loops = {&batcher_, &leases_, &sweeper_, &notifier_};
+    EachClaimer([&](Claimer& claimer) { loops.push_back(&claimer); });
+    for (BackgroundLoop* loop : loops) loop->Stop();
+    for (BackgroundLoop* loop : loops) loop->Join();
+  }
+
+  absl::Status Start() {
+    const absl::Status opened = lister_.Open();
+    if (absl::IsFailedPrecondition(opened)) return Invalid("postgres: ", opened.message());
+    RETURN_IF_ERROR(notifier_.Start("pg-notifier"));
+    RETURN_IF_ERROR(leases_.Start("pg-leases"));
+    RETURN_IF_ERROR(sweeper_.Start("pg-sweeper"));
+    RETURN_IF_ERROR(batcher_.Start("pg-batcher"));
+    const std::vector events = {Event::kConfigApplied, Event::kPoolChanged, Event::kWorkersChanged};
+    subscription_.emplace(context_.events, events, [this] {
+      batcher_.OnPoolsChanged();
+      EachClaimer([](Claimer& claimer) { claimer.OnPoolChanged(); });
+    });
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::shared_ptr<Pool>> CreatePool(const std::string& name,
+                                                   const PoolConfig& config) override {
+    auto pool = std::make_shared<DurablePool>(name, context_, batcher_);
+    RETURN_IF_ERROR(pool->StartExecutor(config));
+    auto claimer = std::make_unique<Claimer>(pool, context_, leases_);
+    const Lock lock(mutex_);  // So that it misses no event.
+    RETURN_IF_ERROR(claimer->Start("pg-claimer"));
+    claimers_.push_back(std::move(claimer));
+    return pool;
+  }
+
+  void Configure(const Config& config, const Pools& pools) override {
+    context_.replica.Set({config.limits, config.retention, pools});
+    sweeper_.Wake();
+    DropFinishedClaimers();
+  }
+
+  absl::StatusOr<TaskRef> FindRepeat(Request& request, const absl::Status& otherwise) override {
+    ASSIGN_OR_RETURN(Budget::Charge charge,
+                     context_.budget.Admit(request.size(), context_.replica.Get()->limits));
+    return batcher_.Submit(
+        {.request = std::move(request), .charge = std::move(charge), .refusal = otherwise});
+  }
+
+  bool Owns(const std::string& id) const override { return id.starts_with(TaskKey::kPrefix); }
+
+  absl::StatusOr<TaskRef> Find(const std::string& id, TaskHandle::Until until) override {
+    return batcher_.Find(id, /*follow=*/until == TaskHandle::Until::kEnded);
+  }
+  absl::StatusOr<TaskRef> Cancel(const std::string& id) override { return batcher_.Cancel(id); }
+
+  absl::StatusOr<Tasks> List(const TaskFilter& filter, const std::string& after) override {
+    if (batcher_.is_hung()) return StoreUnavailable();
+    return lister_.List(filter, after);
+  }
+
+  bool IsUp() const override { return batcher_.is_up(); }
+  std::int64_t evictions() const override { return sweeper_.evictions(); }
+
+ private:
+  void Queued(const std::string& pool) override { Broadcast({.queued = {pool}}); }
+  void AlarmSet(Duration after) override { sweeper_.SweepBy(After(after)); }
+  void CancelRequested() override { Broadcast({.cancel_requested = true}); }
+  void Ended(std::int64_t number) override { Broadcast({.ended = {number}}); }
+  void Ended(std::vector<std::shared_ptr<const TaskRow>> results) override {
+    Notifier::Message message;
+    for (const auto& result : results) message.ended.push_back(result->key.number);
+    batcher_.OnEnded(std::move(results));
+    notifier_.Send(message);
+  }
+
+  void Broadcast(const Notifier::Message& message) {
+    Deliver(message);
+    notifier_.Send(message);
+  }
+
+  void Deliver(const Notifier::Message& message) {
+    EachClaimer([&](Claimer& claimer) {
+      if (message.queued.contains(claimer.pool().name())) claimer.OnQueued();
+    });
+    batcher_.OnEnded(message.ended);
+    if (message.cancel_requested) leases_.Wake();
+  }
+
+  void EachClaimer(const std::function<void(Claimer&)>& visit) ABSL_LOCKS_EXCLUDED(mutex_) {
+    const Lock lock(mutex_);
+    for (const std::unique_ptr<Claimer>& claimer : claimers_) visit(*claimer);
+  }
+
+  void DropFinishedClaimers() ABSL_LOCKS_EXCLUDED(mutex_) {
+    std::vector<std::unique_ptr<Claimer>> finished;
+    {
+      const Lock lock(mutex_);
+      for (std::unique_ptr<Claimer>& claimer : claimers_) {
+        if (claimer->finished()) finished.push_back(std::move(claimer));
+      }
+      std::erase(claimers_, nullptr);
+    }
+    for (const std::unique_ptr<Claimer>& claimer : finished) {
+      claimer->Stop();
+      claimer->Join();
+    }
+  }
+
+  Context context_;
+  Leases leases_{context_};
+  RequestBatcher batcher_{context_, leases_};
+  Sweeper sweeper_{context_};
+  Notifier notifier_{context_.config.url, [this](const auto& message) { Deliver(message); }};
+  Lister lister_{context_.config};
+  Mutex mutex_;
+  std::vector<std::unique_ptr<Claimer>> claimers_ ABSL_GUARDED_BY(mutex_);
+  std::optional<EventBus::Subscription> subscription_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Backend>> OpenBackend(const PostgresConfig& config,
+                                                     const BackendContext& context) {
+  auto backend = std::make_unique<PostgresBackend>(config, context);
+  RETURN_IF_ERROR(backend->Start());
+  return backend;
+}
+
+}  // namespace threadmill::service::postgres

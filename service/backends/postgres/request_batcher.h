@@ -1,0 +1,74 @@
+// Answers this replica's calls from the database.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "service/backends/postgres/admission.h"
+#include "service/backends/postgres/background_loop.h"
+#include "service/backends/postgres/context.h"
+#include "service/backends/postgres/leases.h"
+#include "service/backends/postgres/waiter_table.h"
+#include "service/base/mutex.h"
+
+namespace threadmill::service::postgres {
+
+// Whatever arrives during one step is handled together in the next, which is what groups commits.
+// The hint that a task has ended goes through the same inbox, so it cannot overtake the call that
+// will wait for it. Thread-safe, and nothing blocks.
+class RequestBatcher final : public BackgroundLoop {
+ public:
+  RequestBatcher(const Context& context, const Leases& leases)
+      : connection_(context.config.url, "calls"), context_(context), leases_(leases) {}
+
+  TaskRef Submit(Submission submission) ABSL_LOCKS_EXCLUDED(mutex_);
+  // With `follow`, the handle is kept up to date until the task ends.
+  absl::StatusOr<TaskRef> Find(const std::string& id, bool follow) {
+    return Enqueue(id, follow, &Inbox::lookups);
+  }
+  absl::StatusOr<TaskRef> Cancel(const std::string& id) {
+    return Enqueue(id, /*follow=*/true, &Inbox::cancels);
+  }
+
+  void OnEnded(const std::vector<std::int64_t>& numbers) ABSL_LOCKS_EXCLUDED(mutex_);
+  void OnEnded(std::vector<std::shared_ptr<const TaskRow>> results) ABSL_LOCKS_EXCLUDED(mutex_);
+  void OnPoolsChanged();
+
+  bool is_up() const { return up_; }
+  // Whether the database has stopped answering. Calls are then refused at once.
+  bool is_hung() const { return hung_; }
+
+ private:
+  struct Inbox {
+    std::vector<Submission> submissions;  // The budget limits these.
+    std::vector<Lookup> lookups;
+    std::vector<Lookup> cancels;
+    std::vector<std::int64_t> ended;
+    std::vector<std::shared_ptr<const TaskRow>> results;
+    std::int64_t result_bytes = 0;
+  };
+
+  Deadline Step() override ABSL_LOCKS_EXCLUDED(mutex_);
+  Inbox Take() ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::StatusOr<TaskRef> Enqueue(const std::string& id, bool follow,
+                                  std::vector<Lookup> Inbox::* list) ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::Status RequestCancel(const TaskKey& key);
+  void DismissFromStoppedPools();
+
+  Connection connection_;
+  const Context& context_;
+  const Leases& leases_;
+  WaiterTable waiters_{connection_};
+  Deadline next_poll_;
+  std::atomic<bool> up_ = false;
+  std::atomic<bool> hung_ = false;
+  std::atomic<bool> pools_changed_ = false;
+
+  Mutex mutex_;
+  Inbox inbox_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace threadmill::service::postgres

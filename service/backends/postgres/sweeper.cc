@@ -1,0 +1,193 @@
+#include "service/backends/postgres/sweeper.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "service/backends/postgres/task_row.h"
+#include "service/base/status.h"
+
+namespace threadmill::service::postgres {
+namespace {
+
+// Rows for one statement, which keeps its transaction short.
+constexpr std::int64_t kMostRows = 2000;
+// Alarms this close together share a statement.
+constexpr std::chrono::milliseconds kSweepSpacing(5);
+// No result is evicted sooner, so that a waiter on another replica gets to read it.
+constexpr std::chrono::seconds kShortestRetention(3);
+constexpr std::chrono::minutes kFoldInterval(1);
+
+// A task that crashes its replica also loses the leases of the tasks that ran beside it. So after a
+// second loss each waits a random part of a lease, and they do not run side by side again.
+constexpr const char* kAdvanceDueTasks = R"(
+UPDATE threadmill_tasks SET (state, due_time, alarm, place, end_time, attempts, lost_leases,
+    params, payload, size, failure_reason, failure_message, failure_code) = (
+  SELECT next, alarm,
+    CASE WHEN next = {QUEUED} THEN alarm + nullif(queue_timeout_us, 0) * interval '1 microsecond'
+         WHEN next = {SCHEDULED} THEN now() + random() * @lease END,
+    CASE WHEN state = {SCHEDULED}
+         THEN nextval('threadmill_numbers') * CASE WHEN place < 0 THEN -1 ELSE 1 END
+         ELSE place END,
+    CASE WHEN next >= {FIRST_FINAL} THEN now() END,
+    attempts - (state = {RUNNING})::int, lost_leases + (state = {RUNNING})::int,
+    CASE WHEN next < {FIRST_FINAL} THEN params END,
+    CASE WHEN next < {FIRST_FINAL} THEN payload END,
+    CASE WHEN next < {FIRST_FINAL} THEN size ELSE coalesce(length(log), 0) END,
+    CASE WHEN next = {FAILED} THEN 'LEASE_LOST' ELSE failure_reason END,
+    CASE WHEN next = {FAILED}
+         THEN 'three times, the replica that ran it died or lost the database'
+         ELSE failure_message END,
+    CASE WHEN next = {FAILED} THEN 0 ELSE failure_code END
+  FROM (SELECT CASE WHEN state = {SCHEDULED} THEN {QUEUED}
+                    WHEN state = {QUEUED} THEN {EXPIRED}
+                    WHEN cancelled THEN {CANCELLED}
+                    WHEN lost_leases = 0 THEN {QUEUED}
+                    WHEN lost_leases = 1 THEN {SCHEDULED}
+                    ELSE {FAILED} END AS next) AS step)
+WHERE number = ANY (ARRAY(
+  SELECT number FROM threadmill_tasks WHERE alarm <= now()
+  ORDER BY alarm LIMIT @most FOR UPDATE SKIP LOCKED))
+RETURNING {TASK_COLUMNS})";
+
+constexpr const char* kNextAlarm = R"(
+SELECT alarm, now() FROM threadmill_tasks WHERE alarm <= now() + @horizon
+ORDER BY alarm LIMIT 1)";
+
+constexpr const char* kReadBacklog = R"(
+SELECT pool, sum(tasks) FILTER (WHERE state = {QUEUED})::bigint,
+  sum(tasks) FILTER (WHERE state = {SCHEDULED})::bigint
+FROM threadmill_tallies GROUP BY pool)";
+
+// Replicas that run it at the same time choose the same rows, so together they evict no more.
+constexpr const char* kEvict = R"(
+WITH excess AS (
+  SELECT sum(tasks) - @count AS tasks, sum(bytes) - @size AS bytes
+  FROM threadmill_tallies WHERE state >= {FIRST_FINAL}
+), least_worth AS (
+  SELECT number, end_time, count(*) OVER so_far AS n, sum(size) OVER so_far - size AS before
+  FROM (SELECT number, worth, end_time, size FROM threadmill_tasks WHERE state >= {FIRST_FINAL}
+        ORDER BY worth, end_time
+        LIMIT (SELECT CASE WHEN bytes > 0 THEN @most ELSE least(greatest(tasks, 0), @most) END
+               FROM excess)) AS results
+  WINDOW so_far AS (ORDER BY worth, end_time ROWS UNBOUNDED PRECEDING)
+), evicted AS (
+  DELETE FROM threadmill_tasks WHERE number = ANY (ARRAY(
+    SELECT number FROM threadmill_tasks WHERE number = ANY (ARRAY(
+      SELECT number FROM least_worth, excess
+      WHERE (n <= excess.tasks OR before < excess.bytes) AND end_time < now() - @shortest
+      UNION ALL
+      SELECT number FROM generate_series({TOO_LARGE}, {EVICTED_LAST}) AS level, LATERAL (
+        SELECT number FROM threadmill_tasks
+        WHERE state >= {FIRST_FINAL} AND worth = level
+          AND end_time < now() - greatest(@age, @shortest)
+        ORDER BY end_time LIMIT @most) AS old))
+    FOR UPDATE SKIP LOCKED))
+  RETURNING 1
+)
+SELECT count(*) FROM evicted)";
+
+// Takes over the tallies of sessions that have ended.
+constexpr const char* kFoldTallies = R"(
+WITH orphans AS (
+  DELETE FROM threadmill_tallies WHERE (pool, state, backend) IN (
+    SELECT pool, state, backend FROM threadmill_tallies
+    WHERE backend NOT IN (SELECT pid FROM pg_stat_activity) FOR UPDATE SKIP LOCKED)
+  RETURNING pool, state, tasks, bytes
+)
+INSERT INTO threadmill_tallies AS t
+SELECT pool, state, pg_backend_pid(), sum(tasks), sum(bytes) FROM orphans GROUP BY pool, state
+ON CONFLICT (pool, state, backend) DO UPDATE
+SET tasks = t.tasks + excluded.tasks, bytes = t.bytes + excluded.bytes)";
+
+}  // namespace
+
+void Sweeper::SweepBy(Deadline time) {
+  const Lock lock(mutex_);
+  if (time >= next_sweep_) return;
+  next_sweep_ = time;
+  Wake();
+}
+
+Deadline Sweeper::Step() {
+  if (context_.replica.Get()->pools.empty()) return kNever;  // The retention is not yet known.
+  const Deadline now = Clock::now();
+  {
+    const Lock lock(mutex_);
+    const Deadline due =
+        std::max(std::min(next_sweep_, next_maintenance_), After(kSweepSpacing, last_sweep_));
+    if (now < due) return due;
+    next_sweep_ = kNever;
+  }
+  last_sweep_ = now;
+  absl::Status done = AdvanceDueTasks();
+  if (done.ok() && now >= next_maintenance_) done = Maintain();
+  if (!done.ok()) {
+    next_maintenance_ = After(kPollInterval);
+    evict_from_ = After(kShortestRetention + kPollInterval);  // Waiters were cut off too.
+  }
+  return now;
+}
+
+absl::Status Sweeper::AdvanceDueTasks() {
+  ASSIGN_OR_RETURN(const Rows rows,
+                   connection_.Run(kAdvanceDueTasks, {{"most", Bigint(kMostRows)},
+                                                      {"lease", Interval(context_.config.lease)}}));
+  const std::shared_ptr<const Replica> replica = context_.replica.Get();
+  std::set<std::string> queued;
+  for (Row row : rows) {
+    const TaskRow task = TaskRow::Read(row);
+    if (task.progress.state == TaskState::kQueued) queued.insert(task.pool);
+    if (!IsFinal(task.progress.state)) continue;
+    replica->CountEnd(task);
+    context_.hints.Ended(task.key.number);
+  }
+  for (const std::string& pool : queued) context_.hints.Queued(pool);
+
+  ASSIGN_OR_RETURN(const Rows next,
+                   connection_.Run(kNextAlarm, {{"horizon", Interval(kPollInterval)}}));
+  for (Row row : next) {
+    const absl::Time alarm = *row.Time();
+    SweepBy(After(absl::ToChronoMicroseconds(alarm - *row.Time())));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Sweeper::Maintain() {
+  next_maintenance_ = After(kPollInterval);
+  RETURN_IF_ERROR(ReadBacklog());
+  if (Clock::now() >= evict_from_) {
+    RETURN_IF_ERROR(Evict());
+  }
+  if (Clock::now() < next_fold_) return absl::OkStatus();
+  next_fold_ = After(kFoldInterval);
+  return connection_.Run(kFoldTallies).status();
+}
+
+absl::Status Sweeper::ReadBacklog() {
+  ASSIGN_OR_RETURN(const Rows rows, connection_.Run(kReadBacklog));
+  std::map<std::string, QueueCounts> queues;
+  for (Row row : rows) {
+    QueueCounts& queue = queues[row.Bytes()];
+    queue = {.queued = row.Integer(), .scheduled = row.Integer()};
+  }
+  context_.queues.Set(std::move(queues));
+  return absl::OkStatus();
+}
+
+absl::Status Sweeper::Evict() {
+  const Retention retention = context_.replica.Get()->retention;
+  ASSIGN_OR_RETURN(const Rows rows,
+                   connection_.Run(kEvict, {{"most", Bigint(kMostRows)},
+                                            {"count", Bigint(retention.count)},
+                                            {"size", Bigint(retention.size)},
+                                            {"age", Interval(retention.age)},
+                                            {"shortest", Interval(kShortestRetention)}}));
+  const std::int64_t evicted = rows[0].Integer();
+  evictions_ += evicted;
+  if (evicted >= kMostRows) next_maintenance_ = Clock::now();
+  return absl::OkStatus();
+}
+
+}  // namespace threadmill::service::postgres

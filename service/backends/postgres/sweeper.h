@@ -1,0 +1,48 @@
+// Does what time calls for: due tasks, expiry, lost leases and retention.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <string>
+
+#include "service/backends/postgres/background_loop.h"
+#include "service/backends/postgres/connection.h"
+#include "service/backends/postgres/context.h"
+#include "service/base/mutex.h"
+
+namespace threadmill::service::postgres {
+
+// Every replica sweeps every pool's tasks, and skips the rows that another has locked. It also
+// keeps `Context::queues` up to date. Thread-safe.
+class Sweeper final : public BackgroundLoop {
+ public:
+  explicit Sweeper(Context& context)
+      : connection_(context.config.url, "sweeper"), context_(context) {
+    connection_.ExtendTimeouts();
+  }
+
+  // Has it look at the alarms no later than `time`.
+  void SweepBy(Deadline time) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  std::int64_t evictions() const { return evictions_; }
+
+ private:
+  Deadline Step() override ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::Status AdvanceDueTasks();
+  absl::Status Maintain();
+  absl::Status ReadBacklog();
+  absl::Status Evict();
+
+  Connection connection_;
+  Context& context_;
+  Deadline last_sweep_;
+  Deadline next_maintenance_;
+  Deadline next_fold_;
+  Deadline evict_from_;
+  std::atomic<std::int64_t> evictions_ = 0;
+
+  Mutex mutex_;
+  Deadline next_sweep_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace threadmill::service::postgres

@@ -1,0 +1,43 @@
+// A task as it stood in the database at one instant.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/time/time.h"
+#include "service/backends/postgres/values.h"
+#include "service/model/request.h"
+#include "service/model/task_handle.h"
+
+namespace threadmill::service::postgres {
+
+// The time keeps an id from naming another task in a database that was emptied or restored.
+struct TaskKey {
+  static constexpr const char* kPrefix = "pg-";
+  static std::optional<TaskKey> Parse(const std::string& id);
+  std::string ToId() const;
+
+  std::int64_t number = 0;
+  absl::Time create_time = {};
+};
+
+struct TaskRow {
+  static constexpr const char* kColumns =
+      "number, create_time, pool, handler, request_id, queue_timeout_us, state, attempts, "
+      "start_time, end_time, thread_name, failure_reason, failure_message, failure_code";
+  // Reads `kColumns`.
+  static TaskRow Read(Row& row);
+  // Reads `kColumns`, output and log.
+  static std::shared_ptr<TaskRow> ReadWithResult(Row& row);
+
+  TaskKey key = {};
+  std::string pool = {};
+  Request request = {};  // Its handler, request_id and queue_timeout.
+  TaskHandle::Progress progress = {};
+  std::string output = {};
+  std::string log = {};
+};
+
+}  // namespace threadmill::service::postgres

@@ -1,0 +1,125 @@
+// Values in PostgreSQL's binary format: the arguments of a statement, and the rows it returns.
+#pragma once
+
+#include <libpq-fe.h>
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/time/time.h"
+#include "service/base/big_endian.h"
+#include "threadmill/duration.h"
+
+namespace threadmill::service::postgres {
+
+// PostgreSQL counts microseconds from the year 2000.
+inline constexpr absl::Time kEpoch = absl::FromUnixSeconds(946'684'800);
+
+// Rounded up, so that a wait is never cut short or turned into "none".
+inline std::int64_t Microseconds(Duration span) {
+  return std::chrono::ceil<std::chrono::microseconds>(span).count();
+}
+
+// One argument, with its type's number in the catalogue.
+struct Value {
+  Oid type;
+  std::string bytes = {};
+};
+
+inline Value Bigint(std::int64_t number) {
+  Value value = {20};
+  AppendBigEndian(value.bytes, number, 8);
+  return value;
+}
+inline Value Bytea(std::string bytes) { return {17, std::move(bytes)}; }
+// Only for the server's own names. What comes from a client is `Bytea`.
+inline Value Text(std::string text) { return {25, std::move(text)}; }
+inline Value Timestamp(absl::Time time) {
+  return {1184, Bigint(absl::ToInt64Microseconds(time - kEpoch)).bytes};
+}
+inline Value Interval(Duration span) {
+  return {1186, Bigint(Microseconds(span)).bytes + std::string(8, '\0')};  // No days or months.
+}
+
+// An array of `element(item)` for each of `items`.
+template <typename Range, typename F>
+Value Array(Oid array_type, Oid element_type, const Range& items, F element) {
+  Value array = {array_type};
+  // One dimension, no nulls, the type, the length and the first index.
+  for (const std::size_t word :
+       std::initializer_list<std::size_t>{1, 0, element_type, std::size(items), 1}) {
+    AppendBigEndian(array.bytes, word, 4);
+  }
+  for (const auto& item : items) {
+    const auto& bytes = element(item);
+    AppendBigEndian(array.bytes, bytes.size(), 4);
+    array.bytes += bytes;
+  }
+  return array;
+}
+
+template <typename Range, typename F = std::identity>
+Value Bigints(const Range& items, F number = {}) {
+  return Array(1016, 20, items, [&](const auto& item) { return Bigint(number(item)).bytes; });
+}
+template <typename Range, typename F = std::identity>
+Value Byteas(const Range& items, F bytes = {}) {
+  return Array(1001, 17, items, bytes);
+}
+template <typename Range>
+Value Texts(const Range& items) {
+  return Array(1009, 25, items, std::identity());
+}
+
+// Reads one row from left to right. NULL reads as 0, as empty or as no time.
+class Row {
+ public:
+  Row(const PGresult* result, int row) : result_(result), row_(row) {}
+
+  // A bigint, or a boolean or narrower integer that is not negative.
+  std::int64_t Integer() { return static_cast<std::int64_t>(ReadBigEndian(Next())); }
+  std::string Bytes() { return std::string(Next()); }
+  std::optional<absl::Time> Time() {
+    const std::string_view bytes = Next();
+    if (bytes.empty()) return std::nullopt;
+    return kEpoch + absl::Microseconds(static_cast<std::int64_t>(ReadBigEndian(bytes)));
+  }
+
+  // A row is also the iterator over its `Rows`.
+  Row operator*() const { return *this; }
+  void operator++() { ++row_; }
+  bool operator==(const Row&) const = default;
+
+ private:
+  std::string_view Next() {
+    const int column = column_++;
+    return {PQgetvalue(result_, row_, column),
+            static_cast<std::size_t>(PQgetlength(result_, row_, column))};
+  }
+
+  const PGresult* result_;
+  int row_;
+  int column_ = 0;
+};
+
+class Rows {
+ public:
+  explicit Rows(PGresult* result) : result_(result, PQclear) {}
+
+  int size() const { return PQntuples(get()); }
+  Row operator[](int row) const { return {get(), row}; }
+  Row begin() const { return (*this)[0]; }
+  Row end() const { return (*this)[size()]; }
+  const PGresult* get() const { return result_.get(); }
+
+ private:
+  std::unique_ptr<PGresult, void (*)(PGresult*)> result_;
+};
+
+}  // namespace threadmill::service::postgres

@@ -1,0 +1,108 @@
+#include "service/backends/postgres/write_and_claim.h"
+
+#include <utility>
+
+#include "service/base/status.h"
+#include "service/base/text.h"
+
+namespace threadmill::service::postgres {
+namespace {
+
+// Rows are found by `= ANY` and matched to their arguments by position: a join could be planned,
+// while the table is small, as a scan of it. Each handler has its own stretch of the queue's index,
+// so tasks that this replica cannot run cost it nothing.
+constexpr const char* kWriteAndClaim = R"(
+WITH written AS (
+  UPDATE threadmill_tasks SET (state, attempts, due_time, alarm, end_time, params, payload, size,
+      worth, output, log, thread_name, failure_reason, failure_message, failure_code) = (
+    SELECT next, attempts - put_back::int, now(),
+      now() + CASE next WHEN {SCHEDULED} THEN @retry_delays[i]
+                        WHEN {QUEUED} THEN nullif(queue_timeout_us, 0) END
+              * interval '1 microsecond',
+      CASE WHEN next >= {FIRST_FINAL} THEN greatest(now(), start_time) END,
+      CASE WHEN next < {FIRST_FINAL} THEN params END,
+      CASE WHEN next < {FIRST_FINAL} THEN payload END,
+      CASE WHEN next < {FIRST_FINAL} THEN size ELSE bytes END,
+      CASE WHEN next >= {FIRST_FINAL} AND bytes > @retention_size THEN {TOO_LARGE}
+           ELSE worth END,
+      @outputs[i], @logs[i], @thread_names[i],
+      CASE WHEN put_back THEN failure_reason ELSE @reasons[i] END,
+      CASE WHEN put_back THEN failure_message ELSE @messages[i] END,
+      CASE WHEN put_back THEN failure_code ELSE @codes[i] END
+    FROM (SELECT i, @states[i] = {QUEUED} AS put_back,
+                 length(@outputs[i]) + length(@logs[i]) AS bytes,
+                 CASE WHEN cancelled AND @states[i] < {FIRST_FINAL} THEN {CANCELLED}
+                      ELSE @states[i] END AS next
+          FROM (SELECT array_position(@numbers, number) AS i OFFSET 0) AS found OFFSET 0) AS report)
+  WHERE number = ANY (@numbers) AND state = {RUNNING}
+    AND claim = @fences[array_position(@numbers, number)]
+  RETURNING {TASK_COLUMNS}
+), claimed AS (
+  UPDATE threadmill_tasks SET state = {RUNNING}, claim = claim + 1, attempts = attempts + 1,
+    start_time = greatest(now(), due_time), alarm = now() + @lease, thread_name = NULL
+  WHERE number = ANY (ARRAY(
+    SELECT number FROM unnest(@handlers) AS known, LATERAL (
+      SELECT number, rank, place FROM threadmill_tasks
+      WHERE state = {QUEUED} AND pool = @pool AND handler = known
+        AND (rank, place) >= (@from_rank, @from_place) AND (alarm IS NULL OR alarm > now())
+      ORDER BY rank, place LIMIT @count FOR UPDATE SKIP LOCKED) AS head
+    ORDER BY rank, place LIMIT @count))
+  RETURNING {TASK_COLUMNS}, claim, rank, place, due_time, timeout_us, params, payload, log
+)
+SELECT * FROM claimed UNION ALL
+SELECT *, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM written)";
+
+}  // namespace
+
+absl::StatusOr<WrittenAndClaimed> WriteAndClaim(Connection& connection,
+                                                std::span<const Report> reports,
+                                                const ClaimRequest& wanted, Duration lease,
+                                                const Retention& retention) {
+  const auto reason = [](const Report& r) {
+    return r.outcome.failure ? r.outcome.failure->ReasonName() : "";
+  };
+  const auto message = [](const Report& r) {
+    return r.outcome.failure ? Shortened(r.outcome.failure->message) : "";
+  };
+  const auto code = [](const Report& r) { return r.outcome.failure ? r.outcome.failure->code : 0; };
+  const auto retry_delay = [](const Report& r) { return Microseconds(r.outcome.retry_delay); };
+  const absl::StatusOr<Rows> rows = connection.Run(
+      kWriteAndClaim,
+      {{"numbers", Bigints(reports, [](auto& r) { return r.claim->number(); })},
+       {"fences", Bigints(reports, [](auto& r) { return r.claim->fence(); })},
+       {"states", Bigints(reports, [](auto& r) { return static_cast<int>(r.outcome.state); })},
+       {"retry_delays", Bigints(reports, retry_delay)},
+       {"outputs", Byteas(reports, [](auto& r) -> auto& { return r.outcome.output; })},
+       {"logs", Byteas(reports, std::mem_fn(&Report::log))},
+       {"thread_names", Byteas(reports, [](auto& r) { return r.claim->thread_name(); })},
+       {"reasons", Byteas(reports, reason)},
+       {"messages", Byteas(reports, message)},
+       {"codes", Bigints(reports, code)},
+       {"retention_size", Bigint(retention.size)},
+       {"pool", Text(wanted.pool)},
+       {"handlers", Texts(wanted.handlers)},
+       {"count", Bigint(wanted.count)},
+       {"from_rank", Bigint(wanted.from.rank)},
+       {"from_place", Bigint(wanted.from.place)},
+       {"lease", Interval(lease)}});
+  RETURN_IF_ERROR(rows.status());
+  WrittenAndClaimed result;
+  for (Row row : *rows) {
+    TaskRow task = TaskRow::Read(row);
+    if (task.progress.state != TaskState::kRunning) {
+      result.written.push_back(std::move(task));
+      continue;
+    }
+    const std::int64_t fence = row.Integer();
+    const QueuePosition position = {.rank = row.Integer(), .place = row.Integer()};
+    const Duration waited = absl::ToChronoMicroseconds(*task.progress.start_time - *row.Time());
+    task.request.timeout = std::chrono::microseconds(row.Integer());
+    task.request.params = DecodeParams(row.Bytes());
+    task.request.payload = row.Bytes();
+    task.log = row.Bytes();
+    result.claimed.push_back({std::move(task), fence, position, waited});
+  }
+  return result;
+}
+
+}  // namespace threadmill::service::postgres

@@ -1,0 +1,33 @@
+// The readers of the file's sections, each in its read_*.cc. They throw `ConfigError`.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "service/config/config.h"
+#include "service/config/node.h"
+#include "service/config/sources.h"
+
+namespace threadmill::service {
+
+// Sets `config.tls` and `config.auth`. Returns whether they settle who may call: holders of a token
+// or of a certificate or, in so many words, anyone.
+bool ReadAccess(const Section& top, Sources& sources, Config& config);
+
+// `worker` names the pool's worker handler, if it has one.
+PoolConfig ReadPool(const Node& node, const std::string& worker, const Limits& limits,
+                    std::vector<std::string>& warnings);
+
+// `node` is null if there is no such section. `config` has its limits, pools and handlers.
+void ReadPostgres(const Node* node, const Node& pools, Sources& sources, Config& config);
+
+// Checks all but that its pool exists.
+HandlerConfig ReadHandler(const Node& node, Sources& sources, std::vector<std::string>& warnings);
+HttpConfig ReadHttp(const Node& node, Sources& sources);
+// `command_line` is the handler's `command` or `worker`. Finds the program, as a child would.
+ProgramConfig ReadProgram(const Node& command_line, const Section& handler, Sources& sources);
+
+// Plain text, `{env: NAME}` or `{file: PATH}`. No error shows the value.
+std::string ReadSecret(const Node& node, Sources& sources);
+
+}  // namespace threadmill::service

@@ -1,0 +1,3 @@
+threadmill_service_library(execution
+  SOURCES attempt_runner.cc
+  PUBLIC service_handlers)

@@ -1,0 +1,52 @@
+// What a handler's name stands for.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+#include "service/base/histogram.h"
+#include "service/base/status.h"
+#include "service/config/config.h"
+#include "service/config/params.h"
+#include "service/handlers/handler.h"
+#include "service/model/task_state.h"
+
+namespace threadmill::service {
+
+// They outlast a reload that leaves the handler in its pool.
+class HandlerCounters {
+ public:
+  std::atomic<std::int64_t>& ended(TaskState state) {
+    return ended_.at(static_cast<std::size_t>(state));
+  }
+  // Each attempt that starts is in both.
+  Histogram& queue_time() { return queue_time_; }
+  Histogram& run_time() { return run_time_; }
+  const std::shared_ptr<WorkerCounters>& workers() const { return workers_; }
+
+ private:
+  std::array<std::atomic<std::int64_t>, static_cast<std::size_t>(TaskState::kRefused) + 1> ended_{};
+  Histogram queue_time_;
+  Histogram run_time_;
+  std::shared_ptr<WorkerCounters> workers_ = std::make_shared<WorkerCounters>();
+};
+
+// A task keeps the route that it was admitted with, whatever is reloaded later.
+struct Route {
+  // Says whether `request` could ever run, and gives its params with their defaults.
+  absl::StatusOr<StringMap> Check(const Request& request) const {
+    ASSIGN_OR_RETURN(StringMap values, params.Resolve(request.params));
+    RETURN_IF_ERROR(handler->Check(request.payload, values));
+    return values;
+  }
+
+  HandlerConfig config;
+  Limits limits;
+  Params params;
+  std::shared_ptr<Handler> handler;
+  std::shared_ptr<HandlerCounters> counters;
+};
+
+}  // namespace threadmill::service

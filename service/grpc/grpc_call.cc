@@ -1,0 +1,131 @@
+#include "service/grpc/grpc_call.h"
+
+#include <string>
+#include <utility>
+
+#include <grpcpp/impl/codegen/proto_utils.h>
+
+#include "absl/strings/numbers.h"
+#include "service/base/text.h"
+
+namespace threadmill::service {
+namespace {
+
+using Message = google::protobuf::Message;
+using Codec = grpc::SerializationTraits<Message>;
+
+grpc::ByteBuffer Serialize(const Message& message) {
+  grpc::ByteBuffer bytes;
+  bool owned = false;
+  Codec::Serialize(message, &bytes, &owned);  // The limits keep a reply far below what could fail.
+  return bytes;
+}
+
+// A client gives up at its deadline with the same signal that it cancels with. The server's copy of
+// that deadline is later, by the request's time in transit and by gRPC's rounding up.
+absl::StatusCode WhyGone(const grpc::ServerContext& context, Duration elapsed) {
+  const Duration slack = std::chrono::milliseconds(20) + elapsed / 100;
+  return context.deadline() <= std::chrono::system_clock::now() + slack
+             ? absl::StatusCode::kDeadlineExceeded
+             : absl::StatusCode::kCancelled;
+}
+
+// It lives until gRPC is done with it and no step refers to it.
+class GrpcCall final : public Transport, public std::enable_shared_from_this<GrpcCall> {
+ public:
+  explicit GrpcCall(const Endpoint& endpoint) : endpoint_(endpoint) {}
+
+  void Await(Api& api, Loop& loop) {
+    Loop::Step* const done = Then([this](bool) {
+      if (counted_) return;
+      Count(WhyGone(context_, Clock::now() - arrival_));
+      call_->Abort();
+    });
+    context_.AsyncNotifyWhenDone(done);
+    Loop::Step* const arrived = Then([this, &api, &loop, done](bool ok) {
+      if (!ok) {
+        delete done;  // gRPC never delivers it for a call that did not begin.
+        return;
+      }
+      AcceptCalls(endpoint_, api, loop);
+      arrival_ = Clock::now();
+      call_ = endpoint_.operation.make_call({api, loop, *this});
+      call_->Start(endpoint_.operation.access, Header("authorization"));
+    });
+    endpoint_.service.RequestAsyncBidiStreaming(endpoint_.index, &context_, &stream_, loop.queue(),
+                                                loop.queue(), arrived);
+  }
+
+  void Receive() override {
+    flattened_ = {};
+    stream_.Read(&received_, Then([this](bool ok) { call_->OnReceived(ok); }));
+  }
+
+  bool Decode(Message& message) override { return Codec::Deserialize(&received_, &message).ok(); }
+
+  std::string_view Bytes() override {
+    if (!received_.TrySingleSlice(&flattened_).ok()) received_.DumpToSingleSlice(&flattened_);
+    received_.Clear();
+    return {reinterpret_cast<const char*>(flattened_.begin()), flattened_.size()};
+  }
+
+  void Send(const Message& message) override { stream_.Write(Serialize(message), ThenOnSent()); }
+
+  void SendAndFinish(const Message& message) override {
+    Count(absl::StatusCode::kOk);
+    stream_.WriteAndFinish(Serialize(message), {}, grpc::Status::OK, ThenOnSent());
+  }
+
+  // Before any message this sends trailers only. Headers sent first would turn off a client's
+  // retries.
+  void Finish(const absl::Status& status) override {
+    Count(status.code());
+    if (!status.ok()) context_.AddTrailingMetadata("threadmill-reason", NameOf(ReasonOf(status)));
+    int earlier = 0;
+    if (!absl::SimpleAtoi(std::string(Header("grpc-previous-rpc-attempts")), &earlier)) earlier = 0;
+    if (const std::optional<Duration> wait = RetryAfter(status, earlier)) {
+      context_.AddTrailingMetadata("grpc-retry-pushback-ms",
+                                   std::to_string(*wait / std::chrono::milliseconds(1)));
+    }
+    stream_.Finish({static_cast<grpc::StatusCode>(status.code()), Shortened(MessageOf(status))},
+                   Then([](bool) {}));
+  }
+
+ private:
+  // A tag that keeps the call alive until `step` has run.
+  template <typename F>
+  Loop::Step* Then(F step) {
+    return Loop::Tag([self = shared_from_this(), step = std::move(step)](bool ok) { step(ok); });
+  }
+  Loop::Step* ThenOnSent() {
+    return Then([this](bool ok) { call_->OnSent(ok); });
+  }
+
+  std::string_view Header(const char* name) const {
+    const auto found = context_.client_metadata().find(name);
+    if (found == context_.client_metadata().end()) return {};
+    return {found->second.data(), found->second.size()};
+  }
+
+  void Count(absl::StatusCode code) {
+    counted_ = true;
+    endpoint_.metrics.Count(code, Clock::now() - arrival_);
+  }
+
+  const Endpoint& endpoint_;
+  grpc::ServerContext context_;
+  Stream stream_{&context_};
+  grpc::ByteBuffer received_;
+  grpc::Slice flattened_;
+  Deadline arrival_ = {};
+  bool counted_ = false;
+  std::shared_ptr<Call> call_;
+};
+
+}  // namespace
+
+void AcceptCalls(const Endpoint& endpoint, Api& api, Loop& loop) {
+  std::make_shared<GrpcCall>(endpoint)->Await(api, loop);
+}
+
+}  // namespace threadmill::service

@@ -1,0 +1,164 @@
+#include "service/grpc/grpc_server.h"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <thread>
+#include <vector>
+
+#include <grpc/grpc.h>
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/resource_quota.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+
+#include "google/protobuf/descriptor.h"
+#include "service/base/grpc_log.h"
+#include "service/base/log.h"
+#include "service/base/status.h"
+#include "service/config/address.h"
+#include "service/grpc/grpc_call.h"
+#include "service/grpc/hang_up.h"
+#include "service/grpc/health.h"
+#include "service/grpc/listener.h"
+#include "service/grpc/tls.h"
+#include "threadmill/cpus.h"
+
+namespace threadmill::service {
+namespace {
+
+using std::chrono_literals::operator""ms;
+
+// A second loop on a small machine only takes time from the first.
+constexpr int kCpusPerLoop = 4;
+// On exit: how long replies that have left the process get to reach their clients.
+constexpr auto kCloseGrace = 200ms;
+// gRPC gives each open reflection stream a thread, and reflection needs no token.
+constexpr int kReflectionThreads = 16;
+// What a client may send on a call before the server reads it.
+constexpr int kUnreadBytes = 128 * kKiB;
+// A connection that says nothing gives up its descriptor after this.
+constexpr int kHandshakeMilliseconds = 10'000;
+
+CallMetrics::Method& AddTo(CallMetrics& metrics, const Operation& method) {
+  const google::protobuf::MethodDescriptor& declared =
+      *google::protobuf::DescriptorPool::generated_pool()->FindMethodByName(
+          absl::StrCat(method.service, ".", method.name));
+  return metrics.Add(method.service, method.name, declared.client_streaming(),
+                     declared.server_streaming());
+}
+
+void SetChannelOptions(const Config& config, grpc::ServerBuilder& builder) {
+  // Left to itself, gRPC widens every call's window to megabytes.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kUnreadBytes);
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kHandshakeMilliseconds);
+  // gRPC applies its limit only once it has the whole message, and its error names no field.
+  builder.SetMaxReceiveMessageSize(-1);
+  if (config.max_connection_age > Duration()) {
+    const std::int64_t age = std::clamp<std::int64_t>(config.max_connection_age / 1ms, 1,
+                                                      std::numeric_limits<int>::max());
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS, static_cast<int>(age));
+  }
+}
+
+// The last resort: past this much in calls and their buffers, gRPC cancels some, whoever's they
+// are.
+std::size_t TransportMemory(const Limits& limits) {
+  return static_cast<std::size_t>(limits.pending_size) + 4 * limits.payload_size + 256 * kMiB;
+}
+
+// Such as failed handshakes, which would otherwise break the log's format.
+void LogForGrpc(bool is_error, const std::string& message) {
+  Log(is_error ? Level::kWarning : Level::kInfo, "gRPC reports", {{"report", Shortened(message)}});
+}
+
+class GrpcServerImpl final : public GrpcServer {
+ public:
+  explicit GrpcServerImpl(Api& api) : api_(api) {}
+
+  ~GrpcServerImpl() override {
+    if (server_) {
+      std::this_thread::sleep_for(kCloseGrace);
+      listener_.reset();
+      HangUp(*server_, loops_);
+    }
+    for (const std::shared_ptr<Loop>& loop : loops_) loop->Stop();
+  }
+
+  absl::Status Listen(const Config& config, CallMetrics& metrics) {
+    ASSIGN_OR_RETURN(const Address address, Address::Parse(config.listen));
+    ASSIGN_OR_RETURN(listener_, Listener::Open(address));
+
+    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+    grpc::ServerBuilder builder;
+    SetChannelOptions(config, builder);
+    LimitResources(builder);
+    AddMethods(metrics, builder);
+    acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+        MakeCredentials([this] { return api_.pools.snapshot()->config.tls; }));
+    for (int i = std::max(AvailableCpus() / kCpusPerLoop, 1); i > 0; --i) {
+      loops_.push_back(std::make_shared<Loop>(api_.clock, builder.AddCompletionQueue()));
+      RETURN_IF_ERROR(loops_.back()->Start());
+    }
+    server_ = builder.BuildAndStart();
+    if (!server_) return Invalid("gRPC cannot serve on ", config.listen);
+    for (const Endpoint& endpoint : endpoints_) {
+      for (const std::shared_ptr<Loop>& loop : loops_) AcceptCalls(endpoint, api_, *loop);
+    }
+    return listener_->Start([this](int listening_fd, int fd) {
+      grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
+      connection.listener_fd = listening_fd;
+      connection.fd = fd;
+      acceptor_->HandleNewConnection(&connection);
+    });
+  }
+
+  std::string address() const override { return listener_->address().ToString(); }
+
+ private:
+  void LimitResources(grpc::ServerBuilder& builder) {
+    const auto resize = [this] {
+      quota_.Resize(TransportMemory(api_.pools.snapshot()->config.limits));
+    };
+    resize();
+    on_reload_.emplace(api_.events, std::vector{Event::kConfigApplied}, resize);
+    builder.SetResourceQuota(quota_.SetMaxThreads(kReflectionThreads));
+  }
+
+  void AddMethods(CallMetrics& metrics, grpc::ServerBuilder& builder) {
+    for (const auto* operations : {&AllOperations(), &HealthOperations()}) {
+      for (const Operation& method : *operations) {
+        RawService& service = services_[method.service];
+        const int index = service.Add(absl::StrCat("/", method.service, "/", method.name));
+        endpoints_.push_back({method, service, index, AddTo(metrics, method)});
+      }
+    }
+    for (auto& [name, service] : services_) builder.RegisterService(&service);
+  }
+
+  Api& api_;
+  grpc::ResourceQuota quota_;
+  std::optional<EventBus::Subscription> on_reload_;
+  std::map<std::string, RawService> services_;
+  std::vector<Endpoint> endpoints_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
+  std::unique_ptr<grpc::Server> server_;
+  Loops loops_;
+  std::unique_ptr<Listener> listener_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const Config& config, Api& api,
+                                                              CallMetrics& metrics) {
+  DivertGrpcLog<LogForGrpc>();
+  // Never undone: gRPC's shutdown waits for ever for a timer thread that it once failed to start.
+  grpc_init();
+  auto server = std::make_unique<GrpcServerImpl>(api);
+  RETURN_IF_ERROR(server->Listen(config, metrics));
+  return server;
+}
+
+}  // namespace threadmill::service

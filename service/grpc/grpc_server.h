@@ -1,0 +1,29 @@
+// The gRPC server.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "service/api/api.h"
+#include "service/config/config.h"
+#include "service/monitor/call_metrics.h"
+
+namespace threadmill::service {
+
+class GrpcServer {
+ public:
+  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const Config& config, Api& api,
+                                                           CallMetrics& metrics);
+
+  GrpcServer() = default;
+  GrpcServer(const GrpcServer&) = delete;
+  GrpcServer& operator=(const GrpcServer&) = delete;
+  // Closes the connections. Call `Api::Close` first.
+  virtual ~GrpcServer() = default;
+
+  // With the port that was chosen, if it was 0.
+  virtual std::string address() const = 0;
+};
+
+}  // namespace threadmill::service

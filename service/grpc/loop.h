@@ -1,0 +1,55 @@
+// A completion queue and the one thread that serves it.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include <grpcpp/alarm.h>
+#include <grpcpp/completion_queue.h>
+
+#include "absl/status/status.h"
+#include "service/api/door.h"
+#include "service/base/mutex.h"
+#include "threadmill/thread.h"
+
+namespace threadmill::service {
+
+class Loop final : public EventLoop {
+ public:
+  // What to do when an operation completes. `ok` is gRPC's verdict on it.
+  using Step = std::function<void(bool ok)>;
+
+  // A tag for one operation on `queue()`. The loop runs the step, and frees it.
+  static Step* Tag(Step step) { return new Step(std::move(step)); }
+
+  Loop(ServiceClock& clock, std::unique_ptr<grpc::ServerCompletionQueue> queue)
+      : EventLoop(clock), queue_(std::move(queue)) {}
+
+  absl::Status Start();
+  // Call it once the gRPC server has been shut down, even if `Start` failed.
+  void Stop() ABSL_LOCKS_EXCLUDED(mutex_);
+  grpc::ServerCompletionQueue* queue() { return queue_.get(); }
+
+  // Many posts share one wake-up.
+  void Post(std::function<void()> work) override ABSL_LOCKS_EXCLUDED(mutex_);
+  void Defer(std::function<void()> work) override { deferred_.push_back(std::move(work)); }
+
+ private:
+  void Run();
+  void RunPosted() ABSL_LOCKS_EXCLUDED(mutex_);
+
+  const std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  std::vector<std::function<void()>> deferred_;
+  Mutex mutex_;
+  // Only what comes while the loop is busy with one round of events.
+  std::vector<std::function<void()>> posted_ ABSL_GUARDED_BY(mutex_);
+  bool closed_ ABSL_GUARDED_BY(mutex_) = false;
+  grpc::Alarm wake_up_ ABSL_GUARDED_BY(mutex_);
+  Thread thread_;
+};
+
+using Loops = std::vector<std::shared_ptr<Loop>>;
+
+}  // namespace threadmill::service

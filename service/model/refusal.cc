@@ -1,0 +1,75 @@
+#include "service/model/refusal.h"
+
+#include <array>
+#include <utility>
+
+#include "absl/strings/cord.h"
+#include "service/base/text.h"
+
+namespace threadmill::service {
+namespace {
+
+constexpr const char* kReasonKey = "threadmill-reason";
+constexpr const char* kFieldKey = "threadmill-field";
+
+// In the order of `Reason`.
+constexpr std::array<std::pair<absl::StatusCode, const char*>, 11> kReasons = {{
+    {absl::StatusCode::kInvalidArgument, "INVALID_REQUEST"},
+    {absl::StatusCode::kResourceExhausted, "POOL_FULL"},
+    {absl::StatusCode::kResourceExhausted, "PENDING_LIMIT"},
+    {absl::StatusCode::kUnavailable, "POOL_SHUT_DOWN"},
+    {absl::StatusCode::kNotFound, "UNKNOWN_HANDLER"},
+    {absl::StatusCode::kNotFound, "UNKNOWN_POOL"},
+    {absl::StatusCode::kNotFound, "UNKNOWN_TASK"},
+    {absl::StatusCode::kAlreadyExists, "REQUEST_ID_REUSED"},
+    {absl::StatusCode::kUnavailable, "STORE_UNAVAILABLE"},
+    {absl::StatusCode::kUnauthenticated, "BAD_TOKEN"},
+    {absl::StatusCode::kPermissionDenied, "NOT_ADMIN"},
+}};
+static_assert(kReasons.size() == static_cast<std::size_t>(Reason::kNotAdmin) + 1);
+
+}  // namespace
+
+const char* NameOf(Reason reason) { return kReasons.at(static_cast<std::size_t>(reason)).second; }
+
+std::optional<Reason> ReasonNamed(const std::string& name) {
+  for (std::size_t i = 0; i < kReasons.size(); ++i) {
+    if (kReasons.at(i).second == name) return static_cast<Reason>(i);
+  }
+  return std::nullopt;
+}
+
+absl::Status Refusal(Reason reason, const std::string& message) {
+  return WithReason({kReasons.at(static_cast<std::size_t>(reason)).first, message}, reason);
+}
+
+Reason ReasonOf(const absl::Status& refusal) {
+  return ReasonNamed(std::string(refusal.GetPayload(kReasonKey).value_or(absl::Cord())))
+      .value_or(Reason::kInvalidRequest);
+}
+
+absl::Status WithReason(absl::Status refusal, Reason reason) {
+  refusal.SetPayload(kReasonKey, absl::Cord(NameOf(reason)));
+  return refusal;
+}
+
+std::string FieldOf(const absl::Status& refusal) {
+  return std::string(refusal.GetPayload(kFieldKey).value_or(absl::Cord()));
+}
+
+absl::Status InvalidField(const char* field, const std::string& what) {
+  absl::Status refusal = absl::InvalidArgumentError(absl::StrCat(field, " ", what));
+  refusal.SetPayload(kFieldKey, absl::Cord(field));
+  return refusal;
+}
+
+absl::Status PoolShutDown(const std::string& pool) {
+  return Refuse(Reason::kPoolShutDown, "pool \"", pool, "\" is shut down");
+}
+
+absl::Status RequestIdReused(const std::string& request_id, const std::string& task_id) {
+  return Refuse(Reason::kRequestIdReused, "request_id ", Quoted(request_id),
+                " belongs to a different request, task ", task_id);
+}
+
+}  // namespace threadmill::service

@@ -1,0 +1,54 @@
+// Why a request is turned away.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+
+namespace threadmill::service {
+
+enum class Reason : std::uint8_t {
+  kInvalidRequest,
+  kPoolFull,
+  kPendingLimit,
+  kPoolShutDown,
+  kUnknownHandler,
+  kUnknownPool,
+  kUnknownTask,
+  kRequestIdReused,
+  kStoreUnavailable,
+  kBadToken,
+  kNotAdmin,
+};
+
+// Such as POOL_FULL.
+const char* NameOf(Reason reason);
+std::optional<Reason> ReasonNamed(const std::string& name);
+
+// A status with the reason's code, which remembers the reason.
+absl::Status Refusal(Reason reason, const std::string& message);
+template <typename... Parts>
+absl::Status Refuse(Reason reason, const Parts&... parts) {
+  return Refusal(reason, absl::StrCat(parts...));
+}
+
+// An error that was given no reason is the request's own fault: `kInvalidRequest`.
+Reason ReasonOf(const absl::Status& refusal);
+absl::Status WithReason(absl::Status refusal, Reason reason);
+
+// The request's field that is at fault, or empty.
+std::string FieldOf(const absl::Status& refusal);
+// "<field> <what>".
+absl::Status InvalidField(const char* field, const std::string& what);
+template <typename... Parts>
+absl::Status InvalidPayload(const Parts&... parts) {
+  return InvalidField("payload", absl::StrCat(parts...));
+}
+
+absl::Status PoolShutDown(const std::string& pool);
+absl::Status RequestIdReused(const std::string& request_id, const std::string& task_id);
+
+}  // namespace threadmill::service

@@ -1,0 +1,82 @@
+// A task as a caller sees it, wherever it is kept.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "service/model/failure.h"
+#include "service/model/request.h"
+#include "service/model/task_state.h"
+
+namespace threadmill::service {
+
+// Watch it first; once it is admitted, and unless it was refused, read it. A durable task is
+// admitted when it has been committed or loaded. Thread-safe, and nothing here blocks.
+class TaskHandle {
+ public:
+  enum class Until : std::uint8_t {
+    kKnown,     // For a task that was looked up: it can be read.
+    kAdmitted,  // Its submitter can be answered, which under `caller_runs` is when it has ended.
+    kEnded,
+  };
+  using WatchId = std::uint64_t;
+
+  // All that changes, at one instant.
+  struct Progress {
+    TaskState state = TaskState::kQueued;
+    std::optional<Failure> failure = {};
+    std::optional<absl::Time> start_time = {};  // Of the latest attempt.
+    std::optional<absl::Time> end_time = {};
+    int attempt_count = 0;
+    std::string thread_name = {};
+  };
+
+  TaskHandle() = default;
+  TaskHandle(const TaskHandle&) = delete;
+  TaskHandle& operator=(const TaskHandle&) = delete;
+  virtual ~TaskHandle() = default;
+
+  // Offers a task that was just submitted to its pool. It is a step of its own so that many can be
+  // offered in a row, which wakes the pool's threads once. It does nothing for any other task.
+  virtual void Start() {}
+
+  // Has `wake` called once, on any thread, when the task gets that far, ends or is refused; it must
+  // not block. If the task is there already, it is not called and the result is empty.
+  virtual std::optional<WatchId> Watch(Until until, std::function<void()> wake) = 0;
+  // `wake` may still be called, if it is on its way.
+  virtual void Unwatch(WatchId id) = 0;
+  // `Unwatch` for the call that submitted the task, which may take the task with it.
+  virtual void Abandon(WatchId id) = 0;
+
+  // OK unless the caller is to get this error in place of the task.
+  virtual absl::Status refusal() const = 0;
+
+  virtual std::string id() const = 0;
+  virtual const std::string& pool_name() const = 0;
+  virtual absl::Time create_time() const = 0;
+  // Read more than its handler and request_id only in state RETURNED.
+  virtual const Request& request() const = 0;
+  virtual TaskState state() const = 0;
+  virtual Progress progress() const = 0;
+  virtual std::string ReadLog() const = 0;
+  // Read this only in a final state.
+  virtual const std::string& output() const = 0;
+  // The bytes of its result, likewise.
+  virtual std::int64_t size() const = 0;
+};
+
+using TaskRef = std::shared_ptr<TaskHandle>;
+using Tasks = std::vector<TaskRef>;
+
+struct TaskFilter {
+  std::string pool = {};  // Empty matches every pool.
+  std::optional<TaskState> state = {};
+};
+
+}  // namespace threadmill::service

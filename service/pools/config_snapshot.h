@@ -1,0 +1,43 @@
+// The pools and handlers that one configuration calls for.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "service/backends/backend.h"
+#include "service/config/config.h"
+#include "threadmill/executor.h"
+
+namespace threadmill::service {
+
+// What pools and handlers are made with. These outlive them.
+struct PoolsContext : BackendContext {
+  Backend& BackendOf(const PoolConfig& pool) const { return pool.durable ? *durable : memory; }
+
+  Backend& memory;
+  Backend* durable;   // Null without a database.
+  Executor& cleanup;  // Destroys handlers that are no longer needed, which can take long.
+};
+
+// Immutable once made. A reload makes the next one, which shares whatever did not change.
+struct ConfigSnapshot {
+  // Where a handler's tasks go.
+  struct Destination {
+    std::shared_ptr<const Route> route;
+    std::shared_ptr<Pool> pool;
+    Backend* backend;
+  };
+
+  // Applies `next_config` to the pools that remain, and starts the new pools and handlers; or fails
+  // and changes nothing.
+  absl::StatusOr<ConfigSnapshot> Next(const Config& next_config, const PoolsContext& context) const;
+
+  Config config = {};
+  std::map<std::string, std::shared_ptr<Pool>> pools = {};
+  std::map<std::string, Destination> handlers = {};
+  Pools removed = {};  // They may still be draining.
+};
+
+}  // namespace threadmill::service

@@ -1,0 +1,98 @@
+#include "service/server/server.h"
+
+#include "service/base/log.h"
+#include "service/base/version.h"
+
+namespace threadmill::service {
+namespace {
+
+void LogWarnings(const Config& config) {
+  for (const std::string& warning : config.warnings) {
+    Log(Level::kWarning, "doubtful configuration", {{"warning", warning}});
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Config& config) {
+  LogWarnings(config);
+  auto server = std::make_unique<Server>();
+  ASSIGN_OR_RETURN(server->clock_, ServiceClock::Create("timers"));
+  if (config.postgres) {
+    ASSIGN_OR_RETURN(server->lease_clock_, ServiceClock::Create("pg-timers"));
+  }
+  ASSIGN_OR_RETURN(server->core_,
+                   ServiceCore::Create(config, *server->clock_, server->lease_clock_.get()));
+  RETURN_IF_ERROR(server->Listen(config));
+  return server;
+}
+
+absl::Status Server::Listen(const Config& config) {
+  Api& api = core_->api();
+  metrics_ = std::make_shared<ServiceMetrics>(api.pools);
+  const auto metrics_address = metrics_server_.Start(config.metrics_listen, metrics_);
+  if (!metrics_address.ok()) return Invalid("metrics_listen: ", metrics_address.status().message());
+  auto grpc_server = GrpcServer::Start(config, api, metrics_->calls());
+  if (!grpc_server.ok()) return Invalid("listen: ", grpc_server.status().message());
+  grpc_server_ = *std::move(grpc_server);
+  metrics_server_.SetReadiness([&api] { return api.Probe(); });
+  Log(Level::kInfo, "listening",
+      {{"address", grpc_server_->address()},
+       {"metrics_address", *metrics_address},
+       {"handlers", JoinKeys(config.handlers)},
+       {"instance", api.instance},
+       {"version", kVersion}});
+  return absl::OkStatus();
+}
+
+Server::~Server() {
+  if (grpc_server_) core_->api().Close();
+}
+
+void Server::Reload(const absl::StatusOr<Config>& config) {
+  const absl::Status applied = config.ok() ? core_->api().pools.Apply(*config) : config.status();
+  metrics_->CountReload(applied.ok());
+  if (!applied.ok()) {
+    return Log(Level::kError, "configuration not reloaded", {{"error", MessageOf(applied)}});
+  }
+  LogWarnings(*config);
+  Log(Level::kInfo, "configuration reloaded", {{"handlers", JoinKeys(config->handlers)}});
+}
+
+Deadline Server::Drain() {
+  PoolRegistry& pools = core_->api().pools;
+  const Duration timeout = pools.snapshot()->config.drain_timeout;
+  const Deadline deadline = After(timeout);
+  draining_ = true;
+  pools.RecordCutShort();
+  pools.Shutdown("", /*now=*/false).IgnoreError();
+  pools.RequestExit();
+  Log(Level::kInfo, "draining", {{"drain_timeout", FormatDuration(timeout)}});
+  return deadline;
+}
+
+void Server::StopNow(const char* why) {
+  Log(Level::kWarning, "stopping now", {{"cause", why}});
+  core_->api().pools.Shutdown("", /*now=*/true).IgnoreError();
+}
+
+std::int64_t Server::ReportExit() const {
+  const PoolRegistry& pools = core_->api().pools;
+  std::int64_t count = 0;
+  for (const TaskRef& task : pools.CutShort()) {
+    if (!task->refusal().ok()) continue;
+    ++count;
+    Log(Level::kError, "task cut short",
+        {{"task", task->id()},
+         {"handler", task->request().handler},
+         {"request_id", task->request().request_id},
+         {"attempts", task->progress().attempt_count}});
+  }
+  // A durable pool has logged its own.
+  for (const std::shared_ptr<Pool>& pool : pools.All())
+    count += draining_ ? pool->put_back_count() : 0;
+  Log(Level::kInfo, "exiting", {{"tasks_cut_short", count}});
+  return count;
+}
+
+}  // namespace threadmill::service

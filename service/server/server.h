@@ -1,0 +1,46 @@
+// Owns the server's parts, and starts, reloads and stops them.
+#pragma once
+
+#include <memory>
+
+#include "service/grpc/grpc_server.h"
+#include "service/monitor/metrics_server.h"
+#include "service/monitor/service_metrics.h"
+#include "service/server/service_core.h"
+
+namespace threadmill::service {
+
+// For one thread. A process may start only one.
+class Server {
+ public:
+  static absl::StatusOr<std::unique_ptr<Server>> Start(const Config& config);
+  // Gives clients a few seconds to read their replies. Every pool should have terminated.
+  ~Server();
+
+  // Applies all of what was loaded or none of it, and logs and counts which.
+  void Reload(const absl::StatusOr<Config>& config);
+
+  // Drains every pool, and asks for the exit. Returns when to give up and call `StopNow`.
+  Deadline Drain();
+  void StopNow(const char* why);
+  bool ShouldExit() const { return core_->api().pools.ShouldExit(); }
+  // Logs the tasks that were cut short since `Drain`, and returns how many there are.
+  std::int64_t ReportExit() const;
+
+  bool is_draining() const { return draining_; }
+  EventBus& events() { return core_->api().events; }
+
+ private:
+  absl::Status Listen(const Config& config);
+
+  // Each uses those above it.
+  std::unique_ptr<ServiceClock> clock_;
+  std::unique_ptr<ServiceClock> lease_clock_;
+  std::unique_ptr<ServiceCore> core_;
+  std::shared_ptr<ServiceMetrics> metrics_;
+  MetricsServer metrics_server_;
+  std::unique_ptr<GrpcServer> grpc_server_;
+  bool draining_ = false;
+};
+
+}  // namespace threadmill::service

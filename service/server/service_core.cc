@@ -1,0 +1,37 @@
+#include "service/server/service_core.h"
+
+#include <random>
+
+#include "service/backends/memory/memory_backend.h"
+#include "service/backends/postgres/postgres_backend.h"
+
+namespace threadmill::service {
+
+absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& config,
+                                                                 ServiceClock& clock,
+                                                                 ServiceClock* lease_clock) {
+  std::random_device random;
+  const std::string instance =
+      absl::StrCat(absl::Hex(random(), absl::kZeroPad8), absl::Hex(random(), absl::kZeroPad8));
+  auto core = std::make_unique<ServiceCore>();
+  // It queues at most the handlers that reloads have replaced.
+  ASSIGN_OR_RETURN(core->cleanup_, ThreadPoolExecutor::Create({.core_size = 0,
+                                                               .max_size = 1,
+                                                               .keep_alive = Duration(),
+                                                               .queue_capacity = kUnbounded,
+                                                               .name = "cleanup"}));
+  const BackendContext context = {clock, core->events_, core->budget_};
+  core->memory_ = MakeMemoryBackend(instance, context);
+  if (config.postgres) {
+    ASSIGN_OR_RETURN(
+        core->durable_,
+        postgres::OpenBackend(*config.postgres, {*lease_clock, core->events_, core->budget_}));
+  }
+  core->pools_ = std::make_unique<PoolRegistry>(
+      PoolsContext{context, *core->memory_, core->durable_.get(), *core->cleanup_});
+  RETURN_IF_ERROR(core->pools_->Apply(config));
+  ASSIGN_OR_RETURN(core->api_, Api::Create(*core->pools_, instance));
+  return core;
+}
+
+}  // namespace threadmill::service

@@ -1,0 +1,33 @@
+// The whole service but for its doors and its metrics.
+#pragma once
+
+#include <memory>
+
+#include "service/api/api.h"
+
+namespace threadmill::service {
+
+// Destroying it stops the tasks that are left, and waits for them.
+class ServiceCore {
+ public:
+  // `lease_clock` times durable attempts. It is apart from `clock`, so that a million timers that
+  // fall due together cannot keep an attempt running past its lease. It may be null without a
+  // database. Both must outlive the core.
+  static absl::StatusOr<std::unique_ptr<ServiceCore>> Create(const Config& config,
+                                                             ServiceClock& clock,
+                                                             ServiceClock* lease_clock);
+
+  Api& api() { return *api_; }
+
+ private:
+  // Each uses those above it.
+  EventBus events_;
+  Budget budget_;
+  std::unique_ptr<ThreadPoolExecutor> cleanup_;
+  std::unique_ptr<Backend> memory_;
+  std::unique_ptr<Backend> durable_;
+  std::unique_ptr<PoolRegistry> pools_;
+  std::unique_ptr<Api> api_;
+};
+
+}  // namespace threadmill::service

@@ -1,0 +1,267 @@
+// Several clients and an operator act at random on one service. Whatever the order, every accepted
+// task ends exactly once, every waiter hears of it, and the counters add up.
+#include <atomic>
+#include <chrono>
+#include <deque>
+#include <map>
+#include <memory>
+#include <random>
+#include <set>
+#include <thread>
+#include <vector>
+
+#include <gtest/gtest.h>
+
+#include "service/backends/memory/memory_task.h"
+#include "service/server/service_core.h"
+#include "tests/support/status.h"
+#include "tests/support/waiting.h"
+
+namespace threadmill::service {
+namespace {
+
+using std::chrono::microseconds;
+using test::Eventually;
+using test::Must;
+
+constexpr int kClients = 3;
+constexpr int kSteps = 150;
+
+class Dice {
+ public:
+  explicit Dice(unsigned seed) : random_(seed) {}
+  int Below(int bound) { return std::uniform_int_distribution(0, bound - 1)(random_); }
+  bool OneIn(int odds) { return Below(odds) == 0; }
+  Duration Moment() { return microseconds(1 + Below(500)); }
+  Duration Sometimes() { return OneIn(4) ? Moment() : Duration(); }
+
+ private:
+  std::mt19937 random_;
+};
+
+// `echo` fails on a payload past the output limit, and `sleep` can time out, so both are retried.
+// Pool `extra` comes and goes, so only `default` can be audited to the end.
+Config RandomConfig(Dice& dice, QueueOrder order) {
+  const PoolSettings settings = {.core_size = dice.Below(3),
+                                 .max_size = 2 + dice.Below(3),
+                                 .keep_alive = dice.Moment(),
+                                 .allow_core_timeout = dice.OneIn(2),
+                                 .queue_capacity = dice.Below(8) - 1,
+                                 .queue_order = order,
+                                 .growth = static_cast<Growth>(dice.Below(2)),
+                                 .rejection = static_cast<RejectionPolicy>(dice.Below(5))};
+  const RetryConfig retry = {1 + dice.Below(3), dice.Moment(), microseconds(500)};
+  Config config = {.limits = {.output_size = 4, .pending_count = 20 + dice.Below(200)},
+                   .retention = {.count = dice.Below(100)}};
+  config.pools["default"] = {settings, /*prestart=*/false, /*caller_runs_limit=*/1 + dice.Below(2)};
+  config.handlers["echo"] = {.kind = Builtin::kEcho, .retry = retry};
+  config.handlers["sleep"] = {.kind = Builtin::kSleep,
+                              .timeout = dice.Sometimes(),
+                              .kill_grace = dice.Sometimes(),
+                              .retry = retry};
+  if (dice.OneIn(2)) {
+    config.pools["extra"] = config.pools["default"];
+    config.handlers["extra"] = {.kind = Builtin::kSleep, .pool = "extra", .retry = retry};
+  }
+  return config;
+}
+
+Request RandomRequest(Dice& dice) {
+  if (dice.OneIn(8)) {
+    return {.handler = "sleep", .payload = "100us", .request_id = std::to_string(dice.Below(10))};
+  }
+  const bool echo = dice.OneIn(2);
+  const char* sleeper = dice.OneIn(4) ? "extra" : "sleep";
+  return {.handler = echo ? "echo" : sleeper,
+          .payload = echo ? std::string(dice.Below(7), 'x') : FormatDuration(dice.Moment()),
+          .timeout = dice.Sometimes(),
+          .queue_timeout = dice.Sometimes(),
+          .priority = dice.Below(3),
+          .wait = dice.OneIn(2),
+          .delay = dice.Sometimes()};
+}
+
+struct Waiter {
+  std::shared_ptr<MemoryTask> task;
+  MemoryTask::Until until;
+  std::optional<MemoryTask::WatchId> watch = {};
+  bool left = false;
+  std::atomic<int> wakes = 0;
+  std::atomic<TaskState> woken_in = TaskState::kQueued;
+};
+
+void Watch(Waiter& waiter) {
+  const auto wake = [&waiter] {
+    waiter.woken_in = waiter.task->state();
+    ++waiter.wakes;
+  };
+  waiter.watch = waiter.task->Watch(waiter.until, wake);
+  if (!waiter.watch) wake();
+}
+
+void ActAsClient(Api& service, Dice& dice, std::deque<Waiter>& waiters) {
+  if (waiters.empty() || !dice.OneIn(3)) {
+    const Request request = RandomRequest(dice);
+    const auto task = service.tasks.Submit(request);
+    if (!task.ok()) return;
+    (*task)->Start();
+    Watch(waiters.emplace_back(
+        std::static_pointer_cast<MemoryTask>(*task),
+        request.wait ? MemoryTask::Until::kEnded : MemoryTask::Until::kAdmitted));
+    return;
+  }
+  const int recent = std::min(static_cast<int>(waiters.size()), 4);
+  Waiter& chosen = *(waiters.rbegin() + dice.Below(recent));
+  if (dice.OneIn(2)) {
+    if (const auto task = service.tasks.Cancel(chosen.task->id()); task.ok()) {
+      Watch(waiters.emplace_back(chosen.task, MemoryTask::Until::kEnded));
+    }
+  } else if (chosen.watch && !std::exchange(chosen.left, true)) {
+    chosen.task->Abandon(*chosen.watch);
+  } else {
+    std::this_thread::sleep_for(dice.Moment());  // Lets tasks and timers catch up.
+  }
+}
+
+const PoolSetting* Setting(const std::string& name) {
+  return &*std::ranges::find(AllPoolSettings(), name, &PoolSetting::name);
+}
+
+void ActAsOperator(Api& service, Dice& dice, QueueOrder order) {
+  // A random change may well be invalid, and then it must change nothing.
+  if (dice.OneIn(2)) {
+    service.pools.Apply(RandomConfig(dice, order)).IgnoreError();
+  } else {
+    const PoolChanges update = {{Setting("core_size"), dice.Below(3)},
+                                {Setting("max_size"), 1 + dice.Below(4)},
+                                {Setting("paused"), dice.OneIn(4) ? 1 : 0}};
+    service.pools.Update("default", update).IgnoreError();
+  }
+  const auto is_admitted = [](const TaskHandle& task) { return task.refusal().ok(); };
+  EXPECT_EQ(Must(service.tasks.List({}, "", is_admitted)), "");
+}
+
+class Scenario {
+ public:
+  explicit Scenario(unsigned seed)
+      : seed_(seed),
+        dice_(seed),
+        order_(static_cast<QueueOrder>(seed % 3)),
+        service_(Must(ServiceCore::Create(RandomConfig(dice_, order_), *clock_, nullptr))) {}
+
+  // The shutdown comes while the clients are still at work.
+  void Play() {
+    std::atomic<int> steps = 0;
+    std::vector<std::jthread> clients;
+    clients.reserve(kClients);
+    for (int i = 0; i < kClients; ++i) {
+      clients.emplace_back([this, &steps, i] {
+        Dice dice(seed_ * 100 + i);
+        for (int step = 0; step < kSteps; ++step, ++steps) {
+          ActAsClient(api(), dice, waiters_.at(i));
+        }
+      });
+    }
+    for (const int last = kClients * kSteps - dice_.Below(kSteps); steps < last;) {
+      ActAsOperator(api(), dice_, order_);
+      std::this_thread::sleep_for(dice_.Moment());
+    }
+    const int mode = dice_.Below(3);  // DRAIN, NOW, or one after the other.
+    if (mode != 1) Must(api().pools.Shutdown("", /*now=*/false));
+    if (mode != 0) handed_back_ = Must(api().pools.Shutdown("", /*now=*/true)).cut_short;
+    clients.clear();
+    ASSERT_TRUE(Eventually([&] { return AllTerminated(api().pools.All()); }));
+  }
+
+  // Returns each task once.
+  std::set<const MemoryTask*> AuditWaiters() {
+    std::set<const MemoryTask*> tasks;
+    for (const std::deque<Waiter>& of_client : waiters_) {
+      for (const Waiter& waiter : of_client) {
+        tasks.insert(waiter.task.get());
+        EXPECT_TRUE(IsFinal(waiter.task->state()));
+        EXPECT_THAT(waiter.wakes.load(), testing::AnyOf(1, waiter.left ? 0 : 1));
+        if (waiter.wakes > 0 &&
+            (waiter.until == MemoryTask::Until::kEnded || IsFinal(waiter.woken_in))) {
+          EXPECT_EQ(waiter.woken_in, waiter.task->state());
+        } else if (waiter.wakes > 0) {
+          EXPECT_TRUE(waiter.task->admitted()) << "it was accepted, and refused later";
+        }
+      }
+    }
+    return tasks;
+  }
+
+  void AuditCounters(const std::set<const MemoryTask*>& tasks) {
+    std::map<TaskState, std::int64_t> ended;
+    std::int64_t attempts = 0;
+    std::int64_t run_by_callers = 0;
+    std::int64_t perhaps_by_callers = 0;  // Only the last attempt's thread is known.
+    for (const MemoryTask* task : tasks) {
+      if (task->pool_name() != "default") continue;
+      const MemoryTask::Progress progress = task->progress();
+      ++ended[progress.state];
+      attempts += progress.attempt_count;
+      run_by_callers += progress.thread_name == "caller" ? 1 : 0;
+      perhaps_by_callers += progress.attempt_count > 1 ? 1 : 0;
+    }
+    const std::shared_ptr<const ConfigSnapshot> snapshot = api().pools.snapshot();
+    for (const auto& [state, name] : kOutcomes) {
+      EXPECT_EQ(snapshot->handlers.at("echo").route->counters->ended(state) +
+                    snapshot->handlers.at("sleep").route->counters->ended(state),
+                ended[state])
+          << name;
+    }
+    auto& pool = static_cast<MemoryPool&>(*snapshot->pools.at("default"));
+    const PoolStats stats = pool.Stats();
+    const std::int64_t by_callers = pool.callers().Stats().completed_task_count;
+    EXPECT_EQ(stats.completed_task_count + by_callers, attempts);
+    EXPECT_GE(by_callers, run_by_callers);
+    EXPECT_LE(by_callers, run_by_callers + perhaps_by_callers);
+    EXPECT_EQ(stats.task_count, stats.completed_task_count);
+    EXPECT_EQ(stats.scheduled_task_count, 0);
+    EXPECT_EQ(api().budget.used().count, 0);
+    EXPECT_EQ(api().budget.used().bytes, 0);
+  }
+
+  void AuditOutcome(const MemoryTask& task) {
+    const MemoryTask::Progress progress = task.progress();
+    EXPECT_EQ(progress.failure.has_value(), progress.state != TaskState::kSucceeded);
+    EXPECT_EQ(task.admitted(), task.refusal().ok());
+    EXPECT_LE(progress.attempt_count, 3);
+    if (progress.state != TaskState::kReturned) return;
+    EXPECT_EQ(progress.attempt_count, 0);
+    EXPECT_EQ(std::ranges::count(handed_back_, &task, &TaskRef::get), 1);
+    EXPECT_THAT(api().tasks.Find(task.id(), TaskHandle::Until::kKnown), test::IsOk());
+  }
+
+ private:
+  Api& api() { return service_->api(); }
+
+  const unsigned seed_;
+  Dice dice_;
+  const QueueOrder order_;
+  std::array<std::deque<Waiter>, kClients> waiters_;
+  const std::unique_ptr<ServiceClock> clock_ = Must(ServiceClock::Create("timers"));
+  const std::unique_ptr<ServiceCore> service_;
+  Tasks handed_back_;
+};
+
+TEST(TaskProperties, EveryAcceptedTaskEndsOnceEveryWaiterIsAnsweredAndTheCountersAddUp) {
+  std::set<TaskState> seen;
+  for (unsigned seed = 1; seed <= 100 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(testing::Message() << "seed " << seed);
+    Scenario scenario(seed);
+    ASSERT_NO_FATAL_FAILURE(scenario.Play());
+    const std::set<const MemoryTask*> tasks = scenario.AuditWaiters();
+    scenario.AuditCounters(tasks);
+    for (const MemoryTask* task : tasks) {
+      scenario.AuditOutcome(*task);
+      seen.insert(task->state());
+    }
+  }
+  EXPECT_EQ(seen.size(), kOutcomes.size() + 1) << "the scenarios must reach every way to end";
+}
+
+}  // namespace
+}  // namespace threadmill::service

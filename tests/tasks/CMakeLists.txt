@@ -1,1 +1,0 @@
-threadmill_test(tasks SOURCES property_test.cc LIBRARIES service_tasks)
