@@ -1,20 +1,12 @@
-# threadmill_service_library(<name> SOURCES <file>... [PUBLIC <target>...] [PRIVATE <target>...])
-# One layer of the service, as service_<name>.
-function(threadmill_service_library name)
-  cmake_parse_arguments(arg "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
-  add_library(service_${name} STATIC ${arg_SOURCES})
-  target_include_directories(service_${name} PUBLIC ${PROJECT_SOURCE_DIR})
-  target_link_libraries(service_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
-  # Their headers take longer to parse than the files do. So file-local names must not collide.
-  set_target_properties(service_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-  target_compile_options(service_${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
-endfunction()
-
 find_package(absl REQUIRED)
+find_package(civetweb CONFIG REQUIRED)
+find_package(CLI11 CONFIG REQUIRED)
 find_package(CURL REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(OpenSSL 3 REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(PostgreSQL REQUIRED)
-find_package(nlohmann_json CONFIG REQUIRED)
+find_package(yaml-cpp CONFIG REQUIRED)
 pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET GLOBAL re2)
 
 # Tasks are allocated on one thread and freed on another, long after. glibc's malloc spent half of the
@@ -26,8 +18,40 @@ if(THREADMILL_USE_JEMALLOC)
   target_link_libraries(threadmill_allocator INTERFACE PkgConfig::JEMALLOC)
 endif()
 
-# The layers, lowest first. A folder may include only from those before it; `./dev check layers`
-# reads this list.
-foreach(layer base model config handlers execution backends pools api monitor grpc server cli)
-  add_subdirectory(${layer})
-endforeach()
+# threadmill_layer(<folder> <library>...): the folder's files, as service_<its last part>.
+function(threadmill_layer folder)
+  cmake_path(GET folder FILENAME name)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  list(FILTER sources EXCLUDE REGEX "/cli/(main|arguments|serve).cc$")
+  add_library(service_${name} STATIC ${sources})
+  target_include_directories(service_${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(service_${name} PUBLIC ${ARGN})
+  # Their headers take longer to parse than the files do. So file-local names must not collide.
+  set_target_properties(service_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  target_compile_options(service_${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+endfunction()
+
+# A layer may include only from those that it links, directly or not. `./dev check layers` sees to it.
+threadmill_layer(base threadmill::executor absl::btree absl::cord absl::flat_hash_map absl::time
+  $<TARGET_NAME_IF_EXISTS:absl::log_initialize> nlohmann_json::nlohmann_json PkgConfig::RE2)
+threadmill_layer(model service_base)
+threadmill_layer(config service_model CURL::libcurl OpenSSL::SSL PostgreSQL::PostgreSQL yaml-cpp)
+threadmill_layer(handlers service_config)
+threadmill_layer(execution service_handlers)
+threadmill_layer(backends service_execution)
+threadmill_layer(backends/memory service_backends)
+threadmill_layer(backends/postgres service_backends)
+threadmill_layer(pools service_backends)
+threadmill_layer(api service_pools threadmill_protos)
+threadmill_layer(monitor service_pools threadmill::metrics civetweb::civetweb
+  civetweb::civetweb-cpp prometheus-cpp::pull)
+threadmill_layer(grpc service_api service_monitor gRPC::grpc++_reflection)
+threadmill_layer(server service_grpc service_memory service_postgres)
+threadmill_layer(cli service_server)
+target_compile_definitions(service_base PUBLIC THREADMILL_VERSION="${PROJECT_VERSION}")
+
+add_executable(threadmill cli/main.cc cli/arguments.cc cli/serve.cc)
+target_link_libraries(threadmill PRIVATE service_cli CLI11::CLI11 threadmill_allocator)
+set_target_properties(threadmill PROPERTIES UNITY_BUILD OFF
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install(TARGETS threadmill)

@@ -1,7 +1,7 @@
-#include "service/api/access.h"
-
+// Whether a call's token lets it in.
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "service/api/call.h"
 #include "service/model/refusal.h"
 
 namespace threadmill::service {
@@ -24,7 +24,7 @@ absl::Status Authorize(Access needed, std::string_view authorization, const Auth
     return Refuse(Reason::kBadToken, "this call needs ", admins_only ? "the admin" : "a",
                   " token; send it as `authorization: Bearer TOKEN`, or with --token-file");
   }
-  const TokenSet::Digest digest = TokenSet::DigestOf({token.data(), token.size()});
+  const std::string digest = Sha256({token.data(), token.size()});
   if (auth.admins.Contains(digest)) return absl::OkStatus();
   if (!auth.clients.Contains(digest)) {
     return Refuse(Reason::kBadToken, "the token is not one that this server accepts");

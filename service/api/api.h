@@ -16,26 +16,21 @@ inline absl::Status Exiting() { return Refuse(Reason::kPoolShutDown, "the server
 
 // Thread-safe.
 struct Api : BackendContext {
-  // `instance` names this process.
-  static absl::StatusOr<std::unique_ptr<Api>> Create(PoolRegistry& pools, std::string instance);
-
   // What a readiness probe answers.
   bool Probe() const {
     pools.WarmUp();
     return pools.IsReady();
   }
-  // Has streams finish, and gives the replies that are owed a few seconds to be sent.
-  void Close();
 
   PoolRegistry& pools;
   const TaskRouter tasks;
-  const std::string instance;
+  const std::string instance;  // Names this process.
   // For work that takes time in proportion to the number of tasks, which a door's thread must not
   // do. They are apart so that no listing delays a shutdown.
   std::unique_ptr<ThreadPoolExecutor> listings = {};
   std::unique_ptr<ThreadPoolExecutor> changes = {};
   std::atomic<std::int64_t> calls_in_flight = 0;
-  std::atomic<bool> closing = false;
+  std::atomic<bool> closing = false;  // See `Event::kClosing`.
 };
 
 }  // namespace threadmill::service

@@ -6,11 +6,16 @@
 #include <optional>
 #include <string_view>
 
-#include "service/api/access.h"
 #include "service/api/api.h"
 #include "service/api/door.h"
 
 namespace threadmill::service {
+
+// Who may call an operation.
+enum class Access : std::uint8_t { kAnyone, kClient, kAdmin };
+
+// `authorization` is the value of that header, or empty.
+absl::Status Authorize(Access needed, std::string_view authorization, const AuthConfig& auth);
 
 struct CallContext {
   Api& api;

@@ -4,10 +4,14 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <utility>
 
-#include "absl/status/statusor.h"
+#include "google/protobuf/arena.h"
 #include "service/api/door.h"
-#include "service/model/budget.h"
+#include "service/api/wire.h"
+#include "service/base/status.h"
+#include "service/base/text.h"
+#include "service/model/limits.h"
 #include "service/model/task_handle.h"
 #include "threadmill/v1/executor.pb.h"
 
@@ -17,12 +21,59 @@ class Outbox {
  public:
   explicit Outbox(Budget& budget) : budget_(budget) {}
 
-  void Add(std::int64_t index, absl::StatusOr<TaskRef> outcome);
+  void Add(std::int64_t index, absl::StatusOr<TaskRef> outcome) {
+    const absl::Status refusal = outcome.ok() ? (*outcome)->refusal() : outcome.status();
+    Result& result = results_.emplace_back(Result{.index = index});
+    if (refusal.ok() && IsFinal((*outcome)->state())) {
+      result.ended = *std::move(outcome);
+      result.size = result.ended->size();
+      result.charge = budget_.Hold(result.size);  // In the place that the task has given up.
+    } else {
+      result.copy = std::make_unique<v1::SubmitResult>();
+      if (refusal.ok()) {
+        ToWire(**outcome, Output::kWith, *result.copy->mutable_task());
+      } else {
+        v1::Refusal& message = *result.copy->mutable_refusal();
+        message.set_code(static_cast<int>(refusal.code()));
+        message.set_reason(NameOf(ReasonOf(refusal)));
+        message.set_field(FieldOf(refusal));
+        message.set_message(Shortened(MessageOf(refusal)));
+      }
+      result.size = static_cast<std::int64_t>(result.copy->ByteSizeLong());
+    }
+    bytes_ += result.size;
+  }
 
   // Sends a SubmitStreamResponse with all that fits in one batch; or one result, however large.
   // They go on counting until `OnSent`.
-  void SendBatch(Transport& transport);
-  void OnSent();
+  void SendBatch(Transport& transport) {
+    google::protobuf::Arena arena;
+    auto& batch = *v1::SubmitStreamResponse::default_instance().New(&arena);
+    std::size_t bytes = 0;
+    for (sending_ = 0; sending_ < results_.size(); ++sending_) {
+      const Result& result = results_[sending_];
+      v1::SubmitResult& message = *batch.add_results();
+      if (result.ended) {
+        ToWire(*result.ended, Output::kWith, *message.mutable_task());
+      } else {
+        message = *result.copy;
+      }
+      message.set_index(result.index);
+      bytes += message.ByteSizeLong();
+      if (bytes > kBatchSize && sending_ > 0) {
+        batch.mutable_results()->RemoveLast();
+        break;
+      }
+    }
+    transport.Send(batch);
+  }
+
+  void OnSent() {
+    for (; sending_ > 0; --sending_) {
+      bytes_ -= results_.front().size;
+      results_.pop_front();
+    }
+  }
 
   std::size_t count() const { return results_.size(); }
   std::int64_t bytes() const { return bytes_; }

@@ -1,12 +1,10 @@
 // The operations that are about pools.
 #include <memory>
-#include <utility>
 
 #include "service/api/operations.h"
 #include "service/api/wire.h"
-#include "service/api/wire_settings.h"
 #include "service/base/status.h"
-#include "service/base/version.h"
+#include "service/base/text.h"
 
 namespace threadmill::service::operations {
 namespace {

@@ -1,6 +1,5 @@
 // The operations that are about tasks.
 #include <algorithm>
-#include <memory>
 #include <utility>
 
 #include "service/api/operations.h"

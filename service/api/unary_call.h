@@ -29,7 +29,12 @@ class UnaryCall final : public Call {
   }
 
   // `charge` is held until the reply is sent.
-  absl::Status Reply(const google::protobuf::Message& reply, Budget::Charge charge = {});
+  absl::Status Reply(const google::protobuf::Message& reply, Budget::Charge charge = {}) {
+    charge_ = std::move(charge);
+    SendAndFinish(reply);
+    return absl::OkStatus();
+  }
+
   template <typename Response>
   static Action ReplyWith(absl::StatusOr<Response> reply) {
     return [reply = std::move(reply)](UnaryCall& call) {
@@ -39,20 +44,64 @@ class UnaryCall final : public Call {
 
   // Has `on_wake` run whenever `Waker` is called, until it replies or refuses. `on_leave` runs if
   // the wait ends without a wake-up: the client left, or the time limit passed.
-  void Suspend(Action on_wake, std::function<void()> on_leave = nullptr);
+  void Suspend(Action on_wake, std::function<void()> on_leave = nullptr) {
+    on_wake_ = std::move(on_wake);
+    on_leave_ = std::move(on_leave);
+  }
+
   // Wakes the call once more after `limit`, with `expired` true.
-  void LimitWait(Duration limit);
+  void LimitWait(Duration limit) {
+    time_limit_ = api().clock.After(limit);
+    timer_ = api().clock.Schedule(time_limit_, Waker());
+  }
+
   bool expired() const { return time_limit_ != kNever && api().clock.Now() >= time_limit_; }
 
   // Runs `work` on `executor`, and then what it returns on the loop, if the client is still there.
-  absl::Status Offload(Executor& executor, std::function<Action(Api&)> work);
+  absl::Status Offload(Executor& executor, std::function<Action(Api&)> work) {
+    const auto then = std::make_shared<Action>();
+    Suspend([then](UnaryCall& call) { return (*then)(call); });
+    absl::Status accepted =
+        executor.Execute([&api = api(), then, wake = Waker(), work = std::move(work)] {
+          *then = work(api);
+          wake();
+        });
+    if (accepted.ok()) return accepted;
+    return Refuse(Reason::kPendingLimit, "too many such calls are waiting: ", accepted.message());
+  }
 
  private:
-  void Begin() override;
-  void OnReceived(bool ok) override;
+  void Begin() override {
+    if (size_ == Size::kSmall) return transport().Receive();
+    const auto receive = [this, weak = weak_from_this()](ReceiveLimiter::Permit permit) {
+      if (weak.expired() || over()) return false;
+      permit_ = permit;
+      transport().Receive();
+      return true;
+    };
+    loop().receive_limiter().Acquire(api().pools.snapshot()->config.limits, receive);
+  }
+
+  void OnReceived(bool ok) override {
+    if (permit_) loop().receive_limiter().Release(*permit_);
+    if (over()) return;
+    const absl::Status status = ok ? body_(*this) : absl::CancelledError("no request came");
+    if (!status.ok()) Finish(status);
+  }
+
   void OnSent(bool /*ok*/) override { charge_ = {}; }
-  void Resume() override;
-  void OnOver(bool aborted) override;
+  void Resume() override {
+    if (expired() && on_leave_) on_leave_();
+    Action on_wake = std::exchange(on_wake_, nullptr);  // It may call `Suspend`.
+    if (const absl::Status status = on_wake(*this); !status.ok()) Finish(status);
+    if (!on_wake_ && !over()) on_wake_ = std::move(on_wake);
+  }
+
+  void OnOver(bool aborted) override {
+    if (aborted && on_leave_) on_leave_();
+    Suspend(nullptr);
+    api().clock.Cancel(timer_);
+  }
 
   const Body body_;
   const Size size_;

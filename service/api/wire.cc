@@ -5,31 +5,21 @@
 #include <utility>
 
 #include "google/protobuf/util/time_util.h"
-#include "service/api/wire_settings.h"
-#include "service/base/status.h"
 #include "service/base/text.h"
 
 namespace threadmill::service {
 namespace {
 
-constexpr std::array<std::pair<TaskState, v1::TaskState>, kTaskStates.size()> kWireTaskStates = {{
-    {TaskState::kScheduled, v1::TASK_STATE_SCHEDULED},
-    {TaskState::kQueued, v1::TASK_STATE_QUEUED},
-    {TaskState::kRunning, v1::TASK_STATE_RUNNING},
-    {TaskState::kSucceeded, v1::TASK_STATE_SUCCEEDED},
-    {TaskState::kFailed, v1::TASK_STATE_FAILED},
-    {TaskState::kTimedOut, v1::TASK_STATE_TIMED_OUT},
-    {TaskState::kCancelled, v1::TASK_STATE_CANCELLED},
-    {TaskState::kExpired, v1::TASK_STATE_EXPIRED},
-    {TaskState::kDiscarded, v1::TASK_STATE_DISCARDED},
-    {TaskState::kReturned, v1::TASK_STATE_RETURNED},
-}};
-
 v1::TaskState WireState(TaskState state) {
-  for (const auto& [ours, wire] : kWireTaskStates) {
-    if (ours == state) return wire;
-  }
-  return v1::TASK_STATE_UNSPECIFIED;
+  static const auto kByState = [] {
+    std::array<int, static_cast<std::size_t>(TaskState::kRefused) + 1> numbers = {};
+    for (const auto& [ours, name] : kTaskStates) {
+      numbers.at(static_cast<std::size_t>(ours)) =
+          EnumNumber(*v1::TaskState_descriptor(), name).value();
+    }
+    return numbers;
+  }();
+  return static_cast<v1::TaskState>(kByState.at(static_cast<std::size_t>(state)));
 }
 
 void SetTime(absl::Time time, google::protobuf::Timestamp& timestamp) {
@@ -77,7 +67,8 @@ absl::StatusOr<Request> FromWire(v1::SubmitRequest& message) {
 }
 
 TaskState FromWire(v1::TaskState state) {
-  return std::ranges::find(kWireTaskStates, state, [](auto entry) { return entry.second; })->first;
+  return std::ranges::find(kTaskStates, state, [](auto entry) { return WireState(entry.first); })
+      ->first;
 }
 
 google::protobuf::Duration ToWire(Duration duration) {

@@ -1,5 +1,4 @@
-#include "service/api/wire_settings.h"
-
+// Pool settings and enums on the wire. They are matched to the service's own by name.
 #include <algorithm>
 
 #include "absl/strings/ascii.h"

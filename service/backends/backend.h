@@ -5,7 +5,6 @@
 #include <memory>
 #include <string>
 
-#include "absl/status/statusor.h"
 #include "service/backends/pool.h"
 #include "service/base/clock.h"
 #include "service/model/events.h"

@@ -4,7 +4,6 @@
 
 #include "service/base/log.h"
 #include "service/base/scheduling.h"
-#include "service/base/status.h"
 
 namespace threadmill::service {
 namespace {

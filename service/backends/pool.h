@@ -8,11 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
 #include "service/backends/handler_group.h"
 #include "service/execution/route.h"
-#include "service/model/budget.h"
 #include "service/model/events.h"
+#include "service/model/limits.h"
 #include "service/model/task_handle.h"
 #include "threadmill/thread_pool_executor.h"
 

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 
 #include <array>
-#include <cerrno>
 
 #include "service/base/status.h"
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -37,6 +38,10 @@ class Fd {
  private:
   int fd_ = -1;
 };
+
+// Owns an object of a C library.
+template <typename T, auto kFree>
+using Owned = std::unique_ptr<T, decltype([](T* object) { kFree(object); })>;
 
 // These block. Errors name `what` or `path`; more than `limit` bytes is OUT_OF_RANGE.
 absl::StatusOr<std::string> ReadAll(int fd, const std::string& what, std::int64_t limit);

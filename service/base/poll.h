@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <chrono>
 #include <span>
-#include <utility>
 
 #include "service/base/fd.h"
 #include "service/base/status.h"

@@ -1,4 +1,4 @@
-// Making and passing on errors.
+// Making and passing on errors. Whoever has this header has `Status`, `StatusOr` and `StrCat`.
 #pragma once
 
 #include <cerrno>
@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "absl/status/status.h"
-#include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 
 #define RETURN_IF_ERROR(expression) \

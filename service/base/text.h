@@ -1,4 +1,4 @@
-// Making arbitrary bytes safe to show or send.
+// Text to show or send, also from arbitrary bytes.
 #pragma once
 
 #include <string>
@@ -6,6 +6,8 @@
 #include <vector>
 
 namespace threadmill::service {
+
+inline constexpr const char* kVersion = THREADMILL_VERSION;
 
 // A JSON string, with its quotes. Bytes that are not UTF-8 become U+FFFD.
 std::string JsonString(std::string_view bytes);

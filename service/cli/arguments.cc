@@ -1,12 +1,10 @@
 #include <algorithm>
 #include <functional>
-#include <memory>
 
 #include <CLI/CLI.hpp>
 
 #include "service/base/status.h"
 #include "service/base/text.h"
-#include "service/base/version.h"
 #include "service/cli/commands.h"
 #include "service/cli/help.h"
 

@@ -4,20 +4,13 @@
 
 #include <grpcpp/create_channel.h>
 
-#include "grpc/health/v1/health.grpc.pb.h"
 #include "service/base/grpc_log.h"
-#include "service/base/status.h"
-#include "service/cli/client_access.h"
 #include "service/cli/console.h"
 #include "service/config/address.h"
-#include "service/config/config.h"
 #include "service/model/refusal.h"
-#include "threadmill/v1/executor.grpc.pb.h"
 
 namespace threadmill::service {
 namespace {
-
-using Stub = v1::ExecutorService::Stub;
 
 absl::StatusOr<Address> ChooseAddress(const Flag& flag) {
   constexpr const char* kVariable = "THREADMILL_ADDRESS";
@@ -71,56 +64,6 @@ absl::StatusOr<Client> Client::Create(const ClientFlags& flags) {
 grpc::ClientContext* Client::AddToken(grpc::ClientContext& context) const {
   if (!token_.empty()) context.AddMetadata("authorization", "Bearer " + token_);
   return &context;
-}
-
-template <typename Response, typename Service, typename Method, typename Request>
-absl::StatusOr<Response> Client::Unary(Method Service::* method, const Request& request,
-                                       Duration timeout) const {
-  grpc::ClientContext context;
-  if (timeout != kForever) context.set_deadline(std::chrono::system_clock::now() + timeout);
-  Response response;
-  const grpc::Status status = (Service(channel_).*method)(AddToken(context), request, &response);
-  if (!status.ok()) return AsError(Explain(status, context));
-  return response;
-}
-
-absl::StatusOr<v1::SubmitResponse> Client::Call(const v1::SubmitRequest& request) const {
-  // Even without `wait`, the pool's policy may hold the call.
-  return Unary<v1::SubmitResponse>(&Stub::Submit, request, kForever);
-}
-
-absl::StatusOr<v1::GetTaskResponse> Client::Call(const v1::GetTaskRequest& request) const {
-  return Unary<v1::GetTaskResponse>(&Stub::GetTask, request, kForever);
-}
-
-absl::StatusOr<v1::CancelTaskResponse> Client::Call(const v1::CancelTaskRequest& request) const {
-  return Unary<v1::CancelTaskResponse>(&Stub::CancelTask, request, kForever);
-}
-
-absl::StatusOr<v1::ListTasksResponse> Client::Call(const v1::ListTasksRequest& request) const {
-  return Unary<v1::ListTasksResponse>(&Stub::ListTasks, request, kCallTimeout);
-}
-
-absl::StatusOr<v1::UpdatePoolResponse> Client::Call(const v1::UpdatePoolRequest& request) const {
-  return Unary<v1::UpdatePoolResponse>(&Stub::UpdatePool, request, kCallTimeout);
-}
-
-absl::StatusOr<v1::ShutdownResponse> Client::Call(const v1::ShutdownRequest& request) const {
-  return Unary<v1::ShutdownResponse>(&Stub::Shutdown, request, kForever);
-}
-
-absl::StatusOr<v1::StatsResponse> Client::Call(const v1::StatsRequest& request,
-                                               Duration timeout) const {
-  return Unary<v1::StatsResponse>(&Stub::Stats, request, timeout);
-}
-
-absl::StatusOr<bool> Client::IsServing(const std::string& service) const {
-  namespace health = grpc::health::v1;
-  health::HealthCheckRequest request;
-  request.set_service(service);
-  ASSIGN_OR_RETURN(const auto response, Unary<health::HealthCheckResponse>(
-                                            &health::Health::Stub::Check, request, kCallTimeout));
-  return response.status() == health::HealthCheckResponse::SERVING;
 }
 
 v1::Refusal Client::Explain(const grpc::Status& status, const grpc::ClientContext& context) const {

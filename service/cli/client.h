@@ -1,21 +1,19 @@
-// Calls to a server, with gRPC out of sight.
+// Calls to a server.
 #pragma once
 
 #include <memory>
 #include <string>
 
-#include "absl/status/statusor.h"
 #include "service/cli/commands.h"
 #include "threadmill/duration.h"
-#include "threadmill/v1/executor.pb.h"
-
-namespace grpc {
-class Channel;
-class ClientContext;
-class Status;
-}  // namespace grpc
+#include "threadmill/v1/executor.grpc.pb.h"
 
 namespace threadmill::service {
+
+using Stub = v1::ExecutorService::Stub;
+
+// "<message> (<REASON>)", as UNAVAILABLE and with that reason for `ReasonOf`.
+absl::Status AsError(const v1::Refusal& refusal);
 
 // Every failed call is UNAVAILABLE, with one line for the user.
 class Client {
@@ -26,16 +24,18 @@ class Client {
   // Checks the address and reads the credentials. The first call connects.
   static absl::StatusOr<Client> Create(const ClientFlags& flags);
 
-  absl::StatusOr<v1::SubmitResponse> Call(const v1::SubmitRequest& request) const;
-  absl::StatusOr<v1::GetTaskResponse> Call(const v1::GetTaskRequest& request) const;
-  absl::StatusOr<v1::CancelTaskResponse> Call(const v1::CancelTaskRequest& request) const;
-  absl::StatusOr<v1::ListTasksResponse> Call(const v1::ListTasksRequest& request) const;
-  absl::StatusOr<v1::UpdatePoolResponse> Call(const v1::UpdatePoolRequest& request) const;
-  absl::StatusOr<v1::ShutdownResponse> Call(const v1::ShutdownRequest& request) const;
-  absl::StatusOr<v1::StatsResponse> Call(const v1::StatsRequest& request,
-                                         Duration timeout = kCallTimeout) const;
-
-  absl::StatusOr<bool> IsServing(const std::string& service) const;
+  // `method` is a unary method of a generated stub. `kForever` is for those that wait for a task.
+  template <typename Service, typename Request, typename Response>
+  absl::StatusOr<Response> Call(grpc::Status (Service::*method)(grpc::ClientContext*,
+                                                                const Request&, Response*),
+                                const Request& request, Duration timeout = kCallTimeout) const {
+    grpc::ClientContext context;
+    if (timeout != kForever) context.set_deadline(std::chrono::system_clock::now() + timeout);
+    Response response;
+    const grpc::Status status = (Service(channel_).*method)(AddToken(context), request, &response);
+    if (!status.ok()) return AsError(Explain(status, context));
+    return response;
+  }
 
   const std::string& address() const { return address_; }
 
@@ -44,10 +44,6 @@ class Client {
 
   // Adds the token, and returns `context`.
   grpc::ClientContext* AddToken(grpc::ClientContext& context) const;
-
-  template <typename Response, typename Service, typename Method, typename Request>
-  absl::StatusOr<Response> Unary(Method Service::* method, const Request& request,
-                                 Duration timeout) const;
 
   // Why a call failed. The reason is empty unless the server itself refused it.
   v1::Refusal Explain(const grpc::Status& status, const grpc::ClientContext& context) const;
@@ -58,7 +54,16 @@ class Client {
   std::shared_ptr<grpc::Channel> channel_;
 };
 
-// "<message> (<REASON>)", as UNAVAILABLE and with that reason for `ReasonOf`.
-absl::Status AsError(const v1::Refusal& refusal);
+// The contents of the files that flags, or else environment variables, name. Empty means not given.
+struct ClientAccess {
+  static absl::StatusOr<ClientAccess> Read(const AccessFlags& flags);
+
+  std::string token = {};
+  bool tls = false;
+  std::string ca = {};
+  std::string certificates = {};
+  std::string key = {};
+  std::string server_name = {};
+};
 
 }  // namespace threadmill::service

@@ -1,5 +1,4 @@
-#include "service/cli/client_access.h"
-
+// How a client proves who it is, and checks who the server is.
 #include <cstdlib>
 #include <functional>
 
@@ -8,7 +7,8 @@
 #include "service/base/fd.h"
 #include "service/base/status.h"
 #include "service/base/text.h"
-#include "service/config/credentials.h"
+#include "service/cli/client.h"
+#include "service/config/access.h"
 
 namespace threadmill::service {
 namespace {

@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
 #include "service/base/units.h"
 #include "service/config/load.h"
 

@@ -7,7 +7,6 @@
 #include "absl/strings/str_join.h"
 #include "service/base/text.h"
 #include "service/base/units.h"
-#include "service/cli/console.h"
 
 namespace threadmill::service {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "service/api/wire_settings.h"
+#include "service/api/wire.h"
 #include "service/cli/table.h"
 #include "threadmill/v1/executor.pb.h"
 

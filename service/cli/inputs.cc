@@ -94,9 +94,7 @@ class Lines final : public Inputs {
       bytes_read_ += std::ssize(buffer_) - before;
       if (at_end_ && buffer_.size() > start_ && !buffer_.ends_with('\n')) buffer_ += '\n';
       lines_read_ += std::count(buffer_.begin() + before, buffer_.end(), '\n');
-      if (lines_taken_ == 0) {
-        RETURN_IF_ERROR(CheckMark());
-      }
+      if (lines_taken_ == 0) RETURN_IF_ERROR(CheckMark());
       if (std::cmp_greater(buffer_.size() - start_, kLargestPayload)) {
         return Invalid(Label(lines_taken_), " is longer than ", kLargestPayload, " bytes");
       }

@@ -21,7 +21,7 @@ constexpr std::int64_t kMostJobs = 4096;
 using PoolsByHandler = std::map<std::string, v1::PoolStats>;
 
 absl::StatusOr<PoolsByHandler> FindHandlers(const Client& client) {
-  ASSIGN_OR_RETURN(const v1::StatsResponse stats, client.Call(v1::StatsRequest()));
+  ASSIGN_OR_RETURN(const v1::StatsResponse stats, client.Call(&Stub::Stats, {}));
   PoolsByHandler pools;
   for (const v1::PoolStats& pool : stats.pools()) {
     for (const std::string& handler : pool.handlers()) pools[handler] = pool;

@@ -72,9 +72,7 @@ absl::Status MapRun::RunUntilDone() {
     RETURN_IF_ERROR(SendInputs());
     if (is_done()) stream_.Close();
     std::vector<v1::SubmitResult> results = stream_.Exchange();
-    for (v1::SubmitResult& result : results) {
-      RETURN_IF_ERROR(OnResult(result));
-    }
+    for (v1::SubmitResult& result : results) RETURN_IF_ERROR(OnResult(result));
     const bool has_output = output_.can_flush();
     if (has_output) {
       progress_.BeforeOutput();
@@ -88,7 +86,7 @@ absl::Status MapRun::RunUntilDone() {
 }
 
 absl::Status MapRun::SendInputs() {
-  throttle_.WidenIfDue();
+  throttle_.WidenIfDue(Clock::now());
   // After a stop these meet the same refusal, which is how they end.
   for (; throttle_.has_room() && !to_repeat_.empty(); throttle_.Sent()) {
     const std::int64_t index = to_repeat_.extract(to_repeat_.begin()).value();
@@ -116,7 +114,7 @@ absl::Status MapRun::SendInputs() {
 absl::Status MapRun::OnResult(v1::SubmitResult& result) {
   if (const std::optional<std::string> why = NoRoom(result)) {
     if (!std::exchange(has_backed_off_, true)) progress_.Note("backing off: " + *why);
-    throttle_.Refused();
+    throttle_.Refused(Clock::now());
     to_repeat_.insert(result.index());
     return absl::OkStatus();
   }

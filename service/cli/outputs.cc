@@ -7,7 +7,6 @@
 #include <optional>
 #include <utility>
 
-#include "service/base/fd.h"
 #include "service/base/status.h"
 #include "service/base/text.h"
 #include "service/cli/console.h"

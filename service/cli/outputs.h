@@ -4,11 +4,11 @@
 #include <cstdint>
 #include <cstdio>
 #include <map>
-#include <memory>
 #include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "service/base/fd.h"
 #include "service/base/units.h"
 #include "service/cli/inputs.h"
 
@@ -37,9 +37,6 @@ class OrderedOutput {
     std::int64_t spill_offset = 0;
     std::int64_t spill_size = 0;
   };
-  struct Close {
-    void operator()(std::FILE* file) const { std::fclose(file); }
-  };
 
   absl::StatusOr<Early> Spill(std::string_view bytes);
   absl::StatusOr<std::string> Load(Early early);
@@ -47,7 +44,7 @@ class OrderedOutput {
   std::map<std::int64_t, Early> early_;
   std::int64_t next_ = 0;
   std::int64_t held_bytes_ = 0;
-  std::unique_ptr<std::FILE, Close> spill_;
+  Owned<std::FILE, fclose> spill_;
   std::int64_t spilled_count_ = 0;
 };
 

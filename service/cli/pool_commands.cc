@@ -1,4 +1,5 @@
 // `stats`, `health`, `pool update` and `shutdown`.
+#include "grpc/health/v1/health.grpc.pb.h"
 #include "service/base/status.h"
 #include "service/cli/client.h"
 #include "service/cli/commands.h"
@@ -12,14 +13,18 @@ Exit RunStats(const ClientFlags& common, const std::string& pool) {
   v1::StatsRequest request;
   ASSIGN_OR_RETURN(*request.mutable_pool(), ReadText("--pool", pool));
   ASSIGN_OR_RETURN(const Client client, Client::Create(common));
-  ASSIGN_OR_RETURN(const v1::StatsResponse response, client.Call(request));
+  ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::Stats, request));
   RETURN_IF_ERROR(Print(common.json ? JsonLine(response) : PoolTable(response.pools())));
   return kExitSuccess;
 }
 
 Exit RunHealth(const ClientFlags& common, bool liveness) {
   ASSIGN_OR_RETURN(const Client client, Client::Create(common));
-  ASSIGN_OR_RETURN(const bool serving, client.IsServing(liveness ? "liveness" : ""));
+  namespace health = grpc::health::v1;
+  health::HealthCheckRequest request;
+  request.set_service(liveness ? "liveness" : "");
+  ASSIGN_OR_RETURN(const auto response, client.Call(&health::Health::Stub::Check, request));
+  const bool serving = response.status() == health::HealthCheckResponse::SERVING;
   RETURN_IF_ERROR(Print(serving ? "SERVING\n" : "NOT_SERVING\n"));
   return serving ? kExitSuccess : kExitRefused;
 }
@@ -27,7 +32,7 @@ Exit RunHealth(const ClientFlags& common, bool liveness) {
 Exit RunPoolUpdate(const ClientFlags& common, const UpdateFlags& flags) {
   ASSIGN_OR_RETURN(const v1::UpdatePoolRequest request, ReadUpdate(flags));
   ASSIGN_OR_RETURN(const Client client, Client::Create(common));
-  ASSIGN_OR_RETURN(const v1::UpdatePoolResponse response, client.Call(request));
+  ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::UpdatePool, request));
   RETURN_IF_ERROR(Print(common.json ? JsonLine(response.pool()) : Settings(response.pool())));
   return kExitSuccess;
 }
@@ -37,11 +42,10 @@ Exit RunShutdown(const ClientFlags& common, const ShutdownFlags& flags) {
   ASSIGN_OR_RETURN(*request.mutable_pool(), ReadText("--pool", flags.pool));
   request.set_mode(flags.now ? v1::SHUTDOWN_MODE_NOW : v1::SHUTDOWN_MODE_DRAIN);
   request.set_exit_process(flags.exit);
-  if (flags.wait) {
-    ASSIGN_OR_RETURN(*request.mutable_wait_timeout(), ReadDuration("--wait", *flags.wait));
-  }
+  if (flags.wait)
+    RETURN_IF_ERROR(ReadDuration("--wait", *flags.wait, *request.mutable_wait_timeout()));
   ASSIGN_OR_RETURN(const Client client, Client::Create(common));
-  ASSIGN_OR_RETURN(const v1::ShutdownResponse response, client.Call(request));
+  ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::Shutdown, request, kForever));
 
   RETURN_IF_ERROR(Print(common.json ? JsonLine(response) : PoolTable(response.pools())));
   if (response.returned_task_count() > 0) {

@@ -2,16 +2,12 @@
 
 #include <limits>
 
-#include <google/protobuf/util/time_util.h>
-
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "service/base/status.h"
 #include "service/base/text.h"
-#include "service/base/units.h"
 #include "service/cli/describe.h"
 
 namespace threadmill::service {
@@ -36,8 +32,8 @@ absl::StatusOr<std::int64_t> ReadSetting(const PoolSetting& setting, const std::
   const std::string flag = FlagFor(setting.name);
   if (setting.type == kSwitch) return text == "true" ? 1 : 0;
   if (setting.type == kDuration) {
-    ASSIGN_OR_RETURN(const google::protobuf::Duration duration, ReadDuration(flag, text));
-    return google::protobuf::util::TimeUtil::DurationToNanoseconds(duration);
+    ASSIGN_OR_RETURN(const Duration duration, ReadDuration(flag, text));
+    return duration.count();
   }
   if (setting.type == kChoice) {
     const google::protobuf::EnumDescriptor& type = *WireField(setting)->enum_type();
@@ -64,11 +60,16 @@ absl::StatusOr<std::int64_t> ReadInteger(const std::string& flag, const std::str
   return Invalid(flag, " is ", Quoted(text), "; write a whole number from ", least, " to ", most);
 }
 
-absl::StatusOr<google::protobuf::Duration> ReadDuration(const std::string& flag,
-                                                        const std::string& text) {
-  const absl::StatusOr<Duration> duration = ParseDuration(text);
-  if (!duration.ok()) return Invalid(flag, " ", duration.status().message());
-  return google::protobuf::util::TimeUtil::NanosecondsToDuration(duration->count());
+absl::StatusOr<Duration> ReadDuration(const std::string& flag, const std::string& text) {
+  absl::StatusOr<Duration> duration = ParseDuration(text);
+  return duration.ok() ? duration : Invalid(flag, " ", duration.status().message());
+}
+
+absl::Status ReadDuration(const char* flag, const std::string& text,
+                          google::protobuf::Duration& to) {
+  ASSIGN_OR_RETURN(const Duration duration, ReadDuration(flag, text));
+  to = ToWire(duration);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<int> ReadEnum(const std::string& flag, const std::string& text,
@@ -86,19 +87,13 @@ absl::StatusOr<v1::SubmitRequest> ReadTask(const TaskFlags& flags) {
   v1::SubmitRequest request;
   request.set_wait(true);
   ASSIGN_OR_RETURN(*request.mutable_handler(), ReadText("the handler", flags.handler));
-  for (const std::string& word : flags.params) {
-    RETURN_IF_ERROR(ReadParam(word, request));
-  }
-  if (flags.timeout) {
-    ASSIGN_OR_RETURN(*request.mutable_timeout(), ReadDuration("--timeout", *flags.timeout));
-  }
-  if (flags.queue_timeout) {
-    ASSIGN_OR_RETURN(*request.mutable_queue_timeout(),
-                     ReadDuration("--queue-timeout", *flags.queue_timeout));
-  }
-  if (flags.delay) {
-    ASSIGN_OR_RETURN(*request.mutable_delay(), ReadDuration("--delay", *flags.delay));
-  }
+  for (const std::string& word : flags.params) RETURN_IF_ERROR(ReadParam(word, request));
+  if (flags.timeout)
+    RETURN_IF_ERROR(ReadDuration("--timeout", *flags.timeout, *request.mutable_timeout()));
+  if (flags.queue_timeout)
+    RETURN_IF_ERROR(
+        ReadDuration("--queue-timeout", *flags.queue_timeout, *request.mutable_queue_timeout()));
+  if (flags.delay) RETURN_IF_ERROR(ReadDuration("--delay", *flags.delay, *request.mutable_delay()));
   if (flags.priority) {
     ASSIGN_OR_RETURN(const std::int64_t priority,
                      ReadInteger("--priority", *flags.priority, Int32::min(), Int32::max()));

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <string>
 
-#include "absl/status/statusor.h"
 #include "service/cli/commands.h"
 #include "threadmill/v1/executor.pb.h"
 
@@ -14,8 +13,9 @@ namespace threadmill::service {
 absl::StatusOr<std::string> ReadText(const std::string& flag, const std::string& text);
 absl::StatusOr<std::int64_t> ReadInteger(const std::string& flag, const std::string& text,
                                          std::int64_t least, std::int64_t most);
-absl::StatusOr<google::protobuf::Duration> ReadDuration(const std::string& flag,
-                                                        const std::string& text);
+absl::StatusOr<Duration> ReadDuration(const std::string& flag, const std::string& text);
+absl::Status ReadDuration(const char* flag, const std::string& text,
+                          google::protobuf::Duration& to);
 // The number of the value whose `Word` is `text`, in any letter case.
 absl::StatusOr<int> ReadEnum(const std::string& flag, const std::string& text,
                              const google::protobuf::EnumDescriptor& type);

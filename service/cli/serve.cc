@@ -1,5 +1,5 @@
 
-// `serve`: the main thread, which turns signals and changed files into calls of the server.
+// `check` and `serve`, whose main thread turns signals and changed files into calls of the server.
 #include <sys/signalfd.h>
 
 #include <algorithm>
@@ -8,7 +8,9 @@
 #include <memory>
 
 #include "service/base/poll.h"
+#include "service/base/text.h"
 #include "service/cli/commands.h"
+#include "service/cli/console.h"
 #include "service/config/watcher.h"
 #include "service/handlers/process.h"
 #include "service/server/server.h"
@@ -84,6 +86,16 @@ Exit RunServe(const ConfigInput& input) {
   if (!server.ok()) return Invalid(server.status().message());
   MainLoop(**server, watcher).Run(signals, changed);
   return (*server)->ReportExit() == 0 ? kExitSuccess : kExitTaskFailed;
+}
+
+Exit RunCheck(const std::string& file) {
+  if (file.empty()) return Invalid("the file's name is empty");
+  Sources sources;
+  ASSIGN_OR_RETURN(const Config config, LoadConfig({.file = file}, sources));
+  for (const std::string& warning : config.warnings) Say("warning: " + warning);
+  RETURN_IF_ERROR(Print(absl::StrCat(file, " is valid; pools: ", JoinKeys(config.pools),
+                                     "; handlers: ", JoinKeys(config.handlers), "\n")));
+  return kExitSuccess;
 }
 
 }  // namespace threadmill::service

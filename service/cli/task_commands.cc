@@ -32,7 +32,7 @@ Exit PrintResult(const v1::Task& task) {
 absl::StatusOr<std::string> ReadPayload(const Client& client, const Flag& flag) {
   if (flag) return *flag;
   if (isatty(STDIN_FILENO) != 0) {
-    RETURN_IF_ERROR(client.Call(v1::StatsRequest()).status());  // Before anything is typed.
+    RETURN_IF_ERROR(client.Call(&Stub::Stats, {}).status());  // Before anything is typed.
     Say("type the payload, then Ctrl-D");
   }
   return ReadAll(STDIN_FILENO, "standard input", kLargestPayload);
@@ -46,7 +46,7 @@ Exit RunSubmit(const ClientFlags& common, const SubmitFlags& flags) {
   request.set_wait(!flags.no_wait);
   ASSIGN_OR_RETURN(const Client client, Client::Create(common));
   ASSIGN_OR_RETURN(*request.mutable_payload(), ReadPayload(client, flags.payload));
-  ASSIGN_OR_RETURN(const v1::SubmitResponse response, client.Call(request));
+  ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::Submit, request, kForever));
 
   const v1::Task& task = response.task();
   if (!common.json && !flags.no_wait) return PrintResult(task);
@@ -59,11 +59,10 @@ Exit RunSubmit(const ClientFlags& common, const SubmitFlags& flags) {
 Exit RunTaskGet(const ClientFlags& common, const GetFlags& flags) {
   v1::GetTaskRequest request;
   ASSIGN_OR_RETURN(*request.mutable_id(), ReadText("the id", flags.id));
-  if (flags.wait) {
-    ASSIGN_OR_RETURN(*request.mutable_wait_timeout(), ReadDuration("--wait", *flags.wait));
-  }
+  if (flags.wait)
+    RETURN_IF_ERROR(ReadDuration("--wait", *flags.wait, *request.mutable_wait_timeout()));
   ASSIGN_OR_RETURN(const Client client, Client::Create(common));
-  ASSIGN_OR_RETURN(const v1::GetTaskResponse response, client.Call(request));
+  ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::GetTask, request, kForever));
 
   const v1::Task& task = response.task();
   if (flags.output) return PrintResult(task);
@@ -73,15 +72,14 @@ Exit RunTaskGet(const ClientFlags& common, const GetFlags& flags) {
 
 Exit RunTaskCancel(const ClientFlags& common, const std::vector<std::string>& ids) {
   if (ids.empty()) return Invalid("name a task to cancel; see threadmill task cancel --help");
-  for (const std::string& id : ids) {
-    RETURN_IF_ERROR(ReadText("the id", id).status());
-  }
+  for (const std::string& id : ids) RETURN_IF_ERROR(ReadText("the id", id).status());
   ASSIGN_OR_RETURN(const Client client, Client::Create(common));
   int code = kExitSuccess;
   for (const std::string& id : ids) {
     v1::CancelTaskRequest request;
     request.set_id(id);
-    const absl::StatusOr<v1::CancelTaskResponse> response = client.Call(request);
+    const absl::StatusOr<v1::CancelTaskResponse> response =
+        client.Call(&Stub::CancelTask, request, kForever);
     if (response.ok()) {
       const v1::Task& task = response->task();
       RETURN_IF_ERROR(Print(common.json ? JsonLine(task) : id + " " + Word(task.state()) + "\n"));
@@ -113,7 +111,7 @@ Exit RunTaskList(const ClientFlags& common, const ListFlags& flags) {
   Table table = TaskTable();
   do {
     request.set_page_size(static_cast<std::int32_t>(std::min(left, kPageSize)));
-    ASSIGN_OR_RETURN(const v1::ListTasksResponse page, client.Call(request));
+    ASSIGN_OR_RETURN(const auto page, client.Call(&Stub::ListTasks, request));
     std::string json;
     for (const v1::Task& task : page.tasks()) {
       if (common.json) {

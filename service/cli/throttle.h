@@ -26,17 +26,17 @@ class Throttle {
     pauses_ = 0;
   }
 
-  void Refused() {
+  void Refused(Deadline now) {
     window_ = std::min(window_, --in_flight_);
-    if (!is_pausing_) next_widening_ = After(Backoff(kFirstPause, kLongestPause, ++pauses_));
+    if (!is_pausing_) next_widening_ = After(Backoff(kFirstPause, kLongestPause, ++pauses_), now);
     is_pausing_ = true;
   }
 
-  void WidenIfDue() {
-    if (Clock::now() < next_widening_) return;
+  void WidenIfDue(Deadline now) {
+    if (now < next_widening_) return;
     is_pausing_ = false;
     window_ = std::clamp<std::int64_t>(window_ * 2, 1, limit_);
-    next_widening_ = window_ == limit_ ? kNever : After(kFirstPause);
+    next_widening_ = window_ == limit_ ? kNever : After(kFirstPause, now);
   }
 
  private:

@@ -22,9 +22,8 @@ constexpr Duration kCallTimeout = std::chrono::seconds(2);
 constexpr Duration kRedrawInterval = std::chrono::milliseconds(250);
 
 absl::StatusOr<Duration> ReadInterval(const std::string& text) {
-  const absl::StatusOr<Duration> interval = ParseDuration(text);
-  if (!interval.ok()) return Invalid("--interval ", interval.status().message());
-  if (*interval >= kShortestInterval) return *interval;
+  ASSIGN_OR_RETURN(const Duration interval, ReadDuration("--interval", text));
+  if (interval >= kShortestInterval) return interval;
   return Invalid("--interval is ", Quoted(text), "; the shortest is ",
                  FormatDuration(kShortestInterval));
 }
@@ -53,7 +52,7 @@ Exit RunTop(const ClientFlags& common, const TopFlags& flags) {
   ASSIGN_OR_RETURN(*request.mutable_pool(), ReadText("--pool", flags.pool));
   ASSIGN_OR_RETURN(const Duration interval, ReadInterval(flags.interval));
   ASSIGN_OR_RETURN(const Client client, Client::Create(common));
-  RETURN_IF_ERROR(client.Call(request).status());
+  RETURN_IF_ERROR(client.Call(&Stub::Stats, request).status());
   if (!CanDrawOn(STDOUT_FILENO)) {
     return Invalid("top needs a terminal; in a script, use threadmill stats --json");
   }
@@ -67,7 +66,8 @@ Exit RunTop(const ClientFlags& common, const TopFlags& flags) {
   do {
     if (Clock::now() >= next_sample) {
       // It keeps trying after an error, so that it can watch a restart.
-      const absl::StatusOr<v1::StatsResponse> stats = client.Call(request, kCallTimeout);
+      const absl::StatusOr<v1::StatsResponse> stats =
+          client.Call(&Stub::Stats, request, kCallTimeout);
       next_sample = After(interval);
       if (stats.ok()) dashboard.Add(*stats, Clock::now());
       title = stats.ok() ? absl::StrCat("threadmill ", stats->version(), " at ", client.address(),

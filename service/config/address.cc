@@ -13,7 +13,6 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "service/base/fd.h"
 #include "service/base/status.h"
 #include "service/base/text.h"
 

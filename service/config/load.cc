@@ -2,12 +2,10 @@
 
 #include <re2/re2.h>
 
-#include "service/base/status.h"
 #include "service/base/text.h"
 #include "service/config/address.h"
 #include "service/config/node.h"
 #include "service/config/sections.h"
-#include "service/config/yaml.h"
 
 namespace threadmill::service {
 namespace {

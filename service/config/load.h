@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
 #include "service/config/config.h"
 #include "service/config/sources.h"
 

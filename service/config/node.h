@@ -2,11 +2,9 @@
 #pragma once
 
 #include <cstdint>
-#include <initializer_list>
 #include <limits>
 #include <stdexcept>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -82,5 +80,8 @@ class Section {
 
 // How a fixed word is compared.
 std::string Canonical(const std::string& word);
+
+// Expands anchors and `<<` merges. Throws `ConfigError` on bad syntax or a duplicate key.
+Node ParseYaml(const std::string& text, const std::string& file_name);
 
 }  // namespace threadmill::service

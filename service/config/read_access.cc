@@ -2,7 +2,7 @@
 #include <vector>
 
 #include "service/base/text.h"
-#include "service/config/credentials.h"
+#include "service/config/access.h"
 #include "service/config/sections.h"
 
 namespace threadmill::service {
@@ -45,7 +45,7 @@ AuthConfig ReadAuth(const Node& node, Sources& sources) {
     auth.clients.Add(token);
   }
   for (const std::string& token : ReadTokens(section["admin_token_file"], sources)) {
-    if (auth.clients.Contains(TokenSet::DigestOf(token))) {
+    if (auth.clients.Contains(Sha256(token))) {
       section["admin_token_file"]->Fail(
           "shares a token with token_file, which makes those clients admins; give it its own");
     }

@@ -6,7 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "service/base/text.h"
-#include "service/config/credentials.h"
+#include "service/config/access.h"
 #include "service/config/sections.h"
 
 namespace threadmill::service {

@@ -1,11 +1,15 @@
 // The files that a configuration was read from.
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
+#include <system_error>
 
-#include "absl/status/statusor.h"
+#include "service/base/fd.h"
+#include "service/base/status.h"
+#include "service/base/units.h"
 
 namespace threadmill::service {
 
@@ -14,11 +18,30 @@ class Sources {
  public:
   // Reads up to 4 MiB and remembers what it found, even if that was nothing. What it
   // remembers, it does not read again.
-  absl::StatusOr<std::string> Read(const std::string& path);
+  absl::StatusOr<std::string> Read(const std::string& path) {
+    std::optional<std::string>& remembered = contents_[path];
+    if (!remembered) {
+      ASSIGN_OR_RETURN(remembered, ReadFile(path, 4 * kMiB));
+    }
+    return *remembered;
+  }
+
   // Only those that cannot be read a second time, such as `--config <(generate)`.
-  Sources Pipes() const;
+  Sources Pipes() const {
+    Sources pipes;
+    for (const auto& source : contents_) {
+      std::error_code ignored;
+      if (std::filesystem::is_other(source.first, ignored)) pipes.contents_.insert(source);
+    }
+    return pipes;
+  }
+
   // The same files as they are now.
-  Sources Reread() const;
+  Sources Reread() const {
+    Sources now = Pipes();
+    for (const auto& source : contents_) now.Read(source.first).IgnoreError();
+    return now;
+  }
 
   bool empty() const { return contents_.empty(); }
   bool operator==(const Sources&) const = default;

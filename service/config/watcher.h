@@ -4,7 +4,6 @@
 #include <chrono>
 #include <utility>
 
-#include "absl/status/statusor.h"
 #include "service/config/load.h"
 #include "service/config/sources.h"
 

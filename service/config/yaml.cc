@@ -1,5 +1,4 @@
-#include "service/config/yaml.h"
-
+// YAML text into a tree of settings.
 #include <map>
 #include <utility>
 
@@ -8,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "service/base/text.h"
+#include "service/config/node.h"
 
 namespace threadmill::service {
 namespace {

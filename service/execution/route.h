@@ -11,7 +11,7 @@
 #include "service/config/config.h"
 #include "service/config/params.h"
 #include "service/handlers/handler.h"
-#include "service/model/task_state.h"
+#include "service/model/outcome.h"
 
 namespace threadmill::service {
 

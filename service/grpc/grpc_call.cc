@@ -1,8 +1,5 @@
 #include "service/grpc/grpc_call.h"
 
-#include <string>
-#include <utility>
-
 #include <grpcpp/impl/codegen/proto_utils.h>
 
 #include "absl/strings/numbers.h"

@@ -15,12 +15,10 @@
 #include "google/protobuf/descriptor.h"
 #include "service/base/grpc_log.h"
 #include "service/base/log.h"
-#include "service/base/status.h"
 #include "service/config/address.h"
 #include "service/grpc/grpc_call.h"
-#include "service/grpc/hang_up.h"
-#include "service/grpc/health.h"
 #include "service/grpc/listener.h"
+#include "service/grpc/loop.h"
 #include "service/grpc/tls.h"
 #include "threadmill/cpus.h"
 

@@ -4,7 +4,6 @@
 #include <memory>
 #include <string>
 
-#include "absl/status/statusor.h"
 #include "service/api/api.h"
 #include "service/config/config.h"
 #include "service/monitor/call_metrics.h"
@@ -16,10 +15,7 @@ class GrpcServer {
   static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const Config& config, Api& api,
                                                            CallMetrics& metrics);
 
-  GrpcServer() = default;
-  GrpcServer(const GrpcServer&) = delete;
-  GrpcServer& operator=(const GrpcServer&) = delete;
-  // Closes the connections. Call `Api::Close` first.
+  // Closes the connections, so the calls should have ended.
   virtual ~GrpcServer() = default;
 
   // With the port that was chosen, if it was 0.

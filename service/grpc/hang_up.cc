@@ -1,9 +1,10 @@
-#include "service/grpc/hang_up.h"
-
+// Closing a gRPC server so that a call which races with it can be retried.
 #include <future>
 #include <memory>
 
 #include <grpc/grpc.h>
+
+#include "service/grpc/loop.h"
 
 namespace threadmill::service {
 

@@ -1,11 +1,11 @@
-#include "service/grpc/health.h"
-
+// The standard health service.
 #include <optional>
 #include <string>
 
 #include "grpc/health/v1/health.pb.h"
 #include "service/base/status.h"
 #include "service/base/text.h"
+#include "service/grpc/grpc_call.h"
 
 namespace threadmill::service {
 namespace {

@@ -8,6 +8,7 @@
 
 #include <grpcpp/alarm.h>
 #include <grpcpp/completion_queue.h>
+#include <grpcpp/server.h>
 
 #include "absl/status/status.h"
 #include "service/api/door.h"
@@ -51,5 +52,9 @@ class Loop final : public EventLoop {
 };
 
 using Loops = std::vector<std::shared_ptr<Loop>>;
+
+// Closes every connection, and shuts `server` down. A call that is under way fails
+// as UNAVAILABLE. `loops` are all of the server's, and must be running.
+void HangUp(grpc::Server& server, const Loops& loops);
 
 }  // namespace threadmill::service

@@ -9,13 +9,10 @@
 #include "service/base/text.h"
 #include "service/config/params.h"
 #include "service/handlers/kinds.h"
-#include "service/handlers/run_program.h"
 #include "service/handlers/scratch_folder.h"
 
 namespace threadmill::service {
 namespace {
-
-namespace fs = std::filesystem;
 
 absl::Status WriteInput(const fs::path& path, std::string_view payload) {
   ASSIGN_OR_RETURN(const Fd file, Fd::Open(path, O_WRONLY | O_CREAT | O_EXCL));
@@ -31,8 +28,8 @@ AttemptResult ReadOutput(const fs::path& folder, const std::string& name, std::i
     absl::StatusOr<std::string> output = ReadAll(file->get(), name, limit);
     if (output.ok()) return {.output = *std::move(output)};
   }
-  return Failed({.reason = FailureReason::kOutputMissing,
-                 .message = "the command succeeded but left no readable file " + Quoted(name)});
+  return Failed({FailureReason::kOutputMissing,
+                 "the command succeeded but left no readable file " + Quoted(name)});
 }
 
 class CommandHandler final : public Handler {
@@ -59,18 +56,19 @@ class CommandHandler final : public Handler {
     if (!has_input && !has_output)
       return RunProgram(command.program, attempt.payload, false, attempt);
 
-    ASSIGN_OR_RETURN(const ScratchFolder folder, ScratchFolder::Create());
-    command.program.working_dir = folder.path();
+    ASSIGN_OR_RETURN(const auto folder, ScratchFolder::Create());
+    command.program.working_dir = folder->path();
     for (const std::string& name : {command.input_file, command.output_file}) {
       std::error_code ignored;  // Using the file will tell.
-      fs::create_directories((folder.path() / name).parent_path(), ignored);
+      fs::create_directories((folder->path() / name).parent_path(), ignored);
     }
-    if (has_input) RETURN_IF_ERROR(WriteInput(folder.path() / command.input_file, attempt.payload));
+    if (has_input)
+      RETURN_IF_ERROR(WriteInput(folder->path() / command.input_file, attempt.payload));
     ASSIGN_OR_RETURN(
         AttemptResult result,
         RunProgram(command.program, has_input ? "" : attempt.payload, has_output, attempt));
     if (result.failure || !has_output) return result;
-    return ReadOutput(folder.path(), command.output_file, attempt.output_limit);
+    return ReadOutput(folder->path(), command.output_file, attempt.output_limit);
   }
 
   const CommandConfig config_;

@@ -11,11 +11,12 @@
 #include <string_view>
 #include <utility>
 
-#include "absl/status/status.h"
 #include "service/base/clock.h"
+#include "service/base/status.h"
 #include "service/config/config.h"
 #include "service/handlers/log_tail.h"
-#include "service/model/failure.h"
+#include "service/model/outcome.h"
+#include "threadmill/duration.h"
 
 namespace threadmill::service {
 
@@ -25,10 +26,15 @@ struct AttemptResult {
 };
 
 inline AttemptResult Failed(Failure failure) { return {.failure = std::move(failure)}; }
-AttemptResult StartFailed(const absl::Status& cause);
-AttemptResult OutputTooLarge(std::int64_t limit);
+inline AttemptResult StartFailed(const absl::Status& cause) {
+  return Failed({FailureReason::kStartFailed, std::string(cause.message())});
+}
+inline AttemptResult OutputTooLarge(std::int64_t limit) {
+  return Failed({FailureReason::kOutputTooLarge,
+                 absl::StrCat("the output is past limits.output_size, ", limit, " bytes")});
+}
 // What a handler returns when it gives up because it was asked to stop.
-AttemptResult Stopped();
+inline AttemptResult Stopped() { return Failed(Cancelled("the attempt was stopped")); }
 
 struct Attempt {
   const std::string& task_id;
@@ -47,9 +53,6 @@ struct Attempt {
 // Thread-safe.
 class Handler {
  public:
-  Handler() = default;
-  Handler(const Handler&) = delete;
-  Handler& operator=(const Handler&) = delete;
   virtual ~Handler() = default;
 
   // Says, before a task is admitted, whether it could never run. The error names the field.
@@ -85,5 +88,27 @@ struct HandlerContext {
 
 // Depends on `config.kind`, `params` and `kill_grace` alone.
 std::unique_ptr<Handler> MakeHandler(const HandlerConfig& config, HandlerContext context);
+
+// The time that an attempt gets between being asked to stop and being cut off.
+class GracePeriod {
+ public:
+  explicit GracePeriod(const Attempt& attempt) : attempt_(attempt) {}
+
+  // Starts the period if stop has been requested. Returns true the one time that it does.
+  bool Begin() {
+    if (begun() || !attempt_.stop.stop_requested()) return false;
+    end_ = attempt_.clock.After(attempt_.kill_grace);
+    return true;
+  }
+
+  bool begun() const { return end_ != kNever; }
+  bool over() const { return begun() && attempt_.clock.Now() >= end_; }
+  // In real time.
+  Deadline block_until() const { return attempt_.clock.BlockUntil(end_); }
+
+ private:
+  const Attempt& attempt_;
+  Deadline end_ = kNever;
+};
 
 }  // namespace threadmill::service

@@ -5,16 +5,13 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
 #include "service/base/poll.h"
-#include "service/base/version.h"
-#include "service/handlers/grace_period.h"
+#include "service/base/text.h"
+#include "service/handlers/handler.h"
 #include "service/handlers/kinds.h"
 #include "service/model/refusal.h"
 
 namespace threadmill::service {
 namespace {
-
-template <typename T, auto kFree>
-using Owned = std::unique_ptr<T, decltype([](T* object) { kFree(object); })>;
 
 bool IsSuccess(long status) { return status >= 200 && status < 300; }
 
@@ -126,12 +123,11 @@ class HttpHandler final : public Handler {
     }
     if (body.size > attempt.output_limit) return OutputTooLarge(attempt.output_limit);
     if (*result != CURLE_OK || !IsSuccess(status)) {
-      return Failed({.reason = FailureReason::kHttpError,
-                     .message = detail[0] != 0 ? detail.data() : curl_easy_strerror(*result)});
+      return Failed({FailureReason::kHttpError,
+                     detail[0] != 0 ? detail.data() : curl_easy_strerror(*result)});
     }
     if (!body.begun) {
-      return Failed(
-          {.reason = FailureReason::kHttpError, .message = "the answer ended among its headers"});
+      return Failed({FailureReason::kHttpError, "the answer ended among its headers"});
     }
     return {.output = std::move(body.output)};
   }

@@ -14,4 +14,10 @@ std::unique_ptr<Handler> MakeCommandHandler(CommandConfig config, ParamConfigs p
 // An HTTP request for each attempt, on a connection that its thread keeps alive.
 std::unique_ptr<Handler> MakeHttpHandler(HttpConfig config);
 
+// Feeds `input` to the program while collecting its output and log, so neither side can block the
+// other. On a stop, its group gets TERM and, after the grace period, KILL. If `log_output`, its
+// standard output joins the log. An error means that it did not start.
+absl::StatusOr<AttemptResult> RunProgram(const ProgramConfig& program, std::string_view input,
+                                         bool log_output, const Attempt& attempt);
+
 }  // namespace threadmill::service

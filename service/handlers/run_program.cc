@@ -1,12 +1,12 @@
-#include "service/handlers/run_program.h"
-
+// Running a program once, to its end.
 #include <array>
 #include <csignal>
 #include <memory>
 
 #include "service/base/poll.h"
 #include "service/base/status.h"
-#include "service/handlers/grace_period.h"
+#include "service/handlers/handler.h"
+#include "service/handlers/kinds.h"
 #include "service/handlers/pipe.h"
 #include "service/handlers/process.h"
 

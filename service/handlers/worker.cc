@@ -2,10 +2,7 @@
 #include "service/handlers/worker.h"
 
 #include <algorithm>
-#include <iterator>
 #include <utility>
-
-#include "service/base/status.h"
 
 namespace threadmill::service {
 namespace {
@@ -21,8 +18,7 @@ AttemptResult EndAfterFault(WorkerProcess& worker, const absl::Status& error,
                    .message = "the worker " + exit.ToString(),
                    .code = exit.code});
   }
-  return Failed(
-      {.reason = FailureReason::kWorkerProtocol, .message = "the worker " + MessageOf(error)});
+  return Failed({FailureReason::kWorkerProtocol, "the worker " + MessageOf(error)});
 }
 
 }  // namespace

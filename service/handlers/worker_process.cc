@@ -6,10 +6,7 @@
 #include <array>
 
 #include "absl/memory/memory.h"
-#include "service/base/status.h"
 #include "service/base/text.h"
-#include "service/base/units.h"
-#include "service/handlers/grace_period.h"
 #include "service/handlers/pipe.h"
 #include "service/handlers/worker_protocol.h"
 
@@ -34,8 +31,8 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(const Progra
   ASSIGN_OR_RETURN(worker->folder_, ScratchFolder::Create());
   ProgramConfig launch = program;
   StringMap& environment = launch.environment;
-  environment["THREADMILL_REQUESTS"] = worker->folder_.path() / "requests";
-  environment["THREADMILL_REPLIES"] = worker->folder_.path() / "replies";
+  environment["THREADMILL_REQUESTS"] = worker->folder_->path() / "requests";
+  environment["THREADMILL_REPLIES"] = worker->folder_->path() / "replies";
   ASSIGN_OR_RETURN(worker->requests_, MakeFifo(environment["THREADMILL_REQUESTS"]));
   ASSIGN_OR_RETURN(worker->replies_, MakeFifo(environment["THREADMILL_REPLIES"]));
   ASSIGN_OR_RETURN(worker->dismissed_, EventFd::Create());

@@ -6,9 +6,7 @@
 #include <optional>
 #include <stop_token>
 #include <string>
-#include <string_view>
 
-#include "absl/status/statusor.h"
 #include "service/base/fd.h"
 #include "service/base/mutex.h"
 #include "service/base/poll.h"
@@ -62,7 +60,7 @@ class WorkerProcess {
   void CollectLog() ABSL_EXCLUSIVE_LOCKS_REQUIRED(log_mutex_);
 
   const ServiceClock& clock_;
-  ScratchFolder folder_;
+  std::unique_ptr<ScratchFolder> folder_;
   Fd requests_;
   Fd replies_;
   Fd log_pipe_;

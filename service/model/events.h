@@ -22,13 +22,9 @@ enum class Event : std::uint8_t {
 
 // Thread-safe.
 class EventBus {
- private:
-  struct Subscriber {
-    std::vector<Event> events;
-    std::function<void()> wake;
-  };
-
  public:
+  using Subscriber = std::pair<std::vector<Event>, std::function<void()>>;
+
   // While it exists, each of `events` has `wake` called, on any thread. `wake` runs under a lock,
   // so it should do no more than wake its owner.
   class Subscription {

@@ -3,8 +3,12 @@
 
 #include <chrono>
 #include <cstdint>
+#include <utility>
 
+#include "service/base/mutex.h"
+#include "service/base/status.h"
 #include "service/base/units.h"
+#include "service/model/refusal.h"
 #include "service/model/request.h"
 
 namespace threadmill::service {
@@ -33,5 +37,82 @@ inline EvictionOrder EvictionOrderOf(const Request& request) {
   return request.wait && request.request_id.empty() ? EvictionOrder::kDelivered
                                                     : EvictionOrder::kLast;
 }
+
+// What unfinished tasks and unsent replies take of the `Limits`. Thread-safe.
+class Budget {
+ public:
+  struct Amount {
+    std::int64_t count = 0;
+    std::int64_t bytes = 0;
+  };
+
+  // A share of the budget, given back on destruction.
+  class Charge {
+   public:
+    Charge() = default;
+    Charge(Charge&& other) noexcept
+        : budget_(std::exchange(other.budget_, nullptr)), amount_(other.amount_) {}
+    Charge& operator=(Charge other) noexcept {
+      std::swap(budget_, other.budget_);
+      std::swap(amount_, other.amount_);
+      return *this;
+    }
+    ~Charge() {
+      if (budget_ != nullptr) budget_->Add({-amount_.count, -amount_.bytes});
+    }
+
+    // Whatever the limits say.
+    void Resize(std::int64_t bytes) {
+      budget_->Add({0, bytes - std::exchange(amount_.bytes, bytes)});
+    }
+
+   private:
+    friend class Budget;
+    Charge(Budget& budget, Amount amount) : budget_(&budget), amount_(amount) {}
+
+    Budget* budget_ = nullptr;
+    Amount amount_;
+  };
+
+  // For a new task.
+  absl::StatusOr<Charge> Admit(std::int64_t bytes, const Limits& limits) {
+    if (bytes > limits.pending_size) {
+      return InvalidPayload("and params are ", bytes, " bytes, more than all of ",
+                            "limits.pending_size, ", limits.pending_size);
+    }
+    const Lock lock(mutex_);
+    if (used_.count >= limits.pending_count) {
+      return Refuse(Reason::kPendingLimit, "the server holds limits.pending_count, ",
+                    limits.pending_count, ", of unfinished tasks and unsent replies");
+    }
+    if (bytes > limits.pending_size - used_.bytes) {
+      return Refuse(Reason::kPendingLimit, "the server holds ", used_.bytes,
+                    " bytes of unfinished tasks and unsent replies, and ", bytes,
+                    " more would pass limits.pending_size, ", limits.pending_size);
+    }
+    used_ = {used_.count + 1, used_.bytes + bytes};
+    return Charge(*this, {1, bytes});
+  }
+
+  // For a reply, which is owed whatever the limits say.
+  Charge Hold(std::int64_t bytes) {
+    Add({1, bytes});
+    return Charge(*this, {1, bytes});
+  }
+
+  Amount used() const {
+    const Lock lock(mutex_);
+    return used_;
+  }
+
+ private:
+  void Add(Amount amount) {
+    const Lock lock(mutex_);
+    used_ = {used_.count + amount.count, used_.bytes + amount.bytes};
+  }
+
+  mutable Mutex mutex_;
+  Amount used_ ABSL_GUARDED_BY(mutex_);
+};
 
 }  // namespace threadmill::service

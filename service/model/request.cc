@@ -39,7 +39,7 @@ StringMap DecodeParams(std::string_view bytes) {
   return params;
 }
 
-std::string Fingerprint(const Request& request, std::string (*digest)(const std::string& bytes)) {
+std::string Fingerprint(const Request& request, std::string (*digest)(std::string_view bytes)) {
   return digest(absl::StrCat(digest(request.payload), digest(EncodeParams(request.params)),
                              request.timeout.count(), " ", request.queue_timeout.count(), " ",
                              request.priority, " ", request.delay.count(), " ", request.handler));

@@ -38,6 +38,6 @@ struct Request {
 std::string EncodeParams(const StringMap& params);
 StringMap DecodeParams(std::string_view bytes);
 // Equal for a request and its repeat, which may differ in `wait` and in nothing else.
-std::string Fingerprint(const Request& request, std::string (*digest)(const std::string& bytes));
+std::string Fingerprint(const Request& request, std::string (*digest)(std::string_view bytes));
 
 }  // namespace threadmill::service

@@ -10,9 +10,8 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
-#include "service/model/failure.h"
+#include "service/model/outcome.h"
 #include "service/model/request.h"
-#include "service/model/task_state.h"
 
 namespace threadmill::service {
 
@@ -37,9 +36,6 @@ class TaskHandle {
     std::string thread_name = {};
   };
 
-  TaskHandle() = default;
-  TaskHandle(const TaskHandle&) = delete;
-  TaskHandle& operator=(const TaskHandle&) = delete;
   virtual ~TaskHandle() = default;
 
   // Offers a task that was just submitted to its pool. It is a step of its own so that many can be

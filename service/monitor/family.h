@@ -63,4 +63,8 @@ class Family {
   prometheus::MetricFamily family_;
 };
 
+// Adds the usual `process_*` metrics, which cover this process and not its children. What /proc
+// does not tell is left out.
+void AddProcess(Families& families);
+
 }  // namespace threadmill::service

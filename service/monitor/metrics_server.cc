@@ -6,8 +6,6 @@
 #include <string_view>
 #include <utility>
 
-#include <prometheus/exposer.h>
-
 #include "service/base/mutex.h"
 #include "service/base/status.h"
 #include "service/config/address.h"

@@ -5,13 +5,9 @@
 #include <memory>
 #include <string>
 
-#include <prometheus/collectable.h>
+#include <prometheus/exposer.h>
 
 #include "absl/status/statusor.h"
-
-namespace prometheus {
-class Exposer;
-}
 
 namespace threadmill::service {
 

@@ -1,5 +1,4 @@
-#include "service/monitor/process_metrics.h"
-
+// The `process_*` metrics that Prometheus's own client libraries give.
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -13,6 +12,7 @@
 #include "absl/strings/str_split.h"
 #include "service/base/fd.h"
 #include "service/base/units.h"
+#include "service/monitor/family.h"
 
 namespace threadmill::service {
 namespace {

@@ -1,8 +1,6 @@
 #include "service/monitor/service_metrics.h"
 
-#include "service/base/version.h"
-#include "service/monitor/family.h"
-#include "service/monitor/process_metrics.h"
+#include "service/base/text.h"
 #include "threadmill/pool_collector.h"
 
 namespace threadmill::service {

@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "service/base/status.h"
-
 namespace threadmill::service {
 namespace {
 

@@ -5,7 +5,6 @@
 #include <memory>
 #include <string>
 
-#include "absl/status/statusor.h"
 #include "service/backends/backend.h"
 #include "service/config/config.h"
 #include "threadmill/executor.h"

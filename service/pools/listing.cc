@@ -1,11 +1,11 @@
-#include "service/pools/listing.h"
-
+// One list of the tasks of several backends.
 #include <deque>
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "service/base/status.h"
+#include "service/pools/task_router.h"
 
 namespace threadmill::service {
 namespace {

@@ -5,9 +5,7 @@
 #include <utility>
 
 #include "service/base/log.h"
-#include "service/base/status.h"
 #include "service/base/text.h"
-#include "service/model/refusal.h"
 
 namespace threadmill::service {
 

@@ -6,7 +6,6 @@
 #include <optional>
 #include <string>
 
-#include "absl/status/statusor.h"
 #include "service/base/mutex.h"
 #include "service/pools/config_snapshot.h"
 

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "service/base/status.h"
 #include "service/base/text.h"
 
 namespace threadmill::service {

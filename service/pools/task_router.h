@@ -1,13 +1,21 @@
 // Checks requests, and passes each to the backend that it is for.
 #pragma once
 
+#include <functional>
 #include <string>
 
-#include "absl/status/statusor.h"
-#include "service/pools/listing.h"
 #include "service/pools/pool_registry.h"
 
 namespace threadmill::service {
+
+// Returns false if there is no room for the task, which then begins the next page.
+using TaskVisitor = std::function<bool(const TaskHandle&)>;
+
+// Visits the tasks that match, oldest first, from where `page_token` left off. Returns the next
+// token, or nothing at the end. It blocks.
+absl::StatusOr<std::string> ListTasks(const std::vector<Backend*>& backends,
+                                      const TaskFilter& filter, const std::string& page_token,
+                                      const TaskVisitor& visit);
 
 // Thread-safe, and only `List` blocks. A task may yet be refused, so watch it until it is admitted.
 class TaskRouter {

@@ -1,7 +1,9 @@
 #include "service/server/server.h"
 
+#include <thread>
+
 #include "service/base/log.h"
-#include "service/base/version.h"
+#include "service/base/text.h"
 
 namespace threadmill::service {
 namespace {
@@ -46,7 +48,13 @@ absl::Status Server::Listen(const Config& config) {
 }
 
 Server::~Server() {
-  if (grpc_server_) core_->api().Close();
+  if (!grpc_server_) return;
+  core_->api().closing = true;
+  events().Publish(Event::kClosing);
+  const Deadline deadline = After(std::chrono::seconds(5));
+  while (core_->api().calls_in_flight > 0 && Clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
 }
 
 void Server::Reload(const absl::StatusOr<Config>& config) {

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "absl/memory/memory.h"
 #include "service/backends/memory/memory_backend.h"
 #include "service/backends/postgres/postgres_backend.h"
 
@@ -21,7 +22,7 @@ absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& c
                                                                .queue_capacity = kUnbounded,
                                                                .name = "cleanup"}));
   const BackendContext context = {clock, core->events_, core->budget_};
-  core->memory_ = MakeMemoryBackend(instance, context);
+  core->memory_ = std::make_shared<MemoryBackend>(instance, context);
   if (config.postgres) {
     ASSIGN_OR_RETURN(
         core->durable_,
@@ -30,7 +31,13 @@ absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& c
   core->pools_ = std::make_unique<PoolRegistry>(
       PoolsContext{context, *core->memory_, core->durable_.get(), *core->cleanup_});
   RETURN_IF_ERROR(core->pools_->Apply(config));
-  ASSIGN_OR_RETURN(core->api_, Api::Create(*core->pools_, instance));
+  const auto start_thread = [](const char* name) {
+    return ThreadPoolExecutor::Create({.core_size = 1, .prestart = true, .name = name});
+  };
+  core->api_ =
+      absl::WrapUnique(new Api{context, *core->pools_, TaskRouter(*core->pools_), instance});
+  ASSIGN_OR_RETURN(core->api_->listings, start_thread("listings"));
+  ASSIGN_OR_RETURN(core->api_->changes, start_thread("changes"));
   return core;
 }
 

@@ -24,7 +24,7 @@ class ServiceCore {
   EventBus events_;
   Budget budget_;
   std::unique_ptr<ThreadPoolExecutor> cleanup_;
-  std::unique_ptr<Backend> memory_;
+  std::shared_ptr<Backend> memory_;
   std::unique_ptr<Backend> durable_;
   std::unique_ptr<PoolRegistry> pools_;
   std::unique_ptr<Api> api_;

@@ -1,1 +1,1 @@
-threadmill_test(service SOURCES property_test.cc LIBRARIES service_core)
+threadmill_test(service SOURCES property_test.cc LIBRARIES service_server)

@@ -2,64 +2,201 @@
 
 #include <utility>
 
-#include "service/backends/memory/memory_pool.h"
-#include "service/backends/memory/task_table.h"
+#include <re2/re2.h>
+
+#include "absl/hash/hash.h"
+#include "absl/strings/numbers.h"
+#include "service/base/big_endian.h"
+#include "service/base/text.h"
 
 namespace threadmill::service {
 namespace {
 
-class MemoryBackend final : public Backend {
- public:
-  MemoryBackend(std::string instance, const BackendContext& context)
-      : events_(context.events),
-        table_(std::make_shared<TaskTable>(std::move(instance), context.clock)) {}
+// How many tasks a listing looks at under the lock, so that it never holds up others for long.
+constexpr int kScanBatch = 256;
+// Results that are too old are evicted this much later at most, so that many go at once.
+constexpr std::chrono::seconds kSweepSlack(1);
 
-  absl::StatusOr<std::shared_ptr<Pool>> CreatePool(const std::string& name,
-                                                   const PoolConfig& config) override {
-    auto pool = std::make_shared<MemoryPool>(name, *table_, events_);
-    RETURN_IF_ERROR(pool->Start(config));
-    return pool;
-  }
-
-  void Configure(const Config& config, const Pools& /*pools*/) override {
-    table_->SetRetention(config.retention);
-  }
-
-  absl::StatusOr<TaskRef> FindRepeat(Request& request, const absl::Status& otherwise) override {
-    ASSIGN_OR_RETURN(TaskRef task, table_->FindRepeat(request));
-    if (!task) return otherwise;
-    return task;
-  }
-
-  // It is asked last, and explains any id that it did not give.
-  bool Owns(const std::string& /*id*/) const override { return true; }
-
-  absl::StatusOr<TaskRef> Find(const std::string& id, TaskHandle::Until /*until*/) override {
-    return table_->Find(id);
-  }
-
-  absl::StatusOr<TaskRef> Cancel(const std::string& id) override {
-    ASSIGN_OR_RETURN(const std::shared_ptr<MemoryTask> task, table_->Find(id));
-    task->Stop(StopCause::kCancelled);
-    return task;
-  }
-
-  absl::StatusOr<Tasks> List(const TaskFilter& filter, const std::string& after) override {
-    return table_->List(filter, after);
-  }
-
-  bool IsUp() const override { return true; }
-  std::int64_t evictions() const override { return table_->evictions(); }
-
- private:
-  EventBus& events_;
-  const std::shared_ptr<TaskTable> table_;
-};
+// A door's thread hashes the whole payload, so this must be quick. It need not outlast the process.
+std::string QuickDigest(std::string_view bytes) {
+  std::string digest;
+  AppendBigEndian(digest, absl::HashOf(bytes), sizeof(std::size_t));
+  return digest;
+}
 
 }  // namespace
 
-std::unique_ptr<Backend> MakeMemoryBackend(std::string instance, const BackendContext& context) {
-  return std::make_unique<MemoryBackend>(std::move(instance), context);
+absl::StatusOr<std::shared_ptr<Pool>> MemoryBackend::CreatePool(const std::string& name,
+                                                                const PoolConfig& config) {
+  auto pool = std::make_shared<MemoryPool>(name, *this, events_);
+  RETURN_IF_ERROR(pool->Start(config));
+  return pool;
+}
+
+std::optional<std::uint64_t> MemoryBackend::NumberOf(const std::string& id) const {
+  std::uint64_t number = 0;
+  if (!absl::SimpleAtoi(id.substr(id.find('-') + 1), &number) || id != IdOf(number)) return {};
+  return number <= last_number_ ? std::optional(number) : std::nullopt;
+}
+
+bool MemoryBackend::IsTooOld(const Entry& entry) const {
+  return entry.retained_since != kNever &&
+         After(retention_.age, entry.retained_since) <= clock_.Now();
+}
+
+const MemoryBackend::Original* MemoryBackend::FindOriginal(const std::string& request_id) const {
+  const auto found = request_ids_.find(request_id);
+  if (found == request_ids_.end() || IsTooOld(tasks_.at(found->second.number))) return nullptr;
+  return &found->second;
+}
+
+absl::StatusOr<TaskRef> MemoryBackend::Repeat(const Original& original,
+                                              const std::string& fingerprint) const {
+  const std::shared_ptr<MemoryTask>& task = tasks_.at(original.number).task;
+  if (original.fingerprint == fingerprint) return task;
+  return RequestIdReused(task->request().request_id, task->id());
+}
+
+absl::StatusOr<TaskRef> MemoryBackend::FindRepeat(Request& request, const absl::Status& otherwise) {
+  if (const Lock lock(mutex_); FindOriginal(request.request_id) == nullptr) return otherwise;
+  const std::string fingerprint = Fingerprint(request, QuickDigest);
+  const Lock lock(mutex_);
+  const Original* original = FindOriginal(request.request_id);
+  return original == nullptr ? otherwise : Repeat(*original, fingerprint);
+}
+
+absl::StatusOr<TaskRef> MemoryBackend::Add(std::shared_ptr<MemoryTask> task) {
+  const std::string& request_id = task->request().request_id;
+  const std::uint64_t number = task->number();
+  std::string fingerprint = request_id.empty() ? "" : Fingerprint(task->request(), QuickDigest);
+  const Lock lock(mutex_);
+  if (!request_id.empty()) {
+    if (const Original* original = FindOriginal(request_id)) return Repeat(*original, fingerprint);
+    request_ids_[request_id] = {number, std::move(fingerprint)};
+  }
+  tasks_.emplace_hint(tasks_.end(), number, Entry{std::move(task)});
+  return nullptr;
+}
+
+void MemoryBackend::Retire(const MemoryTask& task, TaskState state) {
+  const Result result = {.number = task.number(), .size = task.size(), .ended = clock_.Now()};
+  const Lock lock(mutex_);
+  if (state == TaskState::kRefused) {
+    Forget(result.number);
+    return;
+  }
+  if (state == TaskState::kDiscarded || state == TaskState::kReturned) ReleaseRequestId(task);
+  if (state == TaskState::kReturned) return;  // This may be the only copy of the request.
+  if (result.size > retention_.size) {        // `EvictionOrder::kTooLarge`.
+    Forget(result.number);
+    ++evictions_;
+    return;
+  }
+  const bool delivered = EvictionOrderOf(task.request()) == EvictionOrder::kDelivered;
+  (delivered ? delivered_ : undelivered_).push_back(result);
+  tasks_.at(result.number).retained_since = result.ended;
+  retained_size_ += result.size;
+  Evict(result.ended);
+}
+
+void MemoryBackend::ReleaseRequestId(const MemoryTask& task) {
+  if (task.request().request_id.empty()) return;
+  const auto found = request_ids_.find(task.request().request_id);
+  if (found != request_ids_.end() && found->second.number == task.number()) {
+    request_ids_.erase(found);
+  }
+}
+
+void MemoryBackend::Forget(std::uint64_t number) {
+  const auto entry = tasks_.find(number);
+  ReleaseRequestId(*entry->second.task);
+  tasks_.erase(entry);
+}
+
+void MemoryBackend::Evict(Deadline now) {
+  Deadline next = kNever;
+  for (std::deque<Result>* results : {&delivered_, &undelivered_}) {
+    while (!results->empty()) {
+      const Result oldest = results->front();
+      const Deadline expiry = After(retention_.age, oldest.ended);
+      if (expiry > now && retained_size_ <= retention_.size &&
+          std::ssize(delivered_) + std::ssize(undelivered_) <= retention_.count) {
+        next = std::min(next, expiry);
+        break;
+      }
+      results->pop_front();
+      retained_size_ -= oldest.size;
+      Forget(oldest.number);
+      ++evictions_;
+    }
+  }
+  if (sweep_ || next == kNever) return;
+  sweep_ = clock_.Schedule(After(kSweepSlack, next), [weak = weak_from_this()] {
+    const std::shared_ptr<MemoryBackend> backend = weak.lock();
+    if (!backend) return;
+    const Lock lock(backend->mutex_);
+    backend->ResetSweep();
+  });
+}
+
+void MemoryBackend::Configure(const Config& config, const Pools& /*pools*/) {
+  const Lock lock(mutex_);
+  retention_ = config.retention;
+  ResetSweep();
+}
+
+void MemoryBackend::ResetSweep() {
+  if (sweep_) clock_.Cancel(*std::exchange(sweep_, std::nullopt));
+  Evict(clock_.Now());
+}
+
+absl::StatusOr<TaskRef> MemoryBackend::Find(const std::string& id, TaskHandle::Until /*until*/) {
+  if (id.empty()) return Invalid("id is empty; give the id that Submit returned");
+  const std::optional<std::uint64_t> number = NumberOf(id);
+  if (!number) {
+    return Refuse(Reason::kUnknownTask, "no task ", Quoted(id), " was accepted by this process (",
+                  instance_,
+                  "); another replica, or one that has since restarted, may have had it");
+  }
+  const Lock lock(mutex_);
+  const auto found = tasks_.find(*number);
+  if (found != tasks_.end() && found->second.task->admitted() && !IsTooOld(found->second)) {
+    return found->second.task;
+  }
+  return Refuse(Reason::kUnknownTask, "task ", id, " is not retained; results are kept for ",
+                FormatDuration(retention_.age), ", up to a count of ", retention_.count,
+                " and a size of ", retention_.size, " bytes");
+}
+
+absl::StatusOr<TaskRef> MemoryBackend::Cancel(const std::string& id) {
+  absl::StatusOr<TaskRef> task = Find(id, TaskHandle::Until::kEnded);
+  if (task.ok()) static_cast<MemoryTask&>(**task).Stop(StopCause::kCancelled);
+  return task;
+}
+
+absl::StatusOr<Tasks> MemoryBackend::List(const TaskFilter& filter, const std::string& after) {
+  static const RE2 kId("[0-9a-f]{16}-[0-9]{1,20}");
+  std::optional<std::uint64_t> last = after.empty() ? 0 : NumberOf(after);
+  if (!last) {
+    const bool is_foreign = RE2::FullMatch(after, kId) && !after.starts_with(instance_);
+    return absl::Status(
+        is_foreign ? absl::StatusCode::kFailedPrecondition : absl::StatusCode::kInvalidArgument,
+        absl::StrCat("page_token ", Quoted(after), " did not come from this process"));
+  }
+  Tasks found;
+  while (found.empty()) {
+    const Lock lock(mutex_);
+    auto next = tasks_.upper_bound(*last);
+    if (next == tasks_.end()) break;
+    for (int seen = 0; next != tasks_.end() && seen < kScanBatch; ++next, ++seen) {
+      const std::shared_ptr<MemoryTask>& task = next->second.task;
+      last = next->first;
+      if (filter.state && task->state() != filter.state) continue;
+      if (!filter.pool.empty() && task->pool_name() != filter.pool) continue;
+      if (task->admitted() && !IsTooOld(next->second)) found.push_back(task);
+    }
+  }
+  return found;
 }
 
 }  // namespace threadmill::service

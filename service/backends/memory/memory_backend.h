@@ -1,14 +1,92 @@
-// Tasks that live and die with this process.
+// Tasks that live and die with this process: the unfinished ones, and the retained results.
 #pragma once
 
+#include <atomic>
+#include <cstdint>
+#include <deque>
 #include <memory>
+#include <optional>
 #include <string>
 
+#include "absl/container/btree_map.h"
+#include "absl/container/flat_hash_map.h"
 #include "service/backends/backend.h"
+#include "service/backends/memory/memory_task.h"
 
 namespace threadmill::service {
 
-// `instance` is this process's name, with which the tasks' ids begin.
-std::unique_ptr<Backend> MakeMemoryBackend(std::string instance, const BackendContext& context);
+// A task's id is this process's name and a serial number. A result that is too old is hidden at
+// once, and evicted soon after. Thread-safe; a task's lock may be held when calling it, so it never
+// takes one.
+class MemoryBackend final : public Backend, public std::enable_shared_from_this<MemoryBackend> {
+ public:
+  MemoryBackend(std::string instance, const BackendContext& context)
+      : instance_(std::move(instance)), clock_(context.clock), events_(context.events) {}
+
+  absl::StatusOr<std::shared_ptr<Pool>> CreatePool(const std::string& name,
+                                                   const PoolConfig& config) override;
+  void Configure(const Config& config, const Pools& pools) override;
+  absl::StatusOr<TaskRef> FindRepeat(Request& request, const absl::Status& otherwise) override;
+  // It is asked last, and explains any id that it did not give.
+  bool Owns(const std::string& /*id*/) const override { return true; }
+  absl::StatusOr<TaskRef> Find(const std::string& id, TaskHandle::Until until) override;
+  absl::StatusOr<TaskRef> Cancel(const std::string& id) override;
+  absl::StatusOr<Tasks> List(const TaskFilter& filter, const std::string& after) override;
+  bool IsUp() const override { return true; }
+  std::int64_t evictions() const override { return evictions_; }
+
+  // The rest is for its pools and tasks.
+  ServiceClock& clock() const { return clock_; }
+  std::uint64_t NextNumber() { return ++last_number_; }
+  std::string IdOf(std::uint64_t number) const { return absl::StrCat(instance_, "-", number); }
+  // Adds `task` and returns null, unless it is a repeat: then it answers as `FindRepeat` would.
+  absl::StatusOr<TaskRef> Add(std::shared_ptr<MemoryTask> task) ABSL_LOCKS_EXCLUDED(mutex_);
+  // For a task that is ending in `state`.
+  void Retire(const MemoryTask& task, TaskState state) ABSL_LOCKS_EXCLUDED(mutex_);
+
+ private:
+  struct Entry {
+    std::shared_ptr<MemoryTask> task;
+    Deadline retained_since = kNever;
+  };
+  struct Original {
+    std::uint64_t number = 0;
+    std::string fingerprint = {};
+  };
+  struct Result {
+    std::uint64_t number;
+    std::int64_t size;
+    Deadline ended;
+  };
+
+  std::optional<std::uint64_t> NumberOf(const std::string& id) const;
+  bool IsTooOld(const Entry& entry) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Null if no task has the `request_id`.
+  const Original* FindOriginal(const std::string& request_id) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<TaskRef> Repeat(const Original& original, const std::string& fingerprint) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void ReleaseRequestId(const MemoryTask& task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Forget(std::uint64_t number) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Evicts what is past the limits, and sets a timer for the rest unless one is set.
+  void Evict(Deadline now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void ResetSweep() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  const std::string instance_;
+  ServiceClock& clock_;
+  EventBus& events_;
+  std::atomic<std::uint64_t> last_number_ = 0;
+  std::atomic<std::int64_t> evictions_ = 0;
+
+  mutable Mutex mutex_;
+  Retention retention_ ABSL_GUARDED_BY(mutex_);
+  absl::btree_map<std::uint64_t, Entry> tasks_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<std::string, Original> request_ids_ ABSL_GUARDED_BY(mutex_);
+  // The results of `EvictionOrder::kDelivered` and of `kLast`, in the order in which they ended.
+  std::deque<Result> delivered_ ABSL_GUARDED_BY(mutex_);
+  std::deque<Result> undelivered_ ABSL_GUARDED_BY(mutex_);
+  std::int64_t retained_size_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::optional<ServiceClock::TimerId> sweep_ ABSL_GUARDED_BY(mutex_);
+};
 
 }  // namespace threadmill::service

@@ -2,8 +2,8 @@
 
 #include <utility>
 
+#include "service/backends/memory/memory_backend.h"
 #include "service/backends/memory/memory_task.h"
-#include "service/backends/memory/task_table.h"
 
 namespace threadmill::service {
 
@@ -18,12 +18,12 @@ absl::Status MemoryPool::Start(const PoolConfig& config) {
 absl::StatusOr<TaskRef> MemoryPool::Submit(Request& request, std::shared_ptr<const Route> route,
                                            Budget::Charge charge) {
   auto task = std::make_shared<MemoryTask>(std::move(request), shared_from_this(), std::move(route),
-                                           std::move(charge), table_);
+                                           std::move(charge), backend_);
   if (!Enter(task)) {
     request = task->ReleaseRequest();
     return RefuseAsShutDown();
   }
-  absl::StatusOr<TaskRef> repeated = table_.Add(task);
+  absl::StatusOr<TaskRef> repeated = backend_.Add(task);
   if (repeated.ok() && *repeated == nullptr) return task;
   OnStarted();
   OnEnded(task->pool_entry);

@@ -13,7 +13,7 @@
 namespace threadmill::service {
 
 class MemoryTask;
-class TaskTable;
+class MemoryBackend;
 
 // It also knows the unfinished tasks that are outside the executor: those not yet started, those
 // that wait for their time, and those that run under `caller_runs`.
@@ -21,8 +21,8 @@ class MemoryPool final : public Pool, public std::enable_shared_from_this<Memory
  public:
   using TaskList = std::list<std::shared_ptr<MemoryTask>>;
 
-  MemoryPool(std::string name, TaskTable& table, EventBus& events)
-      : Pool(std::move(name), events), table_(table) {}
+  MemoryPool(std::string name, MemoryBackend& backend, EventBus& events)
+      : Pool(std::move(name), events), backend_(backend) {}
   absl::Status Start(const PoolConfig& config);
 
   absl::StatusOr<TaskRef> Submit(Request& request, std::shared_ptr<const Route> route,
@@ -49,7 +49,7 @@ class MemoryPool final : public Pool, public std::enable_shared_from_this<Memory
   Backlog backlog() const override ABSL_LOCKS_EXCLUDED(mutex_);
   bool Enter(const std::shared_ptr<MemoryTask>& task) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  TaskTable& table_;
+  MemoryBackend& backend_;
   std::atomic<std::int64_t> scheduled_ = 0;
   std::atomic<std::int64_t> unstarted_ = 0;
   Mutex due_mutex_;

@@ -3,14 +3,15 @@
 
 #include <utility>
 
-#include "service/backends/memory/task_table.h"
+#include "service/backends/memory/memory_backend.h"
 
 namespace threadmill::service {
 
 MemoryTask::MemoryTask(Request request, std::shared_ptr<MemoryPool> pool,
-                       std::shared_ptr<const Route> route, Budget::Charge charge, TaskTable& table)
-    : table_(table),
-      number_(table.NextNumber()),
+                       std::shared_ptr<const Route> route, Budget::Charge charge,
+                       MemoryBackend& backend)
+    : backend_(backend),
+      number_(backend.NextNumber()),
       pool_name_(pool->name()),
       create_time_(clock().WallTime()),
       request_(std::move(request)),
@@ -18,7 +19,7 @@ MemoryTask::MemoryTask(Request request, std::shared_ptr<MemoryPool> pool,
       charge_(std::move(charge)),
       due_(clock().Now()) {}
 
-ServiceClock& MemoryTask::clock() const { return table_.clock(); }
+ServiceClock& MemoryTask::clock() const { return backend_.clock(); }
 
 MemoryTask::Change::Change(MemoryTask& task) : task_(task) { task.mutex_.lock(); }
 
@@ -62,7 +63,7 @@ void MemoryTask::End(TaskState state, std::optional<Failure> failure, Change& ch
   ++held_.route->counters->ended(state);
   SetFailure(std::move(failure));
   end_time_ = clock().WallTime();
-  table_.Retire(*this, state);
+  backend_.Retire(*this, state);
   Enter(state);
   admitted_ = state != TaskState::kRefused;
   change.woken.merge(watchers_);
@@ -121,7 +122,7 @@ void MemoryTask::Abandon(WatchId id) {
     Stop(StopCause::kCallerLeft);
 }
 
-std::string MemoryTask::id() const { return table_.IdOf(number_); }
+std::string MemoryTask::id() const { return backend_.IdOf(number_); }
 
 MemoryTask::Progress MemoryTask::progress() const {
   const Lock lock(mutex_);

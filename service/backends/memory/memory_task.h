@@ -30,7 +30,7 @@ class MemoryTask final : public TaskHandle, public std::enable_shared_from_this<
  public:
   // For a request that has been checked against `route`.
   MemoryTask(Request request, std::shared_ptr<MemoryPool> pool, std::shared_ptr<const Route> route,
-             Budget::Charge charge, TaskTable& table);
+             Budget::Charge charge, MemoryBackend& backend);
   // For a task that its pool did not take.
   Request ReleaseRequest() { return std::move(request_); }
 
@@ -124,7 +124,7 @@ class MemoryTask final : public TaskHandle, public std::enable_shared_from_this<
   void OnAttemptDone() ABSL_LOCKS_EXCLUDED(mutex_);
   void OnDropped(const absl::Status& reason) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  TaskTable& table_;
+  MemoryBackend& backend_;
   const std::uint64_t number_;
   const std::string pool_name_;
   const absl::Time create_time_;

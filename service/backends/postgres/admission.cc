@@ -1,14 +1,10 @@
-#include "service/backends/postgres/admission.h"
-
-#include <openssl/sha.h>
-
+// Committing many submissions at once.
 #include <limits>
 #include <map>
-#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
-#include "service/base/status.h"
+#include "service/backends/postgres/request_batcher.h"
 #include "service/base/text.h"
 
 namespace threadmill::service::postgres {
@@ -66,13 +62,6 @@ constexpr const char* kFindRepeats = R"(
 SELECT {TASK_COLUMNS}, output, log, fingerprint FROM threadmill_tasks
 WHERE request_id = ANY (@request_ids))";
 
-std::string Sha256(const std::string& bytes) {
-  std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(),
-         reinterpret_cast<unsigned char*>(digest.data()));
-  return digest;
-}
-
 using Batch = std::vector<Submission*>;
 
 absl::Status Explain(const std::string& verdict, const Submission& item, std::int64_t capacity) {
@@ -127,11 +116,7 @@ absl::StatusOr<Rows> Insert(const Batch& batch, const PoolSettings& settings,
                          {"payloads", bytes(&Request::payload)}});
 }
 
-class Admitter {
- public:
-  Admitter(Connection& connection, WaiterTable& waiters, Hints& hints)
-      : connection_(connection), waiters_(waiters), hints_(hints) {}
-
+struct Admitter {
   void AdmitToPool(const Batch& all) {
     for (auto next = all.begin(); next != all.end();) {
       Batch batch;
@@ -157,7 +142,7 @@ class Admitter {
     }
     const absl::StatusOr<Rows> rows =
         request_ids.empty() ? Rows(nullptr)
-                            : connection_.Run(kFindRepeats, {{"request_ids", Byteas(request_ids)}});
+                            : connection.Run(kFindRepeats, {{"request_ids", Byteas(request_ids)}});
     std::map<std::string, Original> originals;
     for (int i = 0; rows.ok() && i < rows->size(); ++i) {
       Row row = (*rows)[i];
@@ -170,7 +155,6 @@ class Admitter {
     }
   }
 
- private:
   struct Original {
     std::shared_ptr<const TaskRow> task;
     std::string fingerprint;
@@ -179,7 +163,7 @@ class Admitter {
   void Commit(const Batch& batch) {
     Pool& pool = *batch.front()->pool;
     const PoolSettings settings = pool.Stats().settings;
-    const absl::StatusOr<Rows> rows = Insert(batch, settings, connection_);
+    const absl::StatusOr<Rows> rows = Insert(batch, settings, connection);
     if (!rows.ok()) {
       const absl::Status refusal = StoreUnavailable(
           "the task may or may not have been stored, and a repeat with a request_id is safe");
@@ -197,7 +181,7 @@ class Admitter {
         rest.push_back(batch[i]);
       }
     }
-    if (rest.size() < batch.size()) hints_.Queued(pool.name());
+    if (rest.size() < batch.size()) context.announce({.queued = {pool.name()}});
     AnswerUnadmitted(rest);
   }
 
@@ -205,15 +189,15 @@ class Admitter {
     const Request& request = item.request;
     const bool delayed = request.delay > Duration();
     const Duration alarm = delayed ? request.delay : request.queue_timeout;
-    if (alarm > Duration()) hints_.AlarmSet(alarm);
+    if (alarm > Duration()) context.announce({.alarm = After(alarm)});
     item.charge = {};
-    waiters_.Add(item.task,
-                 std::make_shared<TaskRow>(TaskRow{
-                     .key = key,
-                     .pool = item.pool->name(),
-                     .request = {.handler = request.handler, .request_id = request.request_id},
-                     .progress = {.state = delayed ? TaskState::kScheduled : TaskState::kQueued},
-                 }));
+    waiters.Add(item.task,
+                std::make_shared<TaskRow>(TaskRow{
+                    .key = key,
+                    .pool = item.pool->name(),
+                    .request = {.handler = request.handler, .request_id = request.request_id},
+                    .progress = {.state = delayed ? TaskState::kScheduled : TaskState::kQueued},
+                }));
   }
 
   void Answer(Submission& item, const Original& original) {
@@ -222,28 +206,28 @@ class Admitter {
       if (ReasonOf(item.refusal) == Reason::kPoolFull) item.pool->CountRejection();
       item.task->Refuse(item.refusal);
     } else if (original.fingerprint == item.fingerprint) {
-      waiters_.Add(item.task, original.task);
+      waiters.Add(item.task, original.task);
     } else {
       item.task->Refuse(RequestIdReused(item.request.request_id, original.task->key.ToId()));
     }
   }
 
-  Connection& connection_;
-  WaiterTable& waiters_;
-  Hints& hints_;
+  Connection& connection;
+  WaiterTable& waiters;
+  const Context& context;
 };
 
 }  // namespace
 
 void Admit(std::span<Submission> submissions, Connection& connection, WaiterTable& waiters,
-           Hints& hints) {
+           const Context& context) {
   std::map<const Pool*, Batch> by_pool;
   Batch only_repeats;
   for (Submission& item : submissions) {
     if (!item.request.request_id.empty()) item.fingerprint = Fingerprint(item.request, Sha256);
     (item.route ? by_pool[item.pool.get()] : only_repeats).push_back(&item);
   }
-  Admitter admitter(connection, waiters, hints);
+  Admitter admitter = {connection, waiters, context};
   for (const auto& [pool, batch] : by_pool) admitter.AdmitToPool(batch);
   admitter.AnswerUnadmitted(only_repeats);
 }

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "service/base/log.h"
-#include "service/base/status.h"
 
 namespace threadmill::service::postgres {
 namespace {
@@ -155,21 +154,21 @@ absl::Status Claimer::WriteAndClaimOnce(std::int64_t free_threads, QueueOrder or
 void Claimer::ReportWritten(std::vector<TaskRow> written, std::span<Report> reports) {
   absl::flat_hash_map<std::int64_t, Report*> by_number;
   for (Report& report : reports) by_number[report.claim->number()] = &report;
-  std::vector<std::shared_ptr<const TaskRow>> results;
+  Hint hint;
   for (TaskRow& task : written) {
     auto& [claim, outcome, log] = *by_number[task.key.number];
     if (task.progress.state == TaskState::kQueued) {
-      context_.hints.Queued(task.pool);
+      hint.queued.insert(task.pool);
     } else if (task.progress.state == TaskState::kScheduled) {
-      context_.hints.AlarmSet(outcome.retry_delay);
+      hint.alarm = std::min(hint.alarm, After(outcome.retry_delay));
     } else {
       ++claim->route().counters->ended(task.progress.state);
       task.output = std::move(outcome.output);
       task.log = std::move(log);
-      results.push_back(std::make_shared<TaskRow>(std::move(task)));
+      hint.results.push_back(std::make_shared<TaskRow>(std::move(task)));
     }
   }
-  if (!results.empty()) context_.hints.Ended(std::move(results));
+  if (!written.empty()) context_.announce(std::move(hint));
 }
 
 void Claimer::Dispatch(std::vector<Claimed> claimed, const Pool::Routes& routes, Deadline asked) {

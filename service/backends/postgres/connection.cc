@@ -6,7 +6,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "service/backends/postgres/schema.h"
 #include "service/base/log.h"
 #include "service/base/poll.h"
 #include "service/base/status.h"

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "service/backends/postgres/statement.h"
+#include "service/backends/postgres/values.h"
 #include "threadmill/duration.h"
 
 namespace threadmill::service::postgres {
@@ -69,5 +69,9 @@ class Connection {
   bool extends_timeouts_ = false;
   std::map<const char*, int> time_outs_;  // In a row, by statement.
 };
+
+// Applies the steps of schema.cc that the database lacks, under a lock. FAILED_PRECONDITION if a
+// later version has changed it in a way that this one cannot work with.
+absl::Status Migrate(Connection& connection);
 
 }  // namespace threadmill::service::postgres

@@ -3,10 +3,10 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 
 #include "service/backends/backend.h"
-#include "service/backends/postgres/hints.h"
 #include "service/backends/postgres/task_row.h"
 
 namespace threadmill::service::postgres {
@@ -32,10 +32,21 @@ struct QueueCounts {
   std::int64_t scheduled = 0;
 };
 
+// Tells the other parts, on every replica, of a change that has been committed. Any hint may be
+// lost, since polling finds the same.
+struct Hint {
+  std::set<std::string> queued = {};  // Pools.
+  std::vector<std::int64_t> ended = {};
+  bool cancel_requested = false;
+  // These two stay on this replica.
+  Deadline alarm = kNever;
+  std::vector<std::shared_ptr<const TaskRow>> results = {};  // Also ended; they spare a query.
+};
+
 // Thread-safe.
 struct Context : BackendContext {
   const PostgresConfig config;
-  Hints& hints;
+  const std::function<void(Hint)> announce;  // It does not block.
   AtomicSnapshot<Replica> replica = {};
   AtomicSnapshot<std::map<std::string, QueueCounts>> queues = {};  // By pool, over all replicas.
 };

@@ -1,15 +1,15 @@
 // Carries hints between replicas, with NOTIFY.
 #pragma once
 
-#include <cstdint>
 #include <functional>
-#include <set>
 #include <string>
 #include <utility>
-#include <vector>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "service/backends/postgres/background_loop.h"
 #include "service/backends/postgres/connection.h"
+#include "service/backends/postgres/context.h"
 #include "service/base/mutex.h"
 
 namespace threadmill::service::postgres {
@@ -18,28 +18,91 @@ namespace threadmill::service::postgres {
 // a connection of their own, which writes nothing, and many go at once.
 class Notifier final : public BackgroundLoop {
  public:
-  struct Message {
-    std::set<std::string> queued = {};  // Pools.
-    std::vector<std::int64_t> ended = {};
-    bool cancel_requested = false;
-  };
+  // `on_hint` is given the hints of other replicas.
+  Notifier(const std::string& url, std::function<void(const Hint&)> on_hint)
+      : connection_(url, "hints", "LISTEN threadmill"), on_hint_(std::move(on_hint)) {}
 
-  // `on_message` is given the messages of other replicas.
-  Notifier(const std::string& url, std::function<void(const Message&)> on_message)
-      : connection_(url, "hints", "LISTEN threadmill"), on_message_(std::move(on_message)) {}
-
-  void Send(const Message& message) ABSL_LOCKS_EXCLUDED(mutex_);
+  void Send(const Hint& hint) ABSL_LOCKS_EXCLUDED(mutex_) {
+    if (hint.queued.empty() && hint.ended.empty() && !hint.cancel_requested) return;
+    const Lock lock(mutex_);
+    unsent_.queued.insert(hint.queued.begin(), hint.queued.end());
+    if (unsent_.ended.size() < kMostUnsent) {
+      unsent_.ended.insert(unsent_.ended.end(), hint.ended.begin(), hint.ended.end());
+    }
+    unsent_.cancel_requested |= hint.cancel_requested;
+    if (!std::exchange(has_unsent_, true)) Wake();
+  }
 
  private:
-  Deadline Step() override ABSL_LOCKS_EXCLUDED(mutex_);
+  // Under load, what a hint may be delayed by, so that many share one statement.
+  static constexpr std::chrono::milliseconds kHintSpacing{10};
+  // With no hint to send it still runs its statement this often, to learn whether the connection is
+  // alive.
+  static constexpr std::chrono::seconds kHeartbeat{2};
+  static constexpr std::size_t kMostUnsent = 65536;
+  // PostgreSQL's limit is 8000 bytes.
+  static constexpr std::size_t kPayloadSize = 7800;
+
+  // A payload is words: q<pool>, e<number> or c. Others are ignored, so a later version may add
+  // some.
+  static std::vector<std::string> Encode(const Hint& hint) {
+    std::vector<std::string> payloads;
+    const auto add = [&payloads](const char* kind, const auto& subject) {
+      if (payloads.empty() || payloads.back().size() > kPayloadSize) payloads.emplace_back();
+      absl::StrAppend(&payloads.back(), kind, subject, " ");
+    };
+    for (const std::string& pool : hint.queued) add("q", pool);
+    for (const std::int64_t number : hint.ended) add("e", number);
+    if (hint.cancel_requested) add("c", "");
+    return payloads;
+  }
+
+  static Hint Decode(const std::string& payload) {
+    Hint hint;
+    for (const absl::string_view word : absl::StrSplit(payload, ' ', absl::SkipEmpty())) {
+      std::int64_t number = 0;
+      if (word[0] == 'q') hint.queued.emplace(word.substr(1));
+      if (word[0] == 'e' && absl::SimpleAtoi(word.substr(1), &number)) {
+        hint.ended.push_back(number);
+      }
+      if (word == "c") hint.cancel_requested = true;
+    }
+    return hint;
+  }
+
+  Deadline Step() override ABSL_LOCKS_EXCLUDED(mutex_) {
+    if (!connection_.Open().ok()) return After(kPollInterval);
+    Hint hint;
+    Deadline due;
+    const Deadline now = Clock::now();
+    {
+      const Lock lock(mutex_);
+      due = After(has_unsent_ ? Duration(kHintSpacing) : kHeartbeat, last_sent_);
+      if (now >= due) {
+        hint = std::exchange(unsent_, {});
+        has_unsent_ = false;
+      }
+    }
+    if (now >= due) {
+      connection_
+          .Run("SELECT pg_notify('threadmill', payload) FROM unnest(@payloads) AS payload",
+               {{"payloads", Texts(Encode(hint))}})
+          .IgnoreError();
+      last_sent_ = now;
+      due = After(kHeartbeat, now);
+    }
+    for (const std::string& payload : connection_.TakeNotifications()) on_hint_(Decode(payload));
+    return due;
+  }
+
   int input() const override { return connection_.fd(); }
 
   Connection connection_;
-  const std::function<void(const Message&)> on_message_;
+  const std::function<void(const Hint&)> on_hint_;
   Deadline last_sent_;
 
   Mutex mutex_;
-  Message unsent_ ABSL_GUARDED_BY(mutex_);
+  Hint unsent_ ABSL_GUARDED_BY(mutex_);
   bool has_unsent_ ABSL_GUARDED_BY(mutex_) = false;
 };
 

@@ -9,15 +9,14 @@
 #include "service/backends/postgres/notifier.h"
 #include "service/backends/postgres/request_batcher.h"
 #include "service/backends/postgres/sweeper.h"
-#include "service/base/status.h"
 
 namespace threadmill::service::postgres {
 namespace {
 
-class PostgresBackend final : public Backend, private Hints {
+class PostgresBackend final : public Backend {
  public:
   PostgresBackend(const PostgresConfig& config, const BackendContext& context)
-      : context_{context, config, *this} {}
+      : context_{context, config, [this](Hint hint) { Announce(std::move(hint)); }} {}
 
   ~PostgresBackend() override {
     subscription_.reset();
@@ -82,28 +81,20 @@ class PostgresBackend final : public Backend, private Hints {
   std::int64_t evictions() const override { return sweeper_.evictions(); }
 
  private:
-  void Queued(const std::string& pool) override { Broadcast({.queued = {pool}}); }
-  void AlarmSet(Duration after) override { sweeper_.SweepBy(After(after)); }
-  void CancelRequested() override { Broadcast({.cancel_requested = true}); }
-  void Ended(std::int64_t number) override { Broadcast({.ended = {number}}); }
-  void Ended(std::vector<std::shared_ptr<const TaskRow>> results) override {
-    Notifier::Message message;
-    for (const auto& result : results) message.ended.push_back(result->key.number);
-    batcher_.OnEnded(std::move(results));
-    notifier_.Send(message);
+  void Announce(Hint hint) {
+    sweeper_.SweepBy(hint.alarm);
+    Deliver(hint);
+    for (const auto& result : hint.results) hint.ended.push_back(result->key.number);
+    if (!hint.results.empty()) batcher_.OnEnded(std::move(hint.results));
+    notifier_.Send(hint);
   }
 
-  void Broadcast(const Notifier::Message& message) {
-    Deliver(message);
-    notifier_.Send(message);
-  }
-
-  void Deliver(const Notifier::Message& message) {
+  void Deliver(const Hint& hint) {
     EachClaimer([&](Claimer& claimer) {
-      if (message.queued.contains(claimer.pool().name())) claimer.OnQueued();
+      if (hint.queued.contains(claimer.pool().name())) claimer.OnQueued();
     });
-    batcher_.OnEnded(message.ended);
-    if (message.cancel_requested) leases_.Wake();
+    batcher_.OnEnded(hint.ended);
+    if (hint.cancel_requested) leases_.Wake();
   }
 
   void EachClaimer(const std::function<void(Claimer&)>& visit) ABSL_LOCKS_EXCLUDED(mutex_) {
@@ -130,7 +121,7 @@ class PostgresBackend final : public Backend, private Hints {
   Leases leases_{context_};
   RequestBatcher batcher_{context_, leases_};
   Sweeper sweeper_{context_};
-  Notifier notifier_{context_.config.url, [this](const auto& message) { Deliver(message); }};
+  Notifier notifier_{context_.config.url, [this](const Hint& hint) { Deliver(hint); }};
   Lister lister_{context_.config};
   Mutex mutex_;
   std::vector<std::unique_ptr<Claimer>> claimers_ ABSL_GUARDED_BY(mutex_);

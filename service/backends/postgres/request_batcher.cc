@@ -4,8 +4,6 @@
 #include <map>
 #include <utility>
 
-#include "service/base/status.h"
-
 namespace threadmill::service::postgres {
 namespace {
 
@@ -92,7 +90,7 @@ Deadline RequestBatcher::Step() {
   Inbox inbox = Take();
   for (const std::shared_ptr<const TaskRow>& result : inbox.results) waiters_.Update(result);
   waiters_.Refresh(inbox.ended);
-  Admit(inbox.submissions, connection_, waiters_, context_.hints);
+  Admit(inbox.submissions, connection_, waiters_, context_);
   for (Lookup& cancel : inbox.cancels) {
     if (RequestCancel(cancel.key).ok()) {
       inbox.lookups.push_back(std::move(cancel));
@@ -121,9 +119,9 @@ absl::Status RequestBatcher::RequestCancel(const TaskKey& key) {
   const TaskRow task = TaskRow::Read(row);
   if (IsFinal(task.progress.state)) {
     context_.replica.Get()->CountEnd(task);
-    context_.hints.Ended(key.number);
+    context_.announce({.ended = {key.number}});
   } else {
-    context_.hints.CancelRequested();
+    context_.announce({.cancel_requested = true});
   }
   return absl::OkStatus();
 }

@@ -4,17 +4,36 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
-#include "service/backends/postgres/admission.h"
 #include "service/backends/postgres/background_loop.h"
+#include "service/backends/postgres/connection.h"
 #include "service/backends/postgres/context.h"
 #include "service/backends/postgres/leases.h"
+#include "service/backends/postgres/stored_task.h"
 #include "service/backends/postgres/waiter_table.h"
 #include "service/base/mutex.h"
 
 namespace threadmill::service::postgres {
+
+struct Submission {
+  Request request;
+  Budget::Charge charge;
+  // These two are null if it can only be a repeat.
+  std::shared_ptr<Pool> pool = {};
+  std::shared_ptr<const Route> route = {};
+  // Its answer, if it is neither admitted nor a repeat.
+  absl::Status refusal = {};
+  std::string fingerprint = {};
+  std::shared_ptr<StoredTask> task = {};
+};
+
+// Answers each submission: it is committed, found to be a repeat, or refused. Those of one pool are
+// admitted in order.
+void Admit(std::span<Submission> submissions, Connection& connection, WaiterTable& waiters,
+           const Context& context);
 
 // Whatever arrives during one step is handled together in the next, which is what groups commits.
 // The hint that a task has ended goes through the same inbox, so it cannot overtake the call that

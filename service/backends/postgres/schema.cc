@@ -1,5 +1,4 @@
-#include "service/backends/postgres/schema.h"
-
+// The tables, and how a database comes to have them.
 #include <array>
 
 #include "absl/strings/numbers.h"

@@ -1,5 +1,4 @@
-#include "service/backends/postgres/statement.h"
-
+// SQL that names its arguments and its constants.
 #include <utility>
 #include <vector>
 
@@ -7,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "service/backends/postgres/task_row.h"
+#include "service/backends/postgres/values.h"
 #include "service/model/limits.h"
 
 namespace threadmill::service::postgres {

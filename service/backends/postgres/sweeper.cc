@@ -2,11 +2,7 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 #include <utility>
-
-#include "service/backends/postgres/task_row.h"
-#include "service/base/status.h"
 
 namespace threadmill::service::postgres {
 namespace {
@@ -135,15 +131,15 @@ absl::Status Sweeper::AdvanceDueTasks() {
                    connection_.Run(kAdvanceDueTasks, {{"most", Bigint(kMostRows)},
                                                       {"lease", Interval(context_.config.lease)}}));
   const std::shared_ptr<const Replica> replica = context_.replica.Get();
-  std::set<std::string> queued;
+  Hint hint;
   for (Row row : rows) {
     const TaskRow task = TaskRow::Read(row);
-    if (task.progress.state == TaskState::kQueued) queued.insert(task.pool);
+    if (task.progress.state == TaskState::kQueued) hint.queued.insert(task.pool);
     if (!IsFinal(task.progress.state)) continue;
     replica->CountEnd(task);
-    context_.hints.Ended(task.key.number);
+    hint.ended.push_back(task.key.number);
   }
-  for (const std::string& pool : queued) context_.hints.Queued(pool);
+  context_.announce(std::move(hint));
 
   ASSIGN_OR_RETURN(const Rows next,
                    connection_.Run(kNextAlarm, {{"horizon", Interval(kPollInterval)}}));
@@ -157,9 +153,7 @@ absl::Status Sweeper::AdvanceDueTasks() {
 absl::Status Sweeper::Maintain() {
   next_maintenance_ = After(kPollInterval);
   RETURN_IF_ERROR(ReadBacklog());
-  if (Clock::now() >= evict_from_) {
-    RETURN_IF_ERROR(Evict());
-  }
+  if (Clock::now() >= evict_from_) RETURN_IF_ERROR(Evict());
   if (Clock::now() < next_fold_) return absl::OkStatus();
   next_fold_ = After(kFoldInterval);
   return connection_.Run(kFoldTallies).status();

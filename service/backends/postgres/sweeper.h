@@ -3,7 +3,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <string>
 
 #include "service/backends/postgres/background_loop.h"
 #include "service/backends/postgres/connection.h"

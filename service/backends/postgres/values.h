@@ -1,4 +1,4 @@
-// Values in PostgreSQL's binary format: the arguments of a statement, and the rows it returns.
+// Statements, with their arguments and the rows that they return, in PostgreSQL's binary format.
 #pragma once
 
 #include <libpq-fe.h>
@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -121,5 +122,15 @@ class Rows {
  private:
   std::unique_ptr<PGresult, void (*)(PGresult*)> result_;
 };
+
+struct Argument {
+  const char* name;
+  Value value;
+};
+using Arguments = std::initializer_list<Argument>;
+
+// Replaces each `@name` with that argument's `$n`, and each `{NAME}` with a constant, such as the
+// state `{QUEUED}`. States must be literals, or the planner could not use the partial indexes.
+std::string ExpandStatement(const char* sql, Arguments arguments);
 
 }  // namespace threadmill::service::postgres

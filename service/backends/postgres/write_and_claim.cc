@@ -1,8 +1,7 @@
-#include "service/backends/postgres/write_and_claim.h"
-
+// The statement that writes outcomes and claims more tasks, in one commit.
 #include <utility>
 
-#include "service/base/status.h"
+#include "service/backends/postgres/claimer.h"
 #include "service/base/text.h"
 
 namespace threadmill::service::postgres {

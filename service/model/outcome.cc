@@ -1,8 +1,6 @@
-#include "service/model/failure.h"
+#include "service/model/outcome.h"
 
 #include <algorithm>
-#include <array>
-#include <utility>
 
 #include "service/base/units.h"
 
