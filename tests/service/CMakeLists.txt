@@ -1,1 +1,11 @@
-threadmill_test(service SOURCES property_test.cc LIBRARIES service_server)
+threadmill_test(service
+  SOURCES api_test.cc attempt_runner_test.cc cli_test.cc handlers_test.cc memory_backend_test.cc
+    monitor_test.cc postgres_test.cc property_test.cc settings_test.cc
+  LIBRARIES service_cli
+  FILTER -PostgresTest.*)
+
+# These share one database server.
+add_test(NAME PostgresTest COMMAND /usr/bin/python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/with_postgres.py
+  $<TARGET_FILE:service_test> --gtest_filter=PostgresTest.*)
+set_tests_properties(PostgresTest PROPERTIES LABELS service TIMEOUT 300
+  ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/e2e)

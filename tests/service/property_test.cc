@@ -13,16 +13,12 @@
 #include <gtest/gtest.h>
 
 #include "service/backends/memory/memory_task.h"
-#include "service/server/service_core.h"
-#include "tests/support/status.h"
-#include "tests/support/waiting.h"
+#include "tests/service/service_fixture.h"
 
 namespace threadmill::service {
 namespace {
 
 using std::chrono::microseconds;
-using test::Eventually;
-using test::Must;
 
 constexpr int kClients = 3;
 constexpr int kSteps = 150;
@@ -121,10 +117,6 @@ void ActAsClient(Api& service, Dice& dice, std::deque<Waiter>& waiters) {
   } else {
     std::this_thread::sleep_for(dice.Moment());  // Lets tasks and timers catch up.
   }
-}
-
-const PoolSetting* Setting(const std::string& name) {
-  return &*std::ranges::find(AllPoolSettings(), name, &PoolSetting::name);
 }
 
 void ActAsOperator(Api& service, Dice& dice, QueueOrder order) {

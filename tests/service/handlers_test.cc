@@ -1,0 +1,117 @@
+// Commands, workers and HTTP calls, with real processes and sockets on the manual clock.
+#include <sys/socket.h>
+
+#include <thread>
+
+#include "service/base/poll.h"
+#include "service/base/text.h"
+#include "service/config/address.h"
+#include "tests/service/service_fixture.h"
+
+namespace threadmill::service {
+namespace {
+
+class HandlersTest : public ServiceTest {
+ protected:
+  // `script` loads, says `ready`, and then answers each `request` with `reply`.
+  void StartWorker(const std::string& script, const std::string& keys = "", int threads = 1) {
+    const std::string functions = R"(
+      exec 3<"$THREADMILL_REQUESTS" 4>"$THREADMILL_REPLIES"
+      ready() { echo '{"ready": true}' >&4; }
+      request() { read -r line <&3; }
+      reply() { echo '{"output": "b2s="}' >&4; }
+    )";
+    Start(absl::StrCat("{pools: {default: {core_size: ", threads, "}}, handlers: {default: {", keys,
+                       "worker: [sh, -c, ", JsonString(functions + script), "]}}}"));
+  }
+
+  const WorkerCounters& workers() {
+    return *api().pools.snapshot()->handlers.at("default").route->counters->workers();
+  }
+
+  // Cancels a running task whose handler ignores that, and expects it to be cut off in an hour.
+  void ExpectCutOffAfterAnHour(const TaskRef& task) {
+    Must(api().tasks.Cancel(task->id()));
+    ASSERT_TRUE(clock().AwaitDeadline(hours(1)));
+    clock().Advance(hours(1) - milliseconds(1));
+    EXPECT_EQ(task->state(), TaskState::kRunning);
+    clock().Advance(milliseconds(1));
+    EXPECT_EQ(Result(task).state, TaskState::kCancelled);
+  }
+};
+
+TEST_F(HandlersTest, SleepLastsAsLongAsItsPayloadSays) {
+  Start();
+  const TaskRef task = Must(Submit({.handler = "sleep", .payload = "5h"}));
+  ASSERT_TRUE(clock().AwaitDeadline(hours(5)));
+  clock().Advance(hours(5));
+  EXPECT_EQ(Result(task).state, TaskState::kSucceeded);
+}
+
+TEST_F(HandlersTest, ACommandThatIgnoresTermIsKilledAfterKillGrace) {
+  Start(R"(handlers: {default: {command: [sh, -c, "trap '' TERM; echo up >&2; sleep 600"],
+                                kill_grace: 1h}})");
+  const TaskRef task = Must(Submit({}));
+  ASSERT_TRUE(Eventually([&] { return task->ReadLog() == "up\n"; }));
+  ExpectCutOffAfterAnHour(task);
+}
+
+TEST_F(HandlersTest, AnHttpCallThatIsNeverAnsweredIsCutAfterKillGrace) {
+  Address address = Must(Address::Parse("127.0.0.1:0"));
+  const Fd silent = Must(address.Listen());
+  Start("handlers: {default: {http: 'http://" + address.ToString() + "', kill_grace: 1h}}");
+  const TaskRef task = Must(Submit({}));
+  std::array connection = {Readable(silent.get())};
+  Poll(connection, After(test::kPatience));
+  ExpectCutOffAfterAnHour(task);
+}
+
+TEST_F(HandlersTest, AWorkerThatDoesNotAnswerIsKilledAfterKillGraceAndReplaced) {
+  StartWorker("ready; request && echo busy && sleep 600", "kill_grace: 1h, ");
+  const TaskRef task = Must(Submit({}));
+  ASSERT_TRUE(Eventually([&] { return task->ReadLog() == "busy\n"; }));
+  ExpectCutOffAfterAnHour(task);
+  ASSERT_TRUE(clock().AwaitDeadline(milliseconds(80), milliseconds(100)));
+  clock().Advance(milliseconds(100));
+  EXPECT_TRUE(Eventually([&] { return workers().starts == 2; }));
+}
+
+TEST_F(HandlersTest, AWorkerThatIsNotReadyWithinStartTimeoutFailsTheWaitingTask) {
+  StartWorker("sleep 600", "start_timeout: 1h, ");
+  const TaskRef task = Must(Submit({}));
+  ASSERT_TRUE(clock().AwaitDeadline(hours(1)));
+  clock().Advance(hours(1));
+  EXPECT_THAT(Result(task).failure->message, testing::HasSubstr("start_timeout, 1h"));
+  EXPECT_FALSE(api().Probe());
+}
+
+TEST_F(HandlersTest, StartsThatFailAreTriedEverMoreSlowlyUpToTenSeconds) {
+  StartWorker("exit 1");
+  int starts = 0;
+  for (const int most : {100, 200, 400, 800, 1600, 3200, 6400, 10000, 10000}) {
+    ASSERT_TRUE(clock().AwaitDeadline(milliseconds(most * 4 / 5), milliseconds(most)));
+    EXPECT_EQ(workers().starts, ++starts);
+    clock().Advance(milliseconds(most));
+  }
+}
+
+TEST_F(HandlersTest, WorkersServeEveryTaskWhileTheyAreRecycledAndThePoolIsResized) {
+  StartWorker("ready; while request; do echo noise; reply; done", "max_tasks: 7, ", 4);
+  Tasks tasks;
+  for (int i = 0; i < 200; ++i) {
+    tasks.push_back(Must(Submit({})));
+    if (i % 20 != 0) continue;
+    const int size = 1 + (i / 20 % 4);
+    Must(api().pools.Update("", {{Setting("core_size"), size}, {Setting("max_size"), size}}));
+    Result(tasks.back());
+  }
+  for (const TaskRef& task : tasks) {
+    EXPECT_EQ(Result(task).state, TaskState::kSucceeded);
+    EXPECT_EQ(task->output() + task->ReadLog(), "oknoise\n");
+  }
+  EXPECT_GE(workers().starts, 200 / 7);
+  EXPECT_EQ(workers().deaths, 0);
+}
+
+}  // namespace
+}  // namespace threadmill::service

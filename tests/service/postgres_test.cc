@@ -1,0 +1,154 @@
+// The PostgreSQL backend. `PostgresTest` needs the server that with_postgres.py starts.
+#include <libpq-fe.h>
+
+#include <cstdlib>
+#include <thread>
+
+#include "service/backends/postgres/task_row.h"
+#include "tests/service/service_fixture.h"
+
+namespace threadmill::service {
+namespace {
+
+TEST(StatementTest, NamesBecomeNumbersEvenIfOneBeginsAnother) {
+  EXPECT_EQ(postgres::ExpandStatement("@pool_size, @pool, {QUEUED}, {FIRST_FINAL}, @pool",
+                                      {{"pool", {}}, {"pool_size", {}}}),
+            "$2, $1, 2, 4, $1");
+}
+
+TEST(TaskKeyTest, AnIdHasOneSpelling) {
+  const postgres::TaskKey key = {.number = 7, .create_time = absl::FromUnixMicros(0xabc)};
+  EXPECT_EQ(key.ToId(), "pg-abc-7");
+  EXPECT_EQ(postgres::TaskKey::Parse("pg-abc-7")->create_time, key.create_time);
+  for (const char* other : {"pg-ABC-7", "pg-abc-07", "pg-abc-7 ", "xx-abc-7", "pg-abc"}) {
+    EXPECT_FALSE(postgres::TaskKey::Parse(other)) << other;
+  }
+}
+
+TEST(StoredFormsTest, ParamsKeepAnyBytesAndTheFingerprintNeverChanges) {
+  const StringMap params = {{"", "x"}, {"a", std::string("\0\xff", 2)}};
+  EXPECT_EQ(DecodeParams(EncodeParams(params)), params);
+  const auto show = [](std::string_view bytes) { return "<" + std::string(bytes) + ">"; };
+  EXPECT_EQ(Fingerprint({"h", "p", {}, "id", seconds(1), seconds(2), 3, true, seconds(4)}, show),
+            "<<p><>1000000000 2000000000 3 4000000000 h>");
+}
+
+// Attempts and leases follow the manual clock. Delays, back-off and retention follow the
+// database's, so `AgeRows` moves the stored times instead.
+class PostgresTest : public ServiceTest {
+ protected:
+  PostgresTest() {
+    const char* const server = std::getenv("THREADMILL_TEST_DATABASE");
+    if (server == nullptr) throw std::runtime_error("run this test through with_postgres.py");
+    const std::string schema = testing::UnitTest::GetInstance()->current_test_info()->name();
+    url_ = absl::StrCat(server, "&options=-csearch_path%3D", schema);
+    session_.reset(PQconnectdb(url_.c_str()));
+    Sql(absl::StrCat("SET client_min_messages = warning; DROP SCHEMA IF EXISTS ", schema,
+                     " CASCADE; CREATE SCHEMA ", schema));
+  }
+
+  void StartDurable(const std::string& rest = "") {
+    Start(absl::StrCat("{postgres: {url: '", url_, "', lease: 60s}, pools: {default: ",
+                       "{durable: true, core_size: 4}}, ", rest, "}"));
+  }
+
+  // The first value of the result, if it has one.
+  std::string Sql(const std::string& script) {
+    const Owned<PGresult, PQclear> result(PQexec(session_.get(), script.c_str()));
+    EXPECT_STREQ(PQerrorMessage(session_.get()), "");
+    return PQntuples(result.get()) * PQnfields(result.get()) > 0 ? PQgetvalue(result.get(), 0, 0)
+                                                                 : "";
+  }
+
+  void AgeRows(const std::string& span) {
+    Sql(absl::StrCat("UPDATE threadmill_tasks SET alarm = alarm - interval '", span,
+                     "', end_time = end_time - interval '", span, "'"));
+  }
+
+ private:
+  std::string url_;
+  Owned<PGconn, PQfinish> session_;
+};
+
+TEST_F(PostgresTest, ATimeOutIsRetriedAfterABackOffOnTheDatabasesClock) {
+  StartDurable(R"(handlers: {default: {builtin: sleep, timeout: 10s,
+                                       retry: {max_attempts: 2, initial_backoff: 10h}}})");
+  const TaskRef task = Must(Submit({.payload = "1h"}));
+  ASSERT_TRUE(clock().AwaitDeadline(seconds(10)));
+  clock().Advance(seconds(10));
+  ASSERT_TRUE(Reaches(task, TaskState::kScheduled));
+  EXPECT_EQ(Sql("SELECT alarm - due_time BETWEEN '8h' AND '10h' FROM threadmill_tasks"), "t");
+  AgeRows("10h");
+  ASSERT_TRUE(clock().AwaitDeadline(seconds(10)));
+  clock().Advance(seconds(10));
+  EXPECT_EQ(Result(task).state, TaskState::kTimedOut);
+  EXPECT_EQ(Result(task).attempt_count, 2);
+}
+
+TEST_F(PostgresTest, AnAttemptIsStoppedBeforeALeaseThatItCannotRenewEnds) {
+  StartDurable();
+  const TaskRef task = Must(Submit({.handler = "sleep", .payload = "1h"}));
+  ASSERT_TRUE(clock().AwaitDeadline(hours(1)));
+  Sql("BEGIN; SELECT FROM threadmill_tasks FOR UPDATE");  // A renewal skips a locked row.
+  clock().Advance(seconds(48) - milliseconds(1));         // Five sixths, less `kill_grace`.
+  EXPECT_EQ(Stats().active_count, 1);
+  clock().Advance(milliseconds(1));
+  EXPECT_TRUE(Eventually([&] { return Stats().completed_task_count == 1; }));
+  Sql("COMMIT");
+  AgeRows("60s");
+  ASSERT_TRUE(clock().AwaitDeadline(hours(1)));
+  EXPECT_EQ(Must(Get(task))->progress().attempt_count, 1);
+}
+
+TEST_F(PostgresTest, ADelayedTaskFallsDueExpiresAndIsEvicted) {
+  StartDurable("retention: {age: 3h}");
+  Pause();
+  const TaskRef task = Must(Submit({.queue_timeout = hours(2), .delay = hours(1)}));
+  EXPECT_EQ(task->state(), TaskState::kScheduled);
+  AgeRows("1h");
+  ASSERT_TRUE(Reaches(task, TaskState::kQueued));
+  AgeRows("2h");
+  EXPECT_EQ(Result(task).failure->reason, FailureReason::kQueueTimeout);
+  AgeRows("3h");
+  EXPECT_TRUE(Eventually([&] { return api().pools.context().durable->evictions() == 1; }));
+  EXPECT_THAT(Get(task), IsRefused(Reason::kUnknownTask));
+}
+
+TEST_F(PostgresTest, AReasonThatALaterVersionStoredIsShownAsItIs) {
+  StartDurable();
+  const TaskRef task = Must(Submit({.delay = hours(1)}));
+  Sql("UPDATE threadmill_tasks SET failure_reason = 'NEWER'");
+  EXPECT_EQ(Must(Get(task))->progress().failure->ReasonName(), "NEWER");
+}
+
+// For ThreadSanitizer above all: every thread of the backend is at work.
+TEST_F(PostgresTest, EveryTaskEndsOnceWhileOthersCancelListAndReload) {
+  StartDurable();
+  constexpr int kEach = 60;
+  std::atomic<int> ended = 0;
+  const auto act_as_client = [&] {
+    for (int i = 0; i < kEach; ++i) {
+      const bool cancel = i % 3 == 0;
+      const TaskRef task = Must(Submit({.handler = cancel ? "sleep" : "echo", .payload = "1h"}));
+      if (cancel) Must(api().tasks.Cancel(task->id()));
+      EXPECT_EQ(Result(task).state, cancel ? TaskState::kCancelled : TaskState::kSucceeded);
+      ++ended;
+    }
+  };
+  {
+    const std::array clients = {std::jthread(act_as_client), std::jthread(act_as_client)};
+    for (int round = 0; ended < 2 * kEach && !HasFailure(); ++round) {
+      Config config = api().pools.snapshot()->config;
+      config.pools.erase("extra");
+      if (round % 2 == 0) config.pools["extra"] = config.pools["default"];
+      EXPECT_THAT(api().pools.Apply(config), test::IsOk());
+      EXPECT_EQ(Must(api().tasks.List({}, "", [](const TaskHandle&) { return true; })), "");
+      EXPECT_TRUE(
+          Eventually([&, seen = ended.load()] { return ended > seen || seen == 2 * kEach; }));
+    }
+  }
+  EXPECT_EQ(Sql("SELECT sum(tasks) FROM threadmill_tallies WHERE state IN (4, 7)"), "120");
+}
+
+}  // namespace
+}  // namespace threadmill::service

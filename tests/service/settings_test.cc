@@ -1,0 +1,103 @@
+// The table of pool settings, and the names that tie our types to the wire.
+#include "service/api/wire.h"
+#include "service/cli/requests.h"
+#include "tests/service/service_fixture.h"
+
+namespace threadmill::service {
+namespace {
+
+// A value other than the default, as text and as the table's number.
+std::pair<std::string, std::int64_t> ExampleOf(const PoolSetting& setting) {
+  using enum PoolSetting::Type;
+  if (setting.type == kSwitch) return {"true", 1};
+  if (setting.type == kDuration) return {"7s", Duration(seconds(7)).count()};
+  if (setting.type == kChoice) return {setting.choices.back(), setting.choices.size() - 1};
+  return {"7777", 7777};
+}
+
+TEST(PoolSettingsTest, EveryFieldOnTheWireHasARowAndEveryValueAChoice) {
+  const auto* message = v1::PoolSettings::descriptor();
+  for (int i = 0; i < message->field_count(); ++i) {
+    const auto* field = message->field(i);
+    ASSERT_EQ(std::ranges::count(AllPoolSettings(), field, WireField), 1) << field->name();
+    if (field->enum_type() == nullptr) continue;
+    const std::vector<std::string>& choices = Setting(std::string(field->name()))->choices;
+    EXPECT_EQ(choices.size(), field->enum_type()->value_count() - 1);
+    for (const std::string& choice : choices) EXPECT_TRUE(EnumNumber(*field->enum_type(), choice));
+  }
+}
+
+TEST(PoolSettingsTest, ChoicesAreInTheOrderOfTheLibrarysEnums) {
+  const auto read = [](const std::string& entry) {
+    return Must(ParseConfig("pools: {default: {" + entry + "}}")).pools.at("default");
+  };
+  EXPECT_EQ(read("queue_order: lifo").queue_order, QueueOrder::kLifo);
+  EXPECT_EQ(read("queue_order: priority").queue_order, QueueOrder::kPriority);
+  EXPECT_EQ(read("growth: threads_first").growth, Growth::kThreadsFirst);
+  EXPECT_EQ(read("rejection: caller_runs").rejection, RejectionPolicy::kCallerRuns);
+  EXPECT_EQ(read("rejection: discard").rejection, RejectionPolicy::kDiscard);
+  EXPECT_EQ(read("rejection: discard_oldest").rejection, RejectionPolicy::kDiscardOldest);
+  EXPECT_EQ(read("rejection: block").rejection, RejectionPolicy::kBlock);
+}
+
+TEST(PoolSettingsTest, EverySettingOfTheFileIsRead) {
+  for (const PoolSetting& setting : AllPoolSettings()) {
+    const auto [text, value] = ExampleOf(setting);
+    const absl::StatusOr<Config> config = ParseConfig(
+        absl::StrCat("{postgres: {url: host=h}, pools: {p: {", setting.name, ": ", text, "}}}"));
+    ASSERT_EQ(config.ok(), setting.is_in_file()) << config.status();
+    if (!config.ok()) continue;
+    EXPECT_EQ(setting.field.get(config->pools.at("p")), value) << setting.name;
+  }
+}
+
+using LiveSettingsTest = ServiceTest;
+
+TEST_F(LiveSettingsTest, EveryUpdatableSettingGoesFromItsFlagToThePoolAndBackInStats) {
+  for (const PoolSetting& setting : AllPoolSettings()) {
+    if (!setting.is_updatable()) continue;
+    Start("pools: {default: {core_size: 1, max_size: 9999}}");
+    const auto [text, value] = ExampleOf(setting);
+    const PoolChanges changes =
+        Must(FromWire(Must(ReadUpdate({.settings = {{setting.name, text}}}))));
+    v1::PoolStats stats;
+    ToWire(*Must(api().pools.Update("", changes)), stats);
+    EXPECT_EQ(Must(FromWire(setting, stats.settings())), value) << setting.name;
+  }
+}
+
+TEST_F(LiveSettingsTest, AReloadChangesEachSettingOrSaysThatItNeedsARestart) {
+  for (const PoolSetting& setting : AllPoolSettings()) {
+    if (!setting.is_in_file()) continue;
+    Start("pools: {default: {core_size: 1, max_size: 9999}}");
+    const std::int64_t value = ExampleOf(setting).second;
+    Config config = api().pools.snapshot()->config;
+    setting.field.set(config.pools["default"], value);
+    const absl::Status applied = api().pools.Apply(config);
+    const bool needs_restart = setting.changed_by == PoolSetting::ChangedBy::kRestart;
+    EXPECT_EQ(MessageOf(applied).ends_with("needs a restart"), needs_restart) << applied;
+    EXPECT_NE(setting.field.get(api().pools.All().front()->Settings()) == value, needs_restart);
+  }
+}
+
+TEST(WireNamesTest, EveryStateHasItsNamesakeOnTheWire) {
+  ASSERT_EQ(kTaskStates.size(), v1::TaskState_descriptor()->value_count() - 1);
+  for (const auto& [state, name] : kTaskStates) {
+    const int number = EnumNumber(*v1::TaskState_descriptor(), name).value();
+    EXPECT_EQ(FromWire(static_cast<v1::TaskState>(number)), state);
+  }
+  using enum RunState;
+  for (const RunState state : {kRunning, kShutdown, kStop, kTidying, kTerminated}) {
+    EXPECT_TRUE(EnumNumber(*v1::RunState_descriptor(), RunStateName(state)));
+  }
+}
+
+TEST(WireNamesTest, AReasonSurvivesItsNameEvenIfALaterVersionStoredIt) {
+  EXPECT_EQ(Failure::FromStored("LEASE_LOST", "", 0).reason, FailureReason::kLeaseLost);
+  EXPECT_EQ(Failure::FromStored("NEWER", "", 0).ReasonName(), "NEWER");
+  EXPECT_EQ(ReasonNamed(NameOf(Reason::kNotAdmin)), Reason::kNotAdmin);
+  EXPECT_EQ(ReasonNamed("NEWER"), std::nullopt);
+}
+
+}  // namespace
+}  // namespace threadmill::service
