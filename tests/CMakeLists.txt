@@ -5,15 +5,16 @@ add_library(test_support INTERFACE)
 target_include_directories(test_support INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(test_support INTERFACE threadmill::executor GTest::gmock GTest::gtest)
 
-# threadmill_test(<name> SOURCES <file>... [LIBRARIES <target>...])
+# threadmill_test(<name> SOURCES <file>... [LIBRARIES <target>...] [FILTER <GoogleTest filter>])
 # Each test case becomes a CTest test labelled <name>.
 function(threadmill_test name)
-  cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
+  cmake_parse_arguments(arg "" "FILTER" "SOURCES;LIBRARIES" ${ARGN})
   add_executable(${name}_test ${arg_SOURCES})
   target_link_libraries(${name}_test PRIVATE test_support GTest::gtest_main ${arg_LIBRARIES})
   # Parsing GoogleTest once for the lot halves the build. So file-local names must not collide.
   set_target_properties(${name}_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST PROPERTIES LABELS ${name} TIMEOUT 120)
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST TEST_FILTER "${arg_FILTER}"
+    PROPERTIES LABELS ${name} TIMEOUT 120)
 endfunction()
 
 # Each test_*.py in the current folder becomes a CTest test labelled <label>.
@@ -31,6 +32,7 @@ add_subdirectory(executor)
 if(THREADMILL_BUILD_SERVICE)
   add_subdirectory(benchmarks/service)
   add_subdirectory(config)
+  add_subdirectory(contract)
   add_subdirectory(e2e)
   add_subdirectory(fuzz)
   add_subdirectory(service)

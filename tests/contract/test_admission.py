@@ -4,6 +4,7 @@ import gzip
 import random
 
 import grpc
+import pytest
 from harness import BINARY, ROOT, eventually, refused, state
 
 
@@ -19,11 +20,12 @@ def sizes(server):
 def fill(serve, gate, **pool):
     """A pool of one thread and one queue slot, with a task in each."""
     server = serve(gate.config(core_size=1, queue_capacity=1, **pool))
-    running, queued = offer(server, 2)
+    running = server.submit(wait=False)
     gate.await_arrivals(1)
-    return server, running, queued
+    return server, running, server.submit(wait=False)
 
 
+@pytest.mark.memory_only
 def test_grows_past_core_only_once_the_queue_is_full_and_shrinks_back(serve, gate):
     server = serve(gate.config(core_size=5, max_size=10, keep_alive="300ms", queue_capacity=5))
     tasks = offer(server, 10)
@@ -45,12 +47,14 @@ def test_grows_past_core_only_once_the_queue_is_full_and_shrinks_back(serve, gat
     assert (stats.task_count, stats.rejected_task_count) == (15, 1)
 
 
+@pytest.mark.memory_only
 def test_threads_first_grows_before_it_queues(serve, gate):
     server = serve(gate.config(core_size=1, max_size=3, growth="threads_first"))
     offer(server, 4)
     assert sizes(server) == (3, 3, 1)
 
 
+@pytest.mark.memory_only
 def test_a_hand_off_pool_never_refuses_a_sequential_caller(serve):
     server = serve({"pools": {"default": {"core_size": 1, "queue_capacity": 0}}})
     for count in range(1, 301):
@@ -67,6 +71,7 @@ def test_abort_refuses_with_pushback_and_trailers_only(serve, gate):
     assert len(server.call("ListTasks").tasks) == 2
 
 
+@pytest.mark.memory_only
 def test_discard_ends_the_newcomer(serve, gate):
     server, _, queued = fill(serve, gate, rejection="discard")
     assert state(server.submit(wait=False)) == "DISCARDED"
@@ -74,6 +79,7 @@ def test_discard_ends_the_newcomer(serve, gate):
     assert server.stats().rejected_task_count == 1
 
 
+@pytest.mark.memory_only
 def test_discard_oldest_ends_the_longest_queued(serve, gate):
     server, _, queued = fill(serve, gate, rejection="discard_oldest")
     newcomer = server.submit(wait=False)
@@ -82,6 +88,7 @@ def test_discard_oldest_ends_the_longest_queued(serve, gate):
     assert state(server.result(newcomer)) == "SUCCEEDED"
 
 
+@pytest.mark.memory_only
 def test_caller_runs_answers_only_at_the_end_and_outside_the_counts(serve, gate):
     server, _, _ = fill(serve, gate, rejection="caller_runs")
     task = server.submit("echo", b"now", wait=False)
@@ -91,6 +98,7 @@ def test_caller_runs_answers_only_at_the_end_and_outside_the_counts(serve, gate)
     assert stats.rejected_task_count == 1
 
 
+@pytest.mark.memory_only
 def test_caller_runs_aborts_past_its_limit_and_obeys_cancel(serve, gate):
     server, _, _ = fill(serve, gate, rejection="caller_runs", caller_runs_limit=1)
     call = server.start("Submit")
@@ -99,6 +107,16 @@ def test_caller_runs_aborts_past_its_limit_and_obeys_cancel(serve, gate):
         server.submit()
     server.cancel(server.call("ListTasks").tasks[2])
     assert state(call.result().task) == "CANCELLED"
+
+
+@pytest.mark.memory_only
+def test_with_nothing_to_run_or_drop_a_paused_pool_turns_the_newcomer_away(serve):
+    server = serve({"pools": {"default": {"queue_capacity": 0, "rejection": "caller_runs"}}})
+    server.update(paused=True)
+    with refused("RESOURCE_EXHAUSTED", "POOL_FULL"):
+        server.submit()
+    server.update(rejection="REJECTION_POLICY_DISCARD_OLDEST")
+    assert state(server.submit()) == "DISCARDED"
 
 
 def block(server, count):
@@ -110,6 +128,7 @@ def block(server, count):
     return calls
 
 
+@pytest.mark.memory_only
 def test_block_holds_calls_and_admits_them_in_order(serve, gate):
     server, _, _ = fill(serve, gate, rejection="block")
     calls = block(server, 3)
@@ -120,6 +139,7 @@ def test_block_holds_calls_and_admits_them_in_order(serve, gate):
     assert starts == sorted(starts)
 
 
+@pytest.mark.memory_only
 def test_a_blocked_call_that_gives_up_leaves_no_task(serve, gate):
     server, _, queued = fill(serve, gate, rejection="block")
     block(server, 1)[0].cancel()
@@ -129,6 +149,7 @@ def test_a_blocked_call_that_gives_up_leaves_no_task(serve, gate):
     assert len(server.call("ListTasks").tasks) == server.stats().task_count == 2
 
 
+@pytest.mark.memory_only
 def test_shutdown_refuses_blocked_calls(serve, gate):
     server, _, _ = fill(serve, gate, rejection="block")
     [call] = block(server, 1)
@@ -137,25 +158,19 @@ def test_shutdown_refuses_blocked_calls(serve, gate):
         call.result()
 
 
-def order_of_starts(serve, queue_order, priorities):
-    server = serve({"pools": {"default": {"core_size": 1, "queue_order": queue_order}}})
-    server.update(paused=True)
-    tasks = [server.submit("echo", wait=False, priority=priority) for priority in priorities]
-    server.update(paused=False)
-    starts = [server.result(task).start_time.ToNanoseconds() for task in tasks]
-    return sorted(range(len(tasks)), key=starts.__getitem__)
-
-
-def test_each_queue_order_is_kept(serve):
-    assert order_of_starts(serve, "fifo", [0, 5, -1, 5]) == [0, 1, 2, 3]
-    assert order_of_starts(serve, "lifo", [0, 5, -1, 5]) == [3, 2, 1, 0]
-    assert order_of_starts(serve, "priority", [0, 5, -1, 5]) == [1, 3, 0, 2]
+def test_stats_count_a_result_by_the_time_it_is_seen(serve):
+    server = serve()
+    for count in range(1, 101):
+        server.submit()
+        assert server.stats().completed_task_count == count
 
 
 def test_a_full_pool_leaves_the_others_alone(serve, gate):
-    server = serve({"pools": {"slow": {"core_size": 1, "queue_capacity": 0}},
+    server = serve({"pools": {"slow": {"core_size": 1, "queue_capacity": 1}},
                     "handlers": {"slow": gate.handler(pool="slow"), "echo": {"builtin": "echo"}}})
     assert server.submit("slow", wait=False).pool == "slow"
+    gate.await_arrivals(1)
+    server.submit("slow", wait=False)
     with refused("RESOURCE_EXHAUSTED", "POOL_FULL", '"slow"'):
         server.submit("slow")
     assert server.submit("echo", b"hi").output == b"hi"
@@ -187,6 +202,7 @@ def test_waiting_calls_hold_no_threads(serve):
     assert {call.code() for call in calls} == {grpc.StatusCode.OK}
 
 
+@pytest.mark.memory_only
 def test_blocked_calls_that_give_up_at_once_leave_no_task(serve):
     server = serve({"pools": {"default": {"queue_capacity": 0, "rejection": "block"}}})
     server.update(paused=True)

@@ -32,6 +32,11 @@ def watch(server, service=""):
     return map(status, call(health_pb2.HealthCheckRequest(service=service), timeout=PATIENCE))
 
 
+def cut_short(server):
+    message = "task put back" if server.database_url else "task cut short"
+    return {entry["task"] for entry in server.logged(message)}
+
+
 def busy(serve, gate, queued=2, **config):
     server = serve({**gate.config(core_size=1), **config})
     tasks = [server.submit(payload=b"%d" % n, wait=False) for n in range(1 + queued)]
@@ -39,19 +44,28 @@ def busy(serve, gate, queued=2, **config):
     return server, tasks
 
 
-def test_drain_refuses_new_tasks_and_finishes_accepted_ones(serve, gate):
+@pytest.mark.memory_only
+def test_drain_finishes_the_queued_tasks_too(serve, gate):
     server, tasks = busy(serve, gate)
     assert run_state(server.stats()) == "RUNNING"
     response = server.call("Shutdown")
     assert (run_state(response.pools[0]), response.returned_task_count) == ("SHUTDOWN", 0)
-    with refused("UNAVAILABLE", "POOL_SHUT_DOWN", '"default"'):
-        server.submit()
     waiting = server.start("Shutdown", wait_timeout=LONG)
     gate.release()
     final = waiting.result().pools[0]
     assert (run_state(final), final.pool_size) == ("TERMINATED", 0)
-    assert (final.completed_task_count, final.rejected_task_count) == (3, 1)
+    assert (final.completed_task_count, final.rejected_task_count) == (3, 0)
     assert [server.get(task).output for task in tasks] == [b"0", b"1", b"2"]
+
+
+def test_drain_refuses_new_tasks_and_finishes_the_running_one(serve, gate):
+    server, (task,) = busy(serve, gate, queued=0)
+    assert run_state(server.call("Shutdown").pools[0]) == "SHUTDOWN"
+    with refused("UNAVAILABLE", "POOL_SHUT_DOWN", '"default"'):
+        server.submit()
+    gate.release()
+    assert run_state(server.call("Shutdown", wait_timeout=LONG).pools[0]) == "TERMINATED"
+    assert server.get(task).output == b"0"
 
 
 def test_a_wait_that_runs_out_answers_with_the_state_so_far(serve, gate):
@@ -60,6 +74,7 @@ def test_a_wait_that_runs_out_answers_with_the_state_so_far(serve, gate):
     assert run_state(response.pools[0]) == "SHUTDOWN"
 
 
+@pytest.mark.memory_only
 def test_now_cancels_the_running_and_returns_the_rest_ready_to_submit_again(serve, gate):
     server, tasks = busy(serve, gate)
     request = pb.SubmitRequest(handler="echo", payload=b"later", request_id="r", priority=3,
@@ -83,6 +98,7 @@ def test_now_cancels_the_running_and_returns_the_rest_ready_to_submit_again(serv
     assert serve(gate.config()).stub.Submit(returned[3].request).task.request_id == "r"
 
 
+@pytest.mark.memory_only
 def test_returned_tasks_past_three_mebibytes_are_listed_and_never_evicted(serve):
     server = serve({"retention": {"count": 0}})
     server.update(paused=True)
@@ -99,13 +115,13 @@ def test_returned_tasks_past_three_mebibytes_are_listed_and_never_evicted(serve)
     assert [task.request.payload for page in pages for task in page.tasks] == payloads
 
 
-def test_stop_lasts_until_a_stubborn_task_ends(serve, gate):
+def test_stop_lasts_until_a_stubborn_task_ends(serve, gate, pool_kind):
     server, tasks = busy(
         serve, gate, handlers={"default": gate.handler(stubborn=True, kill_grace="1h")})
     assert run_state(server.call("Shutdown", mode=NOW).pools[0]) == "STOP"
     gate.release()
-    assert state(server.result(tasks[0])) == "CANCELLED"
     eventually(lambda: run_state(server.stats()) == "TERMINATED")
+    assert state(server.get(tasks[0])) == {"memory": "CANCELLED", "durable": "QUEUED"}[pool_kind]
 
 
 def worker(before="", after=""):
@@ -126,6 +142,7 @@ def test_tidying_lasts_until_the_workers_have_exited(serve, gate):
     assert run_state(server.call("Shutdown", wait_timeout=LONG).pools[0]) == "TERMINATED"
 
 
+@pytest.mark.memory_only
 def test_a_caller_run_task_holds_back_termination_and_obeys_now(serve, gate):
     server = serve(gate.config(core_size=1, queue_capacity=0, rejection="caller_runs"))
     first = server.submit(wait=False)
@@ -140,6 +157,7 @@ def test_a_caller_run_task_holds_back_termination_and_obeys_now(serve, gate):
     assert state(caller.result().task) == "CANCELLED"
 
 
+@pytest.mark.memory_only
 def test_drain_resumes_a_paused_pool_and_waits_for_delays_and_retries(serve):
     retry = {"max_attempts": 3, "initial_backoff": "20ms"}
     server = serve({"handlers": {"echo": {"builtin": "echo"},
@@ -193,10 +211,10 @@ def test_exit_process_answers_first_and_does_not_wait_for_idle_clients(serve, ga
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_drains_and_delivers_large_results_before_the_exit(serve, gate, number):
-    server, _ = busy(serve, gate, queued=0, drain_timeout="1h")
+    server = serve({**gate.config(), "drain_timeout": "1h"})
     payload = b"x" * (20 << 20)
     waiter = server.start("Submit", payload=payload, wait=True)
-    eventually(lambda: server.stats().queue_depth == 1)
+    gate.await_arrivals(1)
     server.process.send_signal(number)
     server.await_log("draining")
     assert health(server) == "NOT_SERVING"
@@ -207,14 +225,15 @@ def test_a_signal_drains_and_delivers_large_results_before_the_exit(serve, gate,
 
 @pytest.mark.parametrize("drain_timeout, signals", [("50ms", 1), ("1h", 2)])
 def test_tasks_cut_short_after_a_signal_are_logged_and_fail_the_exit(
-        serve, gate, drain_timeout, signals):
+        serve, gate, pool_kind, drain_timeout, signals):
     server, tasks = busy(serve, gate, drain_timeout=drain_timeout)
     for _ in range(signals):
         server.process.terminate()
         server.await_log("draining")
     assert server.process.wait(PATIENCE) == 1
-    assert sorted(entry["task"] for entry in server.logged("task cut short")) == sorted(
-        task.id for task in tasks)
+    # A durable pool's queue stays in the database.
+    expected = tasks if pool_kind == "memory" else tasks[:1]
+    assert cut_short(server) == {task.id for task in expected}
 
 
 def test_a_now_from_a_client_during_a_signal_s_drain_counts_as_cutting_short(serve, gate):
@@ -223,4 +242,4 @@ def test_a_now_from_a_client_during_a_signal_s_drain_counts_as_cutting_short(ser
     server.await_log("draining")
     server.call("Shutdown", mode=NOW)
     assert server.process.wait(PATIENCE) == 1
-    assert [entry["task"] for entry in server.logged("task cut short")] == [tasks[0].id]
+    assert cut_short(server) == {tasks[0].id}

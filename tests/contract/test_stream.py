@@ -4,7 +4,7 @@ import itertools
 import queue
 
 import grpc
-from durable import on_both_kinds
+import pytest
 from harness import PATIENCE, eventually, pb, refused, state
 
 UNBOUNDED = {"pools": {"default": {"queue_capacity": "unbounded"}}}
@@ -26,7 +26,6 @@ def results(call):
     return itertools.chain.from_iterable(response.results for response in call)
 
 
-@on_both_kinds
 def test_each_item_gets_one_result_and_replies_come_in_batches(serve):
     payloads = [b"%d" % n for n in range(20_000)]
     batches = [batch(*map(item, payloads[n:n + 5000])) for n in range(0, len(payloads), 5000)]
@@ -37,7 +36,6 @@ def test_each_item_gets_one_result_and_replies_come_in_batches(serve):
     assert len(responses) < len(payloads)
 
 
-@on_both_kinds
 def test_a_refused_item_does_not_end_the_stream(serve, gate):
     server = serve(gate.config(core_size=1, queue_capacity=1))
     server.submit(wait=False)
@@ -51,7 +49,6 @@ def test_a_refused_item_does_not_end_the_stream(serve, gate):
     assert [(result.index, result.task.output) for result in call] == [(0, b"slow")]
 
 
-@on_both_kinds
 def test_an_item_that_does_not_wait_is_answered_on_admission(serve):
     server = serve()
     server.update(paused=True)
@@ -59,6 +56,7 @@ def test_an_item_that_does_not_wait_is_answered_on_admission(serve):
     assert state(result.task) == "QUEUED"
 
 
+@pytest.mark.memory_only
 def test_a_blocking_pool_takes_every_item_in_order(serve):
     server = serve({"pools": {"default": {"core_size": 1, "queue_capacity": 2,
                                           "rejection": "block"}}})
@@ -67,7 +65,6 @@ def test_a_blocking_pool_takes_every_item_in_order(serve):
         (index, "SUCCEEDED") for index in range(500)]
 
 
-@on_both_kinds
 def test_a_stock_client_can_read_every_batch(serve):
     server = serve(UNBOUNDED)
     payload = b"x" * 900_000
@@ -76,6 +73,7 @@ def test_a_stock_client_can_read_every_batch(serve):
     assert max(response.ByteSize() for response in responses) < 4 << 20
 
 
+@pytest.mark.memory_only
 def test_cancelling_the_stream_cancels_the_tasks_that_it_waits_for(serve):
     server = serve()
     server.update(paused=True)
@@ -97,6 +95,7 @@ def test_a_stream_has_a_bounded_number_of_items_open(serve):
     assert len(list(results(call))) == 5000
 
 
+@pytest.mark.memory_only
 def test_a_client_that_never_reads_is_held_back_and_loses_nothing(serve):
     server = serve({**UNBOUNDED, "retention": {"count": 0}})
     count, size = 400, 1 << 20
@@ -111,7 +110,6 @@ def test_a_client_that_never_reads_is_held_back_and_loses_nothing(serve):
         assert sum(len(result.task.output) for result in results(call)) == count * size
 
 
-@on_both_kinds
 def test_a_garbled_batch_ends_the_stream_after_earlier_items_are_answered(serve):
     method = serve().channel.stream_stream("/threadmill.v1.ExecutorService/SubmitStream", None,
                                            pb.SubmitStreamResponse.FromString)
@@ -121,7 +119,6 @@ def test_a_garbled_batch_ends_the_stream_after_earlier_items_are_answered(serve)
         next(call)
 
 
-@on_both_kinds
 def test_an_open_stream_gets_its_results_before_the_server_exits(serve, gate):
     server = serve(gate.config())
     batches = queue.SimpleQueue()

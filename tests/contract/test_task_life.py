@@ -1,7 +1,6 @@
 """Looking up, cancelling, repeating, delaying, retrying and retaining tasks."""
 
 import pytest
-from durable import on_both_kinds
 from harness import eventually, refused, state
 
 SOON = {"nanos": 20_000_000}
@@ -26,7 +25,6 @@ def flaky(tmp_path, failures, code=1, **retry):
                                      "retry": {"initial_backoff": "1ms", **retry}}}}
 
 
-@on_both_kinds
 def test_a_task_shows_each_state_and_when_it_reached_it(serve, gate):
     server = serve(gate.config(core_size=1))
     first, second = server.submit(payload=b"a", wait=False), server.submit(wait=False)
@@ -42,7 +40,6 @@ def test_a_task_shows_each_state_and_when_it_reached_it(serve, gate):
     assert times == sorted(times) and not done.HasField("failure")
 
 
-@on_both_kinds
 def test_cancel_ends_a_task_in_any_state_and_frees_its_place(serve, gate):
     server = serve(gate.config(core_size=1, queue_capacity=1))
     running, queued = fill(server, gate)
@@ -58,7 +55,8 @@ def test_cancel_ends_a_task_in_any_state_and_frees_its_place(serve, gate):
     assert server.cancel(done) == done
 
 
-def test_a_caller_that_leaves_cancels_its_task_unless_it_has_a_request_id(serve, gate):
+def test_a_caller_that_leaves_cancels_a_memory_task_unless_it_has_a_request_id(
+        serve, gate, pool_kind):
     server = serve(gate.config(core_size=2))
     kept = server.start("Submit", wait=True, request_id="kept")
     gate.await_arrivals(1)
@@ -67,12 +65,13 @@ def test_a_caller_that_leaves_cancels_its_task_unless_it_has_a_request_id(serve,
     kept.cancel()
     lost.cancel()
     first, second = server.call("ListTasks").tasks
-    assert state(server.result(second)) == "CANCELLED"
+    if pool_kind == "memory":
+        server.result(second)
     gate.release()
-    assert state(server.result(first)) == "SUCCEEDED"
+    assert [state(server.result(task)) for task in (first, second)] == [
+        "SUCCEEDED", {"memory": "CANCELLED", "durable": "SUCCEEDED"}[pool_kind]]
 
 
-@on_both_kinds
 def test_a_repeat_gets_the_same_task_even_from_a_full_or_stopped_pool(serve, gate):
     server = serve(gate.config(core_size=1, queue_capacity=1))
     task, _ = fill(server, gate, payload=b"a", request_id="r")
@@ -85,7 +84,6 @@ def test_a_repeat_gets_the_same_task_even_from_a_full_or_stopped_pool(serve, gat
 
 @pytest.mark.parametrize("change", [{"payload": b"b"}, {"handler": "sleep"}, {"priority": 1},
                                     {"timeout": HOUR}, {"params": {"a": "b"}}])
-@on_both_kinds
 def test_a_request_id_cannot_be_reused_for_another_request(serve, change):
     server = serve()
     task = server.submit(request_id="r")
@@ -93,18 +91,27 @@ def test_a_request_id_cannot_be_reused_for_another_request(serve, change):
         server.submit(request_id="r", **change)
 
 
-def test_a_refusal_or_a_discard_releases_the_request_id(serve):
-    server = serve({"pools": {"default": {"queue_capacity": 0}}})
+def test_a_refusal_releases_the_request_id(serve):
+    server = serve({"pools": {"default": {"queue_capacity": 1}}})
     server.update(paused=True)
+    queued = server.submit(wait=False)
     with refused("RESOURCE_EXHAUSTED", "POOL_FULL"):
         server.submit(request_id="r")
-    server.update(rejection="REJECTION_POLICY_DISCARD")
-    assert state(server.submit(request_id="r")) == "DISCARDED"
-    server.update(paused=False)
-    assert state(server.submit(request_id="r")) == "SUCCEEDED"
+    server.cancel(queued)
+    assert state(server.submit(payload=b"other", request_id="r", wait=False)) == "QUEUED"
 
 
-@on_both_kinds
+@pytest.mark.memory_only
+def test_a_discard_or_a_return_releases_the_request_id(serve):
+    server = serve({"pools": {"default": {"queue_capacity": 0, "rejection": "discard"}, "b": {}},
+                    "handlers": {"a": {"builtin": "echo"}, "b": {"builtin": "echo", "pool": "b"}}})
+    server.update(paused=True)
+    assert state(server.submit("a", request_id="r")) == "DISCARDED"
+    assert state(server.submit("a", request_id="r", delay=HOUR, wait=False)) == "SCHEDULED"
+    server.call("Shutdown", pool="default", mode="SHUTDOWN_MODE_NOW")
+    assert state(server.submit("b", request_id="r")) == "SUCCEEDED"
+
+
 @pytest.mark.parametrize("order, expected", [("fifo", "abcd"), ("lifo", "dcba"),
                                              ("priority", "cadb")])
 def test_queued_tasks_start_in_the_pools_order(serve, order, expected):
@@ -118,7 +125,6 @@ def test_queued_tasks_start_in_the_pools_order(serve, order, expected):
     assert b"".join(task.output for task in done).decode() == expected
 
 
-@on_both_kinds
 def test_any_bytes_come_back_as_they_were_sent(serve):
     script = 'printf %s "$0" >&2; cat'
     server = serve({"handlers": {"default": {"command": ["sh", "-c", script, "{word}"],
@@ -128,7 +134,6 @@ def test_any_bytes_come_back_as_they_were_sent(serve):
     assert (task.output, task.log.decode(), task.request_id) == (payload, text, text + "\0")
 
 
-@on_both_kinds
 def test_a_task_expires_in_the_queue_but_not_once_it_runs(serve, gate):
     server = serve(gate.config(core_size=1))
     running = server.submit(wait=False, queue_timeout={"seconds": 1})
@@ -139,7 +144,6 @@ def test_a_task_expires_in_the_queue_but_not_once_it_runs(serve, gate):
     assert state(server.get(running)) == "RUNNING"
 
 
-@on_both_kinds
 def test_a_delayed_task_gets_the_next_room_in_a_full_pool(serve, gate):
     server = serve(gate.config(core_size=1, queue_capacity=1))
     fill(server, gate)
@@ -153,7 +157,6 @@ def test_a_delayed_task_gets_the_next_room_in_a_full_pool(serve, gate):
 
 
 @pytest.mark.parametrize("own, asked", [("0s", SOON), ("20ms", {}), ("20ms", HOUR), ("1h", SOON)])
-@on_both_kinds
 def test_the_shorter_time_out_applies(serve, own, asked):
     server = serve({"handlers": {"default": {"builtin": "sleep", "timeout": own}}})
     task = server.submit(payload=b"1h", timeout=asked)
@@ -161,7 +164,6 @@ def test_the_shorter_time_out_applies(serve, own, asked):
     assert "20ms" in task.failure.message
 
 
-@on_both_kinds
 def test_a_failure_is_retried_until_it_succeeds(serve, tmp_path):
     server = serve(flaky(tmp_path, failures=2, max_attempts=5))
     task = server.submit()
@@ -170,13 +172,11 @@ def test_a_failure_is_retried_until_it_succeeds(serve, tmp_path):
 
 
 @pytest.mark.parametrize("code, attempts", [(75, 3), (1, 1)])
-@on_both_kinds
 def test_codes_narrow_what_is_retried(serve, tmp_path, code, attempts):
     task = serve(flaky(tmp_path, 9, code, max_attempts=3, codes=[75])).submit()
     assert (state(task), task.attempt_count, task.failure.code) == ("FAILED", attempts, code)
 
 
-@on_both_kinds
 def test_a_time_out_is_retried_and_a_cancel_is_not(serve, gate):
     retry = {"max_attempts": 2, "initial_backoff": "1ms"}
     server = serve({"handlers": {"sleep": {"builtin": "sleep", "retry": retry},
@@ -188,16 +188,20 @@ def test_a_time_out_is_retried_and_a_cancel_is_not(serve, gate):
     assert server.cancel(task).attempt_count == 1
 
 
-def test_a_task_between_attempts_shows_its_failure_and_is_cancelled_by_now(serve, tmp_path):
+def test_a_task_between_attempts_shows_its_failure(serve, tmp_path, pool_kind):
     server = serve(flaky(tmp_path, 9, max_attempts=2, initial_backoff="1h", max_backoff="1h"))
     task = server.submit(wait=False)
     eventually(lambda: server.stats().scheduled_task_count == 1)
     assert server.get(task).failure.reason == "EXIT_CODE"
     assert server.call("Shutdown", mode="SHUTDOWN_MODE_NOW").returned_task_count == 0
-    assert state(server.get(task)) == "CANCELLED"
+    assert state(server.get(task)) == {"memory": "CANCELLED", "durable": "SCHEDULED"}[pool_kind]
 
 
-@on_both_kinds
+def test_the_queue_time_out_counts_afresh_for_each_attempt(serve, tmp_path):
+    server = serve(flaky(tmp_path, 1, max_attempts=2, initial_backoff="3s"))
+    assert server.submit(queue_timeout={"seconds": 2}).output == b"done\n"
+
+
 def test_listing_pages_through_tasks_oldest_first_without_output(serve):
     server = serve({"pools": {"other": {}},
                     "handlers": {"a": {"builtin": "echo"},
@@ -212,7 +216,6 @@ def test_listing_pages_through_tasks_oldest_first_without_output(serve):
     assert ids(server.call("ListTasks", state="TASK_STATE_SCHEDULED")) == [waiting]
 
 
-@on_both_kinds
 def test_delivered_results_are_evicted_first(serve):
     server = serve({"retention": {"count": 3}})
     unseen = server.result(server.submit(wait=False))
@@ -224,7 +227,6 @@ def test_delivered_results_are_evicted_first(serve):
         server.get(delivered[0])
 
 
-@on_both_kinds
 def test_retention_is_bounded_by_size_and_one_huge_result_displaces_nothing(serve):
     server = serve({"retention": {"size": 1000}})
     tasks = [server.submit(payload=b"x" * 400, request_id=str(n)).id for n in range(3)]
@@ -233,13 +235,13 @@ def test_retention_is_bounded_by_size_and_one_huge_result_displaces_nothing(serv
     assert server.submit(payload=b"another request", request_id="0").id not in tasks
 
 
-@on_both_kinds
 def test_old_results_go_by_themselves(serve):
     server = serve({"retention": {"age": "10ms"}})
     server.submit()
     eventually(lambda: server.metrics()["threadmill_evictions_total"] == 1)
 
 
+@pytest.mark.memory_only
 def test_an_id_from_another_process_is_explained(serve):
     task = serve().submit()
     other = serve()

@@ -1,10 +1,5 @@
 """Running a test's configuration on durable pools."""
 
-import pytest
-
-# The contract: a test with this mark runs once on memory pools and once on durable ones.
-on_both_kinds = pytest.mark.parametrize("serve", ["memory", "durable"], indirect=True)
-
 
 def durable(url, config=None, lease="30s"):
     """`config` with a database, and with every pool durable unless it says otherwise."""

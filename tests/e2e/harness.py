@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 import subprocess
 import time
 import urllib.request
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import grpc
 import pytest
+from durable import durable
 from threadmill.v1 import executor_pb2 as pb
 from threadmill.v1 import executor_pb2_grpc
 
@@ -56,16 +58,20 @@ def state(task):
 
 
 class Server:
-    """`threadmill serve`, run in `folder`. `config` is YAML text, or a dict."""
+    """`threadmill serve`, run in `folder`. `config` is YAML text, or a dict.
+
+    With `database_url`, its pools are durable, also after a reload.
+    """
 
     def __init__(self, folder, config=None, arguments=(), listen="127.0.0.1:0", launcher=(),
-                 **popen_options):
+                 database_url=None, **popen_options):
         self.folder = folder
+        self.database_url = database_url
         self.config_file = folder / "threadmill.yaml"
         self.log_file = folder / "server.log"
         command = [*launcher, BINARY, "serve", "--listen", listen,
                    "--metrics-listen", "127.0.0.1:0"]
-        if config is not None:
+        if config is not None or database_url:
             self.write_config(config)
             command += ["--config", self.config_file]
         with self.log_file.open("wb") as log:
@@ -78,9 +84,18 @@ class Server:
         self.stub = executor_pb2_grpc.ExecutorServiceStub(self.channel)
 
     def write_config(self, config):
+        if self.database_url:
+            config = durable(self.database_url, config)
         draft = self.config_file.with_suffix(".draft")
         draft.write_text(config if isinstance(config, str) else json.dumps(config))
         draft.replace(self.config_file)
+
+    def reload(self, config, expected="configuration reloaded"):
+        """Returns the log's entry. SIGHUP spares the test the wait for the next poll."""
+        count = len(self.logged(expected))
+        self.write_config(config)
+        self.process.send_signal(signal.SIGHUP)
+        return self.await_log(expected, count + 1)
 
     def logged(self, message):
         lines = self.log_file.read_text().split("\n")[:-1]

@@ -54,14 +54,19 @@ def database(cluster):
 
 
 @pytest.fixture
-def serve(request, tmp_path_factory):
+def pool_kind():
+    """The contract suite overrides it."""
+    return "memory"
+
+
+@pytest.fixture
+def serve(request, pool_kind, tmp_path_factory):
     """Starts servers, each in a folder of its own, and stops them after the test."""
-    is_durable = getattr(request, "param", None) == "durable"
-    url = request.getfixturevalue("database").url if is_durable else None
+    url = request.getfixturevalue("database").url if pool_kind == "durable" else None
     with contextlib.ExitStack() as stack:
         def start(config=None, arguments=(), **popen_options):
-            config = durable(url, config) if is_durable else config
-            server = Server(tmp_path_factory.mktemp("server"), config, arguments, **popen_options)
+            server = Server(tmp_path_factory.mktemp("server"), config, arguments, database_url=url,
+                            **popen_options)
             stack.callback(server.close)
             return server
         yield start

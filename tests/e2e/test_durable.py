@@ -2,7 +2,6 @@
 
 import json
 import random
-import signal
 from pathlib import Path
 
 import pytest
@@ -196,19 +195,15 @@ def test_an_id_that_the_database_never_gave_is_unknown(replica):
 
 def test_a_reload_adds_and_removes_durable_pools_but_changes_no_kind(database, replica):
     server = replica()
-
-    def reload(config):
-        server.write_config(durable(database.url, config))
-        server.process.send_signal(signal.SIGHUP)
-    extra = {"pools": {"extra": {}}, "handlers": {"e": {**ECHO, "pool": "extra"}}}
-    reload(extra)
-    server.await_log("configuration reloaded")
+    server.reload(durable(database.url, {"pools": {"extra": {}},
+                                         "handlers": {"e": {**ECHO, "pool": "extra"}}}))
     task = server.submit("e", b"a")
-    reload({})
+    server.reload(durable(database.url))
     assert server.await_log("pool changed state", count=2)["state"] == "terminated"
     assert server.get(task).output == b"a"
-    reload({"pools": {"default": {"durable": False}}})
-    assert "durable needs a restart" in server.await_log("configuration not reloaded")["error"]
+    in_memory = durable(database.url, {"pools": {"default": {"durable": False}}})
+    error = server.reload(in_memory, "configuration not reloaded")["error"]
+    assert "durable needs a restart" in error
 
 
 def test_update_pool_refuses_what_a_durable_pool_cannot_do(replica):
