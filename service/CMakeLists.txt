@@ -1,12 +1,13 @@
 find_package(absl REQUIRED)
-find_package(civetweb CONFIG REQUIRED)
+find_package(Boost 1.74 CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
-find_package(CURL REQUIRED)
+find_package(CURL 7.87 REQUIRED)  # For CURLOPT_QUICK_EXIT.
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(PostgreSQL REQUIRED)
 find_package(yaml-cpp CONFIG REQUIRED)
+find_package(ZLIB REQUIRED)
 pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET GLOBAL re2)
 
 # Tasks are allocated on one thread and freed on another, long after. glibc's malloc spent half of the
@@ -43,9 +44,8 @@ threadmill_layer(backends/memory service_backends)
 threadmill_layer(backends/postgres service_backends)
 threadmill_layer(pools service_backends)
 threadmill_layer(api service_pools threadmill_protos)
-threadmill_layer(monitor service_pools threadmill::metrics civetweb::civetweb
-  civetweb::civetweb-cpp prometheus-cpp::pull)
-threadmill_layer(grpc service_api service_monitor gRPC::grpc++_reflection)
+threadmill_layer(monitor service_pools threadmill::metrics Boost::headers)
+threadmill_layer(grpc service_api service_monitor gRPC::grpc++_reflection ZLIB::ZLIB)
 threadmill_layer(server service_grpc service_memory service_postgres)
 threadmill_layer(cli service_server)
 target_compile_definitions(service_base PUBLIC THREADMILL_VERSION="${PROJECT_VERSION}")

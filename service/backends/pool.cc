@@ -25,10 +25,10 @@ absl::Status Pool::StartExecutor(const PoolConfig& config) {
   PoolOptions options = {.queue_order = config.queue_order, .name = name_, .spin_when_idle = false};
   options.hooks.on_thread_start = [this] {
     YieldToWaker();
-    handlers_.OnThreadStart();
+    workers_->AddSlot();
   };
   options.hooks.on_thread_exit = [this] {
-    handlers_.OnThreadExit();
+    workers_->RemoveSlot();
     events_.Publish(Event::kWorkersChanged);
   };
   options.hooks.on_terminated = [this] { OnPartFinished(); };
@@ -43,11 +43,6 @@ void Pool::Reconfigure(const PoolConfig& config) {
   executor_->Reconfigure(ForExecutor(config)).IgnoreError();
   if (config.prestart) Prestart();
   events_.Publish(Event::kPoolChanged);
-}
-
-void Pool::SetRoutes(Routes routes) {
-  for (const auto& [name, route] : routes) handlers_.Add(route->handler);
-  routes_.Set(std::move(routes));
 }
 
 void Pool::Prestart() {

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "service/backends/handler_group.h"
 #include "service/execution/route.h"
+#include "service/handlers/worker_pool.h"
 #include "service/model/events.h"
 #include "service/model/limits.h"
 #include "service/model/task_handle.h"
@@ -32,7 +32,7 @@ class Pool {
 
   // For settings that `CheckPoolConfig` has passed. Threads that cannot be prestarted start later.
   virtual void Reconfigure(const PoolConfig& config);
-  void SetRoutes(Routes routes);
+  void SetRoutes(Routes routes) { routes_.Set(std::move(routes)); }
   void Prestart();
 
   virtual void Shutdown() = 0;
@@ -42,6 +42,7 @@ class Pool {
 
   const std::string& name() const { return name_; }
   std::shared_ptr<const Routes> routes() const { return routes_.Get(); }
+  const std::shared_ptr<WorkerPool>& workers() const { return workers_; }
   bool is_running() const { return state_ == RunState::kRunning; }
   bool is_terminated() const { return state_ == RunState::kTerminated; }
   PoolStats Stats() const;
@@ -80,7 +81,7 @@ class Pool {
 
   const std::string name_;
   EventBus& events_;
-  HandlerGroup handlers_;
+  const std::shared_ptr<WorkerPool> workers_ = std::make_shared<WorkerPool>();
   AtomicSnapshot<Routes> routes_;
   AtomicSnapshot<PoolConfig> config_;
   std::atomic<RunState> state_ = RunState::kRunning;

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "service/base/status.h"
 #include "service/base/text.h"
 
 namespace threadmill::service {
@@ -23,5 +24,15 @@ struct LogField {
 
 // `message` is fixed text; whatever varies goes in `fields`.
 void Log(Level level, const char* message, std::initializer_list<LogField> fields = {});
+
+// From now on a thread does the writing, so that a reader who stalls holds nobody up. Past 1 MiB of
+// unwritten lines, new ones are dropped.
+absl::Status StartLogThread();
+
+// Waits up to a second for the lines so far to be written.
+void FlushLog();
+
+// For want of room, or because a write failed.
+std::int64_t DroppedLogLines();
 
 }  // namespace threadmill::service

@@ -6,13 +6,10 @@
 #include "absl/strings/str_join.h"
 
 namespace threadmill::service {
-namespace {
 
 std::string AsUtf8(std::string_view bytes) {
   return nlohmann::json::parse(JsonString(bytes)).get<std::string>();
 }
-
-}  // namespace
 
 std::string JsonString(std::string_view bytes) {
   return nlohmann::json(bytes).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);

@@ -9,6 +9,9 @@ namespace threadmill::service {
 
 inline constexpr const char* kVersion = THREADMILL_VERSION;
 
+// Bytes that are not UTF-8 become U+FFFD.
+std::string AsUtf8(std::string_view bytes);
+
 // A JSON string, with its quotes. Bytes that are not UTF-8 become U+FFFD.
 std::string JsonString(std::string_view bytes);
 

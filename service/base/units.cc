@@ -29,10 +29,10 @@ absl::StatusOr<Duration> ParseDuration(const std::string& text) {
 }
 
 absl::StatusOr<std::int64_t> ParseSize(const std::string& text) {
-  static const RE2 kShape(R"(\s*(\d{1,15}(?:\.\d+)?)\s*([a-z]*)\s*)");
+  static const RE2 kShape(R"(\s*(\d{1,15}(?:\.\d+)?)\s*([kmgti]*)b?\s*)");
   static const std::map<std::string, double> kUnits = {
-      {"", 1},       {"b", 1},     {"kb", 1e3}, {"kib", kKiB}, {"ki", kKiB}, {"mb", 1e6},
-      {"mib", kMiB}, {"mi", kMiB}, {"gb", 1e9}, {"gib", kGiB}, {"gi", kGiB}};
+      {"", 1},      {"k", 1e3},   {"m", 1e6},   {"g", 1e9},         {"t", 1e12},
+      {"ki", kKiB}, {"mi", kMiB}, {"gi", kGiB}, {"ti", kKiB * kGiB}};
   constexpr double kLargest = 1e18;
   double number = 0;
   std::string unit;

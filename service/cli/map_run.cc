@@ -9,6 +9,7 @@
 #include "service/cli/console.h"
 #include "service/cli/describe.h"
 #include "service/cli/interrupts.h"
+#include "service/handlers/log_tail.h"
 #include "service/model/refusal.h"
 
 namespace threadmill::service {
@@ -40,9 +41,10 @@ v1::SubmitResult Unreadable(std::int64_t index, const absl::Status& error) {
   return result;
 }
 
-// The last line of a program's log usually says what went wrong.
+// The last line of a program's standard error usually says what went wrong.
 std::string LastLine(const std::string& log) {
-  const std::string text(absl::StripTrailingAsciiWhitespace(log));
+  const std::string text(
+      absl::StripTrailingAsciiWhitespace(log.substr(0, log.rfind(kOutputHeading))));
   return text.empty() ? "" : ": " + Shortened(text.substr(text.rfind('\n') + 1), 200);
 }
 

@@ -16,12 +16,12 @@ namespace {
 
 constexpr const char* kSpillName = "the temporary file for outputs that came early";
 
-using FileId = std::pair<dev_t, ino_t>;
+using InodeId = std::pair<dev_t, ino_t>;
 
-std::optional<FileId> IdOf(const std::string& path) {
+std::optional<InodeId> IdOf(const std::string& path) {
   struct stat file = {};
   if (stat(path.c_str(), &file) != 0) return std::nullopt;
-  return FileId(file.st_dev, file.st_ino);
+  return InodeId(file.st_dev, file.st_ino);
 }
 
 }  // namespace
@@ -82,7 +82,7 @@ absl::StatusOr<OutputFolder> OutputFolder::Create(const std::string& folder,
   OutputFolder outputs;
   outputs.folder_ = folder;
   outputs.suffix_ = suffix;
-  std::map<std::optional<FileId>, std::int64_t> input_at;
+  std::map<std::optional<InodeId>, std::int64_t> input_at;
   for (std::int64_t i = 0; i < count; ++i) input_at[IdOf(inputs.Label(i))] = i;
   std::map<std::string, std::int64_t> writer_of;
   for (std::int64_t i = 0; i < count; ++i) {
@@ -91,7 +91,7 @@ absl::StatusOr<OutputFolder> OutputFolder::Create(const std::string& folder,
       return Invalid(inputs.Label(first->second), " and ", inputs.Label(i),
                      " would both be written to ", path, "; map them into separate folders");
     }
-    if (const std::optional<FileId> id = IdOf(path); id && input_at.contains(id)) {
+    if (const std::optional<InodeId> id = IdOf(path); id && input_at.contains(id)) {
       return Invalid("an output would replace the input ", inputs.Label(input_at[id]),
                      "; choose another --out-dir or --suffix");
     }

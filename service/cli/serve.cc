@@ -7,6 +7,8 @@
 #include <csignal>
 #include <memory>
 
+#include "absl/cleanup/cleanup.h"
+#include "service/base/log.h"
 #include "service/base/poll.h"
 #include "service/base/text.h"
 #include "service/cli/commands.h"
@@ -81,6 +83,8 @@ Exit RunServe(const ConfigInput& input) {
   ASSIGN_OR_RETURN(const Config config, watcher.Load());
   PrepareToRunChildren();
   ASSIGN_OR_RETURN(const Fd signals, CatchSignals());
+  RETURN_IF_ERROR(StartLogThread());
+  const absl::Cleanup flush = FlushLog;
   ASSIGN_OR_RETURN(const EventFd changed, EventFd::Create());
   const absl::StatusOr<std::unique_ptr<Server>> server = Server::Start(config);
   if (!server.ok()) return Invalid(server.status().message());

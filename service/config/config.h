@@ -87,6 +87,7 @@ struct HandlerConfig {
   RetryConfig retry = {};
 
   bool is_worker() const { return std::holds_alternative<WorkerConfig>(kind); }
+  bool runs_programs() const { return is_worker() || std::holds_alternative<CommandConfig>(kind); }
 };
 
 struct Config {
@@ -102,6 +103,7 @@ struct Config {
   std::string metrics_listen = "127.0.0.1:9464";
   Duration drain_timeout = std::chrono::seconds(25);
   Duration max_connection_age = {};  // 0 is none.
+  Duration max_connection_age_grace = std::chrono::hours(24);
   TlsConfig tls = {};
   AuthConfig auth = {};
   Limits limits = {};

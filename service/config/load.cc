@@ -77,6 +77,9 @@ void ReadServer(const Section& top, Sources& sources, Config& config) {
   }
   if (const Node* node = top["drain_timeout"]) config.drain_timeout = node->AsDuration();
   if (const Node* node = top["max_connection_age"]) config.max_connection_age = node->AsDuration();
+  if (const Node* node = top["max_connection_age_grace"]) {
+    config.max_connection_age_grace = node->AsDuration();
+  }
 }
 
 Limits ReadLimits(const Node& node) {
@@ -141,8 +144,9 @@ Config ReadConfig(Node root, Sources& sources) {
   // A place for anchors, as in Compose files.
   std::erase_if(root.children,
                 [](const Node& node) { return Canonical(node.key).starts_with("x_"); });
-  const Section top(root, {"listen", "metrics_listen", "drain_timeout", "max_connection_age", "tls",
-                           "auth", "limits", "retention", "postgres", "pools", "handlers"});
+  const Section top(root, {"listen", "metrics_listen", "drain_timeout", "max_connection_age",
+                           "max_connection_age_grace", "tls", "auth", "limits", "retention",
+                           "postgres", "pools", "handlers"});
   Config config;
   ReadServer(top, sources, config);
   if (const Node* node = top["limits"]) config.limits = ReadLimits(*node);

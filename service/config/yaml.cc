@@ -6,6 +6,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "re2/re2.h"
 #include "service/base/text.h"
 #include "service/config/node.h"
 
@@ -16,9 +18,26 @@ namespace {
 constexpr int kMaxDepth = 32;
 constexpr int kMaxNodes = 100'000;
 
+constexpr const char* kNoBreakSpace = "\u00a0";
+
+// Throws if a tab or a no-break space stands where YAML needs spaces: in a line's indent, or after
+// its key. Only the lines up to `last` count, and the nearest is blamed.
+void RejectOddSpace(const std::string& text, const std::string& file_name, int last) {
+  static const RE2 kOdd(R"(^(?: *(\t|\xa0)[\s\xa0]*[^\s\xa0#]|[^#'"]*?[:-](\xa0)))");
+  const std::vector<std::string> lines = absl::StrSplit(text, '\n');
+  for (int i = std::min(last, static_cast<int>(lines.size()) - 1); i >= 0; --i) {
+    std::string indent;
+    if (!RE2::PartialMatch(lines[i], kOdd, &indent)) continue;
+    throw ConfigError(absl::StrCat(Printable(file_name), ":", i + 1, ": the line has ",
+                                   indent == "\t" ? "a tab" : "a no-break space (U+00A0)",
+                                   " where YAML needs plain spaces; replace it"));
+  }
+}
+
 class Converter {
  public:
-  explicit Converter(std::string file_name) : file_name_(std::move(file_name)) {}
+  Converter(const std::string& text, std::string file_name)
+      : text_(text), file_name_(std::move(file_name)) {}
 
   std::string Origin(const YAML::Mark& mark) const {
     return mark.is_null() ? file_name_ : absl::StrCat(file_name_, ":", mark.line + 1);
@@ -33,6 +52,7 @@ class Converter {
                 "; remove it, or quote text that begins with !");
     }
     if (yaml.IsScalar()) {
+      if (yaml.Tag() == "?") RejectNoBreakSpace(yaml);
       node.kind = Node::Kind::kScalar;
       node.text = yaml.Scalar();
     } else if (yaml.IsSequence()) {
@@ -50,6 +70,15 @@ class Converter {
   }
 
  private:
+  // YAML takes one for a letter, and so reads a line as something that was not meant.
+  void RejectNoBreakSpace(const YAML::Node& scalar) const {
+    const std::string& word = scalar.Scalar();
+    if (word.starts_with(kNoBreakSpace) ||
+        absl::StrContains(word, std::string(":") + kNoBreakSpace)) {
+      RejectOddSpace(text_, file_name_, scalar.Mark().line);
+    }
+  }
+
   void ConvertEntries(const YAML::Node& yaml, Node& map, int depth) {
     std::map<std::string, std::string> origins;
     std::vector<YAML::Node> merges;
@@ -57,6 +86,7 @@ class Converter {
       const std::string& key = entry.first.Scalar();
       Node child = {.key = key, .path = map.PathTo(key), .origin = Origin(entry.first.Mark())};
       if (!entry.first.IsScalar()) map.Fail("has a key that is not text; quote it");
+      RejectNoBreakSpace(entry.first);
       const auto [first, is_new] = origins.emplace(key, child.origin);
       if (!is_new) child.Fail("is a duplicate key; the first is at ", first->second);
       if (key != "<<") {
@@ -80,6 +110,7 @@ class Converter {
     }
   }
 
+  const std::string& text_;
   const std::string file_name_;
   int nodes_ = 0;
 };
@@ -97,10 +128,11 @@ Node ParseYaml(const std::string& text, const std::string& file_name) {
   // Taking it for the defaults would have a reload put `echo` in place of the user's handlers.
   if (text.empty())
     throw ConfigError(Printable(file_name) + " is empty; for the defaults, write {}");
-  Converter converter(file_name);
+  const std::string plain = WithPlainLineEnds(text);
+  Converter converter(plain, file_name);
   try {
     Node root = {.origin = file_name};
-    for (const YAML::Node& document : YAML::LoadAll(WithPlainLineEnds(text))) {
+    for (const YAML::Node& document : YAML::LoadAll(plain)) {
       if (document.IsNull()) continue;
       const Node place = {.origin = converter.Origin(document.Mark())};
       if (root.kind != Node::Kind::kNull) place.Fail("has a second document; remove the ---");
@@ -108,12 +140,10 @@ Node ParseYaml(const std::string& text, const std::string& file_name) {
     }
     return root;
   } catch (const YAML::Exception& error) {
+    RejectOddSpace(plain, file_name, error.mark.line + 1);
     // The line is not shown, since it may hold a secret.
-    const bool odd_space = absl::StrContains(text, '\t') || absl::StrContains(text, "\u00a0");
-    throw ConfigError(Printable(absl::StrCat(
-        converter.Origin(error.mark), ": not valid YAML: ", error.msg,
-        odd_space ? "; the file has tabs or no-break spaces, where YAML may need plain spaces"
-                  : "")));
+    throw ConfigError(
+        Printable(absl::StrCat(converter.Origin(error.mark), ": not valid YAML: ", error.msg)));
   }
 }
 

@@ -47,7 +47,8 @@ AttemptResult AttemptRunner::CallHandler(const std::string& task_id, LogTail& lo
                                 .stop = interrupt_.get_token(),
                                 .log = log,
                                 .clock = clock_,
-                                .on_start = start_timeout});
+                                .on_start = start_timeout,
+                                .on_withdraw = [this] { clock_.Cancel(timeout_); }});
   } catch (const std::exception& error) {
     return Failed({.reason = FailureReason::kInternal, .message = error.what()});
   }

@@ -1,7 +1,6 @@
 #include "service/handlers/handler.h"
 
 #include "service/handlers/kinds.h"
-#include "service/handlers/worker.h"
 
 namespace threadmill::service {
 
@@ -10,7 +9,7 @@ std::unique_ptr<Handler> MakeHandler(const HandlerConfig& config, HandlerContext
     return MakeCommandHandler(*command, config.params);
   }
   if (const auto* worker = std::get_if<WorkerConfig>(&config.kind)) {
-    return std::make_unique<WorkerHandler>(*worker, config.kill_grace, std::move(context));
+    return MakeWorkerHandler(*worker, config.kill_grace, std::move(context));
   }
   if (const auto* http = std::get_if<HttpConfig>(&config.kind)) return MakeHttpHandler(*http);
   return MakeBuiltinHandler(std::get<Builtin>(config.kind));

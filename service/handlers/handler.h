@@ -46,8 +46,10 @@ struct Attempt {
   std::stop_token stop;
   LogTail& log;
   const ServiceClock& clock;
-  // The handler calls this once, when its work begins, which starts the time-out.
+  // The handler calls this when its work begins, which starts the time-out.
   std::function<void()> on_start;
+  // Undoes `on_start`, if the work turns out not to have begun.
+  std::function<void()> on_withdraw;
 };
 
 // Thread-safe.
@@ -63,9 +65,6 @@ class Handler {
   // Blocks until the attempt is over and has left nothing behind.
   virtual AttemptResult Run(const Attempt& attempt) = 0;
 
-  // For a handler that keeps something for each of its pool's threads.
-  virtual void AddThread() {}
-  virtual void RemoveThread() {}
   // Whether that many threads could run an attempt without waiting for the handler to load.
   virtual bool IsWarm(int /*threads*/) const { return true; }
   // Whether to take on a task that another replica could run: not while the handler is loading or
@@ -78,9 +77,12 @@ struct WorkerCounters {
   std::atomic<std::int64_t> deaths = 0;  // Failures to start included; planned exits not.
 };
 
+class WorkerPool;
+
 // What a handler has of the rest of the server.
 struct HandlerContext {
   const ServiceClock& clock;
+  std::shared_ptr<WorkerPool> worker_pool;
   std::string name = {};
   std::shared_ptr<WorkerCounters> workers = std::make_shared<WorkerCounters>();
   std::function<void()> on_worker_ready = [] {};

@@ -1,4 +1,8 @@
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
 #include <array>
+#include <utility>
 
 #include <curl/curl.h>
 
@@ -12,6 +16,25 @@
 
 namespace threadmill::service {
 namespace {
+
+// Idle connections that a thread keeps, to as many backends.
+constexpr long kConnectionsPerThread = 16;
+
+// A backend's host counts as gone once it has acknowledged nothing for this long.
+constexpr int kSilenceMilliseconds = 45'000;
+constexpr long kProbeSeconds = 10;
+
+int LimitSilence(void* /*context*/, curl_socket_t fd, curlsocktype /*purpose*/) {
+  setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &kSilenceMilliseconds, sizeof(int));
+  return CURL_SOCKOPT_OK;
+}
+
+// libcurl sends a request again if a reused connection closes without an answer, although the
+// backend may have acted on it. This lets the first through.
+int SendOnce(void* sent, char* /*address*/, char* /*local*/, int /*port*/, int /*local_port*/) {
+  return std::exchange(*static_cast<bool*>(sent), true) ? CURL_PREREQFUNC_ABORT
+                                                        : CURL_PREREQFUNC_OK;
+}
 
 bool IsSuccess(long status) { return status >= 200 && status < 300; }
 
@@ -52,15 +75,15 @@ struct Body {
 };
 
 // libcurl keeps connections in the multi handle, so each thread has its own.
-CURLM* ThreadConnection() {
+CURLM* ThreadConnections() {
   thread_local const Owned<CURLM, curl_multi_cleanup> kMulti(curl_multi_init());
-  curl_multi_setopt(kMulti.get(), CURLMOPT_MAXCONNECTS, 1L);
+  curl_multi_setopt(kMulti.get(), CURLMOPT_MAXCONNECTS, kConnectionsPerThread);
   return kMulti.get();
 }
 
 // Returns nothing if the request outlasted its grace period and was cut.
 std::optional<CURLcode> Perform(CURL* request, const Attempt& attempt) {
-  CURLM* multi = ThreadConnection();
+  CURLM* multi = ThreadConnections();
   if (curl_multi_add_handle(multi, request) != CURLM_OK) return CURLE_FAILED_INIT;
   const absl::Cleanup remove = [&] { curl_multi_remove_handle(multi, request); };
   const std::stop_callback on_stop(attempt.stop, [multi] { curl_multi_wakeup(multi); });
@@ -78,11 +101,14 @@ class HttpHandler final : public Handler {
  public:
   explicit HttpHandler(HttpConfig config) : config_(std::move(config)) {
     bool has_type = false;
+    bool has_encoding = false;
     for (const auto& [name, value] : config_.headers) {
       has_type |= absl::EqualsIgnoreCase(name, "Content-Type");
+      has_encoding |= absl::EqualsIgnoreCase(name, "Accept-Encoding");
       AddHeader(value.empty() ? name + ";" : absl::StrCat(name, ": ", value));
     }
     if (!has_type) AddHeader("Content-Type: application/octet-stream");
+    if (!has_encoding) AddHeader("Accept-Encoding:");  // Decode what comes, but ask for nothing.
     AddHeader("Expect:");  // Or libcurl would wait a second for leave to send a large body.
   }
 
@@ -112,8 +138,18 @@ class HttpHandler final : public Handler {
     curl_easy_setopt(request.get(), CURLOPT_HEADERFUNCTION, &Body::ReceiveHeader);
     curl_easy_setopt(request.get(), CURLOPT_HEADERDATA, &body);
 
+    bool sent = false;
+    if (config_.method != "GET" && config_.method != "HEAD") {
+      curl_easy_setopt(request.get(), CURLOPT_PREREQFUNCTION, &SendOnce);
+      curl_easy_setopt(request.get(), CURLOPT_PREREQDATA, &sent);
+    }
     const std::optional<CURLcode> result = Perform(request.get(), attempt);
     if (!result) return Stopped();
+    if (*result == CURLE_ABORTED_BY_CALLBACK) {
+      return Failed(
+          {FailureReason::kHttpError,
+           "the backend closed the connection without answering; it may have got the call"});
+    }
     const long status = StatusOf(request.get());
     if (status >= 300) {
       return Failed({.reason = FailureReason::kHttpStatus,
@@ -139,6 +175,12 @@ class HttpHandler final : public Handler {
 
   void Configure(CURL* request, std::string_view payload) const {
     curl_easy_setopt(request, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(request, CURLOPT_QUICK_EXIT, 1L);  // Do not wait for a name look-up to end.
+    curl_easy_setopt(request, CURLOPT_ACCEPT_ENCODING, "");
+    curl_easy_setopt(request, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(request, CURLOPT_TCP_KEEPIDLE, kProbeSeconds);
+    curl_easy_setopt(request, CURLOPT_TCP_KEEPINTVL, kProbeSeconds / 2);
+    curl_easy_setopt(request, CURLOPT_SOCKOPTFUNCTION, &LimitSilence);
     curl_easy_setopt(request, CURLOPT_PROXY, "");  // The URL is the one that gets the call.
     curl_easy_setopt(request, CURLOPT_USERAGENT, absl::StrCat("threadmill/", kVersion).c_str());
     curl_easy_setopt(request, CURLOPT_HTTPHEADER, headers_.get());

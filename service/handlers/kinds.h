@@ -1,4 +1,4 @@
-// The kinds of handler, other than the warm workers of worker.h.
+// The kinds of handler.
 #pragma once
 
 #include <memory>
@@ -11,6 +11,10 @@ namespace threadmill::service {
 std::unique_ptr<Handler> MakeBuiltinHandler(Builtin builtin);
 // A process for each attempt.
 std::unique_ptr<Handler> MakeCommandHandler(CommandConfig config, ParamConfigs params);
+// A line to a warm worker for each attempt.
+std::unique_ptr<Handler> MakeWorkerHandler(WorkerConfig config, Duration kill_grace,
+                                           HandlerContext context);
+
 // An HTTP request for each attempt, on a connection that its thread keeps alive.
 std::unique_ptr<Handler> MakeHttpHandler(HttpConfig config);
 

@@ -10,6 +10,9 @@
 
 namespace threadmill::service {
 
+// In a log, it parts a failed program's standard error from the end of its standard output.
+inline constexpr const char* kOutputHeading = "[standard output]\n";
+
 // Keeps the last 64 KiB. It can be read while it is being written.
 class LogTail {
  public:

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <chrono>
 #include <csignal>
 #include <cstring>
@@ -20,6 +21,7 @@
 #include "service/base/mutex.h"
 #include "service/base/scheduling.h"
 #include "service/base/status.h"
+#include "service/handlers/process_tree.h"
 
 namespace threadmill::service {
 namespace {
@@ -28,6 +30,13 @@ namespace {
 constexpr std::chrono::seconds kLongestWaitForGroup(5);
 
 std::optional<rlimit> original_file_limit;
+
+// A number that a child and all its descendants carry as their RLIMIT_RSS, which Linux ignores. It
+// tells whose an orphan is, after it has left its session and cleared its environment.
+rlim_t NewMark() {
+  static std::atomic<std::uint32_t> count = 0;
+  return rlim_t{1} << 62 | static_cast<rlim_t>(getpid()) << 32 | ++count;
+}
 
 // Which children belong to a `Process`, which alone may take their exit status.
 struct Children {
@@ -57,6 +66,7 @@ struct Launch {
   std::vector<char*> arguments = {};
   std::vector<char*> environment = {};
   pid_t parent = getpid();
+  rlim_t mark = NewMark();
   volatile int error = 0;
 };
 
@@ -71,6 +81,8 @@ struct Launch {
   ScheduleLike(launch.parent);
   const auto bytes = static_cast<rlim_t>(program.memory_limit);
   const rlimit memory = {bytes, bytes};
+  const rlimit mark = {launch.mark, RLIM_INFINITY};
+  setrlimit(RLIMIT_RSS, &mark);  // If it fails, the child is known by its group alone.
   sigset_t no_signals;
   sigemptyset(&no_signals);
   // The parent may have died before the death signal was set.
@@ -127,6 +139,16 @@ void PrepareToRunChildren() {
   }
 }
 
+absl::Status CheckProcessSupport() {
+  const auto missing = [](const char* call) {
+    return absl::StrCat("command and worker handlers need ", call,
+                        ", which Linux has from 5.9 on, ",
+                        "and which a container's runtime and seccomp profile must allow");
+  };
+  if (close_range(~0U, ~0U, 0) != 0) return SystemError(missing("close_range"));
+  return Fd::From(syscall(SYS_pidfd_open, getpid(), 0), missing("pidfd_open")).status();
+}
+
 void ReapOrphans() {
   Children& children = AllChildren();
   const auto is_owned = [&children](pid_t pid) {
@@ -141,6 +163,7 @@ void ReapOrphans() {
 }
 
 std::string ExitStatus::ToString() const {
+  if (!known) return "exited, though its launcher did not";
   if (!signalled) return absl::StrCat("exited with code ", code);
   const char* name = sigabbrev_np(code);
   return absl::StrCat("was killed by signal ", code, " (", name == nullptr ? "real-time" : name,
@@ -162,7 +185,7 @@ absl::StatusOr<std::unique_ptr<Process>> Process::Start(const ProgramConfig& pro
     Children& children = AllChildren();
     const std::shared_lock spawning(children.spawning);
     if (const pid_t pid = Spawn(launch); pid > 0) {
-      process = absl::WrapUnique(new Process(pid));
+      process = absl::WrapUnique(new Process(pid, launch.mark));
       const Lock lock(children.mutex);
       children.owned.insert(pid);
     }
@@ -182,6 +205,33 @@ void Process::SignalGroup(int signal) const {
   if (!exit_) kill(-pid_, signal);
 }
 
+std::vector<pid_t> Process::Orphans() const {
+  std::vector<pid_t> orphans = AdoptedChildren();
+  std::erase_if(orphans, [this](pid_t pid) {
+    rlimit mark = {};
+    prlimit(pid, RLIMIT_RSS, nullptr, &mark);
+    return pid == pid_ || (mark.rlim_cur != mark_ && getpgid(pid) != pid_);
+  });
+  return orphans;
+}
+
+std::vector<pid_t> Process::Survivors() const {
+  const std::shared_lock unreaped(AllChildren().spawning);
+  std::vector<pid_t> pids = WithDescendants(Orphans());
+  std::erase_if(pids, [](pid_t pid) { return StateLetter(pid) == 'Z'; });
+  return pids;
+}
+
+bool Process::KillOrphans() const {
+  const std::shared_lock unreaped(AllChildren().spawning);  // So that no id passes to another.
+  const std::vector<pid_t> orphans = Orphans();
+  for (const pid_t pid : orphans) {
+    kill(pid, SIGKILL);
+    waitpid(pid, nullptr, WNOHANG);
+  }
+  return !orphans.empty();
+}
+
 ExitStatus Process::End() {
   if (exit_) return *exit_;
   SignalGroup(SIGKILL);  // The leader is not yet reaped, so the id is still this group's.
@@ -194,7 +244,10 @@ ExitStatus Process::End() {
     children.owned.erase(children.owned.find(pid_));
   }
   const Deadline give_up = After(kLongestWaitForGroup);
-  for (ReapOrphans(); kill(-pid_, 0) == 0 && Clock::now() < give_up; ReapOrphans()) {
+  // A process that dies hands its children over, so the group is looked at first.
+  for (ReapOrphans(); Clock::now() < give_up; ReapOrphans()) {
+    const bool group_lives = kill(-pid_, 0) == 0;
+    if (!KillOrphans() && !group_lives) break;
     std::this_thread::sleep_for(std::chrono::microseconds(200));
   }
   return *exit_;

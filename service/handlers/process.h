@@ -1,12 +1,14 @@
 // Child processes. Everything that starts, signals or reaps one is here.
 #pragma once
 
+#include <sys/resource.h>
 #include <sys/types.h>
 
 #include <array>
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "service/base/fd.h"
@@ -18,6 +20,9 @@ namespace threadmill::service {
 // descriptor limit (children get the original), and has a broken pipe be an error, not a signal.
 void PrepareToRunChildren();
 
+// Says which system call that a `Process` needs is missing or forbidden here, if any is.
+absl::Status CheckProcessSupport();
+
 // Reaps adopted descendants that have ended, and never a `Process`. Call it on SIGCHLD.
 void ReapOrphans();
 
@@ -25,6 +30,7 @@ struct ExitStatus {
   // "exited with code 3" or "was killed by signal 9 (KILL)".
   std::string ToString() const;
 
+  bool known = true;  // Not for a worker whose launcher outlived it.
   bool signalled = false;
   int code = 0;  // Or the signal's number.
 };
@@ -48,13 +54,24 @@ class Process {
   // Does nothing after `End`, when the group's id may be someone else's.
   void SignalGroup(int signal) const;
 
-  // Kills whatever is left of the group, waits for it to be gone, and says how the child ended.
+  pid_t pid() const { return pid_; }
+
+  // Once the child has exited: its descendants that still live, in its group or not.
+  std::vector<pid_t> Survivors() const;
+
+  // Kills the child and all its descendants, waits for them to be gone, and says how it ended.
   ExitStatus End();
 
  private:
-  explicit Process(pid_t pid) : pid_(pid) {}
+  Process(pid_t pid, rlim_t mark) : pid_(pid), mark_(mark) {}
+
+  // Its descendants that this process has adopted.
+  std::vector<pid_t> Orphans() const;
+  // Returns whether there were any.
+  bool KillOrphans() const;
 
   const pid_t pid_;
+  const rlim_t mark_;
   Fd exit_fd_;
   std::optional<ExitStatus> exit_;
 };

@@ -1,4 +1,5 @@
 // Running a program once, to its end.
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <memory>
@@ -9,56 +10,147 @@
 #include "service/handlers/kinds.h"
 #include "service/handlers/pipe.h"
 #include "service/handlers/process.h"
+#include "service/handlers/process_tree.h"
 
 namespace threadmill::service {
 
+namespace {
+
+// How long the pipes may stay open after the program's exit, before it counts who holds them.
+constexpr std::chrono::seconds kLinger(1);
+constexpr std::chrono::milliseconds kSurvivorCheckInterval(10);
+// How much of a failed program's output goes to its log.
+constexpr std::size_t kLoggedOutputSize = 4 * kKiB;
+
+class ProgramRun {
+ public:
+  ProgramRun(std::string_view input, bool log_output, const Attempt& attempt)
+      : input_(input), log_output_(log_output), attempt_(attempt) {}
+
+  absl::StatusOr<AttemptResult> Run(const ProgramConfig& program) {
+    RETURN_IF_ERROR(Start(program));
+    const std::stop_callback on_stop(attempt_.stop, [this] { stop_event_.Set(); });
+    while (!must_end() && !Exchange(process_->exit_fd(), grace_.block_until())) {
+    }
+    const bool is_cut = !must_end() && !AwaitSurvivors();
+    const ExitStatus exit = process_->End();
+    Collect();
+
+    if (is_too_large()) return OutputTooLarge(attempt_.output_limit);
+    const std::string& name = program.arguments.front();
+    if (exit.signalled || exit.code != 0) {
+      return Fail({.reason = exit.signalled ? FailureReason::kSignal : FailureReason::kExitCode,
+                   .message = absl::StrCat(name, " ", exit.ToString()),
+                   .code = exit.code});
+    }
+    if (is_cut) {
+      return Fail({FailureReason::kOutputIncomplete,
+                   name +
+                       " exited, but a process that it started was still at work on its output " +
+                       "after kill_grace; have it wait for that process"});
+    }
+    return AttemptResult{.output = std::move(output_)};
+  }
+
+ private:
+  bool is_too_large() const { return std::ssize(output_) > attempt_.output_limit; }
+  bool must_end() const { return grace_.over() || is_too_large(); }
+
+  absl::Status Start(const ProgramConfig& program) {
+    ASSIGN_OR_RETURN(Pipe in, Pipe::ToChild());
+    ASSIGN_OR_RETURN(Pipe out, Pipe::FromChild());
+    ASSIGN_OR_RETURN(Pipe err, Pipe::FromChild());
+    ASSIGN_OR_RETURN(stop_event_, EventFd::Create());
+    const std::array stdio = {in.theirs.get(), (log_output_ ? err : out).theirs.get(),
+                              err.theirs.get()};
+    ASSIGN_OR_RETURN(process_, Process::Start(program, stdio));
+    input_id_ = FileId::Of(in.ours.get());
+    in_ = std::move(in.ours);
+    out_ = std::move(out.ours);
+    err_ = std::move(err.ours);
+    return absl::OkStatus();
+  }
+
+  // Writes, waits and reads once. Returns whether `fd` is readable.
+  bool Exchange(int fd, Deadline deadline) {
+    if (in_ && (!WriteSome(in_.get(), input_) || input_.empty())) in_ = {};
+    if (grace_.Begin()) {
+      process_->SignalGroup(SIGTERM);
+      process_->SignalGroup(SIGCONT);  // A stopped process would not see it.
+      return false;
+    }
+    std::array fds = {Readable(fd), Writable(in_.get()), Readable(out_.get()), Readable(err_.get()),
+                      Readable(grace_.begun() ? -1 : stop_event_.fd())};
+    Poll(fds, deadline);
+    Collect();
+    return fds[0].revents != 0;
+  }
+
+  void Collect() {
+    if (out_ && !ReadSome(out_.get(), [&](auto bytes) { output_ += bytes; })) out_ = {};
+    const auto log = [this](std::string_view bytes) {
+      attempt_.log.Append(bytes);
+      last_logged_ = bytes.back();
+    };
+    if (err_ && !ReadSome(err_.get(), log)) err_ = {};
+  }
+
+  // After the program's exit. A filter such as `tee` may still hold some output, and the real
+  // program behind a wrapper is owed its grace period. Returns false if the output is incomplete.
+  bool AwaitSurvivors() {
+    const Deadline exited = Clock::now();
+    const std::size_t size_at_exit = output_.size();
+    for (; !must_end(); Exchange(-1, After(kSurvivorCheckInterval))) {
+      if (attempt_.stop.stop_requested()) {
+        if (process_->Survivors().empty()) break;
+        continue;
+      }
+      if (!out_ && !err_) break;
+      if (Clock::now() < After(kLinger, exited)) continue;
+      const bool has_output = static_cast<bool>(log_output_ ? err_ : out_);
+      if (!has_output || (output_.size() == size_at_exit && !IsAnySurvivorAtWork())) break;
+      if (Clock::now() >= After(attempt_.kill_grace, exited)) return false;
+    }
+    return true;
+  }
+
+  // One that sleeps and is no filter, such as a daemon, has merely inherited the pipe.
+  bool IsAnySurvivorAtWork() const {
+    return std::ranges::any_of(process_->Survivors(), [this](pid_t pid) {
+      const char state = StateLetter(pid);
+      return state == 'R' || state == 'D' || ReadsPipe(pid, input_id_);
+    });
+  }
+
+  // Many programs print their last error to standard output.
+  AttemptResult Fail(Failure failure) const {
+    const std::string_view output = output_;
+    if (last_logged_ && !output.empty()) {
+      attempt_.log.Append(absl::StrCat(last_logged_ == '\n' ? "" : "\n", kOutputHeading));
+    }
+    attempt_.log.Append(output.substr(output.size() - std::min(output.size(), kLoggedOutputSize)));
+    return Failed(std::move(failure));
+  }
+
+  std::string_view input_;
+  const bool log_output_;
+  const Attempt& attempt_;
+  GracePeriod grace_{attempt_};
+  EventFd stop_event_;
+  FileId input_id_;
+  Fd in_;
+  Fd out_;
+  Fd err_;
+  std::string output_;
+  std::optional<char> last_logged_;
+  std::unique_ptr<Process> process_;
+};
+
+}  // namespace
+
 absl::StatusOr<AttemptResult> RunProgram(const ProgramConfig& program, std::string_view input,
                                          bool log_output, const Attempt& attempt) {
-  ASSIGN_OR_RETURN(Pipe in, Pipe::ToChild());
-  ASSIGN_OR_RETURN(Pipe out, Pipe::FromChild());
-  ASSIGN_OR_RETURN(Pipe err, Pipe::FromChild());
-  ASSIGN_OR_RETURN(const EventFd stop_event, EventFd::Create());
-  const std::stop_callback on_stop(attempt.stop, [&stop_event] { stop_event.Set(); });
-  const std::array stdio = {in.theirs.get(), (log_output ? err : out).theirs.get(),
-                            err.theirs.get()};
-  ASSIGN_OR_RETURN(const std::unique_ptr<Process> process, Process::Start(program, stdio));
-  in.theirs = {};
-  out.theirs = {};
-  err.theirs = {};
-
-  std::string output;
-  const auto too_large = [&] { return std::ssize(output) > attempt.output_limit; };
-  const auto collect = [&] {
-    if (out.ours && !ReadSome(out.ours.get(), [&](auto bytes) { output += bytes; })) out.ours = {};
-    if (err.ours && !ReadSome(err.ours.get(), [&](auto bytes) { attempt.log.Append(bytes); })) {
-      err.ours = {};
-    }
-  };
-
-  // The end is the child's exit, not end of file, which a grandchild could put off for ever.
-  for (GracePeriod grace(attempt); !grace.over() && !too_large(); collect()) {
-    if (in.ours && (!WriteSome(in.ours.get(), input) || input.empty())) in.ours = {};
-    if (grace.Begin()) {
-      process->SignalGroup(SIGTERM);
-      process->SignalGroup(SIGCONT);  // A stopped process would not see it.
-    }
-    std::array fds = {Readable(process->exit_fd()), Writable(in.ours.get()),
-                      Readable(out.ours.get()), Readable(err.ours.get()),
-                      Readable(grace.begun() ? -1 : stop_event.fd())};
-    Poll(fds, grace.block_until());
-    if (fds[0].revents != 0) break;
-  }
-  const ExitStatus exit = process->End();
-  collect();
-
-  if (too_large()) return OutputTooLarge(attempt.output_limit);
-  AttemptResult result = {.output = std::move(output)};
-  if (exit.signalled || exit.code != 0) {
-    result.failure = {.reason = exit.signalled ? FailureReason::kSignal : FailureReason::kExitCode,
-                      .message = absl::StrCat(program.arguments.front(), " ", exit.ToString()),
-                      .code = exit.code};
-  }
-  return result;
+  return ProgramRun(input, log_output, attempt).Run(program);
 }
 
 }  // namespace threadmill::service

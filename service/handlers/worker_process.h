@@ -1,6 +1,7 @@
 // One warm worker: its process, its two FIFOs and its log.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -35,13 +36,13 @@ class WorkerProcess {
   // repeat.
   ExitStatus End(Duration grace);
 
-  // An error means that the worker is of no further use: UNAVAILABLE if it exited, CANCELLED if it
-  // outlasted its grace period, OUT_OF_RANGE if its reply has no end, and otherwise what was
-  // garbled.
+  // An error means that the worker is of no further use: UNAVAILABLE if it exited, ABORTED if it
+  // did so before it read any of the request, CANCELLED if it outlasted its grace period,
+  // OUT_OF_RANGE if its reply has no end, and otherwise what was garbled.
   absl::StatusOr<AttemptResult> Exchange(const Attempt& attempt);
 
   // Drops what it has sent since its last reply. An error if that was more than blank lines, or if
-  // it has exited (UNAVAILABLE): it must then not be given an attempt.
+  // it has exited (ABORTED): it must then not be given an attempt.
   absl::Status PrepareForRequest();
 
   // Sends what the worker prints from now on to `log`; if null, to `own_log`.
@@ -54,9 +55,14 @@ class WorkerProcess {
 
   // Reads what has arrived, and returns a line once there is a whole one that is not blank.
   absl::StatusOr<std::optional<std::string>> ReadLine(std::int64_t limit);
-  // Waits for either descriptor to be readable, the worker to exit or `deadline`. Says whether it
-  // has exited.
-  bool CollectLogUntil(int fd, int other_fd, Deadline deadline);
+  // Finds the worker's own process, if the child is only its launcher.
+  void FindBehindLauncher();
+
+  // Whether the child has exited, or the worker behind it.
+  bool has_exited() const;
+
+  // Waits for one of `fds` to be readable, or for `deadline`. Says whether one is.
+  bool CollectLogUntil(std::array<int, 3> fds, Deadline deadline, bool in_real_time = false);
   void CollectLog() ABSL_EXCLUSIVE_LOCKS_REQUIRED(log_mutex_);
 
   const ServiceClock& clock_;
@@ -72,6 +78,8 @@ class WorkerProcess {
   Mutex log_mutex_;
   LogTail* log_ ABSL_GUARDED_BY(log_mutex_) = &own_log_;
   std::unique_ptr<Process> process_;
+  Fd launched_exit_;  // Readable once the worker behind a launcher has exited.
+  std::optional<ExitStatus> exit_;
 };
 
 }  // namespace threadmill::service

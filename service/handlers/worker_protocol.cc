@@ -1,8 +1,12 @@
 #include "service/handlers/worker_protocol.h"
 
+#include <algorithm>
+#include <array>
+
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/escaping.h"
+#include "re2/re2.h"
 #include "service/base/status.h"
 #include "service/base/text.h"
 
@@ -10,6 +14,20 @@ namespace threadmill::service {
 namespace {
 
 using Json = nlohmann::json;
+
+// A file name that is not UTF-8 reaches a worker's JSON as it is, or as half a surrogate pair.
+std::string WithValidText(std::string_view line) {
+  static const RE2 kEscape(R"((?i)(\\ud[89ab]..\\ud[c-f]..)|(\\ud[89a-f]..)|\\.)");
+  std::string text = AsUtf8(line);
+  std::array<re2::StringPiece, 3> found;
+  for (std::size_t next = 0;
+       kEscape.Match(text, next, text.size(), RE2::UNANCHORED, found.data(), found.size());) {
+    const std::size_t start = found[0].data() - text.data();
+    if (!found[2].empty()) std::ranges::copy(std::string_view("\\ufffd"), &text[start]);
+    next = start + found[0].size();
+  }
+  return text;
+}
 
 // Keeps only the protocol's own keys, and nothing nested, so junk costs no memory.
 absl::StatusOr<Json> ParseObject(std::string_view line) {
@@ -21,6 +39,7 @@ absl::StatusOr<Json> ParseObject(std::string_view line) {
   const std::size_t start = line.find_first_not_of(" \t\r\xef\xbb\xbf");
   if (start != std::string_view::npos && line[start] == '{') {
     Json object = Json::parse(line, keep, /*allow_exceptions=*/false);
+    if (object.is_discarded()) object = Json::parse(WithValidText(line), keep, false);
     if (object.is_object()) return object;
   }
   return Invalid("sent a line that is not a JSON object: ", Quoted(line));

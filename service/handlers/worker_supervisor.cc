@@ -1,4 +1,4 @@
-// The supervisor threads of a `WorkerHandler`. A worker dies with the thread that started it, so
+// The supervisor threads of a `WorkerPool`. A worker dies with the thread that started it, so
 // each supervisor outlives its worker.
 #include <chrono>
 #include <memory>
@@ -7,7 +7,7 @@
 #include "service/base/backoff.h"
 #include "service/base/log.h"
 #include "service/base/status.h"
-#include "service/handlers/worker.h"
+#include "service/handlers/worker_pool.h"
 
 namespace threadmill::service {
 namespace {
@@ -21,100 +21,116 @@ constexpr std::chrono::seconds kStableAge(10);
 constexpr int kMostFailedStarts = 3;
 constexpr std::size_t kLoggedOutput = 4 * kKiB;
 
-// UNAVAILABLE stands for an exit, which `exit` describes better.
+// UNAVAILABLE and ABORTED stand for an exit, which `exit` describes better.
 absl::Status DescribeFault(const absl::Status& fault, const ExitStatus& exit, const char* when) {
-  return absl::UnknownError(
-      "the worker " + (absl::IsUnavailable(fault) ? exit.ToString() + when : MessageOf(fault)));
+  const bool exited = absl::IsUnavailable(fault) || absl::IsAborted(fault);
+  return absl::UnknownError("the worker " + (exited ? exit.ToString() + when : MessageOf(fault)));
 }
 
 }  // namespace
 
-void WorkerHandler::StartSupervisor(Slot& slot) {
+void WorkerPool::StartSupervisor(Slot& slot) {
+  const HandlerContext& context = slot.version->context;
   absl::StatusOr<Thread> supervisor =
-      Thread::Start(context_.name + "-supervisor", [this, &slot] { Supervise(slot); });
+      Thread::Start(context.name + "-supervisor", [this, &slot] { Supervise(slot); });
   if (supervisor.ok()) {
     slot.supervisor = *std::move(supervisor);
     slot.start_failure.reset();
   } else {
-    ++context_.workers->deaths;
+    ++context.workers->deaths;
     slot.start_failure = {supervisor.status(), ""};
   }
 }
 
-void WorkerHandler::Supervise(Slot& slot) {
-  const std::stop_token stop = slot.stop.get_token();
-  int failures = 0;
-  while (!stop.stop_requested()) {
-    const WorkerEnd end = RunWorker(slot);
-    if (end.was_stable) failures = 0;
-    if (end.error.ok()) continue;
-    failures = std::min(failures + 1, 64);
-    Report(slot, end, failures);
-    context_.clock.Sleep(Backoff(kFirstBackoff, kLongestBackoff, failures), stop);
+void WorkerPool::Supervise(Slot& slot) {
+  while (true) {
+    VersionRef version;
+    std::stop_token stop;
+    {
+      const Lock lock(mutex_);
+      changed_.wait(mutex_, [&slot] { return slot.removed || slot.version; });
+      if (slot.removed) return;
+      version = slot.version;
+      slot.leave_version = {};
+      stop = slot.leave_version.get_token();
+    }
+    for (int failures = 0; !stop.stop_requested();) {
+      const WorkerEnd end = RunWorker(slot, *version, stop);
+      if (end.was_stable) failures = 0;
+      if (end.error.ok()) continue;
+      failures = std::min(failures + 1, 64);
+      Report(slot, *version, end, failures);
+      version->context.clock.Sleep(Backoff(kFirstBackoff, kLongestBackoff, failures), stop);
+    }
   }
 }
 
-WorkerHandler::WorkerEnd WorkerHandler::RunWorker(Slot& slot) {
-  const std::stop_token stop = slot.stop.get_token();
-  ++context_.workers->starts;
+WorkerPool::WorkerEnd WorkerPool::RunWorker(Slot& slot, WorkerVersion& version,
+                                            const std::stop_token& stop) {
+  const ServiceClock& clock = version.context.clock;
+  ++version.context.workers->starts;
   const absl::StatusOr<std::unique_ptr<WorkerProcess>> started =
-      WorkerProcess::Start(config_.program, context_.clock);
+      WorkerProcess::Start(version.config.program, clock);
   if (!started.ok()) return {.error = started.status()};
   WorkerProcess& worker = **started;
-  if (const absl::Status ready = worker.AwaitReady(config_.start_timeout, stop); !ready.ok()) {
+  if (const absl::Status ready = worker.AwaitReady(version.config.start_timeout, stop);
+      !ready.ok()) {
     const ExitStatus exit = worker.End(Duration::zero());
     if (stop.stop_requested()) return {.error = absl::OkStatus()};
     return {.error = DescribeFault(ready, exit, " before it was ready"),
             .log = worker.own_log().Read()};
   }
 
-  const Deadline stable_at = context_.clock.After(kStableAge);
+  const Deadline stable_at = clock.After(kStableAge);
   MarkReady(slot, worker);
+  version.context.on_worker_ready();
   const bool exited = worker.CollectLogUntilDismissed(stop);
   WorkerEnd end = {.error = absl::OkStatus(), .was_ready = true};
   absl::Status fault;
+  bool has_served = false;
   {
     const Lock lock(mutex_);
     const bool dismissed = std::exchange(slot.retiring, true);
     changed_.wait(mutex_, [&slot] { return !slot.borrowed; });
     slot.worker = nullptr;
-    end.was_stable = slot.served > 0 || context_.clock.Now() >= stable_at;
+    has_served = slot.served > 0;
+    end.was_stable = has_served || clock.Now() >= stable_at;
     fault = slot.fault;
-    if (fault.ok() && exited && !dismissed) fault = absl::UnavailableError("exited");
+    if (fault.ok() && exited && !dismissed) fault = absl::AbortedError("exited");
   }
-  const ExitStatus exit = worker.End(fault.ok() ? kill_grace_ : Duration());
-  if (!fault.ok()) end.error = DescribeFault(fault, exit, "");
+  const ExitStatus exit = worker.End(fault.ok() ? version.kill_grace : Duration());
+  const bool chose_to_exit =
+      absl::IsAborted(fault) && has_served && !exit.signalled && exit.code == 0;
+  if (!fault.ok() && !chose_to_exit) end.error = DescribeFault(fault, exit, "");
   end.log = worker.own_log().Read();
   return end;
 }
 
-void WorkerHandler::MarkReady(Slot& slot, WorkerProcess& worker) {
-  {
-    const Lock lock(mutex_);
-    slot.worker = &worker;
-    slot.retiring = false;
-    slot.fault = absl::OkStatus();
-    slot.served = 0;
-    slot.was_ready = ever_ready_ = true;
-    slot.start_failure.reset();
-  }
+void WorkerPool::MarkReady(Slot& slot, WorkerProcess& worker) {
+  const Lock lock(mutex_);
+  slot.fault = absl::OkStatus();
+  slot.served = 0;
+  if (slot.leave_version.stop_requested()) return;
+  slot.worker = &worker;
+  slot.retiring = false;
+  slot.was_ready = slot.version->ever_ready = true;
+  slot.start_failure.reset();
   changed_.notify_all();
-  context_.on_worker_ready();
 }
 
-void WorkerHandler::Report(Slot& slot, const WorkerEnd& end, int failures) {
+void WorkerPool::Report(Slot& slot, WorkerVersion& version, const WorkerEnd& end, int failures) {
   const bool persistent = failures >= kMostFailedStarts;
   const bool cannot_start = !end.was_ready || persistent;
   const std::string_view log = end.log;
-  ++context_.workers->deaths;
+  ++version.context.workers->deaths;
   Log(cannot_start ? Level::kError : Level::kWarning,
       cannot_start ? "a worker cannot start" : "a worker died",
-      {{"handler", context_.name},
+      {{"handler", version.context.name},
        {"error", MessageOf(end.error)},
        {"output", log.substr(log.size() - std::min(log.size(), kLoggedOutput))}});
   const Lock lock(mutex_);
-  ever_failed_ = true;
-  if (ever_ready_ && !persistent) return;
+  version.ever_failed = true;
+  if ((version.ever_ready && !persistent) || slot.leave_version.stop_requested()) return;
   slot.start_failure = {end.error, end.log};
   changed_.notify_all();
 }

@@ -63,6 +63,7 @@ enum class FailureReason : std::uint8_t {
   kShutdown,
   kPoolFull,
   kLeaseLost,
+  kOutputIncomplete,
   kOther,  // One that a later version stored.
 };
 

@@ -1,5 +1,6 @@
 #include "service/monitor/service_metrics.h"
 
+#include "service/base/log.h"
 #include "service/base/text.h"
 #include "threadmill/pool_collector.h"
 
@@ -73,6 +74,9 @@ Families ServiceMetrics::Collect() const {
   Family::Gauge(families, "threadmill_config_last_reload_successful",
                 "0 while the configuration on disk is not the one in force.")
       .Add(last_reload_applied_);
+  Family::Counter(families, "threadmill_log_lines_dropped_total",
+                  "Log lines that could not be written.")
+      .Add(DroppedLogLines());
   Family::Gauge(families, "threadmill_build_info", "Always 1.").Add(1, {{"version", kVersion}});
   calls_.Collect(families);
   AddProcess(families);

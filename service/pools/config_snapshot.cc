@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "service/handlers/process.h"
+
 namespace threadmill::service {
 namespace {
 
@@ -16,6 +18,9 @@ absl::Status CheckListenersUnchanged(const Config& before, const Config& after) 
     return restart("whether tls.client_ca_file is set");
   }
   if (before.max_connection_age != after.max_connection_age) return restart("max_connection_age");
+  if (before.max_connection_age_grace != after.max_connection_age_grace) {
+    return restart("max_connection_age_grace");
+  }
   if (before.postgres != after.postgres) return restart("postgres");
   return absl::OkStatus();
 }
@@ -57,20 +62,10 @@ absl::Status AddPools(const ConfigSnapshot& previous, ConfigSnapshot& next,
   return absl::OkStatus();
 }
 
-// A worker's destructor waits for its processes, which the last task to hold it must not.
-std::shared_ptr<Handler> DestroyedOn(Executor& cleanup, std::unique_ptr<Handler> handler) {
-  return {handler.release(), [&cleanup](Handler* unwanted) {
-            auto destroy = [owner = std::unique_ptr<Handler>(unwanted)]() mutable {
-              owner.reset();
-            };
-            cleanup.Execute(std::move(destroy)).IgnoreError();
-          }};
-}
-
 // Keeps as much of `before`, the same handler in the same pool, as still fits: above all, warm
 // workers. `before` may be null.
-Route MakeRoute(const std::string& name, const Config& config, const Route* before,
-                const PoolsContext& context) {
+Route MakeRoute(const std::string& name, const Config& config, const Pool& pool,
+                const Route* before, const PoolsContext& context) {
   const HandlerConfig& handler = config.handlers.at(name);
   Route route = {.config = handler,
                  .limits = config.limits,
@@ -83,9 +78,8 @@ Route MakeRoute(const std::string& name, const Config& config, const Route* befo
     return route;
   }
   const auto on_ready = [&events = context.events] { events.Publish(Event::kWorkersChanged); };
-  route.handler =
-      DestroyedOn(context.cleanup,
-                  MakeHandler(handler, {context.clock, name, route.counters->workers(), on_ready}));
+  route.handler = MakeHandler(
+      handler, {context.clock, pool.workers(), name, route.counters->workers(), on_ready});
   return route;
 }
 
@@ -94,6 +88,9 @@ Route MakeRoute(const std::string& name, const Config& config, const Route* befo
 absl::StatusOr<ConfigSnapshot> ConfigSnapshot::Next(const Config& next_config,
                                                     const PoolsContext& context) const {
   if (!pools.empty()) RETURN_IF_ERROR(CheckListenersUnchanged(config, next_config));
+  for (const auto& [name, handler] : next_config.handlers) {
+    if (handler.runs_programs()) RETURN_IF_ERROR(CheckProcessSupport());
+  }
   std::map<std::string, PoolConfig> kept;
   for (const auto& [name, pool] : pools) {
     if (!next_config.pools.contains(name)) continue;
@@ -119,7 +116,7 @@ absl::StatusOr<ConfigSnapshot> ConfigSnapshot::Next(const Config& next_config,
     for (const auto& [name, handler] : next_config.handlers) {
       if (handler.pool != pool_name) continue;
       const Route* route = before->contains(name) ? before->at(name).get() : nullptr;
-      routes[name] = std::make_shared<Route>(MakeRoute(name, next_config, route, context));
+      routes[name] = std::make_shared<Route>(MakeRoute(name, next_config, *pool, route, context));
       next.handlers[name] = {routes[name], pool,
                              &context.BackendOf(next_config.pools.at(pool_name))};
     }

@@ -16,8 +16,7 @@ struct PoolsContext : BackendContext {
   Backend& BackendOf(const PoolConfig& pool) const { return pool.durable ? *durable : memory; }
 
   Backend& memory;
-  Backend* durable;   // Null without a database.
-  Executor& cleanup;  // Destroys handlers that are no longer needed, which can take long.
+  Backend* durable;  // Null without a database.
 };
 
 // Immutable once made. A reload makes the next one, which shares whatever did not change.

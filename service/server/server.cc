@@ -4,6 +4,7 @@
 
 #include "service/base/log.h"
 #include "service/base/text.h"
+#include "service/handlers/scratch_folder.h"
 
 namespace threadmill::service {
 namespace {
@@ -18,6 +19,7 @@ void LogWarnings(const Config& config) {
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Config& config) {
   LogWarnings(config);
+  ScratchFolder::RemoveAbandoned();
   auto server = std::make_unique<Server>();
   ASSIGN_OR_RETURN(server->clock_, ServiceClock::Create("timers"));
   if (config.postgres) {
@@ -31,16 +33,17 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Config& config) {
 
 absl::Status Server::Listen(const Config& config) {
   Api& api = core_->api();
-  metrics_ = std::make_shared<ServiceMetrics>(api.pools);
-  const auto metrics_address = metrics_server_.Start(config.metrics_listen, metrics_);
-  if (!metrics_address.ok()) return Invalid("metrics_listen: ", metrics_address.status().message());
+  metrics_ = std::make_unique<ServiceMetrics>(api.pools);
   auto grpc_server = GrpcServer::Start(config, api, metrics_->calls());
   if (!grpc_server.ok()) return Invalid("listen: ", grpc_server.status().message());
   grpc_server_ = *std::move(grpc_server);
-  metrics_server_.SetReadiness([&api] { return api.Probe(); });
+  auto metrics_server =
+      MetricsServer::Start(config.metrics_listen, *metrics_, [&api] { return api.Probe(); });
+  if (!metrics_server.ok()) return Invalid("metrics_listen: ", metrics_server.status().message());
+  metrics_server_ = *std::move(metrics_server);
   Log(Level::kInfo, "listening",
       {{"address", grpc_server_->address()},
-       {"metrics_address", *metrics_address},
+       {"metrics_address", metrics_server_->address()},
        {"handlers", JoinKeys(config.handlers)},
        {"instance", api.instance},
        {"version", kVersion}});

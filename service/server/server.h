@@ -37,8 +37,8 @@ class Server {
   std::unique_ptr<ServiceClock> clock_;
   std::unique_ptr<ServiceClock> lease_clock_;
   std::unique_ptr<ServiceCore> core_;
-  std::shared_ptr<ServiceMetrics> metrics_;
-  MetricsServer metrics_server_;
+  std::unique_ptr<ServiceMetrics> metrics_;
+  std::unique_ptr<MetricsServer> metrics_server_;
   std::unique_ptr<GrpcServer> grpc_server_;
   bool draining_ = false;
 };

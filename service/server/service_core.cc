@@ -15,12 +15,6 @@ absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& c
   const std::string instance =
       absl::StrCat(absl::Hex(random(), absl::kZeroPad8), absl::Hex(random(), absl::kZeroPad8));
   auto core = std::make_unique<ServiceCore>();
-  // It queues at most the handlers that reloads have replaced.
-  ASSIGN_OR_RETURN(core->cleanup_, ThreadPoolExecutor::Create({.core_size = 0,
-                                                               .max_size = 1,
-                                                               .keep_alive = Duration(),
-                                                               .queue_capacity = kUnbounded,
-                                                               .name = "cleanup"}));
   const BackendContext context = {clock, core->events_, core->budget_};
   core->memory_ = std::make_shared<MemoryBackend>(instance, context);
   if (config.postgres) {
@@ -28,8 +22,8 @@ absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& c
         core->durable_,
         postgres::OpenBackend(*config.postgres, {*lease_clock, core->events_, core->budget_}));
   }
-  core->pools_ = std::make_unique<PoolRegistry>(
-      PoolsContext{context, *core->memory_, core->durable_.get(), *core->cleanup_});
+  core->pools_ =
+      std::make_unique<PoolRegistry>(PoolsContext{context, *core->memory_, core->durable_.get()});
   RETURN_IF_ERROR(core->pools_->Apply(config));
   const auto start_thread = [](const char* name) {
     return ThreadPoolExecutor::Create({.core_size = 1, .prestart = true, .name = name});

@@ -23,7 +23,6 @@ class ServiceCore {
   // Each uses those above it.
   EventBus events_;
   Budget budget_;
-  std::unique_ptr<ThreadPoolExecutor> cleanup_;
   std::shared_ptr<Backend> memory_;
   std::unique_ptr<Backend> durable_;
   std::unique_ptr<PoolRegistry> pools_;

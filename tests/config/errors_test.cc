@@ -27,7 +27,9 @@ TEST_F(ConfigErrorTest, AMistakeInTheFileNamesItsLine) {
   ExpectErrors(
       "\n", {
                 {"pools: [", "not valid YAML"},
-                {"pools:\n\ta: {}", "the file has tabs or no-break spaces"},
+                {"pools:\n\ta: {}", "the line has a tab where YAML needs plain spaces"},
+                {"pools:\n\u00a0\u00a0a: {}", "the line has a no-break space"},
+                {"pools:\n  a:\u00a0{}", "the line has a no-break space"},
                 {"just words", "t.yaml:2: the file must be a map"},
                 {"pool: {}", "t.yaml:2: pool is not a key here; the keys are listen,"},
                 {"pools:\npools:", "t.yaml:3: pools is a duplicate key; the first is at t.yaml:2"},
@@ -43,7 +45,7 @@ TEST_F(ConfigErrorTest, AMistakeInTheFileNamesItsLine) {
                 {"listen: 127.0.0.1:9464", "t.yaml:2: listen is 127.0.0.1:9464, but listen and"},
                 {"drain_timeout:", "drain_timeout has no value"},
                 {"limits: {payload_size: 2GiB}", "payload_size is \"2GiB\"; it must be at most"},
-                {"limits: {output_size: 64M}", "output_size is \"64M\"; write a size in"},
+                {"limits: {output_size: 64Q}", "output_size is \"64Q\"; write a size in"},
                 {"\"\\e[2J\": 1", "\\u001b[2J is not a key"},
             });
 }

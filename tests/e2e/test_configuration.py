@@ -76,3 +76,23 @@ def test_a_unix_socket_in_use_is_left_to_its_owner(tmp_path, monkeypatch):
         result = try_serve({"--listen": "unix:taken"})
     assert result.returncode != 0 and b"unix:taken: Address already in use" in result.stderr
     assert (tmp_path / "taken").is_socket()
+
+
+@pytest.mark.parametrize("space, named", [("\t", "a tab"), ("\u00a0", "a no-break space")])
+@pytest.mark.parametrize("line", range(2, 7))
+def test_an_odd_indent_is_named_with_its_line(tmp_path, space, named, line):
+    lines = ["pools:", "  default:", "    core_size: 1", "    max_size: 2", "  other:",
+             "    core_size: 1", "# A\tcomment"]
+    lines[line - 1] = lines[line - 1].replace("  ", space)
+    (tmp_path / "c.yaml").write_text("\n".join(lines))
+    checked = run("check", tmp_path / "c.yaml")
+    assert checked.returncode == 2
+    assert f"c.yaml:{line}: the line has {named}" in checked.stderr.decode()
+
+
+@pytest.mark.parametrize("size, expected", [("512M", 512_000_000), ("1G", 10**9), ("1Ti", 1 << 40),
+                                            ("512000k", 512_000_000), ("512Mi", 512 << 20)])
+def test_sizes_may_be_written_as_for_kubernetes(serve, size, expected):
+    show = ["prlimit", "--data", "--output=SOFT", "--noheadings"]
+    server = serve({"handlers": {"default": {"command": show, "memory_limit": size}}})
+    assert int(server.submit().output) == expected

@@ -1,13 +1,16 @@
 """The HTTP handler, against real backends on loopback."""
 
 import contextlib
+import gzip
 import os
 import random
 import socket
 import ssl
 import subprocess
 import threading
+import zlib
 
+import pytest
 from backend import Backend
 from harness import PATIENCE, eventually, refused, state
 from programs import failure, only, output
@@ -166,3 +169,52 @@ def test_a_call_that_outlasts_kill_grace_is_cut(serve):
         eventually(lambda: backend.calls)
         assert state(server.cancel(task)) == "CANCELLED"
         assert eventually(lambda: ends) == [b""]
+
+
+@pytest.mark.parametrize("encoding, compress",
+                         [("gzip", gzip.compress), ("deflate", zlib.compress)])
+def test_a_compressed_answer_is_decoded_within_the_output_limit(serve, encoding, compress):
+    def respond(call):
+        call.answer(200, compress(b"x" * int(call.body)), **{"Content-Encoding": encoding})
+    with Backend(respond) as backend:
+        server = serve(only({"http": backend.url}, limits={"output_size": 1000}))
+        assert output(server.submit(payload=b"1000")) == b"x" * 1000
+        assert failure(server.submit(payload=b"1001")) == ("OUTPUT_TOO_LARGE", 0)
+        server.close()
+
+
+def test_a_thread_keeps_a_connection_to_each_backend(serve):
+    with Backend() as first, Backend() as second:
+        server = serve({"pools": {"default": {"core_size": 1}},
+                        "handlers": {"a": {"http": first.url}, "b": {"http": second.url}}})
+        for handler in "ababab":
+            output(server.submit(handler))
+        assert [len({call[3] for call in each.calls}) for each in (first, second)] == [1, 1]
+        server.close()
+
+
+@pytest.mark.parametrize("method, calls", [("POST", 2), ("GET", 3)])
+def test_only_a_call_that_changes_nothing_is_sent_again_unseen(serve, method, calls):
+    def respond(call):
+        call.close_connection = len(call.server.calls) == 2
+        call.close_connection or call.answer(200)
+    with Backend(respond) as backend:
+        server = serve(only({"http": {"url": backend.url, "method": method}}))
+        output(server.submit())
+        assert server.submit().failure.reason == ("HTTP_ERROR" if method == "POST" else "")
+        assert len(backend.calls) == calls
+        server.close()
+
+
+def test_kill_grace_bounds_a_name_look_up(serve, tmp_path):
+    # The resolver reads this file before it asks any server, and here it never ends.
+    os.mkfifo(tmp_path / "aliases")
+    writer = os.open(tmp_path / "aliases", os.O_RDWR)
+    server = serve(only({"http": "http://backend/", "timeout": "200ms", "kill_grace": "1ms"}),
+                   env={**os.environ, "HOSTALIASES": str(tmp_path / "aliases")})
+    try:
+        assert state(server.submit()) == "TIMED_OUT"
+    finally:
+        server.process.kill()
+        server.process.wait()
+        os.close(writer)

@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import os
 import random
-import signal
 import subprocess
 import sys
 
@@ -87,15 +86,17 @@ def test_a_timeout_at_any_moment_of_the_start_reaches_the_whole_group(serve):
     assert children(server) == set()
 
 
-def test_a_daemon_neither_holds_up_its_task_nor_becomes_a_zombie(serve):
-    script = "mkfifo up; setsid sh -c 'echo $$ >up; exec sleep 600' & cat up"
-    server = serve(only(sh(script)))
-    pid = int(output(server.submit()))
-    try:
-        assert children(server) == {pid}
-    finally:
-        os.kill(pid, signal.SIGKILL)
-    eventually(lambda: not exists(pid))
+@pytest.mark.parametrize("launcher", ["setsid", "env -i setsid", "setsid -f setsid -f"])
+def test_a_daemon_ends_with_its_task_and_with_no_other(serve, gate, launcher):
+    script = (f"mkfifo up; {launcher} sh -c 'echo $$ >up; exec sleep 600' >&- 2>&- & cat up >&2; "
+              f"head -c1 {gate.fifo}")
+    server = serve({"pools": {"default": {"core_size": 2}},
+                    "handlers": {"default": sh(script), "other": sh("setsid -f true")}})
+    task = server.submit(wait=False)
+    pid = await_line(server, task)
+    assert state(server.submit("other")) == "SUCCEEDED" and exists(pid)
+    gate.release()
+    assert state(server.result(task)) == "SUCCEEDED" and not exists(pid)
 
 
 def test_reaping_orphans_never_steals_an_exit_status(serve):

@@ -216,3 +216,70 @@ def test_shutdown_sends_end_of_file_and_then_kills(serve, tmp_path):
     server.process.terminate()
     assert server.process.wait() == 0
     assert (server.folder / "saved").exists() and not exists(pid) and os.listdir(tmp_path) == []
+
+
+def behind(launcher, **keys):
+    return {"worker": ["sh", "-c", launcher, "sh", *worker()["worker"]], **keys}
+
+
+@pytest.mark.parametrize("launcher, code", [('"$@"; sleep 600', 0), ('"$@"; exit $?', 7)])
+def test_a_worker_that_dies_behind_its_launcher_fails_its_task(serve, launcher, code):
+    server = serve(only(behind(launcher)))
+    assert failure(server.submit(payload=b"os._exit(7)")) == ("WORKER_DIED", code)
+    assert state(server.submit()) == "SUCCEEDED"
+
+
+def test_a_worker_may_open_its_fifos_anew_for_each_line(serve):
+    script = """/bin/echo '{"ready": true}' >"$THREADMILL_REPLIES"
+                while read -r line <"$THREADMILL_REQUESTS"; do
+                  /bin/echo '{"output": "b2s="}' >"$THREADMILL_REPLIES"
+                done"""
+    server = serve(only({"worker": ["sh", "-c", script]}))
+    assert [output(server.submit()) for _ in range(50)] == [b"ok"] * 50
+    assert count(server, STARTS) == 1
+
+
+def test_a_request_that_no_worker_read_is_no_attempt(serve):
+    server = serve(only(worker()))
+    once = b"send(json.dumps(reply) + '\\n'); time.sleep(0.05); os._exit(0)"
+    tasks = [server.submit(payload=once) for _ in range(10)]
+    assert {(state(task), task.attempt_count) for task in tasks} == {("SUCCEEDED", 1)}
+    assert count(server, DEATHS) == 0
+
+
+@pytest.mark.parametrize("line", [
+    rb"""json.dumps({'error': 'no caf\udce9 \U0001f600 \\udc00', 'retryable': False}).encode()""",
+    rb"""b'{"error": "no caf\xe9 \xf0\x9f\x98\x80 \\\\udc00", "retryable": false}'"""])
+def test_an_error_may_hold_a_name_that_is_not_utf8(serve, line):
+    server = serve(only(worker(retry={"max_attempts": 2})))
+    task = server.submit(payload=b"reply = None; os.write(replies.fileno(), %s + b'\\n')" % line)
+    assert (failure(task), task.attempt_count) == (("WORKER_ERROR", 0), 1)
+    assert task.failure.message == "no caf\ufffd \U0001f600 \\udc00"
+
+
+def test_old_and_new_workers_together_stay_within_max_size(serve, tmp_path):
+    # A worker that finds no lock free, as it would find no GPU, cannot start.
+    take_lock = f"""
+import fcntl
+for name in "ab":
+    lock = os.open({str(tmp_path)!r} + "/" + name, os.O_CREAT)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        break
+    except OSError:
+        assert name == "a"
+"""
+
+    def version(name):
+        return only(worker(take_lock, env={"VERSION": name}), core_size=2)
+    show = b"reply = answer(os.environ['VERSION'].encode())"
+    server = serve(version("old"))
+    held = server.submit(payload=HOLD, wait=False)
+    await_line(server, held)
+    delayed = server.submit(payload=show, wait=False, delay={"seconds": 1})
+    server.reload(version("new"))
+    assert output(server.submit(payload=show)) == b"new"
+    assert output(server.result(delayed)) == b"old"
+    assert output(server.submit(payload=show)) == b"new"
+    (server.folder / "go").touch()
+    assert state(server.result(held)) == "SUCCEEDED" and count(server, DEATHS) == 0

@@ -95,6 +95,20 @@ TEST_F(HandlersTest, StartsThatFailAreTriedEverMoreSlowlyUpToTenSeconds) {
   }
 }
 
+TEST_F(HandlersTest, AWorkerIsReplacedIfItsAttemptThrows) {
+  StartWorker("ready; while request; do reply; done");
+  const std::string id = "id";
+  const StringMap params;
+  LogTail log;
+  const Attempt attempt = {id, "", params, 0, {}, {}, log, clock(), [] { throw std::bad_alloc(); },
+                           {}};
+  EXPECT_THROW(api().pools.snapshot()->handlers.at("default").route->handler->Run(attempt),
+               std::bad_alloc);
+  ASSERT_TRUE(clock().AwaitDeadline(milliseconds(80), milliseconds(100)));
+  clock().Advance(milliseconds(100));
+  EXPECT_EQ(Result(Must(Submit({}))).state, TaskState::kSucceeded);
+}
+
 TEST_F(HandlersTest, WorkersServeEveryTaskWhileTheyAreRecycledAndThePoolIsResized) {
   StartWorker("ready; while request; do echo noise; reply; done", "max_tasks: 7, ", 4);
   Tasks tasks;

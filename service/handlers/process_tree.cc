@@ -1,0 +1,86 @@
+#include "service/handlers/process_tree.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <string>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "service/base/fd.h"
+#include "service/base/units.h"
+
+namespace threadmill::service {
+namespace {
+
+// The entries of a folder, whose names are numbers.
+std::vector<int> NumbersIn(const std::string& folder) {
+  std::vector<int> numbers;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    int number = 0;
+    if (absl::SimpleAtoi(entry->path().filename().string(), &number)) numbers.push_back(number);
+  }
+  return numbers;
+}
+
+void AddChildren(pid_t pid, pid_t thread, std::vector<pid_t>& pids) {
+  const std::string list =
+      ReadFile(absl::StrCat("/proc/", pid, "/task/", thread, "/children"), 64 * kMiB).value_or("");
+  for (const absl::string_view word : absl::StrSplit(list, ' ')) {
+    if (pid_t child = 0; absl::SimpleAtoi(word, &child)) pids.push_back(child);
+  }
+}
+
+struct stat Inspect(pid_t pid, int fd) {
+  struct stat file = {};
+  stat(absl::StrCat("/proc/", pid, "/fd/", fd).c_str(), &file);
+  return file;
+}
+
+FileId IdOf(const struct stat& file) { return {file.st_dev, file.st_ino}; }
+
+}  // namespace
+
+// The kernel gives orphans to the main thread.
+std::vector<pid_t> AdoptedChildren() {
+  std::vector<pid_t> pids;
+  AddChildren(getpid(), getpid(), pids);
+  return pids;
+}
+
+std::vector<pid_t> WithDescendants(std::vector<pid_t> roots) {
+  for (std::size_t i = 0; i < roots.size(); ++i) {
+    for (const pid_t thread : NumbersIn(absl::StrCat("/proc/", roots[i], "/task"))) {
+      AddChildren(roots[i], thread, roots);
+    }
+  }
+  return roots;
+}
+
+char StateLetter(pid_t pid) {
+  const std::string line = ReadFile(absl::StrCat("/proc/", pid, "/stat"), kMiB).value_or("");
+  const std::size_t after_name = line.rfind(") ");
+  return after_name == std::string::npos ? '\0' : line[after_name + 2];
+}
+
+FileId FileId::Of(int fd) {
+  struct stat file = {};
+  fstat(fd, &file);
+  return IdOf(file);
+}
+
+std::vector<int> DescriptorsOf(pid_t pid, FileId file) {
+  std::vector<int> fds = NumbersIn(absl::StrCat("/proc/", pid, "/fd"));
+  std::erase_if(fds, [&](int fd) { return IdOf(Inspect(pid, fd)) != file; });
+  return fds;
+}
+
+bool ReadsPipe(pid_t pid, FileId except) {
+  const struct stat input = Inspect(pid, STDIN_FILENO);
+  return S_ISFIFO(input.st_mode) && IdOf(input) != except;
+}
+
+}  // namespace threadmill::service

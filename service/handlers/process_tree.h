@@ -1,0 +1,35 @@
+// What /proc tells of other processes. One that has gone, or cannot be read, has nothing to tell.
+
+#pragma once
+
+#include <sys/types.h>
+
+#include <vector>
+
+namespace threadmill::service {
+
+// The children that this process has adopted as orphans, zombies too.
+std::vector<pid_t> AdoptedChildren();
+
+// `roots` and all that descend from them, parents before their children.
+std::vector<pid_t> WithDescendants(std::vector<pid_t> roots);
+
+// As `ps` shows it, such as R, S or Z; or 0.
+char StateLetter(pid_t pid);
+
+// A file, whatever names it has.
+struct FileId {
+  static FileId Of(int fd);
+  bool operator==(const FileId&) const = default;
+
+  dev_t device = 0;
+  ino_t inode = 0;
+};
+
+// The descriptors under which the process has that file open.
+std::vector<int> DescriptorsOf(pid_t pid, FileId file);
+
+// Whether its standard input is a pipe other than `except`.
+bool ReadsPipe(pid_t pid, FileId except);
+
+}  // namespace threadmill::service

@@ -1,0 +1,83 @@
+#include "service/handlers/scratch_folder.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <cstdlib>
+#include <string>
+
+#include "service/base/log.h"
+
+namespace threadmill::service {
+namespace {
+
+// Earlier versions name theirs otherwise, and do not lock them.
+constexpr const char* kFolderPrefix = "threadmill-scratch-";
+
+// A program may leave folders that not even their owner can list or change.
+void MakeRemovable(const fs::path& path) {
+  std::error_code error;
+  if (!fs::is_directory(fs::symlink_status(path, error))) return;
+  fs::permissions(path, fs::perms::owner_all, error);
+  for (fs::directory_iterator entry(path, error), end; entry != end; entry.increment(error)) {
+    MakeRemovable(entry->path());
+  }
+}
+
+void RemoveFolder(const fs::path& path) {
+  MakeRemovable(path);
+  std::error_code error;
+  fs::remove_all(path, error);
+  if (!error || error == std::errc::no_such_file_or_directory) return;
+  Log(Level::kWarning, "cannot remove a folder",
+      {{"path", path.string()}, {"error", error.message()}});
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<ScratchFolder>> ScratchFolder::Create() {
+  std::error_code error;
+  const fs::path parent = fs::temp_directory_path(error);
+  if (error) return SystemError("cannot use TMPDIR", error.value());
+  auto folder = std::make_unique<ScratchFolder>();
+  // A server that is starting may remove it before it is locked.
+  for (struct stat info = {}; info.st_nlink == 0;) {
+    std::string name = fs::absolute(parent, error) / absl::StrCat(kFolderPrefix, "XXXXXX");
+    if (mkdtemp(name.data()) == nullptr) {
+      return SystemError("cannot make a folder in " + parent.string());
+    }
+    absl::StatusOr<Fd> lock = Fd::Open(name, O_RDONLY | O_DIRECTORY);
+    if (absl::IsNotFound(lock.status())) continue;
+    if (!lock.ok()) {
+      rmdir(name.c_str());
+      return lock.status();
+    }
+    folder->path_ = name;
+    folder->lock_ = *std::move(lock);
+    flock(folder->lock_.get(), LOCK_SH);
+    if (fstat(folder->lock_.get(), &info) != 0) return SystemError(name);
+  }
+  return folder;
+}
+
+void ScratchFolder::RemoveAbandoned() {
+  std::error_code error;
+  for (fs::directory_iterator entry(fs::temp_directory_path(error), error), end; entry != end;
+       entry.increment(error)) {
+    if (!entry->path().filename().string().starts_with(kFolderPrefix)) continue;
+    const absl::StatusOr<Fd> folder = Fd::Open(entry->path(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+    struct stat info = {};
+    if (folder.ok() && fstat(folder->get(), &info) == 0 && info.st_uid == geteuid() &&
+        flock(folder->get(), LOCK_EX | LOCK_NB) == 0) {
+      RemoveFolder(entry->path());
+    }
+  }
+}
+
+ScratchFolder::~ScratchFolder() {
+  lock_ = {};  // Removing takes a descriptor, also when the attempt failed for want of one.
+  if (!path_.empty()) RemoveFolder(path_);
+}
+
+}  // namespace threadmill::service

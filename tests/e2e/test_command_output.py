@@ -1,0 +1,47 @@
+"""What a command's helpers still hold when it exits, and what a failed one printed."""
+
+import pytest
+from harness import state
+from programs import await_line, failure, only, output, sh
+
+
+def bash(script, **keys):
+    return only({"command": ["bash", "-c", script], **keys})
+
+
+@pytest.mark.parametrize("filter", ["tee /dev/null", "sleep 1.5; cat", "setsid sort"])
+def test_output_that_is_still_in_a_filter_is_waited_for(serve, filter):
+    server = serve(bash(f"exec > >({filter}); echo done", kill_grace="1h"))
+    runs = 30 if filter.startswith("tee") else 1
+    assert [output(server.submit()) for _ in range(runs)] == [b"done\n"] * runs
+
+
+@pytest.mark.parametrize("script", ["exec > >(sleep 600; cat); echo done",
+                                    "while :; do echo more; sleep 0.01; done &"])
+def test_output_that_does_not_end_within_kill_grace_fails_the_task(serve, script):
+    assert failure(serve(bash(script, kill_grace="1ms")).submit()) == ("OUTPUT_INCOMPLETE", 0)
+
+
+def test_a_stray_process_that_only_inherited_the_output_is_not_given_kill_grace(serve):
+    assert output(serve(bash("sleep 600 & echo done", kill_grace="1h")).submit()) == b"done\n"
+
+
+def test_a_program_keeps_its_kill_grace_when_its_wrapper_dies_first(serve, gate):
+    program = f"trap 'head -c1 {gate.fifo} >&2; exit' TERM; echo up >&2; sleep 600 & wait"
+    server = serve(only(sh('sh -c "$1"; true', program, kill_grace="1h")))
+    task = server.submit(wait=False)
+    await_line(server, task)
+    cancel = server.start("CancelTask", id=task.id)
+    still = server.call("GetTask", id=task.id, wait_timeout={"nanos": 300_000_000}).task
+    assert state(still) == "RUNNING"
+    gate.release()
+    assert cancel.result().task.log.endswith(b".")
+
+
+@pytest.mark.parametrize("script, log", [
+    ("echo row 7 has no price; exit 3", b"row 7 has no price\n"),
+    ("printf oops >&2; echo row 7; kill $$", b"oops\n[standard output]\nrow 7\n"),
+    ("yes | head -c 100000; exit 1", b"y\n" * 2048),
+    ("echo fine", b"")], ids=["exit", "signal", "long", "success"])
+def test_the_end_of_a_failed_commands_output_is_in_its_log(serve, script, log):
+    assert serve(only(sh(script))).submit().log == log
