@@ -155,3 +155,14 @@ def test_pods_share_a_durable_queue_which_the_autoscaler_counts_once(deploy, nam
         gate.release()
         assert {state(pods[1].server.result(task)) for task in tasks} == {"SUCCEEDED"}
         assert [pod.stop() for pod in pods] == [0, 0]
+
+
+def test_turning_on_autoscaling_keeps_the_replicas_and_can_authenticate(namespace):
+    namespace.install({"replicas": 5})
+    scaling = {**EVERYTHING["autoscaling"], "authenticationRef": {"name": "prometheus"},
+               "triggerMetadata": {"authModes": "bearer"}}
+    deployment = namespace.install({"autoscaling": scaling, "metricsSelector": 'job="mill"'})
+    assert deployment["spec"]["replicas"] == 5
+    [trigger] = namespace.get("scaledobjects", "mill-threadmill")["spec"]["triggers"]
+    assert trigger["authenticationRef"] == {"name": "prometheus"}
+    assert trigger["metadata"]["authModes"] == "bearer"

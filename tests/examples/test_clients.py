@@ -86,6 +86,18 @@ def test_the_service_config_rides_out_a_full_pool(serve):
         assert call.result().task.output == b"with it"
 
 
+@pytest.mark.parametrize("client", ["go"], indirect=True)
+def test_the_service_config_keeps_calls_from_a_draining_replica(client, serve):
+    environment = {**ENVIRONMENT,
+                   "SERVICE_CONFIG": (CLIENTS / "service_config_replicas.json").read_text()}
+    server = serve()
+    for expected in (0, 1):
+        done = subprocess.run([client, server.address], input=b"", env=environment,
+                              timeout=PATIENCE)
+        assert (done.returncode, server.stats().rejected_task_count) == (expected, 0)
+        server.call("Shutdown")
+
+
 def test_grpcurl_needs_only_reflection(serve):
     address = serve().address
     services = run("grpcurl", "-plaintext", address, "list").stdout.split()

@@ -91,6 +91,10 @@ dashboard:
 autoscaling:
   enabled: false
   prometheusUrl: ""
+  # If Prometheus needs credentials: your TriggerAuthentication, as {name: NAME}, and more settings
+  # for KEDA's Prometheus trigger, such as {authModes: bearer}.
+  authenticationRef: {}
+  triggerMetadata: {}
   minReplicas: 2
   maxReplicas: 10
   # The queued plus running tasks to aim for, for each thread of the busiest pool's max_size.

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	_ "google.golang.org/grpc/health" // Without it, a service config's healthCheckConfig does nothing.
 	"google.golang.org/grpc/metadata"
 
 	pb "threadmill/v1"
@@ -44,8 +45,12 @@ func submit(ctx context.Context, client pb.ExecutorServiceClient, payload []byte
 }
 
 func run(ctx context.Context, address string) error {
+	config := os.Getenv("SERVICE_CONFIG")
+	if config == "" {
+		config = "{}"
+	}
 	// By default gRPC refuses a reply above 4 MiB.
-	connection, err := grpc.Dial(address, grpc.WithInsecure(),
+	connection, err := grpc.Dial(address, grpc.WithInsecure(), grpc.WithDefaultServiceConfig(config),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
 	if err != nil {
 		return err

@@ -11,6 +11,11 @@ metadata:
 spec:
   {{- if not .Values.autoscaling.enabled }}
   replicas: {{ int .Values.replicas }}
+  {{- else }}
+  {{- /* An upgrade that took the field away would set it to 1. */}}
+  {{- with lookup "apps/v1" "Deployment" .Release.Namespace (include "threadmill.name" .) }}
+  replicas: {{ int .spec.replicas }}
+  {{- end }}
   {{- end }}
   minReadySeconds: {{ int .Values.minReadySeconds }}
   strategy:

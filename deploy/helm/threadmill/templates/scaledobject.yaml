@@ -26,7 +26,14 @@ spec:
   triggers:
     - type: prometheus
       metricType: AverageValue
+      {{- with $scaling.authenticationRef }}
+      authenticationRef:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
       metadata:
+        {{- with $scaling.triggerMetadata }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
         serverAddress: {{ required "autoscaling needs autoscaling.prometheusUrl, the address of your Prometheus" $scaling.prometheusUrl | quote }}
         threshold: {{ $scaling.tasksPerThread | toString | quote }}
         # No data is an error, which keeps the replicas. Read as zero, it would remove busy ones.
