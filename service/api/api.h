@@ -29,6 +29,7 @@ struct Api : BackendContext {
   // do. They are apart so that no listing delays a shutdown.
   std::unique_ptr<ThreadPoolExecutor> listings = {};
   std::unique_ptr<ThreadPoolExecutor> changes = {};
+  std::unique_ptr<ThreadPoolExecutor> bulk = {};
   std::atomic<std::int64_t> calls_in_flight = 0;
   std::atomic<bool> closing = false;  // See `Event::kClosing`.
 };

@@ -8,9 +8,14 @@
 namespace threadmill::service {
 
 void Call::Start(Access access, std::string_view authorization) {
-  const absl::Status allowed =
-      Authorize(access, authorization, api().pools.snapshot()->config.auth);
+  access_ = access;
+  authorization_ = authorization;
+  const absl::Status allowed = CheckAccess();
   allowed.ok() ? Begin() : Finish(allowed);
+}
+
+absl::Status Call::CheckAccess() const {
+  return Authorize(access_, authorization_, api().pools.snapshot()->config.auth);
 }
 
 void Call::Abort() {
@@ -26,7 +31,17 @@ std::function<void()> Call::Waker() {
 }
 
 absl::Status Call::Decode(google::protobuf::Message& request) const {
-  return transport().Decode(request) ? absl::OkStatus() : Garbled(request);
+  return transport().Decode(request, largest_message());
+}
+
+absl::StatusOr<std::string_view> Call::ReceivedBytes() const {
+  return transport().Bytes(largest_message());
+}
+
+std::int64_t Call::largest_message() const {
+  if (access_ == Access::kAnyone) return kLargestOpenRequest;
+  const Limits limits = api().pools.snapshot()->config.limits;
+  return limits.pending_size + limits.payload_size + kLargestOpenRequest;
 }
 
 void Call::Finish(const absl::Status& status) {
@@ -47,6 +62,7 @@ absl::Status Garbled(const google::protobuf::Message& request) {
 }
 
 std::optional<Duration> RetryAfter(const absl::Status& refusal, int earlier_attempts) {
+  if (IsUnsafeToRepeat(refusal)) return std::chrono::milliseconds(-1);
   if (!absl::IsResourceExhausted(refusal)) return std::nullopt;
   return Backoff(std::chrono::milliseconds(250), std::chrono::seconds(4),
                  std::clamp(earlier_attempts, 0, 8) + 1);

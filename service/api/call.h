@@ -30,7 +30,8 @@ class Call : public std::enable_shared_from_this<Call> {
   Call& operator=(const Call&) = delete;
   virtual ~Call() { --api().calls_in_flight; }
 
-  // A door calls these four. `authorization` is the value of that header, or empty.
+  // A door calls these four. `authorization` is the value of that header, or empty, and
+  // lasts as long as the call.
   void Start(Access access, std::string_view authorization);
   // `ok` is false if the client has no more to send.
   virtual void OnReceived(bool ok) = 0;
@@ -49,7 +50,11 @@ class Call : public std::enable_shared_from_this<Call> {
   // `aborted` is false if the call ended itself.
   virtual void OnOver(bool /*aborted*/) {}
 
+  // For a stream, which a reload may have taken the right to go on from.
+  absl::Status CheckAccess() const;
+
   absl::Status Decode(google::protobuf::Message& request) const;
+  absl::StatusOr<std::string_view> ReceivedBytes() const;
   void Finish(const absl::Status& status);
   void SendAndFinish(const google::protobuf::Message& reply);
 
@@ -57,15 +62,23 @@ class Call : public std::enable_shared_from_this<Call> {
   Transport& transport() const { return context_.transport; }
 
  private:
+  std::int64_t largest_message() const;
+
   const CallContext context_;
+  Access access_ = Access::kAdmin;
+  std::string_view authorization_;
   bool over_ = false;
 };
+
+// The largest request of a call that needs no token.
+inline constexpr std::int64_t kLargestOpenRequest = 4 * kMiB;
 
 // The refusal of bytes that do not parse as `request`.
 absl::Status Garbled(const google::protobuf::Message& request);
 
 // How long a client should wait before it repeats a call that got `refusal`, if it is to be told.
 // A client obeys that in place of its own back-off, so the growth and jitter come from here.
+// A negative wait means never.
 std::optional<Duration> RetryAfter(const absl::Status& refusal, int earlier_attempts);
 
 }  // namespace threadmill::service

@@ -37,8 +37,13 @@ class Transport {
   // Asks for the next message. `Call::OnReceived` always follows, and never inside this.
   virtual void Receive() = 0;
   // Use one of these on the message received. The bytes are binary, and last until `Receive`.
-  virtual bool Decode(google::protobuf::Message& message) = 0;
-  virtual std::string_view Bytes() = 0;
+  // A compressed message may come to `limit` bytes.
+  virtual absl::Status Decode(google::protobuf::Message& message, std::int64_t limit) = 0;
+  virtual absl::StatusOr<std::string_view> Bytes(std::int64_t limit) = 0;
+
+  // Tells the client, ahead of any message, that its request has become this task. No client
+  // repeats a call after that, even if the connection breaks.
+  virtual void Acknowledge(const std::string& task_id) = 0;
 
   // `Call::OnSent` follows each of these two. Send one message at a time.
   virtual void Send(const google::protobuf::Message& message) = 0;

@@ -18,6 +18,7 @@ const std::vector<Operation>& AllOperations() {
       {kApiService, "CancelTask", kClient, Unary(operations::CancelTask)},
       {kApiService, "ListTasks", kClient, Unary(operations::ListTasks)},
       {kApiService, "UpdatePool", kAdmin, Unary(operations::UpdatePool)},
+      {kApiService, "CancelTasks", kAdmin, Unary(operations::CancelTasks)},
   };
   return kOperations;
 }

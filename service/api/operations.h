@@ -30,6 +30,7 @@ namespace operations {
 absl::Status Submit(UnaryCall& call);
 absl::Status GetTask(UnaryCall& call);
 absl::Status CancelTask(UnaryCall& call);
+absl::Status CancelTasks(UnaryCall& call);
 absl::Status ListTasks(UnaryCall& call);
 // pool_operations.cc
 absl::Status Stats(UnaryCall& call);

@@ -27,7 +27,8 @@ class Outbox {
     if (refusal.ok() && IsFinal((*outcome)->state())) {
       result.ended = *std::move(outcome);
       result.size = result.ended->size();
-      result.charge = budget_.Hold(result.size);  // In the place that the task has given up.
+      // In the place that the task has given up.
+      if (!result.ended->is_charged()) result.charge = budget_.Hold(result.size);
     } else {
       result.copy = std::make_unique<v1::SubmitResult>();
       if (refusal.ok()) {
@@ -37,6 +38,8 @@ class Outbox {
         message.set_code(static_cast<int>(refusal.code()));
         message.set_reason(NameOf(ReasonOf(refusal)));
         message.set_field(FieldOf(refusal));
+        message.set_task_id(TaskIdOf(refusal));
+        message.set_unsafe_to_repeat(IsUnsafeToRepeat(refusal));
         message.set_message(Shortened(MessageOf(refusal)));
       }
       result.size = static_cast<std::int64_t>(result.copy->ByteSizeLong());

@@ -18,6 +18,9 @@ namespace {
 // Once a batch has to wait, so does reading, and the transport holds the client back.
 constexpr std::size_t kWindow = 4096;
 constexpr std::int64_t kUnsentSize = 8 * kMiB;
+// A stream with no more than this of unsent results never holds its tasks back.
+constexpr std::int64_t kSmallOutbox = kMiB;
+
 // Items taken before other calls are served.
 constexpr int kSlice = 512;
 
@@ -59,7 +62,8 @@ class SubmitStreamCall final : public Call {
 
   void Begin() override {
     inbox_ = std::make_shared<Inbox>(Waker());
-    subscription_.emplace(api().events, std::vector{Event::kClosing}, Waker());
+    subscription_.emplace(api().events, std::vector{Event::kClosing, Event::kConfigApplied},
+                          Waker());
     Resume();
   }
 
@@ -67,6 +71,11 @@ class SubmitStreamCall final : public Call {
     if (over()) return;
     for (const std::int64_t index : inbox_->Take()) {
       outbox_.Add(index, std::move(waiting_.extract(index).mapped().task));
+    }
+    HoldTasksIfFull();
+    if (const absl::Status allowed = CheckAccess(); !allowed.ok()) {
+      ending_ = allowed;
+      batch_ = {};
     }
     for (int taken = 0; HasItem() && HasRoom() && taken < kSlice; ++taken) TakeItem();
     for (const auto& task : std::exchange(unstarted_, {})) task->Start();
@@ -84,9 +93,21 @@ class SubmitStreamCall final : public Call {
     for (const auto& [index, item] : std::views::reverse(waiting_)) item.task->Abandon(item.watch);
   }
 
+  // The tasks that it has taken would otherwise go on making results for a client that reads none.
+  // Each such stream gets no more than it leaves of `limits.pending_size`.
+  void HoldTasksIfFull() {
+    const auto room = [this] {
+      return api().pools.snapshot()->config.limits.pending_size - api().budget.used().bytes;
+    };
+    const bool hold = outbox_.bytes() > kSmallOutbox && (holding_ || outbox_.bytes() > room());
+    if (hold == std::exchange(holding_, hold)) return;
+    for (const auto& [index, item] : waiting_) item.task->SetHeld(hold);
+  }
+
   bool HasItem() const { return !batch_.empty(); }
   bool HasRoom() const {
-    return waiting_.size() + outbox_.count() < kWindow && outbox_.bytes() < kUnsentSize;
+    return !holding_ && waiting_.size() + outbox_.count() < kWindow &&
+           outbox_.bytes() < kUnsentSize;
   }
 
   void Read() {
@@ -97,11 +118,10 @@ class SubmitStreamCall final : public Call {
 
   void OnReceived(bool ok) override {
     reading_ = false;
-    if (ok) {
-      batch_ = BatchReader(transport().Bytes());
-    } else {
-      ending_ = absl::OkStatus();
-    }
+    if (ending_) return Resume();
+    const absl::StatusOr<std::string_view> bytes = ok ? ReceivedBytes() : std::string_view();
+    batch_ = BatchReader(bytes.value_or(""));
+    if (!ok || !bytes.ok()) ending_ = bytes.status();
     Resume();
   }
 
@@ -150,6 +170,7 @@ class SubmitStreamCall final : public Call {
   Outbox outbox_{api().budget};
   bool reading_ = false;
   bool writing_ = false;
+  bool holding_ = false;
   // No more will be read, and the stream ends with this once every item is answered.
   std::optional<absl::Status> ending_;
 };

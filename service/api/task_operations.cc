@@ -4,6 +4,7 @@
 
 #include "service/api/operations.h"
 #include "service/api/wire.h"
+#include "service/base/log.h"
 #include "service/base/status.h"
 
 namespace threadmill::service::operations {
@@ -13,13 +14,11 @@ using Until = TaskHandle::Until;
 
 constexpr int kDefaultPageSize = 100;
 constexpr int kLargestPageSize = 1000;
-// No more than a call costs anyway.
-constexpr std::int64_t kSmallResult = 16 * kKiB;
-
 // Any number of calls can ask for one result, and each reply is a copy. They can ask again.
 absl::Status CheckRoomForCopy(const Api& api, const TaskHandle& task) {
   const std::int64_t limit = api.pools.snapshot()->config.limits.pending_size;
-  if (!IsFinal(task.state()) || task.size() < kSmallResult || api.budget.used().bytes <= limit) {
+  if (!IsFinal(task.state()) || task.size() <= kSmallResult || task.is_charged() ||
+      api.budget.used().bytes <= limit) {
     return absl::OkStatus();
   }
   return Refuse(Reason::kPendingLimit, "unsent replies are past limits.pending_size, ", limit);
@@ -46,6 +45,26 @@ absl::Status AnswerWhen(UnaryCall& call, const TaskRef& task, Until until,
   call.Suspend([task](UnaryCall& woken) { return Answer<Response>(woken, *task); },
                [task, leave, watch] { (*task.*leave)(*watch); });
   return absl::OkStatus();
+}
+
+// Goes on with `then` once the task has got as far as `first`.
+absl::Status Once(UnaryCall& call, const TaskRef& task, Until first,
+                  void (TaskHandle::*leave)(TaskHandle::WatchId), const UnaryCall::Action& then) {
+  const std::optional<TaskHandle::WatchId> watch = task->Watch(first, call.Waker());
+  if (!watch) return then(call);
+  call.Suspend(then, [task, leave, watch] { (*task.*leave)(*watch); });
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::CancelTasksResponse> CancelAll(const Api& api, const TaskSelection& selection,
+                                                  bool count_only) {
+  ASSIGN_OR_RETURN(const std::int64_t count, api.tasks.CancelAll(selection, count_only));
+  // A pool that was removed can still have tasks.
+  if (count == 0) RETURN_IF_ERROR(api.pools.Find(selection.pool).status());
+  if (!count_only) Log(Level::kInfo, "tasks cancelled", {{"count", count}});
+  v1::CancelTasksResponse response;
+  response.set_task_count(count);
+  return response;
 }
 
 absl::StatusOr<v1::ListTasksResponse> ListPage(const Api& api,
@@ -85,7 +104,14 @@ absl::Status Submit(UnaryCall& call) {
   ASSIGN_OR_RETURN(const auto task, call.api().tasks.Submit(std::move(request)));
   call.loop().Defer([task] { task->Start(); });
   const Until until = message.wait() ? Until::kEnded : Until::kAdmitted;
-  return AnswerWhen<v1::SubmitResponse>(call, task, until, &TaskHandle::Abandon);
+  if (!task->is_durable() || !message.wait() || !message.request_id().empty()) {
+    return AnswerWhen<v1::SubmitResponse>(call, task, until, &TaskHandle::Abandon);
+  }
+  // The task would outlive a broken connection, after which a client might submit it again.
+  return Once(call, task, Until::kAdmitted, &TaskHandle::Abandon, [task](UnaryCall& stored) {
+    if (!IsFinal(task->state())) stored.Acknowledge(task->id());
+    return AnswerWhen<v1::SubmitResponse>(stored, task, Until::kEnded, &TaskHandle::Abandon);
+  });
 }
 
 absl::Status GetTask(UnaryCall& call) {
@@ -101,16 +127,22 @@ absl::Status GetTask(UnaryCall& call) {
     known.LimitWait(wait);
     return AnswerWhen<v1::GetTaskResponse>(known, task, Until::kEnded, &TaskHandle::Unwatch);
   };
-  const std::optional<TaskHandle::WatchId> watch = task->Watch(Until::kKnown, call.Waker());
-  if (!watch) return wait_for_end(call);
-  call.Suspend(wait_for_end, [task, watch] { task->Unwatch(*watch); });
-  return absl::OkStatus();
+  return Once(call, task, Until::kKnown, &TaskHandle::Unwatch, wait_for_end);
 }
 
 absl::Status CancelTask(UnaryCall& call) {
   ASSIGN_OR_RETURN(const auto request, call.Read<v1::CancelTaskRequest>());
   ASSIGN_OR_RETURN(const auto task, call.api().tasks.Cancel(request.id()));
   return AnswerWhen<v1::CancelTaskResponse>(call, task, Until::kEnded, &TaskHandle::Unwatch);
+}
+
+absl::Status CancelTasks(UnaryCall& call) {
+  ASSIGN_OR_RETURN(const auto request, call.Read<v1::CancelTasksRequest>());
+  ASSIGN_OR_RETURN(const TaskSelection selection, FromWire(request.filter()));
+  return call.Offload(*call.api().bulk,
+                      [selection, count_only = request.validate_only()](Api& api) {
+                        return UnaryCall::ReplyWith(CancelAll(api, selection, count_only));
+                      });
 }
 
 absl::Status ListTasks(UnaryCall& call) {

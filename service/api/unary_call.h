@@ -28,6 +28,8 @@ class UnaryCall final : public Call {
     return message;
   }
 
+  void Acknowledge(const std::string& task_id) const { transport().Acknowledge(task_id); }
+
   // `charge` is held until the reply is sent.
   absl::Status Reply(const google::protobuf::Message& reply, Budget::Charge charge = {}) {
     charge_ = std::move(charge);

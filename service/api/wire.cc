@@ -28,11 +28,23 @@ void SetTime(absl::Time time, google::protobuf::Timestamp& timestamp) {
   timestamp.set_nanos(static_cast<std::int32_t>(parts.tv_nsec));
 }
 
+constexpr int kMostFilterIds = 10'000;
+
+absl::StatusOr<absl::Time> ReadTime(const google::protobuf::Timestamp& time, const char* field) {
+  using google::protobuf::util::TimeUtil;
+  if (time.seconds() < TimeUtil::kTimestampMinSeconds ||
+      time.seconds() > TimeUtil::kTimestampMaxSeconds) {
+    return Invalid("filter.", field, " is outside the years 1 to 9999");
+  }
+  return absl::FromUnixSeconds(time.seconds()) + absl::Nanoseconds(time.nanos());
+}
+
 void SetRequest(const Request& request, v1::SubmitRequest& message) {
   message.set_handler(request.handler);
   message.set_payload(request.payload);
   message.mutable_params()->insert(request.params.begin(), request.params.end());
   message.set_wait(request.wait);
+  message.set_cancel_on_leave(request.cancel_on_leave);
   message.set_request_id(request.request_id);
   message.set_priority(request.priority);
   if (request.timeout > Duration()) *message.mutable_timeout() = ToWire(request.timeout);
@@ -59,11 +71,41 @@ absl::StatusOr<Request> FromWire(v1::SubmitRequest& message) {
                      .params = {message.params().begin(), message.params().end()},
                      .request_id = message.request_id(),
                      .priority = message.priority(),
-                     .wait = message.wait()};
+                     .wait = message.wait(),
+                     .cancel_on_leave = message.cancel_on_leave()};
   ASSIGN_OR_RETURN(request.timeout, FromWire(message.timeout(), "timeout"));
   ASSIGN_OR_RETURN(request.queue_timeout, FromWire(message.queue_timeout(), "queue_timeout"));
   ASSIGN_OR_RETURN(request.delay, FromWire(message.delay(), "delay"));
   return request;
+}
+
+absl::StatusOr<TaskSelection> FromWire(const v1::TaskFilter& filter) {
+  if (filter.ids_size() > kMostFilterIds) {
+    return Invalid("filter.ids has ", filter.ids_size(), " ids; the most is ", kMostFilterIds);
+  }
+  TaskSelection selection = {.ids = {filter.ids().begin(), filter.ids().end()},
+                             .pool = filter.pool(),
+                             .handler = filter.handler(),
+                             .request_id = filter.request_id(),
+                             .failure_reason = filter.failure_reason()};
+  for (const int state : filter.states()) {
+    if (state == 0 || !v1::TaskState_IsValid(state)) {
+      return Invalid("filter.states has ", state, ", which is not a task's state");
+    }
+    selection.states.insert(FromWire(static_cast<v1::TaskState>(state)));
+  }
+  if (filter.has_created_after()) {
+    ASSIGN_OR_RETURN(selection.created_after, ReadTime(filter.created_after(), "created_after"));
+  }
+  if (filter.has_created_before()) {
+    ASSIGN_OR_RETURN(selection.created_before, ReadTime(filter.created_before(), "created_before"));
+  }
+  // A field from a later version would otherwise select more than was meant.
+  if (!v1::TaskFilter::GetReflection()->GetUnknownFields(filter).empty()) {
+    return Invalid("filter has a field that this server does not know");
+  }
+  if (selection == TaskSelection()) return Invalid("filter is empty; set at least one field");
+  return selection;
 }
 
 TaskState FromWire(v1::TaskState state) {

@@ -10,6 +10,7 @@
 #include "service/backends/pool.h"
 #include "service/base/units.h"
 #include "service/model/pool_settings.h"
+#include "service/model/task_selection.h"
 #include "threadmill/v1/executor.pb.h"
 
 namespace threadmill::service {
@@ -21,6 +22,9 @@ absl::StatusOr<Duration> FromWire(const google::protobuf::Duration& duration, co
 google::protobuf::Duration ToWire(Duration duration);
 // Takes the payload out of `message`.
 absl::StatusOr<Request> FromWire(v1::SubmitRequest& message);
+// Refuses a filter that selects every task.
+absl::StatusOr<TaskSelection> FromWire(const v1::TaskFilter& filter);
+
 // For a state that is valid, and not UNSPECIFIED.
 TaskState FromWire(v1::TaskState state);
 

@@ -8,6 +8,7 @@
 #include "service/backends/pool.h"
 #include "service/base/clock.h"
 #include "service/model/events.h"
+#include "service/model/task_selection.h"
 
 namespace threadmill::service {
 
@@ -18,7 +19,8 @@ struct BackendContext {
   Budget& budget;
 };
 
-// Thread-safe; only `List` blocks. A refusal comes at once, or later through the task's handle.
+// Thread-safe; only `List` and `CancelAll` block. A refusal comes at once, or later through the
+// task's handle.
 class Backend {
  public:
   // Its pools must have been shut down, and their threads must have ended.
@@ -38,6 +40,11 @@ class Backend {
   // The handle may be watched as far as `until`.
   virtual absl::StatusOr<TaskRef> Find(const std::string& id, TaskHandle::Until until) = 0;
   virtual absl::StatusOr<TaskRef> Cancel(const std::string& id) = 0;
+  // Cancels the unfinished tasks that match, newest first, so that none starts in the place of
+  // another. Returns how many; with `count_only`, how many it would.
+  virtual absl::StatusOr<std::int64_t> CancelAll(const TaskSelection& selection,
+                                                 bool count_only) = 0;
+
   // The next few admitted tasks after the one whose id is `after`, or from the oldest if that is
   // empty. None means that there are no more. FAILED_PRECONDITION if `after` is a task that only
   // another replica had.

@@ -255,7 +255,13 @@ class CommandLine {
 
     CLI::App& cancel =
         AddClient(task, kCancelHelp, [this] { return RunTaskCancel(common_, cancel_); });
-    AddWords(cancel, "ID", cancel_, "The tasks");
+    AddWords(cancel, "ID", cancel_.ids, "The tasks");
+    cancel.add_option("--pool", cancel_.pool, "All the tasks of this pool")->type_name("NAME");
+    cancel.add_option("--handler", cancel_.handler, "All those of this handler")->type_name("NAME");
+    cancel.add_option("--state", cancel_.states, "All those in this state; may be repeated")
+        ->type_name("STATE")
+        ->allow_extra_args(false);
+    cancel.add_flag("--dry-run", cancel_.dry_run, "Only count them");
 
     CLI::App& list = AddClient(task, kListHelp, [this] { return RunTaskList(common_, list_); });
     AddPool(list, list_.pool);
@@ -300,7 +306,7 @@ class CommandLine {
   TopFlags top_;
   bool liveness_ = false;
   GetFlags get_;
-  Words cancel_;
+  CancelFlags cancel_;
   ListFlags list_;
   UpdateFlags update_;
   ShutdownFlags shutdown_;

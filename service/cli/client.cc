@@ -7,6 +7,7 @@
 #include "service/base/grpc_log.h"
 #include "service/cli/console.h"
 #include "service/config/address.h"
+#include "service/grpc/keepalive.h"
 #include "service/model/refusal.h"
 
 namespace threadmill::service {
@@ -51,6 +52,7 @@ absl::StatusOr<Client> Client::Create(const ClientFlags& flags) {
   // Despite its name, this is how long an attempt to connect may take.
   arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 3000);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
+  for (const auto& [name, value] : kKeepaliveArguments) arguments.SetInt(name, value);
   Client client;
   client.address_ = address.ToString();
   client.token_ = access.token;

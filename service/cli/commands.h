@@ -74,6 +74,14 @@ struct GetFlags {
   bool output = false;
 };
 
+struct CancelFlags {
+  std::vector<std::string> ids;
+  std::string pool;
+  std::string handler;
+  std::vector<std::string> states;
+  bool dry_run = false;
+};
+
 struct ListFlags {
   std::string pool;
   Flag state;
@@ -107,7 +115,7 @@ Exit RunCheck(const std::string& file);
 Exit RunSubmit(const ClientFlags& common, const SubmitFlags& flags);
 Exit RunMap(const ClientFlags& common, MapFlags flags);
 Exit RunTaskGet(const ClientFlags& common, const GetFlags& flags);
-Exit RunTaskCancel(const ClientFlags& common, const std::vector<std::string>& ids);
+Exit RunTaskCancel(const ClientFlags& common, const CancelFlags& flags);
 Exit RunTaskList(const ClientFlags& common, const ListFlags& flags);
 Exit RunStats(const ClientFlags& common, const std::string& pool);
 Exit RunHealth(const ClientFlags& common, bool liveness);

@@ -72,7 +72,8 @@ inline constexpr CommandHelp kGetHelp = {"get", "Show a task", R"(Examples:
 
 inline constexpr CommandHelp kCancelHelp = {"cancel", "End tasks that have not ended",
                                             R"(Examples:
-  threadmill task cancel "$id")"};
+  threadmill task cancel "$id"
+  threadmill task cancel --pool render --state queued --dry-run)"};
 
 inline constexpr CommandHelp kListHelp = {"list", "List tasks, oldest first", R"(Examples:
   threadmill task list --state queued --limit 20)"};

@@ -86,6 +86,7 @@ absl::StatusOr<int> ReadEnum(const std::string& flag, const std::string& text,
 absl::StatusOr<v1::SubmitRequest> ReadTask(const TaskFlags& flags) {
   v1::SubmitRequest request;
   request.set_wait(true);
+  request.set_cancel_on_leave(true);
   ASSIGN_OR_RETURN(*request.mutable_handler(), ReadText("the handler", flags.handler));
   for (const std::string& word : flags.params) RETURN_IF_ERROR(ReadParam(word, request));
   if (flags.timeout)

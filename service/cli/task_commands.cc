@@ -38,12 +38,32 @@ absl::StatusOr<std::string> ReadPayload(const Client& client, const Flag& flag) 
   return ReadAll(STDIN_FILENO, "standard input", kLargestPayload);
 }
 
+Exit CancelByFilter(const ClientFlags& common, const CancelFlags& flags) {
+  v1::CancelTasksRequest request;
+  request.set_validate_only(flags.dry_run);
+  v1::TaskFilter& filter = *request.mutable_filter();
+  filter.mutable_ids()->Add(flags.ids.begin(), flags.ids.end());
+  ASSIGN_OR_RETURN(*filter.mutable_pool(), ReadText("--pool", flags.pool));
+  ASSIGN_OR_RETURN(*filter.mutable_handler(), ReadText("--handler", flags.handler));
+  for (const std::string& word : flags.states) {
+    ASSIGN_OR_RETURN(const int state, ReadEnum("--state", word, *v1::TaskState_descriptor()));
+    filter.add_states(static_cast<v1::TaskState>(state));
+  }
+  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
+  ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::CancelTasks, request, kForever));
+  const char* const verb = flags.dry_run ? " would be cancelled\n" : " cancelled\n";
+  RETURN_IF_ERROR(
+      Print(common.json ? JsonLine(response) : Count(response.task_count(), "task") + verb));
+  return kExitSuccess;
+}
+
 }  // namespace
 
 Exit RunSubmit(const ClientFlags& common, const SubmitFlags& flags) {
   ASSIGN_OR_RETURN(v1::SubmitRequest request, ReadTask(flags.task));
   ASSIGN_OR_RETURN(*request.mutable_request_id(), ReadText("--request-id", flags.request_id));
   request.set_wait(!flags.no_wait);
+  request.set_cancel_on_leave(request.wait());
   ASSIGN_OR_RETURN(const Client client, Client::Create(common));
   ASSIGN_OR_RETURN(*request.mutable_payload(), ReadPayload(client, flags.payload));
   ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::Submit, request, kForever));
@@ -70,9 +90,13 @@ Exit RunTaskGet(const ClientFlags& common, const GetFlags& flags) {
   return flags.wait && !HasEnded(task) ? kExitTaskFailed : ExitCodeFor(task);
 }
 
-Exit RunTaskCancel(const ClientFlags& common, const std::vector<std::string>& ids) {
-  if (ids.empty()) return Invalid("name a task to cancel; see threadmill task cancel --help");
+Exit RunTaskCancel(const ClientFlags& common, const CancelFlags& flags) {
+  const std::vector<std::string>& ids = flags.ids;
+  const bool has_filter = !flags.pool.empty() || !flags.handler.empty() || !flags.states.empty();
+  if (ids.empty() && !has_filter)
+    return Invalid("name a task to cancel; see threadmill task cancel --help");
   for (const std::string& id : ids) RETURN_IF_ERROR(ReadText("the id", id).status());
+  if (has_filter || flags.dry_run) return CancelByFilter(common, flags);
   ASSIGN_OR_RETURN(const Client client, Client::Create(common));
   int code = kExitSuccess;
   for (const std::string& id : ids) {

@@ -4,12 +4,15 @@
 
 #include "absl/strings/numbers.h"
 #include "service/base/text.h"
+#include "service/grpc/inflate.h"
 
 namespace threadmill::service {
 namespace {
 
 using Message = google::protobuf::Message;
 using Codec = grpc::SerializationTraits<Message>;
+
+constexpr const char* kTaskIdHeader = "threadmill-task-id";
 
 grpc::ByteBuffer Serialize(const Message& message) {
   grpc::ByteBuffer bytes;
@@ -55,15 +58,29 @@ class GrpcCall final : public Transport, public std::enable_shared_from_this<Grp
 
   void Receive() override {
     flattened_ = {};
-    stream_.Read(&received_, Then([this](bool ok) { call_->OnReceived(ok); }));
+    const bool is_open = endpoint_.operation.access == Access::kAnyone;
+    if (is_open) endpoint_.guard.Watch(context_);
+    stream_.Read(&received_, Then([this, is_open](bool ok) {
+      if (is_open) endpoint_.guard.Unwatch(context_);
+      call_->OnReceived(ok);
+    }));
   }
 
-  bool Decode(Message& message) override { return Codec::Deserialize(&received_, &message).ok(); }
+  absl::Status Decode(Message& message, std::int64_t limit) override {
+    RETURN_IF_ERROR(Inflate(received_, limit));
+    return Codec::Deserialize(&received_, &message).ok() ? absl::OkStatus() : Garbled(message);
+  }
 
-  std::string_view Bytes() override {
+  absl::StatusOr<std::string_view> Bytes(std::int64_t limit) override {
+    RETURN_IF_ERROR(Inflate(received_, limit));
     if (!received_.TrySingleSlice(&flattened_).ok()) received_.DumpToSingleSlice(&flattened_);
     received_.Clear();
-    return {reinterpret_cast<const char*>(flattened_.begin()), flattened_.size()};
+    return std::string_view(reinterpret_cast<const char*>(flattened_.begin()), flattened_.size());
+  }
+
+  void Acknowledge(const std::string& task_id) override {
+    context_.AddInitialMetadata(kTaskIdHeader, task_id);
+    stream_.SendInitialMetadata(Then([](bool) {}));
   }
 
   void Send(const Message& message) override { stream_.Write(Serialize(message), ThenOnSent()); }
@@ -78,6 +95,9 @@ class GrpcCall final : public Transport, public std::enable_shared_from_this<Grp
   void Finish(const absl::Status& status) override {
     Count(status.code());
     if (!status.ok()) context_.AddTrailingMetadata("threadmill-reason", NameOf(ReasonOf(status)));
+    if (const std::string id = TaskIdOf(status); !id.empty()) {
+      context_.AddTrailingMetadata(kTaskIdHeader, id);
+    }
     int earlier = 0;
     if (!absl::SimpleAtoi(std::string(Header("grpc-previous-rpc-attempts")), &earlier)) earlier = 0;
     if (const std::optional<Duration> wait = RetryAfter(status, earlier)) {

@@ -12,6 +12,7 @@
 
 #include "service/api/operations.h"
 #include "service/grpc/loop.h"
+#include "service/grpc/receive_guard.h"
 #include "service/monitor/call_metrics.h"
 
 namespace threadmill::service {
@@ -45,6 +46,7 @@ struct Endpoint {
   RawService& service;
   int index;
   CallMetrics::Method& metrics;
+  ReceiveGuard& guard;
 };
 
 // Accepts calls to `endpoint`, which must outlive them, one after another until the server stops.

@@ -17,6 +17,7 @@
 #include "service/base/log.h"
 #include "service/config/address.h"
 #include "service/grpc/grpc_call.h"
+#include "service/grpc/keepalive.h"
 #include "service/grpc/listener.h"
 #include "service/grpc/loop.h"
 #include "service/grpc/tls.h"
@@ -53,11 +54,17 @@ void SetChannelOptions(const Config& config, grpc::ServerBuilder& builder) {
   builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kHandshakeMilliseconds);
   // gRPC applies its limit only once it has the whole message, and its error names no field.
   builder.SetMaxReceiveMessageSize(-1);
-  if (config.max_connection_age > Duration()) {
-    const std::int64_t age = std::clamp<std::int64_t>(config.max_connection_age / 1ms, 1,
-                                                      std::numeric_limits<int>::max());
-    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS, static_cast<int>(age));
-  }
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);  // See `Inflate`.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);  // Clients may ping at any rate.
+  for (const auto& [name, value] : kKeepaliveArguments) builder.AddChannelArgument(name, value);
+  const auto set_limit = [&builder](const char* name, Duration span) {
+    if (span == Duration()) return;
+    const auto most = std::numeric_limits<int>::max();
+    builder.AddChannelArgument(name,
+                               static_cast<int>(std::clamp<std::int64_t>(span / 1ms, 1, most)));
+  };
+  set_limit(GRPC_ARG_MAX_CONNECTION_AGE_MS, config.max_connection_age);
+  set_limit(GRPC_ARG_MAX_CONNECTION_AGE_GRACE_MS, config.max_connection_age_grace);
 }
 
 // The last resort: past this much in calls and their buffers, gRPC cancels some, whoever's they
@@ -89,6 +96,7 @@ class GrpcServerImpl final : public GrpcServer {
     ASSIGN_OR_RETURN(listener_, Listener::Open(address));
 
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+    guard_->WatchReflection();
     grpc::ServerBuilder builder;
     SetChannelOptions(config, builder);
     LimitResources(builder);
@@ -109,6 +117,7 @@ class GrpcServerImpl final : public GrpcServer {
       grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
       connection.listener_fd = listening_fd;
       connection.fd = fd;
+      guard_->OnAccepted(fd);
       acceptor_->HandleNewConnection(&connection);
     });
   }
@@ -130,13 +139,14 @@ class GrpcServerImpl final : public GrpcServer {
       for (const Operation& method : *operations) {
         RawService& service = services_[method.service];
         const int index = service.Add(absl::StrCat("/", method.service, "/", method.name));
-        endpoints_.push_back({method, service, index, AddTo(metrics, method)});
+        endpoints_.push_back({method, service, index, AddTo(metrics, method), *guard_});
       }
     }
     for (auto& [name, service] : services_) builder.RegisterService(&service);
   }
 
   Api& api_;
+  const std::shared_ptr<ReceiveGuard> guard_ = std::make_shared<ReceiveGuard>(api_.clock);
   grpc::ResourceQuota quota_;
   std::optional<EventBus::Subscription> on_reload_;
   std::map<std::string, RawService> services_;

@@ -26,6 +26,9 @@ struct Retention {
   std::int64_t size = 256 * kMiB;
 };
 
+// A result of this size takes no more than its call does anyway.
+inline constexpr std::int64_t kSmallResult = 16 * kKiB;
+
 // Results are evicted in this order, and then oldest first. PostgreSQL stores these numbers.
 enum class EvictionOrder : std::uint8_t {
   kTooLarge,   // For `Retention::size`: it would push out all others, and then itself.

@@ -11,6 +11,8 @@ namespace {
 
 constexpr const char* kReasonKey = "threadmill-reason";
 constexpr const char* kFieldKey = "threadmill-field";
+constexpr const char* kTaskKey = "threadmill-task";
+constexpr const char* kUnsafeKey = "threadmill-unsafe";
 
 // In the order of `Reason`.
 constexpr std::array<std::pair<absl::StatusCode, const char*>, 11> kReasons = {{
@@ -60,6 +62,24 @@ std::string FieldOf(const absl::Status& refusal) {
 absl::Status InvalidField(const char* field, const std::string& what) {
   absl::Status refusal = absl::InvalidArgumentError(absl::StrCat(field, " ", what));
   refusal.SetPayload(kFieldKey, absl::Cord(field));
+  return refusal;
+}
+
+std::string TaskIdOf(const absl::Status& refusal) {
+  return std::string(refusal.GetPayload(kTaskKey).value_or(absl::Cord()));
+}
+
+absl::Status WithTaskId(absl::Status refusal, const std::string& id) {
+  refusal.SetPayload(kTaskKey, absl::Cord(id));
+  return refusal;
+}
+
+bool IsUnsafeToRepeat(const absl::Status& refusal) {
+  return refusal.GetPayload(kUnsafeKey).has_value();
+}
+
+absl::Status UnsafeToRepeat(absl::Status refusal) {
+  refusal.SetPayload(kUnsafeKey, absl::Cord());
   return refusal;
 }
 

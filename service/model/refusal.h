@@ -48,6 +48,14 @@ absl::Status InvalidPayload(const Parts&... parts) {
   return InvalidField("payload", absl::StrCat(parts...));
 }
 
+// The id of the task that the refused request became all the same, or empty.
+std::string TaskIdOf(const absl::Status& refusal);
+absl::Status WithTaskId(absl::Status refusal, const std::string& id);
+
+// Whether the refused request is or may be a task, so that sending it again could make a second.
+bool IsUnsafeToRepeat(const absl::Status& refusal);
+absl::Status UnsafeToRepeat(absl::Status refusal);
+
 absl::Status PoolShutDown(const std::string& pool);
 absl::Status RequestIdReused(const std::string& request_id, const std::string& task_id);
 

@@ -32,12 +32,13 @@ struct Request {
   int priority = 0;
   bool wait = false;
   Duration delay = {};
+  bool cancel_on_leave = false;
 };
 
 // PostgreSQL stores these two forms, so they never change.
 std::string EncodeParams(const StringMap& params);
 StringMap DecodeParams(std::string_view bytes);
-// Equal for a request and its repeat, which may differ in `wait` and in nothing else.
+// Equal for a request and its repeat, which may differ only in `wait` and `cancel_on_leave`.
 std::string Fingerprint(const Request& request, std::string (*digest)(std::string_view bytes));
 
 }  // namespace threadmill::service

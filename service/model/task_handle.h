@@ -50,6 +50,15 @@ class TaskHandle {
   // `Unwatch` for the call that submitted the task, which may take the task with it.
   virtual void Abandon(WatchId id) = 0;
 
+  // For a watcher that has no room for more results. While held, a queued task does not start, and
+  // a large result stays in the database. `Abandon` ends that too.
+  virtual void SetHeld(bool held) = 0;
+
+  // Whether it outlives this process.
+  virtual bool is_durable() const = 0;
+  // Whether this handle counts its result against the `Budget`.
+  virtual bool is_charged() const = 0;
+
   // OK unless the caller is to get this error in place of the task.
   virtual absl::Status refusal() const = 0;
 

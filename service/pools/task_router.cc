@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "service/base/text.h"
+#include "service/pools/deferred_task.h"
 
 namespace threadmill::service {
 
@@ -12,11 +13,53 @@ absl::StatusOr<TaskRef> TaskRouter::Submit(Request request) const {
     return Invalid("request_id is ", request.request_id.size(), " bytes; the most is ",
                    Request::kMaxIdSize);
   }
-  const bool may_repeat = !request.request_id.empty();
-  if (may_repeat) {
+  if (request.request_id.empty()) return SubmitToCurrent(request);
+
+  std::optional<absl::StatusOr<TaskRef>> lookup;
+  {
+    const Lock lock(mutex_);
     absl::StatusOr<TaskRef> repeat = context_.memory.FindRepeat(request, absl::NotFoundError(""));
     if (!absl::IsNotFound(repeat.status())) return repeat;
+    if (context_.durable == nullptr) return SubmitToCurrent(request);
+    if (!IsForMemory(request)) return SubmitDurable(request);
+    Request copy = request;
+    lookup = context_.durable->FindRepeat(copy, Refuse(Reason::kUnknownTask, ""));
+    RETURN_IF_ERROR(lookup->status());
+    looking_up_.insert(request.request_id);
   }
+  return DeferredTask::Create(
+      **lookup, [this, request = std::move(request)](absl::StatusOr<TaskRef> stored) mutable {
+        return SubmitUnlessStored(request, std::move(stored));
+      });
+}
+
+bool TaskRouter::IsForMemory(const Request& request) const {
+  const std::shared_ptr<const ConfigSnapshot> snapshot = pools_.snapshot();
+  const auto found = snapshot->handlers.find(request.handler);
+  return found != snapshot->handlers.end() && found->second.backend == &context_.memory;
+}
+
+// A repeat is answered even where a new task is refused.
+absl::StatusOr<TaskRef> TaskRouter::SubmitDurable(Request& request) const {
+  absl::StatusOr<TaskRef> task =
+      looking_up_.contains(request.request_id)
+          ? Refuse(Reason::kRequestIdReused, "request_id ", Quoted(request.request_id),
+                   " belongs to a request that is on its way to a memory pool")
+          : SubmitToCurrent(request);
+  return task.ok() ? task : context_.durable->FindRepeat(request, task.status());
+}
+
+// Memory pools go on while the database is unavailable.
+absl::StatusOr<TaskRef> TaskRouter::SubmitUnlessStored(Request& request,
+                                                       absl::StatusOr<TaskRef> stored) const {
+  const Lock lock(mutex_);
+  looking_up_.erase(looking_up_.find(request.request_id));
+  if (stored.ok() || ReasonOf(stored.status()) != Reason::kUnknownTask) return stored;
+  absl::StatusOr<TaskRef> repeat = context_.memory.FindRepeat(request, absl::NotFoundError(""));
+  return absl::IsNotFound(repeat.status()) ? SubmitToCurrent(request) : repeat;
+}
+
+absl::StatusOr<TaskRef> TaskRouter::SubmitToCurrent(Request& request) const {
   std::shared_ptr<const ConfigSnapshot> snapshot = pools_.snapshot();
   absl::StatusOr<TaskRef> task = SubmitNew(request, *snapshot);
   // A reload may just have moved the handler, and shut its old pool down.
@@ -25,12 +68,7 @@ absl::StatusOr<TaskRef> TaskRouter::Submit(Request request) const {
     snapshot = pools_.snapshot();
     task = SubmitNew(request, *snapshot);
   }
-  if (task.ok() || !may_repeat || context_.durable == nullptr) return task;
-
-  // A repeat is answered even where a new task is refused. A memory pool does not ask the database.
-  const auto found = snapshot->handlers.find(request.handler);
-  if (found != snapshot->handlers.end() && found->second.backend != context_.durable) return task;
-  return context_.durable->FindRepeat(request, task.status());
+  return task;
 }
 
 absl::StatusOr<TaskRef> TaskRouter::SubmitNew(Request& request,
@@ -57,13 +95,26 @@ Backend& TaskRouter::OwnerOf(const std::string& id) const {
 absl::StatusOr<std::string> TaskRouter::List(const TaskFilter& filter,
                                              const std::string& page_token,
                                              const TaskVisitor& visit) const {
-  // A memory pool can be listed while the database is down.
+  return ListTasks(BackendsOf(filter.pool), filter, page_token, visit);
+}
+
+absl::StatusOr<std::int64_t> TaskRouter::CancelAll(const TaskSelection& selection,
+                                                   bool count_only) const {
+  std::int64_t total = 0;
+  for (Backend* backend : BackendsOf(selection.pool)) {
+    ASSIGN_OR_RETURN(const std::int64_t count, backend->CancelAll(selection, count_only));
+    total += count;
+  }
+  return total;
+}
+
+// Work on a memory pool goes on while the database is down.
+std::vector<Backend*> TaskRouter::BackendsOf(const std::string& pool) const {
   const std::shared_ptr<const ConfigSnapshot> snapshot = pools_.snapshot();
-  const auto pool = snapshot->config.pools.find(filter.pool);
-  const bool in_memory = pool != snapshot->config.pools.end() && !pool->second.durable;
-  std::vector<Backend*> backends = {&context_.memory};
-  if (context_.durable != nullptr && !in_memory) backends.push_back(context_.durable);
-  return ListTasks(backends, filter, page_token, visit);
+  const auto found = snapshot->config.pools.find(pool);
+  const bool in_memory = found != snapshot->config.pools.end() && !found->second.durable;
+  if (context_.durable == nullptr || in_memory) return {&context_.memory};
+  return {&context_.memory, context_.durable};
 }
 
 }  // namespace threadmill::service

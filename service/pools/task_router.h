@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 
 #include "service/pools/pool_registry.h"
@@ -17,7 +18,8 @@ absl::StatusOr<std::string> ListTasks(const std::vector<Backend*>& backends,
                                       const TaskFilter& filter, const std::string& page_token,
                                       const TaskVisitor& visit);
 
-// Thread-safe, and only `List` blocks. A task may yet be refused, so watch it until it is admitted.
+// Thread-safe, and only `List` and `CancelAll` block. A task may yet be refused, so watch it until
+// it is admitted.
 class TaskRouter {
  public:
   explicit TaskRouter(const PoolRegistry& pools) : pools_(pools), context_(pools.context()) {}
@@ -29,16 +31,30 @@ class TaskRouter {
     return OwnerOf(id).Find(id, until);
   }
   absl::StatusOr<TaskRef> Cancel(const std::string& id) const { return OwnerOf(id).Cancel(id); }
+  absl::StatusOr<std::int64_t> CancelAll(const TaskSelection& selection, bool count_only) const;
+
   // As `ListTasks`.
   absl::StatusOr<std::string> List(const TaskFilter& filter, const std::string& page_token,
                                    const TaskVisitor& visit) const;
 
  private:
   Backend& OwnerOf(const std::string& id) const;
+  std::vector<Backend*> BackendsOf(const std::string& pool) const;
+  bool IsForMemory(const Request& request) const;
+  absl::StatusOr<TaskRef> SubmitDurable(Request& request) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<TaskRef> SubmitUnlessStored(Request& request, absl::StatusOr<TaskRef> stored) const
+      ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::StatusOr<TaskRef> SubmitToCurrent(Request& request) const;
   absl::StatusOr<TaskRef> SubmitNew(Request& request, const ConfigSnapshot& snapshot) const;
 
   const PoolRegistry& pools_;
   const PoolsContext& context_;
+
+  // Held while a `request_id` is given out, so that the two backends never both get it.
+  mutable Mutex mutex_;
+  // Those of requests for memory pools, while the database is asked whether it has them.
+  mutable std::multiset<std::string> looking_up_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace threadmill::service

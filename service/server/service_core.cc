@@ -32,6 +32,7 @@ absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& c
       absl::WrapUnique(new Api{context, *core->pools_, TaskRouter(*core->pools_), instance});
   ASSIGN_OR_RETURN(core->api_->listings, start_thread("listings"));
   ASSIGN_OR_RETURN(core->api_->changes, start_thread("changes"));
+  ASSIGN_OR_RETURN(core->api_->bulk, start_thread("bulk"));
   return core;
 }
 

@@ -95,19 +95,36 @@ def test_a_stream_has_a_bounded_number_of_items_open(serve):
     assert len(list(results(call))) == 5000
 
 
-@pytest.mark.memory_only
 def test_a_client_that_never_reads_is_held_back_and_loses_nothing(serve):
-    server = serve({**UNBOUNDED, "retention": {"count": 0}})
-    count, size = 400, 1 << 20
+    server = serve({**UNBOUNDED, "retention": {"count": 0}, "limits": {"pending_size": "64MiB"},
+                    "handlers": {"default": {"command": ["head", "-c", "2M", "/dev/zero"]},
+                                 "echo": {"builtin": "echo"}}})
     with grpc.insecure_channel(server.address, [("grpc.enable_http_proxy", 0),
                                                 ("grpc.http2.bdp_probe", 0)]) as channel:
-        call = type(server.stub)(channel).SubmitStream(
-            itertools.repeat(batch(item(b"x" * size)), count), timeout=PATIENCE)
-        eventually(lambda: server.metrics()["threadmill_pending_bytes"] >= 8 * size)
-        for _ in range(200):
-            assert server.submit(payload=b"others are served").output
-        assert server.stats().completed_task_count - 200 < count / 4
-        assert sum(len(result.task.output) for result in results(call)) == count * size
+        call = type(server.stub)(channel).SubmitStream(iter([batch(*[item()] * 100)]),
+                                                       timeout=PATIENCE)
+        eventually(lambda: server.metrics()["threadmill_pending_bytes"] >= 30 << 20)
+        # A result that nobody waits for is evicted meanwhile.
+        other = server.submit("echo", b"others are served")
+        eventually(lambda: other.id not in [task.id for task in server.call("ListTasks").tasks])
+        assert server.metrics()["threadmill_pending_bytes"] <= 72 << 20
+        assert [len(result.task.output) for result in results(call)] == [2 << 20] * 100
+
+
+@pytest.mark.memory_only
+def test_the_tasks_of_a_stream_that_is_held_back_can_be_cancelled_and_drained(serve):
+    server = serve({**UNBOUNDED, "limits": {"pending_size": "8MiB"},
+                    "handlers": {"default": {"command": ["head", "-c", "2M", "/dev/zero"]}}})
+    with grpc.insecure_channel(server.address, [("grpc.enable_http_proxy", 0),
+                                                ("grpc.http2.bdp_probe", 0)]) as channel:
+        call = type(server.stub)(channel).SubmitStream(iter([batch(*[item()] * 30)]),
+                                                       timeout=PATIENCE)
+        eventually(lambda: (stats := server.stats()).completed_task_count and not stats.active_count
+                   and server.metrics()["threadmill_pending_bytes"] > 4 << 20)
+        assert state(server.cancel(server.call("ListTasks").tasks[-1])) == "CANCELLED"
+        server.call("Shutdown")
+        assert sorted(state(result.task) for result in results(call)) == [
+            "CANCELLED"] + ["SUCCEEDED"] * 29
 
 
 def test_a_garbled_batch_ends_the_stream_after_earlier_items_are_answered(serve):

@@ -144,6 +144,11 @@ class Server:
         samples = (line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
         return {series: float(value) for series, value in samples}
 
+    def peak_memory(self):
+        """The most bytes that have been resident."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) << 10
+
     def cli(self, *arguments, **options):
         return run(*arguments, env={**os.environ, "THREADMILL_ADDRESS": self.address}, **options)
 

@@ -24,6 +24,15 @@ def program(name: str) -> str:
 
 
 PSQL = program("psql")
+# PostgreSQL refuses to run as root.
+AS_OWNER = ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"] * (
+    os.geteuid() == 0)
+
+
+def hand_over(*paths: Path) -> None:
+    """Gives files to the user that the server runs as."""
+    for path in paths * bool(AS_OWNER):
+        shutil.chown(path, "postgres")
 
 
 def free_port() -> int:
@@ -46,6 +55,17 @@ class Database:
         return (f"postgresql://tester:{self.cluster.password}@127.0.0.1:{port}/postgres"
                 f"?sslmode=disable&options=-csearch_path%3D{self.schema}")
 
+    @contextlib.contextmanager
+    def transaction(self, statement: str) -> Iterator[None]:
+        """Keeps the locks that `statement` takes."""
+        with subprocess.Popen([PSQL, "-XqAt", "-v", "ON_ERROR_STOP=1", self.url], text=True,
+                              stdin=subprocess.PIPE, stdout=subprocess.PIPE) as session:
+            assert session.stdin and session.stdout
+            print(f"BEGIN; {statement}; SELECT 'locked';", file=session.stdin, flush=True)
+            assert "locked\n" in session.stdout
+            yield
+            session.stdin.close()
+
     def sql(self, script: str) -> list[list[str]]:
         done = subprocess.run([PSQL, "-XqAt", "-v", "ON_ERROR_STOP=1", self.url], input=script,
                               capture_output=True, text=True)
@@ -55,29 +75,32 @@ class Database:
 
 
 class Cluster:
-    def __init__(self, folder: Path, settings: dict[str, str]) -> None:
+    """With `primary`, it is a standby of that one."""
+
+    def __init__(self, folder: Path, settings: dict[str, str],
+                 primary: "Cluster | None" = None) -> None:
         self.folder = folder
         self.port = free_port()
-        self.password = secrets.token_hex(8)
+        self.password: str = primary.password if primary else secrets.token_hex(8)
         self._settings = {"listen_addresses": "127.0.0.1", "port": str(self.port),
                           "unix_socket_directories": "", **settings}
         self._names = itertools.count()
-        self._launcher: list[str] = []
         (folder / "password").write_text(self.password)
-        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
-            self._launcher = ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"]
-            for path in (folder, folder / "password"):
-                shutil.chown(path, "postgres")
-        subprocess.run([*self._launcher, program("initdb"), "--no-sync", "--no-locale",
-                        "--encoding=UTF8", "--username=tester", "--auth=md5", "--pwfile=password",
-                        "data"], check=True, stdout=subprocess.DEVNULL, cwd=folder)
+        hand_over(folder, folder / "password")
+        create = [program("initdb"), "--no-locale", "--encoding=UTF8", "--username=tester",
+                  "--auth=md5", "--pwfile=password"]
+        if primary:
+            create = [program("pg_basebackup"), "--write-recovery-conf", "--checkpoint=fast",
+                      "--dbname", Database(primary, "public").url]
+        subprocess.run([*AS_OWNER, *create, "--no-sync", "--pgdata=data"], check=True,
+                       stdout=subprocess.DEVNULL, cwd=folder)
         self.start()
 
     def start(self) -> None:
         flags = [f"--{name}={value}" for name, value in self._settings.items()]
         with (self.folder / "log").open("ab") as log:
             self._process = subprocess.Popen(
-                [*self._launcher, program("postgres"), "-D", "data", *flags], stderr=log,
+                [*AS_OWNER, program("postgres"), "-D", "data", *flags], stderr=log,
                 cwd=self.folder)
         deadline = time.monotonic() + PATIENCE
         while True:
@@ -88,6 +111,11 @@ class Cluster:
                 self.crash()
                 raise ChildProcessError((self.folder / "log").read_text())
             time.sleep(0.02)
+
+    def restart(self, **settings: str) -> None:
+        self.crash()
+        self._settings.update(settings)
+        self.start()
 
     def crash(self) -> None:
         """Stops it with no checkpoint, so that it has to recover from its log."""
@@ -101,9 +129,9 @@ class Cluster:
 
 
 @contextlib.contextmanager
-def running(**settings: str) -> Iterator[Cluster]:
+def running(primary: Cluster | None = None, **settings: str) -> Iterator[Cluster]:
     with tempfile.TemporaryDirectory(prefix="threadmill-postgres-") as folder:
-        cluster = Cluster(Path(folder), settings)
+        cluster = Cluster(Path(folder), settings, primary)
         try:
             yield cluster
         finally:

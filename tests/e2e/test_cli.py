@@ -153,7 +153,7 @@ def test_submits_flags_reach_the_request(server):
     assert json.loads(output_of(result))["returned_tasks"][0]["request"] == {
         "handler": "greet", "payload": "", "params": {"a": "[x,y]", "b": "c=d"}, "wait": False,
         "request_id": "né", "timeout": "90s", "queue_timeout": "7200s", "delay": "3600s",
-        "priority": -3}
+        "priority": -3, "cancel_on_leave": False}
     assert b"1 task handed back" in result.stderr
 
 

@@ -174,13 +174,21 @@ def test_one_listing_pages_through_both_kinds_of_pool(replica):
         server.call("ListTasks", pool="no\0such")
 
 
-def test_a_listing_finds_a_rare_task_behind_many_others(database, replica):
-    server = replica()
+def test_a_listing_reads_about_a_page_whatever_its_filter(database, replica):
+    server = replica({"pools": {"other": {}}})
     database.sql("""INSERT INTO threadmill_tasks (number, place, state, pool, handler, end_time)
                     SELECT nextval('threadmill_numbers'), 0, 4, 'default', 'echo', now()
                     FROM generate_series(1, 50001)""")
     task = server.submit(wait=False, delay=HOUR)
     assert list(server.call("ListTasks", state="TASK_STATE_SCHEDULED").tasks) == [task]
+    assert not server.call("ListTasks", state="TASK_STATE_FAILED").tasks
+    assert not server.call("ListTasks", pool="other").tasks
+    server.close()  # A session reports what it has read when it ends.
+    eventually(lambda: not database.sql(
+        "SELECT pid FROM pg_stat_activity WHERE application_name LIKE 'threadmill%'"))
+    ((rows_read,),) = database.sql("""SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables
+                                      WHERE relid = 'threadmill_tasks'::regclass""")
+    assert int(rows_read) < 1000
 
 
 def test_an_id_that_the_database_never_gave_is_unknown(replica):
@@ -280,3 +288,81 @@ def test_a_database_of_schema_version_1_opens_with_its_tasks(database, replica):
     repeat = server.submit(payload=b"succeeded", params={"p": "!"}, request_id="succeeded")
     assert repeat == tasks["succeeded"]
     assert server.submit(payload=b"new", params={"p": "!"}).output == b"new!\n"
+
+
+def test_a_cancel_through_a_stopped_replica_answers_with_the_task(replica, gate):
+    config = {"handlers": {"default": gate.handler(stubborn=True, kill_grace="1s")}}
+    stopped = replica(config)
+    stopped.call("Shutdown")
+    task = replica(config).submit(wait=False)
+    gate.await_arrivals(1)
+    assert state(stopped.cancel(task)) == "CANCELLED"
+
+
+def test_a_time_out_does_not_override_an_earlier_now(replica, gate):
+    server = replica({"handlers": {"default": gate.handler(stubborn=True, kill_grace="3s",
+                                                           timeout="2s")}})
+    task = server.submit(wait=False)
+    gate.await_arrivals(1)
+    server.call("Shutdown", mode="SHUTDOWN_MODE_NOW", wait_timeout={"seconds": PATIENCE})
+    assert state(server.get(task)) == "QUEUED"
+
+
+def two_kinds(handlers):
+    return {"pools": {"memory": {"durable": False}},
+            "handlers": {name: {**ECHO, "pool": pool} for name, pool in handlers.items()}}
+
+
+def test_a_request_id_names_one_task_across_both_kinds_of_pool(database, replica):
+    server = replica(two_kinds({"d": "default", "m": "memory"}))
+    stored = server.submit("d", request_id="d")
+    for first, second in ("dm", "md"):
+        task = server.submit(first, request_id=first)
+        with refused("ALREADY_EXISTS", "REQUEST_ID_REUSED", task.id):
+            server.submit(second, request_id=first)
+    for n in range(50):
+        calls = [server.start("Submit", handler=name, request_id=str(n), wait=True)
+                 for name in ("mdmd", "dmdm")[n % 2]]
+        assert len({call.result().task.id for call in calls if not call.exception()}) == 1
+    server.reload(durable(database.url, two_kinds({"d": "memory"})))
+    assert server.submit("d", request_id="d") == stored
+
+
+def test_many_readers_of_large_results_stay_within_pending_size(replica):
+    server = replica({"limits": {"pending_size": "32MiB"}, "retention": {"size": "1GiB"},
+                      "handlers": {"default": {"command": ["head", "-c", "4M", "/dev/zero"]}}})
+    tasks = [server.submit(wait=False) for _ in range(72)]
+    eventually(lambda: len(server.call("ListTasks", state="TASK_STATE_SUCCEEDED").tasks) == 72)
+    reader = replica({"limits": {"pending_size": "32MiB"}, "retention": {"size": "1GiB"}})
+    calls = [reader.start("GetTask", id=task.id) for task in tasks]
+    most = 0
+    while not all(call.done() for call in calls):
+        most = max(most, reader.metrics()["threadmill_pending_bytes"])
+    assert [len(call.result().task.output) for call in calls] == [4 << 20] * 72
+    assert most <= 48 << 20
+
+
+def test_a_locked_row_holds_up_only_its_own_task(database, replica, gate):
+    server = replica(gate.config(core_size=1))
+    task, scheduled = server.submit(payload=b"a", wait=False), server.submit(wait=False, delay=HOUR)
+    gate.await_arrivals(1)
+    with database.transaction("SELECT FROM threadmill_tasks FOR UPDATE"):
+        gate.release()
+        cancel = server.start("CancelTask", id=scheduled.id)
+        assert {state(server.submit("echo")) for _ in range(20)} == {"SUCCEEDED"}
+        assert state(server.get(task)) == "RUNNING" and not cancel.done()
+    assert server.result(task).output == b"a" and state(cancel.result().task) == "CANCELLED"
+    assert not server.logged("database is unavailable")
+
+
+def test_a_bulk_cancel_keeps_what_retention_would_and_answers_its_waiters(database, replica):
+    server = paused(replica({"retention": {"count": 10_000}}))
+    waiter = server.start("Submit", wait=True)
+    eventually(lambda: server.call("ListTasks").tasks)
+    database.sql("""INSERT INTO threadmill_tasks (number, place, state, pool, handler)
+                    SELECT nextval('threadmill_numbers'), 0, 2, 'default', 'echo'
+                    FROM generate_series(1, 30000)""")
+    assert server.call("CancelTasks", filter={"pool": "default"}).task_count == 30_001
+    assert state(waiter.result().task) == "CANCELLED"
+    eventually(lambda: database.sql("SELECT state, count(*) FROM threadmill_tasks GROUP BY 1") == [
+        ["7", "10000"]])

@@ -5,8 +5,9 @@ import queue
 import socket
 
 import grpc
-from harness import (CHANNEL_OPTIONS, PATIENCE, eventually, executor_pb2_grpc, pb, refused, run,
-                     state)
+import pytest
+from harness import (CHANNEL_OPTIONS, PATIENCE, eventually, executor_pb2_grpc, fetch, pb, refused,
+                     run, state)
 
 MIB = 1 << 20
 
@@ -90,3 +91,48 @@ def test_the_log_of_a_task_that_waits_for_a_retry_is_counted(serve):
     eventually(lambda: server.metrics()["threadmill_pending_bytes"] == 5000)
     server.cancel(task)
     eventually(lambda: server.metrics()["threadmill_pending_bytes"] == 0)
+
+
+@pytest.mark.parametrize("method", [
+    "/grpc.health.v1.Health/Check", "/grpc.health.v1.Health/Watch",
+    "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"])
+def test_a_call_that_needs_no_token_cannot_send_a_huge_message(serve, method):
+    server = serve()
+    before = server.peak_memory()
+    with fresh_channel(server) as channel:
+        call = channel.stream_stream(method)(iter([bytes(600 * MIB)]), timeout=PATIENCE)
+        assert call.code() == grpc.StatusCode.CANCELLED
+    assert server.peak_memory() - before < 200 * MIB
+    assert state(server.submit()) == "SUCCEEDED"
+
+
+@pytest.mark.parametrize("compression", [grpc.Compression.Gzip, grpc.Compression.Deflate])
+def test_a_compressed_request_is_taken_only_within_the_limits(serve, compression):
+    server = serve({"limits": {"payload_size": "2MiB", "pending_size": "4MiB"}})
+    payload = bytes(range(256)) * 8000
+    request = pb.SubmitRequest(payload=payload, wait=True)
+    assert server.stub.Submit(request, compression=compression).task.output == payload
+    (batch,) = server.stub.SubmitStream(iter([pb.SubmitStreamRequest(items=[request])]),
+                                        compression=compression)
+    assert batch.results[0].task.output == payload
+    for method in ("/grpc.health.v1.Health/Check", "/threadmill.v1.ExecutorService/Submit"):
+        with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "decompressed"):
+            server.channel.unary_unary(method)(bytes(20 * MIB), compression=compression)
+
+
+def test_a_client_may_ping_as_often_as_it_likes(serve):
+    server = serve()
+    with fresh_channel(server, ("grpc.keepalive_time_ms", 50),
+                       ("grpc.http2.max_pings_without_data", 0)) as channel:
+        request = pb.SubmitRequest(handler="sleep", payload=b"1s", wait=True)
+        task = executor_pb2_grpc.ExecutorServiceStub(channel).Submit(request, timeout=PATIENCE).task
+    assert state(task) == "SUCCEEDED"
+
+
+def test_silent_connections_to_the_metrics_port_keep_no_probe_out(serve):
+    server = serve()
+    host, port = server.metrics_address.split(":")
+    with contextlib.ExitStack() as stack:
+        silent = [stack.enter_context(socket.create_connection((host, int(port)), PATIENCE))
+                  for _ in range(200)]
+        assert fetch(f"http://{server.metrics_address}/readyz") == "" and silent[0].recv(1) == b""

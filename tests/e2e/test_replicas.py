@@ -7,6 +7,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
+import pytest
 from harness import CHANNEL_OPTIONS, PATIENCE, ROOT, eventually, executor_pb2_grpc, pb, state
 
 SERVICE_CONFIG = (ROOT / "examples/clients/service_config_replicas.json").read_text()
@@ -99,3 +100,38 @@ def test_an_old_connection_is_replaced_while_its_calls_finish(serve, gate):
     server.channel.unsubscribe(states.append)
     gate.release()
     assert held.result().task.output == b"held"
+
+
+def test_a_call_is_cut_once_its_old_connection_has_had_its_grace(serve):
+    server = serve({"max_connection_age": "200ms", "max_connection_age_grace": "200ms"})
+    call = server.start("Submit", handler="sleep", payload=b"1h", wait=True)
+    assert call.code() == grpc.StatusCode.UNAVAILABLE
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("named", [False, True])
+def test_a_stock_client_repeats_a_stored_task_only_if_that_is_safe(replica, number, named):
+    leaving, staying = replica(), replica()
+    for server in (leaving, staying):
+        server.update(paused=True)
+    options = [*CHANNEL_OPTIONS, ("grpc.service_config", SERVICE_CONFIG)]
+    with grpc.insecure_channel(f"ipv4:{leaving.address},{staying.address}", options) as channel:
+        stub = executor_pb2_grpc.ExecutorServiceStub(channel)
+        seen = set()
+        eventually(lambda: seen.add(stub.Stats(pb.StatsRequest()).instance) or len(seen) == 2)
+        calls = [stub.Submit.future(pb.SubmitRequest(wait=True, request_id=str(n) * named),
+                                    timeout=PATIENCE) for n in range(10)]
+        eventually(lambda: len(staying.call("ListTasks").tasks) == 10)
+        for task in staying.call("ListTasks").tasks:  # Each is answered after those headers.
+            stub.GetTask(pb.GetTaskRequest(id=task.id))
+        leaving.process.send_signal(number)
+        leaving.process.wait(PATIENCE)
+        staying.update(paused=False)
+        failed = [call for call in calls if call.code() != grpc.StatusCode.OK]
+    tasks = staying.call("ListTasks").tasks
+    assert (len(tasks), len(failed)) == (10, 0 if named else 5)
+    ids = {dict(call.initial_metadata()).get("threadmill-task-id") for call in calls}
+    assert named or ids == {task.id for task in tasks}
+    for call in failed * (number == signal.SIGTERM):
+        trailers = dict(call.trailing_metadata())
+        assert trailers["grpc-retry-pushback-ms"] == "-1" and trailers["threadmill-task-id"] in ids

@@ -1,6 +1,7 @@
 """Who may call what."""
 
 import os
+import queue
 import signal
 import threading
 import urllib.error
@@ -12,7 +13,7 @@ from harness import PATIENCE, eventually, fetch, pb, refused, run
 
 CLIENT, ADMIN = "client-s3cret", "admin-s3cret"
 METHODS = pb.DESCRIPTOR.services_by_name["ExecutorService"].methods
-ADMIN_METHODS = {"Shutdown", "UpdatePool"}
+ADMIN_METHODS = {"Shutdown", "UpdatePool", "CancelTasks"}
 LET_IN = "INVALID_REQUEST"
 REFLECT = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
 LIST_SERVICES = b"\x3a\x00"
@@ -177,3 +178,21 @@ def test_probes_follow_readiness_and_liveness(serve):
     server.call("Shutdown")
     assert probes() == (503, 3, 200, 0)
     assert status("healthz") == 404
+
+
+def test_an_open_stream_ends_when_its_token_is_revoked(serve, files, tmp_path, gate):
+    config = {**gate.config(), "auth": files}
+    server = serve(config)
+    batches = queue.SimpleQueue()
+    call = server.stub.SubmitStream(iter(batches.get, None), metadata=bearer(CLIENT),
+                                    timeout=PATIENCE)
+    batches.put(pb.SubmitStreamRequest(items=[{"payload": b"accepted", "wait": True}]))
+    gate.await_arrivals(1)
+    (tmp_path / "client").write_text("another")
+    server.reload(config)
+    batches.put(pb.SubmitStreamRequest(items=[{"handler": "echo"}]))
+    gate.release()
+    assert [result.task.output for result in next(call).results] == [b"accepted"]
+    with refused("UNAUTHENTICATED", "BAD_TOKEN"):
+        next(call)
+    batches.put(None)

@@ -45,11 +45,11 @@ class FakeLoop final : public EventLoop {
 
 class FakeCall final : public Transport {
  public:
-  FakeCall(Api& api, FakeLoop& loop, const std::string& name, const std::string& authorization)
-      : loop_(loop) {
+  FakeCall(Api& api, FakeLoop& loop, const std::string& name, std::string authorization)
+      : loop_(loop), authorization_(std::move(authorization)) {
     const Operation& operation = *std::ranges::find(AllOperations(), name, &Operation::name);
     call_ = operation.make_call({api, loop, *this});
-    call_->Start(operation.access, authorization);
+    call_->Start(operation.access, authorization_);
   }
   ~FakeCall() override { call_->Abort(); }
 
@@ -81,10 +81,11 @@ class FakeCall final : public Transport {
   }
 
   void Receive() override { receiving_ = true; }
-  bool Decode(google::protobuf::Message& message) override {
-    return message.ParseFromString(received_);
+  absl::Status Decode(google::protobuf::Message& message, std::int64_t /*limit*/) override {
+    return message.ParseFromString(received_) ? absl::OkStatus() : Garbled(message);
   }
-  std::string_view Bytes() override { return received_; }
+  absl::StatusOr<std::string_view> Bytes(std::int64_t /*limit*/) override { return received_; }
+  void Acknowledge(const std::string& /*task_id*/) override {}
   void Send(const google::protobuf::Message& message) override {
     EXPECT_FALSE(reply_ || status_) << "a message was sent out of turn";
     reply_ = message.SerializeAsString();
@@ -99,6 +100,7 @@ class FakeCall final : public Transport {
   }
 
   FakeLoop& loop_;
+  const std::string authorization_;
   bool receiving_ = false;
   std::string received_;
   std::optional<std::string> reply_;

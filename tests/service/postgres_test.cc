@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "service/backends/postgres/connection_options.h"
 #include "service/backends/postgres/task_row.h"
 #include "tests/service/service_fixture.h"
 
@@ -22,6 +23,17 @@ TEST(TaskKeyTest, AnIdHasOneSpelling) {
   EXPECT_EQ(postgres::TaskKey::Parse("pg-abc-7")->create_time, key.create_time);
   for (const char* other : {"pg-ABC-7", "pg-abc-07", "pg-abc-7 ", "xx-abc-7", "pg-abc"}) {
     EXPECT_FALSE(postgres::TaskKey::Parse(other)) << other;
+  }
+}
+
+TEST(ConnectionOptionsTest, TheSearchPathLeavesTheOptionsHoweverItIsWritten) {
+  for (const std::string path : {"-csearch_path=a,\\\\ b", "-c search_path=a,\\\\ b",
+                                 "-csearch_path=x --Search-Path=a,\\\\ b"}) {
+    const auto options = postgres::ConnectionOptions::From("port=1 options='" + path + " -cjit=on'",
+                                                           {{"port", "2"}, {"user", "me"}});
+    EXPECT_EQ(options.search_path, "a, b");
+    EXPECT_EQ(options.keywords,
+              (StringMap{{"options", "-cjit=on"}, {"port", "1"}, {"user", "me"}}));
   }
 }
 
@@ -112,6 +124,19 @@ TEST_F(PostgresTest, ADelayedTaskFallsDueExpiresAndIsEvicted) {
   AgeRows("3h");
   EXPECT_TRUE(Eventually([&] { return api().pools.context().durable->evictions() == 1; }));
   EXPECT_THAT(Get(task), IsRefused(Reason::kUnknownTask));
+}
+
+TEST_F(PostgresTest, AReloadChangesNothingIfADurablePoolCannotStart) {
+  StartDurable();
+  Config config = api().pools.snapshot()->config;
+  config.pools["extra"] = config.pools["default"];
+  config.pools["extra"].keep_alive = -seconds(1);  // Only its executor refuses this.
+  config.pools["default"].max_size = 9;
+  config.handlers.erase("echo");
+  EXPECT_FALSE(api().pools.Apply(config).ok());
+  EXPECT_EQ(Stats().settings.max_size, 4);
+  EXPECT_EQ(api().pools.All().size(), 1);
+  EXPECT_EQ(Result(Must(Submit({.handler = "echo"}))).state, TaskState::kSucceeded);
 }
 
 TEST_F(PostgresTest, AReasonThatALaterVersionStoredIsShownAsItIs) {

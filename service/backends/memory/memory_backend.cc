@@ -174,6 +174,27 @@ absl::StatusOr<TaskRef> MemoryBackend::Cancel(const std::string& id) {
   return task;
 }
 
+absl::StatusOr<std::int64_t> MemoryBackend::CancelAll(const TaskSelection& selection,
+                                                      bool count_only) {
+  std::int64_t count = 0;
+  std::vector<std::shared_ptr<MemoryTask>> batch;
+  for (std::uint64_t end = last_number_ + 1;; end = batch.back()->number()) {
+    batch.clear();
+    {
+      const Lock lock(mutex_);
+      for (auto next = tasks_.lower_bound(end);
+           next != tasks_.begin() && std::ssize(batch) < kScanBatch;) {
+        batch.push_back((--next)->second.task);
+      }
+    }
+    if (batch.empty()) return count;
+    for (const std::shared_ptr<MemoryTask>& task : batch) {
+      if (!task->admitted() || IsFinal(task->state()) || !selection.Matches(*task)) continue;
+      if (count_only || task->Stop(StopCause::kCancelled)) ++count;
+    }
+  }
+}
+
 absl::StatusOr<Tasks> MemoryBackend::List(const TaskFilter& filter, const std::string& after) {
   static const RE2 kId("[0-9a-f]{16}-[0-9]{1,20}");
   std::optional<std::uint64_t> last = after.empty() ? 0 : NumberOf(after);

@@ -31,6 +31,7 @@ class MemoryBackend final : public Backend, public std::enable_shared_from_this<
   bool Owns(const std::string& /*id*/) const override { return true; }
   absl::StatusOr<TaskRef> Find(const std::string& id, TaskHandle::Until until) override;
   absl::StatusOr<TaskRef> Cancel(const std::string& id) override;
+  absl::StatusOr<std::int64_t> CancelAll(const TaskSelection& selection, bool count_only) override;
   absl::StatusOr<Tasks> List(const TaskFilter& filter, const std::string& after) override;
   bool IsUp() const override { return true; }
   std::int64_t evictions() const override { return evictions_; }

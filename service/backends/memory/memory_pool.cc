@@ -89,7 +89,7 @@ void MemoryPool::AwaitThreads() {
 
 Pool::Backlog MemoryPool::backlog() const {
   const Lock lock(mutex_);
-  return {.scheduled = scheduled_, .has_work = !unfinished_.empty()};
+  return {.queued = held_, .scheduled = scheduled_, .has_work = !unfinished_.empty()};
 }
 
 }  // namespace threadmill::service

@@ -41,6 +41,7 @@ class MemoryPool final : public Pool, public std::enable_shared_from_this<Memory
   void OnStarted();
   void OnEnded(TaskList::iterator entry) ABSL_LOCKS_EXCLUDED(mutex_);
   void CountScheduled(int change) { scheduled_ += change; }
+  void CountHeld(int change) { held_ += change; }
   // Held while a task that has fallen due moves into the executor, where `ShutdownNow` could miss
   // it.
   Mutex& due_mutex() ABSL_LOCK_RETURNED(due_mutex_) { return due_mutex_; }
@@ -51,6 +52,7 @@ class MemoryPool final : public Pool, public std::enable_shared_from_this<Memory
 
   MemoryBackend& backend_;
   std::atomic<std::int64_t> scheduled_ = 0;
+  std::atomic<std::int64_t> held_ = 0;
   std::atomic<std::int64_t> unstarted_ = 0;
   Mutex due_mutex_;
   mutable Mutex mutex_;

@@ -120,6 +120,7 @@ void MemoryTask::Abandon(WatchId id) {
   }
   if (!DropIfCallersLeft() && request_.wait && request_.request_id.empty())
     Stop(StopCause::kCallerLeft);
+  SetHeld(false);
 }
 
 std::string MemoryTask::id() const { return backend_.IdOf(number_); }

@@ -47,6 +47,9 @@ class MemoryTask final : public TaskHandle, public std::enable_shared_from_this<
       ABSL_LOCKS_EXCLUDED(mutex_);
   void Unwatch(WatchId id) override ABSL_LOCKS_EXCLUDED(mutex_);
   void Abandon(WatchId id) override ABSL_LOCKS_EXCLUDED(mutex_);
+  void SetHeld(bool held) override ABSL_LOCKS_EXCLUDED(mutex_);
+  bool is_durable() const override { return false; }
+  bool is_charged() const override { return false; }
   absl::Status refusal() const override ABSL_LOCKS_EXCLUDED(mutex_);
   std::string id() const override;
   const std::string& pool_name() const override { return pool_name_; }
@@ -117,6 +120,12 @@ class MemoryTask final : public TaskHandle, public std::enable_shared_from_this<
   void OnQueued(int phase, Ticket ticket) ABSL_LOCKS_EXCLUDED(mutex_);
   bool DropIfCallersLeft() ABSL_LOCKS_EXCLUDED(mutex_);
   void Interrupt() ABSL_LOCKS_EXCLUDED(mutex_);
+  // Keeps an entry that `Interrupt` took back, if the task is still merely held; or passes it on.
+  void SetAside(Task entry) ABSL_LOCKS_EXCLUDED(mutex_);
+  Task TakeSetAside() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool is_interrupted() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return cause_ != StopCause::kNone || expired_;
+  }
   void SetAlarm(Duration after) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void OnDue(int phase) ABSL_LOCKS_EXCLUDED(mutex_);
   void OnExpired(int phase) ABSL_LOCKS_EXCLUDED(mutex_);
@@ -153,6 +162,8 @@ class MemoryTask final : public TaskHandle, public std::enable_shared_from_this<
   // Whether all who asked for it left before it was admitted.
   bool callers_left_ ABSL_GUARDED_BY(mutex_) = false;
   bool caller_runs_ ABSL_GUARDED_BY(mutex_) = false;
+  bool reserved_ ABSL_GUARDED_BY(mutex_) = false;
+  bool on_hold_ ABSL_GUARDED_BY(mutex_) = false;
   // When the next attempt could first have started.
   Deadline due_ ABSL_GUARDED_BY(mutex_);
   std::map<WatchId, Watcher> watchers_ ABSL_GUARDED_BY(mutex_);
@@ -165,6 +176,7 @@ class MemoryTask final : public TaskHandle, public std::enable_shared_from_this<
   ServiceClock::TimerId alarm_ ABSL_GUARDED_BY(mutex_);
   Ticket waiting_ticket_ ABSL_GUARDED_BY(mutex_);
   Ticket queue_ticket_ ABSL_GUARDED_BY(mutex_);
+  std::unique_ptr<Task> set_aside_ ABSL_GUARDED_BY(mutex_);  // Its entry, while it is on hold.
   std::shared_ptr<AttemptRunner> attempt_ ABSL_GUARDED_BY(mutex_);
 };
 

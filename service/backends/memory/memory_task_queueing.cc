@@ -34,6 +34,7 @@ std::optional<int> MemoryTask::Prepare() {
     absl::StatusOr<Reservation> reservation = held_.pool->executor().Reserve();
     if (!reservation.ok()) cause_ = StopCause::kShutdown;
     held_.reservation = std::move(reservation).value_or(Reservation());
+    reserved_ = true;
   }
   if (cause_ != StopCause::kNone) {
     EndAsStopped(change);
@@ -108,30 +109,78 @@ void MemoryTask::OnQueued(int phase, Ticket ticket) {
     if (phase != phase_) return;
     queue_ticket_ = ticket;
     Admit(change);
-    if (cause_ == StopCause::kNone && !expired_) return;
+    if (!is_interrupted() && !on_hold_) return;
   }
   Interrupt();
 }
 
-// Acts on a stop or an expiry. An entry that the executor does not have is on its way to it or to a
-// thread, and the stop is seen when it arrives.
+// Acts on a stop, an expiry or a hold. An entry that the executor does not have is on its way to it
+// or to a thread, and the stop is seen when it arrives.
 void MemoryTask::Interrupt() {
   std::shared_ptr<MemoryPool> pool;
   std::shared_ptr<AttemptRunner> attempt;
   Ticket waiting;
   Ticket queued;
+  Task entry;
   {
     const Lock lock(mutex_);
-    if (IsFinal(state_) || (cause_ == StopCause::kNone && !expired_)) return;
+    if (!is_interrupted() && !(on_hold_ && state_ == TaskState::kQueued)) return;
+    if (IsFinal(state_)) return;
     pool = held_.pool;
     attempt = attempt_;
     waiting = waiting_ticket_;
     queued = queue_ticket_;
+    entry = TakeSetAside();
   }
   if (attempt) return attempt->Stop(StopCause::kCancelled);  // `cause_` decides the final state.
-  Task entry = pool->executor().Remove(queued);
+  if (!entry) entry = pool->executor().Remove(queued);
   if (!entry) entry = pool->executor().Remove(waiting);
-  if (entry) entry.Drop(absl::DeadlineExceededError(""));
+  if (entry) SetAside(std::move(entry));
+}
+
+void MemoryTask::SetAside(Task entry) {
+  std::shared_ptr<MemoryPool> pool;
+  TaskOptions options = {.priority = request_.priority};
+  int phase = 0;
+  {
+    const Lock lock(mutex_);
+    if (on_hold_ && !is_interrupted()) {
+      set_aside_ = std::make_unique<Task>(std::move(entry));
+      return held_.pool->CountHeld(+1);
+    }
+    if (!is_interrupted()) pool = held_.pool;
+    options.reservation = &held_.reservation;
+    phase = phase_;
+  }
+  if (!pool) return entry.Drop(absl::DeadlineExceededError(""));
+  WaitForRoom(*pool, std::move(entry), options, phase);
+}
+
+Task MemoryTask::TakeSetAside() {
+  if (!set_aside_) return {};
+  held_.pool->CountHeld(-1);
+  return std::move(*std::exchange(set_aside_, nullptr));
+}
+
+// An entry can return to a pool that drains only with a reservation, which such a pool does not
+// give.
+void MemoryTask::SetHeld(bool held) {
+  Task entry;
+  {
+    const Lock lock(mutex_);
+    if (IsFinal(state_)) return;
+    if (held && !reserved_) {
+      if (!held_.pool->is_running()) return;
+      absl::StatusOr<Reservation> reservation = held_.pool->executor().Reserve();
+      if (!reservation.ok()) return;
+      held_.reservation = *std::move(reservation);
+      reserved_ = true;
+    }
+    on_hold_ = held;
+    if (!held) entry = TakeSetAside();
+  }
+  if (held) Interrupt();
+  if (entry) SetAside(std::move(entry));
 }
 
 std::shared_ptr<MemoryTask> MemoryTask::HandBack(Task entry) {

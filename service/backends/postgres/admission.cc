@@ -59,7 +59,7 @@ SELECT CASE WHEN verdict = 'admitted' AND request_id <> '' AND
 FROM numbered ORDER BY n)";
 
 constexpr const char* kFindRepeats = R"(
-SELECT {TASK_COLUMNS}, output, log, fingerprint FROM threadmill_tasks
+SELECT {TASK_COLUMNS}, {SMALL_RESULT}, fingerprint FROM threadmill_tasks
 WHERE request_id = ANY (@request_ids))";
 
 using Batch = std::vector<Submission*>;
@@ -161,13 +161,17 @@ struct Admitter {
   };
 
   void Commit(const Batch& batch) {
+    if (!connection.Open().ok()) {
+      for (Submission* item : batch) item->task->Refuse(StoreUnavailable());
+      return;
+    }
     Pool& pool = *batch.front()->pool;
     const PoolSettings settings = pool.Stats().settings;
     const absl::StatusOr<Rows> rows = Insert(batch, settings, connection);
     if (!rows.ok()) {
       const absl::Status refusal = StoreUnavailable(
           "the task may or may not have been stored, and a repeat with a request_id is safe");
-      for (Submission* item : batch) item->task->Refuse(refusal);
+      for (Submission* item : batch) item->task->Refuse(refusal, /*may_be_stored=*/true);
       return;
     }
     Batch rest;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "service/base/backoff.h"
 #include "service/base/log.h"
 
 namespace threadmill::service::postgres {
@@ -17,6 +18,9 @@ constexpr std::int64_t kLookBack = 128;
 // One statement takes no more reports after this many, or this many bytes to write and to drop.
 constexpr std::size_t kMostReports = 1024;
 constexpr std::size_t kMostReportBytes = 16 * kMiB;
+
+// Past this many reports whose rows are locked, each takes the place of a thread.
+constexpr std::int64_t kMostPostponed = 16;
 
 std::span<Report> FirstBatch(std::span<Report> reports) {
   std::size_t count = 0;
@@ -62,23 +66,27 @@ Deadline Claimer::Step() {
   if (stats.settings.paused) ReleaseQueuedClaims();
   if (!Collect()) return linger_until_;
 
+  const std::int64_t taken =
+      std::ssize(in_pool_) + std::max<std::int64_t>(std::ssize(postponed_) - kMostPostponed, 0);
   const std::int64_t free_threads =
-      running && !stats.settings.paused ? stats.settings.max_size - std::ssize(in_pool_) : 0;
+      running && !stats.settings.paused ? stats.settings.max_size - taken : 0;
+  if (Clock::now() >= next_rewrite_) ResumeReports(stats.run_state);
   const bool look = free_threads > 0 && (hinted_ || Clock::now() >= next_claim_);
   if ((look || !unwritten_.empty()) &&
       !WriteAndClaimOnce(free_threads, stats.settings.queue_order).ok()) {
-    GiveUpReports(stats.run_state);
+    GiveUpReports(unwritten_, stats.run_state);
     next_claim_ = After(kPollInterval / 2);
     if (running || !unwritten_.empty()) return next_claim_;
   }
-  if (!running && in_pool_.empty() && unwritten_.empty()) {
+  if (!running && in_pool_.empty() && unwritten_.empty() && postponed_.empty()) {
     pool_->OnClaimerFinished();
     finished_ = true;
     return kNever;
   }
   if (!unwritten_.empty()) return Clock::now();
   if (linger_until_ != Deadline()) return linger_until_;
-  return free_threads > 0 ? next_claim_ : kNever;
+  return std::min(free_threads > 0 ? next_claim_ : kNever,
+                  postponed_.empty() ? kNever : next_rewrite_);
 }
 
 // Takes the claims that are done. Returns false if more should be waited for, to share a commit.
@@ -146,7 +154,15 @@ absl::Status Claimer::WriteAndClaimOnce(std::int64_t free_threads, QueueOrder or
   }
   Dispatch(std::move(result.claimed), *routes, lease_start);
   ReportWritten(std::move(result.written), reports);
-  for (const Report& report : reports) leases_.Remove(*report.claim);
+  for (Report& report : reports) {
+    if (result.locked.contains(report.claim->number())) {
+      postponed_.push_back(std::move(report));
+    } else {
+      leases_.Remove(*report.claim);
+    }
+  }
+  if (postponed_.empty()) rewrites_ = 0;
+  if (!result.locked.empty()) next_rewrite_ = After(Backoff(kLinger, kPollInterval, ++rewrites_));
   unwritten_.erase(unwritten_.begin(), unwritten_.begin() + std::ssize(reports));
   return absl::OkStatus();
 }
@@ -193,10 +209,18 @@ void Claimer::Dispatch(std::vector<Claimed> claimed, const Pool::Routes& routes,
   linger_until_ = After(kLinger);
 }
 
+// A renewal's lock is brief, so even a pool that has stopped tries a few times.
+void Claimer::ResumeReports(RunState state) {
+  if (rewrites_ > 8) GiveUpReports(postponed_, state);
+  for (Report& report : std::exchange(postponed_, {})) {
+    if (leases_.IsLatest(*report.claim)) unwritten_.push_back(std::move(report));
+  }
+}
+
 // A stopped pool cannot wait for ever for the database. Those tasks lose their leases.
-void Claimer::GiveUpReports(RunState state) {
+void Claimer::GiveUpReports(std::vector<Report>& reports, RunState state) {
   if (state == RunState::kRunning) return;
-  std::erase_if(unwritten_, [&](const Report& report) {
+  std::erase_if(reports, [&](const Report& report) {
     if (state == RunState::kShutdown && !report.claim->lapsed()) return false;
     Log(Level::kWarning, "outcome not stored", {{"task", report.claim->task().key.ToId()}});
     leases_.Remove(*report.claim);

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <utility>
@@ -51,6 +52,7 @@ struct WrittenAndClaimed {
   // The tasks of the reports that passed the fence, as they now stand, without output or log.
   std::vector<TaskRow> written;
   std::vector<Claimed> claimed;
+  std::set<std::int64_t> locked;  // The tasks whose reports must be made again.
 };
 
 // No two reports may be for the same task. It is safe to repeat them after an error.
@@ -91,7 +93,8 @@ class Claimer final : public BackgroundLoop {
   void ReportWritten(std::vector<TaskRow> written, std::span<Report> reports);
   void Dispatch(std::vector<Claimed> claimed, const Pool::Routes& routes, Deadline asked)
       ABSL_LOCKS_EXCLUDED(mutex_);
-  void GiveUpReports(RunState state);
+  void GiveUpReports(std::vector<Report>& reports, RunState state);
+  void ResumeReports(RunState state);
 
   const std::shared_ptr<DurablePool> pool_;
   const Context& context_;
@@ -99,6 +102,9 @@ class Claimer final : public BackgroundLoop {
   Connection connection_;
   absl::flat_hash_map<const Claim*, Ticket> in_pool_;
   std::vector<Report> unwritten_;
+  std::vector<Report> postponed_;  // Their rows were locked.
+  Deadline next_rewrite_;
+  int rewrites_ = 0;  // In a row, that met a lock.
   QueuePosition from_;
   Deadline next_claim_;
   Deadline next_rewind_;

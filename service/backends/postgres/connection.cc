@@ -19,20 +19,6 @@ constexpr std::chrono::milliseconds kRetryAfter(100);
 constexpr std::int64_t kBytesPerSecond = 8 * kMiB;
 constexpr int kMostDoublings = 3;
 
-// A queue's size changes faster than its statistics, so every statement is written for one index,
-// and the planner is left no other way. The time-outs free the locks of a client that has stopped.
-constexpr const char* kSessionSettings = R"(
-  SET default_transaction_isolation = 'read committed';
-  SET plan_cache_mode = force_generic_plan;
-  SET enable_seqscan = off;
-  SET enable_bitmapscan = off;
-  SET jit = off;
-  SET max_parallel_workers_per_gather = 0;
-  SET idle_in_transaction_session_timeout = '2s';
-  SET client_connection_check_interval = '1s';
-  SET tcp_user_timeout = '10s';
-  SET tcp_keepalives_idle = '10s')";
-
 // libpq and the server put parts of the URL, which is a secret, in quotes.
 std::string WithoutQuoted(const char* message) {
   std::vector<std::string> parts = absl::StrSplit(absl::StripAsciiWhitespace(message), '"');
@@ -57,26 +43,14 @@ absl::Status Connection::Open() {
   return connected.ok() ? connected : Fail(connected, began);
 }
 
-absl::Status Connection::Connect() {
-  const std::string name = "threadmill " + purpose_;
-  const std::string timeout = std::to_string(kTimeout.count());
-  // What the URL says overrides what comes before it.
-  const std::array<const char*, 5> keys = {"connect_timeout", "application_name",
-                                           "target_session_attrs", "dbname"};
-  const std::array<const char*, 5> values = {timeout.c_str(), name.c_str(), "read-write",
-                                             url_.c_str()};
-  prepared_.clear();
-  session_.reset(PQconnectdbParams(keys.data(), values.data(), /*expand_dbname=*/1));
-  if (PQstatus(session_.get()) != CONNECTION_OK) return LastError();
-  PQsetNoticeProcessor(session_.get(), [](void*, const char*) {}, nullptr);
-  PQsetnonblocking(session_.get(), 1);
-  RETURN_IF_ERROR(Script(absl::StrCat(kSessionSettings, ";", on_connect_).c_str()).status());
-  return Migrate(*this);
+absl::StatusOr<Rows> Connection::Script(const std::string& sql, Duration timeout) {
+  if (PQsendQuery(session_.get(), sql.c_str()) == 0) return LastError();
+  return Await(timeout);
 }
 
-absl::StatusOr<Rows> Connection::Script(const char* sql) {
-  if (PQsendQuery(session_.get(), sql) == 0) return LastError();
-  return Await(kTimeout);
+std::string Connection::Literal(const std::string& text) const {
+  const Owned<char, PQfreemem> literal(PQescapeLiteral(session_.get(), text.data(), text.size()));
+  return literal ? literal.get() : "NULL";
 }
 
 absl::StatusOr<Rows> Connection::Run(const char* sql, Arguments arguments) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "service/backends/postgres/connection_options.h"
 #include "service/backends/postgres/values.h"
 #include "threadmill/duration.h"
 
@@ -25,7 +26,8 @@ class Connection {
   Connection(std::string url, std::string purpose, const char* on_connect = "")
       : url_(std::move(url)), purpose_(std::move(purpose)), on_connect_(on_connect) {}
 
-  // Connects if need be, and brings the schema up to date. FAILED_PRECONDITION if it is too new.
+  // Connects if need be, and brings the schema up to date. FAILED_PRECONDITION if it is too new,
+  // or if the connection goes through a pooler that does not keep sessions apart.
   absl::Status Open();
 
   // For work that no caller waits on, and that is tried until it is done: from now on a statement
@@ -42,7 +44,10 @@ class Connection {
 
   // For setting up a session: runs statements that have no arguments, and returns the rows of the
   // last, as text.
-  absl::StatusOr<Rows> Script(const char* sql);
+  absl::StatusOr<Rows> Script(const std::string& sql, Duration timeout = kTimeout);
+
+  // `text` as an SQL literal.
+  std::string Literal(const std::string& text) const;
 
   // What other sessions have notified, and a descriptor that is readable when there may be more.
   std::vector<std::string> TakeNotifications();
@@ -53,7 +58,12 @@ class Connection {
 
  private:
   absl::StatusOr<Rows> Send(const char* sql, Arguments arguments);
+  // session_setup.cc
   absl::Status Connect();
+  absl::Status Dial(const ConnectionOptions& options);
+  absl::Status CheckOwnSession(const ConnectionOptions& options);
+  absl::Status EndPreviousSession();
+
   absl::StatusOr<Rows> Await(Duration timeout);
   absl::Status Fail(absl::Status error, Deadline began);
   absl::Status LastError() const;
@@ -61,6 +71,7 @@ class Connection {
   const std::string url_;
   const std::string purpose_;
   const char* const on_connect_;
+  std::int64_t lock_key_ = 0;  // Of the advisory lock that each of its sessions holds.
   std::unique_ptr<PGconn, void (*)(PGconn*)> session_{nullptr, PQfinish};
   std::map<const char*, std::string> prepared_;
   absl::Status error_;
@@ -72,6 +83,7 @@ class Connection {
 
 // Applies the steps of schema.cc that the database lacks, under a lock. FAILED_PRECONDITION if a
 // later version has changed it in a way that this one cannot work with.
-absl::Status Migrate(Connection& connection);
+// It leaves the session with the tables' schema as its whole search path.
+absl::Status Migrate(Connection& connection, const std::string& search_path);
 
 }  // namespace threadmill::service::postgres

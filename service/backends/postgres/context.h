@@ -13,12 +13,13 @@ namespace threadmill::service::postgres {
 
 // This replica, as of the latest load of its configuration.
 struct Replica {
-  // Counts a task's final state, for the replica that committed it, if that has its handler.
-  void CountEnd(const TaskRow& task) const {
+  // Counts tasks' final state, for the replica that committed it, if that has their handler.
+  void CountEnded(const std::string& pool_name, const std::string& handler, TaskState state,
+                  std::int64_t count = 1) const {
     for (const std::shared_ptr<Pool>& pool : pools) {
       const std::shared_ptr<const Pool::Routes> routes = pool->routes();
-      if (pool->name() != task.pool || !routes->contains(task.request.handler)) continue;
-      ++routes->at(task.request.handler)->counters->ended(task.progress.state);
+      if (pool->name() != pool_name || !routes->contains(handler)) continue;
+      routes->at(handler)->counters->ended(state) += count;
     }
   }
 

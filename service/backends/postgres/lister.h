@@ -27,44 +27,43 @@ class Lister {
   // As `Backend::List`.
   absl::StatusOr<Tasks> List(const TaskFilter& filter, const std::string& after)
       ABSL_LOCKS_EXCLUDED(mutex_) {
-    std::optional<TaskKey> last = after.empty() ? TaskKey() : TaskKey::Parse(after);
+    const std::optional<TaskKey> last = after.empty() ? TaskKey() : TaskKey::Parse(after);
     if (!last) return Invalid("page_token did not come from ListTasks");
     const Lock lock(mutex_);
     // The other connections are in constant use. This one could have died unnoticed.
     if (Clock::now() - std::exchange(last_listed_, Clock::now()) > Connection::kTimeout) {
       connection_.Close();
     }
+    const absl::StatusOr<Rows> rows = connection_.Run(
+        kList, {{"after", Bigint(last->number)},
+                {"pool", Bytea(filter.pool)},
+                {"state", Bigint(filter.state ? static_cast<int>(*filter.state) : 0)}});
+    if (!rows.ok()) return StoreUnavailable();
     Tasks tasks;
-    while (tasks.empty()) {
-      const absl::StatusOr<Rows> rows = connection_.Run(
-          kList, {{"after", Bigint(last->number)},
-                  {"pool", Bytea(filter.pool)},
-                  {"state", Bigint(filter.state ? static_cast<int>(*filter.state) : 0)}});
-      if (!rows.ok()) return StoreUnavailable();
-      if (rows->size() == 0) break;
-      for (Row row : *rows) {
-        const bool matches = row.Integer() != 0;
-        const auto found = std::make_shared<TaskRow>(TaskRow::Read(row));
-        found->log = row.Bytes();
-        last = found->key;
-        if (!matches) continue;
-        const auto task = std::make_shared<StoredTask>(/*follow=*/false);
-        task->Update(found);
-        tasks.push_back(task);
-      }
+    for (Row row : *rows) {
+      const auto found = std::make_shared<TaskRow>(TaskRow::Read(row));
+      found->log = row.Bytes();
+      const auto task = std::make_shared<StoredTask>(StoredTask::Options());
+      task->Update(found);
+      tasks.push_back(task);
     }
     return tasks;
   }
 
  private:
-  // It reads a limited stretch of the table, so that a rare match makes no long statement. The last
-  // row of the stretch comes back in any case, to go on from.
+  // The tallies say which pools have tasks in which states, and each such pair has its own stretch
+  // of the index `threadmill_listing`.
   static constexpr const char* kList = R"(
-SELECT matches, {TASK_COLUMNS}, log FROM (
-  SELECT *, row_number() OVER (ORDER BY number) = 50000 AS is_last,
-    (@pool = '' OR convert_to(pool, 'UTF8') = @pool) AND @state IN (0, state) AS matches
-  FROM threadmill_tasks WHERE number > @after ORDER BY number LIMIT 50000) AS stretch
-WHERE matches OR is_last ORDER BY number LIMIT 128)";
+SELECT {TASK_COLUMNS}, log FROM threadmill_tasks WHERE number = ANY (ARRAY(
+  SELECT number FROM (
+    SELECT state::text || ' ' || pool AS stretch FROM threadmill_tallies
+    WHERE (@pool = '' OR convert_to(pool, 'UTF8') = @pool) AND @state IN (0, state)
+    GROUP BY pool, state HAVING sum(tasks) > 0) AS stretches, LATERAL (
+      SELECT number FROM threadmill_tasks
+      WHERE state::text || ' ' || pool = stretch AND number + 0 > @after
+      ORDER BY number + 0 LIMIT 128) AS head
+  ORDER BY number LIMIT 128))
+ORDER BY number)";
 
   Mutex mutex_;
   Connection connection_ ABSL_GUARDED_BY(mutex_);

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "service/backends/postgres/bulk_cancel.h"
 #include "service/backends/postgres/claimer.h"
 #include "service/backends/postgres/lister.h"
 #include "service/backends/postgres/notifier.h"
@@ -71,6 +72,11 @@ class PostgresBackend final : public Backend {
     return batcher_.Find(id, /*follow=*/until == TaskHandle::Until::kEnded);
   }
   absl::StatusOr<TaskRef> Cancel(const std::string& id) override { return batcher_.Cancel(id); }
+
+  absl::StatusOr<std::int64_t> CancelAll(const TaskSelection& selection, bool count_only) override {
+    if (batcher_.is_hung()) return StoreUnavailable();
+    return CancelInBulk(selection, count_only, context_);
+  }
 
   absl::StatusOr<Tasks> List(const TaskFilter& filter, const std::string& after) override {
     if (batcher_.is_hung()) return StoreUnavailable();

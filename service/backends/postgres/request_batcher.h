@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <span>
 #include <string>
@@ -46,10 +47,10 @@ class RequestBatcher final : public BackgroundLoop {
   TaskRef Submit(Submission submission) ABSL_LOCKS_EXCLUDED(mutex_);
   // With `follow`, the handle is kept up to date until the task ends.
   absl::StatusOr<TaskRef> Find(const std::string& id, bool follow) {
-    return Enqueue(id, follow, &Inbox::lookups);
+    return Enqueue(id, {.follow = follow}, &Inbox::lookups);
   }
   absl::StatusOr<TaskRef> Cancel(const std::string& id) {
-    return Enqueue(id, /*follow=*/true, &Inbox::cancels);
+    return Enqueue(id, {.follow = true, .is_cancel = true}, &Inbox::cancels);
   }
 
   void OnEnded(const std::vector<std::int64_t>& numbers) ABSL_LOCKS_EXCLUDED(mutex_);
@@ -65,6 +66,7 @@ class RequestBatcher final : public BackgroundLoop {
     std::vector<Submission> submissions;  // The budget limits these.
     std::vector<Lookup> lookups;
     std::vector<Lookup> cancels;
+    std::vector<std::shared_ptr<StoredTask>> abandoned;  // Their tasks are to be cancelled.
     std::vector<std::int64_t> ended;
     std::vector<std::shared_ptr<const TaskRow>> results;
     std::int64_t result_bytes = 0;
@@ -72,15 +74,21 @@ class RequestBatcher final : public BackgroundLoop {
 
   Deadline Step() override ABSL_LOCKS_EXCLUDED(mutex_);
   Inbox Take() ABSL_LOCKS_EXCLUDED(mutex_);
-  absl::StatusOr<TaskRef> Enqueue(const std::string& id, bool follow,
+  absl::StatusOr<TaskRef> Enqueue(const std::string& id, StoredTask::Options options,
                                   std::vector<Lookup> Inbox::* list) ABSL_LOCKS_EXCLUDED(mutex_);
-  absl::Status RequestCancel(const TaskKey& key);
+  // Makes the first of `cancels_`, and adds those that are made to `lookups`.
+  void CancelSome(std::vector<Lookup>& lookups);
   void DismissFromStoppedPools();
 
   Connection connection_;
   const Context& context_;
   const Leases& leases_;
-  WaiterTable waiters_{connection_};
+  ResultReader results_{connection_, context_};
+  WaiterTable waiters_{connection_, results_};
+  // Those of callers who have left have no handle. One whose row is locked goes round again.
+  std::deque<Lookup> cancels_;
+  Deadline next_cancel_;
+  std::atomic<std::size_t> cancel_count_ = 0;
   Deadline next_poll_;
   std::atomic<bool> up_ = false;
   std::atomic<bool> hung_ = false;

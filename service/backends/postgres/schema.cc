@@ -3,6 +3,7 @@
 
 #include "absl/strings/numbers.h"
 #include "service/backends/postgres/connection.h"
+#include "service/base/log.h"
 #include "service/base/status.h"
 
 namespace threadmill::service::postgres {
@@ -113,9 +114,52 @@ END $$;
 
 INSERT INTO threadmill_schema (version, oldest_reader) VALUES (1, 1))";
 
+constexpr const char* kVersion2 = R"(
+-- A result that a call has yet to read is not evicted before this.
+ALTER TABLE threadmill_tasks ADD keep_until timestamptz;
+
+-- On expressions, so that the planner takes it for no other statement.
+CREATE INDEX threadmill_listing ON threadmill_tasks ((state::text || ' ' || pool), (number + 0));
+
+-- It finds the tallies beside the tasks, whatever the caller's search path. The SET clause restores
+-- that path afterwards.
+CREATE OR REPLACE FUNCTION threadmill_tally() RETURNS trigger LANGUAGE plpgsql
+SET search_path = pg_catalog AS $$
+BEGIN
+  PERFORM set_config('search_path', quote_ident(TG_TABLE_SCHEMA), true);
+  IF TG_OP = 'UPDATE' THEN
+    INSERT INTO threadmill_tallies AS t
+    SELECT pool, state, pg_backend_pid(), sum(sign), sum(sign * size)
+    FROM (SELECT pool, state, size, 1 AS sign FROM new_rows UNION ALL
+          SELECT pool, state, size, -1 FROM old_rows) AS changes
+    GROUP BY pool, state HAVING sum(sign) <> 0 OR sum(sign * size) <> 0
+    ON CONFLICT (pool, state, backend) DO UPDATE
+    SET tasks = t.tasks + excluded.tasks, bytes = t.bytes + excluded.bytes;
+  ELSIF TG_OP = 'TRUNCATE' THEN
+    DELETE FROM threadmill_tallies;
+  ELSE
+    INSERT INTO threadmill_tallies AS t
+    SELECT pool, state, pg_backend_pid(), TG_ARGV[0]::int * count(*), TG_ARGV[0]::int * sum(size)
+    FROM changed_rows GROUP BY pool, state
+    ON CONFLICT (pool, state, backend) DO UPDATE
+    SET tasks = t.tasks + excluded.tasks, bytes = t.bytes + excluded.bytes;
+  END IF;
+  RETURN NULL;
+END $$;
+
+-- Version 1's trigger may have counted another schema's tasks here.
+DELETE FROM threadmill_tallies;
+INSERT INTO threadmill_tallies
+SELECT pool, state, 0, count(*), sum(size) FROM threadmill_tasks GROUP BY pool, state;
+
+INSERT INTO threadmill_schema (version, oldest_reader) VALUES (2, 1))";
+
+// A step may have to read every task.
+constexpr std::chrono::minutes kLongestStep(10);
+
 // A released step never changes. A new one only adds, and ends by recording its version and the
 // oldest version that can still work with the result.
-constexpr std::array kSteps = {kVersion1};
+constexpr std::array kSteps = {kVersion1, kVersion2};
 constexpr int kVersion = kSteps.size();
 
 absl::StatusOr<int> ReadVersion(Connection& connection) {
@@ -133,9 +177,33 @@ absl::StatusOr<int> ReadVersion(Connection& connection) {
                    kVersion, "; upgrade it to one that knows version ", oldest_reader));
 }
 
+// A search path in the URL is how installations are kept apart, so only its first schema counts.
+// With none, the tables stay wherever the role's own path finds them.
+absl::Status ChooseSchema(Connection& connection, const std::string& search_path) {
+  const std::string set_path = absl::StrCat("SELECT set_config('search_path', ",
+                                            connection.Literal(search_path), ", false);");
+  ASSIGN_OR_RETURN(const Rows rows, connection.Script((search_path.empty() ? "" : set_path) + R"(
+      SELECT quote_ident(current_schema()),
+        (SELECT relnamespace::regnamespace FROM pg_class WHERE oid = to_regclass('threadmill_schema')))"));
+  Row row = rows[0];
+  const std::string first = row.Bytes();
+  const std::string found = row.Bytes();
+  if (first.empty()) {
+    return absl::UnavailableError("no schema of the search path exists, or the role may use none");
+  }
+  if (!search_path.empty() && !found.empty() && found != first) {
+    Log(Level::kWarning, "ignoring the tasks of a later schema in the search path",
+        {{"schema", found}});
+  }
+  const std::string& schema = search_path.empty() && !found.empty() ? found : first;
+  return connection.Script("SET search_path = " + schema).status();
+}
+
 }  // namespace
 
-absl::Status Migrate(Connection& connection) {
+absl::Status Migrate(Connection& connection, const std::string& search_path) {
+  RETURN_IF_ERROR(ChooseSchema(connection, search_path));
+
   // With nothing to do it takes no lock, and needs no right to create tables.
   ASSIGN_OR_RETURN(const Rows table, connection.Script("SELECT to_regclass('threadmill_schema')"));
   if (!table[0].Bytes().empty()) {
@@ -145,13 +213,15 @@ absl::Status Migrate(Connection& connection) {
   RETURN_IF_ERROR(connection
                       .Script(R"(
       BEGIN;
+      SET LOCAL lock_timeout = '2s';
+      SET LOCAL enable_seqscan = on;
       SELECT pg_advisory_xact_lock(1953328748);
       CREATE TABLE IF NOT EXISTS threadmill_schema (
         version integer PRIMARY KEY, oldest_reader integer NOT NULL))")
                       .status());
   ASSIGN_OR_RETURN(int version, ReadVersion(connection));
   for (; version < kVersion; ++version) {
-    RETURN_IF_ERROR(connection.Script(kSteps.at(version)).status());
+    RETURN_IF_ERROR(connection.Script(kSteps.at(version), kLongestStep).status());
   }
   return connection.Script("COMMIT").status();
 }

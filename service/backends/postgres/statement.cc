@@ -11,8 +11,23 @@
 
 namespace threadmill::service::postgres {
 
+namespace {
+
+constexpr const char* kAsCancelled = R"(cancelled = true,
+  state = CASE WHEN state = {RUNNING} THEN {RUNNING} ELSE {CANCELLED} END,
+  alarm = CASE WHEN state = {RUNNING} THEN alarm END,
+  end_time = CASE WHEN state <> {RUNNING} THEN greatest(now(), start_time) END,
+  size = coalesce(length(log), 0), params = NULL, payload = NULL)";
+
+}  // namespace
+
 std::string ExpandStatement(const char* sql, Arguments arguments) {
+  const std::string is_large = absl::StrCat("(state >= ", static_cast<int>(kFirstFinalState),
+                                            " AND size > ", kSmallResult, ")");
   std::vector<std::pair<std::string, std::string>> names = {
+      {"{SMALL_RESULT}",
+       absl::StrCat("CASE WHEN NOT ", is_large, " THEN output END, CASE WHEN NOT ", is_large,
+                    " THEN log END, ", is_large)},
       {"{TASK_COLUMNS}", TaskRow::kColumns},
       {"{TOO_LARGE}", absl::StrCat(static_cast<int>(EvictionOrder::kTooLarge))},
       {"{EVICTED_LAST}", absl::StrCat(static_cast<int>(EvictionOrder::kLast))},
@@ -25,7 +40,7 @@ std::string ExpandStatement(const char* sql, Arguments arguments) {
   for (const Argument& argument : arguments) {
     names.emplace_back(absl::StrCat("@", argument.name), absl::StrCat("$", ++number));
   }
-  return absl::StrReplaceAll(sql, names);
+  return absl::StrReplaceAll(absl::StrReplaceAll(sql, {{"{AS_CANCELLED}", kAsCancelled}}), names);
 }
 
 }  // namespace threadmill::service::postgres

@@ -1,6 +1,7 @@
 // What one call knows of a task in the database.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -9,6 +10,7 @@
 
 #include "service/backends/postgres/task_row.h"
 #include "service/base/mutex.h"
+#include "service/model/limits.h"
 #include "service/model/refusal.h"
 #include "service/model/task_handle.h"
 
@@ -19,29 +21,45 @@ inline absl::Status StoreUnavailable(const char* consequence = "try again") {
 }
 
 // Each call has its own, so there is one watcher at a time.
-class StoredTask final : public TaskHandle {
+class StoredTask final : public TaskHandle, public std::enable_shared_from_this<StoredTask> {
  public:
-  // `follow` asks to be shown the task until it ends.
-  explicit StoredTask(bool follow) : follow_(follow) {}
+  struct Options {
+    bool follow = false;  // It is to be shown the task until that ends.
+    bool is_cancel = false;
+    bool has_no_request_id = false;  // For a submission.
+    std::function<void(std::shared_ptr<StoredTask>)> on_abandon = nullptr;
+  };
 
-  // These change nothing once it has ended or been refused.
-  void Update(std::shared_ptr<const TaskRow> row) {
-    const Lock lock(mutex_);
-    if (Reached(Until::kEnded)) return;
-    if (!latest_) first_ = row;
-    latest_ = std::move(row);
-    WakeIfDue();
+  explicit StoredTask(Options options) : options_(std::move(options)) {}
+
+  // These change nothing once it has ended or been refused. `charge` is for the row's result.
+  void Update(std::shared_ptr<const TaskRow> row, std::optional<Budget::Charge> charge = {}) {
+    Change([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+      if (!latest_) first_ = row;
+      latest_ = std::move(row);
+      charge_ = std::move(charge);
+    });
   }
-  void Refuse(absl::Status refusal) {
-    const Lock lock(mutex_);
-    if (Reached(Until::kEnded)) return;
-    refusal_ = std::move(refusal);
-    WakeIfDue();
+  void Refuse(absl::Status refusal, bool may_be_stored = false) {
+    Change([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+      if (first_) refusal = WithTaskId(refusal, id());
+      if ((first_ || may_be_stored) && options_.has_no_request_id) {
+        refusal = UnsafeToRepeat(refusal);
+      }
+      refusal_ = std::move(refusal);
+    });
   }
 
   bool wants_more() const {
     const Lock lock(mutex_);
-    return follow_ && !Reached(Until::kEnded);
+    return options_.follow && !Reached(Until::kEnded);
+  }
+  bool is_cancel() const { return options_.is_cancel; }
+  bool is_held() const { return held_; }
+  // Null until it has been shown the task.
+  std::shared_ptr<const TaskRow> latest() const {
+    const Lock lock(mutex_);
+    return latest_;
   }
 
   std::optional<WatchId> Watch(Until until, std::function<void()> wake) override {
@@ -55,9 +73,17 @@ class StoredTask final : public TaskHandle {
     const Lock lock(mutex_);
     wake_ = nullptr;
   }
-  // A stored task outlives its caller.
-  void Abandon(WatchId id) override { Unwatch(id); }
+  void Abandon(WatchId id) override {
+    Unwatch(id);
+    if (options_.on_abandon) options_.on_abandon(shared_from_this());
+  }
+  void SetHeld(bool held) override { held_ = held; }
 
+  bool is_durable() const override { return true; }
+  bool is_charged() const override {
+    const Lock lock(mutex_);
+    return charge_.has_value();
+  }
   absl::Status refusal() const override {
     const Lock lock(mutex_);
     return refusal_;
@@ -76,27 +102,31 @@ class StoredTask final : public TaskHandle {
   std::int64_t size() const override { return std::ssize(output()) + std::ssize(latest()->log); }
 
  private:
-  std::shared_ptr<const TaskRow> latest() const {
-    const Lock lock(mutex_);
-    return latest_;
-  }
-
   bool Reached(Until until) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (!refusal_.ok()) return true;
     return latest_ && (until != Until::kEnded || IsFinal(latest_->progress.state));
   }
 
-  // Under the lock, since the store outlives the loops: after `Unwatch` no wake-up is on its way.
-  void WakeIfDue() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    if (wake_ && Reached(until_)) std::exchange(wake_, nullptr)();
+  template <typename F>
+  void Change(F change) ABSL_LOCKS_EXCLUDED(mutex_) {
+    std::function<void()> wake;
+    {
+      const Lock lock(mutex_);
+      if (Reached(Until::kEnded)) return;
+      change();
+      if (Reached(until_)) wake.swap(wake_);
+    }
+    if (wake) wake();
   }
 
-  const bool follow_;
+  const Options options_;
+  std::atomic<bool> held_ = false;
   // Written once, before anyone may read it.
   std::shared_ptr<const TaskRow> first_;
 
   mutable Mutex mutex_;
   std::shared_ptr<const TaskRow> latest_ ABSL_GUARDED_BY(mutex_);
+  std::optional<Budget::Charge> charge_ ABSL_GUARDED_BY(mutex_);
   absl::Status refusal_ ABSL_GUARDED_BY(mutex_);
   Until until_ ABSL_GUARDED_BY(mutex_) = Until::kEnded;
   std::function<void()> wake_ ABSL_GUARDED_BY(mutex_);

@@ -79,6 +79,7 @@ WITH excess AS (
         WHERE state >= {FIRST_FINAL} AND worth = level
           AND end_time < now() - greatest(@age, @shortest)
         ORDER BY end_time LIMIT @most) AS old))
+      AND (keep_until > now()) IS NOT TRUE
     FOR UPDATE SKIP LOCKED))
   RETURNING 1
 )
@@ -136,7 +137,7 @@ absl::Status Sweeper::AdvanceDueTasks() {
     const TaskRow task = TaskRow::Read(row);
     if (task.progress.state == TaskState::kQueued) hint.queued.insert(task.pool);
     if (!IsFinal(task.progress.state)) continue;
-    replica->CountEnd(task);
+    replica->CountEnded(task.pool, task.request.handler, task.progress.state);
     hint.ended.push_back(task.key.number);
   }
   context_.announce(std::move(hint));

@@ -53,6 +53,7 @@ std::shared_ptr<TaskRow> TaskRow::ReadWithResult(Row& row) {
   auto task = std::make_shared<TaskRow>(Read(row));
   task->output = row.Bytes();
   task->log = row.Bytes();
+  task->lacks_result = row.Integer() != 0;
   return task;
 }
 

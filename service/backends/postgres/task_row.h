@@ -29,7 +29,7 @@ struct TaskRow {
       "start_time, end_time, thread_name, failure_reason, failure_message, failure_code";
   // Reads `kColumns`.
   static TaskRow Read(Row& row);
-  // Reads `kColumns`, output and log.
+  // Reads `kColumns`, output, log, and whether those two were left out.
   static std::shared_ptr<TaskRow> ReadWithResult(Row& row);
 
   TaskKey key = {};
@@ -38,6 +38,7 @@ struct TaskRow {
   TaskHandle::Progress progress = {};
   std::string output = {};
   std::string log = {};
+  bool lacks_result = false;  // It has a large one, which was not read.
 };
 
 }  // namespace threadmill::service::postgres

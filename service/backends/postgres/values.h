@@ -42,7 +42,7 @@ inline Value Bytea(std::string bytes) { return {17, std::move(bytes)}; }
 // Only for the server's own names. What comes from a client is `Bytea`.
 inline Value Text(std::string text) { return {25, std::move(text)}; }
 inline Value Timestamp(absl::Time time) {
-  return {1184, Bigint(absl::ToInt64Microseconds(time - kEpoch)).bytes};
+  return {1184, Bigint(absl::ToInt64Microseconds(time - kEpoch)).bytes};  // Infinities too.
 }
 inline Value Interval(Duration span) {
   return {1186, Bigint(Microseconds(span)).bytes + std::string(8, '\0')};  // No days or months.
@@ -73,6 +73,11 @@ template <typename Range, typename F = std::identity>
 Value Byteas(const Range& items, F bytes = {}) {
   return Array(1001, 17, items, bytes);
 }
+template <typename Range, typename F>
+Value Timestamps(const Range& items, F time) {
+  return Array(1185, 1184, items, [&](const auto& item) { return Timestamp(time(item)).bytes; });
+}
+
 template <typename Range>
 Value Texts(const Range& items) {
   return Array(1009, 25, items, std::identity());

@@ -9,7 +9,7 @@ namespace threadmill::service::postgres {
 namespace {
 
 constexpr const char* kReadTasks =
-    "SELECT {TASK_COLUMNS}, output, log FROM threadmill_tasks WHERE number = ANY (@numbers)";
+    "SELECT {TASK_COLUMNS}, {SMALL_RESULT} FROM threadmill_tasks WHERE number = ANY (@numbers)";
 
 // A running task always counts as changed, since its log may have.
 constexpr const char* kFindChanged = R"(
@@ -19,15 +19,10 @@ WHERE (SELECT t.state < {RUNNING} AND t.state = seen.state AND t.attempts = seen
 
 }  // namespace
 
-absl::Status UnknownTask(const std::string& id) {
-  return Refuse(Reason::kUnknownTask, "task ", Quoted(id),
-                " is not in the database; its result is not retained, or it was never accepted");
-}
-
 void WaiterTable::Add(const std::shared_ptr<StoredTask>& task,
                       const std::shared_ptr<const TaskRow>& row) {
-  task->Update(row);
-  if (!task->wants_more()) return;
+  results_.Show(task, row);
+  if (IsFinal(row->progress.state) || !task->wants_more()) return;
   Entry& entry = entries_[row->key.number];
   if (!entry.row) entry.row = row;  // The oldest that any of them has seen.
   entry.tasks.push_back(task);
@@ -55,7 +50,7 @@ void WaiterTable::Update(const std::shared_ptr<const TaskRow>& row) {
   const TaskKey key = std::exchange(found->second.row, row)->key;
   if (key.create_time != row->key.create_time) return Refuse(key.number, UnknownTask(key.ToId()));
   for (const std::weak_ptr<StoredTask>& waiter : found->second.tasks) {
-    if (const std::shared_ptr<StoredTask> task = waiter.lock()) task->Update(row);
+    if (const std::shared_ptr<StoredTask> task = waiter.lock()) results_.Show(task, row);
   }
   if (IsFinal(row->progress.state)) entries_.erase(found);
 }
@@ -102,10 +97,16 @@ void WaiterTable::Dismiss(const std::function<bool(const TaskRow&)>& should_leav
   Refresh(numbers);  // Some may just have ended.
   for (const std::int64_t number : numbers) {
     if (!entries_.contains(number)) continue;
-    const TaskRow& row = *entries_[number].row;
-    Refuse(number, service::Refuse(Reason::kPoolShutDown, "pool \"", row.pool,
-                                   "\" is shut down on this replica; task ", row.key.ToId(),
-                                   " is stored, and any replica can answer for it"));
+    Entry& entry = entries_[number];
+    const absl::Status refusal = service::Refuse(
+        Reason::kPoolShutDown, "pool \"", entry.row->pool, "\" is shut down on this replica; task ",
+        entry.row->key.ToId(), " is stored, and any replica can answer for it");
+    std::erase_if(entry.tasks, [&](const std::weak_ptr<StoredTask>& waiter) {
+      const std::shared_ptr<StoredTask> task = waiter.lock();
+      if (task && task->is_cancel()) return false;
+      if (task) task->Refuse(refusal);
+      return true;
+    });
   }
 }
 

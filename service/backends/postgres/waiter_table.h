@@ -10,6 +10,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "service/backends/postgres/connection.h"
+#include "service/backends/postgres/result_reader.h"
 #include "service/backends/postgres/stored_task.h"
 
 namespace threadmill::service::postgres {
@@ -23,7 +24,8 @@ struct Lookup {
 // It belongs to one thread.
 class WaiterTable {
  public:
-  explicit WaiterTable(Connection& connection) : connection_(connection) {}
+  WaiterTable(Connection& connection, ResultReader& results)
+      : connection_(connection), results_(results) {}
 
   // Shows `row` to `task`, and follows it from there if it wants that.
   void Add(const std::shared_ptr<StoredTask>& task, const std::shared_ptr<const TaskRow>& row);
@@ -36,7 +38,8 @@ class WaiterTable {
   void Refresh(const std::vector<std::int64_t>& numbers);
   // Finds what has changed with no hint. It asks the database even if nobody follows anything.
   absl::Status Poll();
-  // Sends away the followers of unfinished tasks for which `should_leave` is true.
+  // Sends away the followers of unfinished tasks for which `should_leave` is true. A cancel
+  // stays, since its task is about to end.
   void Dismiss(const std::function<bool(const TaskRow&)>& should_leave);
 
  private:
@@ -51,9 +54,8 @@ class WaiterTable {
   void Refuse(std::int64_t number, const absl::Status& refusal);
 
   Connection& connection_;
+  ResultReader& results_;
   absl::flat_hash_map<std::int64_t, Entry> entries_;
 };
-
-absl::Status UnknownTask(const std::string& id);
 
 }  // namespace threadmill::service::postgres

@@ -9,7 +9,8 @@ namespace {
 
 // Rows are found by `= ANY` and matched to their arguments by position: a join could be planned,
 // while the table is small, as a scan of it. Each handler has its own stretch of the queue's index,
-// so tasks that this replica cannot run cost it nothing.
+// so tasks that this replica cannot run cost it nothing. It waits for no lock: a report whose row
+// another session holds comes back as the task that still runs, with no fence.
 constexpr const char* kWriteAndClaim = R"(
 WITH written AS (
   UPDATE threadmill_tasks SET (state, attempts, due_time, alarm, end_time, params, payload, size,
@@ -33,8 +34,10 @@ WITH written AS (
                  CASE WHEN cancelled AND @states[i] < {FIRST_FINAL} THEN {CANCELLED}
                       ELSE @states[i] END AS next
           FROM (SELECT array_position(@numbers, number) AS i OFFSET 0) AS found OFFSET 0) AS report)
-  WHERE number = ANY (@numbers) AND state = {RUNNING}
-    AND claim = @fences[array_position(@numbers, number)]
+  WHERE number = ANY (ARRAY(
+    SELECT number FROM threadmill_tasks WHERE number = ANY (@numbers) AND state = {RUNNING}
+      AND claim = @fences[array_position(@numbers, number)]
+    FOR UPDATE SKIP LOCKED))
   RETURNING {TASK_COLUMNS}
 ), claimed AS (
   UPDATE threadmill_tasks SET state = {RUNNING}, claim = claim + 1, attempts = attempts + 1,
@@ -49,7 +52,10 @@ WITH written AS (
   RETURNING {TASK_COLUMNS}, claim, rank, place, due_time, timeout_us, params, payload, log
 )
 SELECT * FROM claimed UNION ALL
-SELECT *, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM written)";
+SELECT *, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM written UNION ALL
+SELECT {TASK_COLUMNS}, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM threadmill_tasks
+WHERE number = ANY (ARRAY(SELECT unnest(@numbers) EXCEPT SELECT number FROM written))
+  AND state = {RUNNING} AND claim = @fences[array_position(@numbers, number)])";
 
 }  // namespace
 
@@ -93,6 +99,10 @@ absl::StatusOr<WrittenAndClaimed> WriteAndClaim(Connection& connection,
       continue;
     }
     const std::int64_t fence = row.Integer();
+    if (fence == 0) {
+      result.locked.insert(task.key.number);
+      continue;
+    }
     const QueuePosition position = {.rank = row.Integer(), .place = row.Integer()};
     const Duration waited = absl::ToChronoMicroseconds(*task.progress.start_time - *row.Time());
     task.request.timeout = std::chrono::microseconds(row.Integer());

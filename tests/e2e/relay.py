@@ -8,7 +8,8 @@ import threading
 class Relay:
     """A connection that has hung stays open and silent for good, as after a lost route."""
 
-    def __init__(self, target_port):
+    def __init__(self, target_port, edit=lambda data: data):
+        self.edit = edit
         self.target_port = target_port
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.port = self.listener.getsockname()[1]
@@ -33,11 +34,10 @@ class Relay:
                     threading.Thread(target=self.copy, args=(source, sink, self.hung),
                                      daemon=True).start()
 
-    @staticmethod
-    def copy(source, sink, hung):
+    def copy(self, source, sink, hung):
         with contextlib.suppress(OSError):
             while (data := source.recv(1 << 16)) and not hung.is_set():
-                sink.sendall(data)
+                sink.sendall(self.edit(data))
             if not hung.is_set():
                 sink.shutdown(socket.SHUT_WR)
 

@@ -1,0 +1,48 @@
+// Cuts off calls that need no token and send too much.
+
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include <grpcpp/server_context.h>
+
+#include "service/base/clock.h"
+#include "service/base/mutex.h"
+
+namespace threadmill::service {
+
+// gRPC shows nothing of a message until it has all come, so this asks the kernel how much the
+// call's TCP connection has received meanwhile. Thread-safe.
+class ReceiveGuard : public std::enable_shared_from_this<ReceiveGuard> {
+ public:
+  explicit ReceiveGuard(ServiceClock& clock) : clock_(clock) {}
+
+  void OnAccepted(int fd) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Between these, the call is cancelled if its connection receives over `kLargestOpenRequest`.
+  void Watch(grpc::ServerContext& call) ABSL_LOCKS_EXCLUDED(mutex_);
+  void Unwatch(grpc::ServerContext& call) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Watches reflection, which is all that gRPC serves on threads of its own. Call it once.
+  void WatchReflection();
+
+ private:
+  struct Watched {
+    int port = -1;  // The client's; unknown until the first check.
+    std::int64_t received_before = -1;
+  };
+
+  void Check() ABSL_LOCKS_EXCLUDED(mutex_);
+  void ScheduleCheck() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  ServiceClock& clock_;
+  Mutex mutex_;
+  std::vector<int> port_by_fd_ ABSL_GUARDED_BY(mutex_);
+  std::map<grpc::ServerContext*, Watched> calls_ ABSL_GUARDED_BY(mutex_);
+  bool scheduled_ ABSL_GUARDED_BY(mutex_) = false;
+};
+
+}  // namespace threadmill::service

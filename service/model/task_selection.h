@@ -1,0 +1,43 @@
+// Which tasks an operation in bulk is for.
+
+#pragma once
+
+#include <algorithm>
+#include <set>
+#include <string>
+
+#include "service/model/task_handle.h"
+
+namespace threadmill::service {
+
+// A task matches if it meets every field that is not empty.
+struct TaskSelection {
+  bool operator==(const TaskSelection&) const = default;
+
+  bool Matches(const TaskHandle& task) const {
+    const auto is = [](const std::string& wanted, const std::string& value) {
+      return wanted.empty() || wanted == value;
+    };
+    const auto reason = [&task] {
+      const std::optional<Failure> failure = task.progress().failure;
+      return failure ? failure->ReasonName() : "";
+    };
+    return is(pool, task.pool_name()) && is(handler, task.request().handler) &&
+           is(request_id, task.request().request_id) &&
+           (states.empty() || states.contains(task.state())) &&
+           task.create_time() > created_after && task.create_time() < created_before &&
+           (ids.empty() || ids.contains(task.id())) &&
+           (failure_reason.empty() || failure_reason == reason());
+  }
+
+  std::set<std::string> ids = {};
+  std::string pool = {};
+  std::string handler = {};
+  std::set<TaskState> states = {};
+  std::string request_id = {};
+  std::string failure_reason = {};
+  absl::Time created_after = absl::InfinitePast();
+  absl::Time created_before = absl::InfiniteFuture();
+};
+
+}  // namespace threadmill::service

@@ -1,0 +1,120 @@
+"""PostgreSQL as people have it: schemas, roles, TLS and PgBouncer."""
+
+import contextlib
+import json
+import os
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+import postgres
+import pytest
+from certificates import issue
+from durable import durable
+from harness import ROOT, eventually, run, state
+from relay import Relay
+
+MANUAL = (ROOT / "docs/durable.md").read_text()
+TALLIES = "SELECT sum(tasks) FROM threadmill_tallies"
+HOUR = {"seconds": 3600}
+
+
+@pytest.mark.parametrize("from_version_1", [False, True])
+def test_a_delete_by_hand_keeps_the_tallies_on_any_search_path(cluster, serve, from_version_1):
+    ours, other = cluster.database(), cluster.database()
+    if from_version_1:
+        ours.sql(Path(__file__).with_name("schema_v1.sql").read_text())
+        ours.sql("UPDATE threadmill_tallies SET tasks = tasks + 5")
+    for database in (ours, other):
+        server = serve(durable(database.url))
+        server.submit(wait=False, delay=HOUR)
+    assert other.sql(f"DELETE FROM {ours.schema}.threadmill_tasks; SHOW search_path") == [
+        [other.schema]]
+    assert (ours.sql(TALLIES), other.sql(TALLIES)) == ([["0"]], [["1"]])
+
+
+def test_only_the_first_schema_of_the_urls_path_counts(cluster, serve):
+    first, later = cluster.database(), cluster.database()
+    serve(durable(later.url)).submit()
+    assert not serve(durable(f"{first.url},{later.schema}")).call("ListTasks").tasks
+
+
+def test_a_schema_that_does_not_exist_is_named(database, serve):
+    server = serve(durable(database.url + "_missing"))
+    assert "no schema" in server.await_log("database is unavailable")["error"]
+
+
+def test_a_roles_own_time_outs_do_not_apply(database, serve):
+    limits = "".join(f"%20-c{name}_timeout%3D100ms"
+                     for name in ("statement", "lock", "idle_session"))
+    server = serve(durable(database.url + limits))
+    database.sql("""CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS
+                      $$ BEGIN PERFORM pg_sleep(0.3); RETURN NEW; END $$;
+                    CREATE TRIGGER slow BEFORE INSERT ON threadmill_tasks
+                      FOR EACH ROW EXECUTE FUNCTION slow()""")
+    assert state(server.submit()) == "SUCCEEDED"
+
+
+def test_a_server_may_lack_a_setting(database, serve):
+    def misspell(data):
+        return data.replace(b"client_connection_check", b"client_connection_CHUCK")
+    with contextlib.closing(Relay(database.cluster.port, misspell)) as relay:
+        assert state(serve(durable(database.url_at(relay.port))).submit()) == "SUCCEEDED"
+
+
+@contextlib.contextmanager
+def pgbouncer(cluster, settings):
+    with tempfile.TemporaryDirectory() as name:
+        folder, port = Path(name), postgres.free_port()
+        (folder / "users").write_text(f'"tester" "{cluster.password}"\n')
+        (folder / "ini").write_text(
+            f"[databases]\npostgres = host=127.0.0.1 port={cluster.port}\n[pgbouncer]\n"
+            f"listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            f"auth_type = md5\nauth_file = users\nlogfile = log\n{settings}\n")
+        postgres.hand_over(folder)
+        process = subprocess.Popen([*postgres.AS_OWNER, "/usr/sbin/pgbouncer", "-q", "ini"],
+                                   cwd=folder)
+        try:
+            log = folder / "log"
+            eventually(lambda: log.exists() and "process up" in log.read_text())
+            yield port
+        finally:
+            process.kill()
+            process.wait()
+
+
+@pytest.mark.parametrize("settings", ["", "ignore_startup_parameters = options"])
+def test_a_pool_works_in_its_schema_behind_pgbouncer(database, serve, settings):
+    with pgbouncer(database.cluster, settings) as port:
+        server = serve(durable(database.url_at(port)))
+        assert state(server.submit()) == "SUCCEEDED"
+        assert database.sql(TALLIES) == [["1"]]
+        server.close()
+
+
+def test_transaction_pooling_is_refused_with_the_cause(database, tmp_path):
+    with pgbouncer(database.cluster, "pool_mode = transaction") as port:
+        (tmp_path / "c.yaml").write_text(json.dumps(durable(database.url_at(port))))
+        done = run("serve", "--config", tmp_path / "c.yaml", "--listen", "127.0.0.1:0",
+                   "--metrics-listen", "127.0.0.1:0")
+    assert done.returncode == 2 and b"pool_mode = session" in done.stderr
+
+
+def test_the_manuals_recipe_works_with_a_certificate_that_is_checked(serve, tmp_path):
+    authority = issue(tmp_path, "authority")
+    with postgres.running(fsync="off") as cluster:
+        identity = issue(cluster.folder, "database", authority)
+        postgres.hand_over(*identity)
+        cluster.restart(ssl="on", ssl_cert_file=str(identity.certificate),
+                        ssl_key_file=str(identity.key))
+        recipe = re.search(r"```sql\n(.*?)```", MANUAL, re.DOTALL)[1]
+        cluster.database().sql("CREATE DATABASE shop;\n" + recipe)
+        url = re.search(r"^postgresql://threadmill:\S+", MANUAL, re.MULTILINE)[0].replace(
+            "HOST:5432", f"127.0.0.1:{cluster.port}")
+        home = {**os.environ, "HOME": str(tmp_path)}
+        untrusting = serve(durable(url), env=home)
+        assert "verify failed" in untrusting.await_log("database is unavailable")["error"]
+        for server in (serve(durable(url), env={**home, "SSL_CERT_FILE": authority.certificate}),
+                       serve(durable(f"{url}&sslrootcert={authority.certificate}"), env=home)):
+            assert state(server.submit()) == "SUCCEEDED"
