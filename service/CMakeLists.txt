@@ -29,7 +29,6 @@ function(threadmill_layer folder)
   target_link_libraries(service_${name} PUBLIC ${ARGN})
   # Their headers take longer to parse than the files do. So file-local names must not collide.
   set_target_properties(service_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-  target_compile_options(service_${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 endfunction()
 
 # A layer may include only from those that it links, directly or not. `./dev check layers` sees to it.

@@ -2,6 +2,8 @@
 # In this folder:  threadmill serve --config threadmill.yaml
 # And then:        threadmill submit thumbnail --param width=200 < photo.jpg > small.png
 #                  threadmill submit convert --param format=tiff < photo.jpg > photo.tiff
+# Or a tree:       find photos -print0 |
+#                    threadmill map thumbnail --files-from - -0 -o small --out-name '{dir}/{stem}.png'
 handlers:
   # From standard input to standard output.
   thumbnail:

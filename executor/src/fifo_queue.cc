@@ -36,6 +36,23 @@ Task FifoQueue::Pop() {
   return task;
 }
 
+Task FifoQueue::PopIf(const std::function<bool(Task&)>& wanted) {
+  Task task;
+  const Locked lock(head_lock_);
+  pushed_as_last_seen_ = pushed_.load(std::memory_order_relaxed);
+  if (!HasKnownTask()) return task;
+  if (!Record(head_).holds_task()) SkipToTask();
+  const std::size_t size = Record(head_).Take(task);
+  if (wanted(task)) {
+    head_ += size;
+    CountGone();
+    ++gone_outside_lane_;
+  } else {
+    Record(head_).Put(task);
+  }
+  return task;
+}
+
 Task FifoQueue::Remove(std::uint64_t place) {
   Task task;
   const Locked lock(head_lock_);

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <list>
 
 #include "absl/base/thread_annotations.h"
@@ -44,6 +45,7 @@ class FifoQueue {
 
   // These return an empty task if there is none.
   Task Pop() ABSL_LOCKS_EXCLUDED(head_lock_);
+  Task PopIf(const std::function<bool(Task&)>& wanted) ABSL_LOCKS_EXCLUDED(head_lock_);
   Task Remove(std::uint64_t place) ABSL_LOCKS_EXCLUDED(head_lock_);
 
   // The lane may shrink the queue at any moment, but nothing else changes it.

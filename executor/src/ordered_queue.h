@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <set>
 #include <utility>
@@ -24,6 +25,9 @@ class OrderedQueue {
   }
 
   Task Pop() { return by_rank_.empty() ? Task() : Remove(by_rank_.begin()->second); }
+  Task PopIf(const std::function<bool(Task&)>& wanted) {
+    return !by_rank_.empty() && wanted(by_age_.at(by_rank_.begin()->second).task) ? Pop() : Task();
+  }
   Task PopOldest() { return by_age_.empty() ? Task() : Remove(by_age_.begin()->first); }
 
   Task Remove(std::uint64_t place) {

@@ -122,6 +122,17 @@ absl::StatusOr<Ticket> PoolCore::QueueForExistingThread(PendingTask& pending,
   return Enqueue(pending.task, pending.priority);
 }
 
+Task PoolCore::TakeNextIf(const std::function<bool(Task&)>& wanted) {
+  Change change(*this);
+  if (settings_.paused || threads_ > settings_.max_size) return {};
+  if (!queue_.empty()) return queue_.PopIf(wanted);
+  if (waiting_.empty() || !wanted(waiting_.front().task)) return {};
+  PendingTask pending = waiting_.PopFront();
+  Task task = std::move(pending.task);
+  change.answer.emplace_back(std::move(pending), Ticket());
+  return task;
+}
+
 Task PoolCore::Remove(Ticket ticket) {
   Change change(*this);
   if (ticket.line == queue_line_) {

@@ -54,6 +54,7 @@ class PoolCore final : public TaskHolder, public std::enable_shared_from_this<Po
   void OfferBatch(std::span<Offering> batch) ABSL_LOCKS_EXCLUDED(lock_);
   Ticket ExecuteWhenRoom(Task task, const TaskOptions& options, AdmissionCallback on_admitted);
   Task Remove(Ticket ticket) override;
+  Task TakeNextIf(const std::function<bool(Task&)>& wanted);
 
   absl::StatusOr<bool> PrestartCoreThread() ABSL_LOCKS_EXCLUDED(lock_);
   bool OwnsCurrentThread() const;

@@ -25,6 +25,9 @@ class TaskQueue {
   }
 
   Task Pop() { return is_fifo() ? fifo_.Pop() : ordered_.Pop(); }
+  Task PopIf(const std::function<bool(Task&)>& wanted) {
+    return is_fifo() ? fifo_.PopIf(wanted) : ordered_.PopIf(wanted);
+  }
   Task PopOldest() { return is_fifo() ? fifo_.Pop() : ordered_.PopOldest(); }
   Task Remove(std::uint64_t place) {
     return is_fifo() ? fifo_.Remove(place) : ordered_.Remove(place);

@@ -105,6 +105,10 @@ Ticket ThreadPoolExecutor::ExecuteWhenRoom(Task task, const TaskOptions& options
 
 Task ThreadPoolExecutor::Remove(Ticket ticket) { return core_->Remove(ticket); }
 
+Task ThreadPoolExecutor::TakeNextIf(const std::function<bool(Task&)>& wanted) {
+  return core_->TakeNextIf(wanted);
+}
+
 absl::StatusOr<Reservation> ThreadPoolExecutor::Reserve() { return core_->Reserve(); }
 
 absl::Status ThreadPoolExecutor::Reconfigure(const PoolUpdate& update) {

@@ -37,7 +37,7 @@ class WaitingList {
   }
 
   // These need a list that is not empty.
-  const PendingTask& front() const { return line_.front().second; }
+  PendingTask& front() { return line_.front().second; }
   PendingTask PopFront() { return Extract(line_.begin()); }
 
   // Passes each pending without a reservation to `refuse`. The rest keep their places.

@@ -1,8 +1,10 @@
 // What the calls of every door share.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <string>
 
@@ -20,6 +22,25 @@ struct Api : BackendContext {
   bool Probe() const {
     pools.WarmUp();
     return pools.IsReady();
+  }
+
+  Limits limits() const { return pools.snapshot()->config.limits; }
+
+  // For a reply about `task`.
+  std::int64_t LargestOutput(const TaskHandle& task) const {
+    return task.request().streamed ? limits().output_size
+                                   : std::numeric_limits<std::int64_t>::max();
+  }
+
+  // Any number of calls can ask for one result, and each reply is a copy. They can ask again.
+  absl::Status CheckRoomForCopy(const TaskHandle& task) const {
+    if (!IsFinal(task.state()) || task.is_charged() ||
+        std::max(task.snapshot().output.size, task.size()) <= kSmallResult ||
+        budget.used().bytes <= limits().pending_size) {
+      return absl::OkStatus();
+    }
+    return Refuse(Reason::kPendingLimit, "unsent replies are past limits.pending_size, ",
+                  limits().pending_size);
   }
 
   PoolRegistry& pools;

@@ -40,7 +40,7 @@ absl::StatusOr<std::string_view> Call::ReceivedBytes() const {
 
 std::int64_t Call::largest_message() const {
   if (access_ == Access::kAnyone) return kLargestOpenRequest;
-  const Limits limits = api().pools.snapshot()->config.limits;
+  const Limits limits = api().limits();
   return limits.pending_size + limits.payload_size + kLargestOpenRequest;
 }
 

@@ -18,6 +18,8 @@ const std::vector<Operation>& AllOperations() {
       {kApiService, "CancelTask", kClient, Unary(operations::CancelTask)},
       {kApiService, "ListTasks", kClient, Unary(operations::ListTasks)},
       {kApiService, "UpdatePool", kAdmin, Unary(operations::UpdatePool)},
+      {kApiService, "Run", kClient, operations::Run},
+      {kApiService, "WatchTask", kClient, operations::WatchTask},
       {kApiService, "CancelTasks", kAdmin, Unary(operations::CancelTasks)},
   };
   return kOperations;

@@ -36,6 +36,10 @@ absl::Status ListTasks(UnaryCall& call);
 absl::Status Stats(UnaryCall& call);
 absl::Status UpdatePool(UnaryCall& call);
 absl::Status Shutdown(UnaryCall& call);
+// run_call.cc and watch_call.cc
+std::shared_ptr<Call> Run(const CallContext& context);
+std::shared_ptr<Call> WatchTask(const CallContext& context);
+
 // submit_stream.cc
 std::shared_ptr<Call> SubmitStream(const CallContext& context);
 

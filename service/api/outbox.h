@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "google/protobuf/arena.h"
+#include "service/api/api.h"
 #include "service/api/door.h"
 #include "service/api/wire.h"
 #include "service/base/status.h"
@@ -19,28 +20,22 @@ namespace threadmill::service {
 
 class Outbox {
  public:
-  explicit Outbox(Budget& budget) : budget_(budget) {}
+  explicit Outbox(const Api& api) : api_(api) {}
 
   void Add(std::int64_t index, absl::StatusOr<TaskRef> outcome) {
     const absl::Status refusal = outcome.ok() ? (*outcome)->refusal() : outcome.status();
     Result& result = results_.emplace_back(Result{.index = index});
     if (refusal.ok() && IsFinal((*outcome)->state())) {
       result.ended = *std::move(outcome);
-      result.size = result.ended->size();
+      result.size = SizeOf(*result.ended);
       // In the place that the task has given up.
-      if (!result.ended->is_charged()) result.charge = budget_.Hold(result.size);
+      if (!result.ended->is_charged()) result.charge = api_.budget.Hold(result.size);
     } else {
       result.copy = std::make_unique<v1::SubmitResult>();
       if (refusal.ok()) {
-        ToWire(**outcome, Output::kWith, *result.copy->mutable_task());
+        ToWireWithoutOutput(**outcome, *result.copy->mutable_task());
       } else {
-        v1::Refusal& message = *result.copy->mutable_refusal();
-        message.set_code(static_cast<int>(refusal.code()));
-        message.set_reason(NameOf(ReasonOf(refusal)));
-        message.set_field(FieldOf(refusal));
-        message.set_task_id(TaskIdOf(refusal));
-        message.set_unsafe_to_repeat(IsUnsafeToRepeat(refusal));
-        message.set_message(Shortened(MessageOf(refusal)));
+        SetRefusal(refusal, *result.copy->mutable_refusal());
       }
       result.size = static_cast<std::int64_t>(result.copy->ByteSizeLong());
     }
@@ -56,10 +51,12 @@ class Outbox {
     for (sending_ = 0; sending_ < results_.size(); ++sending_) {
       const Result& result = results_[sending_];
       v1::SubmitResult& message = *batch.add_results();
-      if (result.ended) {
-        ToWire(*result.ended, Output::kWith, *message.mutable_task());
-      } else {
+      if (!result.ended) {
         message = *result.copy;
+      } else if (const absl::Status read = ToWire(*result.ended, api_.LargestOutput(*result.ended),
+                                                  *message.mutable_task());
+                 !read.ok()) {
+        SetRefusal(read, *message.mutable_refusal());
       }
       message.set_index(result.index);
       bytes += message.ByteSizeLong();
@@ -92,7 +89,22 @@ class Outbox {
     Budget::Charge charge = {};
   };
 
-  Budget& budget_;
+  // A repeat may get a task whose output is on disk.
+  std::int64_t SizeOf(const TaskHandle& task) const {
+    if (!task.request().streamed) return task.size();
+    return std::max(task.size(), std::min(task.snapshot().output.size, api_.LargestOutput(task)));
+  }
+
+  static void SetRefusal(const absl::Status& refusal, v1::Refusal& message) {
+    message.set_code(static_cast<int>(refusal.code()));
+    message.set_reason(NameOf(ReasonOf(refusal)));
+    message.set_field(FieldOf(refusal));
+    message.set_task_id(TaskIdOf(refusal));
+    message.set_unsafe_to_repeat(IsUnsafeToRepeat(refusal));
+    message.set_message(Shortened(MessageOf(refusal)));
+  }
+
+  const Api& api_;
   std::deque<Result> results_;
   std::size_t sending_ = 0;
   std::int64_t bytes_ = 0;

@@ -16,7 +16,7 @@ v1::ShutdownResponse ListReturned(const Tasks& cut_short) {
     if (task->state() != TaskState::kReturned) continue;
     response.set_returned_task_count(response.returned_task_count() + 1);
     if (bytes > kBatchSize) continue;
-    ToWire(*task, Output::kWithout, *response.add_returned_tasks());
+    ToWireWithoutOutput(*task, *response.add_returned_tasks());
     bytes += response.returned_tasks().rbegin()->ByteSizeLong();
     if (bytes > kBatchSize) response.mutable_returned_tasks()->RemoveLast();
   }
@@ -55,6 +55,8 @@ absl::Status Stats(UnaryCall& call) {
   for (const std::shared_ptr<Pool>& pool : pools) ToWire(*pool, *response.add_pools());
   response.set_instance(call.api().instance);
   response.set_version(kVersion);
+  response.set_spool_used_size(call.api().spool.used());
+  response.set_spool_size(call.api().spool.limit());
   return call.Reply(response);
 }
 

@@ -96,9 +96,7 @@ class SubmitStreamCall final : public Call {
   // The tasks that it has taken would otherwise go on making results for a client that reads none.
   // Each such stream gets no more than it leaves of `limits.pending_size`.
   void HoldTasksIfFull() {
-    const auto room = [this] {
-      return api().pools.snapshot()->config.limits.pending_size - api().budget.used().bytes;
-    };
+    const auto room = [this] { return api().limits().pending_size - api().budget.used().bytes; };
     const bool hold = outbox_.bytes() > kSmallOutbox && (holding_ || outbox_.bytes() > room());
     if (hold == std::exchange(holding_, hold)) return;
     for (const auto& [index, item] : waiting_) item.task->SetHeld(hold);
@@ -167,7 +165,7 @@ class SubmitStreamCall final : public Call {
   std::int64_t next_index_ = 0;
   std::vector<TaskRef> unstarted_;
   absl::btree_map<std::int64_t, Waiting> waiting_;
-  Outbox outbox_{api().budget};
+  Outbox outbox_{api()};
   bool reading_ = false;
   bool writing_ = false;
   bool holding_ = false;

@@ -14,27 +14,20 @@ using Until = TaskHandle::Until;
 
 constexpr int kDefaultPageSize = 100;
 constexpr int kLargestPageSize = 1000;
-// Any number of calls can ask for one result, and each reply is a copy. They can ask again.
-absl::Status CheckRoomForCopy(const Api& api, const TaskHandle& task) {
-  const std::int64_t limit = api.pools.snapshot()->config.limits.pending_size;
-  if (!IsFinal(task.state()) || task.size() <= kSmallResult || task.is_charged() ||
-      api.budget.used().bytes <= limit) {
-    return absl::OkStatus();
-  }
-  return Refuse(Reason::kPendingLimit, "unsent replies are past limits.pending_size, ", limit);
-}
-
 template <typename Response>
 absl::Status Answer(UnaryCall& call, const TaskHandle& task) {
   RETURN_IF_ERROR(task.refusal());
   if constexpr (!std::is_same_v<Response, v1::SubmitResponse>) {
-    RETURN_IF_ERROR(CheckRoomForCopy(call.api(), task));
+    RETURN_IF_ERROR(call.api().CheckRoomForCopy(task));
   }
   Response response;
-  ToWire(task, Output::kWith, *response.mutable_task());
+  RETURN_IF_ERROR(ToWire(task, call.api().LargestOutput(task), *response.mutable_task()));
   // The reply takes the place in the budget that the task has given up.
-  return call.Reply(response, response.task().has_end_time() ? call.api().budget.Hold(task.size())
-                                                             : Budget::Charge());
+  const v1::Task& sent = response.task();
+  return call.Reply(response,
+                    sent.has_end_time()
+                        ? call.api().budget.Hold(std::ssize(sent.output()) + std::ssize(sent.log()))
+                        : Budget::Charge());
 }
 
 template <typename Response>
@@ -77,7 +70,7 @@ absl::StatusOr<v1::ListTasksResponse> ListPage(const Api& api,
   if (request.state() != 0) filter.state = FromWire(request.state());
   const auto add = [&](const TaskHandle& task) {
     v1::Task message;
-    ToWire(task, Output::kWithout, message);
+    ToWireWithoutOutput(task, message);
     if (filter.state && message.state() != request.state())
       return true;  // It has moved on meanwhile.
     bytes += message.ByteSizeLong();

@@ -81,7 +81,7 @@ class UnaryCall final : public Call {
       transport().Receive();
       return true;
     };
-    loop().receive_limiter().Acquire(api().pools.snapshot()->config.limits, receive);
+    loop().receive_limiter().Acquire(api().limits(), receive);
   }
 
   void OnReceived(bool ok) override {

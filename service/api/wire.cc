@@ -117,36 +117,56 @@ google::protobuf::Duration ToWire(Duration duration) {
   return google::protobuf::util::TimeUtil::NanosecondsToDuration(duration.count());
 }
 
-void ToWire(const TaskHandle& handle, Output output, v1::Task& task) {
-  TaskHandle::Progress progress = handle.progress();
+void ToWire(const Progress& progress, v1::Progress& message) {
+  message.set_fraction(progress.fraction);
+  message.set_message(progress.message);
+}
+
+absl::Status ToWire(const TaskHandle& handle, std::int64_t largest_output, v1::Task& task) {
+  TaskHandle::Snapshot snapshot = handle.snapshot();
+  const OutputExtent& output = snapshot.output;
+  if (IsFinal(snapshot.state) && output.size > 0 && output.size <= largest_output) {
+    ASSIGN_OR_RETURN(*task.mutable_output(), handle.ReadOutput(output.attempt, 0, output.size));
+  }
+  if (output.log_end > 0) task.set_log(handle.ReadLog(0).bytes);
+  ToWire(handle, std::move(snapshot), task);
+  return absl::OkStatus();
+}
+
+void ToWireWithoutOutput(const TaskHandle& handle, v1::Task& task) {
+  ToWire(handle, 0, task).IgnoreError();
+}
+
+void ToWire(const TaskHandle& handle, TaskHandle::Snapshot snapshot, v1::Task& task) {
   task.set_id(handle.id());
   task.set_handler(handle.request().handler);
   task.set_pool(handle.pool_name());
-  task.set_state(WireState(progress.state));
-  if (output == Output::kWith && IsFinal(progress.state)) task.set_output(handle.output());
-  if (std::string log = handle.ReadLog(); !log.empty()) task.set_log(std::move(log));
-  if (progress.failure) {
-    task.mutable_failure()->set_reason(progress.failure->ReasonName());
-    task.mutable_failure()->set_message(Shortened(progress.failure->message));
-    task.mutable_failure()->set_code(progress.failure->code);
+  task.set_state(WireState(snapshot.state));
+  task.set_output_size(snapshot.output.size);
+  if (snapshot.output.progress) ToWire(*snapshot.output.progress, *task.mutable_progress());
+  if (snapshot.failure) {
+    task.mutable_failure()->set_reason(snapshot.failure->ReasonName());
+    task.mutable_failure()->set_message(Shortened(snapshot.failure->message));
+    task.mutable_failure()->set_code(snapshot.failure->code);
   }
   SetTime(handle.create_time(), *task.mutable_create_time());
-  if (progress.start_time) SetTime(*progress.start_time, *task.mutable_start_time());
-  if (progress.end_time) SetTime(*progress.end_time, *task.mutable_end_time());
-  task.set_attempt_count(progress.attempt_count);
-  task.set_thread_name(std::move(progress.thread_name));
+  if (snapshot.start_time) SetTime(*snapshot.start_time, *task.mutable_start_time());
+  if (snapshot.end_time) SetTime(*snapshot.end_time, *task.mutable_end_time());
+  task.set_attempt_count(snapshot.attempt_count);
+  task.set_thread_name(std::move(snapshot.thread_name));
   if (!handle.request().request_id.empty()) task.set_request_id(handle.request().request_id);
-  if (progress.state == TaskState::kReturned) SetRequest(handle.request(), *task.mutable_request());
+  if (snapshot.state == TaskState::kReturned) SetRequest(handle.request(), *task.mutable_request());
 }
 
 void ToWire(const Pool& pool, v1::PoolStats& stats) {
-  const PoolStats now = pool.Stats();
+  const Pool::Figures now = pool.Stats();
   stats.set_name(pool.name());
   stats.set_run_state(static_cast<v1::RunState>(
       *EnumNumber(*v1::RunState_descriptor(), RunStateName(now.run_state))));
   stats.set_pool_size(now.pool_size);
   stats.set_largest_pool_size(now.largest_pool_size);
   stats.set_active_count(now.active_count);
+  stats.set_running_task_count(now.running_task_count);
   stats.set_queue_depth(now.queue_depth);
   stats.set_completed_task_count(now.completed_task_count);
   stats.set_task_count(now.task_count);
@@ -157,7 +177,13 @@ void ToWire(const Pool& pool, v1::PoolStats& stats) {
     ToWire(setting, setting.field.get(settings), *stats.mutable_settings());
   }
   const std::shared_ptr<const Pool::Routes> routes = pool.routes();
-  for (const auto& [name, route] : *routes) stats.add_handlers(name);
+  for (const auto& [name, route] : *routes) {
+    stats.add_handlers(name);
+    if (!route->config.is_worker()) continue;
+    const CountHistogram& batches = route->counters->workers()->batch_sizes;
+    stats.set_batch_count(static_cast<std::int64_t>(batches.total_count()));
+    stats.set_batched_task_count(static_cast<std::int64_t>(batches.sum()));
+  }
 }
 
 }  // namespace threadmill::service

@@ -28,8 +28,13 @@ absl::StatusOr<TaskSelection> FromWire(const v1::TaskFilter& filter);
 // For a state that is valid, and not UNSPECIFIED.
 TaskState FromWire(v1::TaskState state);
 
-enum class Output : std::uint8_t { kWith, kWithout };
-void ToWire(const TaskHandle& handle, Output output, v1::Task& task);
+// Leaves out the output and the log.
+void ToWire(const TaskHandle& handle, TaskHandle::Snapshot snapshot, v1::Task& task);
+// With the log, and with the output of a task that has ended, if that is at most `largest_output`.
+absl::Status ToWire(const TaskHandle& handle, std::int64_t largest_output, v1::Task& task);
+// With the log alone.
+void ToWireWithoutOutput(const TaskHandle& handle, v1::Task& task);
+void ToWire(const Progress& progress, v1::Progress& message);
 void ToWire(const Pool& pool, v1::PoolStats& stats);
 
 // wire_settings.cc: pool settings and enums, which are matched by name.

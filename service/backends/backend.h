@@ -17,6 +17,7 @@ struct BackendContext {
   ServiceClock& clock;
   EventBus& events;
   Budget& budget;
+  Spool& spool;
 };
 
 // Thread-safe; only `List` and `CancelAll` block. A refusal comes at once, or later through the

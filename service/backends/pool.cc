@@ -34,6 +34,7 @@ absl::Status Pool::StartExecutor(const PoolConfig& config) {
   options.hooks.on_terminated = [this] { OnPartFinished(); };
   config_.Set(config);
   ASSIGN_OR_RETURN(executor_, ThreadPoolExecutor::Create(std::move(options)));
+  dispatcher_.SetExecutor(*executor_);
   RETURN_IF_ERROR(executor_->Reconfigure(ForExecutor(config)));
   return config.prestart ? executor_->PrestartAllCoreThreads().status() : absl::OkStatus();
 }
@@ -42,6 +43,7 @@ void Pool::Reconfigure(const PoolConfig& config) {
   config_.Set(config);
   executor_->Reconfigure(ForExecutor(config)).IgnoreError();
   if (config.prestart) Prestart();
+  dispatcher_.OnQueued();
   events_.Publish(Event::kPoolChanged);
 }
 
@@ -66,16 +68,19 @@ void Pool::OnPartFinished() {
 }
 
 // The state is read first, so that the counters are at least as new.
-PoolStats Pool::Stats() const {
+Pool::Figures Pool::Stats() const {
   const RunState state = state_;
   const Backlog outside = backlog();
-  PoolStats stats = executor_->Stats();
+  Figures stats = {executor_->Stats()};
+  const Dispatcher::Counts sessions = dispatcher_.counts();
+  stats.running_task_count = stats.active_count + sessions.running;
+  stats.completed_task_count += sessions.completed;
   const bool is_tidying = state != RunState::kRunning && !outside.has_work && stats.pool_size == 0;
   stats.run_state = is_tidying ? std::max(state, RunState::kTidying) : state;
   stats.rejected_task_count += rejections_;
   stats.scheduled_task_count = outside.scheduled;
   stats.queue_depth += outside.queued;
-  stats.task_count += outside.queued;
+  stats.task_count += outside.queued + sessions.running + sessions.completed;
   return stats;
 }
 

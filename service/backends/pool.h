@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "service/backends/dispatcher.h"
 #include "service/execution/route.h"
 #include "service/handlers/worker_pool.h"
 #include "service/model/events.h"
@@ -45,7 +46,10 @@ class Pool {
   const std::shared_ptr<WorkerPool>& workers() const { return workers_; }
   bool is_running() const { return state_ == RunState::kRunning; }
   bool is_terminated() const { return state_ == RunState::kTerminated; }
-  PoolStats Stats() const;
+  struct Figures : PoolStats {
+    std::int64_t running_task_count = 0;
+  };
+  Figures Stats() const;
   // The settings in force.
   PoolConfig Settings() const;
   // The attempts that `ShutdownNow` interrupted, for another replica to make again.
@@ -53,7 +57,12 @@ class Pool {
 
   // For the backend.
   ThreadPoolExecutor& executor() { return *executor_; }
+  Dispatcher& dispatcher() { return dispatcher_; }
   void CountRejection() { ++rejections_; }
+  absl::Status RefuseAsShutDown() {
+    CountRejection();
+    return PoolShutDown(name_);
+  }
   // Once, after a shutdown, when the backend has no more to do for this pool.
   void OnBackendFinished() { OnPartFinished(); }
 
@@ -70,10 +79,6 @@ class Pool {
   absl::Status StartExecutor(const PoolConfig& config);
   // Does nothing if the pool has got that far already.
   void Advance(RunState state);
-  absl::Status RefuseAsShutDown() {
-    CountRejection();
-    return PoolShutDown(name_);
-  }
   virtual Backlog backlog() const = 0;
 
  private:
@@ -82,6 +87,7 @@ class Pool {
   const std::string name_;
   EventBus& events_;
   const std::shared_ptr<WorkerPool> workers_ = std::make_shared<WorkerPool>();
+  Dispatcher dispatcher_;
   AtomicSnapshot<Routes> routes_;
   AtomicSnapshot<PoolConfig> config_;
   std::atomic<RunState> state_ = RunState::kRunning;

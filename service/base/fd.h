@@ -40,9 +40,14 @@ class Fd {
   int fd_ = -1;
 };
 
+template <auto kFree>
+struct FreeWith {
+  void operator()(auto* object) const { kFree(object); }
+};
+
 // Owns an object of a C library.
 template <typename T, auto kFree>
-using Owned = std::unique_ptr<T, decltype([](T* object) { kFree(object); })>;
+using Owned = std::unique_ptr<T, FreeWith<kFree>>;
 
 // These block. Errors name `what` or `path`; more than `limit` bytes is OUT_OF_RANGE.
 absl::StatusOr<std::string> ReadAll(int fd, const std::string& what, std::int64_t limit);

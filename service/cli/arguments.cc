@@ -63,7 +63,10 @@ void AddTaskFlags(CLI::App& command, TaskFlags& task) {
 Words Reversed(const Words& words) {
   Words split;
   bool is_past_flags = false;
-  for (const std::string& word : words) {
+  for (const std::string& given : words) {
+    // CLI11 takes -0 for a number.
+    const bool is_null_flag = given == "-0" && !is_past_flags && words.front() == "map";
+    const std::string word = is_null_flag ? "--null" : given;
     is_past_flags = is_past_flags || word == "--";
     if (!is_past_flags && word.starts_with("--") && word.find('=') == word.size() - 1) {
       split.insert(split.end(), {word.substr(0, word.size() - 1), ""});
@@ -215,15 +218,28 @@ class CommandLine {
     command.add_option("--request-id", submit_.request_id, "The same id gives the same task")
         ->type_name("ID");
     command.add_flag("--no-wait", submit_.no_wait, "Print the task's id once it is admitted");
+    command
+        .add_flag("--stream", submit_.stream,
+                  "Send a payload of any size, and show output as it comes")
+        ->excludes("--no-wait");
   }
 
   void AddMap() {
     CLI::App& command = AddClient(app_, kMapHelp, [this] { return RunMap(common_, map_); });
     AddTaskFlags(command, map_.task);
     AddWords(command, "FILE", map_.files, "A task each; with none, each line of standard input");
+    CLI::Option* list = AddFlag(command, "--files-from", map_.files_from, "FILE",
+                                "Also the files that this names, one a line; - is standard input");
+    command
+        .add_flag("-0,--null", map_.null_separated, "Those names end in NUL, as from find -print0")
+        ->needs(list);
     CLI::Option* out_dir = AddFlag(command, "-o,--out-dir", map_.out_dir, "DIR",
                                    "Write each output here, named as its input");
     command.add_option("--suffix", map_.suffix, "Add this to each of those names")->needs(out_dir);
+    AddFlag(command, "--out-name", map_.out_name, "PATTERN",
+            "Name each output so, with {dir}, {name}, {stem} and {ext} from its input");
+    command.add_flag("--skip-existing", map_.skip_existing,
+                     "Leave out the files whose output exists");
     AddFlag(command, "-j,--jobs", map_.jobs, "N", "Most tasks to have at the server at once");
     command.add_flag("-q,--quiet", map_.quiet, "Report only failures");
   }
@@ -252,6 +268,11 @@ class CommandLine {
     get.add_option("ID", get_.id, "The task")->type_name("")->required();
     AddFlag(get, "--wait", get_.wait, "DURATION", "Wait this long for it to end");
     get.add_flag("--output", get_.output, "Print its output, as submit would")->excludes("--json");
+
+    AddClient(task, kWatchHelp, [this] { return RunTaskWatch(common_, get_.id); })
+        .add_option("ID", get_.id, "The task")
+        ->type_name("")
+        ->required();
 
     CLI::App& cancel =
         AddClient(task, kCancelHelp, [this] { return RunTaskCancel(common_, cancel_); });

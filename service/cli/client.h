@@ -4,6 +4,8 @@
 #include <memory>
 #include <string>
 
+#include <grpcpp/channel.h>
+
 #include "service/cli/commands.h"
 #include "threadmill/duration.h"
 #include "threadmill/v1/executor.grpc.pb.h"
@@ -39,8 +41,8 @@ class Client {
 
   const std::string& address() const { return address_; }
 
- private:
-  friend class TaskStream;
+  // For streams.
+  Stub stub() const { return Stub(channel_); }
 
   // Adds the token, and returns `context`.
   grpc::ClientContext* AddToken(grpc::ClientContext& context) const;
@@ -48,6 +50,7 @@ class Client {
   // Why a call failed. The reason is empty unless the server itself refused it.
   v1::Refusal Explain(const grpc::Status& status, const grpc::ClientContext& context) const;
 
+ private:
   std::string address_;
   std::string token_;
   bool tls_ = false;

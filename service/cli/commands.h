@@ -57,12 +57,17 @@ struct SubmitFlags {
   Flag payload;
   std::string request_id;
   bool no_wait = false;
+  bool stream = false;
 };
 
 struct MapFlags {
   TaskFlags task;  // Its handler may turn out to be the first file.
   std::vector<std::string> files;
+  Flag files_from;
+  bool null_separated = false;
   Flag out_dir;
+  Flag out_name;
+  bool skip_existing = false;
   std::string suffix;
   Flag jobs;
   bool quiet = false;
@@ -115,6 +120,7 @@ Exit RunCheck(const std::string& file);
 Exit RunSubmit(const ClientFlags& common, const SubmitFlags& flags);
 Exit RunMap(const ClientFlags& common, MapFlags flags);
 Exit RunTaskGet(const ClientFlags& common, const GetFlags& flags);
+Exit RunTaskWatch(const ClientFlags& common, const std::string& id);
 Exit RunTaskCancel(const ClientFlags& common, const CancelFlags& flags);
 Exit RunTaskList(const ClientFlags& common, const ListFlags& flags);
 Exit RunStats(const ClientFlags& common, const std::string& pool);

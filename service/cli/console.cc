@@ -22,6 +22,8 @@ std::string AsLines(std::string_view bytes) {
   return text;
 }
 
+}  // namespace
+
 // Unlike `WriteAll`, it lets Ctrl-C through while the reader is stalled.
 absl::Status WriteOutput(std::string_view bytes) {
   while (!bytes.empty() && !Interrupts::Caught()) {
@@ -38,8 +40,6 @@ absl::Status WriteOutput(std::string_view bytes) {
   }
   return absl::OkStatus();
 }
-
-}  // namespace
 
 absl::Status Print(std::string_view bytes) {
   return isatty(STDOUT_FILENO) != 0 ? WriteOutput(AsLines(bytes)) : WriteOutput(bytes);

@@ -14,6 +14,9 @@ namespace threadmill::service {
 // If the reader has gone, SIGPIPE ends the process, unless an `Interrupts` defers that.
 absl::Status Print(std::string_view bytes);
 
+// The exact bytes, even to a terminal.
+absl::Status WriteOutput(std::string_view bytes);
+
 // A task's log, to standard error, as whole lines of printable text.
 void PrintLog(std::string_view log);
 

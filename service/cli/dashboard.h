@@ -11,6 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "service/base/units.h"
 #include "service/cli/console.h"
 #include "service/cli/describe.h"
 #include "service/cli/terminal.h"
@@ -22,17 +23,22 @@ namespace threadmill::service {
 class Dashboard {
  public:
   void Add(const v1::StatsResponse& stats, Deadline when) {
-    const double seconds = std::chrono::duration<double>(when - sampled_at_).count();
+    const double elapsed = std::chrono::duration<double>(when - sampled_at_).count();
     std::map<std::string, History> before = std::exchange(pools_, {});
     if (stats.instance() != instance_) before.clear();  // Another process, with its own counters.
     instance_ = stats.instance();
     sampled_at_ = when;
+    spool_ =
+        stats.spool_used_size() == 0
+            ? ""
+            : absl::StrCat("spool  ", Rounded(static_cast<double>(stats.spool_used_size()) / kMiB),
+                           " of ", Rounded(static_cast<double>(stats.spool_size()) / kMiB), " MiB");
     for (const v1::PoolStats& pool : stats.pools()) {
       History& history = pools_[pool.name()] = std::move(before[pool.name()]);
       if (!history.threads.empty()) {
         const std::int64_t ended =
             pool.completed_task_count() - history.latest.completed_task_count();
-        history.rate.push_back(std::max(0.0, static_cast<double>(ended) / seconds));
+        history.rate.push_back(std::max(0.0, static_cast<double>(ended) / elapsed));
       }
       history.threads.push_back(pool.pool_size());
       history.queue.push_back(static_cast<double>(pool.queue_depth()));
@@ -46,6 +52,7 @@ class Dashboard {
   // At most `size.rows` lines, safe to draw.
   std::vector<std::string> Render(TerminalSize size) const {
     std::vector<std::string> lines;
+    if (!spool_.empty() && size.rows > 1) lines.push_back(spool_);
     auto left = std::ssize(pools_);
     for (const auto& [name, history] : pools_) {
       const std::vector<std::string> more = RenderPool(history, size.columns);
@@ -93,24 +100,38 @@ class Dashboard {
     Series rate = {};
   };
 
+  // Only for a pool whose threads run several tasks each.
+  static std::string WorkerFigures(const v1::PoolStats& pool) {
+    std::string text;
+    if (pool.batch_count() > 0 || pool.running_task_count() > pool.active_count()) {
+      absl::StrAppend(&text, "  ", pool.running_task_count(), " running");
+    }
+    if (pool.batch_count() == 0) return text;
+    const double mean =
+        static_cast<double>(pool.batched_task_count()) / static_cast<double>(pool.batch_count());
+    return absl::StrCat(text, "  ", Rounded(mean), " a batch");
+  }
+
   static std::vector<std::string> RenderPool(const History& history, int columns) {
     const v1::PoolStats& pool = history.latest;
     const int max_size = pool.settings().max_size();
-    return {"",
-            absl::StrCat("\x1b[1m", OneLine(pool.name()), "\x1b[m  ", StateOf(pool), "  ",
-                         pool.completed_task_count(), " completed  ", pool.rejected_task_count(),
-                         " rejected  ", pool.scheduled_task_count(), " scheduled"),
-            Chart("threads",
-                  absl::StrCat(pool.pool_size(), " of ", max_size, ", ", pool.active_count(),
-                               " active"),
-                  history.threads, max_size, columns),
-            Chart("queue", absl::StrCat(pool.queue_depth(), " of ", CapacityOf(pool)),
-                  history.queue, 0, columns),
-            Chart("rate", history.rate.empty() ? "" : Rounded(history.rate.back()) + "/s",
-                  history.rate, 0, columns)};
+    return {
+        "",
+        absl::StrCat("\x1b[1m", OneLine(pool.name()), "\x1b[m  ", StateOf(pool), "  ",
+                     pool.completed_task_count(), " completed  ", pool.rejected_task_count(),
+                     " rejected  ", pool.scheduled_task_count(), " scheduled", WorkerFigures(pool)),
+        Chart(
+            "threads",
+            absl::StrCat(pool.pool_size(), " of ", max_size, ", ", pool.active_count(), " active"),
+            history.threads, max_size, columns),
+        Chart("queue", absl::StrCat(pool.queue_depth(), " of ", CapacityOf(pool)), history.queue, 0,
+              columns),
+        Chart("rate", history.rate.empty() ? "" : Rounded(history.rate.back()) + "/s", history.rate,
+              0, columns)};
   }
 
   std::string instance_;
+  std::string spool_;
   Deadline sampled_at_;
   std::map<std::string, History> pools_;
 };

@@ -4,6 +4,7 @@
 #include <google/protobuf/util/time_util.h>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "service/base/text.h"
 #include "service/base/units.h"
@@ -71,20 +72,26 @@ std::string Outcome(const v1::Task& task) {
 }
 
 std::string Details(const v1::Task& task) {
-  const std::string fields =
-      Fields({{"id", task.id()},
-              {"state", Word(task.state())},
-              {"failure", FailureOf(task)},
-              {"handler", task.handler()},
-              {"pool", task.pool()},
-              {"thread", task.thread_name()},
-              {"request id", task.request_id()},
-              {"attempts", std::to_string(task.attempt_count())},
-              {"created", TimeOf(task.create_time())},
-              {"started", TimeOf(task.start_time())},
-              {"ended", TimeOf(task.end_time())},
-              {"run time", RunTime(task)},
-              {"output", HasEnded(task) ? Count(std::ssize(task.output()), "byte") : ""}});
+  const std::string fields = Fields(
+      {{"id", task.id()},
+       {"state", Word(task.state())},
+       {"failure", FailureOf(task)},
+       {"progress", task.has_progress() && !HasSucceeded(task)
+                        ? absl::StrFormat("%.0f%% %s", 100 * task.progress().fraction(),
+                                          task.progress().message())
+                        : ""},
+       {"handler", task.handler()},
+       {"pool", task.pool()},
+       {"thread", task.thread_name()},
+       {"request id", task.request_id()},
+       {"attempts", std::to_string(task.attempt_count())},
+       {"created", TimeOf(task.create_time())},
+       {"started", TimeOf(task.start_time())},
+       {"ended", TimeOf(task.end_time())},
+       {"run time", RunTime(task)},
+       {"output", HasEnded(task)
+                      ? Count(std::max(task.output_size(), std::ssize(task.output())), "byte")
+                      : ""}});
   return task.log().empty() ? fields : fields + "\nlog:\n" + Printable(task.log());
 }
 

@@ -47,6 +47,7 @@ inline constexpr CommandHelp kMapHelp = {
 
 Examples:
   threadmill map *.txt --out-dir packed --suffix .gz
+  find . -name '*.jpg' -print0 | threadmill map --files-from - -0 --out-name '{dir}/{stem}.png'
   seq 1000 | threadmill map echo)"};
 
 inline constexpr CommandHelp kStatsHelp = {"stats", "Show the pools' counters", R"(Examples:
@@ -63,12 +64,16 @@ inline constexpr CommandHelp kTopHelp = {"top", "Watch the pools live", R"(Press
 Examples:
   threadmill top --interval 250ms)"};
 
-inline constexpr CommandHelp kTaskHelp = {"task", "Read, cancel or list tasks", R"(Examples:
+inline constexpr CommandHelp kTaskHelp = {"task", "Read, watch, cancel or list tasks", R"(Examples:
   threadmill task list --state failed)"};
 
 inline constexpr CommandHelp kGetHelp = {"get", "Show a task", R"(Examples:
   threadmill task get "$id"
   threadmill task get "$id" --wait 1m --output > result)"};
+
+inline constexpr CommandHelp kWatchHelp = {"watch", "Follow a task's output, log and progress",
+                                           R"(Examples:
+  threadmill task watch "$id" > result)"};
 
 inline constexpr CommandHelp kCancelHelp = {"cancel", "End tasks that have not ended",
                                             R"(Examples:

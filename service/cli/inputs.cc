@@ -5,14 +5,20 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 #include <utility>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "service/base/poll.h"
 #include "service/base/status.h"
 #include "service/cli/commands.h"
 
 namespace threadmill::service {
 namespace {
+
+constexpr std::int64_t kLargestUnstreamed = 16 * kMiB;
 
 enum class Arrived : std::uint8_t { kNothing, kBytes, kEnd };
 
@@ -52,14 +58,19 @@ class Files final : public Inputs {
   bool has_ended() const override { return next_ == paths_.size(); }
   std::optional<std::int64_t> total() const override { return paths_.size(); }
   std::string Label(std::int64_t index) const override { return paths_[index]; }
-  std::string FileName(std::int64_t index) const override {
-    return paths_[index].substr(paths_[index].rfind('/') + 1);
+  std::string FileName(std::int64_t index) const override { return paths_[index]; }
+  bool IsRegularFile(std::int64_t index) const override {
+    std::error_code ignored;
+    return std::filesystem::is_regular_file(paths_[index], ignored);
   }
 
  private:
   absl::StatusOr<Arrived> ReadFile() {
     if (!file_) {
       ASSIGN_OR_RETURN(file_, Fd::Open(paths_[next_], O_RDONLY | O_NONBLOCK));
+      struct stat info = {};
+      fstat(file_.get(), &info);
+      if (info.st_size > kLargestUnstreamed) return absl::OutOfRangeError("");
     }
     while (std::ssize(bytes_) <= kLargestPayload) {
       ASSIGN_OR_RETURN(const Arrived arrived, ReadSome(file_.get(), paths_[next_], bytes_));
@@ -151,12 +162,35 @@ class Lines final : public Inputs {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Inputs>> Inputs::FromFiles(std::vector<std::string> paths) {
+absl::StatusOr<std::vector<std::string>> ReadFileList(const std::string& path,
+                                                      bool null_separated) {
+  ASSIGN_OR_RETURN(const std::string list, path == "-"
+                                               ? ReadAll(STDIN_FILENO, "standard input", kGiB)
+                                               : ReadFile(path, kGiB));
+  if (!null_separated && absl::StrContains(list, '\0')) {
+    return Invalid("--files-from has a NUL; add -0 if NULs end its names, or save it as UTF-8");
+  }
+  std::vector<std::string> names;
+  for (absl::string_view name :
+       absl::StrSplit(absl::StripPrefix(list, "\xEF\xBB\xBF"), null_separated ? '\0' : '\n')) {
+    if (!null_separated) absl::ConsumeSuffix(&name, "\r");
+    std::error_code ignored;
+    if (name.empty() || std::filesystem::is_directory(std::string(name), ignored)) continue;
+    names.emplace_back(name);
+  }
+  return names;
+}
+
+absl::Status Inputs::CheckFiles(const std::vector<std::string>& paths) {
   for (const std::string& path : paths) {
     struct stat file = {};
     if (stat(path.c_str(), &file) != 0 || access(path.c_str(), R_OK) != 0) return SystemError(path);
     if (S_ISDIR(file.st_mode)) return SystemError(path, EISDIR);
   }
+  return absl::OkStatus();
+}
+
+std::unique_ptr<Inputs> Inputs::FromFiles(std::vector<std::string> paths) {
   return std::make_unique<Files>(std::move(paths));
 }
 

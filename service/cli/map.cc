@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "service/base/status.h"
 #include "service/base/text.h"
@@ -17,6 +18,9 @@ namespace {
 
 // The server reads no further into a stream.
 constexpr std::int64_t kMostJobs = 4096;
+
+// Each large file has a thread here, and room in the spool there.
+constexpr std::int64_t kMostFileJobs = 64;
 
 using PoolsByHandler = std::map<std::string, v1::PoolStats>;
 
@@ -69,13 +73,27 @@ absl::StatusOr<MapPlan> Plan(const Client& client, MapFlags& flags) {
   if (!flags.jobs) plan.jobs = JobsFor(pool.settings());
 
   plan.quiet = flags.quiet;
-  plan.reads_lines = flags.files.empty();
+  plan.file_jobs =
+      std::min({plan.jobs, std::int64_t{2} * pool.settings().max_size(), kMostFileJobs});
+  plan.reads_lines = flags.files.empty() && !flags.files_from;
+  if (plan.reads_lines && flags.skip_existing) return Invalid("--skip-existing is for files");
+  if (flags.files_from) {
+    ASSIGN_OR_RETURN(const auto listed, ReadFileList(*flags.files_from, flags.null_separated));
+    flags.files.insert(flags.files.end(), listed.begin(), listed.end());
+  }
+  RETURN_IF_ERROR(Inputs::CheckFiles(flags.files));
+  ASSIGN_OR_RETURN(plan.folder, OutputFolder::Create(flags));
+  if (plan.folder) RETURN_IF_ERROR(plan.folder->Check(flags.files));
+  if (flags.skip_existing) {
+    const auto skipped = std::erase_if(flags.files, [&plan](const std::string& file) {
+      std::error_code ignored;
+      return std::filesystem::is_regular_file(plan.folder->PathFor(file), ignored);
+    });
+    if (!flags.quiet && skipped > 0)
+      Say("skipping " + Count(static_cast<std::int64_t>(skipped), "file") + " whose output exists");
+  }
   ASSIGN_OR_RETURN(plan.inputs,
                    plan.reads_lines ? Inputs::FromLines() : Inputs::FromFiles(flags.files));
-  if (flags.out_dir) {
-    ASSIGN_OR_RETURN(plan.folder, OutputFolder::Create(*flags.out_dir, flags.suffix, *plan.inputs,
-                                                       std::ssize(flags.files)));
-  }
   if (flags.quiet) return plan;
   if (pool.settings().paused()) Say("pool " + pool.name() + " is paused, so tasks will wait");
   if (plan.reads_lines && isatty(STDIN_FILENO) != 0) Say("type a line for each task, then Ctrl-D");

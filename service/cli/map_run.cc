@@ -9,15 +9,18 @@
 #include "service/cli/console.h"
 #include "service/cli/describe.h"
 #include "service/cli/interrupts.h"
-#include "service/handlers/log_tail.h"
 #include "service/model/refusal.h"
+#include "service/model/task_output.h"
 
 namespace threadmill::service {
 namespace {
 
 // No new input is taken while this much is unanswered.
 constexpr std::int64_t kPayloadBytes = 256 * kMiB;
+constexpr int kMostSpoolRefusals = 3;
+
 constexpr const char* kUnreadable = "UNREADABLE";
+constexpr const char* kUnwritable = "UNWRITABLE";
 
 // Why the task never ran, if that is only for want of room.
 std::optional<std::string> NoRoom(const v1::SubmitResult& result) {
@@ -29,14 +32,15 @@ std::optional<std::string> NoRoom(const v1::SubmitResult& result) {
 
 // Tasks differ only in their payloads.
 bool IsForThisInput(const v1::Refusal& refusal) {
-  return refusal.reason() == kUnreadable || refusal.field() == "payload";
+  return refusal.reason() == kUnreadable || refusal.reason() == kUnwritable ||
+         refusal.field() == "payload";
 }
 
-v1::SubmitResult Unreadable(std::int64_t index, const absl::Status& error) {
+v1::SubmitResult LocalRefusal(std::int64_t index, const absl::Status& error) {
   v1::SubmitResult result;
   result.set_index(index);
   result.mutable_refusal()->set_code(error.raw_code());
-  result.mutable_refusal()->set_reason(kUnreadable);
+  result.mutable_refusal()->set_reason(IsAboutName(error) ? kUnwritable : kUnreadable);
   result.mutable_refusal()->set_message(Shortened(MessageOf(error)));
   return result;
 }
@@ -54,6 +58,7 @@ MapRun::MapRun(const Client& client, MapPlan plan, const EventFd& wake_up)
     : plan_(std::move(plan)),
       wake_up_(wake_up),
       stream_(client, plan_.request, wake_up),
+      file_tasks_(client, plan_.request, wake_up),
       throttle_(plan_.jobs),
       progress_(plan_.quiet, plan_.reads_lines) {}
 
@@ -64,9 +69,16 @@ Exit MapRun::Run() {
   if (Interrupts::Caught() == SIGPIPE) return kExitSuccess;  // The reader has all that it wants.
   const bool is_interrupted = Interrupts::Caught() != 0;
   if (status.ok() || output_.next() > 0) progress_.Summarize(status.ok() && !is_interrupted);
-  if (is_interrupted) Say("interrupted; the tasks that had not ended are cancelled");
+  if (is_interrupted) SayInterrupted();
   if (!status.ok()) return status;
   return progress_.has_failures() ? kExitTaskFailed : kExitSuccess;
+}
+
+void MapRun::SayInterrupted() const {
+  Say("interrupted; the tasks that had not ended are cancelled");
+  if (plan_.reads_lines) return;
+  const std::int64_t left = plan_.inputs->total().value_or(0) - progress_.succeeded();
+  Say(Count(left, "file") + " left" + (plan_.folder ? "; resume with --skip-existing" : ""));
 }
 
 absl::Status MapRun::RunUntilDone() {
@@ -75,13 +87,15 @@ absl::Status MapRun::RunUntilDone() {
     if (is_done()) stream_.Close();
     std::vector<v1::SubmitResult> results = stream_.Exchange();
     for (v1::SubmitResult& result : results) RETURN_IF_ERROR(OnResult(result));
+    std::vector<FileTasks::Ended> files = file_tasks_.TakeEnded();
+    for (FileTasks::Ended& file : files) RETURN_IF_ERROR(OnFileEnded(std::move(file)));
     const bool has_output = output_.can_flush();
     if (has_output) {
       progress_.BeforeOutput();
       RETURN_IF_ERROR(output_.Flush());
     }
     progress_.Draw(plan_.inputs->total());
-    if (results.empty() && !has_output && !stream_.has_ended()) Wait();
+    if (results.empty() && files.empty() && !has_output && !stream_.has_ended()) Wait();
   }
   // Once every result is in, it does not matter how the stream ended.
   return Interrupts::Caught() != 0 || is_done() ? absl::OkStatus() : stream_.why_ended();
@@ -89,44 +103,93 @@ absl::Status MapRun::RunUntilDone() {
 
 absl::Status MapRun::SendInputs() {
   throttle_.WidenIfDue(Clock::now());
-  // After a stop these meet the same refusal, which is how they end.
-  for (; throttle_.has_room() && !to_repeat_.empty(); throttle_.Sent()) {
-    const std::int64_t index = to_repeat_.extract(to_repeat_.begin()).value();
-    stream_.Add(index, payloads_[index]);
-  }
-  while (stop_.ok()) {
+  while (true) {
+    // After a stop these meet the same refusal, which is how they end.
+    if (!to_send_.empty()) {
+      const bool is_large = !payloads_[*to_send_.begin()];
+      if (!throttle_.has_room() || (is_large && file_tasks_.count() >= plan_.file_jobs)) break;
+      Send(to_send_.extract(to_send_.begin()).value());
+      continue;
+    }
+    if (!stop_.ok()) break;
     RETURN_IF_ERROR(plan_.inputs->ReadAhead());
     if (!throttle_.has_room() || payload_bytes_ >= kPayloadBytes || output_.is_full()) break;
     std::optional<absl::StatusOr<std::string>> payload = plan_.inputs->Take();
     if (!payload) break;
     const std::int64_t index = next_index_++;
     if (payload->ok()) {
-      stream_.Add(index, **payload);
-      throttle_.Sent();
       payload_bytes_ += std::ssize(**payload);
       payloads_[index] = **std::move(payload);
-    } else {
-      v1::SubmitResult result = Unreadable(index, payload->status());
+    } else if (!absl::IsOutOfRange(payload->status())) {
+      v1::SubmitResult result = LocalRefusal(index, payload->status());
       RETURN_IF_ERROR(Deliver(result));
+      continue;
     }
+    payloads_.try_emplace(index);
+    to_send_.insert(index);
   }
   return absl::OkStatus();
 }
 
-absl::Status MapRun::OnResult(v1::SubmitResult& result) {
-  if (const std::optional<std::string> why = NoRoom(result)) {
+void MapRun::Send(std::int64_t index) {
+  throttle_.Sent();
+  if (const std::optional<std::string>& payload = payloads_[index])
+    return stream_.Add(index, *payload);
+  file_tasks_.Start(index, plan_.inputs->Label(index), OutputPath(index));
+}
+
+std::string MapRun::OutputPath(std::int64_t index) const {
+  return plan_.folder ? plan_.folder->PathFor(plan_.inputs->FileName(index)) : "";
+}
+
+absl::Status MapRun::OnFileEnded(FileTasks::Ended ended) {
+  const absl::Status& error = ended.result.status();
+  if (!error.ok() && !IsAboutName(error) && !absl::IsNotFound(error)) return error;
+  v1::SubmitResult result =
+      error.ok() ? *std::move(ended.result) : LocalRefusal(ended.index, error);
+  return OnResult(result, std::move(ended.output));
+}
+
+absl::Status MapRun::OnResult(v1::SubmitResult& result, std::unique_ptr<Draft> draft) {
+  // A file for which the spool has no room, though it is the only one, may never fit.
+  if (draft && result.refusal().reason() == NameOf(Reason::kPendingLimit) &&
+      file_tasks_.count() == 0 && ++spool_refusals_[result.index()] >= kMostSpoolRefusals) {
+    result.mutable_refusal()->set_field("payload");
+  } else if (const std::optional<std::string> why = NoRoom(result)) {
     if (!std::exchange(has_backed_off_, true)) progress_.Note("backing off: " + *why);
     throttle_.Refused(Clock::now());
-    to_repeat_.insert(result.index());
+    to_send_.insert(result.index());
     return absl::OkStatus();
   }
   throttle_.Answered();
-  payload_bytes_ -= std::ssize(payloads_.extract(result.index()).mapped());
-  return Deliver(result);
+  const std::optional<std::string> payload = std::move(payloads_.extract(result.index()).mapped());
+  payload_bytes_ -= payload ? std::ssize(*payload) : 0;
+  // The server may take less in one piece than this program sends.
+  if (payload && result.refusal().field() == "payload" &&
+      plan_.inputs->IsRegularFile(result.index())) {
+    payloads_[result.index()] = std::nullopt;
+    to_send_.insert(result.index());
+    return absl::OkStatus();
+  }
+  return Deliver(result, std::move(draft));
 }
 
-absl::Status MapRun::Deliver(v1::SubmitResult& result) {
+absl::Status MapRun::WriteFile(v1::SubmitResult& result, std::unique_ptr<Draft> draft) {
+  if (!draft) {
+    ASSIGN_OR_RETURN(draft, Draft::Create(OutputPath(result.index())));
+    RETURN_IF_ERROR(draft->Write(result.task().output()));
+  }
+  result.mutable_task()->clear_output();
+  return draft->Publish();
+}
+
+absl::Status MapRun::Deliver(v1::SubmitResult& result, std::unique_ptr<Draft> draft) {
   const auto label = [&] { return plan_.inputs->Label(result.index()); };
+  if (plan_.folder && HasSucceeded(result.task())) {
+    const absl::Status written = WriteFile(result, std::move(draft));
+    if (!written.ok() && !IsAboutName(written)) return written;
+    if (!written.ok()) result = LocalRefusal(result.index(), written);
+  }
   std::string output;
   if (result.has_refusal() && !IsForThisInput(result.refusal())) {
     stop_.Update(AsError(result.refusal()));  // It is said once, at the end.
@@ -136,21 +199,21 @@ absl::Status MapRun::Deliver(v1::SubmitResult& result) {
     const std::string kind = task.has_failure() ? task.failure().reason() : Word(task.state());
     progress_.Failed(kind, label() + ": " + Outcome(task) + LastLine(task.log()));
   } else {
-    if (plan_.folder) {
-      RETURN_IF_ERROR(plan_.folder->Write(plan_.inputs->FileName(result.index()), task.output()));
-      result.mutable_task()->clear_output();
-    } else if (!plan_.json) {
+    progress_.Succeeded();
+    if (!plan_.json) progress_.ShowLog(task.log());
+    if (!plan_.folder && !plan_.json) {
+      if (draft) return output_.Add(result.index(), draft->TakeFile());
       output = std::move(*result.mutable_task()->mutable_output());
       if (plan_.reads_lines && !output.ends_with('\n')) output += '\n';
     }
-    progress_.Succeeded();
   }
   if (plan_.json) output = "{\"input\":" + JsonString(label()) + "," + JsonLine(result).substr(1);
   return output_.Add(result.index(), std::move(output));
 }
 
 void MapRun::Wait() {
-  std::array fds = {Readable(wake_up_.fd()), Readable(stop_.ok() ? plan_.inputs->fd() : -1)};
+  std::array fds = {Readable(wake_up_.fd()),
+                    Readable(stop_.ok() && to_send_.empty() ? plan_.inputs->fd() : -1)};
   Poll(fds, std::min(progress_.next_draw(), throttle_.next_widening()));
   wake_up_.Clear();
 }

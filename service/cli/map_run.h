@@ -10,9 +10,10 @@
 
 #include "service/base/poll.h"
 #include "service/cli/client.h"
+#include "service/cli/file_tasks.h"
 #include "service/cli/inputs.h"
+#include "service/cli/map_progress.h"
 #include "service/cli/outputs.h"
-#include "service/cli/progress.h"
 #include "service/cli/task_stream.h"
 #include "service/cli/throttle.h"
 
@@ -23,6 +24,7 @@ struct MapPlan {
   std::unique_ptr<Inputs> inputs;
   std::optional<OutputFolder> folder;
   std::int64_t jobs = 0;
+  std::int64_t file_jobs = 0;  // How many of those may be large files.
   bool reads_lines = false;
   bool json = false;
   bool quiet = false;
@@ -40,22 +42,30 @@ class MapRun {
 
   absl::Status RunUntilDone();
   absl::Status SendInputs();
-  absl::Status OnResult(v1::SubmitResult& result);
-  absl::Status Deliver(v1::SubmitResult& result);
+  void Send(std::int64_t index);
+  absl::Status OnFileEnded(FileTasks::Ended ended);
+  // `draft` has the output of a large file.
+  absl::Status OnResult(v1::SubmitResult& result, std::unique_ptr<Draft> draft = nullptr);
+  absl::Status Deliver(v1::SubmitResult& result, std::unique_ptr<Draft> draft = nullptr);
+  absl::Status WriteFile(v1::SubmitResult& result, std::unique_ptr<Draft> draft);
+  std::string OutputPath(std::int64_t index) const;
+  void SayInterrupted() const;
   void Wait();
 
   MapPlan plan_;
   const EventFd& wake_up_;
   TaskStream stream_;
+  FileTasks file_tasks_;
   Throttle throttle_;
   OrderedOutput output_;
-  Progress progress_;
+  MapProgress progress_;
 
   std::int64_t next_index_ = 0;
-  // Of the tasks that have no result yet, in case they are refused.
-  std::map<std::int64_t, std::string> payloads_;
+  // Of the tasks that have no result yet, in case they are refused. A large file has none.
+  std::map<std::int64_t, std::optional<std::string>> payloads_;
   std::int64_t payload_bytes_ = 0;
-  std::set<std::int64_t> to_repeat_;
+  std::set<std::int64_t> to_send_;
+  std::map<std::int64_t, int> spool_refusals_;
   bool has_backed_off_ = false;
   // A refusal that every further task would meet. Those already admitted still finish.
   absl::Status stop_;

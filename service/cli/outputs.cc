@@ -16,12 +16,14 @@ namespace {
 
 constexpr const char* kSpillName = "the temporary file for outputs that came early";
 
-using InodeId = std::pair<dev_t, ino_t>;
-
-std::optional<InodeId> IdOf(const std::string& path) {
-  struct stat file = {};
-  if (stat(path.c_str(), &file) != 0) return std::nullopt;
-  return InodeId(file.st_dev, file.st_ino);
+absl::Status PrintFile(const Fd& file) {
+  std::string piece(kMiB, '\0');
+  for (std::int64_t offset = 0;;) {
+    const ssize_t count = pread(file.get(), piece.data(), piece.size(), offset);
+    if (count <= 0) return count == 0 ? absl::OkStatus() : SystemError(kSpillName);
+    RETURN_IF_ERROR(Print(std::string_view(piece).substr(0, count)));
+    offset += count;
+  }
 }
 
 }  // namespace
@@ -37,11 +39,23 @@ absl::Status OrderedOutput::Add(std::int64_t index, std::string bytes) {
   return absl::OkStatus();
 }
 
+absl::Status OrderedOutput::Add(std::int64_t index, Fd file) {
+  early_[index].file = std::move(file);
+  ++file_count_;
+  return absl::OkStatus();
+}
+
 absl::Status OrderedOutput::Flush() {
   std::string small_ones;  // Joined, to save system calls.
   for (; can_flush(); ++next_) {
-    ASSIGN_OR_RETURN(const std::string bytes,
-                     Load(std::move(early_.extract(early_.begin()).mapped())));
+    Early early = std::move(early_.extract(early_.begin()).mapped());
+    if (early.file) {
+      --file_count_;
+      RETURN_IF_ERROR(Print(std::exchange(small_ones, {})));
+      RETURN_IF_ERROR(PrintFile(early.file));
+      continue;
+    }
+    ASSIGN_OR_RETURN(const std::string bytes, Load(std::move(early)));
     if (std::ssize(small_ones) + std::ssize(bytes) <= 64 * kKiB) {
       small_ones += bytes;
     } else {
@@ -71,47 +85,6 @@ absl::StatusOr<std::string> OrderedOutput::Load(Early early) {
   }
   if (--spilled_count_ == 0) spill_.reset();
   return bytes;
-}
-
-absl::StatusOr<OutputFolder> OutputFolder::Create(const std::string& folder,
-                                                  const std::string& suffix, const Inputs& inputs,
-                                                  std::int64_t count) {
-  if (suffix.find('/') != std::string::npos) {
-    return Invalid("--suffix is ", Quoted(suffix), "; it may not hold a /");
-  }
-  OutputFolder outputs;
-  outputs.folder_ = folder;
-  outputs.suffix_ = suffix;
-  std::map<std::optional<InodeId>, std::int64_t> input_at;
-  for (std::int64_t i = 0; i < count; ++i) input_at[IdOf(inputs.Label(i))] = i;
-  std::map<std::string, std::int64_t> writer_of;
-  for (std::int64_t i = 0; i < count; ++i) {
-    const std::string path = outputs.PathFor(inputs.FileName(i));
-    if (const auto [first, is_new] = writer_of.emplace(path, i); !is_new) {
-      return Invalid(inputs.Label(first->second), " and ", inputs.Label(i),
-                     " would both be written to ", path, "; map them into separate folders");
-    }
-    if (const std::optional<InodeId> id = IdOf(path); id && input_at.contains(id)) {
-      return Invalid("an output would replace the input ", inputs.Label(input_at[id]),
-                     "; choose another --out-dir or --suffix");
-    }
-  }
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  const std::string what = "--out-dir " + Quoted(folder);
-  if (error) return SystemError(what, error.value());
-  if (access(folder.c_str(), W_OK) != 0) return SystemError(what);
-  return outputs;
-}
-
-absl::Status OutputFolder::Write(const std::string& name, std::string_view bytes) const {
-  const std::string path = PathFor(name);
-  const std::string draft = absl::StrCat(folder_, "/.threadmill-", getpid());
-  ASSIGN_OR_RETURN(const Fd file, Fd::Open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW));
-  absl::Status status = WriteAll(file.get(), path, bytes);
-  if (status.ok() && rename(draft.c_str(), path.c_str()) != 0) status = SystemError(path);
-  if (!status.ok()) unlink(draft.c_str());
-  return status;
 }
 
 }  // namespace threadmill::service

@@ -1,4 +1,4 @@
-// Where `map` puts its outputs: standard output, or a folder.
+// Where `map` puts its outputs: standard output.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,6 @@
 #include "absl/status/statusor.h"
 #include "service/base/fd.h"
 #include "service/base/units.h"
-#include "service/cli/inputs.h"
 
 namespace threadmill::service {
 
@@ -19,23 +18,29 @@ namespace threadmill::service {
 class OrderedOutput {
  public:
   absl::Status Add(std::int64_t index, std::string bytes);
+  absl::Status Add(std::int64_t index, Fd file);
+
   // Prints what is next in order.
   absl::Status Flush();
 
   bool can_flush() const { return !early_.empty() && early_.begin()->first == next_; }
   // Then only tasks that are already under way should add to it.
-  bool is_full() const { return held_bytes_ >= kMemoryLimit || spill_ != nullptr; }
+  bool is_full() const {
+    return held_bytes_ >= kMemoryLimit || spill_ != nullptr || file_count_ >= kMostFiles;
+  }
   // The first index that has not been printed.
   std::int64_t next() const { return next_; }
 
  private:
   static constexpr std::int64_t kMemoryLimit = 32 * kMiB;
+  static constexpr std::int64_t kMostFiles = 64;
   static constexpr std::int64_t kEntryBytes = 128;
 
   struct Early {
     std::string bytes = {};
     std::int64_t spill_offset = 0;
     std::int64_t spill_size = 0;
+    Fd file = {};  // It has the whole output.
   };
 
   absl::StatusOr<Early> Spill(std::string_view bytes);
@@ -46,23 +51,7 @@ class OrderedOutput {
   std::int64_t held_bytes_ = 0;
   Owned<std::FILE, fclose> spill_;
   std::int64_t spilled_count_ = 0;
-};
-
-// A file for each output, which appears whole or not at all.
-class OutputFolder {
- public:
-  // Makes the folder. Fails if two of the first `count` inputs would share an output file, or one
-  // would be replaced.
-  static absl::StatusOr<OutputFolder> Create(const std::string& folder, const std::string& suffix,
-                                             const Inputs& inputs, std::int64_t count);
-
-  absl::Status Write(const std::string& name, std::string_view bytes) const;
-
- private:
-  std::string PathFor(const std::string& name) const { return folder_ + "/" + name + suffix_; }
-
-  std::string folder_;
-  std::string suffix_;
+  std::int64_t file_count_ = 0;
 };
 
 }  // namespace threadmill::service

@@ -10,7 +10,9 @@
 #include "service/cli/commands.h"
 #include "service/cli/console.h"
 #include "service/cli/describe.h"
+#include "service/cli/event_printer.h"
 #include "service/cli/requests.h"
+#include "service/cli/task_events.h"
 #include "service/model/refusal.h"
 
 namespace threadmill::service {
@@ -36,6 +38,26 @@ absl::StatusOr<std::string> ReadPayload(const Client& client, const Flag& flag) 
     Say("type the payload, then Ctrl-D");
   }
   return ReadAll(STDIN_FILENO, "standard input", kLargestPayload);
+}
+
+// Shows the events that `call` gives.
+Exit Follow(const ClientFlags& common,
+            const std::function<absl::StatusOr<v1::SubmitResult>(const EventHandler&)>& call) {
+  EventPrinter printer;
+  const absl::StatusOr<v1::SubmitResult> result = call([&](const v1::TaskEvent& event) {
+    return common.json ? Print(JsonLine(event)) : printer.Show(event);
+  });
+  const bool succeeded = result.ok() && HasSucceeded(result->task());
+  RETURN_IF_ERROR(printer.Close(succeeded));
+  if (succeeded) return kExitSuccess;
+  if (absl::IsDataLoss(result.status())) {
+    Say(MessageOf(result.status()));
+    return kExitTaskFailed;
+  }
+  RETURN_IF_ERROR(result.status());
+  if (result->has_refusal()) return AsError(result->refusal());
+  Say(absl::StrCat("task ", result->task().id(), " ", Outcome(result->task())));
+  return kExitTaskFailed;
 }
 
 Exit CancelByFilter(const ClientFlags& common, const CancelFlags& flags) {
@@ -65,6 +87,15 @@ Exit RunSubmit(const ClientFlags& common, const SubmitFlags& flags) {
   request.set_wait(!flags.no_wait);
   request.set_cancel_on_leave(request.wait());
   ASSIGN_OR_RETURN(const Client client, Client::Create(common));
+  if (flags.stream) {
+    request.set_payload(flags.payload.value_or(""));
+    if (!flags.payload && isatty(STDIN_FILENO) != 0) Say("type the payload, then Ctrl-D");
+    return Follow(common, [&](const EventHandler& handle) {
+      grpc::ClientContext context;
+      const int input = flags.payload ? -1 : STDIN_FILENO;
+      return CallRun(client, context, request, input, "standard input", handle);
+    });
+  }
   ASSIGN_OR_RETURN(*request.mutable_payload(), ReadPayload(client, flags.payload));
   ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::Submit, request, kForever));
 
@@ -85,9 +116,21 @@ Exit RunTaskGet(const ClientFlags& common, const GetFlags& flags) {
   ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::GetTask, request, kForever));
 
   const v1::Task& task = response.task();
+  if (flags.output && HasSucceeded(task) && task.output_size() > std::ssize(task.output())) {
+    return RunTaskWatch(common, task.id());
+  }
   if (flags.output) return PrintResult(task);
   RETURN_IF_ERROR(Print(common.json ? JsonLine(task) : Details(task)));
   return flags.wait && !HasEnded(task) ? kExitTaskFailed : ExitCodeFor(task);
+}
+
+Exit RunTaskWatch(const ClientFlags& common, const std::string& id) {
+  RETURN_IF_ERROR(ReadText("the id", id).status());
+  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
+  return Follow(common, [&](const EventHandler& handle) {
+    grpc::ClientContext context;
+    return CallWatch(client, context, id, handle);
+  });
 }
 
 Exit RunTaskCancel(const ClientFlags& common, const CancelFlags& flags) {

@@ -7,7 +7,7 @@ namespace threadmill::service {
 TaskStream::TaskStream(const Client& client, v1::SubmitRequest request, const EventFd& wake_up)
     : client_(client),
       request_(std::move(request)),
-      stub_(client.channel_),
+      stub_(client.stub()),
       stream_(stub_.AsyncSubmitStream(client.AddToken(context_), &queue_, &batches_)),
       listener_([this, &wake_up] { Listen(wake_up); }) {
   stream_->Read(&reply_, &reply_);

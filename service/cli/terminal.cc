@@ -3,11 +3,13 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "service/base/fd.h"
+#include "service/base/text.h"
 
 namespace threadmill::service {
 
@@ -47,5 +49,21 @@ void Screen::Show(const std::vector<std::string>& lines) {
 }
 
 int Screen::keyboard() const { return saved_ ? STDIN_FILENO : -1; }
+
+void DrawBar(std::optional<double> fraction, const std::string& text) {
+  constexpr int kWidestBar = 30;
+  constexpr int kNarrowestBar = 5;
+  // The last column stays empty, since a line that wraps cannot be erased.
+  const int columns = SizeOf(STDERR_FILENO).columns - 1;
+  const int width = std::min(kWidestBar, columns - static_cast<int>(text.size()) - 2);
+  std::string line;
+  if (fraction && width >= kNarrowestBar) {
+    for (int cell = 1; cell <= width; ++cell) line += cell <= *fraction * width ? "█" : "░";
+    line += "  ";
+  }
+  DrawOn(STDERR_FILENO, line + AsUtf8(text.substr(0, columns)) + kEraseLine + "\r");
+}
+
+void EraseBar() { DrawOn(STDERR_FILENO, std::string("\r") + kEraseLine); }
 
 }  // namespace threadmill::service

@@ -41,4 +41,9 @@ class Screen {
   std::optional<termios> saved_;
 };
 
+// Draws a line on standard error that the next replaces: a bar, if there is a `fraction` and room
+// for it, and then `text`, which must be printable.
+void DrawBar(std::optional<double> fraction, const std::string& text);
+void EraseBar();
+
 }  // namespace threadmill::service

@@ -1,6 +1,7 @@
 // The server's settings, validated and with every default filled in.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <map>
@@ -54,6 +55,7 @@ struct CommandConfig {
   ProgramConfig program = {};
   std::string input_file = {};
   std::string output_file = {};
+  std::string progress_pattern = {};
   bool operator==(const CommandConfig&) const = default;
 };
 
@@ -61,6 +63,15 @@ struct WorkerConfig {
   ProgramConfig program = {};
   Duration start_timeout = std::chrono::seconds(60);
   std::int64_t max_tasks = 0;  // 0 is no limit.
+  int batch_size = 0;          // 0 is no batches.
+  Duration batch_wait = {};
+  int concurrency = 1;
+  bool retry_neighbours = true;
+
+  // The most tasks that one worker holds.
+  int width() const { return std::max(batch_size, concurrency); }
+  // Whether its lines must say which task they are for.
+  bool needs_ids() const { return batch_size > 0 || concurrency > 1; }
   bool operator==(const WorkerConfig&) const = default;
 };
 
@@ -106,6 +117,7 @@ struct Config {
   Duration max_connection_age_grace = std::chrono::hours(24);
   TlsConfig tls = {};
   AuthConfig auth = {};
+  std::string spool_dir = "/tmp";
   Limits limits = {};
   Retention retention = {};
   std::optional<PostgresConfig> postgres = {};

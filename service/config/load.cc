@@ -1,5 +1,10 @@
 #include "service/config/load.h"
 
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+
 #include <re2/re2.h>
 
 #include "service/base/text.h"
@@ -82,8 +87,20 @@ void ReadServer(const Section& top, Sources& sources, Config& config) {
   }
 }
 
+std::string ReadSpoolDir(const Node* node) {
+  const char* const temporary = std::getenv("TMPDIR");
+  if (node == nullptr) return temporary == nullptr || *temporary == '\0' ? "/tmp" : temporary;
+  std::error_code ignored;
+  if (!std::filesystem::is_directory(node->AsText(), ignored) ||
+      access(node->text.c_str(), W_OK) != 0) {
+    node->Fail("is ", Quoted(node->text), ", which is not a folder that the server may write to");
+  }
+  return node->text;
+}
+
 Limits ReadLimits(const Node& node) {
-  const Section section(node, {"payload_size", "output_size", "pending_size", "pending_count"});
+  const Section section(node, {"payload_size", "output_size", "pending_size", "pending_count",
+                               "stream_size", "spool_size"});
   Limits limits;
   if (const Node* value = section["payload_size"])
     limits.payload_size = value->AsSize(0, kLargestMessage);
@@ -91,6 +108,8 @@ Limits ReadLimits(const Node& node) {
     limits.output_size = value->AsSize(0, kLargestMessage);
   if (const Node* value = section["pending_size"]) limits.pending_size = value->AsSize(1);
   if (const Node* value = section["pending_count"]) limits.pending_count = value->AsInteger(1);
+  if (const Node* value = section["stream_size"]) limits.stream_size = value->AsSize(0);
+  if (const Node* value = section["spool_size"]) limits.spool_size = value->AsSize(0);
   return limits;
 }
 
@@ -145,10 +164,11 @@ Config ReadConfig(Node root, Sources& sources) {
   std::erase_if(root.children,
                 [](const Node& node) { return Canonical(node.key).starts_with("x_"); });
   const Section top(root, {"listen", "metrics_listen", "drain_timeout", "max_connection_age",
-                           "max_connection_age_grace", "tls", "auth", "limits", "retention",
-                           "postgres", "pools", "handlers"});
+                           "max_connection_age_grace", "tls", "auth", "spool_dir", "limits",
+                           "retention", "postgres", "pools", "handlers"});
   Config config;
   ReadServer(top, sources, config);
+  config.spool_dir = ReadSpoolDir(top["spool_dir"]);
   if (const Node* node = top["limits"]) config.limits = ReadLimits(*node);
   if (const Node* node = top["retention"]) config.retention = ReadRetention(*node);
   ReadPoolsAndHandlers(*top["pools"], *top["handlers"], sources, config);

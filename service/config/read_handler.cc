@@ -16,10 +16,10 @@ const std::map<std::string, std::vector<std::string>>& KindKeys() {
       {"builtin", {}},
       {"command",
        {"params", "kill_grace", "env", "pass_env", "working_dir", "memory_limit", "input_file",
-        "output_file"}},
+        "output_file", "progress_pattern"}},
       {"worker",
        {"params", "kill_grace", "env", "pass_env", "working_dir", "memory_limit", "start_timeout",
-        "max_tasks"}},
+        "max_tasks", "batch", "concurrency", "retry_neighbours"}},
       {"http", {"params", "kill_grace"}}};
   return kKeys;
 }
@@ -86,10 +86,21 @@ std::string ReadFileName(const Node* node, const Section& handler) {
   return node->text;
 }
 
+std::string ReadProgressPattern(const Node* node) {
+  if (node == nullptr) return {};
+  const RE2 pattern(node->AsText(), RE2::Quiet);
+  if (!pattern.ok()) node->Fail("is not an RE2 pattern: ", pattern.error());
+  if (const int groups = pattern.NumberOfCapturingGroups(); groups != 1 && groups != 2) {
+    node->Fail("has ", groups, " groups; it needs one, a percentage, or two, done and total");
+  }
+  return node->text;
+}
+
 CommandConfig ReadCommand(const Node& node, const Section& handler, Sources& sources) {
   return {.program = ReadProgram(node, handler, sources),
           .input_file = ReadFileName(handler["input_file"], handler),
-          .output_file = ReadFileName(handler["output_file"], handler)};
+          .output_file = ReadFileName(handler["output_file"], handler),
+          .progress_pattern = ReadProgressPattern(handler["progress_pattern"])};
 }
 
 // A client that leaves a param out should not be blamed for its default.
@@ -119,6 +130,15 @@ WorkerConfig ReadWorker(const Node& node, const Section& handler, Sources& sourc
   if (const Node* value = handler["start_timeout"]) {
     worker.start_timeout = value->AsDuration();
     if (worker.start_timeout == Duration::zero()) value->Fail("must be above 0");
+  }
+  if (const Node* value = handler["retry_neighbours"]) worker.retry_neighbours = value->AsBool();
+  if (const Node* value = handler["concurrency"]) worker.concurrency = value->AsInt(1, 65'536);
+  if (const Node* value = handler["batch"]) {
+    if (worker.concurrency > 1) value->Fail("cannot go with concurrency; choose one");
+    const Section batch(*value, {"size", "wait"});
+    if (batch["size"] == nullptr) value->Fail("needs a size, as in batch: {size: 32}");
+    worker.batch_size = batch["size"]->AsInt(1, 4096);
+    if (const Node* wait = batch["wait"]) worker.batch_wait = wait->AsDuration();
   }
   return worker;
 }

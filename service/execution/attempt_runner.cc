@@ -18,52 +18,61 @@ bool MayRetry(const Failure& failure, int attempts, const RetryConfig& retry) {
 
 }  // namespace
 
-void AttemptRunner::Run(const std::string& task_id, LogTail& log, Deadline due) {
-  const Deadline started = clock_.Now();
-  route_.counters->queue_time().Observe(started - due);
-  AttemptResult result = CallHandler(task_id, log);
-  clock_.Cancel(timeout_);
-  route_.counters->run_time().Observe(clock_.Now() - started);
-  const Lock lock(mutex_);
-  result_ = std::move(result);
-}
-
-AttemptResult AttemptRunner::CallHandler(const std::string& task_id, LogTail& log) {
-  if (interrupt_.stop_requested()) return Stopped();
+const Attempt* AttemptRunner::Begin(Deadline due) {
+  const Route& route = subject_.route;
+  const Request& request = subject_.request;
+  started_ = subject_.clock.Now();
+  route.counters->queue_time().Observe(started_ - due);
   // The replica that admitted a durable task may have had other rules for it.
-  const absl::StatusOr<StringMap> params = route_.Check(request_);
-  if (!params.ok()) return StartFailed(params.status());
+  absl::StatusOr<StringMap> params = route.Check(request);
+  if (!params.ok() || interrupt_.stop_requested()) {
+    End(params.ok() ? Stopped() : StartFailed(params.status()));
+    return nullptr;
+  }
+  params_ = *std::move(params);
   const auto start_timeout = [this] {
     if (TimeLimit() == Duration()) return;
-    timeout_ = clock_.Schedule(clock_.After(TimeLimit()),
-                               [self = shared_from_this()] { self->Stop(StopCause::kTimeout); });
+    timeout_ =
+        subject_.clock.Schedule(subject_.clock.After(TimeLimit()),
+                                [self = shared_from_this()] { self->Stop(StopCause::kTimeout); });
   };
-  try {
-    return route_.handler->Run({.task_id = task_id,
-                                .payload = request_.payload,
-                                .params = *params,
-                                .output_limit = route_.limits.output_size,
-                                .kill_grace = route_.config.kill_grace,
-                                .stop = interrupt_.get_token(),
-                                .log = log,
-                                .clock = clock_,
-                                .on_start = start_timeout,
-                                .on_withdraw = [this] { clock_.Cancel(timeout_); }});
-  } catch (const std::exception& error) {
-    return Failed({.reason = FailureReason::kInternal, .message = error.what()});
+  return &attempt_.emplace(
+      Attempt{.task_id = task_id_,
+              .payload = request.payload,
+              .payload_file = request.payload_file ? request.payload_file->file.get() : nullptr,
+              .params = params_,
+              .limits = route.limits,
+              .spool = subject_.spool,
+              .kill_grace = route.config.kill_grace,
+              .stop = interrupt_.get_token(),
+              .output = subject_.output,
+              .clock = subject_.clock,
+              .on_start = start_timeout,
+              .on_withdraw = [this] { subject_.clock.Cancel(timeout_); }});
+}
+
+void AttemptRunner::End(AttemptResult result) {
+  subject_.clock.Cancel(timeout_);
+  if (attempt_ && !result.failure && !result.output.empty()) {
+    result.failure = attempt_->WriteLast(std::move(result.output));
   }
+  subject_.route.counters->run_time().Observe(subject_.clock.Now() - started_);
+  const Lock lock(mutex_);
+  ended_ = true;
+  failure_ = std::move(result.failure);
 }
 
 // The shorter of the two time-outs, where zero is none.
 Duration AttemptRunner::TimeLimit() const {
-  const auto [shorter, longer] = std::minmax(route_.config.timeout, request_.timeout);
+  const auto [shorter, longer] =
+      std::minmax(subject_.route.config.timeout, subject_.request.timeout);
   return shorter == Duration() ? longer : shorter;
 }
 
 void AttemptRunner::Stop(StopCause cause) {
   {
     const Lock lock(mutex_);
-    if (result_ || (cause_ != StopCause::kNone && cause < StopCause::kCancelled)) return;
+    if (ended_ || (cause_ != StopCause::kNone && cause < StopCause::kCancelled)) return;
     cause_ = std::max(cause_, cause);
   }
   interrupt_.request_stop();
@@ -72,14 +81,14 @@ void AttemptRunner::Stop(StopCause cause) {
 AttemptOutcome AttemptRunner::Conclude(int attempts) {
   const Lock lock(mutex_);
   AttemptOutcome outcome = {.stopped_by = cause_};
-  if (!result_ || cause_ == StopCause::kShutdown || cause_ == StopCause::kLeaseLost) return outcome;
-  outcome.failure = cause_ == StopCause::kTimeout ? RanTooLong(TimeLimit()) : result_->failure;
-  const RetryConfig& retry = route_.config.retry;
+  if (cause_ != StopCause::kNone || failure_) subject_.output.Discard();
+  if (!ended_ || cause_ == StopCause::kShutdown || cause_ == StopCause::kLeaseLost) return outcome;
+  outcome.failure = cause_ == StopCause::kTimeout ? RanTooLong(TimeLimit()) : failure_;
+  const RetryConfig& retry = subject_.route.config.retry;
   if (cause_ >= StopCause::kCancelled) {
     outcome.state = TaskState::kCancelled;
   } else if (!outcome.failure) {
     outcome.state = TaskState::kSucceeded;
-    outcome.output = std::move(result_->output);
   } else if (MayRetry(*outcome.failure, attempts, retry)) {
     outcome.state = TaskState::kScheduled;
     outcome.retry_delay = Backoff(retry.initial_backoff, retry.max_backoff, attempts);

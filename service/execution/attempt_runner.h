@@ -29,38 +29,51 @@ struct AttemptOutcome {
   TaskState state = TaskState::kQueued;
   StopCause stopped_by = StopCause::kNone;
   std::optional<Failure> failure = {};
-  std::string output = {};
   Duration retry_delay = {};
 };
 
 // Thread-safe. It must be held by a `shared_ptr`.
 class AttemptRunner : public std::enable_shared_from_this<AttemptRunner> {
  public:
-  // `route` and `request` must last until `Conclude`.
-  AttemptRunner(const Route& route, const Request& request, ServiceClock& clock)
-      : route_(route), request_(request), clock_(clock) {}
+  // What the attempt is at. All of it must last until `Conclude`.
+  struct Subject {
+    const Route& route;
+    const Request& request;
+    TaskOutput& output;
+    ServiceClock& clock;
+    Spool* spool = nullptr;  // If the output may go there.
+  };
 
-  // Runs the handler on this thread, at most once. `due` is when it could first have started.
-  void Run(const std::string& task_id, LogTail& log, Deadline due) ABSL_LOCKS_EXCLUDED(mutex_);
+  AttemptRunner(std::string task_id, const Subject& subject)
+      : task_id_(std::move(task_id)), subject_(subject) {}
+
+  // On the thread that runs it, at most once. `due` is when it could first have started. Returns
+  // what the handler is to be given, or null if it is over already.
+  const Attempt* Begin(Deadline due) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Takes what the handler made of that.
+  void End(AttemptResult result) ABSL_LOCKS_EXCLUDED(mutex_);
+
   // Interrupts the handler, now or as it starts. Once it has returned, its result stands.
   void Stop(StopCause cause) ABSL_LOCKS_EXCLUDED(mutex_);
-  // Call it once, when `Run` has returned or is sure not to be called. `attempts` includes this
-  // one.
+  // Call it once, when it is over or is sure not to begin. `attempts` includes this one.
+  // Unless the attempt succeeded, its output is dropped.
   AttemptOutcome Conclude(int attempts) ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
-  AttemptResult CallHandler(const std::string& task_id, LogTail& log);
   Duration TimeLimit() const;
 
-  const Route& route_;
-  const Request& request_;
-  ServiceClock& clock_;
+  const std::string task_id_;
+  const Subject subject_;
+  Deadline started_;
+  StringMap params_;
+  std::optional<Attempt> attempt_;
   std::stop_source interrupt_;
-  ServiceClock::TimerId timeout_;  // For the thread in `Run`.
+  ServiceClock::TimerId timeout_;  // For the thread that runs it.
 
   Mutex mutex_;
   StopCause cause_ ABSL_GUARDED_BY(mutex_) = StopCause::kNone;
-  std::optional<AttemptResult> result_ ABSL_GUARDED_BY(mutex_);
+  bool ended_ ABSL_GUARDED_BY(mutex_) = false;
+  std::optional<Failure> failure_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace threadmill::service

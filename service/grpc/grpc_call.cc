@@ -36,11 +36,7 @@ class GrpcCall final : public Transport, public std::enable_shared_from_this<Grp
   explicit GrpcCall(const Endpoint& endpoint) : endpoint_(endpoint) {}
 
   void Await(Api& api, Loop& loop) {
-    Loop::Step* const done = Then([this](bool) {
-      if (counted_) return;
-      Count(WhyGone(context_, Clock::now() - arrival_));
-      call_->Abort();
-    });
+    Loop::Step* const done = Then([this](bool) { OnGone(); });
     context_.AsyncNotifyWhenDone(done);
     Loop::Step* const arrived = Then([this, &api, &loop, done](bool ok) {
       if (!ok) {
@@ -62,6 +58,8 @@ class GrpcCall final : public Transport, public std::enable_shared_from_this<Grp
     if (is_open) endpoint_.guard.Watch(context_);
     stream_.Read(&received_, Then([this, is_open](bool ok) {
       if (is_open) endpoint_.guard.Unwatch(context_);
+      // A broken upload must not pass for a whole one.
+      if (!ok && grpc_call_failed_before_recv_message(context_.c_call()) != 0) OnGone();
       call_->OnReceived(ok);
     }));
   }
@@ -116,6 +114,12 @@ class GrpcCall final : public Transport, public std::enable_shared_from_this<Grp
   }
   Loop::Step* ThenOnSent() {
     return Then([this](bool ok) { call_->OnSent(ok); });
+  }
+
+  void OnGone() {
+    if (counted_) return;
+    Count(WhyGone(context_, Clock::now() - arrival_));
+    call_->Abort();
   }
 
   std::string_view Header(const char* name) const {

@@ -9,8 +9,6 @@ class Echo final : public Handler {
  public:
   AttemptResult Run(const Attempt& attempt) override {
     attempt.on_start();
-    if (std::ssize(attempt.payload) > attempt.output_limit)
-      return OutputTooLarge(attempt.output_limit);
     return {.output = std::string(attempt.payload)};
   }
 };

@@ -2,8 +2,11 @@
 #include <sys/stat.h>
 
 #include <filesystem>
+#include <set>
 #include <system_error>
 
+#include "absl/strings/str_join.h"
+#include "re2/re2.h"
 #include "service/base/fd.h"
 #include "service/base/status.h"
 #include "service/base/text.h"
@@ -14,22 +17,51 @@
 namespace threadmill::service {
 namespace {
 
-absl::Status WriteInput(const fs::path& path, std::string_view payload) {
+constexpr std::size_t kMostListedFiles = 10;
+
+absl::Status WriteInput(const fs::path& path, const Attempt& attempt) {
   ASSIGN_OR_RETURN(const Fd file, Fd::Open(path, O_WRONLY | O_CREAT | O_EXCL));
-  return WriteAll(file.get(), path, payload);
+  const SpoolFile* const source = attempt.payload_file;
+  if (source == nullptr) return WriteAll(file.get(), path, attempt.payload);
+  for (std::int64_t at = 0; at < source->size() && !attempt.stop.stop_requested(); at += kMiB) {
+    ASSIGN_OR_RETURN(const std::string piece, source->Read(at, kMiB));
+    RETURN_IF_ERROR(WriteAll(file.get(), path, piece));
+  }
+  return absl::OkStatus();
 }
 
-AttemptResult ReadOutput(const fs::path& folder, const std::string& name, std::int64_t limit) {
-  // Without O_NONBLOCK, a FIFO in the file's place would hold this thread for ever.
-  const absl::StatusOr<Fd> file = Fd::Open(folder / name, O_RDONLY | O_NONBLOCK);
-  struct stat info = {};
-  if (file.ok() && fstat(file->get(), &info) == 0 && S_ISREG(info.st_mode)) {
-    if (info.st_size > limit) return OutputTooLarge(limit);
-    absl::StatusOr<std::string> output = ReadAll(file->get(), name, limit);
-    if (output.ok()) return {.output = *std::move(output)};
+AttemptResult OutputMissing(const fs::path& folder, const CommandConfig& command) {
+  std::set<std::string> names;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, error), end;
+       entry != end && names.size() <= kMostListedFiles; entry.increment(error)) {
+    const fs::path name = entry->path().lexically_relative(folder);
+    if (entry->is_regular_file(error) && name != command.input_file)
+      names.insert(Quoted(name.string()));
   }
-  return Failed({FailureReason::kOutputMissing,
-                 "the command succeeded but left no readable file " + Quoted(name)});
+  return Failed(
+      {FailureReason::kOutputMissing,
+       absl::StrCat("the command succeeded but left no readable file ", Quoted(command.output_file),
+                    "; it wrote ", names.empty() ? "none" : absl::StrJoin(names, ", "),
+                    names.size() > kMostListedFiles ? " and perhaps more" : "")});
+}
+
+AttemptResult ReadOutput(const fs::path& folder, const CommandConfig& command,
+                         const Attempt& attempt) {
+  // Without O_NONBLOCK, a FIFO in the file's place would hold this thread for ever.
+  const absl::StatusOr<Fd> file = Fd::Open(folder / command.output_file, O_RDONLY | O_NONBLOCK);
+  struct stat info = {};
+  if (!file.ok() || fstat(file->get(), &info) != 0 || !S_ISREG(info.st_mode)) {
+    return OutputMissing(folder, command);
+  }
+  std::string piece(std::min<std::int64_t>(info.st_size + 1, kMiB), '\0');
+  while (!attempt.stop.stop_requested()) {
+    const ssize_t count = read(file->get(), piece.data(), piece.size());
+    if (count < 0) return OutputMissing(folder, command);
+    if (count == 0) break;
+    if (auto full = attempt.Write(std::string_view(piece).substr(0, count))) return Failed(*full);
+  }
+  return {};
 }
 
 class CommandHandler final : public Handler {
@@ -47,32 +79,38 @@ class CommandHandler final : public Handler {
     return result.ok() ? *std::move(result) : StartFailed(result.status());
   }
 
+  bool takes_files() const override { return true; }
+
  private:
   absl::StatusOr<AttemptResult> TryRun(const Attempt& attempt) const {
     ASSIGN_OR_RETURN(CommandConfig command, params_.Expand(config_, attempt.params));
     command.program.environment["THREADMILL_TASK_ID"] = attempt.task_id;
     const bool has_input = !command.input_file.empty();
     const bool has_output = !command.output_file.empty();
-    if (!has_input && !has_output)
-      return RunProgram(command.program, attempt.payload, false, attempt);
+    const ProgramRunOptions options = {
+        .reads_payload = !has_input,
+        .log_output = has_output,
+        .progress_pattern = config_.progress_pattern.empty() ? nullptr : &progress_pattern_};
+    if (!has_input && !has_output) return RunProgram(command.program, options, attempt);
 
-    ASSIGN_OR_RETURN(const auto folder, ScratchFolder::Create());
+    ASSIGN_OR_RETURN(
+        const auto folder,
+        ScratchFolder::Create(attempt.spool != nullptr ? attempt.spool->folder() : ""));
     command.program.working_dir = folder->path();
     for (const std::string& name : {command.input_file, command.output_file}) {
       std::error_code ignored;  // Using the file will tell.
       fs::create_directories((folder->path() / name).parent_path(), ignored);
     }
-    if (has_input)
-      RETURN_IF_ERROR(WriteInput(folder->path() / command.input_file, attempt.payload));
-    ASSIGN_OR_RETURN(
-        AttemptResult result,
-        RunProgram(command.program, has_input ? "" : attempt.payload, has_output, attempt));
+    if (has_input) RETURN_IF_ERROR(WriteInput(folder->path() / command.input_file, attempt));
+    if (attempt.stop.stop_requested()) return Stopped();
+    ASSIGN_OR_RETURN(AttemptResult result, RunProgram(command.program, options, attempt));
     if (result.failure || !has_output) return result;
-    return ReadOutput(folder->path(), command.output_file, attempt.output_limit);
+    return ReadOutput(folder->path(), command, attempt);
   }
 
   const CommandConfig config_;
   const Params params_;
+  const RE2 progress_pattern_{config_.progress_pattern};
 };
 
 }  // namespace

@@ -4,6 +4,37 @@
 
 namespace threadmill::service {
 
+namespace {
+
+std::optional<Failure> CheckRoom(const Attempt& attempt, std::size_t count) {
+  const bool streams = attempt.spool != nullptr;
+  const std::int64_t limit = streams ? attempt.limits.stream_size : attempt.limits.output_size;
+  if (attempt.output.size() + static_cast<std::int64_t>(count) <= limit) return std::nullopt;
+  return OutputTooLarge(streams ? "stream_size" : "output_size", limit);
+}
+
+std::optional<Failure> AsFailure(const absl::Status& written) {
+  if (written.ok()) return std::nullopt;
+  return Failure{FailureReason::kOutputTooLarge, MessageOf(written)};
+}
+
+}  // namespace
+
+Failure OutputTooLarge(const char* limit_name, std::int64_t limit) {
+  return {FailureReason::kOutputTooLarge,
+          absl::StrCat("the output is past limits.", limit_name, ", ", limit, " bytes")};
+}
+
+std::optional<Failure> Attempt::Write(std::string_view bytes) const {
+  const std::optional<Failure> full = CheckRoom(*this, bytes.size());
+  return full ? full : AsFailure(output.Append(bytes, spool));
+}
+
+std::optional<Failure> Attempt::WriteLast(std::string bytes) const {
+  const std::optional<Failure> full = CheckRoom(*this, bytes.size());
+  return full ? full : AsFailure(output.AppendLast(std::move(bytes), spool));
+}
+
 std::unique_ptr<Handler> MakeHandler(const HandlerConfig& config, HandlerContext context) {
   if (const auto* command = std::get_if<CommandConfig>(&config.kind)) {
     return MakeCommandHandler(*command, config.params);

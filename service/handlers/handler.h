@@ -12,44 +12,66 @@
 #include <utility>
 
 #include "service/base/clock.h"
+#include "service/base/histogram.h"
+#include "service/base/poll.h"
 #include "service/base/status.h"
 #include "service/config/config.h"
-#include "service/handlers/log_tail.h"
 #include "service/model/outcome.h"
+#include "service/model/task_output.h"
 #include "threadmill/duration.h"
 
 namespace threadmill::service {
 
 struct AttemptResult {
-  std::string output = {};
+  std::string output = {};  // It follows what the handler has written.
   std::optional<Failure> failure = {};
 };
 
 inline AttemptResult Failed(Failure failure) { return {.failure = std::move(failure)}; }
+
 inline AttemptResult StartFailed(const absl::Status& cause) {
   return Failed({FailureReason::kStartFailed, std::string(cause.message())});
 }
-inline AttemptResult OutputTooLarge(std::int64_t limit) {
-  return Failed({FailureReason::kOutputTooLarge,
-                 absl::StrCat("the output is past limits.output_size, ", limit, " bytes")});
-}
+
 // What a handler returns when it gives up because it was asked to stop.
 inline AttemptResult Stopped() { return Failed(Cancelled("the attempt was stopped")); }
 
 struct Attempt {
+  // Adds to the output, or says why the attempt must fail. `WriteLast` may spare a copy.
+  std::optional<Failure> Write(std::string_view bytes) const;
+  std::optional<Failure> WriteLast(std::string bytes) const;
+
   const std::string& task_id;
   std::string_view payload;
-  const StringMap& params;  // Checked, and with defaults.
-  std::int64_t output_limit;
+  const SpoolFile* payload_file;  // If not null, the payload.
+  const StringMap& params;        // Checked, and with defaults.
+  const Limits& limits;
+  Spool* spool;  // Null if the output must fit in memory.
   Duration kill_grace;
   // Requested on a cancel, time-out or shutdown. Whatever the handler then returns is dropped.
   std::stop_token stop;
-  LogTail& log;
+  TaskOutput& output;
   const ServiceClock& clock;
   // The handler calls this when its work begins, which starts the time-out.
   std::function<void()> on_start;
-  // Undoes `on_start`, if the work turns out not to have begun.
+  // Undoes `on_start`, if the work is to begin afresh.
   std::function<void()> on_withdraw;
+};
+
+Failure OutputTooLarge(const char* limit_name, std::int64_t limit);
+
+// The attempts that one thread runs at the same time. For that thread alone.
+class AttemptSource {
+ public:
+  virtual ~AttemptSource() = default;
+
+  // Says how many more the handler would take now. While that is above 0, `wake_up` is set when
+  // there may be one. Afterwards call `Take` until it has none.
+  virtual void SetRoom(std::int64_t room, const EventFd* wake_up) = 0;
+  // Null if there is none now.
+  virtual const Attempt* Take() = 0;
+  // Once for each attempt, the first included.
+  virtual void Finish(const Attempt& attempt, AttemptResult result) = 0;
 };
 
 // Thread-safe.
@@ -65,8 +87,21 @@ class Handler {
   // Blocks until the attempt is over and has left nothing behind.
   virtual AttemptResult Run(const Attempt& attempt) = 0;
 
+  // How many attempts one thread can run at once. If it is above 1, `RunMany` is called instead.
+  virtual int width() const { return 1; }
+  // Blocks until it has finished `first` and all that it took, and has left no room.
+  virtual void RunMany(const Attempt& first, AttemptSource& source) {
+    source.Finish(first, Run(first));
+  }
+  // Whether a thread that has room should get an attempt even though another is idle.
+  virtual bool fills_threads() const { return false; }
+
+  // Whether it can read a payload from a file.
+  virtual bool takes_files() const { return false; }
+
   // Whether that many threads could run an attempt without waiting for the handler to load.
   virtual bool IsWarm(int /*threads*/) const { return true; }
+
   // Whether to take on a task that another replica could run: not while the handler is loading or
   // broken.
   virtual bool CanTakeWork() const { return true; }
@@ -75,6 +110,7 @@ class Handler {
 struct WorkerCounters {
   std::atomic<std::int64_t> starts = 0;
   std::atomic<std::int64_t> deaths = 0;  // Failures to start included; planned exits not.
+  CountHistogram batch_sizes;
 };
 
 class WorkerPool;
@@ -102,6 +138,9 @@ class GracePeriod {
     end_ = attempt_.clock.After(attempt_.kill_grace);
     return true;
   }
+
+  // The same, whether or not stop has been requested.
+  void Force() { end_ = std::min(end_, attempt_.clock.After(attempt_.kill_grace)); }
 
   bool begun() const { return end_ != kNever; }
   bool over() const { return begun() && attempt_.clock.Now() >= end_; }

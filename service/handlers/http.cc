@@ -48,14 +48,13 @@ long StatusOf(CURL* request) {
 struct Body {
   static std::size_t Receive(char* data, std::size_t /*one*/, std::size_t size, void* context) {
     Body& body = *static_cast<Body*>(context);
-    body.size += static_cast<std::int64_t>(size);
-    if (body.size > body.attempt.output_limit) return 0;
     if (IsSuccess(StatusOf(body.request))) {
-      body.output.append(data, size);
-    } else {
-      body.attempt.log.Append({data, size});
+      body.overflow = body.attempt.Write({data, size});
+      return body.overflow ? 0 : size;
     }
-    return size;
+    body.attempt.output.AppendLog({data, size});
+    body.logged += static_cast<std::int64_t>(size);
+    return body.logged > body.attempt.limits.output_size ? 0 : size;
   }
 
   // libcurl takes a connection that closes among the headers for an answer with no body.
@@ -70,9 +69,14 @@ struct Body {
   CURL* request;
   const Attempt& attempt;
   bool begun = false;
-  std::int64_t size = 0;
-  std::string output = {};
+  std::int64_t logged = 0;
+  std::optional<Failure> overflow = {};
 };
+
+std::size_t ReadPayloadFile(char* data, std::size_t /*one*/, std::size_t size, void* file) {
+  const ssize_t count = read(static_cast<Fd*>(file)->get(), data, size);
+  return count < 0 ? CURL_READFUNC_ABORT : count;
+}
 
 // libcurl keeps connections in the multi handle, so each thread has its own.
 CURLM* ThreadConnections() {
@@ -130,7 +134,10 @@ class HttpHandler final : public Handler {
     std::array<char, CURL_ERROR_SIZE> detail = {};
     const Owned<CURL, curl_easy_cleanup> request(curl_easy_init());
     Body body = {request.get(), attempt};
-    Configure(request.get(), attempt.payload);
+    absl::StatusOr<Fd> file = attempt.payload_file ? attempt.payload_file->Reopen() : Fd();
+    if (!file.ok()) return StartFailed(file.status());
+    Configure(request.get());
+    SetBody(request.get(), attempt, *file);
     curl_easy_setopt(request.get(), CURLOPT_CURLU, url.get());
     curl_easy_setopt(request.get(), CURLOPT_ERRORBUFFER, detail.data());
     curl_easy_setopt(request.get(), CURLOPT_WRITEFUNCTION, &Body::Receive);
@@ -157,7 +164,7 @@ class HttpHandler final : public Handler {
                      .code = static_cast<int>(status),
                      .retryable = IsRetryableStatus(status)});
     }
-    if (body.size > attempt.output_limit) return OutputTooLarge(attempt.output_limit);
+    if (body.overflow) return Failed(*body.overflow);
     if (*result != CURLE_OK || !IsSuccess(status)) {
       return Failed({FailureReason::kHttpError,
                      detail[0] != 0 ? detail.data() : curl_easy_strerror(*result)});
@@ -165,15 +172,17 @@ class HttpHandler final : public Handler {
     if (!body.begun) {
       return Failed({FailureReason::kHttpError, "the answer ended among its headers"});
     }
-    return {.output = std::move(body.output)};
+    return {};
   }
+
+  bool takes_files() const override { return config_.method != "HEAD"; }
 
  private:
   void AddHeader(const std::string& line) {
     headers_.reset(curl_slist_append(headers_.release(), line.c_str()));
   }
 
-  void Configure(CURL* request, std::string_view payload) const {
+  void Configure(CURL* request) const {
     curl_easy_setopt(request, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(request, CURLOPT_QUICK_EXIT, 1L);  // Do not wait for a name look-up to end.
     curl_easy_setopt(request, CURLOPT_ACCEPT_ENCODING, "");
@@ -190,8 +199,18 @@ class HttpHandler final : public Handler {
       curl_easy_setopt(request, CURLOPT_CAPATH, nullptr);
       curl_easy_setopt(request, CURLOPT_CA_CACHE_TIMEOUT, 0L);  // The file may be rotated.
     }
+  }
+
+  void SetBody(CURL* request, const Attempt& attempt, Fd& file) const {
+    const std::string_view payload = attempt.payload;
     if (config_.method == "HEAD") {
       curl_easy_setopt(request, CURLOPT_NOBODY, 1L);
+    } else if (file) {
+      curl_easy_setopt(request, CURLOPT_POST, 1L);
+      curl_easy_setopt(request, CURLOPT_POSTFIELDSIZE_LARGE,
+                       static_cast<curl_off_t>(attempt.payload_file->size()));
+      curl_easy_setopt(request, CURLOPT_READFUNCTION, &ReadPayloadFile);
+      curl_easy_setopt(request, CURLOPT_READDATA, &file);
     } else if (config_.method != "GET" || !payload.empty()) {
       curl_easy_setopt(request, CURLOPT_POSTFIELDSIZE_LARGE,
                        static_cast<curl_off_t>(payload.size()));

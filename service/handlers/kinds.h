@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "service/config/params.h"
 #include "service/handlers/handler.h"
 
 namespace threadmill::service {
@@ -18,10 +19,16 @@ std::unique_ptr<Handler> MakeWorkerHandler(WorkerConfig config, Duration kill_gr
 // An HTTP request for each attempt, on a connection that its thread keeps alive.
 std::unique_ptr<Handler> MakeHttpHandler(HttpConfig config);
 
-// Feeds `input` to the program while collecting its output and log, so neither side can block the
-// other. On a stop, its group gets TERM and, after the grace period, KILL. If `log_output`, its
-// standard output joins the log. An error means that it did not start.
-absl::StatusOr<AttemptResult> RunProgram(const ProgramConfig& program, std::string_view input,
-                                         bool log_output, const Attempt& attempt);
+struct ProgramRunOptions {
+  bool reads_payload = true;  // From its standard input.
+  bool log_output = false;    // Its standard output joins the log.
+  const re2::RE2* progress_pattern = nullptr;
+};
+
+// Feeds the program while collecting its output and log, so neither side can block the other. On a
+// stop, its group gets TERM and, after the grace period, KILL. An error means that it did not
+// start.
+absl::StatusOr<AttemptResult> RunProgram(const ProgramConfig& program,
+                                         const ProgramRunOptions& options, const Attempt& attempt);
 
 }  // namespace threadmill::service

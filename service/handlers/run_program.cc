@@ -1,4 +1,6 @@
 // Running a program once, to its end.
+#include <fcntl.h>
+
 #include <algorithm>
 #include <array>
 #include <csignal>
@@ -11,6 +13,7 @@
 #include "service/handlers/pipe.h"
 #include "service/handlers/process.h"
 #include "service/handlers/process_tree.h"
+#include "service/handlers/progress_reader.h"
 
 namespace threadmill::service {
 
@@ -20,12 +23,14 @@ namespace {
 constexpr std::chrono::seconds kLinger(1);
 constexpr std::chrono::milliseconds kSurvivorCheckInterval(10);
 // How much of a failed program's output goes to its log.
-constexpr std::size_t kLoggedOutputSize = 4 * kKiB;
+constexpr std::int64_t kLoggedOutputSize = 4 * kKiB;
 
 class ProgramRun {
  public:
-  ProgramRun(std::string_view input, bool log_output, const Attempt& attempt)
-      : input_(input), log_output_(log_output), attempt_(attempt) {}
+  ProgramRun(const ProgramRunOptions& options, const Attempt& attempt)
+      : options_(options), attempt_(attempt), input_(options.reads_payload ? attempt.payload : "") {
+    if (options.progress_pattern != nullptr) progress_.emplace(*options.progress_pattern);
+  }
 
   absl::StatusOr<AttemptResult> Run(const ProgramConfig& program) {
     RETURN_IF_ERROR(Start(program));
@@ -36,7 +41,7 @@ class ProgramRun {
     const ExitStatus exit = process_->End();
     Collect();
 
-    if (is_too_large()) return OutputTooLarge(attempt_.output_limit);
+    if (overflow_) return Failed(*overflow_);
     const std::string& name = program.arguments.front();
     if (exit.signalled || exit.code != 0) {
       return Fail({.reason = exit.signalled ? FailureReason::kSignal : FailureReason::kExitCode,
@@ -49,19 +54,22 @@ class ProgramRun {
                        " exited, but a process that it started was still at work on its output " +
                        "after kill_grace; have it wait for that process"});
     }
-    return AttemptResult{.output = std::move(output_)};
+    return AttemptResult();
   }
 
  private:
-  bool is_too_large() const { return std::ssize(output_) > attempt_.output_limit; }
-  bool must_end() const { return grace_.over() || is_too_large(); }
+  bool must_end() const { return grace_.over() || overflow_; }
 
   absl::Status Start(const ProgramConfig& program) {
     ASSIGN_OR_RETURN(Pipe in, Pipe::ToChild());
     ASSIGN_OR_RETURN(Pipe out, Pipe::FromChild());
     ASSIGN_OR_RETURN(Pipe err, Pipe::FromChild());
     ASSIGN_OR_RETURN(stop_event_, EventFd::Create());
-    const std::array stdio = {in.theirs.get(), (log_output_ ? err : out).theirs.get(),
+    if (options_.reads_payload && attempt_.payload_file != nullptr) {
+      ASSIGN_OR_RETURN(in.theirs, attempt_.payload_file->Reopen());
+      fcntl(out.ours.get(), F_SETPIPE_SZ, kMiB);  // Fewer switches between the two processes.
+    }
+    const std::array stdio = {in.theirs.get(), (options_.log_output ? err : out).theirs.get(),
                               err.theirs.get()};
     ASSIGN_OR_RETURN(process_, Process::Start(program, stdio));
     input_id_ = FileId::Of(in.ours.get());
@@ -87,10 +95,15 @@ class ProgramRun {
   }
 
   void Collect() {
-    if (out_ && !ReadSome(out_.get(), [&](auto bytes) { output_ += bytes; })) out_ = {};
+    const auto write = [this](std::string_view bytes) {
+      if (!overflow_) overflow_ = attempt_.Write(bytes);
+    };
+    if (out_ && !ReadSome(out_.get(), write)) out_ = {};
     const auto log = [this](std::string_view bytes) {
-      attempt_.log.Append(bytes);
+      attempt_.output.AppendLog(bytes);
       last_logged_ = bytes.back();
+      std::optional<Progress> progress = progress_ ? progress_->Read(bytes) : std::nullopt;
+      if (progress) attempt_.output.SetProgress(*std::move(progress));
     };
     if (err_ && !ReadSome(err_.get(), log)) err_ = {};
   }
@@ -99,7 +112,7 @@ class ProgramRun {
   // program behind a wrapper is owed its grace period. Returns false if the output is incomplete.
   bool AwaitSurvivors() {
     const Deadline exited = Clock::now();
-    const std::size_t size_at_exit = output_.size();
+    const std::int64_t size_at_exit = attempt_.output.size();
     for (; !must_end(); Exchange(-1, After(kSurvivorCheckInterval))) {
       if (attempt_.stop.stop_requested()) {
         if (process_->Survivors().empty()) break;
@@ -107,8 +120,8 @@ class ProgramRun {
       }
       if (!out_ && !err_) break;
       if (Clock::now() < After(kLinger, exited)) continue;
-      const bool has_output = static_cast<bool>(log_output_ ? err_ : out_);
-      if (!has_output || (output_.size() == size_at_exit && !IsAnySurvivorAtWork())) break;
+      const bool has_output = static_cast<bool>(options_.log_output ? err_ : out_);
+      if (!has_output || (attempt_.output.size() == size_at_exit && !IsAnySurvivorAtWork())) break;
       if (Clock::now() >= After(attempt_.kill_grace, exited)) return false;
     }
     return true;
@@ -124,33 +137,36 @@ class ProgramRun {
 
   // Many programs print their last error to standard output.
   AttemptResult Fail(Failure failure) const {
-    const std::string_view output = output_;
-    if (last_logged_ && !output.empty()) {
-      attempt_.log.Append(absl::StrCat(last_logged_ == '\n' ? "" : "\n", kOutputHeading));
+    TaskOutput& output = attempt_.output;
+    const OutputExtent extent = output.extent();
+    if (last_logged_ && extent.size > 0) {
+      output.AppendLog(absl::StrCat(last_logged_ == '\n' ? "" : "\n", kOutputHeading));
     }
-    attempt_.log.Append(output.substr(output.size() - std::min(output.size(), kLoggedOutputSize)));
+    const std::int64_t start = std::max<std::int64_t>(extent.size - kLoggedOutputSize, 0);
+    output.AppendLog(output.Read(extent.attempt, start, kLoggedOutputSize).value_or(""));
     return Failed(std::move(failure));
   }
 
-  std::string_view input_;
-  const bool log_output_;
+  const ProgramRunOptions& options_;
   const Attempt& attempt_;
+  std::string_view input_;
   GracePeriod grace_{attempt_};
   EventFd stop_event_;
   FileId input_id_;
   Fd in_;
   Fd out_;
   Fd err_;
-  std::string output_;
+  std::optional<Failure> overflow_;
+  std::optional<ProgressReader> progress_;
   std::optional<char> last_logged_;
   std::unique_ptr<Process> process_;
 };
 
 }  // namespace
 
-absl::StatusOr<AttemptResult> RunProgram(const ProgramConfig& program, std::string_view input,
-                                         bool log_output, const Attempt& attempt) {
-  return ProgramRun(input, log_output, attempt).Run(program);
+absl::StatusOr<AttemptResult> RunProgram(const ProgramConfig& program,
+                                         const ProgramRunOptions& options, const Attempt& attempt) {
+  return ProgramRun(options, attempt).Run(program);
 }
 
 }  // namespace threadmill::service

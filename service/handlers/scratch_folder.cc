@@ -36,9 +36,9 @@ void RemoveFolder(const fs::path& path) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<ScratchFolder>> ScratchFolder::Create() {
+absl::StatusOr<std::unique_ptr<ScratchFolder>> ScratchFolder::Create(fs::path parent) {
   std::error_code error;
-  const fs::path parent = fs::temp_directory_path(error);
+  if (parent.empty()) parent = fs::temp_directory_path(error);
   if (error) return SystemError("cannot use TMPDIR", error.value());
   auto folder = std::make_unique<ScratchFolder>();
   // A server that is starting may remove it before it is locked.
@@ -61,10 +61,10 @@ absl::StatusOr<std::unique_ptr<ScratchFolder>> ScratchFolder::Create() {
   return folder;
 }
 
-void ScratchFolder::RemoveAbandoned() {
+void ScratchFolder::RemoveAbandoned(fs::path parent) {
   std::error_code error;
-  for (fs::directory_iterator entry(fs::temp_directory_path(error), error), end; entry != end;
-       entry.increment(error)) {
+  if (parent.empty()) parent = fs::temp_directory_path(error);
+  for (fs::directory_iterator entry(parent, error), end; entry != end; entry.increment(error)) {
     if (!entry->path().filename().string().starts_with(kFolderPrefix)) continue;
     const absl::StatusOr<Fd> folder = Fd::Open(entry->path(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
     struct stat info = {};

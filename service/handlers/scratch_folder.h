@@ -11,14 +11,15 @@ namespace threadmill::service {
 
 namespace fs = std::filesystem;
 
-// Under TMPDIR, open to this user alone, and locked while it is in use. Removing it follows no
+// It is open to this user alone, and locked while it is in use. Removing it follows no
 // symlink.
 class ScratchFolder {
  public:
-  static absl::StatusOr<std::unique_ptr<ScratchFolder>> Create();
+  // For both of these, an empty `parent` is TMPDIR.
+  static absl::StatusOr<std::unique_ptr<ScratchFolder>> Create(fs::path parent = {});
 
   // Removes this user's folders that nobody has locked, which servers that were killed have left.
-  static void RemoveAbandoned();
+  static void RemoveAbandoned(fs::path parent = {});
 
   ~ScratchFolder();
 

@@ -3,24 +3,25 @@
 #include <utility>
 
 #include "service/handlers/kinds.h"
+#include "service/handlers/worker_exchange.h"
 #include "service/handlers/worker_pool.h"
 
 namespace threadmill::service {
 namespace {
 
-// Ends a worker whose exchange failed, and says what that means for its attempt.
-AttemptResult EndAfterFault(WorkerProcess& worker, const absl::Status& error,
-                            const Attempt& attempt) {
-  const ExitStatus exit = worker.End(Duration::zero());
-  if (absl::IsCancelled(error)) return Stopped();
-  if (absl::IsOutOfRange(error)) return OutputTooLarge(attempt.output_limit);
-  if (absl::IsUnavailable(error)) {
-    return Failed({.reason = FailureReason::kWorkerDied,
-                   .message = "the worker " + exit.ToString(),
-                   .code = exit.code});
+// For a worker that takes one attempt at a time.
+class LoneAttempt final : public AttemptSource {
+ public:
+  void SetRoom(std::int64_t /*room*/, const EventFd* /*wake_up*/) override {}
+  const Attempt* Take() override { return nullptr; }
+  void Finish(const Attempt& /*attempt*/, AttemptResult result) override {
+    result_ = std::move(result);
   }
-  return Failed({FailureReason::kWorkerProtocol, "the worker " + MessageOf(error)});
-}
+  AttemptResult TakeResult() { return std::move(result_); }
+
+ private:
+  AttemptResult result_;
+};
 
 class WorkerHandler final : public Handler {
  public:
@@ -32,27 +33,29 @@ class WorkerHandler final : public Handler {
   ~WorkerHandler() override { pool_->RemoveVersion(version_); }
 
   AttemptResult Run(const Attempt& attempt) override {
-    AttemptResult result;
-    while (const auto loan = pool_->Borrow(version_, attempt, result)) {
-      WorkerProcess& worker = loan->worker();
-      if (absl::Status idle = worker.PrepareForRequest(); !idle.ok()) {
-        loan->Return(0, std::move(idle));
-        continue;
+    LoneAttempt source;
+    RunMany(attempt, source);
+    return source.TakeResult();
+  }
+
+  int width() const override { return version_->config.width(); }
+  bool fills_threads() const override { return version_->config.batch_size > 0; }
+
+  void RunMany(const Attempt& first, AttemptSource& source) override {
+    UnsentAttempts unsent;
+    unsent.together.push_back({&first});
+    while (!unsent.alone.empty() || !unsent.together.empty()) {
+      auto& queue = unsent.alone.empty() ? unsent.together : unsent.alone;
+      const Attempt& next = *queue.front().attempt;
+      AttemptResult failure;
+      if (const auto loan = pool_->Borrow(version_, next, failure)) {
+        WorkerExchange(*loan, *version_, source, unsent).Run();
+      } else {
+        queue.pop_front();
+        source.Finish(next, std::move(failure));
       }
-      worker.RedirectLog(&attempt.log);
-      attempt.on_start();
-      absl::StatusOr<AttemptResult> reply = worker.Exchange(attempt);
-      const bool was_read = !absl::IsAborted(reply.status());
-      loan->Return(was_read ? 1 : 0, reply.status());
-      if (!was_read) {
-        attempt.on_withdraw();
-        continue;
-      }
-      if (!reply.ok()) return EndAfterFault(worker, reply.status(), attempt);
-      const bool fits = std::ssize(reply->output) <= attempt.output_limit;
-      return fits ? *std::move(reply) : OutputTooLarge(attempt.output_limit);
+      while (const Attempt* attempt = source.Take()) unsent.together.push_back({attempt});
     }
-    return result;
   }
 
   bool IsWarm(int threads) const override { return pool_->IsWarm(version_, threads); }

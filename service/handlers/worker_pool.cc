@@ -114,14 +114,13 @@ std::unique_ptr<WorkerPool::Loan> WorkerPool::Borrow(const VersionRef& version,
     slots_.splice(slots_.begin(), slots_, ready);
     return loan;
   } else if (start_failure != nullptr) {
-    attempt.log.Append(start_failure->log);
+    attempt.output.AppendLog(start_failure->log);
     failure = StartFailed(start_failure->cause);
   }
   return nullptr;
 }
 
 void WorkerPool::GiveBack(Slot& slot, std::int64_t served, absl::Status fault) {
-  slot.worker->RedirectLog(nullptr);
   const Lock lock(mutex_);
   const std::int64_t max_tasks = slot.version->config.max_tasks;
   slot.borrowed = false;

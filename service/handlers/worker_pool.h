@@ -6,6 +6,7 @@
 #include <list>
 #include <memory>
 #include <optional>
+#include <set>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -51,7 +52,10 @@ class WorkerPool {
 
     WorkerProcess& worker() const { return *slot_.worker; }
 
-    // `fault` is as from `WorkerProcess::Exchange`.
+    // The attempts that it was given before this loan.
+    std::int64_t served() const { return slot_.served; }
+
+    // `fault` is ABORTED if the worker exited between attempts, and UNAVAILABLE if during one.
     void Return(std::int64_t served, absl::Status fault) {
       served_ = served;
       fault_ = std::move(fault);
@@ -86,7 +90,7 @@ class WorkerPool {
     std::string log;
   };
 
-  // `mutex_` guards it. The borrower may read `worker` without that.
+  // `mutex_` guards it. The borrower may read `worker` and `served` without that.
   struct Slot {
     bool is_live() const { return worker != nullptr && !retiring; }
     bool is_ready() const { return is_live() && !borrowed; }
@@ -123,6 +127,8 @@ class WorkerPool {
   // worker_supervisor.cc
   void StartSupervisor(Slot& slot) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Supervise(Slot& slot) ABSL_LOCKS_EXCLUDED(mutex_);
+  // The lowest that no living worker has.
+  int TakeIndex() ABSL_LOCKS_EXCLUDED(mutex_);
   // Runs one worker from start to end.
   WorkerEnd RunWorker(Slot& slot, WorkerVersion& version, const std::stop_token& stop)
       ABSL_LOCKS_EXCLUDED(mutex_);
@@ -132,6 +138,7 @@ class WorkerPool {
 
   mutable Mutex mutex_;
   std::condition_variable_any changed_;
+  std::set<int> indexes_ ABSL_GUARDED_BY(mutex_);
   std::vector<VersionRef> versions_ ABSL_GUARDED_BY(mutex_);  // Oldest first.
   std::list<Slot> slots_ ABSL_GUARDED_BY(mutex_);             // Most recently used first.
 };

@@ -27,9 +27,7 @@ absl::StatusOr<Fd> MakeFifo(const std::string& path) {
   return Fd::Open(path, O_RDWR | O_NONBLOCK);
 }
 
-absl::Status Exited(bool with_task) {
-  return {with_task ? absl::StatusCode::kUnavailable : absl::StatusCode::kAborted, "exited"};
-}
+absl::Status Exited() { return absl::AbortedError("exited"); }
 
 bool IsReadable(int fd) {
   std::array fds = {Readable(fd)};
@@ -46,6 +44,7 @@ std::size_t UnreadBytes(int pipe) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(const ProgramConfig& program,
+                                                                    int index,
                                                                     const ServiceClock& clock) {
   auto worker = absl::WrapUnique(new WorkerProcess(clock));
   ASSIGN_OR_RETURN(worker->folder_, ScratchFolder::Create());
@@ -53,10 +52,11 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(const Progra
   StringMap& environment = launch.environment;
   environment["THREADMILL_REQUESTS"] = worker->folder_->path() / "requests";
   environment["THREADMILL_REPLIES"] = worker->folder_->path() / "replies";
+  environment["THREADMILL_WORKER_INDEX"] = std::to_string(index);
   ASSIGN_OR_RETURN(worker->requests_, MakeFifo(environment["THREADMILL_REQUESTS"]));
   ASSIGN_OR_RETURN(worker->replies_, MakeFifo(environment["THREADMILL_REPLIES"]));
   ASSIGN_OR_RETURN(worker->dismissed_, EventFd::Create());
-  ASSIGN_OR_RETURN(worker->attempt_stopped_, EventFd::Create());
+  ASSIGN_OR_RETURN(worker->wake_up_, EventFd::Create());
   ASSIGN_OR_RETURN(Pipe log, Pipe::FromChild());
   ASSIGN_OR_RETURN(const Fd nothing, Fd::Open("/dev/null", O_RDONLY));
   const std::array stdio = {nothing.get(), log.theirs.get(), log.theirs.get()};
@@ -72,12 +72,15 @@ absl::Status WorkerProcess::AwaitReady(Duration timeout, const std::stop_token& 
   while (!stop.stop_requested() && clock_.Now() < deadline) {
     CollectLogUntil({process_->exit_fd(), replies_.get(), dismissed_.fd()}, deadline);
     const bool exited = has_exited();
-    ASSIGN_OR_RETURN(const std::optional<std::string> line, ReadLine(kMiB));
+    Receive();
+    ASSIGN_OR_RETURN(const std::optional<std::string_view> line, NextLine(kMiB));
     if (line) {
+      RETURN_IF_ERROR(CheckNothingFollows());
+      ASSIGN_OR_RETURN(handshake_, ParseHandshake(*line));
       FindBehindLauncher();
-      return ParseHandshake(*line);
+      return absl::OkStatus();
     }
-    if (exited) return Exited(false);
+    if (exited) return Exited();
   }
   return absl::DeadlineExceededError(
       absl::StrCat(R"(did not write {"ready": true} to THREADMILL_REPLIES within start_timeout, )",
@@ -126,58 +129,63 @@ ExitStatus WorkerProcess::End(Duration grace) {
   return *exit_;
 }
 
-absl::StatusOr<AttemptResult> WorkerProcess::Exchange(const Attempt& attempt) {
-  const std::string request = EncodeRequest(attempt.task_id, attempt.payload, attempt.params);
-  std::string_view unsent = request;
-  const std::stop_callback on_stop(attempt.stop, [this] { attempt_stopped_.Set(); });
-  for (GracePeriod grace(attempt); !grace.over(); grace.Begin()) {
-    if (!unsent.empty()) WriteSome(requests_.get(), unsent);
-    std::array fds = {Readable(process_->exit_fd()), Readable(attempt_stopped_.fd()),
-                      Readable(replies_.get()), Writable(unsent.empty() ? -1 : requests_.get()),
-                      Readable(launched_exit_.get())};
-    Poll(fds, grace.block_until());
-    if (fds[1].revents != 0) attempt_stopped_.Clear();
-    ASSIGN_OR_RETURN(const std::optional<std::string> line,
-                     ReadLine(LongestReply(attempt.output_limit)));
-    if (line && !unsent.empty()) return Invalid("replied before it had read the whole request");
-    if (line) return ParseReply(*line);
-    if (fds[0].revents != 0 || fds[4].revents != 0) {
-      return Exited(UnreadBytes(requests_.get()) + unsent.size() < request.size());
-    }
+absl::Status WorkerProcess::PrepareForRequest(bool must_be_silent) {
+  const bool exited = Exchange(Deadline()).exited;
+  if (must_be_silent && !CheckNothingFollows().ok()) {
+    return Invalid("wrote to THREADMILL_REPLIES while it held no task");
   }
-  return absl::CancelledError("did not answer within kill_grace");
+  return exited ? Exited() : absl::OkStatus();
 }
 
-absl::StatusOr<std::optional<std::string>> WorkerProcess::ReadLine(std::int64_t limit) {
-  const std::size_t searched = partial_line_.size();
-  ReadSome(replies_.get(), [this](std::string_view bytes) { partial_line_ += bytes; });
-  if (searched == 0) partial_line_.erase(0, partial_line_.find_first_not_of(kBlank));
-  const std::size_t end = partial_line_.find('\n', searched);
-  if (end == std::string::npos) {
-    if (std::ssize(partial_line_) > limit)
-      return absl::OutOfRangeError("sent a line without an end");
-    return std::nullopt;
-  }
-  // Otherwise the second line would be taken for the next task's reply.
-  if (partial_line_.find_first_not_of(kBlank, end) != std::string::npos) {
-    return Invalid("sent more than one line: ", Quoted(partial_line_));
-  }
-  partial_line_.resize(end);
-  return std::exchange(partial_line_, {});
+void WorkerProcess::Send(std::string_view line) {
+  unsent_.erase(0, std::exchange(sent_, 0));
+  (unsent_ += line) += '\n';
 }
 
-absl::Status WorkerProcess::PrepareForRequest() {
-  std::array fds = {Readable(process_->exit_fd()), Readable(replies_.get()),
-                    Readable(launched_exit_.get())};
-  Poll(fds, Deadline());
-  bool spoke = false;
-  if (fds[1].revents != 0) {
-    ReadSome(replies_.get(), [&spoke](std::string_view bytes) {
-      spoke |= bytes.find_first_not_of(kBlank) != std::string_view::npos;
-    });
+std::uint64_t WorkerProcess::read_size() const {
+  return total_written_ - UnreadBytes(requests_.get());
+}
+
+WorkerProcess::Events WorkerProcess::Exchange(Deadline deadline) {
+  if (std::string_view rest = std::string_view(unsent_).substr(sent_); !rest.empty()) {
+    WriteSome(requests_.get(), rest);
+    total_written_ += unsent_size() - rest.size();
+    sent_ = rest.empty() ? 0 : unsent_.size() - rest.size();
+    if (rest.empty()) std::string().swap(unsent_);
   }
-  if (spoke) return Invalid("wrote to THREADMILL_REPLIES while it held no task");
-  return fds[0].revents != 0 || fds[2].revents != 0 ? Exited(false) : absl::OkStatus();
+  std::array fds = {Readable(process_->exit_fd()), Readable(launched_exit_.get()),
+                    Readable(wake_up_.fd()), Readable(replies_.get()),
+                    Writable(unsent_.empty() ? -1 : requests_.get())};
+  Poll(fds, deadline);
+  const Events events = {.exited = (fds[0].revents | fds[1].revents) != 0,
+                         .woken = fds[2].revents != 0};
+  if (events.woken) wake_up_.Clear();
+  if (events.exited || fds[3].revents != 0) Receive();
+  return events;
+}
+
+void WorkerProcess::Receive() {
+  if (line_start_ > 0) received_ = received_.substr(line_start_);
+  searched_ -= std::exchange(line_start_, 0);
+  ReadSome(replies_.get(), [this](std::string_view bytes) { received_ += bytes; });
+}
+
+absl::StatusOr<std::optional<std::string_view>> WorkerProcess::NextLine(std::int64_t limit) {
+  line_start_ = std::min(received_.find_first_not_of(kBlank, line_start_), received_.size());
+  const std::size_t end = received_.find('\n', std::max(searched_, line_start_));
+  searched_ = end == std::string::npos ? received_.size() : end + 1;
+  if (end != std::string::npos) {
+    const std::size_t start = std::exchange(line_start_, searched_);
+    return std::string_view(received_).substr(start, end - start);
+  }
+  if (std::cmp_less_equal(received_.size() - line_start_, limit)) return std::nullopt;
+  return absl::OutOfRangeError("sent a line without an end");
+}
+
+absl::Status WorkerProcess::CheckNothingFollows() const {
+  if (received_.find_first_not_of(kBlank, line_start_) == std::string::npos)
+    return absl::OkStatus();
+  return Invalid("sent more than one line: ", Quoted(received_));
 }
 
 bool WorkerProcess::CollectLogUntil(std::array<int, 3> fds, Deadline deadline, bool in_real_time) {
@@ -193,13 +201,23 @@ bool WorkerProcess::CollectLogUntil(std::array<int, 3> fds, Deadline deadline, b
 }
 
 void WorkerProcess::CollectLog() {
-  ReadSome(log_pipe_.get(), [log = log_](std::string_view bytes) { log->Append(bytes); });
+  const auto append = [this](std::string_view bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(log_mutex_) {
+    if (logs_.empty()) own_log_.AppendLog(bytes);
+    for (TaskOutput* log : logs_) log->AppendLog(bytes);
+  };
+  ReadSome(log_pipe_.get(), append);
 }
 
-void WorkerProcess::RedirectLog(LogTail* log) {
+void WorkerProcess::AddLog(TaskOutput& log) {
+  const Lock lock(log_mutex_);
+  if (logs_.empty()) CollectLog();
+  logs_.insert(&log);
+}
+
+void WorkerProcess::RemoveLog(TaskOutput& log) {
   const Lock lock(log_mutex_);
   CollectLog();
-  log_ = log == nullptr ? &own_log_ : log;
+  logs_.erase(&log);
 }
 
 }  // namespace threadmill::service

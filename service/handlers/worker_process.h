@@ -8,22 +8,24 @@
 #include <stop_token>
 #include <string>
 
+#include "absl/container/flat_hash_set.h"
 #include "service/base/fd.h"
 #include "service/base/mutex.h"
 #include "service/base/poll.h"
 #include "service/handlers/handler.h"
 #include "service/handlers/process.h"
 #include "service/handlers/scratch_folder.h"
+#include "service/handlers/worker_protocol.h"
 
 namespace threadmill::service {
 
 // Two threads share it. Its *supervisor* calls `Start`, `AwaitReady`, `CollectLogUntilDismissed`
-// and `End`, in that order. From `AwaitReady` until `End`, one attempt at a time may call
-// `Exchange`, and `End` if that fails.
+// and `End`, in that order. From `AwaitReady` until `End`, one borrower at a time may
+// talk to it, and call `End` if that fails.
 class WorkerProcess {
  public:
   static absl::StatusOr<std::unique_ptr<WorkerProcess>> Start(const ProgramConfig& program,
-                                                              const ServiceClock& clock);
+                                                              int index, const ServiceClock& clock);
 
   absl::Status AwaitReady(Duration timeout, const std::stop_token& stop);
 
@@ -36,25 +38,51 @@ class WorkerProcess {
   // repeat.
   ExitStatus End(Duration grace);
 
-  // An error means that the worker is of no further use: UNAVAILABLE if it exited, ABORTED if it
-  // did so before it read any of the request, CANCELLED if it outlasted its grace period,
-  // OUT_OF_RANGE if its reply has no end, and otherwise what was garbled.
-  absl::StatusOr<AttemptResult> Exchange(const Attempt& attempt);
+  // The rest is for its borrower.
 
-  // Drops what it has sent since its last reply. An error if that was more than blank lines, or if
-  // it has exited (ABORTED): it must then not be given an attempt.
-  absl::Status PrepareForRequest();
+  // An error means that it must not be given an attempt: it has exited (ABORTED) or, with
+  // `must_be_silent`, has sent more than blank lines since its last reply.
+  absl::Status PrepareForRequest(bool must_be_silent);
 
-  // Sends what the worker prints from now on to `log`; if null, to `own_log`.
-  void RedirectLog(LogTail* log) ABSL_LOCKS_EXCLUDED(log_mutex_);
+  // Adds a line to what `Exchange` sends.
+  void Send(std::string_view line);
+  // Where the next line will start, among all the bytes ever sent.
+  std::uint64_t next_offset() const { return total_written_ + unsent_size(); }
+  std::size_t unsent_size() const { return unsent_.size() - sent_; }
+  // How many of those bytes it has taken from its FIFO.
+  std::uint64_t read_size() const;
+
+  // Writes what fits, waits for the worker, `wake_up` or `deadline`, and reads what has arrived.
+  struct Events {
+    bool exited;
+    bool woken;
+  };
+  Events Exchange(Deadline deadline);
+  const EventFd& wake_up() const { return wake_up_; }
+
+  // The next whole line that is not blank, until the next `Exchange`. OUT_OF_RANGE if one has no
+  // end.
+  absl::StatusOr<std::optional<std::string_view>> NextLine(std::int64_t limit);
+  // An error if more than blank lines follow the last.
+  absl::Status CheckNothingFollows() const;
+
+  // True the first time.
+  bool NoteStrayLine() { return !std::exchange(has_strayed_, true); }
+
+  bool wants_cancels() const { return handshake_.wants_cancels; }
+
+  // What the worker prints goes to each of these logs or, with none, to `own_log`.
+  void AddLog(TaskOutput& log) ABSL_LOCKS_EXCLUDED(log_mutex_);
+  void RemoveLog(TaskOutput& log) ABSL_LOCKS_EXCLUDED(log_mutex_);
+
   // What it printed while it held no attempt.
-  const LogTail& own_log() const { return own_log_; }
+  std::string own_log() const { return own_log_.ReadLog().bytes; }
 
  private:
   explicit WorkerProcess(const ServiceClock& clock) : clock_(clock) {}
 
-  // Reads what has arrived, and returns a line once there is a whole one that is not blank.
-  absl::StatusOr<std::optional<std::string>> ReadLine(std::int64_t limit);
+  void Receive();
+
   // Finds the worker's own process, if the child is only its launcher.
   void FindBehindLauncher();
 
@@ -72,11 +100,20 @@ class WorkerProcess {
   Fd log_pipe_;
   Fd log_pipe_writer_;  // Kept open, so that a worker that closes its own causes no end of file.
   EventFd dismissed_;
-  EventFd attempt_stopped_;
-  std::string partial_line_;
-  LogTail own_log_;
+  EventFd wake_up_;
+  Handshake handshake_;
+  bool has_strayed_ = false;
+
+  std::string unsent_;
+  std::size_t sent_ = 0;  // Of `unsent_`.
+  std::uint64_t total_written_ = 0;
+  std::string received_;
+  std::size_t line_start_ = 0;
+  std::size_t searched_ = 0;  // No newline lies between `line_start_` and this.
+
+  TaskOutput own_log_;
   Mutex log_mutex_;
-  LogTail* log_ ABSL_GUARDED_BY(log_mutex_) = &own_log_;
+  absl::flat_hash_set<TaskOutput*> logs_ ABSL_GUARDED_BY(log_mutex_);
   std::unique_ptr<Process> process_;
   Fd launched_exit_;  // Readable once the worker behind a launcher has exited.
   std::optional<ExitStatus> exit_;

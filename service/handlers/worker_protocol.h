@@ -11,12 +11,27 @@
 
 namespace threadmill::service {
 
-// With its newline.
+// A JSON object, without a newline.
 std::string EncodeRequest(const std::string& id, std::string_view payload, const StringMap& params);
 
+struct Handshake {
+  bool wants_cancels = false;
+};
+
+// What a worker says of a task.
+struct WorkerLine {
+  std::string id = {};      // Empty if it has none.
+  bool is_final = false;    // If so, only `result` counts.
+  absl::Status fault = {};  // Why the rest cannot be used.
+  AttemptResult result = {};
+  std::optional<std::string> chunk = {};
+  std::optional<std::string> log = {};
+  std::optional<Progress> progress = {};
+};
+
 // An error from these means that the worker broke the protocol.
-absl::Status ParseHandshake(std::string_view line);
-absl::StatusOr<AttemptResult> ParseReply(std::string_view line);
+absl::StatusOr<Handshake> ParseHandshake(std::string_view line);
+absl::StatusOr<WorkerLine> ParseLine(std::string_view line);
 
 // The longest reply line that is read: room for that much output in base64, also from an encoder
 // that escapes every slash.

@@ -4,6 +4,7 @@
 #include <memory>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "service/base/backoff.h"
 #include "service/base/log.h"
 #include "service/base/status.h"
@@ -65,20 +66,31 @@ void WorkerPool::Supervise(Slot& slot) {
   }
 }
 
+int WorkerPool::TakeIndex() {
+  const Lock lock(mutex_);
+  int index = 0;
+  while (!indexes_.insert(index).second) ++index;
+  return index;
+}
+
 WorkerPool::WorkerEnd WorkerPool::RunWorker(Slot& slot, WorkerVersion& version,
                                             const std::stop_token& stop) {
   const ServiceClock& clock = version.context.clock;
   ++version.context.workers->starts;
+  const int index = TakeIndex();
+  const absl::Cleanup free_index = [this, index] {
+    const Lock lock(mutex_);
+    indexes_.erase(index);
+  };
   const absl::StatusOr<std::unique_ptr<WorkerProcess>> started =
-      WorkerProcess::Start(version.config.program, clock);
+      WorkerProcess::Start(version.config.program, index, clock);
   if (!started.ok()) return {.error = started.status()};
   WorkerProcess& worker = **started;
   if (const absl::Status ready = worker.AwaitReady(version.config.start_timeout, stop);
       !ready.ok()) {
     const ExitStatus exit = worker.End(Duration::zero());
     if (stop.stop_requested()) return {.error = absl::OkStatus()};
-    return {.error = DescribeFault(ready, exit, " before it was ready"),
-            .log = worker.own_log().Read()};
+    return {.error = DescribeFault(ready, exit, " before it was ready"), .log = worker.own_log()};
   }
 
   const Deadline stable_at = clock.After(kStableAge);
@@ -102,7 +114,7 @@ WorkerPool::WorkerEnd WorkerPool::RunWorker(Slot& slot, WorkerVersion& version,
   const bool chose_to_exit =
       absl::IsAborted(fault) && has_served && !exit.signalled && exit.code == 0;
   if (!fault.ok() && !chose_to_exit) end.error = DescribeFault(fault, exit, "");
-  end.log = worker.own_log().Read();
+  end.log = worker.own_log();
   return end;
 }
 

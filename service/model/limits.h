@@ -18,6 +18,8 @@ struct Limits {
   std::int64_t output_size = 64 * kMiB;
   std::int64_t pending_size = kGiB;
   std::int64_t pending_count = 1'000'000;
+  std::int64_t stream_size = 16 * kGiB;
+  std::int64_t spool_size = 32 * kGiB;
 };
 
 struct Retention {

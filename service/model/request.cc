@@ -1,12 +1,22 @@
 #include "service/model/request.h"
 
+#include "absl/hash/hash.h"
 #include "absl/strings/str_cat.h"
 #include "service/base/big_endian.h"
+#include "service/base/units.h"
 
 namespace threadmill::service {
 namespace {
 
 constexpr int kLengthWidth = 4;
+
+constexpr std::int64_t kDigestBlock = kMiB;
+
+std::string WithBlock(const std::string& digest, std::string_view block) {
+  std::string next;
+  AppendBigEndian(next, absl::HashOf(digest, block), sizeof(std::size_t));
+  return next;
+}
 
 std::string TakeString(std::string_view& bytes) {
   const auto take = [&bytes](std::size_t size) {
@@ -39,10 +49,29 @@ StringMap DecodeParams(std::string_view bytes) {
   return params;
 }
 
+std::string QuickDigest(std::string_view bytes) {
+  std::string digest;
+  for (std::size_t at = 0; at == 0 || at < bytes.size(); at += kDigestBlock) {
+    digest = WithBlock(digest, bytes.substr(at, kDigestBlock));
+  }
+  return digest;
+}
+
+absl::StatusOr<std::string> QuickDigestOf(const SpoolFile& file) {
+  std::string digest;
+  for (std::int64_t at = 0; at < file.size(); at += kDigestBlock) {
+    ASSIGN_OR_RETURN(const std::string block, file.Read(at, kDigestBlock));
+    digest = WithBlock(digest, block);
+  }
+  return digest;
+}
+
 std::string Fingerprint(const Request& request, std::string (*digest)(std::string_view bytes)) {
-  return digest(absl::StrCat(digest(request.payload), digest(EncodeParams(request.params)),
-                             request.timeout.count(), " ", request.queue_timeout.count(), " ",
-                             request.priority, " ", request.delay.count(), " ", request.handler));
+  const std::string payload =
+      request.payload_file ? request.payload_file->digest : digest(request.payload);
+  return digest(absl::StrCat(payload, digest(EncodeParams(request.params)), request.timeout.count(),
+                             " ", request.queue_timeout.count(), " ", request.priority, " ",
+                             request.delay.count(), " ", request.handler));
 }
 
 }  // namespace threadmill::service

@@ -3,14 +3,22 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 
+#include "service/base/spool.h"
 #include "threadmill/duration.h"
 
 namespace threadmill::service {
 
 using StringMap = std::map<std::string, std::string>;
+
+// A payload that is too large to hold in memory.
+struct PayloadFile {
+  std::shared_ptr<SpoolFile> file;
+  std::string digest = {};  // Its `QuickDigest`, if the request has a `request_id`.
+};
 
 // The fields of `SubmitRequest`. No duration is negative, and zero means none.
 struct Request {
@@ -31,13 +39,20 @@ struct Request {
   Duration queue_timeout = {};
   int priority = 0;
   bool wait = false;
-  Duration delay = {};
   bool cancel_on_leave = false;
+  bool streamed = false;  // It came through Run, so its output may go to the spool.
+  Duration delay = {};
+  std::shared_ptr<const PayloadFile> payload_file = {};  // In place of `payload`.
 };
 
 // PostgreSQL stores these two forms, so they never change.
 std::string EncodeParams(const StringMap& params);
 StringMap DecodeParams(std::string_view bytes);
+// For a door's thread, which hashes whole payloads. It need not outlast the process.
+std::string QuickDigest(std::string_view bytes);
+// The same, for a file. It blocks.
+absl::StatusOr<std::string> QuickDigestOf(const SpoolFile& file);
+
 // Equal for a request and its repeat, which may differ only in `wait` and `cancel_on_leave`.
 std::string Fingerprint(const Request& request, std::string (*digest)(std::string_view bytes));
 

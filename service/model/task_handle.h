@@ -12,11 +12,12 @@
 #include "absl/time/time.h"
 #include "service/model/outcome.h"
 #include "service/model/request.h"
+#include "service/model/task_output.h"
 
 namespace threadmill::service {
 
 // Watch it first; once it is admitted, and unless it was refused, read it. A durable task is
-// admitted when it has been committed or loaded. Thread-safe, and nothing here blocks.
+// admitted when it has been committed or loaded. Thread-safe, and nothing but `ReadOutput` blocks.
 class TaskHandle {
  public:
   enum class Until : std::uint8_t {
@@ -27,13 +28,14 @@ class TaskHandle {
   using WatchId = std::uint64_t;
 
   // All that changes, at one instant.
-  struct Progress {
+  struct Snapshot {
     TaskState state = TaskState::kQueued;
     std::optional<Failure> failure = {};
     std::optional<absl::Time> start_time = {};  // Of the latest attempt.
     std::optional<absl::Time> end_time = {};
     int attempt_count = 0;
     std::string thread_name = {};
+    OutputExtent output = {};
   };
 
   virtual ~TaskHandle() = default;
@@ -68,11 +70,13 @@ class TaskHandle {
   // Read more than its handler and request_id only in state RETURNED.
   virtual const Request& request() const = 0;
   virtual TaskState state() const = 0;
-  virtual Progress progress() const = 0;
-  virtual std::string ReadLog() const = 0;
-  // Read this only in a final state.
-  virtual const std::string& output() const = 0;
-  // The bytes of its result, likewise.
+  virtual Snapshot snapshot() const = 0;
+  // As in `TaskOutput`.
+  virtual LogTail ReadLog(std::int64_t offset) const = 0;
+  virtual absl::StatusOr<std::string> ReadOutput(int attempt, std::int64_t offset,
+                                                 std::int64_t most) const = 0;
+  virtual void Follow(const ChangeListener& listener) = 0;
+  // The bytes of its result that are in memory. Read this only in a final state.
   virtual std::int64_t size() const = 0;
 };
 

@@ -19,7 +19,7 @@ struct TaskSelection {
       return wanted.empty() || wanted == value;
     };
     const auto reason = [&task] {
-      const std::optional<Failure> failure = task.progress().failure;
+      const std::optional<Failure> failure = task.snapshot().failure;
       return failure ? failure->ReasonName() : "";
     };
     return is(pool, task.pool_name()) && is(handler, task.request().handler) &&

@@ -50,8 +50,8 @@ class CallMetrics {
   void Collect(Families& families) const ABSL_LOCKS_EXCLUDED(mutex_) {
     auto handled =
         Family::Counter(families, "grpc_server_handled_total", "Calls that ended, by status code.");
-    auto handling = Family::Durations(families, "grpc_server_handling_seconds",
-                                      "Time from a call's arrival to its end.");
+    auto handling = Family::Distribution(families, "grpc_server_handling_seconds",
+                                         "Time from a call's arrival to its end.");
     const Lock lock(mutex_);
     for (const Method& method : methods_) {
       // Zeros too, or `rate` would miss the first call with each code.

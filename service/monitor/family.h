@@ -24,7 +24,7 @@ class Family {
   static Family Gauge(Families& families, const char* name, const char* help) {
     return {families, {name, help, prometheus::MetricType::Gauge, {}}};
   }
-  static Family Durations(Families& families, const char* name, const char* help) {
+  static Family Distribution(Families& families, const char* name, const char* help) {
     return {families, {name, help, prometheus::MetricType::Histogram, {}}};
   }
 
@@ -42,15 +42,16 @@ class Family {
     return *this;
   }
 
-  Family& Add(const Histogram& histogram, Labels labels) {
+  template <const auto& kBounds>
+  Family& Add(const BasicHistogram<kBounds>& histogram, Labels labels) {
     prometheus::ClientMetric& series = family_.metric.emplace_back();
     series.label = std::move(labels);
     prometheus::ClientMetric::Histogram& shown = series.histogram;
-    for (std::size_t i = 0; i < Histogram::kBounds.size(); ++i) {
+    for (std::size_t i = 0; i < kBounds.size(); ++i) {
       shown.sample_count += histogram.count(i);
-      shown.bucket.push_back({shown.sample_count, Histogram::kBounds.at(i)});
+      shown.bucket.push_back({shown.sample_count, kBounds.at(i)});
     }
-    shown.sample_count += histogram.count(Histogram::kBounds.size());
+    shown.sample_count += histogram.count(kBounds.size());
     shown.sample_sum = histogram.sum();
     return *this;
   }

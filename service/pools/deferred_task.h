@@ -58,9 +58,13 @@ class DeferredTask final : public TaskHandle {
   absl::Time create_time() const override { return target_->create_time(); }
   const Request& request() const override { return target_->request(); }
   TaskState state() const override { return target_ ? target_->state() : TaskState::kRefused; }
-  Progress progress() const override { return target_->progress(); }
-  std::string ReadLog() const override { return target_->ReadLog(); }
-  const std::string& output() const override { return target_->output(); }
+  Snapshot snapshot() const override { return target_->snapshot(); }
+  LogTail ReadLog(std::int64_t offset) const override { return target_->ReadLog(offset); }
+  absl::StatusOr<std::string> ReadOutput(int attempt, std::int64_t offset,
+                                         std::int64_t most) const override {
+    return target_->ReadOutput(attempt, offset, most);
+  }
+  void Follow(const ChangeListener& listener) override { target_->Follow(listener); }
   std::int64_t size() const override { return target_->size(); }
 
  private:

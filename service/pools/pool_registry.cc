@@ -45,6 +45,7 @@ absl::Status PoolRegistry::Apply(const Config& config) {
     if (closed_) pool->Shutdown();
   }
   const Pools removed = next.removed;
+  context_.spool.Configure(config.spool_dir, config.limits.spool_size);
   snapshot_.Set(std::move(next));
   // Only now, so that a task that one of these refuses finds its handler's new pool.
   for (const std::shared_ptr<Pool>& pool : removed) {

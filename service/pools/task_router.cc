@@ -7,12 +7,63 @@
 
 namespace threadmill::service {
 
-absl::StatusOr<TaskRef> TaskRouter::Submit(Request request) const {
+namespace {
+
+absl::Status Normalize(Request& request) {
   if (request.handler.empty()) request.handler = kDefaultName;
-  if (request.request_id.size() > Request::kMaxIdSize) {
-    return Invalid("request_id is ", request.request_id.size(), " bytes; the most is ",
-                   Request::kMaxIdSize);
+  if (request.request_id.size() <= Request::kMaxIdSize) return absl::OkStatus();
+  return Invalid("request_id is ", request.request_id.size(), " bytes; the most is ",
+                 Request::kMaxIdSize);
+}
+
+absl::StatusOr<const ConfigSnapshot::Destination*> FindHandler(const std::string& name,
+                                                               const ConfigSnapshot& snapshot) {
+  const auto found = snapshot.handlers.find(name);
+  if (found != snapshot.handlers.end()) return &found->second;
+  return Refuse(Reason::kUnknownHandler, "there is no handler ", Quoted(name),
+                "; the handlers are ", JoinKeys(snapshot.handlers));
+}
+
+bool IsFull(const PoolStats& stats) {
+  const PoolSettings& settings = stats.settings;
+  return settings.rejection == RejectionPolicy::kAbort && settings.queue_capacity > 0 &&
+         stats.queue_depth >= settings.queue_capacity &&
+         (settings.paused || stats.active_count >= settings.max_size);
+}
+
+}  // namespace
+
+absl::Status TaskRouter::PayloadRule::Check(std::int64_t size) const {
+  const std::int64_t limit = takes_file ? limits.stream_size : limits.payload_size;
+  if (size <= limit) return absl::OkStatus();
+  return InvalidPayload("is at least ", size, " bytes, past limits.",
+                        takes_file ? "stream_size" : "payload_size", ", ", limit);
+}
+
+TaskRouter::PayloadRule TaskRouter::RuleOf(const ConfigSnapshot::Destination& destination) const {
+  return {destination.backend == &context_.memory && destination.route->handler->takes_files(),
+          destination.route->limits};
+}
+
+absl::StatusOr<TaskRouter::PayloadRule> TaskRouter::CheckAhead(Request& request) const {
+  RETURN_IF_ERROR(Normalize(request));
+  const std::shared_ptr<const ConfigSnapshot> snapshot = pools_.snapshot();
+  ASSIGN_OR_RETURN(const auto* destination, FindHandler(request.handler, *snapshot));
+  const absl::Status fit = destination->route->Check(request).status();
+  if (!fit.ok() && FieldOf(fit) != "payload") return fit;
+  // A repeat is answered even by a pool that is full or shut down.
+  if (Pool& pool = *destination->pool; request.request_id.empty()) {
+    if (!pool.is_running()) return pool.RefuseAsShutDown();
+    if (request.delay == Duration() && IsFull(pool.Stats())) {
+      pool.CountRejection();
+      return Refuse(Reason::kPoolFull, "pool \"", pool.name(), "\" is full");
+    }
   }
+  return RuleOf(*destination);
+}
+
+absl::StatusOr<TaskRef> TaskRouter::Submit(Request request) const {
+  RETURN_IF_ERROR(Normalize(request));
   if (request.request_id.empty()) return SubmitToCurrent(request);
 
   std::optional<absl::StatusOr<TaskRef>> lookup;
@@ -73,19 +124,18 @@ absl::StatusOr<TaskRef> TaskRouter::SubmitToCurrent(Request& request) const {
 
 absl::StatusOr<TaskRef> TaskRouter::SubmitNew(Request& request,
                                               const ConfigSnapshot& snapshot) const {
-  const auto found = snapshot.handlers.find(request.handler);
-  if (found == snapshot.handlers.end()) {
-    return Refuse(Reason::kUnknownHandler, "there is no handler ", Quoted(request.handler),
-                  "; the handlers are ", JoinKeys(snapshot.handlers));
+  ASSIGN_OR_RETURN(const auto* destination, FindHandler(request.handler, snapshot));
+  const Route& route = *destination->route;
+  if (request.payload_file && !RuleOf(*destination).takes_file) {
+    return InvalidPayload("came as a file, which the handler no longer takes; send it again");
   }
-  const Route& route = *found->second.route;
-  if (std::ssize(request.payload) > route.limits.payload_size) {
+  if (!request.streamed && std::ssize(request.payload) > route.limits.payload_size) {
     return InvalidPayload("is ", request.payload.size(), " bytes, past limits.payload_size, ",
                           route.limits.payload_size);
   }
   RETURN_IF_ERROR(route.Check(request).status());
   ASSIGN_OR_RETURN(Budget::Charge charge, context_.budget.Admit(request.size(), route.limits));
-  return found->second.pool->Submit(request, found->second.route, std::move(charge));
+  return destination->pool->Submit(request, destination->route, std::move(charge));
 }
 
 Backend& TaskRouter::OwnerOf(const std::string& id) const {

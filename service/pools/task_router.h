@@ -26,6 +26,18 @@ class TaskRouter {
 
   // Checks the request and makes it a task, or finds the task that it repeats. Then `Start` it.
   absl::StatusOr<TaskRef> Submit(Request request) const;
+  // What the rest of a payload may be.
+  struct PayloadRule {
+    // OK for one of that size.
+    absl::Status Check(std::int64_t size) const;
+
+    bool takes_file;
+    Limits limits;
+  };
+
+  // Refuses what `Submit` would as things stand, whatever the payload.
+  absl::StatusOr<PayloadRule> CheckAhead(Request& request) const;
+
   // As in `Backend`.
   absl::StatusOr<TaskRef> Find(const std::string& id, TaskHandle::Until until) const {
     return OwnerOf(id).Find(id, until);
@@ -39,6 +51,7 @@ class TaskRouter {
 
  private:
   Backend& OwnerOf(const std::string& id) const;
+  PayloadRule RuleOf(const ConfigSnapshot::Destination& destination) const;
   std::vector<Backend*> BackendsOf(const std::string& pool) const;
   bool IsForMemory(const Request& request) const;
   absl::StatusOr<TaskRef> SubmitDurable(Request& request) const

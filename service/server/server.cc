@@ -20,6 +20,7 @@ void LogWarnings(const Config& config) {
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Config& config) {
   LogWarnings(config);
   ScratchFolder::RemoveAbandoned();
+  ScratchFolder::RemoveAbandoned(config.spool_dir);
   auto server = std::make_unique<Server>();
   ASSIGN_OR_RETURN(server->clock_, ServiceClock::Create("timers"));
   if (config.postgres) {
@@ -97,7 +98,7 @@ std::int64_t Server::ReportExit() const {
         {{"task", task->id()},
          {"handler", task->request().handler},
          {"request_id", task->request().request_id},
-         {"attempts", task->progress().attempt_count}});
+         {"attempts", task->snapshot().attempt_count}});
   }
   // A durable pool has logged its own.
   for (const std::shared_ptr<Pool>& pool : pools.All())

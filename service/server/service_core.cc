@@ -15,12 +15,18 @@ absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& c
   const std::string instance =
       absl::StrCat(absl::Hex(random(), absl::kZeroPad8), absl::Hex(random(), absl::kZeroPad8));
   auto core = std::make_unique<ServiceCore>();
-  const BackendContext context = {clock, core->events_, core->budget_};
-  core->memory_ = std::make_shared<MemoryBackend>(instance, context);
+  ASSIGN_OR_RETURN(core->spool_, Spool::Create());
+  const BackendContext context = {clock, core->events_, core->budget_, *core->spool_};
+  const auto memory = std::make_shared<MemoryBackend>(instance, context);
+  core->memory_ = memory;
+  core->spool_->SetReclaim([weak = std::weak_ptr(memory)] {
+    const std::shared_ptr<MemoryBackend> backend = weak.lock();
+    return backend && backend->EvictFromSpool();
+  });
   if (config.postgres) {
-    ASSIGN_OR_RETURN(
-        core->durable_,
-        postgres::OpenBackend(*config.postgres, {*lease_clock, core->events_, core->budget_}));
+    ASSIGN_OR_RETURN(core->durable_,
+                     postgres::OpenBackend(*config.postgres, {*lease_clock, core->events_,
+                                                              core->budget_, *core->spool_}));
   }
   core->pools_ =
       std::make_unique<PoolRegistry>(PoolsContext{context, *core->memory_, core->durable_.get()});

@@ -23,6 +23,7 @@ class ServiceCore {
   // Each uses those above it.
   EventBus events_;
   Budget budget_;
+  std::unique_ptr<Spool> spool_;
   std::shared_ptr<Backend> memory_;
   std::unique_ptr<Backend> durable_;
   std::unique_ptr<PoolRegistry> pools_;

@@ -113,6 +113,7 @@ def test_upgrades_leave_the_number_of_replicas_to_the_autoscaler():
 
 @pytest.mark.parametrize("values, complaint", [
     ({"replica": 3}, "replica"),
+    ({"config": {"limits": {"spool_size": "9GiB"}}}, "above spoolSize"),
     ({"tls": None}, "missing.*tls"),
     ({"resources": {"limits": {"memory": "512m"}}}, "resources.limits.memory"),
     ({"config": {"handlers": {"a": {"params": {True: {}}}}}}, "handlers.a.params .* in quotes"),

@@ -21,7 +21,7 @@ PANEL_QUERIES = {f"{panel['title']} {target['refId']}": target["expr"]
                  for panel in DASHBOARD["panels"] for target in panel.get("targets", [])}
 
 WORKER = """exec 3<"$THREADMILL_REQUESTS" 4>"$THREADMILL_REPLIES"; echo '{"ready": true}' >&4
-while read -r _ <&3; do echo '{"output": ""}' >&4; done"""
+while IFS=[, read -r _ start _ <&3; do echo "$start"', "output": ""}' >&4; done"""
 
 
 def interpolate(expression, namespace="", job="threadmill"):
@@ -41,7 +41,8 @@ def query(tmp_path_factory):
             "postgres": {"url": database.url},
             "pools": {"default": {"core_size": 2}, "warm": {"core_size": 2}},
             "handlers": {"default": gate.handler(),
-                         "work": {"pool": "warm", "worker": ["sh", "-c", WORKER]},
+                         "work": {"pool": "warm", "worker": ["sh", "-c", WORKER],
+                                  "batch": {"size": 1}},
                          "fail": {"pool": "warm", "command": ["false"]}}})))
         for _ in range(5):
             server.submit(wait=False)

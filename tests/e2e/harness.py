@@ -144,6 +144,14 @@ class Server:
         samples = (line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
         return {series: float(value) for series, value in samples}
 
+    def run(self, *pieces, **fields):
+        """The call of Run, with `pieces` as more of the payload."""
+        messages = [pb.RunRequest(request=fields), *(pb.RunRequest(payload=p) for p in pieces)]
+        return self.stub.Run(iter(messages), timeout=PATIENCE)
+
+    def watch(self, task, **fields):
+        return self.stub.WatchTask(pb.WatchTaskRequest(id=task.id, **fields), timeout=PATIENCE)
+
     def peak_memory(self):
         """The most bytes that have been resident."""
         status = Path(f"/proc/{self.process.pid}/status").read_text()

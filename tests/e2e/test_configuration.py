@@ -96,3 +96,17 @@ def test_sizes_may_be_written_as_for_kubernetes(serve, size, expected):
     show = ["prlimit", "--data", "--output=SOFT", "--noheadings"]
     server = serve({"handlers": {"default": {"command": show, "memory_limit": size}}})
     assert int(server.submit().output) == expected
+
+
+@pytest.mark.parametrize("handler, message", [
+    ("{worker: [cat], batch: {size: 2}, concurrency: 2}", "batch cannot go with concurrency"),
+    ("{worker: [cat], batch: {size: 4097}}", "at most 4096"),
+    ("{worker: [cat], batch: {wait: 1s}}", "needs a size"),
+    ("{worker: [cat], concurrency: 0}", "at least 1"),
+    ("{command: [cat], progress_pattern: '[0-9]+%'}", "has 0 groups"),
+    ("{command: [cat], progress_pattern: '('}", "not an RE2 pattern"),
+    ("{builtin: echo}}\nspool_dir: {", "spool_dir")])
+def test_check_names_a_mistake_in_batches_and_streams(tmp_path, handler, message):
+    (tmp_path / "c.yaml").write_text("handlers: {default: %s}" % handler)
+    checked = run("check", tmp_path / "c.yaml")
+    assert checked.returncode == 2 and message in checked.stderr.decode()

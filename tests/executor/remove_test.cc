@@ -81,5 +81,30 @@ TEST_F(RemoveTest, AnOldTicketNeverNamesATaskInReusedMemory) {
   EXPECT_EQ(stats().queue_depth, 10000);
 }
 
+TEST(TakeNextTest, TakesTheTaskThatWouldStartNextOnlyIfItIsWanted) {
+  struct Numbered {
+    void operator()() const {}
+    int number;
+  };
+  const auto is = [](int number) {
+    return [number](Task& task) { return task.target<Numbered>()->number == number; };
+  };
+  for (const auto& [order, first] : {std::pair{QueueOrder::kFifo, 1}, {QueueOrder::kLifo, 3}}) {
+    test::Gate gate;
+    const auto pool =
+        test::Must(ThreadPoolExecutor::Create({.core_size = 1, .queue_order = order}));
+    ASSERT_TRUE(pool->Execute([&gate] { EXPECT_TRUE(gate.Pass()); }).ok());
+    for (const int number : {1, 2, 3}) ASSERT_TRUE(pool->Execute(Numbered{number}).ok());
+    EXPECT_FALSE(pool->TakeNextIf(is(2)));
+    pool->Pause();
+    EXPECT_FALSE(pool->TakeNextIf(is(first)));
+    pool->Resume();
+    EXPECT_TRUE(pool->TakeNextIf(is(first)));
+    EXPECT_TRUE(pool->TakeNextIf(is(2)));
+    EXPECT_EQ(pool->Stats().queue_depth, 1);
+    gate.Open();
+  }
+}
+
 }  // namespace
 }  // namespace threadmill::test

@@ -16,9 +16,21 @@ namespace {
 
 using Json = nlohmann::json;
 
+// A line that is not final is not a reply.
+absl::StatusOr<AttemptResult> ParseReply(const std::string& text) {
+  ASSIGN_OR_RETURN(const WorkerLine line, ParseLine(text));
+  RETURN_IF_ERROR(line.fault);
+  REQUIRE(!line.progress || (line.progress->fraction >= 0 && line.progress->fraction <= 1));
+  if (!line.is_final) return Invalid("it is not final");
+  return line.result;
+}
+
 void CheckLine(const std::string& line) {
   Json whole = Json::parse(line, nullptr, /*allow_exceptions=*/false);
-  if (!whole.is_object()) whole = Json::object();
+  if (!whole.is_object()) {  // Text that is not UTF-8 may yet be mended.
+    ParseReply(line).IgnoreError();
+    return;
+  }
   REQUIRE(ParseHandshake(line).ok() == (whole["ready"] == true));
 
   const Json error = whole["error"];
@@ -43,7 +55,7 @@ void CheckLine(const std::string& line) {
 // Any bytes survive a worker that sends a request's payload back.
 void CheckRoundTrip(const std::string& bytes) {
   const std::string line = EncodeRequest("id", bytes, {{"p", bytes}});
-  REQUIRE(line.find('\n') == line.size() - 1);
+  REQUIRE(line.find('\n') == std::string::npos);
   Json request = Json::parse(line);
   request["output"] = request["payload"];
   const absl::StatusOr<AttemptResult> reply = ParseReply(request.dump());

@@ -3,6 +3,7 @@
 
 #include <stdexcept>
 
+#include "service/backends/dispatcher.h"
 #include "tests/service/service_fixture.h"
 
 namespace threadmill::service {
@@ -20,10 +21,20 @@ class AttemptRunnerTest : public testing::Test {
     };
     const auto handler = std::make_shared<Scripted>();
     const Route route = {config, {}, Params({}), handler, counters};
-    const auto runner = std::make_shared<AttemptRunner>(route, request, clock);
+    output.Restart();
+    const auto runner = std::make_shared<AttemptRunner>(
+        "id", AttemptRunner::Subject{route, request, output, clock});
     handler->run = [&](const Attempt& attempt) { return script(attempt, *runner); };
-    LogTail log;
-    runner->Run("id", log, clock.Now() - seconds(3));
+    struct Pending final : PendingAttempt {
+      explicit Pending(Started given) : started(given) {}
+      Started StartAttempt(const std::stop_token& /*shutdown*/) override { return started; }
+      void OnDone() override {}
+      void OnDropped(const absl::Status& /*reason*/) override {}
+      Started started;
+    };
+    Dispatcher dispatcher;
+    const PendingAttempt::Started started = {*runner, clock.Now() - seconds(3)};
+    AttemptEntry{std::make_shared<Pending>(started), handler.get(), &dispatcher}({});
     runner->Stop(StopCause::kCancelled);  // Too late.
     return runner->Conclude(attempts);
   }
@@ -34,6 +45,7 @@ class AttemptRunnerTest : public testing::Test {
 
   HandlerConfig config = {.retry = {.max_attempts = 9, .max_backoff = seconds(10)}};
   Request request;
+  TaskOutput output;
   test::ManualClock clock;
   std::shared_ptr<HandlerCounters> counters = std::make_shared<HandlerCounters>();
 };
@@ -54,7 +66,7 @@ TEST_F(AttemptRunnerTest, TheTimeOutCountsFromWhenTheHandlerStartsItsWork) {
       /*attempts=*/9);
   EXPECT_EQ(outcome.state, TaskState::kTimedOut);
   EXPECT_EQ(outcome.failure->message, "it ran for more than 5s");
-  EXPECT_EQ(outcome.output, "");
+  EXPECT_EQ(output.Take(), "");
 }
 
 TEST_F(AttemptRunnerTest, ASuccessIsTimedAndLeavesNoTimer) {
@@ -65,7 +77,7 @@ TEST_F(AttemptRunnerTest, ASuccessIsTimedAndLeavesNoTimer) {
     return AttemptResult{.output = "done"};
   });
   EXPECT_EQ(outcome.state, TaskState::kSucceeded);
-  EXPECT_EQ(outcome.output, "done");
+  EXPECT_EQ(output.Take(), "done");
   EXPECT_EQ(counters->queue_time().sum(), 3);
   EXPECT_EQ(counters->run_time().sum(), 2);
   EXPECT_EQ(clock.timer_count(), 0);

@@ -52,7 +52,7 @@ TEST_F(HandlersTest, ACommandThatIgnoresTermIsKilledAfterKillGrace) {
   Start(R"(handlers: {default: {command: [sh, -c, "trap '' TERM; echo up >&2; sleep 600"],
                                 kill_grace: 1h}})");
   const TaskRef task = Must(Submit({}));
-  ASSERT_TRUE(Eventually([&] { return task->ReadLog() == "up\n"; }));
+  ASSERT_TRUE(Eventually([&] { return task->ReadLog(0).bytes == "up\n"; }));
   ExpectCutOffAfterAnHour(task);
 }
 
@@ -69,7 +69,7 @@ TEST_F(HandlersTest, AnHttpCallThatIsNeverAnsweredIsCutAfterKillGrace) {
 TEST_F(HandlersTest, AWorkerThatDoesNotAnswerIsKilledAfterKillGraceAndReplaced) {
   StartWorker("ready; request && echo busy && sleep 600", "kill_grace: 1h, ");
   const TaskRef task = Must(Submit({}));
-  ASSERT_TRUE(Eventually([&] { return task->ReadLog() == "busy\n"; }));
+  ASSERT_TRUE(Eventually([&] { return task->ReadLog(0).bytes == "busy\n"; }));
   ExpectCutOffAfterAnHour(task);
   ASSERT_TRUE(clock().AwaitDeadline(milliseconds(80), milliseconds(100)));
   clock().Advance(milliseconds(100));
@@ -95,12 +95,36 @@ TEST_F(HandlersTest, StartsThatFailAreTriedEverMoreSlowlyUpToTenSeconds) {
   }
 }
 
+TEST_F(HandlersTest, ABatchThatIsNotFullGoesAfterItsWait) {
+  StartWorker("ready; request; echo got it; sleep 600",
+              "batch: {size: 3, wait: 1h}, kill_grace: 0s, ");
+  const TaskRef first = Must(Submit({}));
+  ASSERT_TRUE(clock().AwaitDeadline(hours(1)));
+  clock().Advance(hours(1) - milliseconds(1));
+  ASSERT_TRUE(Reaches(Must(Submit({})), TaskState::kRunning));
+  EXPECT_EQ(workers().batch_sizes.total_count(), 0);
+  clock().Advance(milliseconds(1));
+  ASSERT_TRUE(Eventually([&] { return first->ReadLog(0).bytes == "got it\n"; }));
+  EXPECT_EQ(workers().batch_sizes.sum(), 2);
+}
+
 TEST_F(HandlersTest, AWorkerIsReplacedIfItsAttemptThrows) {
   StartWorker("ready; while request; do reply; done");
   const std::string id = "id";
   const StringMap params;
-  LogTail log;
-  const Attempt attempt = {id, "", params, 0, {}, {}, log, clock(), [] { throw std::bad_alloc(); },
+  TaskOutput log;
+  const Limits limits;
+  const Attempt attempt = {id,
+                           "",
+                           nullptr,
+                           params,
+                           limits,
+                           nullptr,
+                           {},
+                           {},
+                           log,
+                           clock(),
+                           [] { throw std::bad_alloc(); },
                            {}};
   EXPECT_THROW(api().pools.snapshot()->handlers.at("default").route->handler->Run(attempt),
                std::bad_alloc);
@@ -121,7 +145,7 @@ TEST_F(HandlersTest, WorkersServeEveryTaskWhileTheyAreRecycledAndThePoolIsResize
   }
   for (const TaskRef& task : tasks) {
     EXPECT_EQ(Result(task).state, TaskState::kSucceeded);
-    EXPECT_EQ(task->output() + task->ReadLog(), "oknoise\n");
+    EXPECT_EQ(Must(task->ReadOutput(1, 0, 9)) + task->ReadLog(0).bytes, "oknoise\n");
   }
   EXPECT_GE(workers().starts, 200 / 7);
   EXPECT_EQ(workers().deaths, 0);

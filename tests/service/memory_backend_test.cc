@@ -18,7 +18,7 @@ TEST_F(MemoryBackendTest, ADelayedTaskIsQueuedAtItsTimeAndExpiresCountingFromThe
     clock().Advance(milliseconds(1));
     EXPECT_EQ(task->state(), after);
   }
-  EXPECT_EQ(*task->progress().end_time - task->create_time(), absl::Hours(3));
+  EXPECT_EQ(*task->snapshot().end_time - task->create_time(), absl::Hours(3));
 }
 
 TEST_F(MemoryBackendTest, ATaskThatTimesOutIsRetriedAfterItsBackOff) {
@@ -28,14 +28,14 @@ TEST_F(MemoryBackendTest, ATaskThatTimesOutIsRetriedAfterItsBackOff) {
   ASSERT_TRUE(clock().AwaitDeadline(seconds(60)));
   clock().Advance(seconds(60));
   ASSERT_TRUE(clock().AwaitDeadline(seconds(8), seconds(10)));
-  EXPECT_EQ(task->progress().failure->reason, FailureReason::kTimeout);
+  EXPECT_EQ(task->snapshot().failure->reason, FailureReason::kTimeout);
   clock().Advance(milliseconds(7999));
   EXPECT_EQ(task->state(), TaskState::kScheduled);
   clock().Advance(milliseconds(2001));
   ASSERT_TRUE(clock().AwaitDeadline(seconds(57), seconds(60)));
   clock().Advance(seconds(60));
   EXPECT_EQ(Result(task).state, TaskState::kTimedOut);
-  EXPECT_EQ(task->progress().attempt_count, 2);
+  EXPECT_EQ(task->snapshot().attempt_count, 2);
 }
 
 TEST_F(MemoryBackendTest, AResultIsGoneAtItsAgeAndLookingChangesNothing) {

@@ -41,8 +41,15 @@ TEST(StoredFormsTest, ParamsKeepAnyBytesAndTheFingerprintNeverChanges) {
   const StringMap params = {{"", "x"}, {"a", std::string("\0\xff", 2)}};
   EXPECT_EQ(DecodeParams(EncodeParams(params)), params);
   const auto show = [](std::string_view bytes) { return "<" + std::string(bytes) + ">"; };
-  EXPECT_EQ(Fingerprint({"h", "p", {}, "id", seconds(1), seconds(2), 3, true, seconds(4)}, show),
-            "<<p><>1000000000 2000000000 3 4000000000 h>");
+  const Request request = {.handler = "h",
+                           .payload = "p",
+                           .request_id = "id",
+                           .timeout = seconds(1),
+                           .queue_timeout = seconds(2),
+                           .priority = 3,
+                           .wait = true,
+                           .delay = seconds(4)};
+  EXPECT_EQ(Fingerprint(request, show), "<<p><>1000000000 2000000000 3 4000000000 h>");
 }
 
 // Attempts and leases follow the manual clock. Delays, back-off and retention follow the
@@ -109,7 +116,7 @@ TEST_F(PostgresTest, AnAttemptIsStoppedBeforeALeaseThatItCannotRenewEnds) {
   Sql("COMMIT");
   AgeRows("60s");
   ASSERT_TRUE(clock().AwaitDeadline(hours(1)));
-  EXPECT_EQ(Must(Get(task))->progress().attempt_count, 1);
+  EXPECT_EQ(Must(Get(task))->snapshot().attempt_count, 1);
 }
 
 TEST_F(PostgresTest, ADelayedTaskFallsDueExpiresAndIsEvicted) {
@@ -143,7 +150,7 @@ TEST_F(PostgresTest, AReasonThatALaterVersionStoredIsShownAsItIs) {
   StartDurable();
   const TaskRef task = Must(Submit({.delay = hours(1)}));
   Sql("UPDATE threadmill_tasks SET failure_reason = 'NEWER'");
-  EXPECT_EQ(Must(Get(task))->progress().failure->ReasonName(), "NEWER");
+  EXPECT_EQ(Must(Get(task))->snapshot().failure->ReasonName(), "NEWER");
 }
 
 // For ThreadSanitizer above all: every thread of the backend is at work.

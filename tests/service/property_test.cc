@@ -35,9 +35,34 @@ class Dice {
   std::mt19937 random_;
 };
 
+// It echoes in two pieces, fails a payload of five bytes, and dies of one of six.
+WorkerConfig RandomWorker(Dice& dice) {
+  constexpr const char* kScript = R"(
+    exec <"$THREADMILL_REQUESTS" >"$THREADMILL_REPLIES"
+    echo '{"ready": true}'
+    while read -r rest; do
+      while [ "$rest" != "${rest#*\"id\":}" ]; do
+        rest=${rest#*\"id\":} id=${rest%%,*} rest=${rest#*\"payload\":} payload=${rest%%,*}
+        echo "{\"id\": $id, \"chunk\": \"IQ==\"}"
+        case $payload in
+          '"eHh4eHh4"') exit 0 ;;
+          '"eHh4eHg="') echo "{\"id\": $id, \"error\": \"five\"}" ;;
+          *) echo "{\"id\": $id, \"output\": $payload}" ;;
+        esac
+      done
+    done)";
+  const bool batches = dice.OneIn(2);
+  return {.program = {.path = "/bin/sh", .arguments = {"sh", "-c", kScript}},
+          .max_tasks = dice.OneIn(3) ? 1 + dice.Below(9) : 0,
+          .batch_size = batches ? 1 + dice.Below(5) : 0,
+          .batch_wait = batches ? dice.Sometimes() : Duration(),
+          .concurrency = batches ? 1 : 2 + dice.Below(5),
+          .retry_neighbours = !dice.OneIn(4)};
+}
+
 // `echo` fails on a payload past the output limit, and `sleep` can time out, so both are retried.
 // Pool `extra` comes and goes, so only `default` can be audited to the end.
-Config RandomConfig(Dice& dice, QueueOrder order) {
+Config RandomConfig(Dice& dice, QueueOrder order, bool has_workers) {
   const PoolSettings settings = {.core_size = dice.Below(3),
                                  .max_size = 2 + dice.Below(3),
                                  .keep_alive = dice.Moment(),
@@ -55,6 +80,15 @@ Config RandomConfig(Dice& dice, QueueOrder order) {
                               .timeout = dice.Sometimes(),
                               .kill_grace = dice.Sometimes(),
                               .retry = retry};
+  if (has_workers) {
+    config.pools["default"].rejection =
+        static_cast<RejectionPolicy>(std::array{0, 2, 3, 4}.at(dice.Below(4)));
+    config.limits.output_size = kMiB;
+    config.handlers["echo"] = {.kind = RandomWorker(dice),
+                               .timeout = dice.OneIn(4) ? dice.Moment() : Duration(),
+                               .kill_grace = std::chrono::milliseconds(dice.Below(5)),
+                               .retry = retry};
+  }
   if (dice.OneIn(2)) {
     config.pools["extra"] = config.pools["default"];
     config.handlers["extra"] = {.kind = Builtin::kSleep, .pool = "extra", .retry = retry};
@@ -84,6 +118,10 @@ struct Waiter {
   bool left = false;
   std::atomic<int> wakes = 0;
   std::atomic<TaskState> woken_in = TaskState::kQueued;
+  std::optional<std::string> output = {};  // What the task must give if it succeeds.
+  std::atomic<int> changes = 0;
+  ChangeListener listener = std::make_shared<std::function<void()>>([this] { ++changes; });
+  bool followed_in_time = false;
 };
 
 void Watch(Waiter& waiter) {
@@ -93,6 +131,8 @@ void Watch(Waiter& waiter) {
   };
   waiter.watch = waiter.task->Watch(waiter.until, wake);
   if (!waiter.watch) wake();
+  waiter.task->Follow(waiter.listener);
+  waiter.followed_in_time = !IsFinal(waiter.task->state());
 }
 
 void ActAsClient(Api& service, Dice& dice, std::deque<Waiter>& waiters) {
@@ -104,6 +144,7 @@ void ActAsClient(Api& service, Dice& dice, std::deque<Waiter>& waiters) {
     Watch(waiters.emplace_back(
         std::static_pointer_cast<MemoryTask>(*task),
         request.wait ? MemoryTask::Until::kEnded : MemoryTask::Until::kAdmitted));
+    if (request.handler == "echo") waiters.back().output = request.payload;
     return;
   }
   const int recent = std::min(static_cast<int>(waiters.size()), 4);
@@ -112,6 +153,10 @@ void ActAsClient(Api& service, Dice& dice, std::deque<Waiter>& waiters) {
     if (const auto task = service.tasks.Cancel(chosen.task->id()); task.ok()) {
       Watch(waiters.emplace_back(chosen.task, MemoryTask::Until::kEnded));
     }
+  } else if (dice.OneIn(3)) {
+    chosen.task->SetHeld(true);
+    std::this_thread::sleep_for(dice.Sometimes());
+    chosen.task->SetHeld(false);
   } else if (chosen.watch && !std::exchange(chosen.left, true)) {
     chosen.task->Abandon(*chosen.watch);
   } else {
@@ -119,10 +164,10 @@ void ActAsClient(Api& service, Dice& dice, std::deque<Waiter>& waiters) {
   }
 }
 
-void ActAsOperator(Api& service, Dice& dice, QueueOrder order) {
+void ActAsOperator(Api& service, Dice& dice, QueueOrder order, bool has_workers) {
   // A random change may well be invalid, and then it must change nothing.
   if (dice.OneIn(2)) {
-    service.pools.Apply(RandomConfig(dice, order)).IgnoreError();
+    service.pools.Apply(RandomConfig(dice, order, has_workers)).IgnoreError();
   } else {
     const PoolChanges update = {{Setting("core_size"), dice.Below(3)},
                                 {Setting("max_size"), 1 + dice.Below(4)},
@@ -139,7 +184,8 @@ class Scenario {
       : seed_(seed),
         dice_(seed),
         order_(static_cast<QueueOrder>(seed % 3)),
-        service_(Must(ServiceCore::Create(RandomConfig(dice_, order_), *clock_, nullptr))) {}
+        service_(Must(
+            ServiceCore::Create(RandomConfig(dice_, order_, has_workers()), *clock_, nullptr))) {}
 
   // The shutdown comes while the clients are still at work.
   void Play() {
@@ -155,7 +201,7 @@ class Scenario {
       });
     }
     for (const int last = kClients * kSteps - dice_.Below(kSteps); steps < last;) {
-      ActAsOperator(api(), dice_, order_);
+      ActAsOperator(api(), dice_, order_, has_workers());
       std::this_thread::sleep_for(dice_.Moment());
     }
     const int mode = dice_.Below(3);  // DRAIN, NOW, or one after the other.
@@ -172,6 +218,7 @@ class Scenario {
       for (const Waiter& waiter : of_client) {
         tasks.insert(waiter.task.get());
         EXPECT_TRUE(IsFinal(waiter.task->state()));
+        AuditEvents(waiter);
         EXPECT_THAT(waiter.wakes.load(), testing::AnyOf(1, waiter.left ? 0 : 1));
         if (waiter.wakes > 0 &&
             (waiter.until == MemoryTask::Until::kEnded || IsFinal(waiter.woken_in))) {
@@ -191,11 +238,11 @@ class Scenario {
     std::int64_t perhaps_by_callers = 0;  // Only the last attempt's thread is known.
     for (const MemoryTask* task : tasks) {
       if (task->pool_name() != "default") continue;
-      const MemoryTask::Progress progress = task->progress();
-      ++ended[progress.state];
-      attempts += progress.attempt_count;
-      run_by_callers += progress.thread_name == "caller" ? 1 : 0;
-      perhaps_by_callers += progress.attempt_count > 1 ? 1 : 0;
+      const MemoryTask::Snapshot snapshot = task->snapshot();
+      ++ended[snapshot.state];
+      attempts += snapshot.attempt_count;
+      run_by_callers += snapshot.thread_name == "caller" ? 1 : 0;
+      perhaps_by_callers += snapshot.attempt_count > 1 ? 1 : 0;
     }
     const std::shared_ptr<const ConfigSnapshot> snapshot = api().pools.snapshot();
     for (const auto& [state, name] : kOutcomes) {
@@ -217,18 +264,29 @@ class Scenario {
   }
 
   void AuditOutcome(const MemoryTask& task) {
-    const MemoryTask::Progress progress = task.progress();
-    EXPECT_EQ(progress.failure.has_value(), progress.state != TaskState::kSucceeded);
+    const MemoryTask::Snapshot snapshot = task.snapshot();
+    EXPECT_EQ(snapshot.failure.has_value(), snapshot.state != TaskState::kSucceeded);
     EXPECT_EQ(task.admitted(), task.refusal().ok());
-    EXPECT_LE(progress.attempt_count, 3);
-    if (progress.state != TaskState::kReturned) return;
-    EXPECT_EQ(progress.attempt_count, 0);
+    EXPECT_LE(snapshot.attempt_count, 3);
+    if (snapshot.state != TaskState::kReturned) return;
+    EXPECT_EQ(snapshot.attempt_count, 0);
     EXPECT_EQ(std::ranges::count(handed_back_, &task, &TaskRef::get), 1);
     EXPECT_THAT(api().tasks.Find(task.id(), TaskHandle::Until::kKnown), test::IsOk());
   }
 
  private:
   Api& api() { return service_->api(); }
+  bool has_workers() const { return seed_ % 5 == 0; }
+
+  // A listener hears of the end, and the output is one attempt's.
+  void AuditEvents(const Waiter& waiter) const {
+    EXPECT_TRUE(waiter.changes > 0 || !waiter.followed_in_time);
+    if (!waiter.output) return;
+    const MemoryTask::Snapshot end = waiter.task->snapshot();
+    const std::string whole = (has_workers() ? "!" : "") + *waiter.output;
+    EXPECT_EQ(Must(waiter.task->ReadOutput(end.output.attempt, 0, kMiB)),
+              end.state == TaskState::kSucceeded ? whole : "");
+  }
 
   const unsigned seed_;
   Dice dice_;
@@ -240,6 +298,7 @@ class Scenario {
 };
 
 TEST(TaskProperties, EveryAcceptedTaskEndsOnceEveryWaiterIsAnsweredAndTheCountersAddUp) {
+  PrepareToRunChildren();
   std::set<TaskState> seen;
   for (unsigned seed = 1; seed <= 100 && !HasFailure(); ++seed) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);

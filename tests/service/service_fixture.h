@@ -73,9 +73,9 @@ class ServiceTest : public testing::Test {
     return Await(api().tasks.Find(task->id(), TaskHandle::Until::kKnown),
                  TaskHandle::Until::kKnown);
   }
-  TaskHandle::Progress Result(const TaskRef& task) {
+  TaskHandle::Snapshot Result(const TaskRef& task) {
     constexpr auto kEnded = TaskHandle::Until::kEnded;
-    return Must(Await(api().tasks.Find(task->id(), kEnded), kEnded))->progress();
+    return Must(Await(api().tasks.Find(task->id(), kEnded), kEnded))->snapshot();
   }
   [[nodiscard]] bool Reaches(const TaskRef& task, TaskState state) {
     return Eventually([&] { return Must(Get(task))->state() == state; });

@@ -29,8 +29,10 @@ resources:
 # of each handler that has none. One process that passes the pod's limit kills the whole container.
 limitHandlerMemory: true
 
-# /tmp, the only writable folder. A pod that writes more is evicted.
+# The two writable folders. A pod that writes more is evicted. The first is /tmp. The second holds the
+# large payloads and outputs of Run, and the folders of its commands.
 scratchSize: 1Gi
+spoolSize: 8Gi
 
 auth:
   enabled: true

@@ -1,6 +1,7 @@
 // A bounded, elastic, observable thread pool.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -75,6 +76,11 @@ class ThreadPoolExecutor final : public Executor {
   // Takes back a task that has not started. The result is empty if it is too late.
   // Constant time, or logarithmic in a LIFO or priority queue.
   Task Remove(Ticket ticket);
+
+  // For a running task that can take on others, as in a batch. Takes back the task that would start
+  // next, if `wanted` accepts it and a thread could start it: the pool is not paused or above
+  // `max_size`. `wanted` runs under the pool's lock, and must only look.
+  Task TakeNextIf(const std::function<bool(Task&)>& wanted);
 
   // Fails unless the pool is RUNNING.
   absl::StatusOr<Reservation> Reserve();

@@ -17,12 +17,8 @@ constexpr int kScanBatch = 256;
 // Results that are too old are evicted this much later at most, so that many go at once.
 constexpr std::chrono::seconds kSweepSlack(1);
 
-// A door's thread hashes the whole payload, so this must be quick. It need not outlast the process.
-std::string QuickDigest(std::string_view bytes) {
-  std::string digest;
-  AppendBigEndian(digest, absl::HashOf(bytes), sizeof(std::size_t));
-  return digest;
-}
+// Each result that is in the spool holds a descriptor.
+constexpr std::size_t kMostSpooledResults = 256;
 
 }  // namespace
 
@@ -80,6 +76,7 @@ absl::StatusOr<TaskRef> MemoryBackend::Add(std::shared_ptr<MemoryTask> task) {
 
 void MemoryBackend::Retire(const MemoryTask& task, TaskState state) {
   const Result result = {.number = task.number(), .size = task.size(), .ended = clock_.Now()};
+  const bool is_on_disk = task.request().streamed && task.is_on_disk();
   const Lock lock(mutex_);
   if (state == TaskState::kRefused) {
     Forget(result.number);
@@ -96,6 +93,8 @@ void MemoryBackend::Retire(const MemoryTask& task, TaskState state) {
   (delivered ? delivered_ : undelivered_).push_back(result);
   tasks_.at(result.number).retained_since = result.ended;
   retained_size_ += result.size;
+  if (is_on_disk) spooled_.insert(result.number);
+  if (spooled_.size() > kMostSpooledResults && Forget(*spooled_.begin())) ++evictions_;
   Evict(result.ended);
 }
 
@@ -107,10 +106,23 @@ void MemoryBackend::ReleaseRequestId(const MemoryTask& task) {
   }
 }
 
-void MemoryBackend::Forget(std::uint64_t number) {
+std::shared_ptr<MemoryTask> MemoryBackend::Forget(std::uint64_t number) {
   const auto entry = tasks_.find(number);
-  ReleaseRequestId(*entry->second.task);
+  if (entry == tasks_.end()) return nullptr;
+  std::shared_ptr<MemoryTask> task = std::move(entry->second.task);
+  ReleaseRequestId(*task);
   tasks_.erase(entry);
+  spooled_.erase(number);
+  return task;
+}
+
+bool MemoryBackend::EvictFromSpool() {
+  std::shared_ptr<MemoryTask> evicted;  // Destroyed after the unlock.
+  const Lock lock(mutex_);
+  if (spooled_.empty()) return false;
+  evicted = Forget(*spooled_.begin());
+  ++evictions_;
+  return true;
 }
 
 void MemoryBackend::Evict(Deadline now) {
@@ -126,8 +138,7 @@ void MemoryBackend::Evict(Deadline now) {
       }
       results->pop_front();
       retained_size_ -= oldest.size;
-      Forget(oldest.number);
-      ++evictions_;
+      if (Forget(oldest.number)) ++evictions_;
     }
   }
   if (sweep_ || next == kNever) return;

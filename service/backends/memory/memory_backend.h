@@ -6,6 +6,7 @@
 #include <deque>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "absl/container/btree_map.h"
@@ -21,7 +22,10 @@ namespace threadmill::service {
 class MemoryBackend final : public Backend, public std::enable_shared_from_this<MemoryBackend> {
  public:
   MemoryBackend(std::string instance, const BackendContext& context)
-      : instance_(std::move(instance)), clock_(context.clock), events_(context.events) {}
+      : instance_(std::move(instance)),
+        clock_(context.clock),
+        events_(context.events),
+        spool_(context.spool) {}
 
   absl::StatusOr<std::shared_ptr<Pool>> CreatePool(const std::string& name,
                                                    const PoolConfig& config) override;
@@ -36,8 +40,12 @@ class MemoryBackend final : public Backend, public std::enable_shared_from_this<
   bool IsUp() const override { return true; }
   std::int64_t evictions() const override { return evictions_; }
 
+  // Evicts the oldest result that is in the spool. Returns false if there is none.
+  bool EvictFromSpool() ABSL_LOCKS_EXCLUDED(mutex_);
+
   // The rest is for its pools and tasks.
   ServiceClock& clock() const { return clock_; }
+  Spool& spool() const { return spool_; }
   std::uint64_t NextNumber() { return ++last_number_; }
   std::string IdOf(std::uint64_t number) const { return absl::StrCat(instance_, "-", number); }
   // Adds `task` and returns null, unless it is a repeat: then it answers as `FindRepeat` would.
@@ -68,7 +76,8 @@ class MemoryBackend final : public Backend, public std::enable_shared_from_this<
   absl::StatusOr<TaskRef> Repeat(const Original& original, const std::string& fingerprint) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void ReleaseRequestId(const MemoryTask& task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Forget(std::uint64_t number) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Returns the task, or null if it has gone already.
+  std::shared_ptr<MemoryTask> Forget(std::uint64_t number) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Evicts what is past the limits, and sets a timer for the rest unless one is set.
   void Evict(Deadline now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void ResetSweep() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -76,6 +85,7 @@ class MemoryBackend final : public Backend, public std::enable_shared_from_this<
   const std::string instance_;
   ServiceClock& clock_;
   EventBus& events_;
+  Spool& spool_;
   std::atomic<std::uint64_t> last_number_ = 0;
   std::atomic<std::int64_t> evictions_ = 0;
 
@@ -86,6 +96,7 @@ class MemoryBackend final : public Backend, public std::enable_shared_from_this<
   // The results of `EvictionOrder::kDelivered` and of `kLast`, in the order in which they ended.
   std::deque<Result> delivered_ ABSL_GUARDED_BY(mutex_);
   std::deque<Result> undelivered_ ABSL_GUARDED_BY(mutex_);
+  std::set<std::uint64_t> spooled_ ABSL_GUARDED_BY(mutex_);  // Those whose output is on disk.
   std::int64_t retained_size_ ABSL_GUARDED_BY(mutex_) = 0;
   std::optional<ServiceClock::TimerId> sweep_ ABSL_GUARDED_BY(mutex_);
 };

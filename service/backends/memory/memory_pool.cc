@@ -64,21 +64,21 @@ void MemoryPool::Shutdown() {
 }
 
 Tasks MemoryPool::ShutdownNow() {
-  const Lock due(due_mutex_);
   Advance(RunState::kStop);
+  // Listed first, since one that is on its way to the executor ends when it finds that stopped.
+  std::vector<std::shared_ptr<MemoryTask>> unfinished;
+  {
+    const Lock lock(mutex_);
+    unfinished.assign(unfinished_.begin(), unfinished_.end());
+  }
   Tasks cut_short;
   for (Task& entry : executor().ShutdownNow()) {
     if (TaskRef task = MemoryTask::HandBack(std::move(entry))) cut_short.push_back(task);
   }
-  TaskList rest;
-  {
-    const Lock lock(mutex_);
-    rest = unfinished_;
-  }
-  for (std::shared_ptr<MemoryTask>& task : rest) {
+  for (std::shared_ptr<MemoryTask>& task : unfinished) {
     if (task->Stop(StopCause::kShutdown)) cut_short.push_back(std::move(task));
   }
-  if (rest.empty()) callers_->Shutdown();
+  if (unfinished.empty()) callers_->Shutdown();
   return cut_short;
 }
 

@@ -29,7 +29,7 @@ class MemoryPool final : public Pool, public std::enable_shared_from_this<Memory
                                  Budget::Charge charge) override ABSL_LOCKS_EXCLUDED(mutex_);
   void Reconfigure(const PoolConfig& config) override;
   void Shutdown() override ABSL_LOCKS_EXCLUDED(mutex_);
-  Tasks ShutdownNow() override ABSL_LOCKS_EXCLUDED(mutex_, due_mutex_);
+  Tasks ShutdownNow() override ABSL_LOCKS_EXCLUDED(mutex_);
   void AwaitThreads() override;
 
   // The rest is for its tasks.
@@ -42,9 +42,6 @@ class MemoryPool final : public Pool, public std::enable_shared_from_this<Memory
   void OnEnded(TaskList::iterator entry) ABSL_LOCKS_EXCLUDED(mutex_);
   void CountScheduled(int change) { scheduled_ += change; }
   void CountHeld(int change) { held_ += change; }
-  // Held while a task that has fallen due moves into the executor, where `ShutdownNow` could miss
-  // it.
-  Mutex& due_mutex() ABSL_LOCK_RETURNED(due_mutex_) { return due_mutex_; }
 
  private:
   Backlog backlog() const override ABSL_LOCKS_EXCLUDED(mutex_);
@@ -54,7 +51,6 @@ class MemoryPool final : public Pool, public std::enable_shared_from_this<Memory
   std::atomic<std::int64_t> scheduled_ = 0;
   std::atomic<std::int64_t> held_ = 0;
   std::atomic<std::int64_t> unstarted_ = 0;
-  Mutex due_mutex_;
   mutable Mutex mutex_;
   TaskList unfinished_ ABSL_GUARDED_BY(mutex_);
   // It is shut down once the last task has ended, so its termination is the backend's finish.

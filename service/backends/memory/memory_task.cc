@@ -1,6 +1,8 @@
 // A task's states, its end, and those who watch it.
 #include "service/backends/memory/memory_task.h"
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "service/backends/memory/memory_backend.h"
@@ -26,7 +28,7 @@ MemoryTask::Change::Change(MemoryTask& task) : task_(task) { task.mutex_.lock();
 // Watchers hear of the end before the pool does, so a pool that has terminated owes no answers.
 MemoryTask::Change::~Change() {
   task_.mutex_.unlock();
-  for (const auto& [id, watcher] : woken) watcher.wake();
+  for (const Watcher& watcher : woken) watcher.wake();
   if (ended.pool) ended.pool->OnEnded(task_.pool_entry);
 }
 
@@ -39,14 +41,14 @@ void MemoryTask::Enter(TaskState state) {
   expired_ = false;
   waiting_ticket_ = queue_ticket_ = {};
   attempt_ = nullptr;
+  output_.Notify();
 }
 
 void MemoryTask::Admit(Change& change) {
   if (admitted_.exchange(true) || caller_runs_) return;
-  for (auto next = watchers_.begin(); next != watchers_.end();) {
-    const auto entry = next++;
-    if (entry->second.until == Until::kAdmitted) change.woken.insert(watchers_.extract(entry));
-  }
+  const auto awaits_this = [](const Watcher& watcher) { return watcher.until == Until::kAdmitted; };
+  std::ranges::copy_if(watchers_, std::back_inserter(change.woken), awaits_this);
+  std::erase_if(watchers_, awaits_this);
 }
 
 void MemoryTask::SetFailure(std::optional<Failure> failure) {
@@ -58,7 +60,9 @@ void MemoryTask::End(TaskState state, std::optional<Failure> failure, Change& ch
   if (state != TaskState::kReturned) {
     std::string().swap(request_.payload);
     request_.params.clear();
+    request_.payload_file = nullptr;
   }
+  if (state != TaskState::kSucceeded) output_.Discard();
   charge_ = {};
   ++held_.route->counters->ended(state);
   SetFailure(std::move(failure));
@@ -66,7 +70,8 @@ void MemoryTask::End(TaskState state, std::optional<Failure> failure, Change& ch
   backend_.Retire(*this, state);
   Enter(state);
   admitted_ = state != TaskState::kRefused;
-  change.woken.merge(watchers_);
+  if (change.woken.empty()) change.woken.swap(watchers_);
+  std::ranges::move(std::exchange(watchers_, {}), std::back_inserter(change.woken));
   change.ended = std::exchange(held_, {});
 }
 
@@ -78,7 +83,8 @@ void MemoryTask::EndAsStopped(Change& change) {
   }
   const absl::Status shut_down = PoolShutDown(pool_name_);
   if (!admitted_) return EndAsRefused(shut_down, change);
-  End(attempts_ == 0 ? TaskState::kReturned : TaskState::kCancelled,
+  // A payload that is on disk cannot be handed back.
+  End(attempts_ == 0 && !request_.payload_file ? TaskState::kReturned : TaskState::kCancelled,
       Failure{FailureReason::kShutdown, MessageOf(shut_down)}, change);
 }
 
@@ -90,6 +96,7 @@ void MemoryTask::EndAsRefused(const absl::Status& refusal, Change& change) {
 bool MemoryTask::Stop(StopCause cause) {
   {
     Change change(*this);
+    if (cause == StopCause::kShutdown && std::exchange(met_shutdown_, false)) return true;
     if (IsFinal(state_) || cause_ != StopCause::kNone) return false;
     cause_ = cause;
     if (state_ == TaskState::kScheduled) EndAsStopped(change);
@@ -103,19 +110,19 @@ std::optional<MemoryTask::WatchId> MemoryTask::Watch(Until until, std::function<
   const Lock lock(mutex_);
   if (IsFinal(state_) || (until == Until::kAdmitted && admitted_ && !caller_runs_)) return {};
   callers_left_ = false;
-  watchers_.emplace(++last_watch_, Watcher{until, std::move(wake)});
+  watchers_.push_back({++last_watch_, until, std::move(wake)});
   return last_watch_;
 }
 
 void MemoryTask::Unwatch(WatchId id) {
   const Lock lock(mutex_);
-  watchers_.erase(id);
+  std::erase_if(watchers_, [id](const Watcher& watcher) { return watcher.id == id; });
 }
 
 void MemoryTask::Abandon(WatchId id) {
   {
     const Lock lock(mutex_);
-    watchers_.erase(id);
+    std::erase_if(watchers_, [id](const Watcher& watcher) { return watcher.id == id; });
     callers_left_ = watchers_.empty();
   }
   if (!DropIfCallersLeft() && request_.wait && request_.request_id.empty())
@@ -125,14 +132,15 @@ void MemoryTask::Abandon(WatchId id) {
 
 std::string MemoryTask::id() const { return backend_.IdOf(number_); }
 
-MemoryTask::Progress MemoryTask::progress() const {
+MemoryTask::Snapshot MemoryTask::snapshot() const {
   const Lock lock(mutex_);
   return {.state = state_,
           .failure = failure_ ? std::optional(*failure_) : std::nullopt,
           .start_time = start_time_,
           .end_time = end_time_,
           .attempt_count = attempts_,
-          .thread_name = thread_name_};
+          .thread_name = thread_name_,
+          .output = output_.extent()};
 }
 
 absl::Status MemoryTask::refusal() const {

@@ -4,10 +4,10 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "service/backends/memory/memory_pool.h"
 #include "service/base/clock.h"
@@ -24,9 +24,11 @@ namespace threadmill::service {
 //                         +------------------- retry -----------------+
 //
 // From any of them it may end, always through `End`. While it is QUEUED or RUNNING exactly one
-// `ExecutorEntry` exists for it, and only the end of that entry moves it on. So whoever wants a
+// `AttemptEntry` exists for it, and only the end of that entry moves it on. So whoever wants a
 // task to stop records why, and then takes the entry back or interrupts the attempt. Thread-safe.
-class MemoryTask final : public TaskHandle, public std::enable_shared_from_this<MemoryTask> {
+class MemoryTask final : public TaskHandle,
+                         public PendingAttempt,
+                         public std::enable_shared_from_this<MemoryTask> {
  public:
   // For a request that has been checked against `route`.
   MemoryTask(Request request, std::shared_ptr<MemoryPool> pool, std::shared_ptr<const Route> route,
@@ -56,13 +58,16 @@ class MemoryTask final : public TaskHandle, public std::enable_shared_from_this<
   absl::Time create_time() const override { return create_time_; }
   const Request& request() const override { return request_; }
   TaskState state() const override { return state_; }
-  Progress progress() const override ABSL_LOCKS_EXCLUDED(mutex_);
-  std::string ReadLog() const override { return log_.Read(); }
-  const std::string& output() const override { return output_; }
-  std::int64_t size() const override {
-    return static_cast<std::int64_t>(output_.size() + log_.footprint());
+  Snapshot snapshot() const override ABSL_LOCKS_EXCLUDED(mutex_);
+  LogTail ReadLog(std::int64_t offset) const override { return output_.ReadLog(offset); }
+  absl::StatusOr<std::string> ReadOutput(int attempt, std::int64_t offset,
+                                         std::int64_t most) const override {
+    return output_.Read(attempt, offset, most);
   }
+  void Follow(const ChangeListener& listener) override { output_.Follow(listener); }
+  std::int64_t size() const override { return output_.footprint(); }
 
+  bool is_on_disk() const { return output_.extent().is_on_disk; }
   std::uint64_t number() const { return number_; }
   // Whether it is a task, as opposed to refused or still blocked.
   bool admitted() const { return admitted_; }
@@ -71,9 +76,8 @@ class MemoryTask final : public TaskHandle, public std::enable_shared_from_this<
   MemoryPool::TaskList::iterator pool_entry;
 
  private:
-  struct ExecutorEntry;
-
   struct Watcher {
+    WatchId id;
     Until until;
     std::function<void()> wake;
   };
@@ -93,7 +97,7 @@ class MemoryTask final : public TaskHandle, public std::enable_shared_from_this<
     Change& operator=(const Change&) = delete;
     ~Change() ABSL_UNLOCK_FUNCTION();
 
-    std::map<WatchId, Watcher> woken;
+    std::vector<Watcher> woken;
     Held ended;
 
    private:
@@ -113,8 +117,8 @@ class MemoryTask final : public TaskHandle, public std::enable_shared_from_this<
   ServiceClock& clock() const;
 
   // memory_task_queueing.cc: the way through the executor.
-  std::optional<int> Prepare() ABSL_LOCKS_EXCLUDED(mutex_);
-  void Offer(MemoryPool& pool, int phase) ABSL_LOCKS_EXCLUDED(mutex_);
+  Task Prepare(int& phase) ABSL_LOCKS_EXCLUDED(mutex_);
+  void Offer(MemoryPool& pool, Task entry, int phase) ABSL_LOCKS_EXCLUDED(mutex_);
   void WaitForRoom(MemoryPool& pool, Task entry, const TaskOptions& options, int phase)
       ABSL_LOCKS_EXCLUDED(mutex_);
   void OnQueued(int phase, Ticket ticket) ABSL_LOCKS_EXCLUDED(mutex_);
@@ -129,24 +133,24 @@ class MemoryTask final : public TaskHandle, public std::enable_shared_from_this<
   void SetAlarm(Duration after) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void OnDue(int phase) ABSL_LOCKS_EXCLUDED(mutex_);
   void OnExpired(int phase) ABSL_LOCKS_EXCLUDED(mutex_);
-  void RunAttempt() ABSL_LOCKS_EXCLUDED(mutex_);
-  void OnAttemptDone() ABSL_LOCKS_EXCLUDED(mutex_);
-  void OnDropped(const absl::Status& reason) ABSL_LOCKS_EXCLUDED(mutex_);
+  Task MakeEntry() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Started StartAttempt(const std::stop_token& shutdown) override ABSL_LOCKS_EXCLUDED(mutex_);
+  void OnDone() override ABSL_LOCKS_EXCLUDED(mutex_);
+  void OnDropped(const absl::Status& reason) override ABSL_LOCKS_EXCLUDED(mutex_);
 
   MemoryBackend& backend_;
   const std::uint64_t number_;
   const std::string pool_name_;
   const absl::Time create_time_;
   Request request_;
-  LogTail log_;
-  std::string output_;
+  TaskOutput output_;
 
   mutable Mutex mutex_;
   // Written under `mutex_`.
   std::atomic<TaskState> state_ = TaskState::kQueued;
   std::atomic<bool> admitted_ = false;
 
-  // Its `Progress`, kept small: a million may be queued, and past 752 bytes a task takes the
+  // Its `Snapshot`, kept small: a million may be queued, and past 752 bytes a task takes the
   // allocator's next size, which is 128 more.
   int attempts_ ABSL_GUARDED_BY(mutex_) = 0;
   std::optional<absl::Time> start_time_ ABSL_GUARDED_BY(mutex_);
@@ -163,10 +167,12 @@ class MemoryTask final : public TaskHandle, public std::enable_shared_from_this<
   bool callers_left_ ABSL_GUARDED_BY(mutex_) = false;
   bool caller_runs_ ABSL_GUARDED_BY(mutex_) = false;
   bool reserved_ ABSL_GUARDED_BY(mutex_) = false;
+  // It ended on finding the executor stopped, and `ShutdownNow` has yet to list it.
+  bool met_shutdown_ ABSL_GUARDED_BY(mutex_) = false;
   bool on_hold_ ABSL_GUARDED_BY(mutex_) = false;
   // When the next attempt could first have started.
   Deadline due_ ABSL_GUARDED_BY(mutex_);
-  std::map<WatchId, Watcher> watchers_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Watcher> watchers_ ABSL_GUARDED_BY(mutex_);
   WatchId last_watch_ ABSL_GUARDED_BY(mutex_) = 0;
 
   // Counts changes of state, so that a late call about an earlier one can be told apart.

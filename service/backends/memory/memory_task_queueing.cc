@@ -6,14 +6,9 @@
 
 namespace threadmill::service {
 
-// What the executor holds for a task: one chance to run.
-struct MemoryTask::ExecutorEntry {
-  void operator()() const { task->RunAttempt(); }
-  void OnDone() const { task->OnAttemptDone(); }
-  void OnDropped(const absl::Status& reason) const { task->OnDropped(reason); }
-
-  std::shared_ptr<MemoryTask> task;
-};
+Task MemoryTask::MakeEntry() {
+  return AttemptEntry{shared_from_this(), held_.route->handler.get(), &held_.pool->dispatcher()};
+}
 
 void MemoryTask::Start() {
   std::shared_ptr<MemoryPool> pool;
@@ -22,12 +17,13 @@ void MemoryTask::Start() {
     if (std::exchange(started_, true)) return;
     pool = held_.pool;
   }
-  if (const std::optional<int> phase = Prepare()) Offer(*pool, *phase);
+  int phase = 0;
+  if (Task entry = Prepare(phase)) Offer(*pool, std::move(entry), phase);
   pool->OnStarted();
 }
 
-// Returns the phase, if the task is to be offered now.
-std::optional<int> MemoryTask::Prepare() {
+// Returns an entry, and sets its `phase`, if the task is to be offered now.
+Task MemoryTask::Prepare(int& phase) {
   Change change(*this);
   const bool delayed = request_.delay > Duration();
   if (delayed || held_.route->config.retry.max_attempts > 1) {
@@ -38,25 +34,27 @@ std::optional<int> MemoryTask::Prepare() {
   }
   if (cause_ != StopCause::kNone) {
     EndAsStopped(change);
-    return std::nullopt;
+    return {};
   }
   if (delayed) {
     Enter(TaskState::kScheduled);
     SetAlarm(request_.delay);
     Admit(change);
-    return std::nullopt;
+    return {};
   }
   if (request_.queue_timeout > Duration()) SetAlarm(request_.queue_timeout);
-  return phase_;
+  phase = phase_;
+  return MakeEntry();
 }
 
 // The executor has applied the admission rules. This carries out what they leave to the caller.
-void MemoryTask::Offer(MemoryPool& pool, int phase) {
-  Task entry = ExecutorEntry{shared_from_this()};
+void MemoryTask::Offer(MemoryPool& pool, Task entry, int phase) {
+  if (pool.dispatcher().TryHandOver(entry)) return OnQueued(phase, {});
   const TaskOptions options = {.priority = request_.priority};
   const Admission admission = pool.executor().Offer(entry, options);
   if (admission.status.ok()) {
     OnQueued(phase, admission.ticket);
+    pool.dispatcher().OnQueued();
   } else if (admission.policy == RejectionPolicy::kBlock) {
     WaitForRoom(pool, std::move(entry), options, phase);
   } else if (admission.policy == RejectionPolicy::kDiscard) {
@@ -79,6 +77,7 @@ void MemoryTask::WaitForRoom(MemoryPool& pool, Task entry, const TaskOptions& op
       std::move(entry), options, [task = shared_from_this(), phase](absl::StatusOr<Ticket> queued) {
         if (queued.ok()) task->OnQueued(phase, *queued);
       });
+  pool.dispatcher().OnQueued();
   {
     const Lock lock(mutex_);
     if (phase != phase_) return;
@@ -184,7 +183,7 @@ void MemoryTask::SetHeld(bool held) {
 }
 
 std::shared_ptr<MemoryTask> MemoryTask::HandBack(Task entry) {
-  std::shared_ptr<MemoryTask> task = entry.target<ExecutorEntry>()->task;
+  const auto task = std::static_pointer_cast<MemoryTask>(entry.target<AttemptEntry>()->attempt);
   task->admitted_ = true;  // It was in the queue, though `OnQueued` may not have heard yet.
   const bool first = task->Stop(StopCause::kShutdown);
   entry.Drop(absl::UnavailableError(""));
@@ -203,17 +202,18 @@ void MemoryTask::SetAlarm(Duration after) {
 void MemoryTask::OnDue(int phase) {
   const std::shared_ptr<MemoryPool> held = pool();
   if (!held) return;
-  const Lock due(held->due_mutex());
   TaskOptions options = {.priority = request_.priority};
+  Task entry;
   {
     const Lock lock(mutex_);
     if (phase != phase_) return;
+    entry = MakeEntry();
     Enter(TaskState::kQueued);
     if (request_.queue_timeout > Duration()) SetAlarm(request_.queue_timeout);
     options.reservation = &held_.reservation;
     phase = phase_;
   }
-  WaitForRoom(*held, ExecutorEntry{shared_from_this()}, options, phase);
+  WaitForRoom(*held, std::move(entry), options, phase);
 }
 
 void MemoryTask::OnExpired(int phase) {
@@ -225,29 +225,26 @@ void MemoryTask::OnExpired(int phase) {
   Interrupt();
 }
 
-void MemoryTask::RunAttempt() {
-  AttemptRunner* attempt = nullptr;  // It lasts until `OnAttemptDone`.
-  Deadline due;
-  {
-    Change change(*this);
-    Enter(TaskState::kRunning);
-    ++attempts_;
-    start_time_ = clock().WallTime();
-    thread_name_ = caller_runs_ && attempts_ == 1 ? "caller" : Thread::CurrentName();
-    Admit(change);
-    attempt_ = std::make_shared<AttemptRunner>(*held_.route, request_, clock());
-    if (cause_ != StopCause::kNone) attempt_->Stop(cause_);
-    attempt = attempt_.get();
-    due = due_;
-  }
-  attempt->Run(id(), log_, due);
+// A shutdown reaches a memory task through `Stop`.
+PendingAttempt::Started MemoryTask::StartAttempt(const std::stop_token& /*shutdown*/) {
+  Change change(*this);
+  Enter(TaskState::kRunning);
+  ++attempts_;
+  start_time_ = clock().WallTime();
+  thread_name_ = caller_runs_ && attempts_ == 1 ? "caller" : Thread::CurrentName();
+  Admit(change);
+  output_.Restart();
+  Spool* const spool = request_.streamed ? &backend_.spool() : nullptr;
+  attempt_ = std::make_shared<AttemptRunner>(
+      id(), AttemptRunner::Subject{*held_.route, request_, output_, clock(), spool});
+  if (cause_ != StopCause::kNone) attempt_->Stop(cause_);
+  return {*attempt_, due_};
 }
 
-void MemoryTask::OnAttemptDone() {
+void MemoryTask::OnDone() {
   Change change(*this);
   if (cause_ != StopCause::kNone) return EndAsStopped(change);
   AttemptOutcome outcome = attempt_->Conclude(attempts_);
-  output_ = std::move(outcome.output);
   if (IsFinal(outcome.state)) return End(outcome.state, std::move(outcome.failure), change);
   SetFailure(std::move(outcome.failure));
   charge_.Resize(request_.size() + size());  // It keeps its log while it waits.
@@ -257,7 +254,10 @@ void MemoryTask::OnAttemptDone() {
 
 void MemoryTask::OnDropped(const absl::Status& reason) {
   Change change(*this);
-  if (cause_ == StopCause::kNone && absl::IsUnavailable(reason)) cause_ = StopCause::kShutdown;
+  if (cause_ == StopCause::kNone && absl::IsUnavailable(reason)) {
+    cause_ = StopCause::kShutdown;
+    met_shutdown_ = admitted_;
+  }
   if (cause_ != StopCause::kNone) {
     EndAsStopped(change);
   } else if (absl::IsDeadlineExceeded(reason)) {

@@ -200,7 +200,7 @@ struct Admitter {
                     .key = key,
                     .pool = item.pool->name(),
                     .request = {.handler = request.handler, .request_id = request.request_id},
-                    .progress = {.state = delayed ? TaskState::kScheduled : TaskState::kQueued},
+                    .snapshot = {.state = delayed ? TaskState::kScheduled : TaskState::kQueued},
                 }));
   }
 

@@ -9,45 +9,62 @@
 #include <string>
 #include <utility>
 
+#include "service/backends/dispatcher.h"
+#include "service/backends/postgres/context.h"
 #include "service/backends/postgres/task_row.h"
 #include "service/execution/attempt_runner.h"
 
 namespace threadmill::service::postgres {
 
 // Thread-safe.
-class Claim : public std::enable_shared_from_this<Claim> {
+class Claim final : public PendingAttempt, public std::enable_shared_from_this<Claim> {
  public:
-  // `task` has its whole request. `asked` is when the statement that claimed it was sent.
-  Claim(TaskRow task, std::int64_t fence, std::shared_ptr<const Route> route, ServiceClock& clock,
-        Duration lease, Deadline asked)
-      : task_(std::move(task)),
-        fence_(fence),
-        route_(std::move(route)),
-        clock_(clock),
-        safe_span_(SafeSpan(lease, route_->config.kill_grace)),
-        stop_by_(After(safe_span_, asked)),
-        attempt_(std::make_shared<AttemptRunner>(*route_, task_.request, clock)) {
-    log_.Append(task_.log);
-  }
+  // What the statement that claimed a task gives.
+  struct Terms {
+    TaskRow task;  // With its whole request, and the log of earlier attempts.
+    std::int64_t fence = 0;
+    Duration waited = {};  // Since it fell due.
+  };
 
+  using OnOver = std::function<void(std::shared_ptr<Claim>)>;
+
+  // `asked` is when that statement was sent. `on_over` is called once it has run, or never will.
+  Claim(Terms terms, std::shared_ptr<const Route> route, const Context& context, Deadline asked,
+        OnOver on_over)
+      : task_(std::move(terms.task)),
+        fence_(terms.fence),
+        route_(std::move(route)),
+        clock_(context.clock),
+        due_(clock_.Now() - terms.waited),
+        safe_span_(SafeSpan(context.config.lease, route_->config.kill_grace)),
+        on_over_(std::move(on_over)),
+        stop_by_(After(safe_span_, asked)),
+        attempt_(std::make_shared<AttemptRunner>(
+            task_.key.ToId(), AttemptRunner::Subject{*route_, task_.request, output_, clock_})) {
+    output_.RestoreLog({task_.log, task_.log_end()});
+  }
   Claim(const Claim&) = delete;
   Claim& operator=(const Claim&) = delete;
-  ~Claim() { clock_.Cancel(lease_timer_); }
+  ~Claim() override { clock_.Cancel(lease_timer_); }
 
-  // On a pool thread, at most once. `waited` is how long the task had been due.
-  void Run(const std::stop_token& shutdown, Duration waited) ABSL_LOCKS_EXCLUDED(mutex_) {
+  Started StartAttempt(const std::stop_token& shutdown) override ABSL_LOCKS_EXCLUDED(mutex_) {
     {
       const Lock lock(mutex_);
       thread_name_ = Thread::CurrentName();
     }
     GuardLease();
-    const std::stop_callback on_shutdown(shutdown, [this] { Stop(StopCause::kShutdown); });
-    attempt_->Run(task_.key.ToId(), log_, clock_.Now() - waited);
+    on_shutdown_.emplace(shutdown, [this] { Stop(StopCause::kShutdown); });
+    return {*attempt_, due_};
   }
+  void OnDone() override {
+    on_shutdown_.reset();
+    on_over_(shared_from_this());
+  }
+  void OnDropped(const absl::Status& /*reason*/) override { OnDone(); }
 
   void Stop(StopCause cause) { attempt_->Stop(cause); }
   // Once it has run, or is sure not to.
-  AttemptOutcome Conclude() { return attempt_->Conclude(task_.progress.attempt_count); }
+  AttemptOutcome Conclude() { return attempt_->Conclude(task_.snapshot.attempt_count); }
 
   // The database has renewed the lease, by a statement that was sent at `asked`.
   void Renew(Deadline asked) { stop_by_ = After(safe_span_, asked); }
@@ -59,7 +76,7 @@ class Claim : public std::enable_shared_from_this<Claim> {
   std::int64_t number() const { return task_.key.number; }
   std::int64_t fence() const { return fence_; }
   const Route& route() const { return *route_; }
-  std::string ReadLog() const { return log_.Read(); }
+  TaskOutput& output() { return output_; }
   // Empty until it starts.
   std::string thread_name() const ABSL_LOCKS_EXCLUDED(mutex_) {
     const Lock lock(mutex_);
@@ -85,10 +102,13 @@ class Claim : public std::enable_shared_from_this<Claim> {
   const std::int64_t fence_;
   const std::shared_ptr<const Route> route_;
   ServiceClock& clock_;
+  const Deadline due_;
   const Duration safe_span_;
+  const OnOver on_over_;
   std::atomic<Deadline> stop_by_;
-  LogTail log_;
+  TaskOutput output_;
   const std::shared_ptr<AttemptRunner> attempt_;
+  std::optional<std::stop_callback<std::function<void()>>> on_shutdown_;
 
   mutable Mutex mutex_;
   std::string thread_name_ ABSL_GUARDED_BY(mutex_);

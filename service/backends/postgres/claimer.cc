@@ -19,6 +19,9 @@ constexpr std::int64_t kLookBack = 128;
 constexpr std::size_t kMostReports = 1024;
 constexpr std::size_t kMostReportBytes = 16 * kMiB;
 
+// Enough for the largest batch.
+constexpr std::int64_t kMostClaims = 4096;
+
 // Past this many reports whose rows are locked, each takes the place of a thread.
 constexpr std::int64_t kMostPostponed = 16;
 
@@ -26,23 +29,14 @@ std::span<Report> FirstBatch(std::span<Report> reports) {
   std::size_t count = 0;
   for (std::size_t bytes = 0;
        count < std::min(reports.size(), kMostReports) && bytes < kMostReportBytes; ++count) {
-    const auto& [claim, outcome, log] = reports[count];
-    bytes += outcome.output.size() + log.size() + claim->task().request.payload.size();
+    const Report& report = reports[count];
+    bytes += report.output.size() + report.log.bytes.size() +
+             report.claim->task().request.payload.size();
   }
   return reports.first(count);
 }
 
 }  // namespace
-
-struct Claimer::ExecutorEntry {
-  void operator()(const std::stop_token& stop) const { claim->Run(stop, waited); }
-  void OnDone() { claimer->OnClaimDone(std::move(claim)); }
-  void OnDropped(const absl::Status& /*reason*/) { OnDone(); }
-
-  Claimer* claimer;
-  std::shared_ptr<Claim> claim;
-  Duration waited;
-};
 
 void Claimer::OnQueued() {
   if (!hinted_.exchange(true)) Wake();
@@ -66,14 +60,13 @@ Deadline Claimer::Step() {
   if (stats.settings.paused) ReleaseQueuedClaims();
   if (!Collect()) return linger_until_;
 
-  const std::int64_t taken =
-      std::ssize(in_pool_) + std::max<std::int64_t>(std::ssize(postponed_) - kMostPostponed, 0);
-  const std::int64_t free_threads =
-      running && !stats.settings.paused ? stats.settings.max_size - taken : 0;
+  int width = 1;
+  const std::shared_ptr<const Pool::Routes> routes = pool_->routes();
+  for (const auto& [name, route] : *routes) width = std::max(width, route->handler->width());
+  const Room room = running && !stats.settings.paused ? CountRoom(stats.settings, width) : Room();
   if (Clock::now() >= next_rewrite_) ResumeReports(stats.run_state);
-  const bool look = free_threads > 0 && (hinted_ || Clock::now() >= next_claim_);
-  if ((look || !unwritten_.empty()) &&
-      !WriteAndClaimOnce(free_threads, stats.settings.queue_order).ok()) {
+  const bool look = room.tasks > 0 && (hinted_ || Clock::now() >= next_claim_);
+  if ((look || !unwritten_.empty()) && !WriteAndClaimOnce(room, stats.settings.queue_order).ok()) {
     GiveUpReports(unwritten_, stats.run_state);
     next_claim_ = After(kPollInterval / 2);
     if (running || !unwritten_.empty()) return next_claim_;
@@ -85,8 +78,21 @@ Deadline Claimer::Step() {
   }
   if (!unwritten_.empty()) return Clock::now();
   if (linger_until_ != Deadline()) return linger_until_;
-  return std::min(free_threads > 0 ? next_claim_ : kNever,
+  // Nothing says when a thread that has started a task comes to have room for more.
+  const Deadline when_full = width > 1 && !in_pool_.empty() ? After(kRecheckDelay) : kNever;
+  return std::min(room.tasks > 0 ? next_claim_ : when_full,
                   postponed_.empty() ? kNever : next_rewrite_);
+}
+
+Claimer::Room Claimer::CountRoom(const PoolSettings& settings, int width) {
+  const std::int64_t threads =
+      settings.max_size - std::max<std::int64_t>(std::ssize(postponed_) - kMostPostponed, 0);
+  if (width == 1) return {threads - std::ssize(in_pool_), threads - std::ssize(in_pool_)};
+  const PoolStats local = pool_->executor().Stats();
+  const std::int64_t free = std::max<std::int64_t>(threads - local.active_count, 0);
+  const std::int64_t tasks = (free * width) + pool_->dispatcher().counts().room -
+                             local.queue_depth - local.blocked_task_count;
+  return {free, std::min(tasks, (threads * width) - std::ssize(in_pool_))};
 }
 
 // Takes the claims that are done. Returns false if more should be waited for, to share a commit.
@@ -109,7 +115,9 @@ bool Claimer::Collect() {
       if (!lease_lost) pool_->CountPutBack();
     }
     if (!lease_lost && leases_.IsLatest(*claim)) {
-      unwritten_.push_back({claim, std::move(outcome), claim->ReadLog()});
+      TaskOutput& output = claim->output();
+      unwritten_.push_back(
+          {claim, std::move(outcome), output.Take(), output.ReadLog(), output.extent().progress});
     } else {
       leases_.Remove(*claim);
     }
@@ -122,7 +130,7 @@ void Claimer::ReleaseQueuedClaims() {
   for (const auto& [claim, ticket] : in_pool_) pool_->executor().Remove(ticket);
 }
 
-absl::Status Claimer::WriteAndClaimOnce(std::int64_t free_threads, QueueOrder order) {
+absl::Status Claimer::WriteAndClaimOnce(Room room, QueueOrder order) {
   const std::shared_ptr<const Pool::Routes> routes = pool_->routes();
   const std::span<Report> reports = FirstBatch(unwritten_);
   const Deadline asked = Clock::now();
@@ -132,12 +140,14 @@ absl::Status Claimer::WriteAndClaimOnce(std::int64_t free_threads, QueueOrder or
     next_rewind_ = After(kPollInterval, asked);
   }
   ClaimRequest wanted = {.pool = pool_->name(), .from = from_};
-  for (const auto& [name, route] : *routes) {
-    if (route->handler->CanTakeWork()) wanted.handlers.push_back(name);
-  }
-  // Connecting takes long enough for `free_threads` to go stale, so claiming is for the next step.
+  // Connecting takes long enough for `room` to go stale, so claiming is for the next step.
   if (reports.size() == unwritten_.size() && connection_.is_open()) {
-    wanted.count = std::clamp<std::int64_t>(free_threads, 0, kMostReports);
+    wanted.count = std::clamp<std::int64_t>(room.tasks, 0, kMostClaims);
+  }
+  for (const auto& [name, route] : *routes) {
+    if (!route->handler->CanTakeWork()) continue;
+    const std::int64_t most = route->handler->width() > 1 ? room.tasks : room.threads;
+    wanted.handlers[name] = std::clamp<std::int64_t>(most, 0, wanted.count);
   }
   const bool hinted = wanted.count > 0 && hinted_.exchange(false);
   ASSIGN_OR_RETURN(WrittenAndClaimed result,
@@ -172,15 +182,15 @@ void Claimer::ReportWritten(std::vector<TaskRow> written, std::span<Report> repo
   for (Report& report : reports) by_number[report.claim->number()] = &report;
   Hint hint;
   for (TaskRow& task : written) {
-    auto& [claim, outcome, log] = *by_number[task.key.number];
-    if (task.progress.state == TaskState::kQueued) {
+    auto& [claim, outcome, output, log, progress] = *by_number[task.key.number];
+    if (task.snapshot.state == TaskState::kQueued) {
       hint.queued.insert(task.pool);
-    } else if (task.progress.state == TaskState::kScheduled) {
+    } else if (task.snapshot.state == TaskState::kScheduled) {
       hint.alarm = std::min(hint.alarm, After(outcome.retry_delay));
     } else {
-      ++claim->route().counters->ended(task.progress.state);
-      task.output = std::move(outcome.output);
-      task.log = std::move(log);
+      ++claim->route().counters->ended(task.snapshot.state);
+      task.output = std::move(output);
+      task.log = std::move(log.bytes);
       hint.results.push_back(std::make_shared<TaskRow>(std::move(task)));
     }
   }
@@ -192,20 +202,34 @@ void Claimer::Dispatch(std::vector<Claimed> claimed, const Pool::Routes& routes,
   std::vector<Offering> offers;
   std::vector<const Claim*> claims;
   for (Claimed& row : claimed) {
-    const std::shared_ptr<const Route>& route = routes.at(row.task.request.handler);
-    auto claim = std::make_shared<Claim>(std::move(row.task), row.fence, route, context_.clock,
-                                         context_.config.lease, asked);
+    const std::shared_ptr<const Route>& route = routes.at(row.terms.task.request.handler);
+    auto claim = std::make_shared<Claim>(std::move(row.terms), route, context_, asked,
+                                         [this](auto over) { OnClaimDone(std::move(over)); });
     leases_.Add(claim);
-    claims.push_back(claim.get());
-    offers.push_back({.task = ExecutorEntry{this, std::move(claim), row.waited}});
+    const Claim* const key = claim.get();
+    in_pool_[key] = {};
+    Task entry = AttemptEntry{std::move(claim), route->handler.get(), &pool_->dispatcher()};
+    if (pool_->dispatcher().TryHandOver(entry)) continue;
+    claims.push_back(key);
+    offers.push_back({.task = std::move(entry)});
   }
   {
     const Lock lock(mutex_);
-    awaited_ = offers.size();
+    awaited_ = claimed.size();
   }
-  // An entry that the pool does not take is dropped here, and so put back.
-  pool_->executor().OfferBatch(offers);
-  for (std::size_t i = 0; i < offers.size(); ++i) in_pool_[claims[i]] = offers[i].admission.ticket;
+  // What a thread is about to take on may not all fit in the queue. An entry that the pool refuses
+  // is dropped, and so put back.
+  ThreadPoolExecutor& executor = pool_->executor();
+  const std::int64_t capacity = executor.Stats().settings.queue_capacity;
+  const std::int64_t fitting =
+      capacity == kUnbounded ? std::ssize(offers) : std::min(capacity, std::ssize(offers));
+  executor.OfferBatch(std::span(offers).first(fitting));
+  for (std::size_t i = 0; i < offers.size(); ++i) {
+    Offering& offer = offers[i];
+    in_pool_[claims[i]] =
+        offer.task ? executor.ExecuteWhenRoom(std::move(offer.task)) : offer.admission.ticket;
+  }
+  pool_->dispatcher().OnQueued();
   linger_until_ = After(kLinger);
 }
 

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <limits>
+#include <map>
 #include <memory>
 #include <set>
 #include <span>
@@ -24,7 +25,9 @@ namespace threadmill::service::postgres {
 struct Report {
   std::shared_ptr<Claim> claim;
   AttemptOutcome outcome;  // QUEUED puts the task back.
-  std::string log;
+  std::string output;
+  LogTail log;
+  std::optional<Progress> progress;
 };
 
 // A point in a queue. The default one is its head.
@@ -36,16 +39,14 @@ struct QueuePosition {
 
 struct ClaimRequest {
   std::string pool;
-  std::vector<std::string> handlers = {};
+  std::map<std::string, std::int64_t> handlers = {};  // With the most for each.
   std::int64_t count = 0;
   QueuePosition from = {};
 };
 
 struct Claimed {
-  TaskRow task;  // With its whole request, and the log of earlier attempts.
-  std::int64_t fence = 0;
+  Claim::Terms terms;
   QueuePosition position = {};
-  Duration waited = {};  // Since it fell due.
 };
 
 struct WrittenAndClaimed {
@@ -61,7 +62,7 @@ absl::StatusOr<WrittenAndClaimed> WriteAndClaim(Connection& connection,
                                                 const ClaimRequest& wanted, Duration lease,
                                                 const Retention& retention);
 
-// It holds no more claims than the pool has threads. Thread-safe.
+// It holds no more claims than the pool has room to run. Thread-safe.
 class Claimer final : public BackgroundLoop {
  public:
   Claimer(std::shared_ptr<DurablePool> pool, const Context& context, Leases& leases)
@@ -82,14 +83,20 @@ class Claimer final : public BackgroundLoop {
   bool finished() const { return finished_; }
 
  private:
-  struct ExecutorEntry;
+  // How many more tasks the pool could start now.
+  struct Room {
+    std::int64_t threads = 0;
+    std::int64_t tasks = 0;  // More than that, if a thread can run several.
+  };
+
   using Claims = std::vector<std::shared_ptr<Claim>>;
 
   Deadline Step() override;
   void OnClaimDone(std::shared_ptr<Claim> claim) ABSL_LOCKS_EXCLUDED(mutex_);
   bool Collect() ABSL_LOCKS_EXCLUDED(mutex_);
   void ReleaseQueuedClaims();
-  absl::Status WriteAndClaimOnce(std::int64_t free_threads, QueueOrder order);
+  Room CountRoom(const PoolSettings& settings, int width);
+  absl::Status WriteAndClaimOnce(Room room, QueueOrder order);
   void ReportWritten(std::vector<TaskRow> written, std::span<Report> reports);
   void Dispatch(std::vector<Claimed> claimed, const Pool::Routes& routes, Deadline asked)
       ABSL_LOCKS_EXCLUDED(mutex_);

@@ -17,8 +17,8 @@
 
 namespace threadmill::service::postgres {
 
-// It has its own connection, so no large result delays a renewal. A renewal also publishes the log,
-// and learns of a cancel, so wake it when there may be one. Thread-safe.
+// It has its own connection, so no large result delays a renewal. A renewal also publishes the log
+// and progress, and learns of a cancel, so wake it when there may be one. Thread-safe.
 class Leases final : public BackgroundLoop {
  public:
   explicit Leases(const Context& context)
@@ -52,8 +52,8 @@ class Leases final : public BackgroundLoop {
   }
 
  private:
-  // However long the lease, a log is at most this stale.
-  static constexpr std::chrono::seconds kLongestInterval{1};
+  // However long the lease, a log or progress is at most this stale.
+  static constexpr std::chrono::milliseconds kLongestInterval{500};
 
   // It waits for no lock, so it cannot deadlock with a write of results. It returns a row for each
   // claim, in order: whether it still stands, was renewed, and is to be cancelled.
@@ -61,7 +61,10 @@ class Leases final : public BackgroundLoop {
 WITH renewed AS (
   UPDATE threadmill_tasks SET alarm = now() + @lease,
     thread_name = @thread_names[array_position(@numbers, number)],
-    log = coalesce(nullif(@logs[array_position(@numbers, number)], ''), log)
+    log = coalesce(nullif(@logs[array_position(@numbers, number)], ''), log),
+    log_end = @log_ends[array_position(@numbers, number)],
+    progress = @progress[array_position(@numbers, number)],
+    progress_message = @progress_messages[array_position(@numbers, number)]
   WHERE number = ANY (ARRAY(
     SELECT number FROM threadmill_tasks
     WHERE number = ANY (@numbers) AND state = {RUNNING}
@@ -77,7 +80,7 @@ ORDER BY n)";
 
   struct Held {
     std::shared_ptr<Claim> claim;
-    std::size_t published_log = 0;  // A hash.
+    std::int64_t published_log_end = 0;
   };
 
   Deadline Step() override ABSL_LOCKS_EXCLUDED(mutex_) {
@@ -92,10 +95,15 @@ ORDER BY n)";
     // It asks even with nothing to renew, so that it finds a dead connection before a lease needs
     // it.
     std::vector<std::string> new_logs;
+    std::vector<std::optional<Progress>> progress;
     for (Held& held : batch) {
-      std::string log = held.claim->ReadLog();
-      const std::size_t hash = absl::HashOf(log);
-      new_logs.push_back(std::exchange(held.published_log, hash) == hash ? "" : std::move(log));
+      const TaskOutput& output = held.claim->output();
+      OutputExtent extent = output.extent();
+      LogTail log =
+          extent.log_end == held.published_log_end ? LogTail{"", extent.log_end} : output.ReadLog();
+      held.published_log_end = log.end;
+      new_logs.push_back(std::move(log.bytes));
+      progress.push_back(std::move(extent.progress));
     }
     const absl::StatusOr<Rows> rows = connection_.Run(
         kRenew,
@@ -103,6 +111,9 @@ ORDER BY n)";
          {"fences", Bigints(batch, [](auto& held) { return held.claim->fence(); })},
          {"thread_names", Byteas(batch, [](auto& held) { return held.claim->thread_name(); })},
          {"logs", Byteas(new_logs)},
+         {"log_ends", Bigints(batch, std::mem_fn(&Held::published_log_end))},
+         {"progress", Bigints(progress, TaskRow::Millionths)},
+         {"progress_messages", Byteas(progress, [](auto& p) { return p ? p->message : ""; })},
          {"lease", Interval(lease)}});
     for (int i = 0; rows.ok() && i < rows->size(); ++i) {
       Row row = (*rows)[i];

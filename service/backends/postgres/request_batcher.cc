@@ -142,8 +142,8 @@ void RequestBatcher::CancelSome(std::vector<Lookup>& lookups) {
     Row row = (*rows)[i];
     if (const std::int64_t number = row.Integer(); row.Integer() != 0) {
       skipped.insert(number);
-    } else if (const TaskRow task = TaskRow::Read(row); IsFinal(task.progress.state)) {
-      context_.replica.Get()->CountEnded(task.pool, task.request.handler, task.progress.state);
+    } else if (const TaskRow task = TaskRow::Read(row); IsFinal(task.snapshot.state)) {
+      context_.replica.Get()->CountEnded(task.pool, task.request.handler, task.snapshot.state);
       hint.ended.push_back(number);
     } else {
       hint.cancel_requested = true;

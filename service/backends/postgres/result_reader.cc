@@ -33,7 +33,7 @@ void ResultReader::Show(const std::shared_ptr<StoredTask>& task,
 
 bool ResultReader::TryShow(StoredTask& task, const std::shared_ptr<const TaskRow>& row) {
   const std::int64_t size = std::ssize(row->output) + std::ssize(row->log);
-  if (size <= kSmallResult || !IsFinal(row->progress.state)) {
+  if (size <= kSmallResult || !IsFinal(row->snapshot.state)) {
     task.Update(row);
   } else if (!task.is_held() && HasRoom()) {
     task.Update(row, context_.budget.Hold(size));

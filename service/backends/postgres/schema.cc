@@ -118,6 +118,9 @@ constexpr const char* kVersion2 = R"(
 -- A result that a call has yet to read is not evicted before this.
 ALTER TABLE threadmill_tasks ADD keep_until timestamptz;
 
+-- All the bytes that were ever logged; and the latest attempt's progress, in millionths.
+ALTER TABLE threadmill_tasks ADD log_end bigint, ADD progress bigint, ADD progress_message bytea;
+
 -- On expressions, so that the planner takes it for no other statement.
 CREATE INDEX threadmill_listing ON threadmill_tasks ((state::text || ' ' || pool), (number + 0));
 

@@ -94,17 +94,38 @@ class StoredTask final : public TaskHandle, public std::enable_shared_from_this<
   const Request& request() const override { return first_->request; }
   TaskState state() const override {
     const Lock lock(mutex_);
-    return refusal_.ok() ? latest_->progress.state : TaskState::kRefused;
+    return refusal_.ok() ? latest_->snapshot.state : TaskState::kRefused;
   }
-  Progress progress() const override { return latest()->progress; }
-  std::string ReadLog() const override { return latest()->log; }
-  const std::string& output() const override { return latest()->output; }
-  std::int64_t size() const override { return std::ssize(output()) + std::ssize(latest()->log); }
+  Snapshot snapshot() const override {
+    const std::shared_ptr<const TaskRow> row = latest();
+    Snapshot snapshot = row->snapshot;
+    snapshot.output.size = std::ssize(row->output);
+    snapshot.output.log_end = row->log_end();
+    return snapshot;
+  }
+  LogTail ReadLog(std::int64_t offset) const override {
+    const std::shared_ptr<const TaskRow> row = latest();
+    return LogTail::After(offset, row->log, row->log_end());
+  }
+  // Only a task that has succeeded has any.
+  absl::StatusOr<std::string> ReadOutput(int /*attempt*/, std::int64_t offset,
+                                         std::int64_t most) const override {
+    const std::shared_ptr<const TaskRow> row = latest();
+    return row->output.substr(std::min<std::size_t>(offset, row->output.size()), most);
+  }
+  void Follow(const ChangeListener& listener) override {
+    const Lock lock(mutex_);
+    listener_ = listener;
+  }
+  std::int64_t size() const override {
+    const std::shared_ptr<const TaskRow> row = latest();
+    return std::ssize(row->output) + std::ssize(row->log);
+  }
 
  private:
   bool Reached(Until until) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (!refusal_.ok()) return true;
-    return latest_ && (until != Until::kEnded || IsFinal(latest_->progress.state));
+    return latest_ && (until != Until::kEnded || IsFinal(latest_->snapshot.state));
   }
 
   template <typename F>
@@ -115,6 +136,7 @@ class StoredTask final : public TaskHandle, public std::enable_shared_from_this<
       if (Reached(Until::kEnded)) return;
       change();
       if (Reached(until_)) wake.swap(wake_);
+      if (const ChangeListener listener = listener_.lock()) (*listener)();
     }
     if (wake) wake();
   }
@@ -129,6 +151,7 @@ class StoredTask final : public TaskHandle, public std::enable_shared_from_this<
   std::optional<Budget::Charge> charge_ ABSL_GUARDED_BY(mutex_);
   absl::Status refusal_ ABSL_GUARDED_BY(mutex_);
   Until until_ ABSL_GUARDED_BY(mutex_) = Until::kEnded;
+  ChangeListener::weak_type listener_ ABSL_GUARDED_BY(mutex_);
   std::function<void()> wake_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -135,9 +135,9 @@ absl::Status Sweeper::AdvanceDueTasks() {
   Hint hint;
   for (Row row : rows) {
     const TaskRow task = TaskRow::Read(row);
-    if (task.progress.state == TaskState::kQueued) hint.queued.insert(task.pool);
-    if (!IsFinal(task.progress.state)) continue;
-    replica->CountEnded(task.pool, task.request.handler, task.progress.state);
+    if (task.snapshot.state == TaskState::kQueued) hint.queued.insert(task.pool);
+    if (!IsFinal(task.snapshot.state)) continue;
+    replica->CountEnded(task.pool, task.request.handler, task.snapshot.state);
     hint.ended.push_back(task.key.number);
   }
   context_.announce(std::move(hint));

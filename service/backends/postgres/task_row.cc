@@ -30,21 +30,24 @@ TaskRow TaskRow::Read(Row& row) {
   task.request.handler = row.Bytes();
   task.request.request_id = row.Bytes();
   task.request.queue_timeout = std::chrono::microseconds(row.Integer());
-  TaskHandle::Progress& progress = task.progress;
-  progress.state = static_cast<TaskState>(row.Integer());
-  progress.attempt_count = static_cast<int>(row.Integer());
-  progress.start_time = row.Time();
-  progress.end_time = row.Time();
-  progress.thread_name = row.Bytes();
+  TaskHandle::Snapshot& snapshot = task.snapshot;
+  snapshot.state = static_cast<TaskState>(row.Integer());
+  snapshot.attempt_count = static_cast<int>(row.Integer());
+  snapshot.start_time = row.Time();
+  snapshot.end_time = row.Time();
+  snapshot.thread_name = row.Bytes();
   std::string reason = row.Bytes();
   std::string message = row.Bytes();
   const auto code = static_cast<int>(row.Integer());
-  if (progress.state == TaskState::kCancelled) {
-    progress.failure = Cancelled();
-  } else if (progress.state == TaskState::kExpired) {
-    progress.failure = WaitedTooLong(task.request.queue_timeout);
+  snapshot.output = {.attempt = snapshot.attempt_count, .log_end = row.Integer()};
+  Progress progress = {static_cast<double>(row.Integer()) / 1e6, row.Bytes()};
+  if (progress.fraction >= 0) snapshot.output.progress = std::move(progress);
+  if (snapshot.state == TaskState::kCancelled) {
+    snapshot.failure = Cancelled();
+  } else if (snapshot.state == TaskState::kExpired) {
+    snapshot.failure = WaitedTooLong(task.request.queue_timeout);
   } else if (!reason.empty()) {
-    progress.failure = Failure::FromStored(std::move(reason), std::move(message), code);
+    snapshot.failure = Failure::FromStored(std::move(reason), std::move(message), code);
   }
   return task;
 }

@@ -1,6 +1,8 @@
 // A task as it stood in the database at one instant.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -26,7 +28,16 @@ struct TaskKey {
 struct TaskRow {
   static constexpr const char* kColumns =
       "number, create_time, pool, handler, request_id, queue_timeout_us, state, attempts, "
-      "start_time, end_time, thread_name, failure_reason, failure_message, failure_code";
+      "start_time, end_time, thread_name, failure_reason, failure_message, failure_code, "
+      "log_end, coalesce(progress, -1) AS progress, progress_message";
+  // As it is stored; -1 is none.
+  static std::int64_t Millionths(const std::optional<Progress>& progress) {
+    return progress ? std::llround(progress->fraction * 1e6) : -1;
+  }
+
+  // An earlier version stores a log without saying where it ends.
+  std::int64_t log_end() const { return std::max(snapshot.output.log_end, std::ssize(log)); }
+
   // Reads `kColumns`.
   static TaskRow Read(Row& row);
   // Reads `kColumns`, output, log, and whether those two were left out.
@@ -35,7 +46,7 @@ struct TaskRow {
   TaskKey key = {};
   std::string pool = {};
   Request request = {};  // Its handler, request_id and queue_timeout.
-  TaskHandle::Progress progress = {};
+  TaskHandle::Snapshot snapshot = {};
   std::string output = {};
   std::string log = {};
   bool lacks_result = false;  // It has a large one, which was not read.

@@ -22,7 +22,7 @@ WHERE (SELECT t.state < {RUNNING} AND t.state = seen.state AND t.attempts = seen
 void WaiterTable::Add(const std::shared_ptr<StoredTask>& task,
                       const std::shared_ptr<const TaskRow>& row) {
   results_.Show(task, row);
-  if (IsFinal(row->progress.state) || !task->wants_more()) return;
+  if (IsFinal(row->snapshot.state) || !task->wants_more()) return;
   Entry& entry = entries_[row->key.number];
   if (!entry.row) entry.row = row;  // The oldest that any of them has seen.
   entry.tasks.push_back(task);
@@ -52,7 +52,7 @@ void WaiterTable::Update(const std::shared_ptr<const TaskRow>& row) {
   for (const std::weak_ptr<StoredTask>& waiter : found->second.tasks) {
     if (const std::shared_ptr<StoredTask> task = waiter.lock()) results_.Show(task, row);
   }
-  if (IsFinal(row->progress.state)) entries_.erase(found);
+  if (IsFinal(row->snapshot.state)) entries_.erase(found);
 }
 
 void WaiterTable::Refresh(const std::vector<std::int64_t>& numbers) {
@@ -80,8 +80,8 @@ absl::Status WaiterTable::Poll() {
   const absl::StatusOr<Rows> rows = connection_.Run(
       kFindChanged,
       {{"numbers", seen([](const TaskRow& row) { return row.key.number; })},
-       {"states", seen([](const TaskRow& row) { return static_cast<int>(row.progress.state); })},
-       {"attempts", seen([](const TaskRow& row) { return row.progress.attempt_count; })}});
+       {"states", seen([](const TaskRow& row) { return static_cast<int>(row.snapshot.state); })},
+       {"attempts", seen([](const TaskRow& row) { return row.snapshot.attempt_count; })}});
   RETURN_IF_ERROR(rows.status());
   std::vector<std::int64_t> changed;
   for (Row row : *rows) changed.push_back(row.Integer());

@@ -1,4 +1,5 @@
 // The statement that writes outcomes and claims more tasks, in one commit.
+#include <ranges>
 #include <utility>
 
 #include "service/backends/postgres/claimer.h"
@@ -14,7 +15,8 @@ namespace {
 constexpr const char* kWriteAndClaim = R"(
 WITH written AS (
   UPDATE threadmill_tasks SET (state, attempts, due_time, alarm, end_time, params, payload, size,
-      worth, output, log, thread_name, failure_reason, failure_message, failure_code) = (
+      worth, output, log, thread_name, failure_reason, failure_message, failure_code,
+      log_end, progress, progress_message) = (
     SELECT next, attempts - put_back::int, now(),
       now() + CASE next WHEN {SCHEDULED} THEN @retry_delays[i]
                         WHEN {QUEUED} THEN nullif(queue_timeout_us, 0) END
@@ -28,7 +30,8 @@ WITH written AS (
       @outputs[i], @logs[i], @thread_names[i],
       CASE WHEN put_back THEN failure_reason ELSE @reasons[i] END,
       CASE WHEN put_back THEN failure_message ELSE @messages[i] END,
-      CASE WHEN put_back THEN failure_code ELSE @codes[i] END
+      CASE WHEN put_back THEN failure_code ELSE @codes[i] END,
+      @log_ends[i], @progress[i], @progress_messages[i]
     FROM (SELECT i, @states[i] = {QUEUED} AS put_back,
                  length(@outputs[i]) + length(@logs[i]) AS bytes,
                  CASE WHEN cancelled AND @states[i] < {FIRST_FINAL} THEN {CANCELLED}
@@ -41,13 +44,14 @@ WITH written AS (
   RETURNING {TASK_COLUMNS}
 ), claimed AS (
   UPDATE threadmill_tasks SET state = {RUNNING}, claim = claim + 1, attempts = attempts + 1,
-    start_time = greatest(now(), due_time), alarm = now() + @lease, thread_name = NULL
+    start_time = greatest(now(), due_time), alarm = now() + @lease, thread_name = NULL,
+    progress = NULL
   WHERE number = ANY (ARRAY(
-    SELECT number FROM unnest(@handlers) AS known, LATERAL (
+    SELECT number FROM unnest(@handlers, @counts) AS known (name, most), LATERAL (
       SELECT number, rank, place FROM threadmill_tasks
-      WHERE state = {QUEUED} AND pool = @pool AND handler = known
+      WHERE state = {QUEUED} AND pool = @pool AND handler = name
         AND (rank, place) >= (@from_rank, @from_place) AND (alarm IS NULL OR alarm > now())
-      ORDER BY rank, place LIMIT @count FOR UPDATE SKIP LOCKED) AS head
+      ORDER BY rank, place LIMIT most FOR UPDATE SKIP LOCKED) AS head
     ORDER BY rank, place LIMIT @count))
   RETURNING {TASK_COLUMNS}, claim, rank, place, due_time, timeout_us, params, payload, log
 )
@@ -77,15 +81,20 @@ absl::StatusOr<WrittenAndClaimed> WriteAndClaim(Connection& connection,
        {"fences", Bigints(reports, [](auto& r) { return r.claim->fence(); })},
        {"states", Bigints(reports, [](auto& r) { return static_cast<int>(r.outcome.state); })},
        {"retry_delays", Bigints(reports, retry_delay)},
-       {"outputs", Byteas(reports, [](auto& r) -> auto& { return r.outcome.output; })},
-       {"logs", Byteas(reports, std::mem_fn(&Report::log))},
+       {"outputs", Byteas(reports, [](auto& r) -> auto& { return r.output; })},
+       {"logs", Byteas(reports, [](auto& r) -> auto& { return r.log.bytes; })},
+       {"log_ends", Bigints(reports, [](auto& r) { return r.log.end; })},
+       {"progress", Bigints(reports, [](auto& r) { return TaskRow::Millionths(r.progress); })},
+       {"progress_messages",
+        Byteas(reports, [](auto& r) { return r.progress ? r.progress->message : ""; })},
        {"thread_names", Byteas(reports, [](auto& r) { return r.claim->thread_name(); })},
        {"reasons", Byteas(reports, reason)},
        {"messages", Byteas(reports, message)},
        {"codes", Bigints(reports, code)},
        {"retention_size", Bigint(retention.size)},
        {"pool", Text(wanted.pool)},
-       {"handlers", Texts(wanted.handlers)},
+       {"handlers", Texts(std::views::keys(wanted.handlers))},
+       {"counts", Bigints(std::views::values(wanted.handlers))},
        {"count", Bigint(wanted.count)},
        {"from_rank", Bigint(wanted.from.rank)},
        {"from_place", Bigint(wanted.from.place)},
@@ -94,7 +103,7 @@ absl::StatusOr<WrittenAndClaimed> WriteAndClaim(Connection& connection,
   WrittenAndClaimed result;
   for (Row row : *rows) {
     TaskRow task = TaskRow::Read(row);
-    if (task.progress.state != TaskState::kRunning) {
+    if (task.snapshot.state != TaskState::kRunning) {
       result.written.push_back(std::move(task));
       continue;
     }
@@ -104,12 +113,12 @@ absl::StatusOr<WrittenAndClaimed> WriteAndClaim(Connection& connection,
       continue;
     }
     const QueuePosition position = {.rank = row.Integer(), .place = row.Integer()};
-    const Duration waited = absl::ToChronoMicroseconds(*task.progress.start_time - *row.Time());
+    const Duration waited = absl::ToChronoMicroseconds(*task.snapshot.start_time - *row.Time());
     task.request.timeout = std::chrono::microseconds(row.Integer());
     task.request.params = DecodeParams(row.Bytes());
     task.request.payload = row.Bytes();
     task.log = row.Bytes();
-    result.claimed.push_back({std::move(task), fence, position, waited});
+    result.claimed.push_back({{std::move(task), fence, waited}, position});
   }
   return result;
 }

@@ -10,6 +10,7 @@
 {{- $step := dict "config" $config "memory" $memory "Values" .Values -}}
 {{- include "threadmill.checkKeys" (list "config" $config) -}}
 {{- include "threadmill.addAccess" $step -}}
+{{- include "threadmill.addSpool" $step -}}
 {{- include "threadmill.sizePools" $step -}}
 {{- include "threadmill.addDatabase" $step -}}
 {{- include "threadmill.fitServer" $step -}}
@@ -42,6 +43,17 @@
   {{- end -}}
 {{- else if not .Values.tls.clientCaSecretName -}}
   {{- $_ := set .config "auth" "none" -}}
+{{- end -}}
+{{- end -}}
+
+{{/* Half of the volume is left for the input_file and output_file of commands. */}}
+{{- define "threadmill.addSpool" -}}
+{{- $_ := set .config "spool_dir" "/var/spool/threadmill" -}}
+{{- $volume := include "threadmill.bytes" (list "spoolSize" (.Values.spoolSize | default "8Gi")) | int64 -}}
+{{- if kindIs "invalid" .config.limits.spool_size -}}
+  {{- $_ := set .config.limits "spool_size" (printf "%dB" (div $volume 2)) -}}
+{{- else if gt (include "threadmill.bytes" (list "config.limits.spool_size" .config.limits.spool_size) | int64) $volume -}}
+  {{- fail "config.limits.spool_size is above spoolSize, past which the pod is evicted; lower it or raise that" -}}
 {{- end -}}
 {{- end -}}
 

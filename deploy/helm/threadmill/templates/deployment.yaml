@@ -100,6 +100,7 @@ spec:
           # Whole folders: a file mounted by subPath is never updated.
           volumeMounts:
             - {name: scratch, mountPath: /tmp}
+            - {name: threadmill-spool, mountPath: /var/spool/threadmill}
             - {name: config, mountPath: /etc/threadmill/config, readOnly: true}
             {{- range $volume, $secret := $secrets }}
             {{- if $secret }}
@@ -112,6 +113,8 @@ spec:
       volumes:
         - name: scratch
           emptyDir: {sizeLimit: {{ toJson .Values.scratchSize }}}
+        - name: threadmill-spool
+          emptyDir: {sizeLimit: {{ toJson (.Values.spoolSize | default "8Gi") }}}
         - name: config
           configMap: {name: {{ include "threadmill.name" . }}}
         {{- range $volume, $secret := $secrets }}

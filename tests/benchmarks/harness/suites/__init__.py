@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..report import Findings
 from ..rounds import Plan
-from . import alone, durable, round_trip, service, soak, throughput, weight
+from . import alone, durable, round_trip, service, soak, streams, throughput, weight
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ SUITES = {
     "rates": Suite("service", service.throughput, main_targets=SERVER + BASELINES),
     "latency": Suite("service", service.latency, main_targets=SERVER + BASELINES),
     "weight": Suite("service", weight.run, main_targets=SERVER),
+    "streams": Suite("streams", streams.run, main_targets=("threadmill", "e2e_stubs")),
     "durable": Suite("durable", durable.run, main_targets=SERVER),
     "soak": Suite("soak", soak.run, main_targets=SERVER),
 }

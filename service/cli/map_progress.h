@@ -10,14 +10,15 @@
 
 namespace threadmill::service {
 
-class Progress {
+class MapProgress {
  public:
-  Progress(bool quiet, bool reads_lines);
+  MapProgress(bool quiet, bool reads_lines);
 
   void Succeeded() { ++succeeded_; }
   // `kind` groups it in the summary.
   void Failed(const std::string& kind, const std::string& message);
-  // Unless it is quiet.
+  // These two, unless it is quiet.
+  void ShowLog(const std::string& log);
   void Note(const std::string& message);
 
   // Draws the bar if that is due.
@@ -29,6 +30,7 @@ class Progress {
   // A run that went well gets a summary only on a terminal.
   void Summarize(bool is_complete);
 
+  std::int64_t succeeded() const { return succeeded_; }
   bool has_failures() const { return failed_ > 0; }
 
  private:

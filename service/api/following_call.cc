@@ -1,0 +1,143 @@
+#include "service/api/following_call.h"
+
+#include <utility>
+
+namespace threadmill::service {
+
+namespace {
+
+constexpr std::int64_t kLargestChunk = kMiB;
+
+}  // namespace
+
+void FollowingCall::Subscribe() {
+  subscription_.emplace(api().events, std::vector{Event::kClosing, Event::kConfigApplied}, Waker());
+}
+
+absl::Status FollowingCall::CheckMayGoOn() const {
+  RETURN_IF_ERROR(CheckAccess());
+  return api().closing && !is_following() ? Exiting() : absl::OkStatus();
+}
+
+void FollowingCall::Follow(TaskRef task, TaskHandle::Until first, Position from) {
+  task_ = std::move(task);
+  position_ = from;
+  is_submitter_ = first == TaskHandle::Until::kAdmitted;
+  watch_ = task_->Watch(first, [reached = reached_, wake = Waker()] {
+    *reached = true;
+    wake();
+  });
+  if (!watch_) *reached_ = true;
+  if (is_submitter_) task_->Start();
+  Resume();
+}
+
+void FollowingCall::OnReached() {
+  watch_ = task_->Watch(TaskHandle::Until::kEnded, Waker());
+  listener_ = std::make_shared<std::function<void()>>([changed = changed_, wake = Waker()] {
+    if (!changed->exchange(true)) wake();
+  });
+  task_->Follow(listener_);
+}
+
+void FollowingCall::OnOver(bool /*aborted*/) {
+  listener_ = nullptr;
+  if (watch_) is_submitter_ ? task_->Abandon(*watch_) : task_->Unwatch(*watch_);
+}
+
+void FollowingCall::OnSent(bool ok) {
+  sending_ = {};
+  writing_ = !ok;  // After a failure, `Abort` is all that is left.
+  Resume();
+}
+
+void FollowingCall::Resume() {
+  if (over() || !is_following()) return;
+  absl::Status status = CheckMayGoOn();
+  if (status.ok() && !*reached_) return;
+  if (status.ok()) status = task_->refusal();
+  if (status.ok() && !listener_) {
+    if (!is_submitter_) status = api().CheckRoomForCopy(*task_);
+    OnReached();
+  }
+  if (status.ok()) status = CollectEvents();
+  if (writing_) return;
+  if (!status.ok() || (has_all_ && unsent_.empty())) return Finish(status);
+  if (unsent_.empty()) return;
+  writing_ = true;
+  sending_ = std::move(unsent_.front().charge);
+  SendEvent(std::move(unsent_.front().event));
+  unsent_.pop_front();
+  if (reading_.is_busy() || !unsent_.empty()) return;
+  Waker()();  // The next is made ready while this one is on its way.
+}
+
+// Each round has one event of each kind at most, so that a flood of one does not starve the others.
+absl::Status FollowingCall::CollectEvents() {
+  if (std::optional<absl::StatusOr<std::string>> read = reading_.Take()) {
+    RETURN_IF_ERROR(read->status());
+    AddChunk(**std::move(read));
+  }
+  if (!unsent_.empty() || reading_.is_busy() || has_all_) return absl::OkStatus();
+  *changed_ = false;
+  const TaskHandle::Snapshot now = task_->snapshot();
+  const OutputExtent& extent = now.output;
+  const bool has_ended = IsFinal(now.state);
+  // A result that this call keeps from being freed.
+  if (has_ended && !result_charge_) {
+    result_charge_ = api().budget.Hold(task_->is_charged() ? 0 : task_->size());
+  }
+  const auto add_state = [&] {
+    ToWire(*task_, now, *unsent_.emplace_back().event.mutable_task());
+    state_ = {now.state, now.attempt_count};
+    progress_ = extent.progress;
+    ends_with_state_ = true;
+  };
+  if (!state_ || (!has_ended && state_ != std::pair(now.state, now.attempt_count))) add_state();
+  if (extent.progress && extent.progress != std::exchange(progress_, extent.progress)) {
+    ToWire(*progress_, *unsent_.emplace_back().event.mutable_progress());
+  }
+  if (extent.log_end > log_end_) {
+    LogTail log = task_->ReadLog(log_end_);
+    log_end_ = log.end;
+    unsent_.emplace_back().event.set_log(std::move(log.bytes));
+    ends_with_state_ = false;
+  }
+  RETURN_IF_ERROR(CollectOutput(extent));
+  has_all_ = has_ended && position_.offset >= extent.size && !reading_.is_busy();
+  if (has_all_ && !(ends_with_state_ && IsFinal(state_->first))) add_state();
+  return absl::OkStatus();
+}
+
+absl::Status FollowingCall::CollectOutput(const OutputExtent& extent) {
+  if (extent.attempt != position_.attempt) {
+    // Whoever has bytes of an earlier attempt is told at once that they do not count.
+    if (std::exchange(position_, {extent.attempt, 0}).offset > 0) {
+      unsent_.emplace_back().event.mutable_output()->set_attempt(extent.attempt);
+      ends_with_state_ = false;
+    }
+  }
+  if (position_.offset >= extent.size) return absl::OkStatus();
+  const auto read = [task = task_, from = position_] {
+    return task->ReadOutput(from.attempt, from.offset, kLargestChunk);
+  };
+  if (extent.is_on_disk) {
+    reading_.Start(*this, read);
+    return absl::OkStatus();
+  }
+  ASSIGN_OR_RETURN(std::string bytes, read());
+  AddChunk(std::move(bytes));
+  return absl::OkStatus();
+}
+
+void FollowingCall::AddChunk(std::string bytes) {
+  if (bytes.empty()) return;  // That attempt is over, and the listener hears of what follows.
+  Unsent& unsent = unsent_.emplace_back(Unsent{{}, api().budget.Hold(std::ssize(bytes))});
+  v1::OutputChunk& chunk = *unsent.event.mutable_output();
+  chunk.set_attempt(position_.attempt);
+  chunk.set_offset(std::exchange(position_.offset, position_.offset + std::ssize(bytes)));
+  chunk.set_data(std::move(bytes));
+  ends_with_state_ = false;
+}
+
+}  // namespace threadmill::service

@@ -1,0 +1,95 @@
+#include "service/base/spool.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "service/base/units.h"
+
+namespace threadmill::service {
+
+namespace {
+
+constexpr int kSpoolThreads = 4;
+
+// Whoever waits for a file's room closes it.
+thread_local bool is_making_room = false;
+
+}  // namespace
+
+// Closing a large file takes a good part of a second.
+SpoolFile::~SpoolFile() {
+  spool_.used_ -= size_;
+  if (!is_making_room) spool_.threads().Execute([fd = std::move(fd_)] {}).IgnoreError();
+}
+
+absl::Status SpoolFile::Append(std::string_view bytes) {
+  const std::int64_t count = std::ssize(bytes);
+  while (spool_.used_.fetch_add(count) + count > spool_.limit_) {
+    spool_.used_ -= count;
+    if (spool_.MakeRoom()) continue;
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "the payloads and outputs on disk would pass limits.spool_size, ", spool_.limit()));
+  }
+  for (std::int64_t done = 0; done < count;) {
+    const ssize_t written = pwrite(fd_.get(), bytes.data() + done, count - done, size_ + done);
+    const int error = errno;
+    done += std::max<ssize_t>(written, 0);
+    if (written >= 0 || ((error == ENOSPC || error == EDQUOT) && spool_.MakeRoom())) continue;
+    spool_.used_ -= count;
+    return SystemError("cannot write to spool_dir", error);
+  }
+  size_ += count;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> SpoolFile::Read(std::int64_t offset, std::int64_t most) const {
+  std::string bytes(std::clamp<std::int64_t>(size_ - offset, 0, most), '\0');
+  if (pread(fd_.get(), bytes.data(), bytes.size(), offset) == std::ssize(bytes)) return bytes;
+  return SystemError("cannot read from spool_dir");
+}
+
+absl::StatusOr<Fd> SpoolFile::Reopen() const {
+  return Fd::Open(absl::StrCat("/proc/self/fd/", fd_.get()), O_RDONLY);
+}
+
+absl::StatusOr<std::unique_ptr<Spool>> Spool::Create() {
+  auto spool = std::make_unique<Spool>();
+  // Each open call queues one job at most.
+  ASSIGN_OR_RETURN(spool->threads_, ThreadPoolExecutor::Create({.core_size = 0,
+                                                                .max_size = kSpoolThreads,
+                                                                .queue_capacity = kUnbounded,
+                                                                .growth = Growth::kThreadsFirst,
+                                                                .name = "spool",
+                                                                .spin_when_idle = false}));
+  return spool;
+}
+
+Spool::~Spool() {
+  if (!threads_) return;
+  threads_->Shutdown();
+  threads_->AwaitTermination();
+}
+
+void Spool::Configure(std::string folder, std::int64_t limit) {
+  folder_.Set(std::move(folder));
+  limit_ = limit;
+}
+
+absl::StatusOr<std::shared_ptr<SpoolFile>> Spool::CreateFile() {
+  std::string name = folder() + "/threadmill-spool-XXXXXX";
+  ASSIGN_OR_RETURN(Fd fd, Fd::From(mkostemp(name.data(), O_CLOEXEC), "cannot write to spool_dir"));
+  unlink(name.c_str());
+  return std::make_shared<SpoolFile>(*this, std::move(fd));
+}
+
+bool Spool::MakeRoom() const {
+  is_making_room = true;
+  const bool freed = reclaim_();
+  is_making_room = false;
+  return freed;
+}
+
+}  // namespace threadmill::service

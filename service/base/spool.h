@@ -1,0 +1,75 @@
+// Where large payloads and outputs wait, on disk.
+
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "service/base/fd.h"
+#include "service/base/mutex.h"
+#include "threadmill/thread_pool_executor.h"
+
+namespace threadmill::service {
+
+class Spool;
+
+// A file without a name, so that a crash leaves nothing. One thread appends, and any may read.
+class SpoolFile {
+ public:
+  SpoolFile(Spool& spool, Fd fd) : spool_(spool), fd_(std::move(fd)) {}
+  ~SpoolFile();
+
+  // These block.
+  absl::Status Append(std::string_view bytes);
+  // Fewer bytes only at the end.
+  absl::StatusOr<std::string> Read(std::int64_t offset, std::int64_t most) const;
+  // Read-only, and with a position of its own.
+  absl::StatusOr<Fd> Reopen() const;
+
+  std::int64_t size() const { return size_; }
+
+ private:
+  Spool& spool_;
+  Fd fd_;
+  std::atomic<std::int64_t> size_ = 0;
+};
+
+// Thread-safe. It outlives its files.
+class Spool {
+ public:
+  // Frees some file, and returns false if there is none that may go.
+  using Reclaim = std::function<bool()>;
+
+  static absl::StatusOr<std::unique_ptr<Spool>> Create();
+  ~Spool();
+
+  // Call this one before any file is made.
+  void SetReclaim(Reclaim reclaim) { reclaim_ = std::move(reclaim); }
+  void Configure(std::string folder, std::int64_t limit);
+
+  absl::StatusOr<std::shared_ptr<SpoolFile>> CreateFile();
+
+  // For the reads and writes that a door's thread must not wait for.
+  Executor& threads() { return *threads_; }
+
+  std::string folder() const { return *folder_.Get(); }
+  std::int64_t used() const { return used_; }
+  std::int64_t limit() const { return limit_; }
+
+ private:
+  friend class SpoolFile;
+
+  bool MakeRoom() const;
+
+  AtomicSnapshot<std::string> folder_;
+  std::atomic<std::int64_t> limit_ = 0;
+  std::atomic<std::int64_t> used_ = 0;
+  Reclaim reclaim_ = [] { return false; };
+  std::unique_ptr<ThreadPoolExecutor> threads_;
+};
+
+}  // namespace threadmill::service

@@ -1,0 +1,159 @@
+#include "service/model/task_output.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace threadmill::service {
+
+namespace {
+
+constexpr std::int64_t kLargestInMemory = kMiB;
+
+}  // namespace
+
+LogTail LogTail::After(std::int64_t offset, std::string_view bytes, std::int64_t end) {
+  const std::int64_t count =
+      std::clamp<std::int64_t>(end - offset, 0, std::min<std::int64_t>(std::ssize(bytes), kLimit));
+  return {std::string(bytes.substr(bytes.size() - count)), end};
+}
+
+TaskOutput::Extras& TaskOutput::extras() {
+  if (!extras_) extras_ = std::make_unique<Extras>();
+  return *extras_;
+}
+
+void TaskOutput::DropOutput() {
+  std::string().swap(output_);
+  if (extras_) extras_->file = nullptr;
+}
+
+void TaskOutput::CallListeners() {
+  if (!extras_) return;
+  for (const ChangeListener::weak_type& weak : extras_->listeners) {
+    if (const ChangeListener listener = weak.lock()) (*listener)();
+  }
+}
+
+void TaskOutput::Restart() {
+  const Lock lock(mutex_);
+  ++attempt_;
+  DropOutput();
+  if (extras_) extras_->progress.reset();
+  CallListeners();
+}
+
+void TaskOutput::Discard() {
+  const Lock lock(mutex_);
+  DropOutput();
+}
+
+absl::Status TaskOutput::Append(std::string_view bytes, Spool* spool) {
+  std::shared_ptr<SpoolFile> target;
+  std::string_view earlier;  // Only this thread changes it.
+  {
+    const Lock lock(mutex_);
+    if (file() != nullptr) {
+      target = extras_->file;
+    } else if (spool == nullptr || std::ssize(output_) + std::ssize(bytes) <= kLargestInMemory) {
+      output_ += bytes;
+      CallListeners();
+      return absl::OkStatus();
+    }
+    earlier = output_;
+  }
+  if (!target) {
+    ASSIGN_OR_RETURN(target, spool->CreateFile());
+    RETURN_IF_ERROR(target->Append(earlier));
+  }
+  RETURN_IF_ERROR(target->Append(bytes));
+  const Lock lock(mutex_);
+  std::string().swap(output_);
+  extras().file = std::move(target);
+  CallListeners();
+  return absl::OkStatus();
+}
+
+absl::Status TaskOutput::AppendLast(std::string bytes, Spool* spool) {
+  if (const Lock lock(mutex_); spool == nullptr && output_.empty()) {
+    output_.swap(bytes);
+    return absl::OkStatus();
+  }
+  return Append(bytes, spool);
+}
+
+std::string TaskOutput::Take() {
+  const Lock lock(mutex_);
+  return std::exchange(output_, {});
+}
+
+void TaskOutput::AppendLog(std::string_view bytes) {
+  const Lock lock(mutex_);
+  log_ += bytes;
+  if (std::ssize(log_) > 2 * LogTail::kLimit) {
+    extras().dropped_log += std::ssize(log_) - LogTail::kLimit;
+    log_ = log_.substr(log_.size() - LogTail::kLimit);
+  }
+  CallListeners();
+}
+
+void TaskOutput::RestoreLog(const LogTail& log) {
+  const Lock lock(mutex_);
+  log_ = log.bytes;
+  if (log.end > std::ssize(log_)) extras().dropped_log = log.end - std::ssize(log_);
+}
+
+void TaskOutput::SetProgress(Progress progress) {
+  const Lock lock(mutex_);
+  extras().progress = std::move(progress);
+  CallListeners();
+}
+
+OutputExtent TaskOutput::extent() const {
+  const Lock lock(mutex_);
+  return {.attempt = attempt_,
+          .size = file() != nullptr ? file()->size() : std::ssize(output_),
+          .is_on_disk = file() != nullptr,
+          .log_end = log_end(),
+          .progress = extras_ ? extras_->progress : std::nullopt};
+}
+
+std::int64_t TaskOutput::size() const {
+  const Lock lock(mutex_);
+  return file() != nullptr ? file()->size() : std::ssize(output_);
+}
+
+absl::StatusOr<std::string> TaskOutput::Read(int attempt, std::int64_t offset,
+                                             std::int64_t most) const {
+  std::shared_ptr<SpoolFile> source;
+  {
+    const Lock lock(mutex_);
+    if (attempt != attempt_) return "";
+    if (file() == nullptr)
+      return output_.substr(std::min<std::size_t>(offset, output_.size()), most);
+    source = extras_->file;
+  }
+  return source->Read(offset, most);
+}
+
+LogTail TaskOutput::ReadLog(std::int64_t offset) const {
+  const Lock lock(mutex_);
+  return LogTail::After(offset, log_, log_end());
+}
+
+std::int64_t TaskOutput::footprint() const {
+  const Lock lock(mutex_);
+  return std::ssize(output_) + std::ssize(log_);
+}
+
+void TaskOutput::Follow(const ChangeListener& listener) {
+  const Lock lock(mutex_);
+  std::erase_if(extras().listeners, [](const auto& weak) { return weak.expired(); });
+  extras_->listeners.push_back(listener);
+}
+
+void TaskOutput::Notify() {
+  const Lock lock(mutex_);
+  CallListeners();
+}
+
+}  // namespace threadmill::service
