@@ -2,6 +2,7 @@ find_package(absl REQUIRED)
 find_package(Threads REQUIRED)
 
 add_library(threadmill_executor
+  src/adaptive_limit.cc
   src/backoff_lock.cc
   src/chunk_list.cc
   src/cpus.cc
@@ -10,6 +11,7 @@ add_library(threadmill_executor
   src/future_state.cc
   src/pool_admission.cc
   src/pool_lifecycle.cc
+  src/pool_limits.cc
   src/pool_stats.cc
   src/pool_threads.cc
   src/reservation.cc

@@ -8,8 +8,11 @@
 
 namespace threadmill::internal {
 
-inline PoolCore::Step PoolCore::Decide(bool reserved) {
+inline PoolCore::Step PoolCore::Decide(Task& task, bool reserved) {
   if (!Accepts(reserved)) return Step::kRefuse;
+  if (has_limits_) [[unlikely]] {
+    return DecideUnderLimits(task, reserved);
+  }
   if (MayGrowTo(std::max(settings_.core_size, 1))) return Step::kStartThread;
   if (settings_.growth == Growth::kThreadsFirst && MayGrowTo(settings_.max_size) &&
       !queue_.Below(AvailableThreads())) {
@@ -28,8 +31,7 @@ inline bool PoolCore::Accepts(bool reserved) const {
 // capacity of 0, and how fast threads wake up never decides whether a task is admitted.
 inline bool PoolCore::HasRoom() {
   const std::int64_t capacity = settings_.queue_capacity;
-  return capacity == kUnbounded || queue_.Below(capacity) ||
-         queue_.Below(capacity + AvailableThreads());
+  return capacity == kUnbounded || queue_.Below(capacity) || queue_.Below(capacity + SpokenFor());
 }
 
 inline bool PoolCore::IsReserved(const TaskOptions& options) const {
@@ -48,7 +50,7 @@ inline Ticket PoolCore::Enqueue(Task& task, int priority) {
   Worker* sleeper = nullptr;
   if (task) [[likely]] {
     const Locked lock(lock_);
-    if (Decide(IsReserved(options)) == Step::kQueue) [[likely]] {
+    if (!has_limits_ && Decide(task, IsReserved(options)) == Step::kQueue) [[likely]] {
       ticket = Enqueue(task, options.priority);
       if (idle_.NeedsSearcher() && !settings_.paused) [[unlikely]] {
         sleeper = &idle_.Claim();

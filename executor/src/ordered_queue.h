@@ -1,6 +1,7 @@
 // The queue behind LIFO and priority order.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -8,38 +9,45 @@
 #include <utility>
 
 #include "threadmill/task.h"
+#include "threadmill/work_queue.h"
 
 namespace threadmill::internal {
 
-// Highest rank first, FIFO among equals. Not thread-safe.
-// What returns a task returns an empty one if there is none.
-class OrderedQueue {
+// Highest rank first, FIFO among equals. It holds no task back. Not thread-safe.
+class OrderedQueue final : public WorkQueue {
  public:
-  // Moves `task` in and returns its place, which is larger than any before. Inlined, this would
-  // crowd the FIFO path.
-  [[gnu::noinline]] std::uint64_t Push(Task& task, std::int64_t rank) {
+  explicit OrderedQueue(bool is_lifo) : is_lifo_(is_lifo) {}
+
+  std::uint64_t Push(Task& task, int priority) override {
     const std::uint64_t place = next_place_++;
+    const std::int64_t rank = is_lifo_ ? static_cast<std::int64_t>(place) : priority;
     by_age_.emplace_hint(by_age_.end(), place, Entry{std::move(task), rank});
     by_rank_.emplace(-rank, place);
     return place;
   }
 
-  Task Pop() { return by_rank_.empty() ? Task() : Remove(by_rank_.begin()->second); }
-  Task PopIf(const std::function<bool(Task&)>& wanted) {
-    return !by_rank_.empty() && wanted(by_age_.at(by_rank_.begin()->second).task) ? Pop() : Task();
+  Task Pop(const std::function<bool(Task&)>& wanted) override {
+    if (by_rank_.empty()) return {};
+    const std::uint64_t place = by_rank_.begin()->second;
+    return !wanted || wanted(by_age_.at(place).task) ? Remove(place) : Task();
   }
-  Task PopOldest() { return by_age_.empty() ? Task() : Remove(by_age_.begin()->first); }
 
-  Task Remove(std::uint64_t place) {
+  Task RemoveNext() override { return Pop({}); }
+  Task RemoveOldest() override { return by_age_.empty() ? Task() : Remove(by_age_.begin()->first); }
+
+  Task Remove(std::uint64_t place) override {
     auto node = by_age_.extract(place);
     if (node.empty()) return {};
     by_rank_.erase({-node.mapped().rank, place});
     return std::move(node.mapped().task);
   }
 
-  std::int64_t size() const { return std::ssize(by_age_); }
-  // Higher than it was at any earlier push.
-  std::int64_t newest_rank() const { return static_cast<std::int64_t>(next_place_); }
+  std::int64_t size() const override { return std::ssize(by_age_); }
+
+  bool has_limits() const override { return false; }
+  std::int64_t CountStartable(std::int64_t most) override { return std::min(most, size()); }
+  bool WouldStart(Task& /*task*/, std::int64_t /*others*/) override { return true; }
+  absl::Status Check(Task& /*task*/, std::int64_t /*threads*/) override { return absl::OkStatus(); }
 
  private:
   struct Entry {
@@ -47,6 +55,7 @@ class OrderedQueue {
     std::int64_t rank;
   };
 
+  const bool is_lifo_;
   std::map<std::uint64_t, Entry> by_age_;
   std::set<std::pair<std::int64_t, std::uint64_t>> by_rank_;
   std::uint64_t next_place_ = 0;

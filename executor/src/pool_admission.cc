@@ -17,10 +17,13 @@ Admission PoolCore::OfferSlowly(Task& task, const TaskOptions& options) {
   const bool reserved = IsReserved(options);
   {
     Change change(*this);
-    switch (Decide(reserved)) {
+    switch (Decide(task, reserved)) {
       case Step::kRefuse:
         ++rejected_;
         return {.status = ShutDownError()};
+      case Step::kDecline:
+        ++rejected_;
+        return {.status = std::move(declined_)};
       case Step::kQueue:
         return {.ticket = Enqueue(task, options.priority)};
       case Step::kReject:
@@ -43,14 +46,14 @@ Admission PoolCore::Reject(Task& task, int priority, DeferredWork& deferred) {
   if (policy == RejectionPolicy::kDiscardOldest) {
     queue_.SetLaneOpen(false);  // Or a thread could make room while a task is dropped for it.
     if (HasRoom()) return {.ticket = Enqueue(task, priority)};
-    if (!queue_.Below(AvailableThreads() + 1)) {
-      deferred.answer.emplace_back(PendingTask{.task = queue_.PopOldest()}, DiscardedError());
+    if (!queue_.Below(SpokenFor() + 1)) {
+      deferred.answer.emplace_back(PendingTask{.task = queue_.RemoveOldest()}, DiscardedError());
       return {.ticket = Enqueue(task, priority)};
     }
     policy = RejectionPolicy::kDiscard;
   }
   if ((policy == RejectionPolicy::kBlock && OwnsCurrentThread()) ||
-      (policy == RejectionPolicy::kCallerRuns && settings_.paused)) {
+      (policy == RejectionPolicy::kCallerRuns && (settings_.paused || IsHeld(task)))) {
     policy = RejectionPolicy::kAbort;
   }
   return {
@@ -64,7 +67,7 @@ void PoolCore::OfferBatch(std::span<Offering> batch) {
   for (auto item = batch.begin(); item != batch.end(); ++item) {
     {
       const Change change(*this);
-      while (item->task && Decide(IsReserved(item->options)) == Step::kQueue) {
+      while (item->task && Decide(item->task, IsReserved(item->options)) == Step::kQueue) {
         item->admission = {.ticket = Enqueue(item->task, item->options.priority)};
         if (++item == batch.end()) return;
       }
@@ -91,13 +94,15 @@ Ticket PoolCore::ExecuteWhenRoom(Task task, const TaskOptions& options,
 // Room goes to waiting tasks in the very change that makes it, so no newcomer overtakes them.
 void PoolCore::AdmitWaiting(DeferredWork& deferred) {
   while (!waiting_.empty()) {
-    const Step step = Decide(waiting_.front().reserved);
+    const Step step = Decide(waiting_.front().task, waiting_.front().reserved);
     if (step == Step::kStartThread) {
       AddThread(waiting_.PopFront(), deferred);
     } else if (step == Step::kQueue) {
       PendingTask pending = waiting_.PopFront();
       const Ticket ticket = Enqueue(pending.task, pending.priority);
       deferred.answer.emplace_back(std::move(pending), ticket);
+    } else if (step == Step::kDecline) {
+      deferred.answer.emplace_back(waiting_.PopFront(), std::move(declined_));
     } else {
       return;
     }
@@ -114,7 +119,7 @@ absl::StatusOr<Ticket> PoolCore::QueueForExistingThread(PendingTask& pending,
       deferred.answer.emplace_back(std::move(other),
                                    absl::Status(failure.code(), failure.message()));
     };
-    while (Task task = queue_.Pop()) fail({.task = std::move(task)});
+    while (Task task = queue_.RemoveNext()) fail({.task = std::move(task)});
     while (!waiting_.empty()) fail(waiting_.PopFront());
     return failure;
   }
@@ -124,9 +129,9 @@ absl::StatusOr<Ticket> PoolCore::QueueForExistingThread(PendingTask& pending,
 
 Task PoolCore::TakeNextIf(const std::function<bool(Task&)>& wanted) {
   Change change(*this);
-  if (settings_.paused || threads_ > settings_.max_size) return {};
+  if (settings_.paused || threads_ > settings_.max_size || BusyThreads() > Limit()) return {};
   if (!queue_.empty()) return queue_.PopIf(wanted);
-  if (waiting_.empty() || !wanted(waiting_.front().task)) return {};
+  if (waiting_.empty() || !wanted(waiting_.front().task) || queue_.limits() != nullptr) return {};
   PendingTask pending = waiting_.PopFront();
   Task task = std::move(pending.task);
   change.answer.emplace_back(std::move(pending), Ticket());
@@ -138,7 +143,7 @@ Task PoolCore::Remove(Ticket ticket) {
   if (ticket.line == queue_line_) {
     Task task = queue_.Remove(ticket.place);
     // A last thread that stayed only for the queue may now time out.
-    if (task && settings_.paused && queue_.empty()) WakeAll(change);
+    if (task && (settings_.paused || has_limits_) && queue_.empty()) WakeAll(change);
     return task;
   }
   if (ticket.line != waiting_line_) return {};

@@ -8,6 +8,7 @@
 #include <functional>
 #include <list>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -20,6 +21,7 @@
 #include "absl/status/statusor.h"
 #include "idle_stack.h"
 #include "task_queue.h"
+#include "threadmill/adaptive_limit.h"
 #include "threadmill/admission.h"
 #include "threadmill/internal/backoff_lock.h"
 #include "threadmill/internal/event.h"
@@ -41,7 +43,7 @@ namespace threadmill::internal {
 // and the `mmap` of a queue that grows.
 //
 // The public methods are documented in thread_pool_executor.h, and defined by topic in
-// admission_rule.h, pool_admission.cc, pool_threads.cc and pool_lifecycle.cc.
+// admission_rule.h, pool_admission.cc, pool_limits.cc, pool_threads.cc and pool_lifecycle.cc.
 class PoolCore final : public TaskHolder, public std::enable_shared_from_this<PoolCore> {
  public:
   PoolCore(PoolOptions options, const PoolSettings& settings);
@@ -55,6 +57,8 @@ class PoolCore final : public TaskHolder, public std::enable_shared_from_this<Po
   Ticket ExecuteWhenRoom(Task task, const TaskOptions& options, AdmissionCallback on_admitted);
   Task Remove(Ticket ticket) override;
   Task TakeNextIf(const std::function<bool(Task&)>& wanted);
+  void UpdateQueue(const std::function<void()>& update);
+  void ReportOutcome(TaskOutcome outcome, bool backlog);
 
   absl::StatusOr<bool> PrestartCoreThread() ABSL_LOCKS_EXCLUDED(lock_);
   bool OwnsCurrentThread() const;
@@ -75,7 +79,7 @@ class PoolCore final : public TaskHolder, public std::enable_shared_from_this<Po
   absl::Status DiscardedError() const;
 
  private:
-  enum class Step : std::uint8_t { kRefuse, kStartThread, kQueue, kReject };
+  enum class Step : std::uint8_t { kRefuse, kDecline, kStartThread, kQueue, kReject };
 
   // What was decided under the lock and must be done outside it.
   struct DeferredWork {
@@ -87,6 +91,7 @@ class PoolCore final : public TaskHolder, public std::enable_shared_from_this<Po
     // Memory to give back, which destroying this does.
     std::list<Chunk> unmap;
     bool terminate = false;
+    bool start_failed = false;  // Trying again at once could go on for ever.
   };
 
   // Holds the lock for its lifetime, then rebalances, unlocks and runs the deferred.
@@ -108,7 +113,7 @@ class PoolCore final : public TaskHolder, public std::enable_shared_from_this<Po
   };
 
   // admission_rule.h
-  Step Decide(bool reserved) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  Step Decide(Task& task, bool reserved) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   bool Accepts(bool reserved) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   bool HasRoom() ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   bool IsReserved(const TaskOptions& options) const;
@@ -122,6 +127,19 @@ class PoolCore final : public TaskHolder, public std::enable_shared_from_this<Po
                                                 DeferredWork& deferred)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   absl::Status ShutDownError() const;
+
+  // pool_limits.cc
+  Step DecideUnderLimits(Task& task, bool reserved) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void AdoptSettings() ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void RebalanceUnderLimits(DeferredWork& deferred) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  // Of so many free threads, how many may start a task now; and how many also have one to start.
+  int CountAllowed(int threads) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  int CountStartable(int threads) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  // The size to which the pool grows for startable tasks while its queue is not full.
+  int EagerSize() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  bool IsHeld(Task& task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void Record(TaskOutcome outcome, bool backlog) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  Worker* CurrentWorker() const;
 
   // pool_threads.cc
   void CountNewThread() ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
@@ -160,16 +178,32 @@ class PoolCore final : public TaskHolder, public std::enable_shared_from_this<Po
     return settings_.paused ? 0 : std::max(idle_threads_ - left_out, 0);
   }
 
+  // The queued tasks that use none of the capacity, or more than that if there are few.
+  int SpokenFor() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
+    return has_limits_ ? CountStartable(AvailableThreads()) : AvailableThreads();
+  }
+
+  int BusyThreads() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
+    return threads_ - starting_threads_ - idle_threads_;
+  }
+  int Limit() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
+    return adaptive_ ? adaptive_->limit() : settings_.max_size;
+  }
+
   const PoolOptions options_;
   const std::uint64_t queue_line_;  // For tickets.
   const std::uint64_t waiting_line_;
   std::stop_source stop_source_;
   const std::stop_token stop_token_ = stop_source_.get_token();
   std::atomic<std::int64_t> threads_ever_ = 0;
+  std::atomic<bool> is_adaptive_ = false;  // Spares other pools the lock in `ReportOutcome`.
   Event terminated_;  // The only record of TERMINATED; `state_` stops at TIDYING.
 
   alignas(kNoFalseSharing) mutable BackoffLock lock_;
   RunState state_ ABSL_GUARDED_BY(lock_) = RunState::kRunning;
+  // Whether a queued task may have to wait although a thread is free: for the adaptive limit, or
+  // because the queue holds it.
+  bool has_limits_ ABSL_GUARDED_BY(lock_) = false;
   int threads_ ABSL_GUARDED_BY(lock_) = 0;           // Starting, busy and idle.
   int starting_threads_ ABSL_GUARDED_BY(lock_) = 0;  // The factory may yet fail.
   int idle_threads_ ABSL_GUARDED_BY(lock_) = 0;
@@ -185,6 +219,9 @@ class PoolCore final : public TaskHolder, public std::enable_shared_from_this<Po
   int pending_hooks_ ABSL_GUARDED_BY(lock_) = 0;
   // Each exiting thread joins the one before it, so at most one is left unjoined.
   Thread last_exited_ ABSL_GUARDED_BY(lock_);
+  std::optional<AdaptiveLimit> adaptive_ ABSL_GUARDED_BY(lock_);
+  absl::Status declined_ ABSL_GUARDED_BY(lock_);  // The reason for the latest `Step::kDecline`.
+
   TaskQueue queue_;  // Guarded by `lock_`, but for `TakeFromLane`.
 };
 

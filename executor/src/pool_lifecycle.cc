@@ -21,18 +21,23 @@ PoolCore::PoolCore(PoolOptions options, const PoolSettings& settings)
       queue_line_(NewLine()),
       waiting_line_(NewLine()),
       settings_(settings),
-      queue_(settings.queue_order) {}
+      queue_(settings.queue_order, options_.queue.get()) {
+  const Locked lock(lock_);
+  AdoptSettings();
+}
 
 // Restores, after any change, everything that must hold whenever the lock is free.
 void PoolCore::Rebalance(DeferredWork& deferred) {
   // No task waits for room that there is. The lane may make some until the moment it closes.
   do {
     AdmitWaiting(deferred);
-  } while (
-      queue_.SetLaneOpen(waiting_.empty() && !settings_.paused && threads_ <= settings_.max_size));
+  } while (queue_.SetLaneOpen(waiting_.empty() && !settings_.paused && !has_limits_ &&
+                              threads_ <= settings_.max_size));
 
   // Some thread will look at a queued task.
-  if (!settings_.paused && (threads_ == 0 || idle_.NeedsSearcher()) && !queue_.empty()) {
+  if (has_limits_) [[unlikely]] {
+    RebalanceUnderLimits(deferred);
+  } else if (!settings_.paused && (threads_ == 0 || idle_.NeedsSearcher()) && !queue_.empty()) {
     if (threads_ == 0) {
       AddThread({}, deferred);
     } else {
@@ -101,7 +106,7 @@ std::vector<Task> PoolCore::Shutdown(RunState target) {
     });
     if (target == RunState::kStop) {
       queue_.SetLaneOpen(false);
-      while (Task task = queue_.Pop()) unstarted.push_back(std::move(task));
+      while (Task task = queue_.RemoveNext()) unstarted.push_back(std::move(task));
       while (!waiting_.empty()) {
         PendingTask pending = waiting_.PopFront();
         unstarted.push_back(std::move(pending.task));
@@ -124,6 +129,7 @@ absl::Status PoolCore::Reconfigure(const PoolUpdate& update) {
   if (!settings.ok()) return settings.status();
   settings_ = *settings;
   if (state_ != RunState::kRunning) settings_.paused = false;
+  AdoptSettings();
   StartThreadsForBacklog(change);
   return absl::OkStatus();
 }
@@ -132,6 +138,7 @@ absl::Status PoolCore::Reconfigure(const PoolUpdate& update) {
 // threads that they would get if they arrived now.
 void PoolCore::StartThreadsForBacklog(DeferredWork& deferred) {
   WakeAll(deferred);
+  if (has_limits_) return;  // `Rebalance` starts them.
   const int wanted =
       settings_.growth == Growth::kThreadsFirst ? settings_.max_size : settings_.core_size;
   for (std::int64_t backlog = queue_.counts().size - AvailableThreads();
@@ -158,17 +165,18 @@ void PoolCore::ReleaseReservation() {
 PoolStats PoolCore::Stats() const {
   const Locked lock(lock_);
   const FifoQueue::Counts queued = queue_.counts();
-  const int spoken_for = static_cast<int>(std::min<std::int64_t>(queued.size, AvailableThreads()));
+  const int spoken_for = static_cast<int>(std::min<std::int64_t>(queued.size, SpokenFor()));
   PoolStats stats = {
       .run_state = terminated_.IsSet() ? RunState::kTerminated : state_,
       .pool_size = threads_ - starting_threads_,
       .largest_pool_size = largest_size_,
-      .active_count = threads_ - starting_threads_ - idle_threads_ + spoken_for,
+      .active_count = BusyThreads() + spoken_for,
       .queue_depth = queued.size - spoken_for + waiting_.reserved(),
       .completed_task_count = completed_outside_lane_ + queued.taken_from_lane,
       .rejected_task_count = rejected_,
       .blocked_task_count = waiting_.unreserved(),
       .settings = settings_,
+      .limit = Limit(),
   };
   stats.task_count = stats.completed_task_count + stats.active_count + stats.queue_depth;
   return stats;

@@ -12,12 +12,15 @@ namespace {
 using Activity = Worker::Activity;
 
 thread_local PoolCore* current_pool = nullptr;
+thread_local Worker* current_worker = nullptr;
 // Not null while this thread is in a task's `OnDone`.
 thread_local Worker* finishing_worker = nullptr;
 
 }  // namespace
 
 bool PoolCore::OwnsCurrentThread() const { return current_pool == this; }
+
+Worker* PoolCore::CurrentWorker() const { return OwnsCurrentThread() ? current_worker : nullptr; }
 
 void PoolCore::CountNewThread() {
   ++threads_;
@@ -63,6 +66,7 @@ absl::StatusOr<Ticket> PoolCore::StartThread(PendingTask& first, DeferredWork& d
     deferred.wake.push_back(worker.get());
   } else {
     --threads_;
+    deferred.start_failed = true;
     admitted = QueueForExistingThread(first,
                                       absl::ResourceExhaustedError(absl::StrCat(
                                           "cannot start a thread: ", thread.status().message())),
@@ -86,6 +90,7 @@ absl::StatusOr<Thread> PoolCore::CallFactory(const std::shared_ptr<Worker>& work
 void PoolCore::ThreadMain(Worker& self) {
   self.wake.Wait();
   current_pool = this;
+  current_worker = &self;
   CallHook(options_.hooks.on_thread_start);
   Work(self);
   CallHook(options_.hooks.on_thread_exit);
@@ -141,6 +146,7 @@ void PoolCore::Work(Worker& self) {
 
 void PoolCore::ReplaceThread(Worker& self) {
   Change change(*this);
+  if (self.outcome) self.outcome = TaskOutcome::kFailure;
   MarkIdle(self, Activity::kInSlowCode);
   Retire();
   if (!OutOfWork() && threads_ < settings_.max_size) AddThread({}, change);
@@ -157,7 +163,7 @@ Task PoolCore::AwaitTask(Worker& self) {
       const bool surplus = threads_ > settings_.max_size;
       // Submitters push under the same lock. So either this look finds their task, or they find
       // this thread parked.
-      if (Task task = surplus || settings_.paused ? Task() : queue_.Pop()) {
+      if (Task task = surplus || CountAllowed(1) == 0 ? Task() : queue_.Pop()) {
         idle_.Move(self, Activity::kBusy);
         --idle_threads_;
         return task;
@@ -192,6 +198,8 @@ void PoolCore::MarkIdle(Worker& self, Activity activity) {
   if (self.activity == Activity::kBusy) {
     ++completed_outside_lane_;
     ++idle_threads_;
+    const std::optional<TaskOutcome> outcome = std::exchange(self.outcome, TaskOutcome::kSuccess);
+    if (adaptive_ && outcome) Record(*outcome, /*backlog=*/false);
   }
   idle_.Move(self, activity);
 }
@@ -216,7 +224,7 @@ void PoolCore::MarkInSlowCode(Worker& worker, bool for_callback) {
   // A task may just have been queued, in place of a new thread, because this one was idle.
   const std::int64_t room =
       settings_.growth == Growth::kThreadsFirst ? 0 : settings_.queue_capacity;
-  if (for_callback && room != kUnbounded && MayGrowTo(settings_.max_size) &&
+  if (for_callback && !has_limits_ && room != kUnbounded && MayGrowTo(settings_.max_size) &&
       queue_.counts().size - AvailableThreads() > room) {
     AddThread({}, change);
   }

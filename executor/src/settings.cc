@@ -54,7 +54,8 @@ absl::StatusOr<PoolSettings> ResolveSettings(const PoolOptions& options) {
                     .queue_capacity = options.queue_capacity,
                     .queue_order = options.queue_order,
                     .growth = options.growth,
-                    .rejection = options.rejection},
+                    .rejection = options.rejection,
+                    .adaptive = options.adaptive},
                    options.rejection_handler != nullptr);
 }
 
@@ -73,6 +74,7 @@ absl::StatusOr<PoolSettings> internal::Updated(PoolSettings settings, const Pool
   settings.growth = update.growth.value_or(settings.growth);
   settings.rejection = update.rejection.value_or(settings.rejection);
   settings.paused = update.paused.value_or(settings.paused);
+  settings.adaptive = update.adaptive.value_or(settings.adaptive);
   return Validated(settings, has_rejection_handler);
 }
 

@@ -8,49 +8,53 @@
 #include "ordered_queue.h"
 #include "threadmill/pool_options.h"
 #include "threadmill/task.h"
+#include "threadmill/work_queue.h"
 
 namespace threadmill::internal {
 
-// The methods are `FifoQueue`'s, and all but `TakeFromLane` need the pool's lock. In LIFO and
-// priority order the lane never opens. Capacity is the pool's concern.
+// The methods are `FifoQueue`'s and `WorkQueue`'s, and all but `TakeFromLane` need the pool's lock.
+// The lane opens only in FIFO order. Capacity is the pool's concern.
 class TaskQueue {
  public:
-  explicit TaskQueue(QueueOrder order) : order_(order) {}
+  // `custom` may be null.
+  TaskQueue(QueueOrder order, WorkQueue* custom)
+      : is_fifo_(order == QueueOrder::kFifo && custom == nullptr),
+        ordered_(order == QueueOrder::kLifo),
+        other_(custom != nullptr ? *custom : ordered_) {}
 
   std::uint64_t Push(Task& task, int priority) {
-    if (is_fifo()) [[likely]] {
+    if (is_fifo_) [[likely]] {
       return fifo_.Push(task);
     }
-    return ordered_.Push(task, order_ == QueueOrder::kLifo ? ordered_.newest_rank() : priority);
+    return other_.Push(task, priority);
   }
 
-  Task Pop() { return is_fifo() ? fifo_.Pop() : ordered_.Pop(); }
+  Task Pop() { return is_fifo_ ? fifo_.Pop() : other_.Pop({}); }
   Task PopIf(const std::function<bool(Task&)>& wanted) {
-    return is_fifo() ? fifo_.PopIf(wanted) : ordered_.PopIf(wanted);
+    return is_fifo_ ? fifo_.PopIf(wanted) : other_.Pop(wanted);
   }
-  Task PopOldest() { return is_fifo() ? fifo_.Pop() : ordered_.PopOldest(); }
-  Task Remove(std::uint64_t place) {
-    return is_fifo() ? fifo_.Remove(place) : ordered_.Remove(place);
-  }
+
+  Task RemoveNext() { return is_fifo_ ? fifo_.Pop() : other_.RemoveNext(); }
+  Task RemoveOldest() { return is_fifo_ ? fifo_.Pop() : other_.RemoveOldest(); }
+  Task Remove(std::uint64_t place) { return is_fifo_ ? fifo_.Remove(place) : other_.Remove(place); }
 
   FifoQueue::Counts counts() const {
-    return is_fifo() ? fifo_.counts() : FifoQueue::Counts{ordered_.size(), 0};
+    return is_fifo_ ? fifo_.counts() : FifoQueue::Counts{other_.size(), 0};
   }
-  bool Below(std::int64_t limit) {
-    return is_fifo() ? fifo_.Below(limit) : ordered_.size() < limit;
-  }
+  bool Below(std::int64_t limit) { return is_fifo_ ? fifo_.Below(limit) : other_.size() < limit; }
   bool empty() { return Below(1); }
 
-  bool SetLaneOpen(bool open) { return fifo_.SetLaneOpen(open && is_fifo()); }
-  bool TakeFromLane(Task& task) { return fifo_.TakeFromLane(task); }
+  // Null unless the queue may hold tasks back or refuse them.
+  WorkQueue* limits() const { return !is_fifo_ && other_.has_limits() ? &other_ : nullptr; }
 
+  bool SetLaneOpen(bool open) { return fifo_.SetLaneOpen(open && is_fifo_); }
+  bool TakeFromLane(Task& task) { return fifo_.TakeFromLane(task); }
   Deadline Trim(Deadline now, std::list<Chunk>& unwanted) { return fifo_.Trim(now, unwanted); }
 
  private:
-  bool is_fifo() const { return order_ == QueueOrder::kFifo; }
-
-  const QueueOrder order_;
+  const bool is_fifo_;
   OrderedQueue ordered_;
+  WorkQueue& other_;
   FifoQueue fifo_;
 };
 

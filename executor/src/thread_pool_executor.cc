@@ -109,6 +109,14 @@ Task ThreadPoolExecutor::TakeNextIf(const std::function<bool(Task&)>& wanted) {
   return core_->TakeNextIf(wanted);
 }
 
+void ThreadPoolExecutor::UpdateQueue(const std::function<void()>& update) {
+  core_->UpdateQueue(update);
+}
+
+void ThreadPoolExecutor::ReportOutcome(TaskOutcome outcome, bool backlog) {
+  core_->ReportOutcome(outcome, backlog);
+}
+
 absl::StatusOr<Reservation> ThreadPoolExecutor::Reserve() { return core_->Reserve(); }
 
 absl::Status ThreadPoolExecutor::Reconfigure(const PoolUpdate& update) {

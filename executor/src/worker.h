@@ -2,14 +2,16 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
+#include "threadmill/adaptive_limit.h"
 #include "threadmill/internal/event.h"
 #include "threadmill/task.h"
 #include "threadmill/thread.h"
 
 namespace threadmill::internal {
 
-// The pool's lock guards `activity`.
+// The pool's lock guards `activity` and `outcome`.
 struct Worker {
   enum class Activity : std::uint8_t {
     kBusy,        // Has a task. In every other activity the thread counts as idle.
@@ -20,6 +22,8 @@ struct Worker {
   };
 
   Activity activity = Activity::kInSlowCode;
+  // What an adaptive pool is to record of the current task. Nothing, if that has reported its own.
+  std::optional<TaskOutcome> outcome = TaskOutcome::kSuccess;
   // Set first when the thread may begin, and then each time it is taken off the idle stack.
   Event wake;
   // Written before the thread may begin.

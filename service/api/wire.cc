@@ -46,6 +46,7 @@ void SetRequest(const Request& request, v1::SubmitRequest& message) {
   message.set_wait(request.wait);
   message.set_cancel_on_leave(request.cancel_on_leave);
   message.set_request_id(request.request_id);
+  message.set_key(request.key);
   message.set_priority(request.priority);
   if (request.timeout > Duration()) *message.mutable_timeout() = ToWire(request.timeout);
   if (request.delay > Duration()) *message.mutable_delay() = ToWire(request.delay);
@@ -70,6 +71,7 @@ absl::StatusOr<Request> FromWire(v1::SubmitRequest& message) {
                      .payload = std::move(*message.mutable_payload()),
                      .params = {message.params().begin(), message.params().end()},
                      .request_id = message.request_id(),
+                     .key = message.key(),
                      .priority = message.priority(),
                      .wait = message.wait(),
                      .cancel_on_leave = message.cancel_on_leave()};
@@ -86,6 +88,7 @@ absl::StatusOr<TaskSelection> FromWire(const v1::TaskFilter& filter) {
   TaskSelection selection = {.ids = {filter.ids().begin(), filter.ids().end()},
                              .pool = filter.pool(),
                              .handler = filter.handler(),
+                             .key = filter.key(),
                              .request_id = filter.request_id(),
                              .failure_reason = filter.failure_reason()};
   for (const int state : filter.states()) {
@@ -155,6 +158,7 @@ void ToWire(const TaskHandle& handle, TaskHandle::Snapshot snapshot, v1::Task& t
   task.set_attempt_count(snapshot.attempt_count);
   task.set_thread_name(std::move(snapshot.thread_name));
   if (!handle.request().request_id.empty()) task.set_request_id(handle.request().request_id);
+  if (!handle.request().key.empty()) task.set_key(handle.request().key);
   if (snapshot.state == TaskState::kReturned) SetRequest(handle.request(), *task.mutable_request());
 }
 
@@ -172,6 +176,9 @@ void ToWire(const Pool& pool, v1::PoolStats& stats) {
   stats.set_task_count(now.task_count);
   stats.set_rejected_task_count(now.rejected_task_count);
   stats.set_scheduled_task_count(now.scheduled_task_count);
+  stats.set_limit(now.limit);
+  *stats.mutable_oldest_queued_age() = ToWire(now.oldest_queued_age);
+  for (const std::string& name : pool.HeldHandlers()) stats.add_held_handlers(name);
   const PoolConfig settings = pool.Settings();
   for (const PoolSetting& setting : AllPoolSettings()) {
     ToWire(setting, setting.field.get(settings), *stats.mutable_settings());

@@ -47,9 +47,9 @@ std::optional<int> EnumNumber(const google::protobuf::EnumDescriptor& type, std:
 // Null if clients cannot see the setting.
 const google::protobuf::FieldDescriptor* WireField(const PoolSetting& setting);
 // Does nothing if clients cannot see the setting.
-void ToWire(const PoolSetting& setting, std::int64_t value, v1::PoolSettings& message);
+void ToWire(const PoolSetting& setting, std::int64_t value, v1::PoolSettings& settings);
 // Errors name the field.
-absl::StatusOr<std::int64_t> FromWire(const PoolSetting& setting, const v1::PoolSettings& message);
+absl::StatusOr<std::int64_t> FromWire(const PoolSetting& setting, const v1::PoolSettings& settings);
 absl::StatusOr<PoolChanges> FromWire(const v1::UpdatePoolRequest& message);
 
 }  // namespace threadmill::service

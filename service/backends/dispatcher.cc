@@ -63,7 +63,7 @@ class Dispatcher::Session final : public AttemptSource {
 
   void Finish(const Attempt& attempt, AttemptResult result) override {
     Running ended = std::move(running_.extract(&attempt).mapped());
-    ended.runner->End(std::move(result));
+    dispatcher_.on_signal_(ended.runner->route(), ended.runner->End(std::move(result)));
     OnEnded(std::move(ended.pending));
   }
 
@@ -84,8 +84,9 @@ class Dispatcher::Session final : public AttemptSource {
       if (opening_->room == 0) return {};
       --opening_->room;
     }
-    Task entry = dispatcher_.executor_->TakeNextIf(
-        [this](Task& next) { return next.target<AttemptEntry>()->handler == &handler_; });
+    Task entry = dispatcher_.executor_->TakeNextIf([this](Task& next) {
+      return next.target<AttemptEntry>()->route->handler.get() == &handler_;
+    });
     const Lock lock(dispatcher_.mutex_);
     if (!entry) ++opening_->room;
     return entry;
@@ -134,28 +135,32 @@ void AttemptEntry::operator()(const std::stop_token& shutdown) { dispatcher->Run
 
 void Dispatcher::Run(AttemptEntry& entry, const std::stop_token& shutdown) {
   OnQueued();  // The task behind this one may be for a session.
-  if (entry.handler->width() > 1) {
-    entry.attempt = Session(*this, *entry.handler, shutdown).Run(std::move(entry.attempt));
+  Handler& handler = *entry.route->handler;
+  if (handler.width() > 1) {
+    entry.attempt = Session(*this, handler, shutdown).Run(std::move(entry.attempt));
     return;
   }
   const auto [runner, due] = entry.attempt->StartAttempt(shutdown);
   const Attempt* const attempt = runner.Begin(due);
   if (attempt == nullptr) return;
+  AttemptResult result;
   try {
-    runner.End(entry.handler->Run(*attempt));
+    result = handler.Run(*attempt);
   } catch (const std::exception& error) {
-    runner.End(Crashed(error));
+    result = Crashed(error);
   }
+  on_signal_(*entry.route, runner.End(std::move(result)));
 }
 
 bool Dispatcher::TryHandOver(Task& entry) {
   if (session_count_ == 0) return false;
-  const Handler& handler = *entry.target<AttemptEntry>()->handler;
+  const Handler& handler = *entry.target<AttemptEntry>()->route->handler;
   const PoolStats stats = executor_->Stats();
   const bool has_spare_thread =
-      stats.active_count < stats.pool_size || stats.pool_size < stats.settings.core_size;
+      stats.active_count < stats.limit &&
+      (stats.active_count < stats.pool_size || stats.pool_size < stats.settings.core_size);
   if (stats.settings.paused || stats.pool_size > stats.settings.max_size ||
-      stats.queue_depth + stats.blocked_task_count > 0 ||
+      stats.active_count > stats.limit || stats.queue_depth + stats.blocked_task_count > 0 ||
       (has_spare_thread && !handler.fills_threads())) {
     return false;
   }

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <list>
 #include <memory>
 #include <stop_token>
@@ -42,7 +43,7 @@ struct AttemptEntry {
   void OnDropped(const absl::Status& reason) const { attempt->OnDropped(reason); }
 
   std::shared_ptr<PendingAttempt> attempt;
-  Handler* handler;  // The attempt keeps it alive until it is done.
+  const Route* route;  // The attempt keeps it alive until it is done.
   Dispatcher* dispatcher;
 };
 
@@ -57,6 +58,11 @@ class Dispatcher {
     std::int64_t completed = 0;
     std::int64_t room = 0;  // For more attempts, in the sessions.
   };
+
+  // It is called on the thread that ran each attempt, as that ends.
+  using OnSignal = std::function<void(const Route&, AttemptSignal)>;
+
+  explicit Dispatcher(OnSignal on_signal) : on_signal_(std::move(on_signal)) {}
 
   void SetExecutor(ThreadPoolExecutor& executor) { executor_ = &executor; }
 
@@ -82,6 +88,7 @@ class Dispatcher {
     std::list<Task> handed_over = {};
   };
 
+  const OnSignal on_signal_;
   ThreadPoolExecutor* executor_ = nullptr;
   std::atomic<int> session_count_ = 0;
   mutable Mutex mutex_;

@@ -16,13 +16,14 @@ PoolUpdate ForExecutor(const PoolSettings& settings) {
           .queue_capacity = settings.queue_capacity,
           .growth = settings.growth,
           .rejection = settings.rejection,
-          .paused = settings.paused};
+          .paused = settings.paused,
+          .adaptive = settings.adaptive};
 }
 
 }  // namespace
 
-absl::Status Pool::StartExecutor(const PoolConfig& config) {
-  PoolOptions options = {.queue_order = config.queue_order, .name = name_, .spin_when_idle = false};
+absl::Status Pool::StartExecutor(const PoolConfig& config, std::shared_ptr<WorkQueue> queue) {
+  PoolOptions options = {.name = name_, .spin_when_idle = false, .queue = std::move(queue)};
   options.hooks.on_thread_start = [this] {
     YieldToWaker();
     workers_->AddSlot();
@@ -78,10 +79,32 @@ Pool::Figures Pool::Stats() const {
   const bool is_tidying = state != RunState::kRunning && !outside.has_work && stats.pool_size == 0;
   stats.run_state = is_tidying ? std::max(state, RunState::kTidying) : state;
   stats.rejected_task_count += rejections_;
+  stats.key_full_count = key_full_count_;
+  stats.queue_delay_count = queue_delay_count_;
+  stats.oldest_queued_age = outside.oldest_age;
   stats.scheduled_task_count = outside.scheduled;
   stats.queue_depth += outside.queued;
   stats.task_count += outside.queued + sessions.running + sessions.completed;
   return stats;
+}
+
+void Pool::OnSignal(const Route& route, AttemptSignal signal) {
+  if (signal.gate_changed) OnGateChanged(route);
+  executor_->ReportOutcome(signal.outcome, wants_threads());
+}
+
+void Pool::CountReason(Reason reason) {
+  if (reason == Reason::kKeyFull) ++key_full_count_;
+  if (reason == Reason::kQueueDelay) ++queue_delay_count_;
+}
+
+std::vector<std::string> Pool::HeldHandlers() const {
+  std::vector<std::string> names;
+  const std::shared_ptr<const Routes> current = routes();
+  for (const auto& [name, route] : *current) {
+    if (route->gate->closed_until() > clock_.Now()) names.push_back(name);
+  }
+  return names;
 }
 
 PoolConfig Pool::Settings() const {

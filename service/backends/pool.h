@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -48,10 +49,17 @@ class Pool {
   bool is_terminated() const { return state_ == RunState::kTerminated; }
   struct Figures : PoolStats {
     std::int64_t running_task_count = 0;
+    Duration oldest_queued_age = {};
+    std::int64_t key_full_count = 0;  // These two are among the rejected.
+    std::int64_t queue_delay_count = 0;
   };
   Figures Stats() const;
   // The settings in force.
   PoolConfig Settings() const;
+  // The same without a copy, but it does not show that a shutdown has resumed the pool.
+  std::shared_ptr<const PoolConfig> config() const { return config_.Get(); }
+  // The handlers whose attempts may not start now.
+  std::vector<std::string> HeldHandlers() const;
   // The attempts that `ShutdownNow` interrupted, for another replica to make again.
   virtual std::int64_t put_back_count() const { return 0; }
 
@@ -59,6 +67,8 @@ class Pool {
   ThreadPoolExecutor& executor() { return *executor_; }
   Dispatcher& dispatcher() { return dispatcher_; }
   void CountRejection() { ++rejections_; }
+  // For any refusal. It counts those that a limit caused, by their reason.
+  void CountReason(Reason reason);
   absl::Status RefuseAsShutDown() {
     CountRejection();
     return PoolShutDown(name_);
@@ -72,26 +82,36 @@ class Pool {
     std::int64_t queued = 0;
     std::int64_t scheduled = 0;
     bool has_work = false;
+    Duration oldest_age = {};  // Of those in the executor too.
   };
 
-  Pool(std::string name, EventBus& events) : name_(std::move(name)), events_(events) {}
+  Pool(std::string name, const ServiceClock& clock, EventBus& events)
+      : name_(std::move(name)), clock_(clock), events_(events) {}
 
-  absl::Status StartExecutor(const PoolConfig& config);
+  absl::Status StartExecutor(const PoolConfig& config, std::shared_ptr<WorkQueue> queue = {});
   // Does nothing if the pool has got that far already.
   void Advance(RunState state);
   virtual Backlog backlog() const = 0;
+  // Whether tasks that could start are waiting outside the executor for a thread.
+  virtual bool wants_threads() const { return false; }
+  // On the thread of the attempt that changed it.
+  virtual void OnGateChanged(const Route& route) = 0;
 
  private:
   void OnPartFinished();
+  void OnSignal(const Route& route, AttemptSignal signal);
 
   const std::string name_;
+  const ServiceClock& clock_;
   EventBus& events_;
   const std::shared_ptr<WorkerPool> workers_ = std::make_shared<WorkerPool>();
-  Dispatcher dispatcher_;
+  Dispatcher dispatcher_{std::bind_front(&Pool::OnSignal, this)};
   AtomicSnapshot<Routes> routes_;
   AtomicSnapshot<PoolConfig> config_;
   std::atomic<RunState> state_ = RunState::kRunning;
   std::atomic<std::int64_t> rejections_ = 0;
+  std::atomic<std::int64_t> key_full_count_ = 0;
+  std::atomic<std::int64_t> queue_delay_count_ = 0;
   std::atomic<int> unfinished_parts_ = 2;         // The executor and the backend.
   std::unique_ptr<ThreadPoolExecutor> executor_;  // Last, since its hooks use the rest.
 };

@@ -1,10 +1,13 @@
 #include "service/base/units.h"
 
+#include <cmath>
 #include <map>
 
 #include <re2/re2.h>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
 #include "service/base/status.h"
 #include "service/base/text.h"
@@ -42,6 +45,36 @@ absl::StatusOr<std::int64_t> ParseSize(const std::string& text) {
                    "; write a size in B, KiB, MiB, GiB, KB, MB or GB, such as 64MiB");
   }
   return static_cast<std::int64_t>(number * kUnits.at(unit));
+}
+
+absl::StatusOr<double> ParseRate(const std::string& text) {
+  static const RE2 kShape(R"(\s*(\d{1,15}(?:\.\d+)?)\s*/\s*([a-z]+)\s*)");
+  static const std::map<std::string, double> kSeconds = {{"s", 1},    {"sec", 1},    {"second", 1},
+                                                         {"m", 60},   {"min", 60},   {"minute", 60},
+                                                         {"h", 3600}, {"hour", 3600}};
+  double count = 0;
+  std::string unit;
+  if (!RE2::FullMatch(absl::StrReplaceAll(absl::AsciiStrToLower(text), {{"_", ""}}), kShape, &count,
+                      &unit) ||
+      !kSeconds.contains(unit)) {
+    return Invalid("is ", Quoted(text),
+                   "; write a count for a second, a minute or an hour, such as 100/s, 500/m or "
+                   "1000/h, or the word none");
+  }
+  const double rate = count / kSeconds.at(unit);
+  if (rate >= kLeastRate && rate <= kMostRate) return rate;
+  if (rate > 0) return Invalid("is ", Quoted(text), "; write from 0.04/h to 10000000/s");
+  return Invalid("is ", Quoted(text),
+                 ", which would start nothing; write none for no limit, or pause the pool");
+}
+
+std::string FormatRate(double per_second) {
+  const auto is_whole = [](double count) { return std::abs(count / std::round(count) - 1) < 1e-9; };
+  for (const auto& [seconds, unit] : {std::pair{1, "/s"}, {60, "/m"}, {3600, "/h"}}) {
+    if (is_whole(per_second * seconds))
+      return absl::StrCat(std::llround(per_second * seconds), unit);
+  }
+  return absl::StrCat(per_second, "/s");
 }
 
 std::string FormatDuration(Duration duration) {

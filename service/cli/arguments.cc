@@ -3,6 +3,8 @@
 
 #include <CLI/CLI.hpp>
 
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "service/base/status.h"
 #include "service/base/text.h"
 #include "service/cli/commands.h"
@@ -56,6 +58,7 @@ void AddTaskFlags(CLI::App& command, TaskFlags& task) {
           "Give up on a task that has not started by then");
   AddFlag(command, "--delay", task.delay, "DURATION", "Wait this long before queueing");
   AddFlag(command, "--priority", task.priority, "N", "Higher runs first, in a priority queue");
+  command.add_option("--key", task.key, "Whose task it is, in a fair queue")->type_name("KEY");
 }
 
 // The order that CLI11 wants. It would also take the word after "--flag=" for that flag's value, so
@@ -98,6 +101,7 @@ void AddAccessFlags(CLI::App& command, AccessFlags& access) {
 
 // The flag of `serve` for a place in the configuration.
 std::string SettingName(const Words& path) {
+  if (path.front() == "pools") return absl::StrJoin(path.begin() + 2, path.end(), ".");
   return path.front() == "tls" ? "tls_" + path.back() : path.back();
 }
 
@@ -189,8 +193,9 @@ class CommandLine {
     }
     for (const PoolSetting& setting : AllPoolSettings()) {
       if (!setting.is_in_file()) continue;
-      Flag& flag = overrides_[{"pools", kDefaultName, setting.name}];
-      AddSetting(command, setting, flag)->group("Default pool");
+      const Words path =
+          absl::StrSplit(absl::StrCat("pools.", kDefaultName, ".", setting.name), '.');
+      AddSetting(command, setting, overrides_[path])->group("Default pool");
     }
   }
 
@@ -279,6 +284,7 @@ class CommandLine {
     AddWords(cancel, "ID", cancel_.ids, "The tasks");
     cancel.add_option("--pool", cancel_.pool, "All the tasks of this pool")->type_name("NAME");
     cancel.add_option("--handler", cancel_.handler, "All those of this handler")->type_name("NAME");
+    cancel.add_option("--key", cancel_.key, "All those with this key")->type_name("KEY");
     cancel.add_option("--state", cancel_.states, "All those in this state; may be repeated")
         ->type_name("STATE")
         ->allow_extra_args(false);

@@ -50,6 +50,7 @@ struct TaskFlags {
   Flag queue_timeout;
   Flag delay;
   Flag priority;
+  std::string key = {};
 };
 
 struct SubmitFlags {
@@ -83,6 +84,7 @@ struct CancelFlags {
   std::vector<std::string> ids;
   std::string pool;
   std::string handler;
+  std::string key;
   std::vector<std::string> states;
   bool dry_run = false;
 };
@@ -132,7 +134,7 @@ Exit RunShutdown(const ClientFlags& common, const ShutdownFlags& flags);
 // "max_size" gives "--max-size".
 inline std::string FlagFor(std::string key) {
   for (char& letter : key) {
-    if (letter == '_') letter = '-';
+    if (letter == '_' || letter == '.') letter = '-';
   }
   return "--" + key;
 }

@@ -115,7 +115,7 @@ class Dashboard {
   static std::vector<std::string> RenderPool(const History& history, int columns) {
     const v1::PoolStats& pool = history.latest;
     const int max_size = pool.settings().max_size();
-    return {
+    std::vector<std::string> lines = {
         "",
         absl::StrCat("\x1b[1m", OneLine(pool.name()), "\x1b[m  ", StateOf(pool), "  ",
                      pool.completed_task_count(), " completed  ", pool.rejected_task_count(),
@@ -128,6 +128,13 @@ class Dashboard {
               columns),
         Chart("rate", history.rate.empty() ? "" : Rounded(history.rate.back()) + "/s", history.rate,
               0, columns)};
+    if (const std::int64_t age = pool.oldest_queued_age().seconds(); age > 0) {
+      lines.push_back("  oldest   queued for " + FormatDuration(std::chrono::seconds(age)));
+    }
+    if (const std::string limits = LimitsOf(pool); !limits.empty()) {
+      lines.push_back("  limits   " + limits);
+    }
+    return lines;
   }
 
   std::string instance_;

@@ -1,5 +1,7 @@
 #include "service/cli/describe.h"
 
+#include <bit>
+
 #include <google/protobuf/util/json_util.h>
 #include <google/protobuf/util/time_util.h>
 
@@ -47,6 +49,8 @@ std::string SettingOf(const PoolSetting& setting, const v1::PoolSettings& settin
                 v1::PoolSettings::GetReflection()->GetEnumValue(settings, field));
   }
   const std::int64_t value = FromWire(setting, settings).value_or(0);
+  if (setting.may_be_none && value == 0) return "";
+  if (setting.type == kRate) return FormatRate(std::bit_cast<double>(value));
   if (setting.type == kSwitch) return value != 0 ? "true" : "false";
   if (setting.type == kDuration) return FormatDuration(std::chrono::nanoseconds(value));
   return value == kUnbounded ? "unbounded" : std::to_string(value);
@@ -84,6 +88,7 @@ std::string Details(const v1::Task& task) {
        {"pool", task.pool()},
        {"thread", task.thread_name()},
        {"request id", task.request_id()},
+       {"key", task.key()},
        {"attempts", std::to_string(task.attempt_count())},
        {"created", TimeOf(task.create_time())},
        {"started", TimeOf(task.start_time())},
@@ -130,6 +135,17 @@ std::string PoolTable(const google::protobuf::RepeatedPtrField<v1::PoolStats>& p
                to_string(pool.rejected_task_count()), absl::StrJoin(pool.handlers(), ",")});
   }
   return table.Take();
+}
+
+std::string LimitsOf(const v1::PoolStats& pool) {
+  std::vector<std::string> parts;
+  if (pool.settings().adaptive()) parts.push_back(absl::StrCat("adaptive limit ", pool.limit()));
+  for (const PoolSetting& setting : AllPoolSettings()) {
+    const std::string value = setting.may_be_none ? SettingOf(setting, pool.settings()) : "";
+    if (!value.empty()) parts.push_back(absl::StrCat(setting.name, " ", value));
+  }
+  for (const std::string& name : pool.held_handlers()) parts.push_back(OneLine(name) + " is held");
+  return absl::StrJoin(parts, ", ");
 }
 
 std::string Settings(const v1::PoolStats& pool) {

@@ -30,6 +30,8 @@ Table::Row TaskRow(const v1::Task& task);
 // Its run state, or "paused".
 std::string StateOf(const v1::PoolStats& pool);
 std::string CapacityOf(const v1::PoolStats& pool);
+// What holds its tasks back or refuses them, beside its sizes; empty if nothing does.
+std::string LimitsOf(const v1::PoolStats& pool);
 std::string PoolTable(const google::protobuf::RepeatedPtrField<v1::PoolStats>& pools);
 // A line for each setting, named as in the configuration.
 std::string Settings(const v1::PoolStats& pool);

@@ -25,8 +25,10 @@ constexpr const char* kUnwritable = "UNWRITABLE";
 // Why the task never ran, if that is only for want of room.
 std::optional<std::string> NoRoom(const v1::SubmitResult& result) {
   if (result.task().state() == v1::TASK_STATE_DISCARDED) return Outcome(result.task());
-  const std::optional<Reason> reason = ReasonNamed(result.refusal().reason());
-  if (reason != Reason::kPoolFull && reason != Reason::kPendingLimit) return std::nullopt;
+  constexpr std::array kForRoom = {Reason::kPoolFull, Reason::kPendingLimit, Reason::kKeyFull,
+                                   Reason::kQueueDelay};
+  if (std::ranges::count(kForRoom, ReasonNamed(result.refusal().reason())) == 0)
+    return std::nullopt;
   return MessageOf(AsError(result.refusal()));
 }
 
@@ -184,13 +186,26 @@ absl::Status MapRun::WriteFile(v1::SubmitResult& result, std::unique_ptr<Draft> 
 }
 
 absl::Status MapRun::Deliver(v1::SubmitResult& result, std::unique_ptr<Draft> draft) {
-  const auto label = [&] { return plan_.inputs->Label(result.index()); };
   if (plan_.folder && HasSucceeded(result.task())) {
-    const absl::Status written = WriteFile(result, std::move(draft));
+    const absl::Status written = WriteFile(result, std::exchange(draft, nullptr));
     if (!written.ok() && !IsAboutName(written)) return written;
     if (!written.ok()) result = LocalRefusal(result.index(), written);
   }
+  Report(result);
   std::string output;
+  if (plan_.json) {
+    output = "{\"input\":" + JsonString(plan_.inputs->Label(result.index())) + "," +
+             JsonLine(result).substr(1);
+  } else if (!plan_.folder && HasSucceeded(result.task())) {
+    if (draft) return output_.Add(result.index(), draft->TakeFile());
+    output = std::move(*result.mutable_task()->mutable_output());
+    if (plan_.reads_lines && !output.ends_with('\n')) output += '\n';
+  }
+  return output_.Add(result.index(), std::move(output));
+}
+
+void MapRun::Report(const v1::SubmitResult& result) {
+  const auto label = [&] { return plan_.inputs->Label(result.index()); };
   if (result.has_refusal() && !IsForThisInput(result.refusal())) {
     stop_.Update(AsError(result.refusal()));  // It is said once, at the end.
   } else if (result.has_refusal()) {
@@ -201,14 +216,7 @@ absl::Status MapRun::Deliver(v1::SubmitResult& result, std::unique_ptr<Draft> dr
   } else {
     progress_.Succeeded();
     if (!plan_.json) progress_.ShowLog(task.log());
-    if (!plan_.folder && !plan_.json) {
-      if (draft) return output_.Add(result.index(), draft->TakeFile());
-      output = std::move(*result.mutable_task()->mutable_output());
-      if (plan_.reads_lines && !output.ends_with('\n')) output += '\n';
-    }
   }
-  if (plan_.json) output = "{\"input\":" + JsonString(label()) + "," + JsonLine(result).substr(1);
-  return output_.Add(result.index(), std::move(output));
 }
 
 void MapRun::Wait() {

@@ -46,6 +46,7 @@ class MapRun {
   absl::Status OnFileEnded(FileTasks::Ended ended);
   // `draft` has the output of a large file.
   absl::Status OnResult(v1::SubmitResult& result, std::unique_ptr<Draft> draft = nullptr);
+  void Report(const v1::SubmitResult& result);
   absl::Status Deliver(v1::SubmitResult& result, std::unique_ptr<Draft> draft = nullptr);
   absl::Status WriteFile(v1::SubmitResult& result, std::unique_ptr<Draft> draft);
   std::string OutputPath(std::int64_t index) const;

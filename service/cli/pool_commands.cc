@@ -14,7 +14,12 @@ Exit RunStats(const ClientFlags& common, const std::string& pool) {
   ASSIGN_OR_RETURN(*request.mutable_pool(), ReadText("--pool", pool));
   ASSIGN_OR_RETURN(const Client client, Client::Create(common));
   ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::Stats, request));
-  RETURN_IF_ERROR(Print(common.json ? JsonLine(response) : PoolTable(response.pools())));
+  std::string text = PoolTable(response.pools());
+  for (const v1::PoolStats& each : response.pools()) {
+    const std::string limits = LimitsOf(each);
+    if (!limits.empty()) absl::StrAppend(&text, OneLine(each.name()), ": ", limits, "\n");
+  }
+  RETURN_IF_ERROR(Print(common.json ? JsonLine(response) : text));
   return kExitSuccess;
 }
 

@@ -1,5 +1,6 @@
 #include "service/cli/requests.h"
 
+#include <bit>
 #include <limits>
 
 #include "absl/strings/ascii.h"
@@ -31,6 +32,12 @@ absl::StatusOr<std::int64_t> ReadSetting(const PoolSetting& setting, const std::
   using enum PoolSetting::Type;
   const std::string flag = FlagFor(setting.name);
   if (setting.type == kSwitch) return text == "true" ? 1 : 0;
+  if (setting.may_be_none && absl::EqualsIgnoreCase(text, "none")) return 0;
+  if (setting.type == kRate) {
+    const absl::StatusOr<double> rate = ParseRate(text);
+    if (!rate.ok()) return Invalid(flag, " ", rate.status().message());
+    return std::bit_cast<std::int64_t>(*rate);
+  }
   if (setting.type == kDuration) {
     ASSIGN_OR_RETURN(const Duration duration, ReadDuration(flag, text));
     return duration.count();
@@ -41,9 +48,11 @@ absl::StatusOr<std::int64_t> ReadSetting(const PoolSetting& setting, const std::
     return std::ranges::find(setting.choices, Word(type, number)) - setting.choices.begin();
   }
   if (setting.type == kCapacity && absl::EqualsIgnoreCase(text, "unbounded")) return kUnbounded;
-  absl::StatusOr<std::int64_t> count = ReadInteger(flag, text, 0, Int32::max());
-  if (count.ok() || setting.type == kCount) return count;
-  return Invalid(count.status().message(), ", or the word unbounded");
+  absl::StatusOr<std::int64_t> count =
+      ReadInteger(flag, text, setting.may_be_none ? 1 : 0, Int32::max());
+  if (count.ok() || (setting.type == kCount && !setting.may_be_none)) return count;
+  return Invalid(count.status().message(), ", or the word ",
+                 setting.may_be_none ? "none" : "unbounded");
 }
 
 }  // namespace
@@ -88,6 +97,7 @@ absl::StatusOr<v1::SubmitRequest> ReadTask(const TaskFlags& flags) {
   request.set_wait(true);
   request.set_cancel_on_leave(true);
   ASSIGN_OR_RETURN(*request.mutable_handler(), ReadText("the handler", flags.handler));
+  ASSIGN_OR_RETURN(*request.mutable_key(), ReadText("--key", flags.key));
   for (const std::string& word : flags.params) RETURN_IF_ERROR(ReadParam(word, request));
   if (flags.timeout)
     RETURN_IF_ERROR(ReadDuration("--timeout", *flags.timeout, *request.mutable_timeout()));

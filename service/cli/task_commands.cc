@@ -67,6 +67,7 @@ Exit CancelByFilter(const ClientFlags& common, const CancelFlags& flags) {
   filter.mutable_ids()->Add(flags.ids.begin(), flags.ids.end());
   ASSIGN_OR_RETURN(*filter.mutable_pool(), ReadText("--pool", flags.pool));
   ASSIGN_OR_RETURN(*filter.mutable_handler(), ReadText("--handler", flags.handler));
+  ASSIGN_OR_RETURN(*filter.mutable_key(), ReadText("--key", flags.key));
   for (const std::string& word : flags.states) {
     ASSIGN_OR_RETURN(const int state, ReadEnum("--state", word, *v1::TaskState_descriptor()));
     filter.add_states(static_cast<v1::TaskState>(state));
@@ -135,7 +136,8 @@ Exit RunTaskWatch(const ClientFlags& common, const std::string& id) {
 
 Exit RunTaskCancel(const ClientFlags& common, const CancelFlags& flags) {
   const std::vector<std::string>& ids = flags.ids;
-  const bool has_filter = !flags.pool.empty() || !flags.handler.empty() || !flags.states.empty();
+  const bool has_filter =
+      !flags.pool.empty() || !flags.handler.empty() || !flags.key.empty() || !flags.states.empty();
   if (ids.empty() && !has_filter)
     return Invalid("name a task to cancel; see threadmill task cancel --help");
   for (const std::string& id : ids) RETURN_IF_ERROR(ReadText("the id", id).status());

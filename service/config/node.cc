@@ -56,6 +56,12 @@ Duration Node::AsDuration() const {
   return *duration;
 }
 
+double Node::AsRate() const {
+  const absl::StatusOr<double> rate = ParseRate(AsText());
+  if (!rate.ok()) Fail(rate.status().message());
+  return *rate;
+}
+
 std::int64_t Node::AsSize(std::int64_t least, std::int64_t most) const {
   const absl::StatusOr<std::int64_t> size = ParseSize(AsText());
   if (!size.ok()) Fail(size.status().message());

@@ -37,6 +37,7 @@ struct Node {
     return static_cast<int>(AsInteger(least, most));
   }
   Duration AsDuration() const;
+  double AsRate() const;  // A second.
   std::int64_t AsSize(std::int64_t least,
                       std::int64_t most = std::numeric_limits<std::int64_t>::max()) const;
   // A lone value counts as a list of one.

@@ -5,9 +5,13 @@
 #include <utility>
 #include <vector>
 
+#include <curl/curl.h>
 #include <re2/re2.h>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "service/base/fd.h"
 #include "service/base/status.h"
 #include "service/base/text.h"
 
@@ -33,6 +37,31 @@ absl::Status BadParam(const std::string& name, const Parts&... parts) {
   return Invalid("params: ", Quoted(name), " ", parts...);
 }
 
+// No value can then begin a segment, a query or an escape.
+std::string PercentEncoded(const std::string& value) {
+  const Owned<char, curl_free> encoded(
+      curl_easy_escape(nullptr, value.c_str(), static_cast<int>(value.size())));
+  return encoded.get();
+}
+
+// Some servers decode a path before they resolve it, so an encoded slash is no protection.
+absl::Status CheckSegment(const std::string& path, const Use& use) {
+  static const RE2 kClimbs(R"((?is)(.*(%2f|%5c))?(\.|%2e){1,2}((%2f|%5c|%3b).*)?)");
+  const std::size_t start = use.offset == 0 ? 0 : path.rfind('/', use.offset - 1) + 1;
+  const std::string segment = path.substr(start, path.find('/', use.offset) - start);
+  if (!segment.empty() && !RE2::FullMatch(segment, kClimbs)) return absl::OkStatus();
+  return BadParam(use.name,
+                  "is part of the URL's path, which it may not leave empty or give . or ..");
+}
+
+absl::Status CheckHeaderValue(const Use& use) {
+  const bool is_padded = use.value.starts_with(' ') || use.value.ends_with(' ');
+  if (!is_padded && std::ranges::none_of(use.value, absl::ascii_iscntrl)) return absl::OkStatus();
+  return BadParam(use.name,
+                  "is part of a header, so it may hold no line break or other control "
+                  "character, and no space at either end");
+}
+
 absl::StatusOr<Expansion> Substitute(std::string_view pattern, const StringMap& values) {
   Expansion expansion;
   while (!pattern.empty()) {
@@ -52,7 +81,8 @@ absl::StatusOr<Expansion> Substitute(std::string_view pattern, const StringMap& 
       continue;
     }
     if (found->second.find('\0') != std::string::npos) {
-      return BadParam(found->first, "holds a NUL character, which no argument or file name can");
+      return BadParam(found->first,
+                      "holds a NUL character, which no argument, file name or header can");
     }
     expansion.uses.push_back({found->first, found->second, expansion.text.size()});
     expansion.text += found->second;
@@ -130,6 +160,36 @@ absl::StatusOr<CommandConfig> Params::Expand(CommandConfig command, const String
   ASSIGN_OR_RETURN(command.input_file, ExpandFileName(command.input_file, values));
   ASSIGN_OR_RETURN(command.output_file, ExpandFileName(command.output_file, values));
   return command;
+}
+
+absl::StatusOr<HttpConfig> Params::Expand(HttpConfig http, const StringMap& values) {
+  StringMap encoded;
+  for (const auto& [name, value] : values) encoded[name] = PercentEncoded(value);
+  StringMap unused = encoded;
+
+  ASSIGN_OR_RETURN(const Expansion url,
+                   Substitute(http.url.substr(0, http.url.find('#')), encoded));
+  const std::string path = url.text.substr(0, url.text.find('?'));
+  for (const Use& use : url.uses) {
+    if (use.offset <= path.size()) RETURN_IF_ERROR(CheckSegment(path, use));
+    unused.erase(use.name);
+  }
+  for (auto& [name, pattern] : http.headers) {
+    ASSIGN_OR_RETURN(Expansion header, Substitute(pattern, values));
+    for (const Use& use : header.uses) {
+      RETURN_IF_ERROR(CheckHeaderValue(use));
+      unused.erase(use.name);
+    }
+    pattern = std::move(header.text);
+  }
+
+  http.url = url.text;
+  for (const auto& [name, value] : unused) {
+    const bool is_parted = http.url.ends_with('?') || http.url.ends_with('&');
+    const char* const separator = absl::StrContains(http.url, '?') ? "&" : "?";
+    absl::StrAppend(&http.url, is_parted && *separator == '&' ? "" : separator, name, "=", value);
+  }
+  return http;
 }
 
 bool StaysInFolder(const std::string& path) {

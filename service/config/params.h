@@ -1,4 +1,5 @@
-// A handler's declared params: checking a client's values, and putting them into a command.
+// A handler's declared params: checking a client's values, and putting them into a command or
+// an HTTP request.
 #pragma once
 
 #include <map>
@@ -37,6 +38,10 @@ class Params {
                                                     const StringMap& values);
   // Both, for all of a command but its program, which a client does not pick.
   absl::StatusOr<CommandConfig> Expand(CommandConfig command, const StringMap& values) const;
+
+  // Fills in the URL and the headers' values. A value stays within its segment, query value or
+  // header. The params that stand nowhere are added to the query.
+  static absl::StatusOr<HttpConfig> Expand(HttpConfig http, const StringMap& values);
 
  private:
   ParamConfigs declared_;

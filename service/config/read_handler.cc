@@ -104,19 +104,22 @@ CommandConfig ReadCommand(const Node& node, const Section& handler, Sources& sou
 }
 
 // A client that leaves a param out should not be blamed for its default.
-void CheckDefaults(const CommandConfig& command, const ParamConfigs& declared, const Node& node) {
+void CheckDefaults(const auto& kind, const ParamConfigs& declared, const Node& node) {
   StringMap values;
   for (const auto& [name, param] : declared) values[name] = param.default_value.value_or("x");
-  const absl::Status fit = Params(declared).Expand(command, values).status();
+  const absl::Status fit = Params(declared).Expand(kind, values).status();
   if (!fit.ok()) node.Fail("cannot run with its defaults; ", fit.message());
 }
 
-void WarnOfHttp(const HandlerConfig& config, const Node& node, std::vector<std::string>& warnings) {
+void CheckHttp(const HandlerConfig& config, const Node& node, std::vector<std::string>& warnings) {
+  const auto& http = std::get<HttpConfig>(config.kind);
+  const std::string origin =
+      http.url.substr(0, http.url.find_first_of("/?#", http.url.find("//") + 2));
   for (const auto& [name, param] : config.params) {
-    if (!absl::StrContains(std::get<HttpConfig>(config.kind).url, "{" + name + "}")) continue;
-    warnings.push_back(node.Describe(
-        absl::StrCat("has {", name, "} in its URL, which stays as it is; params go in the query")));
+    if (!absl::StrContains(origin, "{" + name + "}")) continue;
+    node.Fail("has {", name, "} before its URL's path; a client may not choose the host");
   }
+  CheckDefaults(http, config.params, node);
   for (const int code : config.retry.codes) {
     if (IsRetryableStatus(code)) continue;
     warnings.push_back(node.Describe(absl::StrCat(
@@ -162,7 +165,7 @@ HandlerConfig ReadHandler(const Node& node, Sources& sources, std::vector<std::s
     config.kind = ReadWorker(*worker, handler, sources);
   } else if (const Node* http = handler["http"]) {
     config.kind = ReadHttp(*http, sources);
-    WarnOfHttp(config, node, warnings);
+    CheckHttp(config, node, warnings);
   } else {
     config.kind = handler["builtin"]->AsEnum<Builtin>({"echo", "sleep"});
   }

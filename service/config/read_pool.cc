@@ -1,39 +1,72 @@
+#include <algorithm>
+#include <bit>
+#include <map>
+
 #include "service/base/status.h"
 #include "service/config/sections.h"
 
 namespace threadmill::service {
 namespace {
 
+// The settings that a pool gives, by name.
+using Given = std::map<std::string, const Node*>;
+
 std::int64_t ReadValue(const PoolSetting& setting, const Node& node) {
   using enum PoolSetting::Type;
+  if (setting.may_be_none && node.Is("none")) return 0;
   if (setting.type == kSwitch) return node.AsBool() ? 1 : 0;
-  if (setting.type == kCount) return node.AsInt(setting.least);
-  if (setting.type == kDuration) return node.AsDuration().count();
   if (setting.type == kChoice) return static_cast<std::int64_t>(node.AsChoice(setting.choices));
+  if (setting.type == kRate) return std::bit_cast<std::int64_t>(node.AsRate());
+  if (setting.type == kDuration) {
+    const std::int64_t span = node.AsDuration().count();
+    if (span == 0 && setting.may_be_none) node.Fail("must be above 0, or the word none");
+    return span;
+  }
   try {
+    if (setting.type == kCount) return node.AsInt(setting.least);
     return node.Is("unbounded") ? kUnbounded : node.AsInteger(0);
   } catch (const ConfigError& error) {
-    throw ConfigError(absl::StrCat(error.what(), ", or the word unbounded"));
+    if (setting.type == kCount && !setting.may_be_none) throw;
+    throw ConfigError(
+        absl::StrCat(error.what(), ", or the word ", setting.may_be_none ? "none" : "unbounded"));
+  }
+}
+
+// `prefix` is the section's name and a dot, or empty for the pool itself.
+void FindSettings(const Node& node, const std::string& prefix, Given& given) {
+  std::vector<std::string> keys;
+  for (const PoolSetting& setting : AllPoolSettings()) {
+    const std::string name = setting.name;
+    if (!setting.is_in_file() || !name.starts_with(prefix)) continue;
+    const std::string key =
+        name.substr(prefix.size(), name.find('.', prefix.size()) - prefix.size());
+    if (keys.empty() || keys.back() != key) keys.push_back(key);
+  }
+  const Section section(node, keys);
+  for (const std::string& key : keys) {
+    if (section[key] == nullptr) continue;
+    if (std::ranges::count(AllPoolSettings(), prefix + key, &PoolSetting::name) > 0) {
+      given[prefix + key] = section[key];
+    } else {
+      FindSettings(*section[key], prefix + key + ".", given);
+    }
   }
 }
 
 // The message begins with a key that was given, since no default is at fault.
-void Require(const Section& pool, const absl::Status& check) {
+void Require(const Given& pool, const absl::Status& check) {
   if (check.ok()) return;
   const std::string message = MessageOf(check);
   const std::size_t space = message.find(' ');
-  pool[message.substr(0, space)]->Fail(message.substr(space + 1));
+  pool.at(message.substr(0, space))->Fail(message.substr(space + 1));
 }
 
 }  // namespace
 
 PoolConfig ReadPool(const Node& node, const std::string& worker, const Limits& limits,
                     std::vector<std::string>& warnings) {
-  std::vector<std::string> keys;
-  for (const PoolSetting& setting : AllPoolSettings()) {
-    if (setting.is_in_file()) keys.emplace_back(setting.name);
-  }
-  const Section pool(node, keys);
+  Given pool;
+  FindSettings(node, "", pool);
   PoolConfig config;
   PoolChanges given;
   for (const PoolSetting& setting : AllPoolSettings()) {
@@ -43,6 +76,7 @@ PoolConfig ReadPool(const Node& node, const std::string& worker, const Limits& l
       config.defaulted.insert(setting.name);
     }
   }
+
   // Each of these two sizes has a default that follows the other.
   PoolOptions sizes;
   if (const Node* value = pool["core_size"]) sizes.core_size = value->AsInt(0);
@@ -57,11 +91,18 @@ PoolConfig ReadPool(const Node& node, const std::string& worker, const Limits& l
     warnings.push_back(pool["growth"]->Describe(
         "has no effect, since a durable pool grows to max_size whenever there is work"));
   }
+  if (config.adaptive && !config.durable && pool["growth"] != nullptr &&
+      config.growth == Growth::kQueueFirst) {
+    pool["growth"]->Fail(
+        "cannot be queue_first in an adaptive pool, which grows as threads_first; remove it");
+  }
+  if (config.burst > 1 && config.rate == 0)
+    pool["burst"]->Fail("needs a rate; set one, or remove it");
   if (config.durable) config.growth = Growth::kThreadsFirst;
   Require(pool, CheckPoolConfig(config, worker));
   const bool never_fills =
       config.queue_capacity == kUnbounded || config.queue_capacity >= limits.pending_count;
-  if (never_fills && config.growth == Growth::kQueueFirst &&
+  if (never_fills && !config.adaptive && config.growth == Growth::kQueueFirst &&
       config.max_size > std::max(config.core_size, 1)) {
     warnings.push_back(pool["max_size"]->Describe(
         "can never be reached, since the queue never fills; set queue_capacity below "

@@ -16,6 +16,11 @@ bool MayRetry(const Failure& failure, int attempts, const RetryConfig& retry) {
   return !has_code || retry.codes.empty() || std::ranges::count(retry.codes, failure.code) > 0;
 }
 
+bool IsOverload(const Failure& failure) {
+  return failure.reason == FailureReason::kHttpStatus &&
+         (failure.code == 429 || failure.code == 503);
+}
+
 }  // namespace
 
 const Attempt* AttemptRunner::Begin(Deadline due) {
@@ -51,7 +56,7 @@ const Attempt* AttemptRunner::Begin(Deadline due) {
               .on_withdraw = [this] { subject_.clock.Cancel(timeout_); }});
 }
 
-void AttemptRunner::End(AttemptResult result) {
+AttemptSignal AttemptRunner::End(AttemptResult result) {
   subject_.clock.Cancel(timeout_);
   if (attempt_ && !result.failure && !result.output.empty()) {
     result.failure = attempt_->WriteLast(std::move(result.output));
@@ -60,6 +65,13 @@ void AttemptRunner::End(AttemptResult result) {
   const Lock lock(mutex_);
   ended_ = true;
   failure_ = std::move(result.failure);
+
+  if (cause_ == StopCause::kTimeout) return {TaskOutcome::kOverload};
+  if (cause_ == StopCause::kNone && !failure_) return {TaskOutcome::kSuccess};
+  if (!failure_ || !IsOverload(*failure_)) return {TaskOutcome::kFailure};
+  const bool holds = failure_->retry_after > Duration();
+  if (holds) subject_.route.gate->HoldUntil(subject_.clock.After(failure_->retry_after));
+  return {TaskOutcome::kOverload, holds};
 }
 
 // The shorter of the two time-outs, where zero is none.
@@ -91,7 +103,9 @@ AttemptOutcome AttemptRunner::Conclude(int attempts) {
     outcome.state = TaskState::kSucceeded;
   } else if (MayRetry(*outcome.failure, attempts, retry)) {
     outcome.state = TaskState::kScheduled;
-    outcome.retry_delay = Backoff(retry.initial_backoff, retry.max_backoff, attempts);
+    outcome.retry_delay = outcome.failure->retry_after > Duration()
+                              ? outcome.failure->retry_after
+                              : Backoff(retry.initial_backoff, retry.max_backoff, attempts);
   } else {
     outcome.state = cause_ == StopCause::kTimeout ? TaskState::kTimedOut : TaskState::kFailed;
   }

@@ -10,6 +10,7 @@
 #include "service/base/clock.h"
 #include "service/base/mutex.h"
 #include "service/execution/route.h"
+#include "threadmill/adaptive_limit.h"
 
 namespace threadmill::service {
 
@@ -32,6 +33,12 @@ struct AttemptOutcome {
   Duration retry_delay = {};
 };
 
+// What an attempt shows of the handler's backend.
+struct AttemptSignal {
+  TaskOutcome outcome = TaskOutcome::kSuccess;
+  bool gate_changed = false;
+};
+
 // Thread-safe. It must be held by a `shared_ptr`.
 class AttemptRunner : public std::enable_shared_from_this<AttemptRunner> {
  public:
@@ -51,13 +58,15 @@ class AttemptRunner : public std::enable_shared_from_this<AttemptRunner> {
   // what the handler is to be given, or null if it is over already.
   const Attempt* Begin(Deadline due) ABSL_LOCKS_EXCLUDED(mutex_);
   // Takes what the handler made of that.
-  void End(AttemptResult result) ABSL_LOCKS_EXCLUDED(mutex_);
+  AttemptSignal End(AttemptResult result) ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Interrupts the handler, now or as it starts. Once it has returned, its result stands.
   void Stop(StopCause cause) ABSL_LOCKS_EXCLUDED(mutex_);
   // Call it once, when it is over or is sure not to begin. `attempts` includes this one.
   // Unless the attempt succeeded, its output is dropped.
   AttemptOutcome Conclude(int attempts) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  const Route& route() const { return subject_.route; }
 
  private:
   Duration TimeLimit() const;

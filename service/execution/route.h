@@ -10,6 +10,7 @@
 #include "service/base/status.h"
 #include "service/config/config.h"
 #include "service/config/params.h"
+#include "service/execution/handler_gate.h"
 #include "service/handlers/handler.h"
 #include "service/model/outcome.h"
 
@@ -47,6 +48,7 @@ struct Route {
   Params params;
   std::shared_ptr<Handler> handler;
   std::shared_ptr<HandlerCounters> counters;
+  std::shared_ptr<HandlerGate> gate = std::make_shared<HandlerGate>();
 };
 
 }  // namespace threadmill::service

@@ -1,6 +1,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -8,8 +9,10 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "service/base/poll.h"
 #include "service/base/text.h"
+#include "service/config/params.h"
 #include "service/handlers/handler.h"
 #include "service/handlers/kinds.h"
 #include "service/model/refusal.h"
@@ -73,6 +76,46 @@ struct Body {
   std::optional<Failure> overflow = {};
 };
 
+using HeaderList = Owned<curl_slist, curl_slist_free_all>;
+
+HeaderList ListHeaders(const StringMap& headers) {
+  HeaderList list;
+  const auto add = [&list](const std::string& line) {
+    list.reset(curl_slist_append(list.release(), line.c_str()));
+  };
+  const auto add_default = [&](const char* name, const char* value) {
+    const auto is_it = [name](const auto& own) { return absl::EqualsIgnoreCase(own.first, name); };
+    if (std::ranges::none_of(headers, is_it)) add(absl::StrCat(name, ": ", value));
+  };
+  for (const auto& [name, value] : headers) {
+    add(value.empty() ? name + ";" : absl::StrCat(name, ": ", value));
+  }
+  add_default("Content-Type", "application/octet-stream");
+  add_default("Accept-Encoding", "");  // Decode what comes, but ask for nothing.
+  add("Expect:");  // Or libcurl would wait a second for leave to send a large body.
+  return list;
+}
+
+std::string HeaderOf(CURL* request, const char* name) {
+  curl_header* header = nullptr;
+  const bool found = curl_easy_header(request, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK;
+  return found ? header->value : "";
+}
+
+// A date is compared with the answer's own `Date`, if it has one, so that no clocks need agree.
+Duration ReadRetryAfter(CURL* request, const ServiceClock& clock) {
+  constexpr double kLongestSeconds = 3600;
+  const std::string text = HeaderOf(request, "Retry-After");
+  double seconds = 0;
+  if (!absl::SimpleAtod(text, &seconds)) {
+    const time_t sent = curl_getdate(HeaderOf(request, "Date").c_str(), nullptr);
+    const time_t now = sent < 0 ? absl::ToTimeT(clock.WallTime()) : sent;
+    seconds = static_cast<double>(curl_getdate(text.c_str(), nullptr) - now);
+  }
+  return seconds > 0 ? std::chrono::duration<double>(std::min(seconds, kLongestSeconds))
+                     : std::chrono::duration<double>();
+}
+
 std::size_t ReadPayloadFile(char* data, std::size_t /*one*/, std::size_t size, void* file) {
   const ssize_t count = read(static_cast<Fd*>(file)->get(), data, size);
   return count < 0 ? CURL_READFUNC_ABORT : count;
@@ -103,34 +146,21 @@ std::optional<CURLcode> Perform(CURL* request, const Attempt& attempt) {
 
 class HttpHandler final : public Handler {
  public:
-  explicit HttpHandler(HttpConfig config) : config_(std::move(config)) {
-    bool has_type = false;
-    bool has_encoding = false;
-    for (const auto& [name, value] : config_.headers) {
-      has_type |= absl::EqualsIgnoreCase(name, "Content-Type");
-      has_encoding |= absl::EqualsIgnoreCase(name, "Accept-Encoding");
-      AddHeader(value.empty() ? name + ";" : absl::StrCat(name, ": ", value));
-    }
-    if (!has_type) AddHeader("Content-Type: application/octet-stream");
-    if (!has_encoding) AddHeader("Accept-Encoding:");  // Decode what comes, but ask for nothing.
-    AddHeader("Expect:");  // Or libcurl would wait a second for leave to send a large body.
-  }
+  explicit HttpHandler(HttpConfig config) : config_(std::move(config)) {}
 
-  absl::Status Check(std::string_view payload, const StringMap& /*params*/) const override {
-    if (config_.method != "HEAD" || payload.empty()) return absl::OkStatus();
-    return InvalidPayload("must be empty, since a HEAD request has no body");
+  absl::Status Check(std::string_view payload, const StringMap& params) const override {
+    if (config_.method == "HEAD" && !payload.empty()) {
+      return InvalidPayload("must be empty, since a HEAD request has no body");
+    }
+    return params.empty() ? absl::OkStatus() : Params::Expand(config_, params).status();
   }
 
   AttemptResult Run(const Attempt& attempt) override {
     attempt.on_start();
-    const Owned<CURLU, curl_url_cleanup> url(curl_url());
-    curl_url_set(url.get(), CURLUPART_URL, config_.url.c_str(), 0);
-    for (const auto& [name, value] : attempt.params) {
-      char* escaped = curl_easy_escape(nullptr, value.c_str(), static_cast<int>(value.size()));
-      curl_url_set(url.get(), CURLUPART_QUERY, absl::StrCat(name, "=", escaped).c_str(),
-                   CURLU_APPENDQUERY);
-      curl_free(escaped);
-    }
+    const absl::StatusOr<HttpConfig> call = Params::Expand(config_, attempt.params);
+    if (!call.ok()) return StartFailed(call.status());
+    const HeaderList headers = ListHeaders(call->headers);
+
     std::array<char, CURL_ERROR_SIZE> detail = {};
     const Owned<CURL, curl_easy_cleanup> request(curl_easy_init());
     Body body = {request.get(), attempt};
@@ -138,7 +168,8 @@ class HttpHandler final : public Handler {
     if (!file.ok()) return StartFailed(file.status());
     Configure(request.get());
     SetBody(request.get(), attempt, *file);
-    curl_easy_setopt(request.get(), CURLOPT_CURLU, url.get());
+    curl_easy_setopt(request.get(), CURLOPT_URL, call->url.c_str());
+    curl_easy_setopt(request.get(), CURLOPT_HTTPHEADER, headers.get());
     curl_easy_setopt(request.get(), CURLOPT_ERRORBUFFER, detail.data());
     curl_easy_setopt(request.get(), CURLOPT_WRITEFUNCTION, &Body::Receive);
     curl_easy_setopt(request.get(), CURLOPT_WRITEDATA, &body);
@@ -162,7 +193,8 @@ class HttpHandler final : public Handler {
       return Failed({.reason = FailureReason::kHttpStatus,
                      .message = absl::StrCat("the backend answered with status ", status),
                      .code = static_cast<int>(status),
-                     .retryable = IsRetryableStatus(status)});
+                     .retryable = IsRetryableStatus(status),
+                     .retry_after = ReadRetryAfter(request.get(), attempt.clock)});
     }
     if (body.overflow) return Failed(*body.overflow);
     if (*result != CURLE_OK || !IsSuccess(status)) {
@@ -178,10 +210,6 @@ class HttpHandler final : public Handler {
   bool takes_files() const override { return config_.method != "HEAD"; }
 
  private:
-  void AddHeader(const std::string& line) {
-    headers_.reset(curl_slist_append(headers_.release(), line.c_str()));
-  }
-
   void Configure(CURL* request) const {
     curl_easy_setopt(request, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(request, CURLOPT_QUICK_EXIT, 1L);  // Do not wait for a name look-up to end.
@@ -192,7 +220,6 @@ class HttpHandler final : public Handler {
     curl_easy_setopt(request, CURLOPT_SOCKOPTFUNCTION, &LimitSilence);
     curl_easy_setopt(request, CURLOPT_PROXY, "");  // The URL is the one that gets the call.
     curl_easy_setopt(request, CURLOPT_USERAGENT, absl::StrCat("threadmill/", kVersion).c_str());
-    curl_easy_setopt(request, CURLOPT_HTTPHEADER, headers_.get());
     curl_easy_setopt(request, CURLOPT_CUSTOMREQUEST, config_.method.c_str());
     if (!config_.ca_file.empty()) {
       curl_easy_setopt(request, CURLOPT_CAINFO, config_.ca_file.c_str());
@@ -220,7 +247,6 @@ class HttpHandler final : public Handler {
   }
 
   const HttpConfig config_;
-  Owned<curl_slist, curl_slist_free_all> headers_;
 };
 
 }  // namespace

@@ -234,6 +234,8 @@ bool Process::KillOrphans() const {
 
 ExitStatus Process::End() {
   if (exit_) return *exit_;
+  kill(pid_,
+       SIGKILL);  // Where `vfork` is only `fork`, as under a sanitizer, it may have no group yet.
   SignalGroup(SIGKILL);  // The leader is not yet reaped, so the id is still this group's.
   siginfo_t info = {};
   TEMP_FAILURE_RETRY(waitid(P_PID, pid_, &info, WEXITED));

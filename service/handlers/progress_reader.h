@@ -41,7 +41,8 @@ class ProgressReader {
     const bool matches = pattern_.NumberOfCapturingGroups() == 1
                              ? RE2::PartialMatch(line_, pattern_, &done)
                              : RE2::PartialMatch(line_, pattern_, &done, &total);
-    if (!matches || !(total > 0 && done / total >= 0)) return std::nullopt;
+    const bool is_a_share = total > 0 && done / total >= 0;  // Not so for NaN.
+    if (!matches || !is_a_share) return std::nullopt;
     const std::string message(absl::StripAsciiWhitespace(line_));
     return Progress{std::min(done / total, 1.0), Shortened(message, kLongestProgressMessage)};
   }

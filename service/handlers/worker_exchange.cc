@@ -164,15 +164,7 @@ absl::Status WorkerExchange::OnLine(std::string_view text) {
     return Invalid("sent a line without its task's id: ", Quoted(text));
   }
   const auto found = config_.needs_ids() ? held_.find(line.id) : held_.begin();
-  if (found == held_.end()) {
-    const std::string what = "sent a line for a task that it does not hold: " + Quoted(text);
-    if (line.is_final || line.chunk) return absl::NotFoundError(what);
-    if (worker_.NoteStrayLine()) {
-      Log(Level::kWarning, "ignoring a worker's late lines",
-          {{"handler", version_.context.name}, {"error", "the worker " + what}});
-    }
-    return absl::OkStatus();
-  }
+  if (found == held_.end()) return OnStrayLine(line, text);
 
   Held& held = *found->second;
   const Attempt& attempt = *held.entry.attempt;
@@ -187,6 +179,16 @@ absl::Status WorkerExchange::OnLine(std::string_view text) {
   if (held.grace.begun()) return absl::OkStatus();
   if (line.chunk && line.fault.ok()) line.result.failure = attempt.Write(*line.chunk);
   if (line.result.failure) FailEarly(held, *line.result.failure);
+  return absl::OkStatus();
+}
+
+absl::Status WorkerExchange::OnStrayLine(const WorkerLine& line, std::string_view text) {
+  const std::string what = "sent a line for a task that it does not hold: " + Quoted(text);
+  if (line.is_final || line.chunk) return absl::NotFoundError(what);
+  if (worker_.NoteStrayLine()) {
+    Log(Level::kWarning, "ignoring a worker's late lines",
+        {{"handler", version_.context.name}, {"error", "the worker " + what}});
+  }
   return absl::OkStatus();
 }
 

@@ -12,6 +12,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "service/handlers/worker_pool.h"
+#include "service/handlers/worker_protocol.h"
 
 namespace threadmill::service {
 
@@ -64,6 +65,7 @@ class WorkerExchange {
   bool Hold(UnsentAttempts::Entry entry, std::uint64_t offset);
 
   absl::Status OnLine(std::string_view text);
+  absl::Status OnStrayLine(const WorkerLine& line, std::string_view text);
   void FailEarly(Held& held, Failure failure);
   void SendCancel(const Held& held);
   // Starts and checks the grace periods. Returns when the first ends, or an error if one has.

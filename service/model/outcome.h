@@ -76,6 +76,7 @@ struct Failure {
   std::string message = {};  // Any bytes.
   int code = 0;  // The exit code, signal number or HTTP status that the reason speaks of.
   bool retryable = true;
+  Duration retry_after = {};      // What the backend asked for, or 0.
   std::string other_reason = {};  // The name, for `kOther`.
 };
 

@@ -1,8 +1,11 @@
 #include "service/model/pool_settings.h"
 
+#include <bit>
+#include <cmath>
 #include <type_traits>
 
 #include "service/base/status.h"
+#include "service/base/units.h"
 
 namespace threadmill::service {
 namespace {
@@ -13,10 +16,40 @@ PoolSetting::Field FieldAt() {
   if constexpr (std::is_same_v<T, Duration>) {
     return {[](const PoolConfig& pool) -> std::int64_t { return (pool.*kMember).count(); },
             [](PoolConfig& pool, std::int64_t n) { pool.*kMember = std::chrono::nanoseconds(n); }};
+  } else if constexpr (std::is_same_v<T, double>) {
+    return {[](const PoolConfig& pool) { return std::bit_cast<std::int64_t>(pool.*kMember); },
+            [](PoolConfig& pool, std::int64_t n) { pool.*kMember = std::bit_cast<double>(n); }};
   } else {
     return {[](const PoolConfig& pool) { return static_cast<std::int64_t>(pool.*kMember); },
             [](PoolConfig& pool, std::int64_t n) { pool.*kMember = static_cast<T>(n); }};
   }
+}
+
+absl::Status CheckLimit(const PoolSetting& setting, const PoolConfig& config) {
+  const std::int64_t value = setting.field.get(config);
+  if (!setting.may_be_none || value == 0) return absl::OkStatus();
+  const std::string name = setting.name;
+  if (setting.type == PoolSetting::Type::kRate) {
+    const auto rate = std::bit_cast<double>(value);
+    if (!std::isfinite(rate) || rate < kLeastRate || rate > kMostRate) {
+      return Invalid(name, " is ", rate, "; it must be from ", kLeastRate, " to ", kMostRate,
+                     " a second, or 0 for no limit");
+    }
+  }
+  if (value < 0) return Invalid(name, " is ", value, "; it must be above 0, or 0 for no limit");
+  if (name.starts_with("per_key.") && config.order != TaskOrder::kFair) {
+    return Invalid(name, " needs queue_order: fair");
+  }
+  if (config.queue_capacity == 0) {
+    return Invalid(name, " needs a queue for tasks to wait in; set queue_capacity above 0");
+  }
+  const bool holds_starts = name.ends_with("rate") || name.ends_with("max_running");
+  if (holds_starts && config.rejection == RejectionPolicy::kCallerRuns) {
+    return Invalid(name,
+                   " cannot go with rejection: caller_runs, which runs tasks past any limit; "
+                   "choose another policy");
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -39,8 +72,9 @@ const std::vector<PoolSetting>& AllPoolSettings() {
        .help = "Start the core threads at once; =false undoes it", .changed_by = kReload},
       {.name = "queue_capacity", .type = kCapacity, .field = FieldAt<&P::queue_capacity>(),
        .help = "Most queued tasks; 0 is a hand-off; or unbounded"},
-      {.name = "queue_order", .type = kChoice, .field = FieldAt<&P::queue_order>(),
-       .changed_by = kRestart, .choices = {"fifo", "lifo", "priority"}, .placeholder = "ORDER"},
+      {.name = "queue_order", .type = kChoice, .field = FieldAt<&P::order>(),
+       .changed_by = kRestart, .choices = {"fifo", "lifo", "priority", "fair"},
+       .placeholder = "ORDER"},
       {.name = "growth", .type = kChoice, .field = FieldAt<&P::growth>(),
        .choices = {"queue_first", "threads_first"}, .placeholder = "GROWTH"},
       {.name = "rejection", .type = kChoice, .field = FieldAt<&P::rejection>(),
@@ -48,6 +82,23 @@ const std::vector<PoolSetting>& AllPoolSettings() {
        .placeholder = "POLICY"},
       {.name = "caller_runs_limit", .type = kCount, .field = FieldAt<&P::caller_runs_limit>(),
        .help = "Most tasks that run outside the pool at once", .changed_by = kReload, .least = 1},
+      {.name = "adaptive", .type = kSwitch, .field = FieldAt<&P::adaptive>(),
+       .help = "Find the best number of threads; =false undoes it"},
+      {.name = "rate", .type = kRate, .field = FieldAt<&P::rate>(),
+       .help = "Most starts, such as 100/s or 500/m; or none", .placeholder = "RATE",
+       .may_be_none = true},
+      {.name = "burst", .type = kCount, .field = FieldAt<&P::burst>(),
+       .help = "Most starts at once under the rate", .least = 1},
+      {.name = "max_running", .type = kCount, .field = FieldAt<&P::max_running>(),
+       .help = "Most tasks in progress; or none", .least = 1, .may_be_none = true},
+      {.name = "max_queue_delay", .type = kDuration, .field = FieldAt<&P::max_queue_delay>(),
+       .help = "Refuse tasks that would wait longer; or none", .may_be_none = true},
+      {.name = "per_key.max_running", .type = kCount, .field = FieldAt<&P::key_max_running>(),
+       .help = "Most tasks of one key in progress; or none", .least = 1, .may_be_none = true},
+      {.name = "per_key.max_queued", .type = kCount, .field = FieldAt<&P::key_max_queued>(),
+       .help = "Most queued tasks of one key; or none", .least = 1, .may_be_none = true},
+      {.name = "per_key.rate", .type = kRate, .field = FieldAt<&P::key_rate_per_second>(),
+       .help = "Most starts of one key; or none", .placeholder = "RATE", .may_be_none = true},
       {.name = "durable", .type = kSwitch, .field = FieldAt<&P::durable>(),
        .help = "Keep tasks in PostgreSQL; needs postgres.url in --config", .changed_by = kRestart,
        .is_printed = false},
@@ -65,6 +116,10 @@ PoolConfig WithChanges(PoolConfig config, const PoolChanges& changes) {
 
 absl::Status CheckPoolConfig(const PoolConfig& config, const std::string& worker) {
   RETURN_IF_ERROR(ResolveSettings(config, {}).status());
+  for (const PoolSetting& setting : AllPoolSettings()) {
+    RETURN_IF_ERROR(CheckLimit(setting, config));
+  }
+  if (config.burst < 1) return Invalid("burst is ", config.burst, "; it must be at least 1");
   if (config.durable && config.rejection != RejectionPolicy::kAbort) {
     return Invalid("rejection must be abort in a durable pool");
   }

@@ -8,15 +8,31 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "service/model/token_bucket.h"
 #include "threadmill/pool_options.h"
 
 namespace threadmill::service {
 
-// The executor's settings, and the service's own.
+enum class TaskOrder : std::uint8_t { kFifo, kLifo, kPriority, kFair };
+
+// The executor's settings, and the service's own. A limit of 0 is none.
 struct PoolConfig : PoolSettings {
+  TokenBucket::Rate pool_rate() const { return {rate, burst}; }
+  TokenBucket::Rate key_rate() const { return {key_rate_per_second}; }
+  bool limits_starts() const { return rate > 0 || max_running > 0; }
+  bool limits_starts_of_keys() const { return key_rate_per_second > 0 || key_max_running > 0; }
+
+  TaskOrder order = TaskOrder::kFifo;  // In place of the executor's `queue_order`.
   bool prestart = false;
   int caller_runs_limit = 64;
   bool durable = false;
+  double rate = 0;
+  int burst = 1;
+  int max_running = 0;
+  Duration max_queue_delay = {};
+  double key_rate_per_second = 0;
+  int key_max_running = 0;
+  std::int64_t key_max_queued = 0;
   // The settings that the file leaves out, whose defaults may follow others.
   std::set<std::string> defaulted = {};
 };
@@ -27,10 +43,12 @@ struct PoolSetting {
     kCount,
     kCapacity,  // A count, or `kUnbounded`.
     kDuration,
+    kRate,
     kChoice,
   };
   enum class ChangedBy : std::uint8_t { kReloadOrUpdate, kReload, kUpdate, kRestart };
-  // A value is a number: 0 or 1, a count, nanoseconds, or a position in `choices`.
+  // A value is a number: 0 or 1, a count, nanoseconds, a position in `choices`, or the bits of a
+  // rate's `double`.
   struct Field {
     std::int64_t (*get)(const PoolConfig&);
     void (*set)(PoolConfig&, std::int64_t);
@@ -39,7 +57,8 @@ struct PoolSetting {
   bool is_in_file() const { return changed_by != ChangedBy::kUpdate; }
   bool is_updatable() const { return changed_by == ChangedBy::kReloadOrUpdate || !is_in_file(); }
 
-  // Its YAML key, its flag and, if clients can see it, its field in the wire's `PoolSettings`.
+  // Its YAML key, its flag and, if clients can see it, its field in the wire's `PoolSettings`. A
+  // dot parts a section from a key in it.
   const char* name;
   Type type;
   Field field;
@@ -48,6 +67,7 @@ struct PoolSetting {
   int least = 0;                          // For a count.
   std::vector<std::string> choices = {};  // In the order of the enum's values.
   const char* placeholder = "N";          // For a count or a choice, in --help.
+  bool may_be_none = false;               // The word stands for 0, which is no limit.
   bool is_printed = true;                 // By `threadmill pool update`, if it is on the wire.
 };
 

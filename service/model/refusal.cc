@@ -5,6 +5,7 @@
 
 #include "absl/strings/cord.h"
 #include "service/base/text.h"
+#include "service/base/units.h"
 
 namespace threadmill::service {
 namespace {
@@ -15,10 +16,12 @@ constexpr const char* kTaskKey = "threadmill-task";
 constexpr const char* kUnsafeKey = "threadmill-unsafe";
 
 // In the order of `Reason`.
-constexpr std::array<std::pair<absl::StatusCode, const char*>, 11> kReasons = {{
+constexpr std::array<std::pair<absl::StatusCode, const char*>, 13> kReasons = {{
     {absl::StatusCode::kInvalidArgument, "INVALID_REQUEST"},
     {absl::StatusCode::kResourceExhausted, "POOL_FULL"},
     {absl::StatusCode::kResourceExhausted, "PENDING_LIMIT"},
+    {absl::StatusCode::kResourceExhausted, "KEY_FULL"},
+    {absl::StatusCode::kResourceExhausted, "QUEUE_DELAY"},
     {absl::StatusCode::kUnavailable, "POOL_SHUT_DOWN"},
     {absl::StatusCode::kNotFound, "UNKNOWN_HANDLER"},
     {absl::StatusCode::kNotFound, "UNKNOWN_POOL"},
@@ -85,6 +88,16 @@ absl::Status UnsafeToRepeat(absl::Status refusal) {
 
 absl::Status PoolShutDown(const std::string& pool) {
   return Refuse(Reason::kPoolShutDown, "pool \"", pool, "\" is shut down");
+}
+
+absl::Status KeyFull(const std::string& pool, const std::string& key, std::int64_t max_queued) {
+  return Refuse(Reason::kKeyFull, "key ", Quoted(key), " has per_key.max_queued, ", max_queued,
+                ", tasks queued in pool \"", pool, "\"");
+}
+
+absl::Status QueueDelay(const std::string& pool, Duration max_queue_delay) {
+  return Refuse(Reason::kQueueDelay, "a task would wait in pool \"", pool,
+                "\" for longer than max_queue_delay, ", FormatDuration(max_queue_delay));
 }
 
 absl::Status RequestIdReused(const std::string& request_id, const std::string& task_id) {

@@ -7,6 +7,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "threadmill/duration.h"
 
 namespace threadmill::service {
 
@@ -14,6 +15,8 @@ enum class Reason : std::uint8_t {
   kInvalidRequest,
   kPoolFull,
   kPendingLimit,
+  kKeyFull,
+  kQueueDelay,
   kPoolShutDown,
   kUnknownHandler,
   kUnknownPool,
@@ -57,6 +60,8 @@ bool IsUnsafeToRepeat(const absl::Status& refusal);
 absl::Status UnsafeToRepeat(absl::Status refusal);
 
 absl::Status PoolShutDown(const std::string& pool);
+absl::Status KeyFull(const std::string& pool, const std::string& key, std::int64_t max_queued);
+absl::Status QueueDelay(const std::string& pool, Duration max_queue_delay);
 absl::Status RequestIdReused(const std::string& request_id, const std::string& task_id);
 
 }  // namespace threadmill::service

@@ -71,7 +71,8 @@ std::string Fingerprint(const Request& request, std::string (*digest)(std::strin
       request.payload_file ? request.payload_file->digest : digest(request.payload);
   return digest(absl::StrCat(payload, digest(EncodeParams(request.params)), request.timeout.count(),
                              " ", request.queue_timeout.count(), " ", request.priority, " ",
-                             request.delay.count(), " ", request.handler));
+                             request.delay.count(), " ", request.handler,
+                             request.key.empty() ? "" : " ", request.key));
 }
 
 }  // namespace threadmill::service

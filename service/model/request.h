@@ -22,11 +22,11 @@ struct PayloadFile {
 
 // The fields of `SubmitRequest`. No duration is negative, and zero means none.
 struct Request {
-  static constexpr std::size_t kMaxIdSize = 256;
+  static constexpr std::size_t kMaxIdSize = 256;  // Of a `request_id` or a `key`.
 
   // What it counts for against `limits.pending_size`.
   std::int64_t size() const {
-    std::size_t bytes = payload.size() + request_id.size();
+    std::size_t bytes = payload.size() + request_id.size() + key.size();
     for (const auto& [name, value] : params) bytes += name.size() + value.size();
     return static_cast<std::int64_t>(bytes);
   }
@@ -35,6 +35,7 @@ struct Request {
   std::string payload = {};
   StringMap params = {};
   std::string request_id = {};
+  std::string key = {};
   Duration timeout = {};
   Duration queue_timeout = {};
   int priority = 0;

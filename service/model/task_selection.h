@@ -23,7 +23,7 @@ struct TaskSelection {
       return failure ? failure->ReasonName() : "";
     };
     return is(pool, task.pool_name()) && is(handler, task.request().handler) &&
-           is(request_id, task.request().request_id) &&
+           is(key, task.request().key) && is(request_id, task.request().request_id) &&
            (states.empty() || states.contains(task.state())) &&
            task.create_time() > created_after && task.create_time() < created_before &&
            (ids.empty() || ids.contains(task.id())) &&
@@ -34,6 +34,7 @@ struct TaskSelection {
   std::string pool = {};
   std::string handler = {};
   std::set<TaskState> states = {};
+  std::string key = {};
   std::string request_id = {};
   std::string failure_reason = {};
   absl::Time created_after = absl::InfinitePast();

@@ -24,6 +24,38 @@ void AddPoolExtras(const Pools& pools, Families& families) {
   }
 }
 
+void AddLimits(const Pools& pools, Families& families) {
+  auto limit =
+      Family::Gauge(families, "threadmill_pool_limit",
+                    "Threads that may run tasks now: max_size, or fewer if it is adaptive.");
+  auto oldest = Family::Gauge(families, "threadmill_pool_oldest_queued_seconds",
+                              "How long the longest-queued task has waited.");
+  auto rate = Family::Gauge(families, "threadmill_pool_rate_limit",
+                            "The most starts a second, if that is limited.");
+  auto cap = Family::Gauge(families, "threadmill_pool_max_running",
+                           "The most attempts in progress, if that is limited.");
+  auto shed = Family::Counter(families, "threadmill_pool_shed_tasks_total",
+                              "Submissions refused by max_queue_delay or per_key.max_queued.");
+  auto held = Family::Gauge(families, "threadmill_handler_held",
+                            "1 while the handler's tasks are held back for its backend's sake.");
+  for (const std::shared_ptr<Pool>& pool : pools) {
+    const Pool::Figures stats = pool->Stats();
+    const std::shared_ptr<const PoolConfig> config = pool->config();
+    const Labels labels = {{"pool", pool->name()}};
+    limit.Add(stats.limit, labels);
+    oldest.Add(std::chrono::duration<double>(stats.oldest_queued_age).count(), labels);
+    if (config->rate > 0) rate.Add(config->rate, labels);
+    if (config->max_running > 0) cap.Add(config->max_running, labels);
+    shed.Add(stats.key_full_count, {labels[0], {"reason", NameOf(Reason::kKeyFull)}});
+    shed.Add(stats.queue_delay_count, {labels[0], {"reason", NameOf(Reason::kQueueDelay)}});
+    const std::vector<std::string> names = pool->HeldHandlers();
+    const std::shared_ptr<const Pool::Routes> routes = pool->routes();
+    for (const auto& [name, route] : *routes) {
+      held.Add(std::ranges::count(names, name), {labels[0], {"handler", name}});
+    }
+  }
+}
+
 void AddHandlers(const ConfigSnapshot& snapshot, Families& families) {
   auto ended =
       Family::Counter(families, "threadmill_tasks_total", "Tasks that ended, by final state.");
@@ -59,6 +91,7 @@ Families ServiceMetrics::Collect() const {
   const Pools pools = *pools_.Find("");
   Families families = CollectPools(pools);
   AddPoolExtras(pools, families);
+  AddLimits(pools, families);
   AddHandlers(*pools_.snapshot(), families);
   const Budget::Amount pending = pools_.context().budget.used();
   Family::Gauge(families, "threadmill_pending_tasks", "Unfinished tasks and unsent replies.")

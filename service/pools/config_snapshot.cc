@@ -72,6 +72,7 @@ Route MakeRoute(const std::string& name, const Config& config, const Pool& pool,
                  .params = Params(handler.params),
                  .handler = nullptr,
                  .counters = before ? before->counters : std::make_shared<HandlerCounters>()};
+  if (before != nullptr) route.gate = before->gate;
   if (before != nullptr && before->config.kind == handler.kind &&
       before->config.params == handler.params && before->config.kill_grace == handler.kill_grace) {
     route.handler = before->handler;
@@ -81,6 +82,21 @@ Route MakeRoute(const std::string& name, const Config& config, const Pool& pool,
   route.handler = MakeHandler(
       handler, {context.clock, pool.workers(), name, route.counters->workers(), on_ready});
   return route;
+}
+
+void AddRoutes(ConfigSnapshot& next, const PoolsContext& context) {
+  for (const auto& [pool_name, pool] : next.pools) {
+    const std::shared_ptr<const Pool::Routes> before = pool->routes();
+    Pool::Routes routes;
+    for (const auto& [name, handler] : next.config.handlers) {
+      if (handler.pool != pool_name) continue;
+      const Route* route = before->contains(name) ? before->at(name).get() : nullptr;
+      routes[name] = std::make_shared<Route>(MakeRoute(name, next.config, *pool, route, context));
+      next.handlers[name] = {routes[name], pool,
+                             &context.BackendOf(next.config.pools.at(pool_name))};
+    }
+    pool->SetRoutes(std::move(routes));
+  }
 }
 
 }  // namespace
@@ -110,18 +126,7 @@ absl::StatusOr<ConfigSnapshot> ConfigSnapshot::Next(const Config& next_config,
   for (const std::shared_ptr<Pool>& pool : removed) {
     if (!pool->is_terminated()) next.removed.push_back(pool);
   }
-  for (const auto& [pool_name, pool] : next.pools) {
-    const std::shared_ptr<const Pool::Routes> before = pool->routes();
-    Pool::Routes routes;
-    for (const auto& [name, handler] : next_config.handlers) {
-      if (handler.pool != pool_name) continue;
-      const Route* route = before->contains(name) ? before->at(name).get() : nullptr;
-      routes[name] = std::make_shared<Route>(MakeRoute(name, next_config, *pool, route, context));
-      next.handlers[name] = {routes[name], pool,
-                             &context.BackendOf(next_config.pools.at(pool_name))};
-    }
-    pool->SetRoutes(std::move(routes));
-  }
+  AddRoutes(next, context);
   return next;
 }
 

@@ -11,9 +11,13 @@ namespace {
 
 absl::Status Normalize(Request& request) {
   if (request.handler.empty()) request.handler = kDefaultName;
-  if (request.request_id.size() <= Request::kMaxIdSize) return absl::OkStatus();
-  return Invalid("request_id is ", request.request_id.size(), " bytes; the most is ",
-                 Request::kMaxIdSize);
+  for (const auto& [field, size] :
+       {std::pair{"request_id", request.request_id.size()}, {"key", request.key.size()}}) {
+    if (size > Request::kMaxIdSize) {
+      return Invalid(field, " is ", size, " bytes; the most is ", Request::kMaxIdSize);
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<const ConfigSnapshot::Destination*> FindHandler(const std::string& name,
@@ -49,7 +53,7 @@ absl::StatusOr<TaskRouter::PayloadRule> TaskRouter::CheckAhead(Request& request)
   RETURN_IF_ERROR(Normalize(request));
   const std::shared_ptr<const ConfigSnapshot> snapshot = pools_.snapshot();
   ASSIGN_OR_RETURN(const auto* destination, FindHandler(request.handler, *snapshot));
-  const absl::Status fit = destination->route->Check(request).status();
+  absl::Status fit = destination->route->Check(request).status();
   if (!fit.ok() && FieldOf(fit) != "payload") return fit;
   // A repeat is answered even by a pool that is full or shut down.
   if (Pool& pool = *destination->pool; request.request_id.empty()) {

@@ -127,7 +127,7 @@ TEST_F(ConfigTest, WarnsOfAMaxSizeThatCannotBeReached) {
 TEST_F(ConfigTest, WarnsOfHttpSettingsThatHaveNoEffect) {
   const Config config = Must(Load(R"(handlers: {h: {
       http: 'http://127.0.0.1/items/{id}', params: {id: }, retry: {codes: [409, 429, 503]}}})"));
-  EXPECT_THAT(config.warnings, ElementsAre(HasSubstr("{id} in its URL"), HasSubstr("has 409 in")));
+  EXPECT_THAT(config.warnings, ElementsAre(HasSubstr("has 409 in")));
 }
 
 }  // namespace

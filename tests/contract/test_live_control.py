@@ -39,7 +39,8 @@ def test_every_setting_can_be_read_back_and_only_masked_ones_change(serve, pool_
     settings = {"core_size": 3, "max_size": 7, "keep_alive": {"seconds": 1, "nanos": 5},
                 "allow_core_timeout": True, "queue_capacity": -1, "paused": True,
                 "rejection": "REJECTION_POLICY_ABORT" if is_durable else "REJECTION_POLICY_BLOCK",
-                "growth": "GROWTH_THREADS_FIRST"}
+                "growth": "GROWTH_THREADS_FIRST", "adaptive": True, "rate": 0.5, "burst": 3,
+                "max_running": 2, "max_queue_delay": {"seconds": 4}}
     expected = pb.PoolSettings(**settings, queue_order="QUEUE_ORDER_FIFO", durable=is_durable)
     assert server.update(**settings).settings == expected
     server.call("UpdatePool", settings={"core_size": 4}, update_mask={"paths": ["core_size"]})

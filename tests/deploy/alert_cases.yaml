@@ -198,3 +198,50 @@ tests:
         eval_time: 2m
         exp_samples:
           - {value: 1, labels: 'ALERTS{alertname="ThreadmillDatabaseDown",alertstate="firing",severity="critical",job="threadmill",instance="a"}'}
+
+  - name: a pool sheds load, which is not reported as a full pool too
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_pool_rejected_tasks_total{job="threadmill",pool="p"}', values: 0+5x30}
+      - {series: 'threadmill_pool_shed_tasks_total{job="threadmill",pool="p",reason="QUEUE_DELAY"}', values: 0+5x30}
+      - {series: 'threadmill_pool_shed_tasks_total{job="threadmill",pool="p",reason="KEY_FULL"}', values: 0 9x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 10m, exp_samples: []}
+      - expr: *firing
+        eval_time: 11m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillSheddingTasks",alertstate="firing",severity="warning",job="threadmill",pool="p",reason="QUEUE_DELAY"}'}
+
+  - name: a backlog ages behind a slow rate, which is no stall
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_pool_oldest_queued_seconds{job="threadmill",instance="a",pool="slow"}', values: 0+60x30}
+      - {series: 'threadmill_pool_rate_limit{job="threadmill",instance="a",pool="slow"}', values: 0.001x30}
+      - {series: 'threadmill_pool_queue_depth{job="threadmill",instance="a",pool="slow"}', values: 7x30}
+      - {series: 'threadmill_pool_active_threads{job="threadmill",instance="a",pool="slow"}', values: 0x30}
+      - {series: 'threadmill_pool_completed_tasks_total{job="threadmill",instance="a",pool="slow"}', values: 1x30}
+      - {series: 'threadmill_pool_oldest_queued_seconds{job="threadmill",instance="a",pool="free"}', values: 0+60x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 20m, exp_samples: []}
+      - expr: *firing
+        eval_time: 21m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillBacklogAtLimit",alertstate="firing",severity="warning",job="threadmill",pool="slow"}'}
+
+  - name: one backend keeps asking for a pause, which is no stall, and another asked once
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_handler_held{job="threadmill",instance="a",pool="p",handler="busy"}', values: 1x30}
+      - {series: 'threadmill_handler_held{job="threadmill",instance="a",pool="p",handler="once"}', values: 0 1 0x30}
+      - {series: 'threadmill_pool_queue_depth{job="threadmill",instance="a",pool="p"}', values: 7x30}
+      - {series: 'threadmill_pool_active_threads{job="threadmill",instance="a",pool="p"}', values: 0x30}
+      - {series: 'threadmill_pool_completed_tasks_total{job="threadmill",instance="a",pool="p"}', values: 1x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillHandlerHeld",alertstate="firing",severity="warning",job="threadmill",pool="p",handler="busy"}'}

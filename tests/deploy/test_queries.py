@@ -39,7 +39,8 @@ def query(tmp_path_factory):
         database = stack.enter_context(postgres.running()).database()
         server = stack.enter_context(contextlib.closing(Server(folder, {
             "postgres": {"url": database.url},
-            "pools": {"default": {"core_size": 2}, "warm": {"core_size": 2}},
+            "pools": {"default": {"core_size": 2},
+                      "warm": {"core_size": 2, "rate": "1000/s", "max_running": 9}},
             "handlers": {"default": gate.handler(),
                          "work": {"pool": "warm", "worker": ["sh", "-c", WORKER],
                                   "batch": {"size": 1}},

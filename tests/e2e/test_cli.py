@@ -148,12 +148,13 @@ def test_submits_flags_reach_the_request(server):
     server.update(paused=True)
     output_of(server.cli("submit", "-p", "a=[x,y]", "--param", "b=c=d", "greet", "--no-wait",
                          "--payload=", "--request-id", "né", "--timeout", "1m30s",
-                         "--queue-timeout", "2h", "--delay", "1h", "--priority", "-3", input=b"x"))
+                         "--queue-timeout", "2h", "--delay", "1h", "--priority", "-3",
+                         "--key", "acme", input=b"x"))
     result = server.cli("shutdown", "--now", "--json")
     assert json.loads(output_of(result))["returned_tasks"][0]["request"] == {
         "handler": "greet", "payload": "", "params": {"a": "[x,y]", "b": "c=d"}, "wait": False,
         "request_id": "né", "timeout": "90s", "queue_timeout": "7200s", "delay": "3600s",
-        "priority": -3, "cancel_on_leave": False}
+        "priority": -3, "cancel_on_leave": False, "key": "acme"}
     assert b"1 task handed back" in result.stderr
 
 
@@ -207,12 +208,22 @@ def test_pool_update_changes_only_what_is_named(server):
     assert settings == {
         "pool": "default", "state": "paused", "core_size": "2", "max_size": "5",
         "keep_alive": "1m30s", "allow_core_timeout": "true", "queue_capacity": "unbounded",
-        "queue_order": "priority", "growth": "threads_first", "rejection": "discard_oldest"}
+        "queue_order": "priority", "growth": "threads_first", "rejection": "discard_oldest",
+        "adaptive": "false", "burst": "1"}
     text = output_of(server.cli("pool", "update", "default", "--resume",
                                 "--allow-core-timeout=false"))
     assert dict(map(str.split, text.splitlines())) == {
         **settings, "state": "running", "allow_core_timeout": "false"}
     assert "max_size" in error_of(server.cli("pool", "update", "--max-size", 1), 3)
+
+
+def test_pool_update_sets_and_lifts_limits_and_stats_shows_them(server):
+    output_of(server.cli("pool", "update", "--rate", "90/m", "--max-running", 2))
+    assert "rate 90/m, max_running 2" in output_of(server.cli("stats"))
+    output_of(server.cli("pool", "update", "--rate", "None"))
+    assert "rate" not in output_of(server.cli("stats"))
+    assert "100/s" in error_of(server.cli("pool", "update", "--rate", "5"), 2)
+    assert "fair" in error_of(server.cli("pool", "update", "--per-key-rate", "5/s"), 3)
 
 
 def test_shutdown_says_whether_the_pools_terminated_in_time(server):

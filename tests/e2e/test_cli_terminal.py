@@ -71,6 +71,8 @@ def test_top_draws_sparklines_and_restores_the_terminal(server):
         terminal.expect(re.compile(r"threads +2 of 2, 2 active.*▁.*█.* peak 2"))
         terminal.expect(re.compile(r"queue +1 of 1024.*▁█+.* peak 1"))
         terminal.expect(re.compile(r"rate +0/s.*▁█▁"))
+        server.update(rate=5)
+        terminal.expect(re.compile(r"limits +rate 5/s"))
         terminal.resize(rows=8, columns=80)
         terminal.expect(re.compile("No room for 1 pool"))
         terminal.press("q")

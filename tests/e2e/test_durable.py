@@ -5,6 +5,7 @@ import random
 from pathlib import Path
 
 import pytest
+from backend import Backend
 from durable import durable
 from harness import PATIENCE, eventually, pb, refused, run, state
 from programs import worker
@@ -366,3 +367,26 @@ def test_a_bulk_cancel_keeps_what_retention_would_and_answers_its_waiters(databa
     assert state(waiter.result().task) == "CANCELLED"
     eventually(lambda: database.sql("SELECT state, count(*) FROM threadmill_tasks GROUP BY 1") == [
         ["7", "10000"]])
+
+
+@pytest.mark.parametrize("before, after", [("lifo", "fair"), ("fair", "fifo")])
+def test_queued_tasks_outlast_a_change_to_or_from_fair_order(replica, before, after):
+    first = replica({"pools": {"default": {"queue_order": before}}})
+    first.update(paused=True)
+    tasks = [first.submit(key=key, wait=False) for key in "aab"]
+    second = replica({"pools": {"default": {"queue_order": after}}})
+    assert {state(second.result(task)) for task in tasks} == {"SUCCEEDED"}
+
+
+def test_a_key_with_no_task_leaves_no_row(replica, database):
+    server = replica({"pools": {"default": {"queue_order": "fair", "per_key": {"rate": "10/s"}}}})
+    for key in "abab":
+        server.submit(key=key)
+    eventually(lambda: not database.sql("SELECT rank FROM threadmill_turns"))
+
+
+def test_retry_after_holds_the_handler_on_every_replica(replica):
+    with Backend(lambda call: call.answer(429, **{"Retry-After": "600"})) as backend:
+        servers = [replica({"handlers": {"default": {"http": backend.url}}}) for _ in range(2)]
+        eventually(lambda: all(server.submit(wait=False) and server.stats().held_handlers
+                               for server in servers))

@@ -1,4 +1,5 @@
 threadmill_test(executor SOURCES
+  adaptive_limit_test.cc
   admission_test.cc
   cpus_test.cc
   executors_test.cc
@@ -21,6 +22,7 @@ threadmill_test(executor SOURCES
   task_test.cc
   thread_factory_test.cc
   timer_queue_test.cc
-  wake_up_test.cc)
+  wake_up_test.cc
+  work_queue_test.cc)
 # For memory_meter.cc.
 target_link_options(executor_test PRIVATE LINKER:--wrap=mmap,--wrap=munmap)

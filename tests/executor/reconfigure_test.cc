@@ -17,7 +17,7 @@ TEST_F(ReconfigureTest, AppliesEverythingAsOneStep) {
               IsOk());
   EXPECT_THAT(stats().settings,
               testing::FieldsAre(4, 6, Duration(7ns), true, 9, QueueOrder::kFifo,
-                                 Growth::kThreadsFirst, RejectionPolicy::kDiscard, false));
+                                 Growth::kThreadsFirst, RejectionPolicy::kDiscard, false, false));
 }
 
 TEST_F(ReconfigureTest, AnInvalidUpdateChangesNothing) {

@@ -5,10 +5,10 @@ namespace threadmill::test {
 namespace {
 
 TEST(SettingsTest, EveryOptionHasADefault) {
-  EXPECT_THAT(
-      Must(ResolveSettings({})),
-      testing::FieldsAre(AvailableCpus(), AvailableCpus(), Duration(60s), false, 1024,
-                         QueueOrder::kFifo, Growth::kQueueFirst, RejectionPolicy::kAbort, false));
+  EXPECT_THAT(Must(ResolveSettings({})),
+              testing::FieldsAre(AvailableCpus(), AvailableCpus(), Duration(60s), false, 1024,
+                                 QueueOrder::kFifo, Growth::kQueueFirst, RejectionPolicy::kAbort,
+                                 false, false));
   EXPECT_EQ(Must(ResolveSettings({.max_size = 1})).core_size, 1);
   EXPECT_EQ(Must(ResolveSettings({.core_size = 0})).max_size, 1);
 }

@@ -32,9 +32,9 @@ class AttemptRunnerTest : public testing::Test {
       void OnDropped(const absl::Status& /*reason*/) override {}
       Started started;
     };
-    Dispatcher dispatcher;
+    Dispatcher dispatcher([](const Route&, AttemptSignal) {});
     const PendingAttempt::Started started = {*runner, clock.Now() - seconds(3)};
-    AttemptEntry{std::make_shared<Pending>(started), handler.get(), &dispatcher}({});
+    AttemptEntry{std::make_shared<Pending>(started), &runner->route(), &dispatcher}({});
     runner->Stop(StopCause::kCancelled);  // Too late.
     return runner->Conclude(attempts);
   }

@@ -60,21 +60,35 @@ WorkerConfig RandomWorker(Dice& dice) {
           .retry_neighbours = !dice.OneIn(4)};
 }
 
+void AddRandomLimits(Dice& dice, PoolConfig& pool) {
+  pool.rate = 5000.0 * dice.Below(3);
+  pool.max_running = dice.Below(3);
+  pool.max_queue_delay = dice.Sometimes();
+  if (pool.order != TaskOrder::kFair) return;
+  pool.key_rate_per_second = 2000.0 * dice.Below(3);
+  pool.key_max_running = dice.Below(3);
+  pool.key_max_queued = dice.Below(4);
+}
+
 // `echo` fails on a payload past the output limit, and `sleep` can time out, so both are retried.
 // Pool `extra` comes and goes, so only `default` can be audited to the end.
-Config RandomConfig(Dice& dice, QueueOrder order, bool has_workers) {
+Config RandomConfig(Dice& dice, TaskOrder order, bool has_workers) {
   const PoolSettings settings = {.core_size = dice.Below(3),
                                  .max_size = 2 + dice.Below(3),
                                  .keep_alive = dice.Moment(),
                                  .allow_core_timeout = dice.OneIn(2),
                                  .queue_capacity = dice.Below(8) - 1,
-                                 .queue_order = order,
                                  .growth = static_cast<Growth>(dice.Below(2)),
                                  .rejection = static_cast<RejectionPolicy>(dice.Below(5))};
   const RetryConfig retry = {1 + dice.Below(3), dice.Moment(), microseconds(500)};
   Config config = {.limits = {.output_size = 4, .pending_count = 20 + dice.Below(200)},
                    .retention = {.count = dice.Below(100)}};
-  config.pools["default"] = {settings, /*prestart=*/false, /*caller_runs_limit=*/1 + dice.Below(2)};
+  PoolConfig& pool = config.pools["default"] = {settings, order};
+  pool.caller_runs_limit = 1 + dice.Below(2);
+  pool.adaptive = dice.OneIn(4);
+  if (pool.queue_capacity != 0 && pool.rejection != RejectionPolicy::kCallerRuns && dice.OneIn(2)) {
+    AddRandomLimits(dice, pool);
+  }
   config.handlers["echo"] = {.kind = Builtin::kEcho, .retry = retry};
   config.handlers["sleep"] = {.kind = Builtin::kSleep,
                               .timeout = dice.Sometimes(),
@@ -104,6 +118,7 @@ Request RandomRequest(Dice& dice) {
   const char* sleeper = dice.OneIn(4) ? "extra" : "sleep";
   return {.handler = echo ? "echo" : sleeper,
           .payload = echo ? std::string(dice.Below(7), 'x') : FormatDuration(dice.Moment()),
+          .key = std::to_string(dice.Below(3)),
           .timeout = dice.Sometimes(),
           .queue_timeout = dice.Sometimes(),
           .priority = dice.Below(3),
@@ -164,7 +179,7 @@ void ActAsClient(Api& service, Dice& dice, std::deque<Waiter>& waiters) {
   }
 }
 
-void ActAsOperator(Api& service, Dice& dice, QueueOrder order, bool has_workers) {
+void ActAsOperator(Api& service, Dice& dice, TaskOrder order, bool has_workers) {
   // A random change may well be invalid, and then it must change nothing.
   if (dice.OneIn(2)) {
     service.pools.Apply(RandomConfig(dice, order, has_workers)).IgnoreError();
@@ -183,7 +198,7 @@ class Scenario {
   explicit Scenario(unsigned seed)
       : seed_(seed),
         dice_(seed),
-        order_(static_cast<QueueOrder>(seed % 3)),
+        order_(static_cast<TaskOrder>(seed % 4)),
         service_(Must(
             ServiceCore::Create(RandomConfig(dice_, order_, has_workers()), *clock_, nullptr))) {}
 
@@ -290,7 +305,7 @@ class Scenario {
 
   const unsigned seed_;
   Dice dice_;
-  const QueueOrder order_;
+  const TaskOrder order_;
   std::array<std::deque<Waiter>, kClients> waiters_;
   const std::unique_ptr<ServiceClock> clock_ = Must(ServiceClock::Create("timers"));
   const std::unique_ptr<ServiceCore> service_;

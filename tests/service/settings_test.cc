@@ -1,4 +1,6 @@
 // The table of pool settings, and the names that tie our types to the wire.
+#include <bit>
+
 #include "service/api/wire.h"
 #include "service/cli/requests.h"
 #include "tests/service/service_fixture.h"
@@ -12,13 +14,17 @@ std::pair<std::string, std::int64_t> ExampleOf(const PoolSetting& setting) {
   if (setting.type == kSwitch) return {"true", 1};
   if (setting.type == kDuration) return {"7s", Duration(seconds(7)).count()};
   if (setting.type == kChoice) return {setting.choices.back(), setting.choices.size() - 1};
+  if (setting.type == kRate) return {"30/m", std::bit_cast<std::int64_t>(0.5)};
   return {"7777", 7777};
 }
 
 TEST(PoolSettingsTest, EveryFieldOnTheWireHasARowAndEveryValueAChoice) {
-  const auto* message = v1::PoolSettings::descriptor();
-  for (int i = 0; i < message->field_count(); ++i) {
-    const auto* field = message->field(i);
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  for (const auto* message : {v1::PoolSettings::descriptor(), v1::KeyLimits::descriptor()}) {
+    for (int i = 0; i < message->field_count(); ++i) fields.push_back(message->field(i));
+  }
+  for (const auto* field : fields) {
+    if (field->message_type() == v1::KeyLimits::descriptor()) continue;
     ASSERT_EQ(std::ranges::count(AllPoolSettings(), field, WireField), 1) << field->name();
     if (field->enum_type() == nullptr) continue;
     const std::vector<std::string>& choices = Setting(std::string(field->name()))->choices;
@@ -31,8 +37,8 @@ TEST(PoolSettingsTest, ChoicesAreInTheOrderOfTheLibrarysEnums) {
   const auto read = [](const std::string& entry) {
     return Must(ParseConfig("pools: {default: {" + entry + "}}")).pools.at("default");
   };
-  EXPECT_EQ(read("queue_order: lifo").queue_order, QueueOrder::kLifo);
-  EXPECT_EQ(read("queue_order: priority").queue_order, QueueOrder::kPriority);
+  EXPECT_EQ(read("queue_order: lifo").order, TaskOrder::kLifo);
+  EXPECT_EQ(read("queue_order: priority").order, TaskOrder::kPriority);
   EXPECT_EQ(read("growth: threads_first").growth, Growth::kThreadsFirst);
   EXPECT_EQ(read("rejection: caller_runs").rejection, RejectionPolicy::kCallerRuns);
   EXPECT_EQ(read("rejection: discard").rejection, RejectionPolicy::kDiscard);
@@ -43,20 +49,32 @@ TEST(PoolSettingsTest, ChoicesAreInTheOrderOfTheLibrarysEnums) {
 TEST(PoolSettingsTest, EverySettingOfTheFileIsRead) {
   for (const PoolSetting& setting : AllPoolSettings()) {
     const auto [text, value] = ExampleOf(setting);
-    const absl::StatusOr<Config> config = ParseConfig(
-        absl::StrCat("{postgres: {url: host=h}, pools: {p: {", setting.name, ": ", text, "}}}"));
+    const std::string name = setting.name;
+    std::string entry = absl::StrCat(name, ": ", text);
+    if (name == "burst") entry += ", rate: 1/s";
+    if (name.starts_with("per_key."))
+      entry = "queue_order: fair, per_key: {" + entry.substr(8) + "}";
+    const absl::StatusOr<Config> config =
+        ParseConfig("{postgres: {url: host=h}, pools: {p: {" + entry + "}}}");
     ASSERT_EQ(config.ok(), setting.is_in_file()) << config.status();
     if (!config.ok()) continue;
     EXPECT_EQ(setting.field.get(config->pools.at("p")), value) << setting.name;
   }
 }
 
-using LiveSettingsTest = ServiceTest;
+class LiveSettingsTest : public ServiceTest {
+ protected:
+  void StartFor(const PoolSetting& setting) {
+    const bool needs_fair = std::string_view(setting.name).starts_with("per_key.");
+    Start(absl::StrCat("pools: {default: {core_size: 1, max_size: 9999, queue_order: ",
+                       needs_fair ? "fair" : "fifo", "}}"));
+  }
+};
 
 TEST_F(LiveSettingsTest, EveryUpdatableSettingGoesFromItsFlagToThePoolAndBackInStats) {
   for (const PoolSetting& setting : AllPoolSettings()) {
     if (!setting.is_updatable()) continue;
-    Start("pools: {default: {core_size: 1, max_size: 9999}}");
+    StartFor(setting);
     const auto [text, value] = ExampleOf(setting);
     const PoolChanges changes =
         Must(FromWire(Must(ReadUpdate({.settings = {{setting.name, text}}}))));
@@ -69,7 +87,7 @@ TEST_F(LiveSettingsTest, EveryUpdatableSettingGoesFromItsFlagToThePoolAndBackInS
 TEST_F(LiveSettingsTest, AReloadChangesEachSettingOrSaysThatItNeedsARestart) {
   for (const PoolSetting& setting : AllPoolSettings()) {
     if (!setting.is_in_file()) continue;
-    Start("pools: {default: {core_size: 1, max_size: 9999}}");
+    StartFor(setting);
     const std::int64_t value = ExampleOf(setting).second;
     Config config = api().pools.snapshot()->config;
     setting.field.set(config.pools["default"], value);

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <exception>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -17,6 +18,7 @@
 namespace threadmill {
 
 class ThreadPoolExecutor;
+class WorkQueue;
 
 // A `queue_capacity` that only memory limits.
 inline constexpr std::int64_t kUnbounded = -1;
@@ -89,6 +91,12 @@ struct PoolOptions {
   // An idle thread polls for some microseconds before it sleeps, which makes round trips ten times
   // quicker. Turn it off where the submitters need those CPUs more.
   bool spin_when_idle = true;
+
+  // The pool finds for itself how many threads, up to `max_size`, should run tasks at once; see
+  // `AdaptiveLimit`. It starts from `core_size`, and grows as under `Growth::kThreadsFirst`.
+  bool adaptive = false;
+  // Takes the place of `queue_order`.
+  std::shared_ptr<WorkQueue> queue = {};
 };
 
 // The settings in force, with defaults filled in.
@@ -102,6 +110,7 @@ struct PoolSettings {
   Growth growth = Growth::kQueueFirst;
   RejectionPolicy rejection = RejectionPolicy::kAbort;
   bool paused = false;
+  bool adaptive = false;
 };
 
 // A change to a live pool. What is left unset stays as it is.
@@ -114,6 +123,7 @@ struct PoolUpdate {
   std::optional<Growth> growth = {};
   std::optional<RejectionPolicy> rejection = {};
   std::optional<bool> paused = {};
+  std::optional<bool> adaptive = {};
 };
 
 // The settings that a pool made from `options` would have, or INVALID_ARGUMENT with a message

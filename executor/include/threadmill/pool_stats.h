@@ -42,6 +42,8 @@ struct PoolStats {
   // Submissions waiting for room, under `kBlock` or through `ExecuteWhenRoom`.
   std::int64_t blocked_task_count = 0;
   PoolSettings settings = {};
+  // How many threads may run tasks now: `max_size`, or fewer in an adaptive pool.
+  int limit = 0;
 };
 
 }  // namespace threadmill

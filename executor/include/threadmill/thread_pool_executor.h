@@ -10,6 +10,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "threadmill/adaptive_limit.h"
 #include "threadmill/admission.h"
 #include "threadmill/duration.h"
 #include "threadmill/executor.h"
@@ -81,6 +82,15 @@ class ThreadPoolExecutor final : public Executor {
   // next, if `wanted` accepts it and a thread could start it: the pool is not paused or above
   // `max_size`. `wanted` runs under the pool's lock, and must only look.
   Task TakeNextIf(const std::function<bool(Task&)>& wanted);
+
+  // Calls `update` under the pool's lock, where it may use `PoolOptions::queue`, and then starts
+  // what that lets start.
+  void UpdateQueue(const std::function<void()>& update);
+
+  // Tells an adaptive pool how the task on this thread went; elsewhere it does nothing. A task that
+  // does not call it counts as a success, unless an exception escapes it; one that does several
+  // pieces of work may call it for each. `backlog` says that work is waiting outside the pool.
+  void ReportOutcome(TaskOutcome outcome, bool backlog = false);
 
   // Fails unless the pool is RUNNING.
   absl::StatusOr<Reservation> Reserve();

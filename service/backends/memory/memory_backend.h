@@ -46,6 +46,11 @@ class MemoryBackend final : public Backend, public std::enable_shared_from_this<
   // The rest is for its pools and tasks.
   ServiceClock& clock() const { return clock_; }
   Spool& spool() const { return spool_; }
+  // A copy of a pool's name that lasts as long as this does, so that tasks need none of their own.
+  const std::string& Intern(const std::string& name) ABSL_LOCKS_EXCLUDED(mutex_) {
+    const Lock lock(mutex_);
+    return *pool_names_.insert(name).first;
+  }
   std::uint64_t NextNumber() { return ++last_number_; }
   std::string IdOf(std::uint64_t number) const { return absl::StrCat(instance_, "-", number); }
   // Adds `task` and returns null, unless it is a repeat: then it answers as `FindRepeat` would.
@@ -90,6 +95,7 @@ class MemoryBackend final : public Backend, public std::enable_shared_from_this<
   std::atomic<std::int64_t> evictions_ = 0;
 
   mutable Mutex mutex_;
+  std::set<std::string> pool_names_ ABSL_GUARDED_BY(mutex_);
   Retention retention_ ABSL_GUARDED_BY(mutex_);
   absl::btree_map<std::uint64_t, Entry> tasks_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<std::string, Original> request_ids_ ABSL_GUARDED_BY(mutex_);

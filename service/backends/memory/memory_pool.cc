@@ -7,12 +7,44 @@
 
 namespace threadmill::service {
 
+MemoryPool::MemoryPool(std::string name, MemoryBackend& backend, EventBus& events)
+    : Pool(std::move(name), backend.clock(), events),
+      backend_(backend),
+      lasting_name_(backend.Intern(this->name())) {}
+
 absl::Status MemoryPool::Start(const PoolConfig& config) {
   PoolOptions callers = {.core_size = 0, .max_size = config.caller_runs_limit, .queue_capacity = 0};
   callers.name = "caller";
   callers.hooks.on_terminated = [this] { OnBackendFinished(); };
   ASSIGN_OR_RETURN(callers_, ThreadPoolExecutor::Create(std::move(callers)));
-  return StartExecutor(config);
+  queue_ = std::make_shared<MemoryQueue>(
+      name(), config, dispatcher(), backend_.clock(), [weak = weak_from_this()] {
+        const std::shared_ptr<MemoryPool> pool = weak.lock();
+        if (pool) pool->UpdateQueue([&pool] { pool->queue_->OnTimer(); });
+      });
+  return StartExecutor(config, queue_);
+}
+
+void MemoryPool::UpdateQueue(const std::function<void()>& update) {
+  executor().UpdateQueue(update);
+  dispatcher().OnQueued();
+}
+
+void MemoryPool::OnGateChanged(const Route& route) {
+  UpdateQueue([&] { queue_->OnGateChanged(route.gate); });
+}
+
+void MemoryPool::OnAttemptStarted(const MemoryTask& task) {
+  if (!task.started_by_queue) queue_->CountRunning(+1);
+}
+
+void MemoryPool::OnAttemptDone(MemoryTask& task) {
+  const bool by_queue = std::exchange(task.started_by_queue, false);
+  queue_->CountRunning(-1);
+  if (has_limits())
+    UpdateQueue([&] {
+      if (by_queue) queue_->OnEnded(task.request().key);
+    });
 }
 
 absl::StatusOr<TaskRef> MemoryPool::Submit(Request& request, std::shared_ptr<const Route> route,
@@ -53,6 +85,8 @@ void MemoryPool::OnEnded(TaskList::iterator entry) {
 
 void MemoryPool::Reconfigure(const PoolConfig& config) {
   callers_->Reconfigure({.max_size = config.caller_runs_limit}).IgnoreError();
+  // The queue's limits come first, so that a resumed or larger pool does not pass them.
+  UpdateQueue([&] { queue_->Configure(config); });
   Pool::Reconfigure(config);
 }
 
@@ -89,7 +123,10 @@ void MemoryPool::AwaitThreads() {
 
 Pool::Backlog MemoryPool::backlog() const {
   const Lock lock(mutex_);
-  return {.queued = held_, .scheduled = scheduled_, .has_work = !unfinished_.empty()};
+  return {.queued = held_,
+          .scheduled = scheduled_,
+          .has_work = !unfinished_.empty(),
+          .oldest_age = queue_->OldestAge()};
 }
 
 }  // namespace threadmill::service

@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 
+#include "service/backends/memory/memory_queue.h"
 #include "service/backends/pool.h"
 #include "service/base/mutex.h"
 
@@ -21,8 +22,7 @@ class MemoryPool final : public Pool, public std::enable_shared_from_this<Memory
  public:
   using TaskList = std::list<std::shared_ptr<MemoryTask>>;
 
-  MemoryPool(std::string name, MemoryBackend& backend, EventBus& events)
-      : Pool(std::move(name), events), backend_(backend) {}
+  MemoryPool(std::string name, MemoryBackend& backend, EventBus& events);
   absl::Status Start(const PoolConfig& config);
 
   absl::StatusOr<TaskRef> Submit(Request& request, std::shared_ptr<const Route> route,
@@ -40,14 +40,25 @@ class MemoryPool final : public Pool, public std::enable_shared_from_this<Memory
   // A DRAIN reaches the executor only after that, so a reload refuses no task that was on its way.
   void OnStarted();
   void OnEnded(TaskList::iterator entry) ABSL_LOCKS_EXCLUDED(mutex_);
+  // The name, for tasks that outlast the pool.
+  const std::string& lasting_name() const { return lasting_name_; }
+  // Whether every task must go through the queue.
+  bool has_limits() const { return queue_->has_limits(); }
+  // Around each attempt.
+  void OnAttemptStarted(const MemoryTask& task);
+  void OnAttemptDone(MemoryTask& task);
   void CountScheduled(int change) { scheduled_ += change; }
   void CountHeld(int change) { held_ += change; }
 
  private:
   Backlog backlog() const override ABSL_LOCKS_EXCLUDED(mutex_);
+  void OnGateChanged(const Route& route) override;
+  void UpdateQueue(const std::function<void()>& update);
   bool Enter(const std::shared_ptr<MemoryTask>& task) ABSL_LOCKS_EXCLUDED(mutex_);
 
   MemoryBackend& backend_;
+  const std::string& lasting_name_;
+  std::shared_ptr<MemoryQueue> queue_;
   std::atomic<std::int64_t> scheduled_ = 0;
   std::atomic<std::int64_t> held_ = 0;
   std::atomic<std::int64_t> unstarted_ = 0;

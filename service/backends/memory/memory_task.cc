@@ -14,7 +14,7 @@ MemoryTask::MemoryTask(Request request, std::shared_ptr<MemoryPool> pool,
                        MemoryBackend& backend)
     : backend_(backend),
       number_(backend.NextNumber()),
-      pool_name_(pool->name()),
+      pool_name_(pool->lasting_name()),
       create_time_(clock().WallTime()),
       request_(std::move(request)),
       held_{.pool = std::move(pool), .route = std::move(route)},
@@ -90,6 +90,7 @@ void MemoryTask::EndAsStopped(Change& change) {
 
 void MemoryTask::EndAsRefused(const absl::Status& refusal, Change& change) {
   refusal_reason_ = ReasonOf(refusal);
+  held_.pool->CountReason(refusal_reason_);
   End(TaskState::kRefused, Failure{.message = MessageOf(refusal)}, change);
 }
 

@@ -74,6 +74,8 @@ class MemoryTask final : public TaskHandle,
 
   // Its pool sets this before the task can start.
   MemoryPool::TaskList::iterator pool_entry;
+  // Whether the queue counted the current attempt as running. For the thread that runs it.
+  bool started_by_queue = false;
 
  private:
   struct Watcher {
@@ -114,6 +116,8 @@ class MemoryTask final : public TaskHandle,
   void EndAsRefused(const absl::Status& refusal, Change& change)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   std::shared_ptr<MemoryPool> pool() const ABSL_LOCKS_EXCLUDED(mutex_);
+  // For the thread of an attempt: only that can end the task, so it needs no lock.
+  MemoryPool& running_pool() const ABSL_NO_THREAD_SAFETY_ANALYSIS { return *held_.pool; }
   ServiceClock& clock() const;
 
   // memory_task_queueing.cc: the way through the executor.
@@ -140,7 +144,7 @@ class MemoryTask final : public TaskHandle,
 
   MemoryBackend& backend_;
   const std::uint64_t number_;
-  const std::string pool_name_;
+  const std::string& pool_name_;
   const absl::Time create_time_;
   Request request_;
   TaskOutput output_;

@@ -7,7 +7,7 @@
 namespace threadmill::service {
 
 Task MemoryTask::MakeEntry() {
-  return AttemptEntry{shared_from_this(), held_.route->handler.get(), &held_.pool->dispatcher()};
+  return AttemptEntry{shared_from_this(), held_.route.get(), &held_.pool->dispatcher()};
 }
 
 void MemoryTask::Start() {
@@ -49,7 +49,7 @@ Task MemoryTask::Prepare(int& phase) {
 
 // The executor has applied the admission rules. This carries out what they leave to the caller.
 void MemoryTask::Offer(MemoryPool& pool, Task entry, int phase) {
-  if (pool.dispatcher().TryHandOver(entry)) return OnQueued(phase, {});
+  if (!pool.has_limits() && pool.dispatcher().TryHandOver(entry)) return OnQueued(phase, {});
   const TaskOptions options = {.priority = request_.priority};
   const Admission admission = pool.executor().Offer(entry, options);
   if (admission.status.ok()) {
@@ -123,8 +123,8 @@ void MemoryTask::Interrupt() {
   Task entry;
   {
     const Lock lock(mutex_);
-    if (!is_interrupted() && !(on_hold_ && state_ == TaskState::kQueued)) return;
-    if (IsFinal(state_)) return;
+    const bool is_to_be_set_aside = on_hold_ && state_ == TaskState::kQueued;
+    if (IsFinal(state_) || (!is_interrupted() && !is_to_be_set_aside)) return;
     pool = held_.pool;
     attempt = attempt_;
     waiting = waiting_ticket_;
@@ -228,6 +228,7 @@ void MemoryTask::OnExpired(int phase) {
 // A shutdown reaches a memory task through `Stop`.
 PendingAttempt::Started MemoryTask::StartAttempt(const std::stop_token& /*shutdown*/) {
   Change change(*this);
+  held_.pool->OnAttemptStarted(*this);
   Enter(TaskState::kRunning);
   ++attempts_;
   start_time_ = clock().WallTime();
@@ -242,6 +243,7 @@ PendingAttempt::Started MemoryTask::StartAttempt(const std::stop_token& /*shutdo
 }
 
 void MemoryTask::OnDone() {
+  running_pool().OnAttemptDone(*this);
   Change change(*this);
   if (cause_ != StopCause::kNone) return EndAsStopped(change);
   AttemptOutcome outcome = attempt_->Conclude(attempts_);
@@ -267,7 +269,8 @@ void MemoryTask::OnDropped(const absl::Status& reason) {
   } else if (admitted_) {
     End(TaskState::kFailed, StartFailed(reason).failure, change);
   } else {
-    EndAsRefused(WithReason(reason, Reason::kPoolFull), change);
+    const bool has_reason = ReasonOf(reason) != Reason::kInvalidRequest;
+    EndAsRefused(has_reason ? reason : WithReason(reason, Reason::kPoolFull), change);
   }
 }
 

@@ -4,6 +4,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_replace.h"
+#include "service/backends/postgres/durable_pool.h"
 #include "service/backends/postgres/request_batcher.h"
 #include "service/base/text.h"
 
@@ -18,20 +20,24 @@ constexpr std::int64_t kMostRequestBytes = 8 * kMiB;
 // steps before need not copy them. It gives each submission's verdict and number, and the time.
 constexpr const char* kAdmit = R"(
 WITH item AS (
-  SELECT *, CASE WHEN request_id <> '' THEN
+  SELECT *, CASE WHEN @is_fair = 1 THEN threadmill_key_rank(@pool, key) ELSE priority_rank END AS rank,
+            CASE WHEN request_id <> '' THEN
               (SELECT true FROM threadmill_tasks t WHERE t.request_id = i.request_id)
             END IS NULL AS is_new
-  FROM unnest(@request_ids, @ranks, @delays, @timeouts, @queue_timeouts, @sizes, @worths)
-    WITH ORDINALITY AS i (request_id, rank, delay, timeout, queue_timeout, size, worth, n)
+  FROM unnest(@request_ids, @keys, @ranks, @delays, @timeouts, @queue_timeouts, @sizes, @worths)
+    WITH ORDINALITY AS i (request_id, key, priority_rank, delay, timeout, queue_timeout, size, worth, n)
 ), held AS MATERIALIZED (
   SELECT * FROM threadmill_lock_pool(@pool)
+), keyed AS (
+  {KEY_CHECK}
 ), fitted AS (
-  SELECT item.*, is_new AND (delay > 0 OR (SELECT queued FROM held) +
-           count(*) FILTER (WHERE is_new AND delay = 0) OVER (ORDER BY n) <= @capacity) AS fits
-  FROM item
+  SELECT keyed.*, is_new AND key_fits AND (delay > 0 OR (SELECT queued FROM held) +
+    count(*) FILTER (WHERE is_new AND key_fits AND delay = 0) OVER (ORDER BY n) <= @capacity) AS fits
+  FROM keyed
 ), judged AS (
   SELECT *, CASE
     WHEN NOT is_new THEN 'repeat'
+    WHEN NOT key_fits THEN 'key full'
     WHEN NOT fits THEN 'full'
     WHEN (SELECT pending FROM held) + count(*) FILTER (WHERE fits) OVER so_far > @pending_count OR
          (SELECT pending_bytes FROM held) + sum(size) FILTER (WHERE fits) OVER so_far
@@ -43,11 +49,12 @@ WITH item AS (
   FROM judged
 ), inserted AS (
   INSERT INTO threadmill_tasks (number, pool, rank, place, state, alarm, timeout_us,
-    queue_timeout_us, size, worth, request_id, handler, fingerprint, params, payload)
+    queue_timeout_us, size, worth, key, request_id, handler, fingerprint, params, payload)
   SELECT number, @pool, rank, number * @direction,
     CASE WHEN delay > 0 THEN {SCHEDULED} ELSE {QUEUED} END,
     now() + coalesce(nullif(delay, 0), nullif(queue_timeout, 0)) * interval '1 microsecond',
-    timeout, queue_timeout, size, worth, nullif(request_id, ''), encode(@handlers[n], 'escape'),
+    timeout, queue_timeout, size, worth, nullif(key, ''), nullif(request_id, ''),
+    encode(@handlers[n], 'escape'),
     nullif(@fingerprints[n], ''), @params[n], @payloads[n]
   FROM numbered WHERE verdict = 'admitted'
   ON CONFLICT (request_id) WHERE request_id IS NOT NULL DO NOTHING
@@ -58,14 +65,43 @@ SELECT CASE WHEN verdict = 'admitted' AND request_id <> '' AND
             THEN 'repeat' ELSE verdict END, number, now()
 FROM numbered ORDER BY n)";
 
+// No key can be full in a pool that holds fewer tasks than one key may.
+constexpr const char* kCheckKeys = R"(
+  WITH counted AS MATERIALIZED (
+    SELECT rank, CASE WHEN (SELECT queued FROM held) + count(*) > @key_capacity
+                      THEN threadmill_count_key(rank, @key_capacity) ELSE 0 END AS queued
+    FROM item GROUP BY rank)
+  SELECT item.*, delay > 0 OR queued + count(*) FILTER (WHERE is_new AND delay = 0)
+                              OVER (PARTITION BY rank ORDER BY n) <= @key_capacity AS key_fits
+  FROM item JOIN counted USING (rank))";
+
+const char* AdmitStatement(bool checks_keys) {
+  static const std::string kPlain =
+      absl::StrReplaceAll(kAdmit, {{"{KEY_CHECK}", "SELECT *, true AS key_fits FROM item"}});
+  static const std::string kChecking = absl::StrReplaceAll(kAdmit, {{"{KEY_CHECK}", kCheckKeys}});
+  return (checks_keys ? kChecking : kPlain).c_str();
+}
+
 constexpr const char* kFindRepeats = R"(
 SELECT {TASK_COLUMNS}, {SMALL_RESULT}, fingerprint FROM threadmill_tasks
 WHERE request_id = ANY (@request_ids))";
 
 using Batch = std::vector<Submission*>;
 
-absl::Status Explain(const std::string& verdict, const Submission& item, std::int64_t capacity) {
+std::int64_t CapacityOf(const PoolConfig& settings) {
+  return settings.queue_capacity == kUnbounded ? kNoLimit : settings.queue_capacity;
+}
+
+// `shedding_depth` is where `max_queue_delay` ends the queue just now.
+absl::Status Explain(const std::string& verdict, const Submission& item, const PoolConfig& settings,
+                     std::int64_t shedding_depth) {
   const Route& route = *item.route;
+  const std::int64_t capacity = CapacityOf(settings);
+  if (verdict == "key full")
+    return KeyFull(route.config.pool, item.request.key, settings.key_max_queued);
+  if (verdict == "full" && shedding_depth < capacity) {
+    return QueueDelay(route.config.pool, settings.max_queue_delay);
+  }
   if (verdict == "repeat") {  // Seen only if that task is evicted before it is read.
     return Refuse(Reason::kStoreUnavailable, "the task with this request_id has just been evicted");
   }
@@ -78,10 +114,10 @@ absl::Status Explain(const std::string& verdict, const Submission& item, std::in
                 ", or limits.pending_size, ", route.limits.pending_size);
 }
 
-absl::StatusOr<Rows> Insert(const Batch& batch, const PoolSettings& settings,
-                            Connection& connection) {
+absl::StatusOr<Rows> Insert(const Batch& batch, const PoolConfig& settings,
+                            std::int64_t shedding_depth, Connection& connection) {
   const Route& route = *batch.front()->route;
-  const bool by_priority = settings.queue_order == QueueOrder::kPriority;
+  const bool by_priority = settings.order == TaskOrder::kPriority;
   const auto numbers = [&batch](auto field) {
     return Bigints(batch, [&](const Submission* item) { return field(item->request); });
   };
@@ -91,18 +127,18 @@ absl::StatusOr<Rows> Insert(const Batch& batch, const PoolSettings& settings,
   const auto bytes = [&batch](std::string Request::* field) {
     return Byteas(batch, [field](const Submission* item) -> auto& { return item->request.*field; });
   };
-  const std::int64_t capacity = settings.queue_capacity == kUnbounded
-                                    ? std::numeric_limits<std::int64_t>::max()
-                                    : settings.queue_capacity;
   const auto rank = [&](const Request& r) { return by_priority ? -std::int64_t{r.priority} : 0; };
   const auto worth = [](const Request& r) { return static_cast<int>(EvictionOrderOf(r)); };
   const auto params = [](const Submission* item) { return EncodeParams(item->request.params); };
-  return connection.Run(kAdmit,
+  return connection.Run(AdmitStatement(settings.key_max_queued > 0),
                         {{"pool", Text(route.config.pool)},
-                         {"capacity", Bigint(capacity)},
+                         {"capacity", Bigint(std::min(CapacityOf(settings), shedding_depth))},
+                         {"key_capacity", Bigint(settings.key_max_queued)},
+                         {"is_fair", Bigint(settings.order == TaskOrder::kFair ? 1 : 0)},
+                         {"keys", bytes(&Request::key)},
                          {"pending_count", Bigint(route.limits.pending_count)},
                          {"pending_size", Bigint(route.limits.pending_size)},
-                         {"direction", Bigint(settings.queue_order == QueueOrder::kLifo ? -1 : 1)},
+                         {"direction", Bigint(settings.order == TaskOrder::kLifo ? -1 : 1)},
                          {"request_ids", bytes(&Request::request_id)},
                          {"ranks", numbers(rank)},
                          {"delays", span(&Request::delay)},
@@ -165,9 +201,10 @@ struct Admitter {
       for (Submission* item : batch) item->task->Refuse(StoreUnavailable());
       return;
     }
-    Pool& pool = *batch.front()->pool;
-    const PoolSettings settings = pool.Stats().settings;
-    const absl::StatusOr<Rows> rows = Insert(batch, settings, connection);
+    const auto& pool = static_cast<const DurablePool&>(*batch.front()->pool);
+    const std::shared_ptr<const PoolConfig> settings = pool.config();
+    const std::int64_t shedding_depth = pool.shedding_depth();
+    const absl::StatusOr<Rows> rows = Insert(batch, *settings, shedding_depth, connection);
     if (!rows.ok()) {
       const absl::Status refusal = StoreUnavailable(
           "the task may or may not have been stored, and a repeat with a request_id is safe");
@@ -181,7 +218,7 @@ struct Admitter {
       if (verdict == "admitted") {
         Acknowledge(*batch[i], {.number = row.Integer(), .create_time = *row.Time()});
       } else {
-        batch[i]->refusal = Explain(verdict, *batch[i], settings.queue_capacity);
+        batch[i]->refusal = Explain(verdict, *batch[i], *settings, shedding_depth);
         rest.push_back(batch[i]);
       }
     }
@@ -199,7 +236,9 @@ struct Admitter {
                 std::make_shared<TaskRow>(TaskRow{
                     .key = key,
                     .pool = item.pool->name(),
-                    .request = {.handler = request.handler, .request_id = request.request_id},
+                    .request = {.handler = request.handler,
+                                .request_id = request.request_id,
+                                .key = request.key},
                     .snapshot = {.state = delayed ? TaskState::kScheduled : TaskState::kQueued},
                 }));
   }
@@ -207,7 +246,12 @@ struct Admitter {
   void Answer(Submission& item, const Original& original) {
     item.charge = {};
     if (!original.task) {
-      if (ReasonOf(item.refusal) == Reason::kPoolFull) item.pool->CountRejection();
+      const Reason reason = ReasonOf(item.refusal);
+      if (item.pool && (reason == Reason::kPoolFull || reason == Reason::kKeyFull ||
+                        reason == Reason::kQueueDelay)) {
+        item.pool->CountRejection();
+        item.pool->CountReason(reason);
+      }
       item.task->Refuse(item.refusal);
     } else if (original.fingerprint == item.fingerprint) {
       waiters.Add(item.task, original.task);

@@ -20,6 +20,7 @@ constexpr const char* kSelected = R"(number > @start AND number <= @end AND (
   state < {FIRST_FINAL} AND NOT cancelled AND state = ANY (@states)
   AND (@pool = '' OR convert_to(pool, 'UTF8') = @pool)
   AND (@handler = '' OR convert_to(handler, 'UTF8') = @handler)
+  AND (@key = '' OR key = @key)
   AND (@request_id = '' OR request_id = @request_id)
   AND (@reason = '' OR failure_reason = @reason)
   AND create_time > @after AND create_time < @before
@@ -82,6 +83,7 @@ class BulkCancel {
                       {"states", Bigints(states_)},
                       {"pool", Bytea(selection_.pool)},
                       {"handler", Bytea(selection_.handler)},
+                      {"key", Bytea(selection_.key)},
                       {"request_id", Bytea(selection_.request_id)},
                       {"reason", Bytea(selection_.failure_reason)},
                       {"after", Timestamp(selection_.created_after)},

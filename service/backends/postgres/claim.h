@@ -24,6 +24,7 @@ class Claim final : public PendingAttempt, public std::enable_shared_from_this<C
     TaskRow task;  // With its whole request, and the log of earlier attempts.
     std::int64_t fence = 0;
     Duration waited = {};  // Since it fell due.
+    std::int64_t rank = 0;
   };
 
   using OnOver = std::function<void(std::shared_ptr<Claim>)>;
@@ -33,6 +34,7 @@ class Claim final : public PendingAttempt, public std::enable_shared_from_this<C
         OnOver on_over)
       : task_(std::move(terms.task)),
         fence_(terms.fence),
+        rank_(terms.rank),
         route_(std::move(route)),
         clock_(context.clock),
         due_(clock_.Now() - terms.waited),
@@ -75,6 +77,7 @@ class Claim final : public PendingAttempt, public std::enable_shared_from_this<C
   const TaskRow& task() const { return task_; }
   std::int64_t number() const { return task_.key.number; }
   std::int64_t fence() const { return fence_; }
+  std::int64_t rank() const { return rank_; }
   const Route& route() const { return *route_; }
   TaskOutput& output() { return output_; }
   // Empty until it starts.
@@ -100,6 +103,7 @@ class Claim final : public PendingAttempt, public std::enable_shared_from_this<C
 
   const TaskRow task_;
   const std::int64_t fence_;
+  const std::int64_t rank_;
   const std::shared_ptr<const Route> route_;
   ServiceClock& clock_;
   const Deadline due_;

@@ -55,6 +55,12 @@ void Claimer::OnClaimDone(std::shared_ptr<Claim> claim) {
 
 Deadline Claimer::Step() {
   if (finished_) return kNever;
+  const Deadline next = ClaimStep();
+  if (!pool_->is_running() || !connection_.is_open()) return next;
+  return std::min(next, sampler_.Step(connection_, *pool_));
+}
+
+Deadline Claimer::ClaimStep() {
   const PoolStats stats = pool_->Stats();
   const bool running = stats.run_state == RunState::kRunning;
   if (stats.settings.paused) ReleaseQueuedClaims();
@@ -63,10 +69,10 @@ Deadline Claimer::Step() {
   int width = 1;
   const std::shared_ptr<const Pool::Routes> routes = pool_->routes();
   for (const auto& [name, route] : *routes) width = std::max(width, route->handler->width());
-  const Room room = running && !stats.settings.paused ? CountRoom(stats.settings, width) : Room();
+  const Room room = running && !stats.settings.paused ? CountRoom(stats.limit, width) : Room();
   if (Clock::now() >= next_rewrite_) ResumeReports(stats.run_state);
   const bool look = room.tasks > 0 && (hinted_ || Clock::now() >= next_claim_);
-  if ((look || !unwritten_.empty()) && !WriteAndClaimOnce(room, stats.settings.queue_order).ok()) {
+  if ((look || !unwritten_.empty()) && !WriteAndClaimOnce(room).ok()) {
     GiveUpReports(unwritten_, stats.run_state);
     next_claim_ = After(kPollInterval / 2);
     if (running || !unwritten_.empty()) return next_claim_;
@@ -84,9 +90,9 @@ Deadline Claimer::Step() {
                   postponed_.empty() ? kNever : next_rewrite_);
 }
 
-Claimer::Room Claimer::CountRoom(const PoolSettings& settings, int width) {
+Claimer::Room Claimer::CountRoom(int limit, int width) {
   const std::int64_t threads =
-      settings.max_size - std::max<std::int64_t>(std::ssize(postponed_) - kMostPostponed, 0);
+      limit - std::max<std::int64_t>(std::ssize(postponed_) - kMostPostponed, 0);
   if (width == 1) return {threads - std::ssize(in_pool_), threads - std::ssize(in_pool_)};
   const PoolStats local = pool_->executor().Stats();
   const std::int64_t free = std::max<std::int64_t>(threads - local.active_count, 0);
@@ -130,13 +136,29 @@ void Claimer::ReleaseQueuedClaims() {
   for (const auto& [claim, ticket] : in_pool_) pool_->executor().Remove(ticket);
 }
 
-absl::Status Claimer::WriteAndClaimOnce(Room room, QueueOrder order) {
+Deadline Claimer::ChooseHandlers(Room room, const Pool::Routes& routes,
+                                 ClaimRequest& wanted) const {
+  Deadline first_opening = kNever;
+  for (const auto& [name, route] : routes) {
+    if (const Deadline opening = route->gate->closed_until(); opening > context_.clock.Now()) {
+      first_opening = std::min(first_opening, context_.clock.BlockUntil(opening));
+    } else if (route->handler->CanTakeWork()) {
+      const std::int64_t most = route->handler->width() > 1 ? room.tasks : room.threads;
+      if (most > 0) wanted.handlers[name] = std::min(most, wanted.count);
+    }
+  }
+  return first_opening;
+}
+
+absl::Status Claimer::WriteAndClaimOnce(Room room) {
+  const std::shared_ptr<const PoolConfig> config = pool_->config();
   const std::shared_ptr<const Pool::Routes> routes = pool_->routes();
   const std::span<Report> reports = FirstBatch(unwritten_);
   const Deadline asked = Clock::now();
   const Deadline lease_start = context_.clock.Now();
   if (asked >= next_rewind_) {
     from_ = {};
+    limited_.Rewind();
     next_rewind_ = After(kPollInterval, asked);
   }
   ClaimRequest wanted = {.pool = pool_->name(), .from = from_};
@@ -144,25 +166,27 @@ absl::Status Claimer::WriteAndClaimOnce(Room room, QueueOrder order) {
   if (reports.size() == unwritten_.size() && connection_.is_open()) {
     wanted.count = std::clamp<std::int64_t>(room.tasks, 0, kMostClaims);
   }
-  for (const auto& [name, route] : *routes) {
-    if (!route->handler->CanTakeWork()) continue;
-    const std::int64_t most = route->handler->width() > 1 ? room.tasks : room.threads;
-    wanted.handlers[name] = std::clamp<std::int64_t>(most, 0, wanted.count);
-  }
+  const Deadline first_opening = ChooseHandlers(room, *routes, wanted);
+
   const bool hinted = wanted.count > 0 && hinted_.exchange(false);
-  ASSIGN_OR_RETURN(WrittenAndClaimed result,
-                   WriteAndClaim(connection_, reports, wanted, context_.config.lease,
-                                 context_.replica.Get()->retention));
-  if (std::ssize(result.claimed) == wanted.count) {
-    next_claim_ = asked;
-  } else {
-    next_claim_ = hinted || !result.claimed.empty() ? After(kRecheckDelay) : next_rewind_;
+  const Retention retention = context_.replica.Get()->retention;
+  ASSIGN_OR_RETURN(WrittenAndClaimed result, wanted.count > 0 && LimitedClaim::IsNeeded(*config)
+                                                 ? limited_.Run(reports, wanted, *config, retention)
+                                                 : WriteAndClaim(connection_, reports, wanted,
+                                                                 context_.config.lease, retention));
+  const bool is_filled = std::ssize(result.claimed) == wanted.count;
+  if (wanted.count > 0) pool_->SetWantsThreads(is_filled);
+  const Deadline recheck = hinted || !result.claimed.empty() ? After(kRecheckDelay) : next_rewind_;
+  next_claim_ = is_filled ? asked : std::min({recheck, result.try_again_at, first_opening});
+  // Another replica may be waiting for the share of a cap that this one has no use for.
+  if (std::ssize(result.claimed) < std::ssize(reports) && config->max_running > 0) {
+    context_.announce({.queued = {pool_->name()}});
   }
-  if (order == QueueOrder::kFifo && !result.claimed.empty()) {
+  if (config->order == TaskOrder::kFifo && !result.claimed.empty()) {
     from_ = std::ranges::min_element(result.claimed, {}, &Claimed::position)->position;
     from_.place -= kLookBack;
   }
-  Dispatch(std::move(result.claimed), *routes, lease_start);
+  Dispatch(std::move(result.claimed), *routes, lease_start, result.start_by);
   ReportWritten(std::move(result.written), reports);
   for (Report& report : reports) {
     if (result.locked.contains(report.claim->number())) {
@@ -197,8 +221,10 @@ void Claimer::ReportWritten(std::vector<TaskRow> written, std::span<Report> repo
   if (!written.empty()) context_.announce(std::move(hint));
 }
 
-void Claimer::Dispatch(std::vector<Claimed> claimed, const Pool::Routes& routes, Deadline asked) {
+void Claimer::Dispatch(std::vector<Claimed> claimed, const Pool::Routes& routes, Deadline asked,
+                       Deadline start_by) {
   if (claimed.empty()) return;
+  const bool is_stale = start_by != kNever && Clock::now() > start_by;
   std::vector<Offering> offers;
   std::vector<const Claim*> claims;
   for (Claimed& row : claimed) {
@@ -208,8 +234,9 @@ void Claimer::Dispatch(std::vector<Claimed> claimed, const Pool::Routes& routes,
     leases_.Add(claim);
     const Claim* const key = claim.get();
     in_pool_[key] = {};
-    Task entry = AttemptEntry{std::move(claim), route->handler.get(), &pool_->dispatcher()};
-    if (pool_->dispatcher().TryHandOver(entry)) continue;
+    Task entry = AttemptEntry{std::move(claim), route.get(), &pool_->dispatcher()};
+    // Starting late could pass the rate. Dropping the entry puts the task back.
+    if (is_stale || pool_->dispatcher().TryHandOver(entry)) continue;
     claims.push_back(key);
     offers.push_back({.task = std::move(entry)});
   }

@@ -18,49 +18,12 @@
 #include "service/backends/postgres/connection.h"
 #include "service/backends/postgres/durable_pool.h"
 #include "service/backends/postgres/leases.h"
+#include "service/backends/postgres/limited_claim.h"
+#include "service/backends/postgres/queue_sampler.h"
+#include "service/backends/postgres/write_and_claim.h"
 #include "service/base/mutex.h"
 
 namespace threadmill::service::postgres {
-
-struct Report {
-  std::shared_ptr<Claim> claim;
-  AttemptOutcome outcome;  // QUEUED puts the task back.
-  std::string output;
-  LogTail log;
-  std::optional<Progress> progress;
-};
-
-// A point in a queue. The default one is its head.
-struct QueuePosition {
-  std::int64_t rank = std::numeric_limits<std::int64_t>::min();
-  std::int64_t place = std::numeric_limits<std::int64_t>::min();
-  auto operator<=>(const QueuePosition&) const = default;
-};
-
-struct ClaimRequest {
-  std::string pool;
-  std::map<std::string, std::int64_t> handlers = {};  // With the most for each.
-  std::int64_t count = 0;
-  QueuePosition from = {};
-};
-
-struct Claimed {
-  Claim::Terms terms;
-  QueuePosition position = {};
-};
-
-struct WrittenAndClaimed {
-  // The tasks of the reports that passed the fence, as they now stand, without output or log.
-  std::vector<TaskRow> written;
-  std::vector<Claimed> claimed;
-  std::set<std::int64_t> locked;  // The tasks whose reports must be made again.
-};
-
-// No two reports may be for the same task. It is safe to repeat them after an error.
-absl::StatusOr<WrittenAndClaimed> WriteAndClaim(Connection& connection,
-                                                std::span<const Report> reports,
-                                                const ClaimRequest& wanted, Duration lease,
-                                                const Retention& retention);
 
 // It holds no more claims than the pool has room to run. Thread-safe.
 class Claimer final : public BackgroundLoop {
@@ -92,14 +55,17 @@ class Claimer final : public BackgroundLoop {
   using Claims = std::vector<std::shared_ptr<Claim>>;
 
   Deadline Step() override;
+  Deadline ClaimStep();
   void OnClaimDone(std::shared_ptr<Claim> claim) ABSL_LOCKS_EXCLUDED(mutex_);
   bool Collect() ABSL_LOCKS_EXCLUDED(mutex_);
   void ReleaseQueuedClaims();
-  Room CountRoom(const PoolSettings& settings, int width);
-  absl::Status WriteAndClaimOnce(Room room, QueueOrder order);
+  Room CountRoom(int limit, int width);
+  absl::Status WriteAndClaimOnce(Room room);
+  // Returns when a handler that it leaves out can next be claimed for.
+  Deadline ChooseHandlers(Room room, const Pool::Routes& routes, ClaimRequest& wanted) const;
   void ReportWritten(std::vector<TaskRow> written, std::span<Report> reports);
-  void Dispatch(std::vector<Claimed> claimed, const Pool::Routes& routes, Deadline asked)
-      ABSL_LOCKS_EXCLUDED(mutex_);
+  void Dispatch(std::vector<Claimed> claimed, const Pool::Routes& routes, Deadline asked,
+                Deadline start_by) ABSL_LOCKS_EXCLUDED(mutex_);
   void GiveUpReports(std::vector<Report>& reports, RunState state);
   void ResumeReports(RunState state);
 
@@ -107,6 +73,8 @@ class Claimer final : public BackgroundLoop {
   const Context& context_;
   Leases& leases_;
   Connection connection_;
+  LimitedClaim limited_{connection_, context_.config.lease};
+  QueueSampler sampler_;
   absl::flat_hash_map<const Claim*, Ticket> in_pool_;
   std::vector<Report> unwritten_;
   std::vector<Report> postponed_;  // Their rows were locked.

@@ -38,6 +38,7 @@ absl::Status Connection::Open() {
   }
   if (session_) return absl::OkStatus();
   const Deadline began = Clock::now();
+  if (in_transaction_) return Fail(absl::UnavailableError("it left during a transaction"), began);
   if (began < retry_at_) return error_;
   const absl::Status connected = Connect();
   return connected.ok() ? connected : Fail(connected, began);
@@ -46,6 +47,22 @@ absl::Status Connection::Open() {
 absl::StatusOr<Rows> Connection::Script(const std::string& sql, Duration timeout) {
   if (PQsendQuery(session_.get(), sql.c_str()) == 0) return LastError();
   return Await(timeout);
+}
+
+absl::Status Connection::BeginLocked(int kind, const std::string& name) {
+  RETURN_IF_ERROR(Open());
+  const Deadline began = Clock::now();
+  const absl::Status locked = Script(absl::StrCat("BEGIN; SELECT pg_advisory_xact_lock(", kind,
+                                                  ", hashtext(", Literal(name), "))"))
+                                  .status();
+  in_transaction_ = true;
+  return locked.ok() ? locked : Fail(locked, began);
+}
+
+absl::Status Connection::Commit() {
+  RETURN_IF_ERROR(Run("COMMIT").status());
+  in_transaction_ = false;
+  return absl::OkStatus();
 }
 
 std::string Connection::Literal(const std::string& text) const {
@@ -141,6 +158,7 @@ absl::Status Connection::Fail(absl::Status error, Deadline began) {
         {{"connection", purpose_}, {"error", MessageOf(error)}});
   }
   session_.reset();
+  in_transaction_ = false;
   hung_ = Clock::now() - began >= kTimeout / 3;
   retry_at_ = After(kRetryAfter);
   return error_ = std::move(error);

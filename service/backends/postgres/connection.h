@@ -42,6 +42,12 @@ class Connection {
   // After an error it may or may not have been committed.
   absl::StatusOr<Rows> Run(const char* sql, Arguments arguments = {});
 
+  // Makes the statements up to `Commit` one transaction, and waits for the advisory lock that
+  // `kind` and `name` stand for. An error ends the transaction. It may not stay idle for two
+  // seconds.
+  absl::Status BeginLocked(int kind, const std::string& name);
+  absl::Status Commit();
+
   // For setting up a session: runs statements that have no arguments, and returns the rows of the
   // last, as text.
   absl::StatusOr<Rows> Script(const std::string& sql, Duration timeout = kTimeout);
@@ -77,6 +83,7 @@ class Connection {
   absl::Status error_;
   Deadline retry_at_;
   bool hung_ = false;
+  bool in_transaction_ = false;
   bool extends_timeouts_ = false;
   std::map<const char*, int> time_outs_;  // In a row, by statement.
 };

@@ -39,6 +39,7 @@ struct Hint {
   std::set<std::string> queued = {};  // Pools.
   std::vector<std::int64_t> ended = {};
   bool cancel_requested = false;
+  std::map<std::string, Duration> holds = {};  // By handler: its backend asked for such a pause.
   // These two stay on this replica.
   Deadline alarm = kNever;
   std::vector<std::shared_ptr<const TaskRow>> results = {};  // Also ended; they spare a query.

@@ -15,7 +15,9 @@ namespace threadmill::service::postgres {
 class DurablePool final : public Pool, public std::enable_shared_from_this<DurablePool> {
  public:
   DurablePool(std::string name, const Context& context, RequestBatcher& batcher)
-      : Pool(std::move(name), context.events), context_(context), batcher_(batcher) {}
+      : Pool(std::move(name), context.clock, context.events),
+        context_(context),
+        batcher_(batcher) {}
   using Pool::StartExecutor;
 
   absl::StatusOr<TaskRef> Submit(Request& request, std::shared_ptr<const Route> route,
@@ -42,6 +44,15 @@ class DurablePool final : public Pool, public std::enable_shared_from_this<Durab
   std::int64_t put_back_count() const override { return put_back_; }
   void CountPutBack() { ++put_back_; }
 
+  // The depth of the queue at which `max_queue_delay` refuses new tasks.
+  std::int64_t shedding_depth() const { return shedding_depth_; }
+  void OnSampled(Duration oldest_age, std::int64_t shedding_depth) {
+    oldest_age_ = oldest_age;
+    shedding_depth_ = shedding_depth;
+  }
+  // Whether the latest claim got all that the threads had room for.
+  void SetWantsThreads(bool wants) { wants_threads_ = wants; }
+
   void OnClaimerFinished() {
     claiming_ = false;
     OnBackendFinished();
@@ -51,13 +62,30 @@ class DurablePool final : public Pool, public std::enable_shared_from_this<Durab
   Backlog backlog() const override {
     const auto queues = context_.queues.Get();
     const QueueCounts queue = queues->contains(name()) ? queues->at(name()) : QueueCounts();
-    return {.queued = queue.queued, .scheduled = queue.scheduled, .has_work = claiming_};
+    return {.queued = queue.queued,
+            .scheduled = queue.scheduled,
+            .has_work = claiming_,
+            .oldest_age = oldest_age_};
+  }
+
+  bool wants_threads() const override { return wants_threads_; }
+
+  void OnGateChanged(const Route& route) override {
+    const std::shared_ptr<const Routes> current = routes();
+    for (const auto& [handler, known] : *current) {
+      if (known->gate != route.gate) continue;
+      const Duration left = route.gate->closed_until() - context_.clock.Now();
+      context_.announce({.queued = {name()}, .holds = {{handler, left}}});
+    }
   }
 
   const Context& context_;
   RequestBatcher& batcher_;
   std::atomic<std::int64_t> put_back_ = 0;
   std::atomic<bool> claiming_ = true;
+  std::atomic<bool> wants_threads_ = false;
+  std::atomic<Duration> oldest_age_ = Duration();
+  std::atomic<std::int64_t> shedding_depth_ = kNoLimit;
 };
 
 }  // namespace threadmill::service::postgres

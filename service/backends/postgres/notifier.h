@@ -29,6 +29,7 @@ class Notifier final : public BackgroundLoop {
     if (unsent_.ended.size() < kMostUnsent) {
       unsent_.ended.insert(unsent_.ended.end(), hint.ended.begin(), hint.ended.end());
     }
+    for (const auto& [handler, span] : hint.holds) unsent_.holds[handler] = span;
     unsent_.cancel_requested |= hint.cancel_requested;
     if (!std::exchange(has_unsent_, true)) Wake();
   }
@@ -43,8 +44,8 @@ class Notifier final : public BackgroundLoop {
   // PostgreSQL's limit is 8000 bytes.
   static constexpr std::size_t kPayloadSize = 7800;
 
-  // A payload is words: q<pool>, e<number> or c. Others are ignored, so a later version may add
-  // some.
+  // A payload is words: q<pool>, e<number>, c or h<milliseconds>:<handler>. Others are ignored, so
+  // a later version may add some.
   static std::vector<std::string> Encode(const Hint& hint) {
     std::vector<std::string> payloads;
     const auto add = [&payloads](const char* kind, const auto& subject) {
@@ -54,6 +55,9 @@ class Notifier final : public BackgroundLoop {
     for (const std::string& pool : hint.queued) add("q", pool);
     for (const std::int64_t number : hint.ended) add("e", number);
     if (hint.cancel_requested) add("c", "");
+    for (const auto& [handler, span] : hint.holds) {
+      add("h", absl::StrCat(span / std::chrono::milliseconds(1), ":", handler));
+    }
     return payloads;
   }
 
@@ -64,6 +68,11 @@ class Notifier final : public BackgroundLoop {
       if (word[0] == 'q') hint.queued.emplace(word.substr(1));
       if (word[0] == 'e' && absl::SimpleAtoi(word.substr(1), &number)) {
         hint.ended.push_back(number);
+      }
+      const std::size_t colon = word.find(':');
+      if (word[0] == 'h' && colon != word.npos &&
+          absl::SimpleAtoi(word.substr(1, colon - 1), &number)) {
+        hint.holds[std::string(word.substr(colon + 1))] = std::chrono::milliseconds(number);
       }
       if (word == "c") hint.cancel_requested = true;
     }

@@ -97,6 +97,11 @@ class PostgresBackend final : public Backend {
 
   void Deliver(const Hint& hint) {
     EachClaimer([&](Claimer& claimer) {
+      for (const auto& [handler, span] : hint.holds) {
+        const std::shared_ptr<const Pool::Routes> routes = claimer.pool().routes();
+        if (routes->contains(handler))
+          routes->at(handler)->gate->HoldUntil(context_.clock.After(span));
+      }
       if (hint.queued.contains(claimer.pool().name())) claimer.OnQueued();
     });
     batcher_.OnEnded(hint.ended);

@@ -124,7 +124,56 @@ ALTER TABLE threadmill_tasks ADD log_end bigint, ADD progress bigint, ADD progre
 -- On expressions, so that the planner takes it for no other statement.
 CREATE INDEX threadmill_listing ON threadmill_tasks ((state::text || ' ' || pool), (number + 0));
 
--- It finds the tallies beside the tasks, whatever the caller's search path. The SET clause restores
+-- How many tasks have ever left the state, on balance in each statement.
+ALTER TABLE threadmill_tallies ADD departures bigint NOT NULL DEFAULT 0;
+
+-- In a fair pool a task's rank stands for its pool and key, and is below -2^32, where no priority
+-- is. So each key has its own stretch of the queue's index.
+ALTER TABLE threadmill_tasks ADD key bytea;
+CREATE FUNCTION threadmill_key_rank(pool text, key bytea) RETURNS bigint LANGUAGE sql STABLE AS $$
+  SELECT ('x' || encode(substr(sha256(convert_to(pool, 'UTF8') || '\x00'::bytea || coalesce(key, '')),
+                               1, 8), 'hex'))::bit(64)::bigint & 4611686018427387903
+         | (-9223372036854775807 - 1) $$;
+CREATE INDEX threadmill_running_keys ON threadmill_tasks (rank)
+  WHERE state = 3 AND rank < -4294967296;
+
+-- The order in which keys are served. Every statement that queues a fair pool's tasks adds a row for
+-- each key and handler, and the claim that serves the key replaces them all with one. So each queued
+-- task has a row, and no submitter waits for a claim.
+CREATE TABLE threadmill_turns (
+  rank bigint NOT NULL,
+  -- None of the tasks that this row stands for has a lower place.
+  place bigint NOT NULL,
+  -- Keys are served in this order, and not before this time.
+  turn timestamptz NOT NULL,
+  -- Since when the first of those tasks could have started; null while the key is at its cap.
+  since timestamptz,
+  -- The state of the key's rate: when it last had no token.
+  empty_at timestamptz,
+  pool text COLLATE "C" NOT NULL,
+  handler text COLLATE "C" NOT NULL
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
+CREATE INDEX threadmill_turn_order ON threadmill_turns (pool, handler, turn);
+CREATE INDEX threadmill_turn_keys ON threadmill_turns (rank);
+
+-- The state of each pool's own rate.
+CREATE TABLE threadmill_rates (pool text COLLATE "C" PRIMARY KEY, empty_at timestamptz NOT NULL)
+  WITH (fillfactor = 20);
+
+-- A key's queued tasks, up to `most`. Like threadmill_lock_pool, it sees what has just been committed.
+CREATE FUNCTION threadmill_count_key(key_rank bigint, most bigint) RETURNS bigint
+LANGUAGE plpgsql VOLATILE AS $$
+BEGIN
+  RETURN (SELECT count(*) FROM (
+    SELECT FROM (SELECT pool, handler, min(place) AS place FROM threadmill_turns
+                 WHERE rank = key_rank GROUP BY pool, handler) AS lane, LATERAL (
+      SELECT FROM threadmill_tasks t
+      WHERE state = 2 AND t.pool = lane.pool AND t.handler = lane.handler AND rank = key_rank
+        AND t.place >= lane.place LIMIT most) AS queued
+    LIMIT most) AS counted);
+END $$;
+
+-- It finds the tallies and turns beside the tasks, whatever the caller's search path. The SET clause restores
 -- that path afterwards.
 CREATE OR REPLACE FUNCTION threadmill_tally() RETURNS trigger LANGUAGE plpgsql
 SET search_path = pg_catalog AS $$
@@ -132,20 +181,33 @@ BEGIN
   PERFORM set_config('search_path', quote_ident(TG_TABLE_SCHEMA), true);
   IF TG_OP = 'UPDATE' THEN
     INSERT INTO threadmill_tallies AS t
-    SELECT pool, state, pg_backend_pid(), sum(sign), sum(sign * size)
+    SELECT pool, state, pg_backend_pid(), sum(sign), sum(sign * size), greatest(-sum(sign), 0)
     FROM (SELECT pool, state, size, 1 AS sign FROM new_rows UNION ALL
           SELECT pool, state, size, -1 FROM old_rows) AS changes
     GROUP BY pool, state HAVING sum(sign) <> 0 OR sum(sign * size) <> 0
     ON CONFLICT (pool, state, backend) DO UPDATE
-    SET tasks = t.tasks + excluded.tasks, bytes = t.bytes + excluded.bytes;
+    SET tasks = t.tasks + excluded.tasks, bytes = t.bytes + excluded.bytes,
+      departures = t.departures + excluded.departures;
+    IF EXISTS (SELECT FROM new_rows WHERE state = 2 AND rank < -4294967296) THEN
+      INSERT INTO threadmill_turns
+      SELECT rank, min(place), clock_timestamp(), min(due_time), NULL, pool, handler FROM new_rows
+      WHERE state = 2 AND rank < -4294967296 GROUP BY rank, pool, handler ORDER BY 2;
+    END IF;
   ELSIF TG_OP = 'TRUNCATE' THEN
     DELETE FROM threadmill_tallies;
+    DELETE FROM threadmill_turns;
   ELSE
     INSERT INTO threadmill_tallies AS t
     SELECT pool, state, pg_backend_pid(), TG_ARGV[0]::int * count(*), TG_ARGV[0]::int * sum(size)
     FROM changed_rows GROUP BY pool, state
     ON CONFLICT (pool, state, backend) DO UPDATE
     SET tasks = t.tasks + excluded.tasks, bytes = t.bytes + excluded.bytes;
+    IF TG_OP = 'INSERT' AND EXISTS (SELECT FROM changed_rows WHERE rank < -4294967296) THEN
+      INSERT INTO threadmill_turns
+      SELECT rank, min(place), clock_timestamp(), min(due_time), NULL, pool, handler
+      FROM changed_rows WHERE state = 2 AND rank < -4294967296 GROUP BY rank, pool, handler
+      ORDER BY 2;
+    END IF;
   END IF;
   RETURN NULL;
 END $$;

@@ -28,6 +28,7 @@ std::string ExpandStatement(const char* sql, Arguments arguments) {
       {"{SMALL_RESULT}",
        absl::StrCat("CASE WHEN NOT ", is_large, " THEN output END, CASE WHEN NOT ", is_large,
                     " THEN log END, ", is_large)},
+      {"{FAIR_RANKS_END}", "(-4294967296)"},
       {"{TASK_COLUMNS}", TaskRow::kColumns},
       {"{TOO_LARGE}", absl::StrCat(static_cast<int>(EvictionOrder::kTooLarge))},
       {"{EVICTED_LAST}", absl::StrCat(static_cast<int>(EvictionOrder::kLast))},

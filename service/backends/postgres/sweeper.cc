@@ -91,12 +91,14 @@ WITH orphans AS (
   DELETE FROM threadmill_tallies WHERE (pool, state, backend) IN (
     SELECT pool, state, backend FROM threadmill_tallies
     WHERE backend NOT IN (SELECT pid FROM pg_stat_activity) FOR UPDATE SKIP LOCKED)
-  RETURNING pool, state, tasks, bytes
+  RETURNING pool, state, tasks, bytes, departures
 )
 INSERT INTO threadmill_tallies AS t
-SELECT pool, state, pg_backend_pid(), sum(tasks), sum(bytes) FROM orphans GROUP BY pool, state
+SELECT pool, state, pg_backend_pid(), sum(tasks), sum(bytes), sum(departures)
+FROM orphans GROUP BY pool, state
 ON CONFLICT (pool, state, backend) DO UPDATE
-SET tasks = t.tasks + excluded.tasks, bytes = t.bytes + excluded.bytes)";
+SET tasks = t.tasks + excluded.tasks, bytes = t.bytes + excluded.bytes,
+  departures = t.departures + excluded.departures)";
 
 }  // namespace
 

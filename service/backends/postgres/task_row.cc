@@ -29,6 +29,7 @@ TaskRow TaskRow::Read(Row& row) {
                   .pool = row.Bytes()};
   task.request.handler = row.Bytes();
   task.request.request_id = row.Bytes();
+  task.request.key = row.Bytes();
   task.request.queue_timeout = std::chrono::microseconds(row.Integer());
   TaskHandle::Snapshot& snapshot = task.snapshot;
   snapshot.state = static_cast<TaskState>(row.Integer());

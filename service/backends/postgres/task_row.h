@@ -27,7 +27,7 @@ struct TaskKey {
 
 struct TaskRow {
   static constexpr const char* kColumns =
-      "number, create_time, pool, handler, request_id, queue_timeout_us, state, attempts, "
+      "number, create_time, pool, handler, request_id, key, queue_timeout_us, state, attempts, "
       "start_time, end_time, thread_name, failure_reason, failure_message, failure_code, "
       "log_end, coalesce(progress, -1) AS progress, progress_message";
   // As it is stored; -1 is none.
@@ -45,7 +45,7 @@ struct TaskRow {
 
   TaskKey key = {};
   std::string pool = {};
-  Request request = {};  // Its handler, request_id and queue_timeout.
+  Request request = {};  // Its handler, request_id, key and queue_timeout.
   TaskHandle::Snapshot snapshot = {};
   std::string output = {};
   std::string log = {};

@@ -27,6 +27,16 @@ inline std::int64_t Microseconds(Duration span) {
   return std::chrono::ceil<std::chrono::microseconds>(span).count();
 }
 
+// A time of the database's clock, for code that takes a `Deadline`. It is not comparable with this
+// process's clock.
+inline Deadline AsDeadline(absl::Time time) {
+  return Deadline(absl::ToChronoNanoseconds(time - absl::UnixEpoch()));
+}
+inline absl::Time AsTime(Deadline time) {
+  return time == Deadline::min() ? absl::UnixEpoch()
+                                 : absl::UnixEpoch() + absl::FromChrono(time.time_since_epoch());
+}
+
 // One argument, with its type's number in the catalogue.
 struct Value {
   Oid type;

@@ -1,8 +1,9 @@
-// The statement that writes outcomes and claims more tasks, in one commit.
+#include "service/backends/postgres/write_and_claim.h"
+
 #include <ranges>
 #include <utility>
 
-#include "service/backends/postgres/claimer.h"
+#include "absl/strings/str_replace.h"
 #include "service/base/text.h"
 
 namespace threadmill::service::postgres {
@@ -46,13 +47,7 @@ WITH written AS (
   UPDATE threadmill_tasks SET state = {RUNNING}, claim = claim + 1, attempts = attempts + 1,
     start_time = greatest(now(), due_time), alarm = now() + @lease, thread_name = NULL,
     progress = NULL
-  WHERE number = ANY (ARRAY(
-    SELECT number FROM unnest(@handlers, @counts) AS known (name, most), LATERAL (
-      SELECT number, rank, place FROM threadmill_tasks
-      WHERE state = {QUEUED} AND pool = @pool AND handler = name
-        AND (rank, place) >= (@from_rank, @from_place) AND (alarm IS NULL OR alarm > now())
-      ORDER BY rank, place LIMIT most FOR UPDATE SKIP LOCKED) AS head
-    ORDER BY rank, place LIMIT @count))
+  WHERE number = ANY (ARRAY({TO_CLAIM}))
   RETURNING {TASK_COLUMNS}, claim, rank, place, due_time, timeout_us, params, payload, log
 )
 SELECT * FROM claimed UNION ALL
@@ -60,6 +55,27 @@ SELECT *, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM written UNION ALL
 SELECT {TASK_COLUMNS}, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM threadmill_tasks
 WHERE number = ANY (ARRAY(SELECT unnest(@numbers) EXCEPT SELECT number FROM written))
   AND state = {RUNNING} AND claim = @fences[array_position(@numbers, number)])";
+
+constexpr const char* kFirstInQueue = R"(
+    SELECT number FROM unnest(@handlers, @counts) AS known (name, most), LATERAL (
+      SELECT number, rank, place FROM threadmill_tasks
+      WHERE state = {QUEUED} AND pool = @pool AND handler = name
+        AND (rank, place) >= (@from_rank, @from_place) AND (alarm IS NULL OR alarm > now())
+      ORDER BY rank, place LIMIT most FOR UPDATE SKIP LOCKED) AS head
+    ORDER BY rank, place LIMIT @count)";
+
+// `IS TRUE` keeps the planner to the numbers.
+constexpr const char* kChosen = R"(
+    SELECT number FROM threadmill_tasks
+    WHERE number = ANY (@chosen) AND (state = {QUEUED}) IS TRUE FOR UPDATE SKIP LOCKED)";
+
+const char* StatementFor(const ClaimRequest& wanted) {
+  static const std::string kInOrder =
+      absl::StrReplaceAll(kWriteAndClaim, {{"{TO_CLAIM}", kFirstInQueue}});
+  static const std::string kByNumber =
+      absl::StrReplaceAll(kWriteAndClaim, {{"{TO_CLAIM}", kChosen}});
+  return (wanted.chosen ? kByNumber : kInOrder).c_str();
+}
 
 }  // namespace
 
@@ -76,7 +92,7 @@ absl::StatusOr<WrittenAndClaimed> WriteAndClaim(Connection& connection,
   const auto code = [](const Report& r) { return r.outcome.failure ? r.outcome.failure->code : 0; };
   const auto retry_delay = [](const Report& r) { return Microseconds(r.outcome.retry_delay); };
   const absl::StatusOr<Rows> rows = connection.Run(
-      kWriteAndClaim,
+      StatementFor(wanted),
       {{"numbers", Bigints(reports, [](auto& r) { return r.claim->number(); })},
        {"fences", Bigints(reports, [](auto& r) { return r.claim->fence(); })},
        {"states", Bigints(reports, [](auto& r) { return static_cast<int>(r.outcome.state); })},
@@ -96,6 +112,7 @@ absl::StatusOr<WrittenAndClaimed> WriteAndClaim(Connection& connection,
        {"handlers", Texts(std::views::keys(wanted.handlers))},
        {"counts", Bigints(std::views::values(wanted.handlers))},
        {"count", Bigint(wanted.count)},
+       {"chosen", Bigints(wanted.chosen.value_or(std::vector<std::int64_t>()))},
        {"from_rank", Bigint(wanted.from.rank)},
        {"from_place", Bigint(wanted.from.place)},
        {"lease", Interval(lease)}});
@@ -118,7 +135,7 @@ absl::StatusOr<WrittenAndClaimed> WriteAndClaim(Connection& connection,
     task.request.params = DecodeParams(row.Bytes());
     task.request.payload = row.Bytes();
     task.log = row.Bytes();
-    result.claimed.push_back({{std::move(task), fence, waited}, position});
+    result.claimed.push_back({{std::move(task), fence, waited, position.rank}, position});
   }
   return result;
 }

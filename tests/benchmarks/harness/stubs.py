@@ -3,10 +3,10 @@
 import contextlib
 import importlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .tools import RELEASE
+from .tools import RELEASE, BenchmarkError
 
 
 def module(name: str) -> Any:
@@ -28,3 +28,22 @@ def connect(address: str) -> Iterator[Any]:
                ("grpc.max_receive_message_length", -1)]
     with module("grpc").insecure_channel(address, options) as channel:
         yield module("threadmill.v1.executor_pb2_grpc").ExecutorServiceStub(channel)
+
+
+def update(stub: Any, **settings: object) -> None:
+    stub.UpdatePool(messages().UpdatePoolRequest(settings=settings,
+                                                 update_mask={"paths": list(settings)}))
+
+
+def stats(stub: Any) -> Any:
+    return stub.Stats(messages().StatsRequest()).pools[0]
+
+
+def enqueue(stub: Any, keys: Sequence[str], **fields: object) -> None:
+    """Submits a task for each key, and returns once all are admitted."""
+    batches = (messages().SubmitStreamRequest(
+        items=[{"key": key, **fields} for key in keys[i:i + 1000]])
+        for i in range(0, len(keys), 1000))
+    for response in stub.SubmitStream(batches):
+        if response.results[-1].HasField("refusal"):
+            raise BenchmarkError(response.results[-1].refusal.message)

@@ -54,6 +54,8 @@ groups:
           threadmill_pool_queue_depth{job="threadmill"} > 0
           and threadmill_pool_active_threads{job="threadmill"} == 0
           and rate(threadmill_pool_completed_tasks_total{job="threadmill"}[5m]) == 0
+          unless threadmill_pool_rate_limit{job="threadmill"} < 1 / 240
+          unless ignoring (handler) threadmill_handler_held{job="threadmill"} == 1
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -80,6 +82,9 @@ groups:
           sum by (namespace, job, pool) (
             rate(threadmill_pool_rejected_tasks_total{job="threadmill"}[5m])
           ) > 0
+          unless sum by (namespace, job, pool) (
+            rate(threadmill_pool_shed_tasks_total{job="threadmill"}[5m])
+          ) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -87,6 +92,46 @@ groups:
           description: >-
             For bursts, raise queue_capacity. For steady load, add replicas or raise max_size. Under
             the block and caller_runs policies these tasks are slowed, not lost.
+
+      - alert: ThreadmillSheddingTasks
+        expr: |
+          sum by (namespace, job, pool, reason) (
+            rate(threadmill_pool_shed_tasks_total{job="threadmill"}[5m])
+          ) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Pool {{ $labels.pool }} keeps refusing tasks with {{ $labels.reason }}.
+          description: >-
+            QUEUE_DELAY means more load than the pool can start within max_queue_delay: add
+            replicas, or raise its limits. KEY_FULL means that one key sends more than its share.
+
+      - alert: ThreadmillBacklogAtLimit
+        expr: |
+          max by (namespace, job, pool) (
+            threadmill_pool_oldest_queued_seconds{job="threadmill"} > 900
+            and (
+              threadmill_pool_rate_limit{job="threadmill"}
+              or threadmill_pool_max_running{job="threadmill"}
+            )
+          )
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Tasks have waited over 15 minutes in pool {{ $labels.pool }}, which has a rate or a cap.
+          description: >-
+            More threads will not help. Raise rate or max_running if the backend allows it, or set
+            max_queue_delay so that callers are refused instead.
+
+      - alert: ThreadmillHandlerHeld
+        expr: max by (namespace, job, pool, handler) (threadmill_handler_held{job="threadmill"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The backend of handler {{ $labels.handler }} keeps asking for a pause.
+          description: >-
+            It answers 429 or 503 with Retry-After, and the tasks wait. Set the pool's rate to the
+            backend's quota.
 
       - alert: ThreadmillRefusingCalls
         expr: |

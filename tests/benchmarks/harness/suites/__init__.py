@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..report import Findings
 from ..rounds import Plan
-from . import alone, durable, round_trip, service, soak, streams, throughput, weight
+from . import alone, durable, limits, round_trip, service, soak, streams, throughput, weight
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,10 @@ SUITES = {
     "latency": Suite("service", service.latency, main_targets=SERVER + BASELINES),
     "weight": Suite("service", weight.run, main_targets=SERVER),
     "streams": Suite("streams", streams.run, main_targets=("threadmill", "e2e_stubs")),
+    "adaptive": Suite("limits", limits.adaptive, main_targets=("threadmill", "e2e_stubs")),
+    "shedding": Suite("limits", limits.shedding, main_targets=("threadmill", "e2e_stubs")),
+    "fair": Suite("limits", limits.fair, main_targets=("threadmill", "e2e_stubs")),
+    "quota": Suite("limits", limits.quota, main_targets=("threadmill", "e2e_stubs")),
     "durable": Suite("durable", durable.run, main_targets=SERVER),
     "soak": Suite("soak", soak.run, main_targets=SERVER),
 }

@@ -14,7 +14,7 @@ from ..program import Figures
 from ..report import Findings, Spread, Target, number, table
 from ..rounds import Plan
 from ..server import Server, serve, wait_for
-from ..stubs import connect, messages
+from ..stubs import connect, stats, update
 from ..tools import ROOT, BenchmarkError, output
 from .service import BATCH, IN_FLIGHT, Contenders, take_turns
 
@@ -87,22 +87,18 @@ def behind(database: Any, rows: str, retained: int) -> Iterator[Round]:
     """A round submits so many tasks to the paused pool, and then lets it finish as many."""
     with (replica(database, 64, retained) as server, server.load("fill", "echo", BATCH) as client,
           connect(server.address) as stub):
-        def pause(paused: bool) -> None:
-            stub.UpdatePool(messages().UpdatePoolRequest(
-                settings={"paused": paused}, update_mask={"paths": ["paused"]}))
-
         def completed() -> int:
-            return int(stub.Stats(messages().StatsRequest()).pools[0].completed_task_count)
+            return int(stats(stub).completed_task_count)
 
         def run(count: int) -> Figures:
             submitting = client.round(count)["seconds"]
             before, start = completed(), time.monotonic()
-            pause(False)
+            update(stub, paused=False)
             wait_for("the tasks", lambda: completed() >= before + count)
             each = (time.monotonic() - start) / (completed() - before)
-            pause(True)
+            update(stub, paused=True)
             return {"seconds": submitting + each * count}
-        pause(True)
+        update(stub, paused=True)
         database.sql(rows)
         yield run
 

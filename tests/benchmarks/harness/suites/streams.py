@@ -32,8 +32,8 @@ for _ in open(os.environ["THREADMILL_REQUESTS"]):
 
 
 def one_worker(*arguments: str, **keys: object) -> dict[str, object]:
-    return {"pools": {"default": {"core_size": 1}},
-            "handlers": {"default": {"worker": [sys.executable, *arguments], **keys}}}
+    keys["worker"] = [sys.executable, *arguments]
+    return {"pools": {"default": {"core_size": 1}}, "handlers": {"default": keys}}
 
 
 def map_seconds(server: Server, line: bytes, count: int) -> float:

@@ -1,0 +1,190 @@
+#include "service/backends/memory/memory_queue.h"
+
+#include <algorithm>
+
+#include "service/backends/memory/memory_task.h"
+
+namespace threadmill::service {
+
+namespace {
+
+// An empty queue keeps no more slots than this.
+constexpr std::size_t kSpareSlots = 4096;
+// A place is a slot's index, with the low bits of its serial number above it.
+constexpr int kIndexBits = 32;
+
+// Lets go of an entry without ending its attempt.
+void Dissolve(Task& entry) {
+  entry.target<AttemptEntry>()->attempt = nullptr;
+  entry.Finish();
+}
+
+}  // namespace
+
+MemoryQueue::MemoryQueue(std::string pool, const PoolConfig& config, Dispatcher& dispatcher,
+                         ServiceClock& clock, std::function<void()> on_timer)
+    : pool_(std::move(pool)),
+      dispatcher_(dispatcher),
+      clock_(clock),
+      on_timer_(std::move(on_timer)) {
+  if (config.order == TaskOrder::kFifo || config.order == TaskOrder::kLifo) {
+    only_group_ = &GroupNamed("");
+  }
+  Configure(config);
+}
+
+MemoryTask& MemoryQueue::TaskOf(Task& entry) {
+  return static_cast<MemoryTask&>(*entry.target<AttemptEntry>()->attempt);
+}
+
+MemoryQueue::Group& MemoryQueue::GroupNamed(const std::string& name) {
+  auto& [stored, group] = *groups_.try_emplace(name).first;
+  group.name = &stored;
+  return group;
+}
+
+std::uint64_t MemoryQueue::Push(Task& entry, int priority) {
+  now_ = clock_.Now();
+  Group* group = only_group_;
+  if (group == nullptr) {
+    const bool is_fair = config_.order == TaskOrder::kFair;
+    group = &GroupNamed(is_fair ? TaskOf(entry).request().key : std::to_string(priority));
+    group->priority = priority;
+  }
+
+  SlotIndex index = free_.last;
+  if (free_.empty()) {
+    index = static_cast<SlotIndex>(slots_.size());
+    slots_.emplace_back();
+  } else {
+    free_.Erase(slots_, index);
+  }
+  AttemptEntry& parts = *entry.target<AttemptEntry>();
+  Slot& slot = slots_[index];
+  slot.task = std::static_pointer_cast<MemoryTask>(std::move(parts.attempt));
+  slot.route = parts.route;
+  slot.group = group;
+  slot.serial = ++arrivals_;
+  slot.queued_at = now_;
+  Dissolve(entry);
+
+  auto* lane = std::ranges::find(group->lanes, slot.route, &Lane::route);
+  if (lane == group->lanes.end()) lane = &group->lanes.emplace_back(Lane{slot.route});
+  lane->tasks.Append(slots_, index);
+  if (by_age_.empty()) oldest_queued_at_.store(now_, std::memory_order_relaxed);
+  by_age_.Append(slots_, index);
+  ++lane->size;
+  ++group->size;
+  ++size_;
+  if (!group->rank) Place(*group);
+  return slot.serial << kIndexBits | index;
+}
+
+SlotIndex MemoryQueue::NextOf(const Group& group) const {
+  const bool is_lifo = config_.order == TaskOrder::kLifo;
+  SlotIndex next = kNoSlot;
+  for (const Lane& lane : group.lanes) {
+    if (IsClosed(*lane.route)) continue;
+    const SlotIndex end = is_lifo ? lane.tasks.last : lane.tasks.first;
+    if (next == kNoSlot || (slots_[end].serial > slots_[next].serial) == is_lifo) next = end;
+  }
+  return next;
+}
+
+Task MemoryQueue::EntryOf(const Slot& slot) const {
+  return AttemptEntry{slot.task, slot.route, &dispatcher_};
+}
+
+Task MemoryQueue::Pop(const std::function<bool(Task&)>& wanted) {
+  if (has_limits_ ? CountStartable(1) == 0 : ready_.empty()) return {};
+  Group& group = *ready_.begin()->second;
+  const SlotIndex index = NextOf(group);
+  Task entry = EntryOf(slots_[index]);
+  if (wanted && !wanted(entry)) {
+    Dissolve(entry);
+    return {};
+  }
+
+  TaskOf(entry).started_by_queue = true;
+  ++running_;
+  bucket_.Take(config_.pool_rate(), now_);
+  if (config_.order == TaskOrder::kFair) {
+    ++group.running;
+    group.bucket.Take(config_.key_rate(), now_);
+    ready_.erase(ready_.begin());
+    group.rank = ++turns_;
+    ready_.emplace_hint(ready_.end(), turns_, &group);
+  }
+  Unlink(index);
+  return entry;
+}
+
+Task MemoryQueue::RemoveNext() {
+  return ready_.empty() ? RemoveOldest() : Extract(NextOf(*ready_.begin()->second));
+}
+
+Task MemoryQueue::Remove(std::uint64_t place) {
+  const auto index = static_cast<SlotIndex>(place);
+  const bool is_there = index < slots_.size() && slots_[index].task != nullptr &&
+                        (slots_[index].serial << kIndexBits | index) == place;
+  return is_there ? Extract(index) : Task();
+}
+
+Task MemoryQueue::Extract(SlotIndex index) {
+  Task entry = EntryOf(slots_[index]);
+  Unlink(index);
+  return entry;
+}
+
+void MemoryQueue::Unlink(SlotIndex index) {
+  Slot& slot = slots_[index];
+  Group& group = *slot.group;
+  auto* const lane = std::ranges::find(group.lanes, slot.route, &Lane::route);
+  lane->tasks.Erase(slots_, index);
+  if (--lane->size == 0) group.lanes.erase(lane);
+  by_age_.Erase(slots_, index);
+  oldest_queued_at_.store(by_age_.empty() ? kNever : slots_[by_age_.first].queued_at,
+                          std::memory_order_relaxed);
+  slot.task = nullptr;
+  free_.Append(slots_, index);
+  --group.size;
+  if (--size_ == 0 && slots_.size() > kSpareSlots) {
+    slots_ = std::deque<Slot>();
+    free_ = {};
+  }
+  Place(group);
+}
+
+void MemoryQueue::Place(Group& group) {
+  const Deadline refill = group.bucket.NextToken(config_.key_rate());
+  if (group.refill) refilling_.erase({*group.refill, &group});
+  group.refill = refill > now_ ? std::optional(refill) : std::nullopt;
+  if (group.refill) refilling_.emplace(refill, &group);
+
+  const bool is_ready = KeyRoom(group) > 0 && NextOf(group) != kNoSlot;
+  if (is_ready && !group.rank) {
+    group.rank = config_.order == TaskOrder::kFair ? ++turns_ : -std::int64_t{group.priority};
+    group.ready_since = now_;
+    ready_.emplace(*group.rank, &group);
+  } else if (!is_ready && group.rank) {
+    ready_.erase(*std::exchange(group.rank, std::nullopt));
+  }
+
+  if (group.size > 0 || group.running > 0 || group.refill || &group == only_group_) return;
+  groups_.erase(groups_.find(*group.name));
+  if (groups_.empty() && groups_.capacity() > kSpareSlots) groups_.rehash(0);
+}
+
+void MemoryQueue::PlaceAll() {
+  std::vector<Group*> all;
+  all.reserve(groups_.size());
+  for (auto& [name, group] : groups_) all.push_back(&group);
+  for (Group* group : all) Place(*group);
+}
+
+Duration MemoryQueue::OldestAge() const {
+  const Deadline now = clock_.Now();
+  return now - std::min(oldest_queued_at_.load(std::memory_order_relaxed), now);
+}
+
+}  // namespace threadmill::service
