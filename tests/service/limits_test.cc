@@ -88,7 +88,7 @@ TEST(FairPlanTest, ItGoesRoundTheKeysAndLeavesThoseThatItDidNotReachInPlace) {
     return postgres::DueKey{
         .rank = rank,
         .running = running,
-        .first_tasks = {{rank * 10, "h"}, {rank * 10 + 1, "h"}, {rank * 10 + 2, "h"}}};
+        .first_tasks = {{rank * 10, 1, "h"}, {rank * 10 + 1, 2, "h"}, {rank * 10 + 2, 3, "h"}}};
   };
   PoolConfig config;
   config.key_max_running = 2;

@@ -49,20 +49,20 @@ absl::StatusOr<Rows> Connection::Script(const std::string& sql, Duration timeout
   return Await(timeout);
 }
 
-absl::Status Connection::BeginLocked(int kind, const std::string& name) {
-  RETURN_IF_ERROR(Open());
-  const Deadline began = Clock::now();
-  const absl::Status locked = Script(absl::StrCat("BEGIN; SELECT pg_advisory_xact_lock(", kind,
-                                                  ", hashtext(", Literal(name), "))"))
-                                  .status();
-  in_transaction_ = true;
-  return locked.ok() ? locked : Fail(locked, began);
+void Connection::BeginLocked(int kind, const std::string& name) {
+  before_next_ = {{"BEGIN"},
+                  {"SELECT pg_advisory_xact_lock(@kind::int, hashtext(@name))",
+                   {{"kind", Bigint(kind)}, {"name", Text(name)}}}};
+}
+
+void Connection::RunAfterNext(const char* sql, Arguments arguments) {
+  after_next_.push_back({sql, std::move(arguments)});
 }
 
 absl::Status Connection::Commit() {
-  RETURN_IF_ERROR(Run("COMMIT").status());
-  in_transaction_ = false;
-  return absl::OkStatus();
+  if (!in_transaction_) return absl::OkStatus();
+  CommitAfterNext();
+  return Run("SELECT").status();
 }
 
 std::string Connection::Literal(const std::string& text) const {
@@ -71,46 +71,81 @@ std::string Connection::Literal(const std::string& text) const {
 }
 
 absl::StatusOr<Rows> Connection::Run(const char* sql, Arguments arguments) {
+  std::vector<Statement> statements = std::exchange(before_next_, {});
+  const std::size_t wanted = statements.size();
+  statements.push_back({sql, std::move(arguments)});
+  std::ranges::move(std::exchange(after_next_, {}), std::back_inserter(statements));
+  const bool commits = std::exchange(commits_next_, false);
+  if (commits) statements.push_back({"COMMIT"});
+
   RETURN_IF_ERROR(Open());
   const Deadline began = Clock::now();
-  absl::StatusOr<Rows> rows = Send(sql, arguments);
+  absl::StatusOr<Rows> rows = Exchange(statements, wanted);
   if (!rows.ok()) return Fail(rows.status(), began);
+  in_transaction_ = (in_transaction_ || wanted > 0) && !commits;
   if (!error_.ok()) Log(Level::kInfo, "database is back", {{"connection", purpose_}});
   error_ = absl::OkStatus();
   hung_ = false;
   return rows;
 }
 
-absl::StatusOr<Rows> Connection::Send(const char* sql, Arguments arguments) {
-  const int count = static_cast<int>(arguments.size());
-  std::vector<Oid> types;
-  std::vector<const char*> values;
-  std::vector<int> lengths;
+absl::StatusOr<Rows> Connection::Exchange(const std::vector<Statement>& statements,
+                                          std::size_t wanted) {
   std::int64_t bytes = 0;
-  for (const Argument& argument : arguments) {
-    types.push_back(argument.value.type);
-    values.push_back(argument.value.bytes.data());
-    bytes += lengths.emplace_back(static_cast<int>(argument.value.bytes.size()));
+  for (const Statement& statement : statements) {
+    RETURN_IF_ERROR(Prepare(statement));
+    for (const Argument& argument : statement.arguments) bytes += std::ssize(argument.value.bytes);
   }
-  const auto [entry, is_new] = prepared_.try_emplace(sql, std::to_string(prepared_.size()));
-  const char* const name = entry->second.c_str();
-  if (is_new) {
-    const std::string text = ExpandStatement(sql, arguments);
-    if (PQsendPrepare(session_.get(), name, text.c_str(), count, types.data()) == 0)
-      return LastError();
-    RETURN_IF_ERROR(Await(kTimeout).status());
+  if (PQenterPipelineMode(session_.get()) == 0) return LastError();
+  for (const Statement& statement : statements) RETURN_IF_ERROR(Send(statement));
+  if (PQpipelineSync(session_.get()) == 0) return LastError();
+
+  int& time_outs = time_outs_[statements[wanted].sql];
+  const Duration timeout =
+      (kTimeout + std::chrono::seconds(bytes / kBytesPerSecond)) * (1 << time_outs);
+  Rows rows(nullptr);
+  // The last answer is to the sync, which commits unless there was a BEGIN.
+  for (std::size_t i = 0; i <= statements.size(); ++i) {
+    absl::StatusOr<Rows> answer = Await(timeout);
+    if (!answer.ok()) {
+      const bool timed_out = extends_timeouts_ && absl::IsDeadlineExceeded(answer.status());
+      time_outs = timed_out ? std::min(time_outs + 1, kMostDoublings) : 0;
+      return answer;
+    }
+    if (i == wanted) rows = *std::move(answer);
   }
-  const std::vector<int> binary(count, 1);
-  if (PQsendQueryPrepared(session_.get(), name, count, values.data(), lengths.data(), binary.data(),
-                          /*resultFormat=*/1) == 0) {
+  time_outs = 0;
+  if (PQexitPipelineMode(session_.get()) == 0) return LastError();
+  return rows;
+}
+
+absl::Status Connection::Prepare(const Statement& statement) {
+  const auto [entry, is_new] =
+      prepared_.try_emplace(statement.sql, std::to_string(prepared_.size()));
+  if (!is_new) return absl::OkStatus();
+  std::vector<Oid> types;
+  types.reserve(statement.arguments.size());
+  for (const Argument& argument : statement.arguments) types.push_back(argument.value.type);
+  const std::string text = ExpandStatement(statement.sql, statement.arguments);
+  if (PQsendPrepare(session_.get(), entry->second.c_str(), text.c_str(),
+                    static_cast<int>(types.size()), types.data()) == 0) {
     return LastError();
   }
-  int& time_outs = time_outs_[sql];
-  absl::StatusOr<Rows> rows =
-      Await((kTimeout + std::chrono::seconds(bytes / kBytesPerSecond)) * (1 << time_outs));
-  const bool timed_out = extends_timeouts_ && absl::IsDeadlineExceeded(rows.status());
-  time_outs = timed_out ? std::min(time_outs + 1, kMostDoublings) : 0;
-  return rows;
+  return Await(kTimeout).status();
+}
+
+absl::Status Connection::Send(const Statement& statement) {
+  std::vector<const char*> values;
+  std::vector<int> lengths;
+  for (const Argument& argument : statement.arguments) {
+    values.push_back(argument.value.bytes.data());
+    lengths.push_back(static_cast<int>(argument.value.bytes.size()));
+  }
+  const std::vector<int> binary(values.size(), 1);
+  const int sent = PQsendQueryPrepared(session_.get(), prepared_.at(statement.sql).c_str(),
+                                       static_cast<int>(values.size()), values.data(),
+                                       lengths.data(), binary.data(), /*resultFormat=*/1);
+  return sent == 0 ? LastError() : absl::OkStatus();
 }
 
 absl::StatusOr<Rows> Connection::Await(Duration timeout) {

@@ -42,10 +42,14 @@ class Connection {
   // After an error it may or may not have been committed.
   absl::StatusOr<Rows> Run(const char* sql, Arguments arguments = {});
 
-  // Makes the statements up to `Commit` one transaction, and waits for the advisory lock that
-  // `kind` and `name` stand for. An error ends the transaction. It may not stay idle for two
-  // seconds.
-  absl::Status BeginLocked(int kind, const std::string& name);
+  // Makes the statements up to `Commit` one transaction, which first waits for the advisory lock
+  // that `kind` and `name` stand for. An error ends it. It may not stay idle for two seconds.
+  void BeginLocked(int kind, const std::string& name);
+  // Within a transaction, these two spare a round trip: they are sent with the next `Run` or
+  // `Commit`, follow its statement, and fail with it.
+  void RunAfterNext(const char* sql, Arguments arguments);
+  void CommitAfterNext() { commits_next_ = true; }
+  // Does nothing if the transaction has been committed.
   absl::Status Commit();
 
   // For setting up a session: runs statements that have no arguments, and returns the rows of the
@@ -63,7 +67,15 @@ class Connection {
   bool hung() const { return hung_; }
 
  private:
-  absl::StatusOr<Rows> Send(const char* sql, Arguments arguments);
+  struct Statement {
+    const char* sql;
+    Arguments arguments = {};
+  };
+
+  // Returns the rows of `statements[wanted]`.
+  absl::StatusOr<Rows> Exchange(const std::vector<Statement>& statements, std::size_t wanted);
+  absl::Status Prepare(const Statement& statement);
+  absl::Status Send(const Statement& statement);
   // session_setup.cc
   absl::Status Connect();
   absl::Status Dial(const ConnectionOptions& options);
@@ -84,6 +96,9 @@ class Connection {
   Deadline retry_at_;
   bool hung_ = false;
   bool in_transaction_ = false;
+  std::vector<Statement> before_next_;
+  std::vector<Statement> after_next_;
+  bool commits_next_ = false;
   bool extends_timeouts_ = false;
   std::map<const char*, int> time_outs_;  // In a row, by statement.
 };

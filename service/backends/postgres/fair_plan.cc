@@ -68,11 +68,15 @@ FairPlan PlanFairClaim(std::vector<DueKey> keys, std::int64_t count,
     const Deadline back =
         now - std::chrono::microseconds(std::ssize(plan.numbers) - share.last_pick);
     const Deadline token = key.bucket.NextToken(config.key_rate());
-    const bool is_capped = RoomUnder(config.key_max_running, key.running) == 0;
+    // One that has just reached its cap may well be below it again by its next turn.
+    const bool is_capped = share.taken == 0 && RoomUnder(config.key_max_running, key.running) == 0;
     // The end of one of its tasks wakes a capped key. The poll is for a lost lease or a higher cap.
     plan.turns.push_back({.rank = key.rank,
                           .turn = std::max(is_capped ? now + kPollInterval : back, token),
                           .empty_at = key.bucket.empty_at(),
+                          .next_place = share.next < key.first_tasks.size()
+                                            ? key.first_tasks[share.next].place
+                                            : kNoLimit,
                           .is_capped = is_capped,
                           .owes_time = token > now});
   }

@@ -15,6 +15,7 @@ namespace threadmill::service::postgres {
 struct DueKey {
   struct Queued {
     std::int64_t number;
+    std::int64_t place;
     std::string handler;
   };
 
@@ -31,6 +32,7 @@ struct NextTurn {
   std::int64_t rank = 0;
   Deadline turn = {};
   Deadline empty_at = {};
+  std::int64_t next_place = kNoLimit;  // Of a task that it is known to have left.
   bool is_capped = false;
   bool owes_time = false;  // To its rate, so it is kept even if it has no task.
 };

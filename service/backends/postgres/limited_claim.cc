@@ -18,7 +18,7 @@ constexpr std::int64_t kMostKeys = 4096;
 constexpr std::chrono::milliseconds kShortestPause(2);
 
 constexpr const char* kReadUsage = R"(
-SELECT statement_timestamp(),
+SELECT statement_timestamp(), now(),
   (SELECT sum(tasks) FROM threadmill_tallies WHERE pool = @pool AND state = {RUNNING})::bigint -
   (SELECT count(*) FROM threadmill_tasks WHERE number = ANY (@numbers)
      AND (state = {RUNNING} AND claim = @fences[array_position(@numbers, number)]) IS TRUE),
@@ -37,9 +37,10 @@ ON CONFLICT (pool) DO UPDATE SET empty_at = excluded.empty_at)";
 absl::StatusOr<WrittenAndClaimed> LimitedClaim::Run(std::span<const Report> reports,
                                                     ClaimRequest wanted, const PoolConfig& config,
                                                     const Retention& retention) {
-  RETURN_IF_ERROR(connection_.BeginLocked(kClaimLock, wanted.pool));
-  const Deadline asked = Clock::now();
+  connection_.BeginLocked(kClaimLock, wanted.pool);
+  const Deadline sent = Clock::now();
   ASSIGN_OR_RETURN(Usage usage, ReadUsage(reports, wanted, config));
+  const Deadline asked = After(usage.lock_wait, sent);  // No later than `usage.now`.
   const std::int64_t tokens = usage.bucket.Count(config.pool_rate(), usage.now);
   wanted.count = std::min({wanted.count, tokens, RoomUnder(config.max_running, usage.running)});
 
@@ -48,17 +49,17 @@ absl::StatusOr<WrittenAndClaimed> LimitedClaim::Run(std::span<const Report> repo
     ASSIGN_OR_RETURN(plan, Plan(reports, wanted, config, usage));
     wanted.chosen = std::move(plan.numbers);
   }
+  StoreTurnsAfterNext(connection_, plan.turns);
+  if (config.rate == 0) connection_.CommitAfterNext();
   WrittenAndClaimed result;
   if (!reports.empty() || (wanted.chosen ? !wanted.chosen->empty() : wanted.count > 0)) {
     ASSIGN_OR_RETURN(result, WriteAndClaim(connection_, reports, wanted, lease_, retention));
   }
-  RETURN_IF_ERROR(StoreTurns(connection_, plan.turns));
   if (config.rate > 0 && !result.claimed.empty()) {
     usage.bucket.Take(config.pool_rate(), usage.now, std::ssize(result.claimed));
-    RETURN_IF_ERROR(connection_
-                        .Run(kStoreRate, {{"pool", Text(wanted.pool)},
-                                          {"empty_at", Timestamp(AsTime(usage.bucket.empty_at()))}})
-                        .status());
+    connection_.RunAfterNext(
+        kStoreRate,
+        {{"pool", Text(wanted.pool)}, {"empty_at", Timestamp(AsTime(usage.bucket.empty_at()))}});
   }
   RETURN_IF_ERROR(connection_.Commit());
   if (wanted.chosen) key_rate_ = config.key_rate_per_second;
@@ -96,6 +97,7 @@ absl::StatusOr<LimitedClaim::Usage> LimitedClaim::ReadUsage(std::span<const Repo
   Row row = rows[0];
   Usage usage;
   usage.now = AsDeadline(*row.Time());
+  usage.lock_wait = usage.now - AsDeadline(*row.Time());
   usage.running = row.Integer();
   if (const std::optional<absl::Time> time = row.Time())
     usage.bucket = TokenBucket(AsDeadline(*time));

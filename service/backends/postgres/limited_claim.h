@@ -33,6 +33,7 @@ class LimitedClaim {
   // Times are the database's.
   struct Usage {
     Deadline now;
+    Duration lock_wait = {};
     std::int64_t running = 0;
     TokenBucket bucket;
     Deadline next_turn = kNever;  // Of a key that waits for its rate.

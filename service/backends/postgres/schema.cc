@@ -134,7 +134,7 @@ CREATE FUNCTION threadmill_key_rank(pool text, key bytea) RETURNS bigint LANGUAG
   SELECT ('x' || encode(substr(sha256(convert_to(pool, 'UTF8') || '\x00'::bytea || coalesce(key, '')),
                                1, 8), 'hex'))::bit(64)::bigint & 4611686018427387903
          | (-9223372036854775807 - 1) $$;
-CREATE INDEX threadmill_running_keys ON threadmill_tasks (rank)
+CREATE INDEX threadmill_running_keys ON threadmill_tasks (rank) WITH (deduplicate_items = off)
   WHERE state = 3 AND rank < -4294967296;
 
 -- The order in which keys are served. Every statement that queues a fair pool's tasks adds a row for
@@ -154,7 +154,8 @@ CREATE TABLE threadmill_turns (
   handler text COLLATE "C" NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
 CREATE INDEX threadmill_turn_order ON threadmill_turns (pool, handler, turn);
-CREATE INDEX threadmill_turn_keys ON threadmill_turns (rank);
+CREATE INDEX threadmill_turn_keys ON threadmill_turns (rank) WITH (deduplicate_items = off);
+CREATE INDEX threadmill_capped_keys ON threadmill_turns ((rank + 0)) WHERE since IS NULL;
 
 -- The state of each pool's own rate.
 CREATE TABLE threadmill_rates (pool text COLLATE "C" PRIMARY KEY, empty_at timestamptz NOT NULL)

@@ -21,7 +21,7 @@ constexpr const char* kAsCancelled = R"(cancelled = true,
 
 }  // namespace
 
-std::string ExpandStatement(const char* sql, Arguments arguments) {
+std::string ExpandStatement(const char* sql, const Arguments& arguments) {
   const std::string is_large = absl::StrCat("(state >= ", static_cast<int>(kFirstFinalState),
                                             " AND size > ", kSmallResult, ")");
   std::vector<std::pair<std::string, std::string>> names = {

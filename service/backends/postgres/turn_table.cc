@@ -9,22 +9,18 @@ namespace {
 // A key that has several rows counts once for each in `scanned`. Each key gives up to `each` tasks,
 // which is somewhat more than an even share, so that most claims are filled at once.
 constexpr const char* kReadDueKeys = R"(
-WITH scanned AS MATERIALIZED (
-  SELECT rank, turn FROM unnest(@handlers) AS known (name), LATERAL (
-    SELECT rank, turn FROM threadmill_turns
-    WHERE pool = @pool AND handler = name AND turn BETWEEN @from AND @now
-    ORDER BY turn LIMIT @most_keys) AS due
-  ORDER BY turn LIMIT @most_keys
-), due AS MATERIALIZED (
-  SELECT rank, min(turn) AS turn FROM (
-    SELECT * FROM scanned UNION ALL
-    SELECT rank, NULL FROM unnest(@freed) AS freed (rank)
-    WHERE (SELECT true FROM threadmill_turns t WHERE t.rank = freed.rank AND since IS NULL LIMIT 1)
+WITH due AS MATERIALIZED (
+  SELECT rank, min(turn) AS turn, sum(count(turn)) OVER ()::bigint AS scanned,
+    least(@count, @count * 3 / 2 / count(*) OVER () + 1) AS each
+  FROM ((SELECT rank, turn FROM unnest(@handlers) AS known (name), LATERAL (
+           SELECT rank, turn FROM threadmill_turns
+           WHERE pool = @pool AND handler = name AND turn BETWEEN @from AND @now
+           ORDER BY turn LIMIT @most_keys) AS first
+         ORDER BY turn LIMIT @most_keys)
+        UNION ALL
+        SELECT rank, NULL FROM threadmill_turns WHERE rank + 0 = ANY (@freed) AND since IS NULL
   ) AS candidates GROUP BY rank
-), sizes AS MATERIALIZED (
-  SELECT (SELECT count(*) FROM scanned) AS scanned,
-         least(@count, @count * 3 / 2 / greatest(count(*), 1) + 1) AS each FROM due
-), keys AS MATERIALIZED (
+), keys AS (
   SELECT *,
     CASE WHEN @counts_running = 1 THEN (
       SELECT count(*) FROM threadmill_tasks t
@@ -32,10 +28,9 @@ WITH scanned AS MATERIALIZED (
         AND claim IS DISTINCT FROM @fences[array_position(@numbers, number)]) END AS running,
     CASE WHEN @has_rate = 1 THEN (
       SELECT max(empty_at) FROM threadmill_turns t WHERE t.rank = due.rank) END AS empty_at
-  FROM due
+  FROM due OFFSET 0
 )
-SELECT (SELECT scanned FROM sizes), (SELECT each FROM sizes),
-  rank, turn, running, empty_at, number, handler
+SELECT scanned, each, rank, turn, running, empty_at, number, place, handler
 FROM keys LEFT JOIN LATERAL (
   SELECT number, place, handler
   FROM (SELECT handler, min(place) AS first FROM threadmill_turns t
@@ -44,11 +39,13 @@ FROM keys LEFT JOIN LATERAL (
       SELECT number, place FROM threadmill_tasks t
       WHERE state = {QUEUED} AND pool = @pool AND t.handler = lane.handler AND t.rank = keys.rank
         AND place >= first AND (alarm IS NULL OR alarm > @now)
-      ORDER BY place LIMIT (SELECT each FROM sizes)) AS queued
-  ORDER BY place LIMIT (SELECT each FROM sizes)) AS head ON true
+      ORDER BY place LIMIT each) AS queued
+  ORDER BY place LIMIT each) AS head ON true
 ORDER BY turn, rank, place)";
 
 // It sees a row only together with the tasks that the row stands for, so it strands none.
+// An index scan tests every match on its page before it gives the first, so the search for a key's
+// next task ends at one that is known.
 constexpr const char* kStoreTurns = R"(
 WITH gone AS (
   DELETE FROM threadmill_turns WHERE rank = ANY (@ranks) RETURNING *
@@ -58,16 +55,16 @@ WITH gone AS (
   FROM gone GROUP BY rank, pool, handler
 )
 INSERT INTO threadmill_turns
-SELECT rank, coalesce(place, 9223372036854775807), @turns[i],
+SELECT rank, coalesce(place, @next_places[i]), @turns[i],
   CASE WHEN @capped[i] = 0 THEN
-    CASE WHEN @owing[i] = 1 OR was_capped THEN @turns[i] ELSE greatest(since, due_time) END END,
+    CASE WHEN @owing[i] = 1 OR was_capped OR place IS NULL THEN @turns[i] ELSE greatest(since, due_time) END END,
   @empty_ats[i], pool, handler
 FROM lane LEFT JOIN LATERAL (
   SELECT place, due_time FROM threadmill_tasks t
   WHERE state = {QUEUED} AND t.pool = lane.pool AND t.handler = lane.handler AND t.rank = lane.rank
-    AND place >= first
+    AND place BETWEEN first AND @next_places[i]
   ORDER BY place LIMIT 1) AS head ON true
-WHERE place IS NOT NULL OR @owing[i] = 1)";
+WHERE coalesce(place, @next_places[i]) < 9223372036854775807 OR @owing[i] = 1)";
 
 constexpr const char* kWakeKeys = R"(
 UPDATE threadmill_turns SET turn = @now
@@ -117,21 +114,21 @@ absl::StatusOr<DueKeys> ReadDueKeys(Connection& connection, const TurnQuery& que
       key.bucket = TokenBucket(AsDeadline(*empty_at));
     if (due.keys.empty() || due.keys.back().rank != rank) due.keys.push_back(std::move(key));
     const std::int64_t number = row.Integer();
-    if (number != 0) due.keys.back().first_tasks.push_back({number, row.Bytes()});
+    if (number != 0) due.keys.back().first_tasks.push_back({number, row.Integer(), row.Bytes()});
   }
   return due;
 }
 
-absl::Status StoreTurns(Connection& connection, std::span<const NextTurn> turns) {
-  if (turns.empty()) return absl::OkStatus();
-  return connection
-      .Run(kStoreTurns,
-           {{"ranks", Bigints(turns, std::mem_fn(&NextTurn::rank))},
-            {"turns", Timestamps(turns, [](auto& next) { return AsTime(next.turn); })},
-            {"empty_ats", Timestamps(turns, [](auto& next) { return AsTime(next.empty_at); })},
-            {"capped", Bigints(turns, [](auto& next) { return next.is_capped ? 1 : 0; })},
-            {"owing", Bigints(turns, [](auto& next) { return next.owes_time ? 1 : 0; })}})
-      .status();
+void StoreTurnsAfterNext(Connection& connection, std::span<const NextTurn> turns) {
+  if (turns.empty()) return;
+  connection.RunAfterNext(
+      kStoreTurns,
+      {{"ranks", Bigints(turns, std::mem_fn(&NextTurn::rank))},
+       {"turns", Timestamps(turns, [](auto& next) { return AsTime(next.turn); })},
+       {"empty_ats", Timestamps(turns, [](auto& next) { return AsTime(next.empty_at); })},
+       {"next_places", Bigints(turns, std::mem_fn(&NextTurn::next_place))},
+       {"capped", Bigints(turns, [](auto& next) { return next.is_capped ? 1 : 0; })},
+       {"owing", Bigints(turns, [](auto& next) { return next.owes_time ? 1 : 0; })}});
 }
 
 absl::Status WakeKeys(Connection& connection, const std::string& pool, Deadline now) {

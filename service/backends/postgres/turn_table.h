@@ -32,8 +32,8 @@ struct TurnQuery {
 
 absl::StatusOr<DueKeys> ReadDueKeys(Connection& connection, const TurnQuery& query);
 
-// After the claim. It drops the keys that have nothing left.
-absl::Status StoreTurns(Connection& connection, std::span<const NextTurn> turns);
+// It follows the next statement, which is the claim, and drops the keys that have nothing left.
+void StoreTurnsAfterNext(Connection& connection, std::span<const NextTurn> turns);
 
 // Makes every turn due, after a change of `per_key.rate`.
 absl::Status WakeKeys(Connection& connection, const std::string& pool, Deadline now);

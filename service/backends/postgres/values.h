@@ -12,6 +12,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/time/time.h"
 #include "service/base/big_endian.h"
@@ -140,12 +141,19 @@ class Rows {
 
 struct Argument {
   const char* name;
-  Value value;
+  mutable Value value;  // So that it can be moved out of a braced list.
 };
-using Arguments = std::initializer_list<Argument>;
+
+class Arguments : public std::vector<Argument> {
+ public:
+  Arguments() = default;
+  Arguments(std::initializer_list<Argument> list) {
+    for (const Argument& argument : list) push_back({argument.name, std::move(argument.value)});
+  }
+};
 
 // Replaces each `@name` with that argument's `$n`, and each `{NAME}` with a constant, such as the
 // state `{QUEUED}`. States must be literals, or the planner could not use the partial indexes.
-std::string ExpandStatement(const char* sql, Arguments arguments);
+std::string ExpandStatement(const char* sql, const Arguments& arguments);
 
 }  // namespace threadmill::service::postgres
