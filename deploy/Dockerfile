@@ -1,5 +1,5 @@
 # From the top of the checkout:  docker build -f deploy/Dockerfile -t threadmill:0.1.0 .
-# To add your own tools, see "The image" in docs/operations.md.
+# To add your own tools, see "The image" in docs/deployment.md.
 
 # Debian 12, or an image made from it.
 ARG BASE=debian:12-slim

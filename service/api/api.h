@@ -45,7 +45,6 @@ struct Api : BackendContext {
 
   PoolRegistry& pools;
   const TaskRouter tasks;
-  const std::string instance;  // Names this process.
   // For work that takes time in proportion to the number of tasks, which a door's thread must not
   // do. They are apart so that no listing delays a shutdown.
   std::unique_ptr<ThreadPoolExecutor> listings = {};

@@ -21,6 +21,8 @@ const std::vector<Operation>& AllOperations() {
       {kApiService, "Run", kClient, operations::Run},
       {kApiService, "WatchTask", kClient, operations::WatchTask},
       {kApiService, "CancelTasks", kAdmin, Unary(operations::CancelTasks)},
+      {kApiService, "WakeTasks", kAdmin, Unary(operations::WakeTasks)},
+      {kApiService, "RestartWorkers", kAdmin, Unary(operations::RestartWorkers)},
   };
   return kOperations;
 }

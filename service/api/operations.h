@@ -31,10 +31,12 @@ absl::Status Submit(UnaryCall& call);
 absl::Status GetTask(UnaryCall& call);
 absl::Status CancelTask(UnaryCall& call);
 absl::Status CancelTasks(UnaryCall& call);
+absl::Status WakeTasks(UnaryCall& call);
 absl::Status ListTasks(UnaryCall& call);
 // pool_operations.cc
 absl::Status Stats(UnaryCall& call);
 absl::Status UpdatePool(UnaryCall& call);
+absl::Status RestartWorkers(UnaryCall& call);
 absl::Status Shutdown(UnaryCall& call);
 // run_call.cc and watch_call.cc
 std::shared_ptr<Call> Run(const CallContext& context);

@@ -49,15 +49,29 @@ absl::Status Once(UnaryCall& call, const TaskRef& task, Until first,
   return absl::OkStatus();
 }
 
-absl::StatusOr<v1::CancelTasksResponse> CancelAll(const Api& api, const TaskSelection& selection,
-                                                  bool count_only) {
-  ASSIGN_OR_RETURN(const std::int64_t count, api.tasks.CancelAll(selection, count_only));
+template <typename Response>
+absl::StatusOr<Response> ApplyToAll(const Api& api, BulkAction action,
+                                    const TaskSelection& selection, bool count_only) {
+  ASSIGN_OR_RETURN(const std::int64_t count, api.tasks.ApplyToAll(action, selection, count_only));
   // A pool that was removed can still have tasks.
   if (count == 0) RETURN_IF_ERROR(api.pools.Find(selection.pool).status());
-  if (!count_only) Log(Level::kInfo, "tasks cancelled", {{"count", count}});
-  v1::CancelTasksResponse response;
+  if (!count_only) {
+    Log(Level::kInfo, action == BulkAction::kCancel ? "tasks cancelled" : "tasks woken",
+        {{"count", count}});
+  }
+  Response response;
   response.set_task_count(count);
   return response;
+}
+
+template <typename Message, typename Response>
+absl::Status ServeInBulk(UnaryCall& call, BulkAction action) {
+  ASSIGN_OR_RETURN(const auto request, call.Read<Message>());
+  ASSIGN_OR_RETURN(const TaskSelection selection, FromWire(request.filter()));
+  return call.Offload(
+      *call.api().bulk, [action, selection, count_only = request.validate_only()](Api& api) {
+        return UnaryCall::ReplyWith(ApplyToAll<Response>(api, action, selection, count_only));
+      });
 }
 
 absl::StatusOr<v1::ListTasksResponse> ListPage(const Api& api,
@@ -130,12 +144,11 @@ absl::Status CancelTask(UnaryCall& call) {
 }
 
 absl::Status CancelTasks(UnaryCall& call) {
-  ASSIGN_OR_RETURN(const auto request, call.Read<v1::CancelTasksRequest>());
-  ASSIGN_OR_RETURN(const TaskSelection selection, FromWire(request.filter()));
-  return call.Offload(*call.api().bulk,
-                      [selection, count_only = request.validate_only()](Api& api) {
-                        return UnaryCall::ReplyWith(CancelAll(api, selection, count_only));
-                      });
+  return ServeInBulk<v1::CancelTasksRequest, v1::CancelTasksResponse>(call, BulkAction::kCancel);
+}
+
+absl::Status WakeTasks(UnaryCall& call) {
+  return ServeInBulk<v1::WakeTasksRequest, v1::WakeTasksResponse>(call, BulkAction::kWake);
 }
 
 absl::Status ListTasks(UnaryCall& call) {

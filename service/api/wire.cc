@@ -22,10 +22,18 @@ v1::TaskState WireState(TaskState state) {
   return static_cast<v1::TaskState>(kByState.at(static_cast<std::size_t>(state)));
 }
 
-void SetTime(absl::Time time, google::protobuf::Timestamp& timestamp) {
-  const timespec parts = absl::ToTimespec(time);
-  timestamp.set_seconds(parts.tv_sec);
-  timestamp.set_nanos(static_cast<std::int32_t>(parts.tv_nsec));
+void SetFailure(const Failure& failure, v1::Failure& message) {
+  message.set_reason(failure.ReasonName());
+  message.set_message(Shortened(failure.message));
+  message.set_code(failure.code);
+}
+
+void SetAttempt(const AttemptRecord& record, v1::Attempt& message) {
+  message.set_number(record.number);
+  ToWire(record.start_time, *message.mutable_start_time());
+  ToWire(record.end_time, *message.mutable_end_time());
+  message.set_instance(record.instance);
+  if (record.failure) SetFailure(*record.failure, *message.mutable_failure());
 }
 
 constexpr int kMostFilterIds = 10'000;
@@ -116,6 +124,12 @@ TaskState FromWire(v1::TaskState state) {
       ->first;
 }
 
+void ToWire(absl::Time time, google::protobuf::Timestamp& timestamp) {
+  const timespec parts = absl::ToTimespec(time);
+  timestamp.set_seconds(parts.tv_sec);
+  timestamp.set_nanos(static_cast<std::int32_t>(parts.tv_nsec));
+}
+
 google::protobuf::Duration ToWire(Duration duration) {
   return google::protobuf::util::TimeUtil::NanosecondsToDuration(duration.count());
 }
@@ -147,19 +161,29 @@ void ToWire(const TaskHandle& handle, TaskHandle::Snapshot snapshot, v1::Task& t
   task.set_state(WireState(snapshot.state));
   task.set_output_size(snapshot.output.size);
   if (snapshot.output.progress) ToWire(*snapshot.output.progress, *task.mutable_progress());
-  if (snapshot.failure) {
-    task.mutable_failure()->set_reason(snapshot.failure->ReasonName());
-    task.mutable_failure()->set_message(Shortened(snapshot.failure->message));
-    task.mutable_failure()->set_code(snapshot.failure->code);
+  if (snapshot.failure) SetFailure(*snapshot.failure, *task.mutable_failure());
+  if (snapshot.output.history) {
+    for (const AttemptRecord& record : *snapshot.output.history)
+      SetAttempt(record, *task.add_attempts());
   }
-  SetTime(handle.create_time(), *task.mutable_create_time());
-  if (snapshot.start_time) SetTime(*snapshot.start_time, *task.mutable_start_time());
-  if (snapshot.end_time) SetTime(*snapshot.end_time, *task.mutable_end_time());
+  if (snapshot.due_time) ToWire(*snapshot.due_time, *task.mutable_due_time());
+  ToWire(handle.create_time(), *task.mutable_create_time());
+  if (snapshot.start_time) ToWire(*snapshot.start_time, *task.mutable_start_time());
+  if (snapshot.end_time) ToWire(*snapshot.end_time, *task.mutable_end_time());
   task.set_attempt_count(snapshot.attempt_count);
   task.set_thread_name(std::move(snapshot.thread_name));
   if (!handle.request().request_id.empty()) task.set_request_id(handle.request().request_id);
   if (!handle.request().key.empty()) task.set_key(handle.request().key);
   if (snapshot.state == TaskState::kReturned) SetRequest(handle.request(), *task.mutable_request());
+}
+
+void ToWire(const WorkerPool::WorkerFigures& worker, v1::Worker& message) {
+  message.set_handler(worker.handler);
+  message.set_pid(worker.pid);
+  message.set_ready(worker.is_ready);
+  ToWire(worker.start_time, *message.mutable_start_time());
+  message.set_completed_task_count(worker.served);
+  message.set_resident_size(MemoryUse::Of(worker.pid).resident);
 }
 
 void ToWire(const Pool& pool, v1::PoolStats& stats) {
@@ -179,6 +203,7 @@ void ToWire(const Pool& pool, v1::PoolStats& stats) {
   stats.set_limit(now.limit);
   *stats.mutable_oldest_queued_age() = ToWire(now.oldest_queued_age);
   for (const std::string& name : pool.HeldHandlers()) stats.add_held_handlers(name);
+  for (const auto& worker : pool.workers()->List()) ToWire(worker, *stats.add_workers());
   const PoolConfig settings = pool.Settings();
   for (const PoolSetting& setting : AllPoolSettings()) {
     ToWire(setting, setting.field.get(settings), *stats.mutable_settings());
@@ -186,6 +211,10 @@ void ToWire(const Pool& pool, v1::PoolStats& stats) {
   const std::shared_ptr<const Pool::Routes> routes = pool.routes();
   for (const auto& [name, route] : *routes) {
     stats.add_handlers(name);
+    for (const FailureReason reason : kAttemptFailures) {
+      stats.set_failed_attempt_count(stats.failed_attempt_count() +
+                                     route->counters->failed_attempts(reason));
+    }
     if (!route->config.is_worker()) continue;
     const CountHistogram& batches = route->counters->workers()->batch_sizes;
     stats.set_batch_count(static_cast<std::int64_t>(batches.total_count()));

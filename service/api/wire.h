@@ -20,6 +20,7 @@ inline constexpr std::int64_t kBatchSize = 3 * kMiB;
 
 absl::StatusOr<Duration> FromWire(const google::protobuf::Duration& duration, const char* field);
 google::protobuf::Duration ToWire(Duration duration);
+void ToWire(absl::Time time, google::protobuf::Timestamp& timestamp);
 // Takes the payload out of `message`.
 absl::StatusOr<Request> FromWire(v1::SubmitRequest& message);
 // Refuses a filter that selects every task.
@@ -35,6 +36,7 @@ absl::Status ToWire(const TaskHandle& handle, std::int64_t largest_output, v1::T
 // With the log alone.
 void ToWireWithoutOutput(const TaskHandle& handle, v1::Task& task);
 void ToWire(const Progress& progress, v1::Progress& message);
+void ToWire(const WorkerPool::WorkerFigures& worker, v1::Worker& message);
 void ToWire(const Pool& pool, v1::PoolStats& stats);
 
 // wire_settings.cc: pool settings and enums, which are matched by name.

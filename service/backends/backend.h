@@ -12,15 +12,16 @@
 
 namespace threadmill::service {
 
-// These outlive the backend.
+// What these refer to outlives the backend.
 struct BackendContext {
   ServiceClock& clock;
   EventBus& events;
   Budget& budget;
   Spool& spool;
+  const std::string instance;  // Names this process.
 };
 
-// Thread-safe; only `List` and `CancelAll` block. A refusal comes at once, or later through the
+// Thread-safe; only `List` and `ApplyToAll` block. A refusal comes at once, or later through the
 // task's handle.
 class Backend {
  public:
@@ -41,10 +42,10 @@ class Backend {
   // The handle may be watched as far as `until`.
   virtual absl::StatusOr<TaskRef> Find(const std::string& id, TaskHandle::Until until) = 0;
   virtual absl::StatusOr<TaskRef> Cancel(const std::string& id) = 0;
-  // Cancels the unfinished tasks that match, newest first, so that none starts in the place of
-  // another. Returns how many; with `count_only`, how many it would.
-  virtual absl::StatusOr<std::int64_t> CancelAll(const TaskSelection& selection,
-                                                 bool count_only) = 0;
+  // Cancels the unfinished tasks that match, newest first so that none starts in the place of
+  // another; or wakes the SCHEDULED ones. Returns how many; with `count_only`, how many it would.
+  virtual absl::StatusOr<std::int64_t> ApplyToAll(BulkAction action, const TaskSelection& selection,
+                                                  bool count_only) = 0;
 
   // The next few admitted tasks after the one whose id is `after`, or from the oldest if that is
   // empty. None means that there are no more. FAILED_PRECONDITION if `after` is a task that only

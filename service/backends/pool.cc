@@ -26,10 +26,10 @@ absl::Status Pool::StartExecutor(const PoolConfig& config, std::shared_ptr<WorkQ
   PoolOptions options = {.name = name_, .spin_when_idle = false, .queue = std::move(queue)};
   options.hooks.on_thread_start = [this] {
     YieldToWaker();
-    workers_->AddSlot();
+    workers_->AddThread();
   };
   options.hooks.on_thread_exit = [this] {
-    workers_->RemoveSlot();
+    workers_->RemoveThread();
     events_.Publish(Event::kWorkersChanged);
   };
   options.hooks.on_terminated = [this] { OnPartFinished(); };
@@ -59,6 +59,7 @@ void Pool::Advance(RunState state) {
   do {
     if (before >= state) return;
   } while (!state_.compare_exchange_weak(before, state));
+  if (before == RunState::kRunning) workers_->EndRollouts(PoolShutDown(name_));
   Log(Level::kInfo, "pool changed state", {{"pool", name_}, {"state", RunStateName(state)}});
   events_.Publish(Event::kPoolChanged);
 }
@@ -102,7 +103,7 @@ std::vector<std::string> Pool::HeldHandlers() const {
   std::vector<std::string> names;
   const std::shared_ptr<const Routes> current = routes();
   for (const auto& [name, route] : *current) {
-    if (route->gate->closed_until() > clock_.Now()) names.push_back(name);
+    if (route->gate->is_limiting(clock_.Now())) names.push_back(name);
   }
   return names;
 }

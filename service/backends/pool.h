@@ -60,6 +60,7 @@ class Pool {
   std::shared_ptr<const PoolConfig> config() const { return config_.Get(); }
   // The handlers whose attempts may not start now.
   std::vector<std::string> HeldHandlers() const;
+  virtual void OnGateChanged(const Route& route) = 0;
   // The attempts that `ShutdownNow` interrupted, for another replica to make again.
   virtual std::int64_t put_back_count() const { return 0; }
 
@@ -94,8 +95,6 @@ class Pool {
   virtual Backlog backlog() const = 0;
   // Whether tasks that could start are waiting outside the executor for a thread.
   virtual bool wants_threads() const { return false; }
-  // On the thread of the attempt that changed it.
-  virtual void OnGateChanged(const Route& route) = 0;
 
  private:
   void OnPartFinished();

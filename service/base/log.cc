@@ -104,6 +104,15 @@ class LogWriter {
 
 }  // namespace
 
+std::optional<std::int64_t> LogLimiter::Admit() {
+  constexpr std::int64_t kLinesASecond = 100;
+  const std::int64_t now = Clock::now().time_since_epoch() / std::chrono::seconds(1);
+  if (second_.exchange(now) != now) lines_ = 0;
+  if (++lines_ <= kLinesASecond) return omitted_.exchange(0);
+  ++omitted_;
+  return std::nullopt;
+}
+
 absl::Status StartLogThread() { return LogWriter::Get().Start(); }
 void FlushLog() { LogWriter::Get().Flush(); }
 std::int64_t DroppedLogLines() { return LogWriter::Get().dropped(); }

@@ -1,8 +1,10 @@
 // The server's log: one JSON object a line, on standard error.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -24,6 +26,18 @@ struct LogField {
 
 // `message` is fixed text; whatever varies goes in `fields`.
 void Log(Level level, const char* message, std::initializer_list<LogField> fields = {});
+
+// For a kind of line that clients can cause at will: it lets through 100 a second. Thread-safe.
+class LogLimiter {
+ public:
+  // If the line may be written, returns how many were left out before it.
+  std::optional<std::int64_t> Admit();
+
+ private:
+  std::atomic<std::int64_t> second_ = 0;
+  std::atomic<std::int64_t> lines_ = 0;  // In that second.
+  std::atomic<std::int64_t> omitted_ = 0;
+};
 
 // From now on a thread does the writing, so that a reader who stalls holds nobody up. Past 1 MiB of
 // unwritten lines, new ones are dropped.

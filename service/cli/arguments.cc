@@ -109,6 +109,26 @@ void AddPool(CLI::App& command, std::string& pool) {
   command.add_option("--pool", pool, "Only this pool")->type_name("NAME");
 }
 
+void AddFilterFlags(CLI::App& command, FilterFlags& filter) {
+  AddPool(command, filter.pool);
+  command.add_option("--handler", filter.handler, "Only this handler")->type_name("NAME");
+  command.add_option("--key", filter.key, "Only this key")->type_name("KEY");
+  command.add_option("--state", filter.states, "Only this state; may be repeated")
+      ->type_name("STATE")
+      ->allow_extra_args(false);
+  command.add_option("--reason", filter.reason, "Only this failure, such as HTTP_STATUS")
+      ->type_name("REASON");
+  AddFlag(command, "--since", filter.since, "TIME",
+          "Only tasks made since: 2h, or an RFC 3339 time");
+  AddFlag(command, "--until", filter.until, "TIME", "Only tasks made before");
+}
+
+void AddBulkFlags(CLI::App& command, FilterFlags& filter) {
+  AddWords(command, "ID", filter.ids, "The tasks; with none, all that match");
+  AddFilterFlags(command, filter);
+  command.add_flag("--dry-run", filter.dry_run, "Only count them");
+}
+
 class CommandLine {
  public:
   CommandLine() {
@@ -124,6 +144,7 @@ class CommandLine {
     AddHealth();
     AddTask();
     AddPoolUpdate();
+    AddWorker();
     AddShutdown();
   }
 
@@ -279,16 +300,10 @@ class CommandLine {
         ->type_name("")
         ->required();
 
-    CLI::App& cancel =
-        AddClient(task, kCancelHelp, [this] { return RunTaskCancel(common_, cancel_); });
-    AddWords(cancel, "ID", cancel_.ids, "The tasks");
-    cancel.add_option("--pool", cancel_.pool, "All the tasks of this pool")->type_name("NAME");
-    cancel.add_option("--handler", cancel_.handler, "All those of this handler")->type_name("NAME");
-    cancel.add_option("--key", cancel_.key, "All those with this key")->type_name("KEY");
-    cancel.add_option("--state", cancel_.states, "All those in this state; may be repeated")
-        ->type_name("STATE")
-        ->allow_extra_args(false);
-    cancel.add_flag("--dry-run", cancel_.dry_run, "Only count them");
+    AddBulkFlags(AddClient(task, kCancelHelp, [this] { return RunTaskCancel(common_, filter_); }),
+                 filter_);
+    AddBulkFlags(AddClient(task, kWakeHelp, [this] { return RunTaskWake(common_, filter_); }),
+                 filter_);
 
     CLI::App& list = AddClient(task, kListHelp, [this] { return RunTaskList(common_, list_); });
     AddPool(list, list_.pool);
@@ -299,8 +314,7 @@ class CommandLine {
   void AddPoolUpdate() {
     CLI::App& command = AddClient(Add(app_, kPoolHelp), kUpdateHelp,
                                   [this] { return RunPoolUpdate(common_, update_); });
-    command.add_option("POOL,--pool", update_.pool, "The pool (default: default)")
-        ->type_name("NAME");
+    AddFlag(command, "POOL,--pool", update_.pool, "NAME", "The pool (default: default)");
     for (const PoolSetting& setting : AllPoolSettings()) {
       if (setting.changed_by != PoolSetting::ChangedBy::kReloadOrUpdate) continue;
       AddSetting(command, setting, update_.settings[setting.name]);
@@ -311,6 +325,16 @@ class CommandLine {
     command.add_flag_callback(
                "--resume", [&paused] { paused = "false"; }, "Start tasks again")
         ->excludes(pause);
+  }
+
+  void AddWorker() {
+    CLI::App& worker = Add(app_, kWorkerHelp);
+    AddPool(
+        AddClient(worker, kWorkerListHelp, [this] { return RunWorkerList(common_, top_.pool); }),
+        top_.pool);
+    AddClient(worker, kRestartHelp, [this] { return RunWorkerRestart(common_, handler_); })
+        .add_option("HANDLER", handler_, "The handler (default: default)")
+        ->type_name("");
   }
 
   void AddShutdown() {
@@ -333,7 +357,8 @@ class CommandLine {
   TopFlags top_;
   bool liveness_ = false;
   GetFlags get_;
-  CancelFlags cancel_;
+  FilterFlags filter_;
+  std::string handler_;
   ListFlags list_;
   UpdateFlags update_;
   ShutdownFlags shutdown_;

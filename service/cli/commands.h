@@ -80,12 +80,16 @@ struct GetFlags {
   bool output = false;
 };
 
-struct CancelFlags {
+// Which tasks a command is for.
+struct FilterFlags {
   std::vector<std::string> ids;
   std::string pool;
   std::string handler;
   std::string key;
+  std::string reason;
   std::vector<std::string> states;
+  Flag since;
+  Flag until;
   bool dry_run = false;
 };
 
@@ -96,7 +100,7 @@ struct ListFlags {
 };
 
 struct UpdateFlags {
-  std::string pool = "default";
+  Flag pool = {};
   std::map<std::string, Flag> settings;  // By their names in PoolSettings.
 };
 
@@ -123,12 +127,15 @@ Exit RunSubmit(const ClientFlags& common, const SubmitFlags& flags);
 Exit RunMap(const ClientFlags& common, MapFlags flags);
 Exit RunTaskGet(const ClientFlags& common, const GetFlags& flags);
 Exit RunTaskWatch(const ClientFlags& common, const std::string& id);
-Exit RunTaskCancel(const ClientFlags& common, const CancelFlags& flags);
+Exit RunTaskCancel(const ClientFlags& common, const FilterFlags& flags);
+Exit RunTaskWake(const ClientFlags& common, const FilterFlags& flags);
 Exit RunTaskList(const ClientFlags& common, const ListFlags& flags);
 Exit RunStats(const ClientFlags& common, const std::string& pool);
 Exit RunHealth(const ClientFlags& common, bool liveness);
 Exit RunTop(const ClientFlags& common, const TopFlags& flags);
 Exit RunPoolUpdate(const ClientFlags& common, const UpdateFlags& flags);
+Exit RunWorkerList(const ClientFlags& common, const std::string& pool);
+Exit RunWorkerRestart(const ClientFlags& common, const std::string& handler);
 Exit RunShutdown(const ClientFlags& common, const ShutdownFlags& flags);
 
 // "max_size" gives "--max-size".

@@ -118,8 +118,9 @@ class Dashboard {
     std::vector<std::string> lines = {
         "",
         absl::StrCat("\x1b[1m", OneLine(pool.name()), "\x1b[m  ", StateOf(pool), "  ",
-                     pool.completed_task_count(), " completed  ", pool.rejected_task_count(),
-                     " rejected  ", pool.scheduled_task_count(), " scheduled", WorkerFigures(pool)),
+                     pool.completed_task_count(), " completed  ", pool.failed_attempt_count(),
+                     " failed  ", pool.rejected_task_count(), " rejected  ",
+                     pool.scheduled_task_count(), " scheduled", WorkerFigures(pool)),
         Chart(
             "threads",
             absl::StrCat(pool.pool_size(), " of ", max_size, ", ", pool.active_count(), " active"),

@@ -1,7 +1,5 @@
 #include "service/cli/describe.h"
 
-#include <bit>
-
 #include <google/protobuf/util/json_util.h>
 #include <google/protobuf/util/time_util.h>
 
@@ -22,13 +20,14 @@ std::string TimeOf(google::protobuf::Timestamp time) {
   return TimeUtil::ToString(time);
 }
 
-std::string RunTime(const v1::Task& task) {
+// These two are for a task or an attempt.
+std::string RunTime(const auto& task) {
   if (!task.has_start_time() || !task.has_end_time()) return "";
   return FormatElapsed(std::chrono::microseconds(
       TimeUtil::DurationToMicroseconds(task.end_time() - task.start_time())));
 }
 
-std::string FailureOf(const v1::Task& task) {
+std::string FailureOf(const auto& task) {
   if (!task.has_failure()) return "";
   return absl::StrCat(task.failure().message(), " (", task.failure().reason(), ")");
 }
@@ -49,11 +48,26 @@ std::string SettingOf(const PoolSetting& setting, const v1::PoolSettings& settin
                 v1::PoolSettings::GetReflection()->GetEnumValue(settings, field));
   }
   const std::int64_t value = FromWire(setting, settings).value_or(0);
-  if (setting.may_be_none && value == 0) return "";
-  if (setting.type == kRate) return FormatRate(std::bit_cast<double>(value));
-  if (setting.type == kSwitch) return value != 0 ? "true" : "false";
-  if (setting.type == kDuration) return FormatDuration(std::chrono::nanoseconds(value));
-  return value == kUnbounded ? "unbounded" : std::to_string(value);
+  return setting.may_be_none && value == 0 ? "" : FormatSetting(setting, value);
+}
+
+// With those that were lost or were probes, which `attempt_count` leaves out.
+std::string AttemptCount(const v1::Task& task) {
+  const int ended = task.attempts().empty() ? 0 : task.attempts().rbegin()->number();
+  const int made = ended + (task.state() == v1::TASK_STATE_RUNNING ? 1 : 0);
+  if (made <= task.attempt_count()) return std::to_string(task.attempt_count());
+  return absl::StrCat(made, " (", task.attempt_count(), " counted)");
+}
+
+std::string AttemptTable(const v1::Task& task) {
+  if (task.attempts().empty()) return "";
+  Table table("><><<");
+  table.Add({"ATTEMPT", "STARTED", "RUN TIME", "INSTANCE", "RESULT"});
+  for (const v1::Attempt& attempt : task.attempts()) {
+    table.Add({std::to_string(attempt.number()), TimeOf(attempt.start_time()), RunTime(attempt),
+               attempt.instance(), attempt.has_failure() ? FailureOf(attempt) : "succeeded"});
+  }
+  return "\n" + table.Take();
 }
 
 }  // namespace
@@ -89,15 +103,17 @@ std::string Details(const v1::Task& task) {
        {"thread", task.thread_name()},
        {"request id", task.request_id()},
        {"key", task.key()},
-       {"attempts", std::to_string(task.attempt_count())},
+       {"attempts", AttemptCount(task)},
        {"created", TimeOf(task.create_time())},
+       {"due", TimeOf(task.due_time())},
        {"started", TimeOf(task.start_time())},
        {"ended", TimeOf(task.end_time())},
        {"run time", RunTime(task)},
        {"output", HasEnded(task)
                       ? Count(std::max(task.output_size(), std::ssize(task.output())), "byte")
                       : ""}});
-  return task.log().empty() ? fields : fields + "\nlog:\n" + Printable(task.log());
+  return fields + AttemptTable(task) +
+         (task.log().empty() ? "" : "\nlog:\n" + Printable(task.log()));
 }
 
 Table TaskTable() {
@@ -146,6 +162,20 @@ std::string LimitsOf(const v1::PoolStats& pool) {
   }
   for (const std::string& name : pool.held_handlers()) parts.push_back(OneLine(name) + " is held");
   return absl::StrJoin(parts, ", ");
+}
+
+std::string DescribeWorkers(const google::protobuf::RepeatedPtrField<v1::Worker>& workers,
+                            bool json) {
+  std::string lines;
+  Table table("<><<>>");
+  table.Add({"HANDLER", "PID", "READY", "STARTED", "TASKS", "RESIDENT"});
+  for (const v1::Worker& worker : workers) {
+    lines += JsonLine(worker);
+    table.Add({worker.handler(), std::to_string(worker.pid()), worker.ready() ? "yes" : "no",
+               TimeOf(worker.start_time()), std::to_string(worker.completed_task_count()),
+               absl::StrCat(worker.resident_size() / kMiB, " MiB")});
+  }
+  return json ? lines : table.Take();
 }
 
 std::string Settings(const v1::PoolStats& pool) {

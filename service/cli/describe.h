@@ -22,7 +22,7 @@ inline bool HasSucceeded(const v1::Task& task) { return task.state() == v1::TASK
 
 // "failed: exited with code 1 (EXIT_CODE)".
 std::string Outcome(const v1::Task& task);
-// A line for each field that is set, then the log.
+// A line for each field that is set, then the attempts and the log.
 std::string Details(const v1::Task& task);
 Table TaskTable();
 Table::Row TaskRow(const v1::Task& task);
@@ -33,6 +33,9 @@ std::string CapacityOf(const v1::PoolStats& pool);
 // What holds its tasks back or refuses them, beside its sizes; empty if nothing does.
 std::string LimitsOf(const v1::PoolStats& pool);
 std::string PoolTable(const google::protobuf::RepeatedPtrField<v1::PoolStats>& pools);
+// A table, or a line of JSON for each.
+std::string DescribeWorkers(const google::protobuf::RepeatedPtrField<v1::Worker>& workers,
+                            bool json);
 // A line for each setting, named as in the configuration.
 std::string Settings(const v1::PoolStats& pool);
 

@@ -64,7 +64,7 @@ inline constexpr CommandHelp kTopHelp = {"top", "Watch the pools live", R"(Press
 Examples:
   threadmill top --interval 250ms)"};
 
-inline constexpr CommandHelp kTaskHelp = {"task", "Read, watch, cancel or list tasks", R"(Examples:
+inline constexpr CommandHelp kTaskHelp = {"task", "Read, watch, list or change tasks", R"(Examples:
   threadmill task list --state failed)"};
 
 inline constexpr CommandHelp kGetHelp = {"get", "Show a task", R"(Examples:
@@ -79,6 +79,24 @@ inline constexpr CommandHelp kCancelHelp = {"cancel", "End tasks that have not e
                                             R"(Examples:
   threadmill task cancel "$id"
   threadmill task cancel --pool render --state queued --dry-run)"};
+
+inline constexpr CommandHelp kWakeHelp = {"wake",
+                                          "Make tasks that wait for a retry or a delay due now",
+                                          R"(Examples:
+  threadmill task wake --handler mail --reason HTTP_STATUS)"};
+
+inline constexpr CommandHelp kWorkerHelp = {"worker", "List or restart warm workers", R"(Examples:
+  threadmill worker list)"};
+
+inline constexpr CommandHelp kWorkerListHelp = {"list", "Show each worker process", R"(Examples:
+  threadmill worker list --pool models)"};
+
+inline constexpr CommandHelp kRestartHelp = {
+    "restart", "Replace a handler's workers, one at a time",
+    R"(If the first new one cannot start, the old ones stay.
+
+Examples:
+  threadmill worker restart classify)"};
 
 inline constexpr CommandHelp kListHelp = {"list", "List tasks, oldest first", R"(Examples:
   threadmill task list --state queued --limit 20)"};

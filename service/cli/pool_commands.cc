@@ -1,4 +1,4 @@
-// `stats`, `health`, `pool update` and `shutdown`.
+// `stats`, `health`, `pool update`, `worker` and `shutdown`.
 #include "grpc/health/v1/health.grpc.pb.h"
 #include "service/base/status.h"
 #include "service/cli/client.h"
@@ -9,6 +9,24 @@
 
 namespace threadmill::service {
 
+namespace {
+
+// `default` always exists, also when every handler is in another pool.
+absl::Status CheckDefaultIsMeant(const Client& client) {
+  ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::Stats, {}));
+  std::vector<std::string> others;
+  for (const v1::PoolStats& pool : response.pools()) {
+    if (pool.handlers().empty()) continue;
+    if (pool.name() == kDefaultName) return absl::OkStatus();
+    others.push_back(pool.name());
+  }
+  if (others.empty()) return absl::OkStatus();
+  return Invalid("which pool is meant? default has no handlers; name it or ",
+                 JoinWords(others, "or"), ", as in: threadmill pool update ", others.front());
+}
+
+}  // namespace
+
 Exit RunStats(const ClientFlags& common, const std::string& pool) {
   v1::StatsRequest request;
   ASSIGN_OR_RETURN(*request.mutable_pool(), ReadText("--pool", pool));
@@ -17,6 +35,10 @@ Exit RunStats(const ClientFlags& common, const std::string& pool) {
   std::string text = PoolTable(response.pools());
   for (const v1::PoolStats& each : response.pools()) {
     const std::string limits = LimitsOf(each);
+    if (each.failed_attempt_count() > 0) {
+      absl::StrAppend(&text, OneLine(each.name()), ": ",
+                      Count(each.failed_attempt_count(), "attempt"), " failed\n");
+    }
     if (!limits.empty()) absl::StrAppend(&text, OneLine(each.name()), ": ", limits, "\n");
   }
   RETURN_IF_ERROR(Print(common.json ? JsonLine(response) : text));
@@ -37,8 +59,29 @@ Exit RunHealth(const ClientFlags& common, bool liveness) {
 Exit RunPoolUpdate(const ClientFlags& common, const UpdateFlags& flags) {
   ASSIGN_OR_RETURN(const v1::UpdatePoolRequest request, ReadUpdate(flags));
   ASSIGN_OR_RETURN(const Client client, Client::Create(common));
+  if (!flags.pool) RETURN_IF_ERROR(CheckDefaultIsMeant(client));
   ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::UpdatePool, request));
   RETURN_IF_ERROR(Print(common.json ? JsonLine(response.pool()) : Settings(response.pool())));
+  return kExitSuccess;
+}
+
+Exit RunWorkerList(const ClientFlags& common, const std::string& pool) {
+  v1::StatsRequest request;
+  ASSIGN_OR_RETURN(*request.mutable_pool(), ReadText("--pool", pool));
+  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
+  ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::Stats, request));
+  google::protobuf::RepeatedPtrField<v1::Worker> workers;
+  for (const v1::PoolStats& each : response.pools()) workers.MergeFrom(each.workers());
+  RETURN_IF_ERROR(Print(DescribeWorkers(workers, common.json)));
+  return kExitSuccess;
+}
+
+Exit RunWorkerRestart(const ClientFlags& common, const std::string& handler) {
+  v1::RestartWorkersRequest request;
+  ASSIGN_OR_RETURN(*request.mutable_handler(), ReadText("the handler", handler));
+  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
+  ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::RestartWorkers, request, kForever));
+  RETURN_IF_ERROR(Print(DescribeWorkers(response.workers(), common.json)));
   return kExitSuccess;
 }
 

@@ -55,6 +55,20 @@ absl::StatusOr<std::int64_t> ReadSetting(const PoolSetting& setting, const std::
                  setting.may_be_none ? "none" : "unbounded");
 }
 
+absl::Status ReadMoment(const char* flag, const std::string& text,
+                        google::protobuf::Timestamp& to) {
+  absl::Time time;
+  if (const absl::StatusOr<Duration> ago = ParseDuration(text); ago.ok()) {
+    time = absl::Now() - absl::FromChrono(std::chrono::nanoseconds(*ago));
+  } else if (!absl::ParseTime(absl::RFC3339_full, text, &time, nullptr)) {
+    return Invalid(
+        flag, " is ", Quoted(text),
+        "; write how long ago, such as 2h, or a time with its zone, such as 2030-01-31T09:00:00Z");
+  }
+  ToWire(time, to);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> ReadText(const std::string& flag, const std::string& text) {
@@ -113,9 +127,31 @@ absl::StatusOr<v1::SubmitRequest> ReadTask(const TaskFlags& flags) {
   return request;
 }
 
+absl::StatusOr<v1::TaskFilter> ReadFilter(const FilterFlags& flags) {
+  v1::TaskFilter filter;
+  for (const std::string& id : flags.ids) {
+    ASSIGN_OR_RETURN(*filter.add_ids(), ReadText("the id", id));
+  }
+  ASSIGN_OR_RETURN(*filter.mutable_pool(), ReadText("--pool", flags.pool));
+  ASSIGN_OR_RETURN(*filter.mutable_handler(), ReadText("--handler", flags.handler));
+  ASSIGN_OR_RETURN(*filter.mutable_key(), ReadText("--key", flags.key));
+  ASSIGN_OR_RETURN(const std::string reason, ReadText("--reason", flags.reason));
+  filter.set_failure_reason(absl::StrReplaceAll(absl::AsciiStrToUpper(reason), {{"-", "_"}}));
+  for (const std::string& word : flags.states) {
+    ASSIGN_OR_RETURN(const int state, ReadEnum("--state", word, *v1::TaskState_descriptor()));
+    filter.add_states(static_cast<v1::TaskState>(state));
+  }
+  if (flags.since)
+    RETURN_IF_ERROR(ReadMoment("--since", *flags.since, *filter.mutable_created_after()));
+  if (flags.until)
+    RETURN_IF_ERROR(ReadMoment("--until", *flags.until, *filter.mutable_created_before()));
+  return filter;
+}
+
 absl::StatusOr<v1::UpdatePoolRequest> ReadUpdate(const UpdateFlags& flags) {
   v1::UpdatePoolRequest request;
-  ASSIGN_OR_RETURN(*request.mutable_pool(), ReadText("the pool", flags.pool));
+  ASSIGN_OR_RETURN(*request.mutable_pool(),
+                   ReadText("the pool", flags.pool.value_or(kDefaultName)));
   for (const PoolSetting& setting : AllPoolSettings()) {
     const auto flag = flags.settings.find(setting.name);
     if (flag == flags.settings.end() || !flag->second) continue;

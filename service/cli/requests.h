@@ -22,6 +22,7 @@ absl::StatusOr<int> ReadEnum(const std::string& flag, const std::string& text,
 
 // A waiting request, without a payload.
 absl::StatusOr<v1::SubmitRequest> ReadTask(const TaskFlags& flags);
+absl::StatusOr<v1::TaskFilter> ReadFilter(const FilterFlags& flags);
 absl::StatusOr<v1::UpdatePoolRequest> ReadUpdate(const UpdateFlags& flags);
 
 }  // namespace threadmill::service

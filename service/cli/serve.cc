@@ -45,7 +45,8 @@ class MainLoop {
       while (read(signals.get(), &signal, sizeof(signal)) > 0) OnSignal(signal.ssi_signo);
       if (Clock::now() >= drain_deadline_) StopNow("drain_timeout passed");
       if (Clock::now() >= next_poll_) {
-        if (watcher_.Poll()) server_.Reload(watcher_.Load());
+        if (watcher_.Poll() || server_.reloader().HasMendedCode())
+          server_.reloader().Reload(watcher_.Load());
         next_poll_ = After(ConfigWatcher::kPollInterval);
       }
     }
@@ -56,7 +57,7 @@ class MainLoop {
     if (number == SIGCHLD) {
       ReapOrphans();
     } else if (number == SIGHUP) {
-      if (!server_.is_draining()) server_.Reload(watcher_.Load());
+      if (!server_.is_draining()) server_.reloader().Reload(watcher_.Load());
     } else if (server_.is_draining()) {
       StopNow("a second signal came");
     } else {

@@ -60,23 +60,22 @@ Exit Follow(const ClientFlags& common,
   return kExitTaskFailed;
 }
 
-Exit CancelByFilter(const ClientFlags& common, const CancelFlags& flags) {
-  v1::CancelTasksRequest request;
+// `done` is what the method does to a task, such as "cancelled".
+template <typename Message, typename Response>
+Exit ChangeByFilter(const ClientFlags& common, const FilterFlags& flags,
+                    grpc::Status (Stub::*method)(grpc::ClientContext*, const Message&, Response*),
+                    const char* done) {
+  Message request;
   request.set_validate_only(flags.dry_run);
-  v1::TaskFilter& filter = *request.mutable_filter();
-  filter.mutable_ids()->Add(flags.ids.begin(), flags.ids.end());
-  ASSIGN_OR_RETURN(*filter.mutable_pool(), ReadText("--pool", flags.pool));
-  ASSIGN_OR_RETURN(*filter.mutable_handler(), ReadText("--handler", flags.handler));
-  ASSIGN_OR_RETURN(*filter.mutable_key(), ReadText("--key", flags.key));
-  for (const std::string& word : flags.states) {
-    ASSIGN_OR_RETURN(const int state, ReadEnum("--state", word, *v1::TaskState_descriptor()));
-    filter.add_states(static_cast<v1::TaskState>(state));
+  ASSIGN_OR_RETURN(*request.mutable_filter(), ReadFilter(flags));
+  if (request.filter().ByteSizeLong() == 0) {
+    return Invalid("name a task to be ", done, ", or a filter such as --handler");
   }
   ASSIGN_OR_RETURN(const Client client, Client::Create(common));
-  ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::CancelTasks, request, kForever));
-  const char* const verb = flags.dry_run ? " would be cancelled\n" : " cancelled\n";
-  RETURN_IF_ERROR(
-      Print(common.json ? JsonLine(response) : Count(response.task_count(), "task") + verb));
+  ASSIGN_OR_RETURN(const auto response, client.Call(method, request, kForever));
+  const std::string text = absl::StrCat(Count(response.task_count(), "task"),
+                                        flags.dry_run ? " would be " : " ", done, "\n");
+  RETURN_IF_ERROR(Print(common.json ? JsonLine(response) : text));
   return kExitSuccess;
 }
 
@@ -134,14 +133,17 @@ Exit RunTaskWatch(const ClientFlags& common, const std::string& id) {
   });
 }
 
-Exit RunTaskCancel(const ClientFlags& common, const CancelFlags& flags) {
+Exit RunTaskWake(const ClientFlags& common, const FilterFlags& flags) {
+  return ChangeByFilter(common, flags, &Stub::WakeTasks, "woken");
+}
+
+Exit RunTaskCancel(const ClientFlags& common, const FilterFlags& flags) {
   const std::vector<std::string>& ids = flags.ids;
-  const bool has_filter =
-      !flags.pool.empty() || !flags.handler.empty() || !flags.key.empty() || !flags.states.empty();
-  if (ids.empty() && !has_filter)
-    return Invalid("name a task to cancel; see threadmill task cancel --help");
-  for (const std::string& id : ids) RETURN_IF_ERROR(ReadText("the id", id).status());
-  if (has_filter || flags.dry_run) return CancelByFilter(common, flags);
+  ASSIGN_OR_RETURN(v1::TaskFilter filter, ReadFilter(flags));
+  filter.clear_ids();
+  if (ids.empty() || filter.ByteSizeLong() > 0 || flags.dry_run) {
+    return ChangeByFilter(common, flags, &Stub::CancelTasks, "cancelled");
+  }
   ASSIGN_OR_RETURN(const Client client, Client::Create(common));
   int code = kExitSuccess;
   for (const std::string& id : ids) {

@@ -42,6 +42,11 @@ struct RetryConfig {
   std::vector<int> codes = {};
 };
 
+struct BreakerConfig {
+  int failures = 0;  // 0 is no breaker.
+  Duration probe_every = std::chrono::seconds(10);
+};
+
 struct ProgramConfig {
   std::string path = {};                    // Absolute.
   std::vector<std::string> arguments = {};  // The first is the program's name as it was written.
@@ -62,8 +67,11 @@ struct CommandConfig {
 struct WorkerConfig {
   ProgramConfig program = {};
   Duration start_timeout = std::chrono::seconds(60);
-  std::int64_t max_tasks = 0;  // 0 is no limit.
-  int batch_size = 0;          // 0 is no batches.
+  std::vector<std::string> code_paths = {};  // `ResolveCode` of the program, when it was read.
+  int surge = 1;
+  std::int64_t max_tasks = 0;   // 0 is no limit.
+  std::int64_t max_memory = 0;  // The same.
+  int batch_size = 0;           // 0 is no batches.
   Duration batch_wait = {};
   int concurrency = 1;
   bool retry_neighbours = true;
@@ -96,6 +104,7 @@ struct HandlerConfig {
   Duration timeout = {};  // 0 is none.
   Duration kill_grace = std::chrono::seconds(2);
   RetryConfig retry = {};
+  BreakerConfig breaker = {};
 
   bool is_worker() const { return std::holds_alternative<WorkerConfig>(kind); }
   bool runs_programs() const { return is_worker() || std::holds_alternative<CommandConfig>(kind); }

@@ -4,6 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "service/base/text.h"
+#include "service/config/code_files.h"
 #include "service/config/params.h"
 #include "service/config/sections.h"
 
@@ -19,7 +20,7 @@ const std::map<std::string, std::vector<std::string>>& KindKeys() {
         "output_file", "progress_pattern"}},
       {"worker",
        {"params", "kill_grace", "env", "pass_env", "working_dir", "memory_limit", "start_timeout",
-        "max_tasks", "batch", "concurrency", "retry_neighbours"}},
+        "surge", "max_tasks", "max_memory", "batch", "concurrency", "retry_neighbours"}},
       {"http", {"params", "kill_grace"}}};
   return kKeys;
 }
@@ -30,7 +31,7 @@ Section OpenHandler(const Node& node) {
     if (KindKeys().contains(Canonical(child.key))) kinds.push_back(Canonical(child.key));
   }
   if (kinds.size() != 1) node.Fail("needs exactly one of command, worker, http and builtin");
-  std::vector<std::string> keys = {kinds.front(), "pool", "timeout", "retry"};
+  std::vector<std::string> keys = {kinds.front(), "pool", "timeout", "retry", "breaker"};
   const std::vector<std::string>& own = KindKeys().at(kinds.front());
   keys.insert(keys.end(), own.begin(), own.end());
   return {node, keys};
@@ -73,6 +74,17 @@ RetryConfig ReadRetry(const Node& node) {
     for (const Node& code : value->AsList()) retry.codes.push_back(code.AsInt(1, 599));
   }
   return retry;
+}
+
+BreakerConfig ReadBreaker(const Node& node) {
+  const Section section(node, {"failures", "probe_every"});
+  BreakerConfig breaker = {.failures = 5};
+  if (const Node* value = section["failures"]) breaker.failures = value->AsInt(1);
+  if (const Node* value = section["probe_every"]) {
+    breaker.probe_every = value->AsDuration();
+    if (breaker.probe_every == Duration()) value->Fail("must be above 0");
+  }
+  return breaker;
 }
 
 std::string ReadFileName(const Node* node, const Section& handler) {
@@ -129,6 +141,14 @@ void CheckHttp(const HandlerConfig& config, const Node& node, std::vector<std::s
 
 WorkerConfig ReadWorker(const Node& node, const Section& handler, Sources& sources) {
   WorkerConfig worker = {.program = ReadProgram(node, handler, sources)};
+  worker.code_paths = ResolveCode(worker.program);
+  if (const Node* value = handler["surge"]) worker.surge = value->AsInt(0, 1024);
+  if (const Node* value = handler["max_memory"]) {
+    worker.max_memory = value->AsSize(kMiB);
+    if (worker.program.memory_limit > 0 && worker.max_memory >= worker.program.memory_limit) {
+      value->Fail("is not below memory_limit, so the worker would fail first; lower it");
+    }
+  }
   if (const Node* value = handler["max_tasks"]) worker.max_tasks = value->AsInteger(0);
   if (const Node* value = handler["start_timeout"]) {
     worker.start_timeout = value->AsDuration();
@@ -155,6 +175,7 @@ HandlerConfig ReadHandler(const Node& node, Sources& sources, std::vector<std::s
   if (const Node* value = handler["timeout"]) config.timeout = value->AsDuration();
   if (const Node* value = handler["kill_grace"]) config.kill_grace = value->AsDuration();
   if (const Node* value = handler["retry"]) config.retry = ReadRetry(*value);
+  if (const Node* value = handler["breaker"]) config.breaker = ReadBreaker(*value);
   if (const Node* value = handler["params"]) {
     for (const Node& param : value->AsMap()) config.params[param.key] = ReadParam(param);
   }

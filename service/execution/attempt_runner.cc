@@ -5,20 +5,23 @@
 #include <utility>
 
 #include "service/base/backoff.h"
+#include "service/base/log.h"
+#include "service/execution/task_log.h"
 
 namespace threadmill::service {
 namespace {
 
-bool MayRetry(const Failure& failure, int attempts, const RetryConfig& retry) {
-  if (!failure.retryable || attempts >= retry.max_attempts) return false;
+bool IsRetryable(const Failure& failure, const RetryConfig& retry) {
+  if (!failure.retryable) return false;
   const bool has_code =
       failure.reason == FailureReason::kExitCode || failure.reason == FailureReason::kHttpStatus;
   return !has_code || retry.codes.empty() || std::ranges::count(retry.codes, failure.code) > 0;
 }
 
 bool IsOverload(const Failure& failure) {
-  return failure.reason == FailureReason::kHttpStatus &&
-         (failure.code == 429 || failure.code == 503);
+  return failure.reason == FailureReason::kTimeout ||
+         (failure.reason == FailureReason::kHttpStatus &&
+          (failure.code == 429 || failure.code == 503));
 }
 
 }  // namespace
@@ -26,7 +29,9 @@ bool IsOverload(const Failure& failure) {
 const Attempt* AttemptRunner::Begin(Deadline due) {
   const Route& route = subject_.route;
   const Request& request = subject_.request;
-  started_ = subject_.clock.Now();
+  started_ = recorded_start_ = subject_.clock.Now();
+  number_ = subject_.output.NumberAttempt(subject_.attempt_count);
+  is_probe_ = route.gate->is_breaker_open();
   route.counters->queue_time().Observe(started_ - due);
   // The replica that admitted a durable task may have had other rules for it.
   absl::StatusOr<StringMap> params = route.Check(request);
@@ -43,6 +48,7 @@ const Attempt* AttemptRunner::Begin(Deadline due) {
   };
   return &attempt_.emplace(
       Attempt{.task_id = task_id_,
+              .number = number_,
               .payload = request.payload,
               .payload_file = request.payload_file ? request.payload_file->file.get() : nullptr,
               .params = params_,
@@ -53,7 +59,23 @@ const Attempt* AttemptRunner::Begin(Deadline due) {
               .output = subject_.output,
               .clock = subject_.clock,
               .on_start = start_timeout,
-              .on_withdraw = [this] { subject_.clock.Cancel(timeout_); }});
+              .on_withdraw = [this](const std::optional<Failure>& loss) { Withdraw(loss); }});
+}
+
+void AttemptRunner::Withdraw(const std::optional<Failure>& loss) {
+  subject_.clock.Cancel(timeout_);
+  if (!loss) return;
+  ++subject_.route.counters->failed_attempts(loss->reason);
+  Record(loss);
+  recorded_start_ = subject_.clock.Now();
+  subject_.output.Restart();
+  number_ = subject_.output.NumberAttempt(1);
+}
+
+void AttemptRunner::Record(std::optional<Failure> failure) const {
+  const absl::Time now = subject_.clock.WallTime();
+  const absl::Time start = now - absl::FromChrono(subject_.clock.Now() - recorded_start_);
+  subject_.output.AddToHistory({number_, start, now, subject_.instance, std::move(failure)});
 }
 
 AttemptSignal AttemptRunner::End(AttemptResult result) {
@@ -65,13 +87,31 @@ AttemptSignal AttemptRunner::End(AttemptResult result) {
   const Lock lock(mutex_);
   ended_ = true;
   failure_ = std::move(result.failure);
+  if (cause_ == StopCause::kTimeout) failure_ = RanTooLong(TimeLimit());
+  if (cause_ > StopCause::kTimeout) return {TaskOutcome::kFailure};
 
-  if (cause_ == StopCause::kTimeout) return {TaskOutcome::kOverload};
-  if (cause_ == StopCause::kNone && !failure_) return {TaskOutcome::kSuccess};
-  if (!failure_ || !IsOverload(*failure_)) return {TaskOutcome::kFailure};
-  const bool holds = failure_->retry_after > Duration();
-  if (holds) subject_.route.gate->HoldUntil(subject_.clock.After(failure_->retry_after));
-  return {TaskOutcome::kOverload, holds};
+  HandlerCounters& counters = *subject_.route.counters;
+  ++(failure_ ? counters.failed_attempts(failure_->reason) : counters.succeeded_attempts());
+  const TaskOutcome outcome = !failure_               ? TaskOutcome::kSuccess
+                              : IsOverload(*failure_) ? TaskOutcome::kOverload
+                                                      : TaskOutcome::kFailure;
+  return {outcome, UpdateGate()};
+}
+
+bool AttemptRunner::UpdateGate() {
+  HandlerGate& gate = *subject_.route.gate;
+  const std::string& handler = subject_.request.handler;
+  const bool pauses = failure_ && IsOverload(*failure_) && failure_->retry_after > Duration();
+  if (pauses) gate.PauseUntil(subject_.clock.After(failure_->retry_after));
+  if (failure_ && IsRetryable(*failure_, subject_.route.config.retry)) {
+    if (!gate.OnFailure(subject_.clock.Now())) return pauses;
+    Log(Level::kError, "breaker opened",
+        {{"handler", handler}, {"error", Shortened(failure_->message)}});
+  } else {
+    if (!gate.OnAnswer()) return pauses;
+    Log(Level::kInfo, "breaker closed", {{"handler", handler}});
+  }
+  return true;
 }
 
 // The shorter of the two time-outs, where zero is none.
@@ -90,24 +130,41 @@ void AttemptRunner::Stop(StopCause cause) {
   interrupt_.request_stop();
 }
 
-AttemptOutcome AttemptRunner::Conclude(int attempts) {
+AttemptOutcome AttemptRunner::Conclude() {
   const Lock lock(mutex_);
-  AttemptOutcome outcome = {.stopped_by = cause_};
   if (cause_ != StopCause::kNone || failure_) subject_.output.Discard();
-  if (!ended_ || cause_ == StopCause::kShutdown || cause_ == StopCause::kLeaseLost) return outcome;
-  outcome.failure = cause_ == StopCause::kTimeout ? RanTooLong(TimeLimit()) : failure_;
+  AttemptOutcome outcome = Decide();
+  if (outcome.state == TaskState::kScheduled) {
+    LogRetry(task_id_, subject_.request.handler, *failure_, outcome.retry_delay);
+  }
+  if (!ended_ || (number_ == 1 && IsFinal(outcome.state))) return outcome;
+  if (cause_ == StopCause::kShutdown) {
+    Record(Failure{FailureReason::kShutdown, "its pool was shut down"});
+  } else {
+    Record(cause_ > StopCause::kShutdown ? Cancelled() : failure_);
+  }
+  return outcome;
+}
+
+AttemptOutcome AttemptRunner::Decide() const {
+  if (!ended_ || cause_ == StopCause::kShutdown || cause_ == StopCause::kLeaseLost) {
+    return {.stopped_by = cause_, .counts = false};
+  }
+  AttemptOutcome outcome = {.stopped_by = cause_, .failure = failure_};
   const RetryConfig& retry = subject_.route.config.retry;
+  const int attempts = subject_.attempt_count;
   if (cause_ >= StopCause::kCancelled) {
     outcome.state = TaskState::kCancelled;
-  } else if (!outcome.failure) {
+  } else if (!failure_) {
     outcome.state = TaskState::kSucceeded;
-  } else if (MayRetry(*outcome.failure, attempts, retry)) {
-    outcome.state = TaskState::kScheduled;
-    outcome.retry_delay = outcome.failure->retry_after > Duration()
-                              ? outcome.failure->retry_after
-                              : Backoff(retry.initial_backoff, retry.max_backoff, attempts);
-  } else {
+  } else if (!IsRetryable(*failure_, retry) || (attempts >= retry.max_attempts && !is_probe_)) {
     outcome.state = cause_ == StopCause::kTimeout ? TaskState::kTimedOut : TaskState::kFailed;
+  } else {
+    outcome.state = TaskState::kScheduled;
+    outcome.counts = !is_probe_;
+    outcome.retry_delay = failure_->retry_after > Duration() ? failure_->retry_after
+                          : is_probe_ ? subject_.route.gate->ProbeRetryDelay()
+                                      : Backoff(retry.initial_backoff, retry.max_backoff, attempts);
   }
   return outcome;
 }

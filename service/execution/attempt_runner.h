@@ -31,6 +31,8 @@ struct AttemptOutcome {
   StopCause stopped_by = StopCause::kNone;
   std::optional<Failure> failure = {};
   Duration retry_delay = {};
+  bool counts =
+      true;  // Against `max_attempts`. One that is put back or is a failed probe does not.
 };
 
 // What an attempt shows of the handler's backend.
@@ -48,6 +50,8 @@ class AttemptRunner : public std::enable_shared_from_this<AttemptRunner> {
     const Request& request;
     TaskOutput& output;
     ServiceClock& clock;
+    const std::string& instance;
+    int attempt_count = 1;   // Of those that count, with this one.
     Spool* spool = nullptr;  // If the output may go there.
   };
 
@@ -62,18 +66,26 @@ class AttemptRunner : public std::enable_shared_from_this<AttemptRunner> {
 
   // Interrupts the handler, now or as it starts. Once it has returned, its result stands.
   void Stop(StopCause cause) ABSL_LOCKS_EXCLUDED(mutex_);
-  // Call it once, when it is over or is sure not to begin. `attempts` includes this one.
+  // Call it once, when it is over or is sure not to begin.
   // Unless the attempt succeeded, its output is dropped.
-  AttemptOutcome Conclude(int attempts) ABSL_LOCKS_EXCLUDED(mutex_);
+  AttemptOutcome Conclude() ABSL_LOCKS_EXCLUDED(mutex_);
 
   const Route& route() const { return subject_.route; }
 
  private:
   Duration TimeLimit() const;
+  // For an attempt that a handler takes back, to begin it afresh. `loss` is why, if it had begun.
+  void Withdraw(const std::optional<Failure>& loss);
+  bool UpdateGate() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  AttemptOutcome Decide() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Record(std::optional<Failure> failure) const;
 
   const std::string task_id_;
   const Subject subject_;
   Deadline started_;
+  Deadline recorded_start_;  // Later, if it has begun afresh.
+  int number_ = 0;
+  bool is_probe_ = false;
   StringMap params_;
   std::optional<Attempt> attempt_;
   std::stop_source interrupt_;

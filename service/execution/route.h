@@ -22,6 +22,10 @@ class HandlerCounters {
   std::atomic<std::int64_t>& ended(TaskState state) {
     return ended_.at(static_cast<std::size_t>(state));
   }
+  std::atomic<std::int64_t>& succeeded_attempts() { return succeeded_attempts_; }
+  std::atomic<std::int64_t>& failed_attempts(FailureReason reason) {
+    return failed_attempts_.at(static_cast<std::size_t>(reason));
+  }
   // Each attempt that starts is in both.
   Histogram& queue_time() { return queue_time_; }
   Histogram& run_time() { return run_time_; }
@@ -29,6 +33,9 @@ class HandlerCounters {
 
  private:
   std::array<std::atomic<std::int64_t>, static_cast<std::size_t>(TaskState::kRefused) + 1> ended_{};
+  std::atomic<std::int64_t> succeeded_attempts_ = 0;
+  std::array<std::atomic<std::int64_t>, static_cast<std::size_t>(FailureReason::kOther)>
+      failed_attempts_{};
   Histogram queue_time_;
   Histogram run_time_;
   std::shared_ptr<WorkerCounters> workers_ = std::make_shared<WorkerCounters>();

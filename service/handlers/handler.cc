@@ -40,7 +40,7 @@ std::unique_ptr<Handler> MakeHandler(const HandlerConfig& config, HandlerContext
     return MakeCommandHandler(*command, config.params);
   }
   if (const auto* worker = std::get_if<WorkerConfig>(&config.kind)) {
-    return MakeWorkerHandler(*worker, config.kill_grace, std::move(context));
+    return MakeWorkerHandler(*worker, config.params, config.kill_grace, std::move(context));
   }
   if (const auto* http = std::get_if<HttpConfig>(&config.kind)) return MakeHttpHandler(*http);
   return MakeBuiltinHandler(std::get<Builtin>(config.kind));

@@ -42,6 +42,7 @@ struct Attempt {
   std::optional<Failure> WriteLast(std::string bytes) const;
 
   const std::string& task_id;
+  int number;  // As in `AttemptRecord`.
   std::string_view payload;
   const SpoolFile* payload_file;  // If not null, the payload.
   const StringMap& params;        // Checked, and with defaults.
@@ -54,8 +55,9 @@ struct Attempt {
   const ServiceClock& clock;
   // The handler calls this when its work begins, which starts the time-out.
   std::function<void()> on_start;
-  // Undoes `on_start`, if the work is to begin afresh.
-  std::function<void()> on_withdraw;
+  // Undoes `on_start`, if the work is to begin afresh. It takes the failure that lost what was
+  // done, if anything was.
+  std::function<void(const std::optional<Failure>&)> on_withdraw;
 };
 
 Failure OutputTooLarge(const char* limit_name, std::int64_t limit);
@@ -73,6 +75,8 @@ class AttemptSource {
   // Once for each attempt, the first included.
   virtual void Finish(const Attempt& attempt, AttemptResult result) = 0;
 };
+
+struct WorkerVersion;
 
 // Thread-safe.
 class Handler {
@@ -105,11 +109,17 @@ class Handler {
   // Whether to take on a task that another replica could run: not while the handler is loading or
   // broken.
   virtual bool CanTakeWork() const { return true; }
+
+  // For a worker handler, which has no workers until its pool's `WorkerPool` adopts this.
+  virtual std::shared_ptr<WorkerVersion> worker_version() const { return nullptr; }
 };
 
 struct WorkerCounters {
   std::atomic<std::int64_t> starts = 0;
   std::atomic<std::int64_t> deaths = 0;  // Failures to start included; planned exits not.
+  std::atomic<std::int64_t> finished_rollouts = 0;
+  std::atomic<std::int64_t> failed_rollouts = 0;
+  std::atomic<bool> has_failed_rollout = false;  // Of the settings in force; until one finishes.
   CountHistogram batch_sizes;
 };
 
@@ -117,11 +127,11 @@ class WorkerPool;
 
 // What a handler has of the rest of the server.
 struct HandlerContext {
-  const ServiceClock& clock;
+  ServiceClock& clock;
   std::shared_ptr<WorkerPool> worker_pool;
   std::string name = {};
   std::shared_ptr<WorkerCounters> workers = std::make_shared<WorkerCounters>();
-  std::function<void()> on_worker_ready = [] {};
+  std::function<void()> on_workers_changed = [] {};
 };
 
 // Depends on `config.kind`, `params` and `kill_grace` alone.

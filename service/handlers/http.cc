@@ -78,12 +78,12 @@ struct Body {
 
 using HeaderList = Owned<curl_slist, curl_slist_free_all>;
 
-HeaderList ListHeaders(const StringMap& headers) {
+HeaderList ListHeaders(const StringMap& headers, const Attempt& attempt) {
   HeaderList list;
   const auto add = [&list](const std::string& line) {
     list.reset(curl_slist_append(list.release(), line.c_str()));
   };
-  const auto add_default = [&](const char* name, const char* value) {
+  const auto add_default = [&](const char* name, const std::string& value) {
     const auto is_it = [name](const auto& own) { return absl::EqualsIgnoreCase(own.first, name); };
     if (std::ranges::none_of(headers, is_it)) add(absl::StrCat(name, ": ", value));
   };
@@ -91,6 +91,9 @@ HeaderList ListHeaders(const StringMap& headers) {
     add(value.empty() ? name + ";" : absl::StrCat(name, ": ", value));
   }
   add_default("Content-Type", "application/octet-stream");
+  add_default("Idempotency-Key", attempt.task_id);
+  add_default("Threadmill-Task-Id", attempt.task_id);
+  add_default("Threadmill-Attempt", std::to_string(attempt.number));
   add_default("Accept-Encoding", "");  // Decode what comes, but ask for nothing.
   add("Expect:");  // Or libcurl would wait a second for leave to send a large body.
   return list;
@@ -159,7 +162,7 @@ class HttpHandler final : public Handler {
     attempt.on_start();
     const absl::StatusOr<HttpConfig> call = Params::Expand(config_, attempt.params);
     if (!call.ok()) return StartFailed(call.status());
-    const HeaderList headers = ListHeaders(call->headers);
+    const HeaderList headers = ListHeaders(call->headers, attempt);
 
     std::array<char, CURL_ERROR_SIZE> detail = {};
     const Owned<CURL, curl_easy_cleanup> request(curl_easy_init());

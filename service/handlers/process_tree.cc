@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <string>
 
@@ -64,6 +65,25 @@ char StateLetter(pid_t pid) {
   const std::string line = ReadFile(absl::StrCat("/proc/", pid, "/stat"), kMiB).value_or("");
   const std::size_t after_name = line.rfind(") ");
   return after_name == std::string::npos ? '\0' : line[after_name + 2];
+}
+
+MemoryUse MemoryUse::Of(pid_t root) {
+  constexpr std::size_t kResident = 1;
+  constexpr std::size_t kData = 5;
+  MemoryUse use;
+  for (const pid_t pid : WithDescendants({root})) {
+    const std::vector<std::string> columns =
+        absl::StrSplit(ReadFile(absl::StrCat("/proc/", pid, "/statm"), kKiB).value_or(""), ' ');
+    const auto bytes = [&columns](std::size_t column) {
+      std::int64_t pages = 0;
+      return column < columns.size() && absl::SimpleAtoi(columns[column], &pages)
+                 ? pages * getpagesize()
+                 : 0;
+    };
+    use.resident += bytes(kResident);
+    use.largest_data = std::max(use.largest_data, bytes(kData));
+  }
+  return use;
 }
 
 FileId FileId::Of(int fd) {

@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <vector>
 
 namespace threadmill::service {
@@ -16,6 +17,14 @@ std::vector<pid_t> WithDescendants(std::vector<pid_t> roots);
 
 // As `ps` shows it, such as R, S or Z; or 0.
 char StateLetter(pid_t pid);
+
+// Of a process and its descendants, in bytes.
+struct MemoryUse {
+  static MemoryUse Of(pid_t root);
+
+  std::int64_t resident = 0;      // Together.
+  std::int64_t largest_data = 0;  // What `RLIMIT_DATA` limits, in the one that has most.
+};
 
 // A file, whatever names it has.
 struct FileId {

@@ -25,11 +25,11 @@ class LoneAttempt final : public AttemptSource {
 
 class WorkerHandler final : public Handler {
  public:
-  WorkerHandler(WorkerConfig config, Duration kill_grace, HandlerContext context)
+  WorkerHandler(WorkerConfig config, ParamConfigs params, Duration kill_grace,
+                HandlerContext context)
       : pool_(std::move(context.worker_pool)),
-        version_(new WorkerVersion{std::move(config), kill_grace, std::move(context)}) {
-    pool_->AddVersion(version_);
-  }
+        version_(new WorkerVersion{std::move(config), std::move(params), kill_grace,
+                                   std::move(context)}) {}
   ~WorkerHandler() override { pool_->RemoveVersion(version_); }
 
   AttemptResult Run(const Attempt& attempt) override {
@@ -60,6 +60,7 @@ class WorkerHandler final : public Handler {
 
   bool IsWarm(int threads) const override { return pool_->IsWarm(version_, threads); }
   bool CanTakeWork() const override { return pool_->CanTakeWork(version_); }
+  WorkerPool::VersionRef worker_version() const override { return version_; }
 
  private:
   const std::shared_ptr<WorkerPool> pool_;
@@ -68,9 +69,10 @@ class WorkerHandler final : public Handler {
 
 }  // namespace
 
-std::unique_ptr<Handler> MakeWorkerHandler(WorkerConfig config, Duration kill_grace,
-                                           HandlerContext context) {
-  return std::make_unique<WorkerHandler>(std::move(config), kill_grace, std::move(context));
+std::unique_ptr<Handler> MakeWorkerHandler(WorkerConfig config, ParamConfigs params,
+                                           Duration kill_grace, HandlerContext context) {
+  return std::make_unique<WorkerHandler>(std::move(config), std::move(params), kill_grace,
+                                         std::move(context));
 }
 
 }  // namespace threadmill::service

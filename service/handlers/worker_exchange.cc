@@ -35,6 +35,7 @@ WorkerExchange::WorkerExchange(WorkerPool::Loan& loan, const WorkerVersion& vers
       config_(version.config),
       source_(source),
       unsent_(unsent),
+      sent_(loan.report().served),
       is_alone_(!unsent.alone.empty()),
       queue_(is_alone_ ? unsent.alone : unsent.together),
       limits_(queue_.front().attempt->limits),
@@ -50,12 +51,13 @@ WorkerExchange::~WorkerExchange() {
 
 void WorkerExchange::Run() {
   if (absl::Status idle = worker_.PrepareForRequest(!config_.needs_ids()); !idle.ok()) {
-    return loan_.Return(0, std::move(idle));
+    loan_.report().fault = std::move(idle);
+    return;
   }
   absl::Status fault = Converse();
   source_.SetRoom(0, nullptr);
   if (!fault.ok()) fault = OnFault(fault);
-  loan_.Return(sent_, std::move(fault));
+  loan_.report().fault = std::move(fault);
 }
 
 absl::Status WorkerExchange::Converse() {
@@ -81,12 +83,13 @@ std::int64_t WorkerExchange::CountRoom() const {
     if (sent_ > 0) return 0;
     if (is_alone_) return 1;
   }
-  const std::int64_t room = config_.width() - std::ssize(held_);
-  if (config_.max_tasks == 0) return room;
-  return std::min(room, config_.max_tasks - loan_.served() - sent_);
+  const std::int64_t room = is_retiring_ ? 0 : config_.width() - std::ssize(held_);
+  if (loan_.task_limit() == 0) return room;
+  return std::min(room, loan_.task_limit() - loan_.served() - sent_);
 }
 
 Deadline WorkerExchange::SendMore() {
+  if (config_.concurrency > 1 && sent_ > 0 && !is_retiring_) is_retiring_ = !loan_.Review();
   if (config_.width() > 1 && !is_alone_) {
     source_.SetRoom(CountRoom() - std::ssize(queue_), &worker_.wake_up());
     while (const Attempt* attempt = source_.Take()) queue_.push_back({attempt});
@@ -170,6 +173,10 @@ absl::Status WorkerExchange::OnLine(std::string_view text) {
   const Attempt& attempt = *held.entry.attempt;
   if (!line.fault.ok()) line.result = Failed(Explain(line.fault, {}));
   if (line.is_final) {
+    WorkerPool::Loan::Report& report = loan_.report();
+    if (!report.asks_to_retire) report.has_failed = line.result.failure.has_value();
+    report.has_succeeded |= !line.result.failure;
+    report.asks_to_retire |= line.retires;
     const std::optional<Failure> failure = Release(attempt.task_id)->failure;
     source_.Finish(attempt, failure ? Failed(*failure) : std::move(line.result));
     return absl::OkStatus();
@@ -240,20 +247,20 @@ absl::Status WorkerExchange::OnFault(const absl::Status& fault) {
     UnsentAttempts::Entry entry = held->entry;
     const std::optional<Failure> earlier = std::exchange(held, nullptr)->failure;
     const Attempt& attempt = *entry.attempt;
+    if (offset < read) loan_.report().lost_tasks.push_back(id);
     const bool is_blamed = suspects == 1 && (!absl::IsNotFound(fault) || is_first ||
                                              entry.reruns >= kMostBlamelessReruns);
     if (earlier || attempt.stop.stop_requested()) {
       source_.Finish(attempt, earlier ? Failed(*earlier) : Stopped());
     } else if (offset >= read) {
       --sent_;
-      attempt.on_withdraw();
+      attempt.on_withdraw(std::nullopt);
       queue_.push_back(entry);
     } else if (is_blamed) {
       source_.Finish(attempt, Failed(failure));
     } else if (config_.retry_neighbours) {
       ++entry.reruns;
-      attempt.on_withdraw();
-      attempt.output.Restart();
+      attempt.on_withdraw(Failure{FailureReason::kWorkerDied, failure.message, failure.code});
       unsent_.alone.push_back(entry);
     } else {
       source_.Finish(attempt, Failed({FailureReason::kWorkerDied, failure.message, failure.code}));

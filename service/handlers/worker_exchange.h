@@ -82,12 +82,13 @@ class WorkerExchange {
   const WorkerConfig& config_;
   AttemptSource& source_;
   UnsentAttempts& unsent_;
+  std::int64_t& sent_;
   const bool is_alone_;
   std::list<UnsentAttempts::Entry>& queue_;
   const Limits limits_;
   const Deadline batch_deadline_;
   absl::flat_hash_map<std::string, std::unique_ptr<Held>> held_;  // By task id.
-  std::int64_t sent_ = 0;
+  bool is_retiring_ = false;
   bool has_room_ = false;
   bool any_stopping_ = false;
 };

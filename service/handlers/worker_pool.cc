@@ -1,5 +1,4 @@
-// The slots of a `WorkerPool`, and lending their workers to attempts.
-
+// Lending a `WorkerPool`'s workers to attempts.
 #include "service/handlers/worker_pool.h"
 
 #include <algorithm>
@@ -8,79 +7,55 @@
 
 namespace threadmill::service {
 
-void WorkerPool::AddSlot() {
-  const Lock lock(mutex_);
-  Assign(slots_.emplace_back(), versions_.empty() ? nullptr : versions_.back());
+// With no surge the old workers cannot be kept for the old tasks, so those use the new ones.
+bool WorkerPool::CanServe(const WorkerVersion& worker, const WorkerVersion& task) const {
+  if (&worker == &task) return true;
+  if (versions_.empty() || !worker.was_adopted || !worker.IsInterchangeableWith(task)) return false;
+  const WorkerVersion* const latest = versions_.back().get();
+  return &task == latest || (&worker == latest && worker.config.surge == 0);
 }
 
-void WorkerPool::RemoveSlot() {
-  std::list<Slot> leaving;  // Destroyed after the unlock.
-  const Lock lock(mutex_);
-  // One that is not ready, or else the least recently used. The calling thread has borrowed none,
-  // so there is one.
-  auto chosen = slots_.end();
+bool WorkerPool::CanServe(const Slot& slot, const WorkerVersion& task) const {
+  return (slot.role == Role::kRegular || (slot.role == Role::kSurge && slot.is_live())) &&
+         (slot.was_taken_back ? slot.version.get() == &task : CanServe(*slot.version, task));
+}
+
+std::list<WorkerPool::Slot>::iterator WorkerPool::FindReady(const VersionRef& version) {
+  auto found = slots_.end();
   for (auto slot = slots_.begin(); slot != slots_.end(); ++slot) {
-    if (slot->borrowed) continue;
-    if (chosen == slots_.end() || chosen->is_ready() || !slot->is_ready()) chosen = slot;
+    if (!slot->is_ready() || !CanServe(*slot, *version)) continue;
+    if (slot->version == version && !slot->wants_recycling && slot->serial >= outdated_before_)
+      return slot;
+    if (found == slots_.end()) found = slot;
   }
-  if (chosen == slots_.end()) return;
-  leaving.splice(leaving.end(), slots_, chosen);
-  chosen->removed = true;
-  Assign(*chosen, nullptr);
+  return found;
 }
 
-void WorkerPool::AddVersion(const VersionRef& version) {
-  const Lock lock(mutex_);
-  versions_.push_back(version);
-  while (TakeSpare(version)) {
-  }
-}
-
-void WorkerPool::RemoveVersion(const VersionRef& version) {
-  const Lock lock(mutex_);
-  std::erase(versions_, version);
+const WorkerPool::StartFailure* WorkerPool::FindStartFailure(const VersionRef& version) {
+  const StartFailure* failure = nullptr;
   for (Slot& slot : slots_) {
-    if (slot.version == version) Assign(slot, versions_.empty() ? nullptr : versions_.back());
+    if (!CanServe(slot, *version)) continue;
+    if (!slot.supervisor) StartSupervisor(slot);
+    if (!slot.start_failure) return nullptr;
+    failure = &*slot.start_failure;
   }
-}
-
-void WorkerPool::Assign(Slot& slot, VersionRef version) {
-  slot.version = std::move(version);
-  slot.retiring = true;
-  slot.was_ready = false;
-  slot.start_failure.reset();
-  slot.leave_version.request_stop();
-  if (slot.version && !slot.supervisor) StartSupervisor(slot);
-  changed_.notify_all();
+  return failure;
 }
 
 std::int64_t WorkerPool::CountSpare(const VersionRef& version) const {
-  const auto is_idle = [&](const Slot& slot) { return slot.version == version && !slot.borrowed; };
-  return std::ranges::count_if(slots_, is_idle) - (version ? version->waiting : 0);
+  std::int64_t spare = -version->waiting;
+  for (const Slot& slot : slots_) spare += !slot.borrower && CanServe(slot, *version) ? 1 : 0;
+  return spare;
 }
 
-bool WorkerPool::TakeSpare(const VersionRef& version) {
+void WorkerPool::TakeSpare(const VersionRef& version) {
   for (Slot& slot : std::views::reverse(slots_)) {
-    if (slot.version == version || slot.borrowed || CountSpare(slot.version) <= 0) continue;
+    if (slot.role != Role::kRegular || slot.borrower || CanServe(slot, *version)) continue;
+    if (CountSpare(slot.version) <= 0) continue;
     Assign(slot, version);
-    return true;
+    slot.was_taken_back = version != versions_.back();
+    return;
   }
-  return false;
-}
-
-bool WorkerPool::IsWarm(const VersionRef& version, int threads) const {
-  const Lock lock(mutex_);
-  return (version->ever_ready || !version->ever_failed) &&
-         std::ranges::count(slots_, true, &Slot::was_ready) >= threads;
-}
-
-// With no slot of its own, it takes a task to start a worker.
-bool WorkerPool::CanTakeWork(const VersionRef& version) const {
-  const Lock lock(mutex_);
-  const auto is_own = [&](const Slot& slot) { return slot.version == version; };
-  return std::ranges::none_of(slots_, is_own) || std::ranges::any_of(slots_, [&](const Slot& slot) {
-           return is_own(slot) && slot.is_live();
-         });
 }
 
 std::unique_ptr<WorkerPool::Loan> WorkerPool::Borrow(const VersionRef& version,
@@ -90,45 +65,75 @@ std::unique_ptr<WorkerPool::Loan> WorkerPool::Borrow(const VersionRef& version,
   auto ready = slots_.end();
   const StartFailure* start_failure = nullptr;
   const auto decided = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    ready = std::ranges::find_if(
-        slots_, [&](const Slot& slot) { return slot.version == version && slot.is_ready(); });
+    ready = FindReady(version);
     if (ready != slots_.end()) return true;
     if (CountSpare(version) < 0) TakeSpare(version);
-    start_failure = nullptr;
-    for (Slot& slot : slots_) {
-      if (slot.version != version) continue;
-      if (!slot.supervisor) StartSupervisor(slot);
-      if (!slot.start_failure) return false;
-      start_failure = &*slot.start_failure;
-    }
+    start_failure = FindStartFailure(version);
     return start_failure != nullptr;
   };
   ++version->waiting;
   changed_.wait(mutex_, attempt.stop, decided);
   --version->waiting;
-  if (attempt.stop.stop_requested()) {
-    failure = Stopped();
-  } else if (ready != slots_.end()) {
+  if (!attempt.stop.stop_requested() && ready != slots_.end()) {
     auto loan = std::make_unique<Loan>(*this, *ready);
-    ready->borrowed = true;
+    ready->borrower = version.get();
     slots_.splice(slots_.begin(), slots_, ready);
     return loan;
-  } else if (start_failure != nullptr) {
+  }
+  if (attempt.stop.stop_requested() || start_failure == nullptr) {
+    failure = Stopped();
+  } else {
     attempt.output.AppendLog(start_failure->log);
     failure = StartFailed(start_failure->cause);
   }
+  if (version != versions_.back()) Plan();
   return nullptr;
 }
 
-void WorkerPool::GiveBack(Slot& slot, std::int64_t served, absl::Status fault) {
+void WorkerPool::GiveBack(Loan& loan, std::optional<MemoryUse> memory) {
   const Lock lock(mutex_);
-  const std::int64_t max_tasks = slot.version->config.max_tasks;
-  slot.borrowed = false;
-  slot.served += served;
-  slot.fault = std::move(fault);
-  slot.retiring |= !slot.fault.ok() || (max_tasks > 0 && slot.served >= max_tasks);
+  Slot& slot = loan.slot_;
+  const bool was_for_its_own = std::exchange(slot.borrower, nullptr) == slot.version.get();
+  slot.fault = std::move(loan.report_.fault);
+  slot.lost_tasks = std::move(loan.report_.lost_tasks);
+  slot.retiring |= !slot.fault.ok();
+  Assess(loan, memory);
   if (slot.retiring) slot.worker->Dismiss();
+  if (was_for_its_own && slot.version != versions_.back()) {
+    slot.kept_until = slot.version->context.clock.After(kOldWorkerLinger);
+    Plan();
+  }
   changed_.notify_all();
+}
+
+bool WorkerPool::IsWarm(const VersionRef& version, int threads) const {
+  const Lock lock(mutex_);
+  return (version->ever_ready || !version->ever_failed) &&
+         std::ranges::count(slots_, true, &Slot::was_ready) >= threads;
+}
+
+// With no slot for it, it takes a task to start a worker.
+bool WorkerPool::CanTakeWork(const VersionRef& version) const {
+  const Lock lock(mutex_);
+  bool has_slot = false;
+  for (const Slot& slot : slots_) {
+    if (!CanServe(slot, *version)) continue;
+    if (slot.is_live()) return true;
+    has_slot = true;
+  }
+  return !has_slot;
+}
+
+std::vector<WorkerPool::WorkerFigures> WorkerPool::List() const {
+  std::vector<WorkerFigures> workers;
+  const Lock lock(mutex_);
+  for (const Slot& slot : slots_) {
+    if (slot.pid == 0) continue;
+    workers.push_back(
+        {slot.version->context.name, slot.pid, slot.is_live(), slot.start_time, slot.served});
+  }
+  std::ranges::sort(workers, {}, &WorkerFigures::start_time);
+  return workers;
 }
 
 }  // namespace threadmill::service

@@ -87,8 +87,7 @@ absl::Status WorkerProcess::AwaitReady(Duration timeout, const std::stop_token& 
                    FormatDuration(timeout)));
 }
 
-bool WorkerProcess::CollectLogUntilDismissed(const std::stop_token& stop) {
-  const std::stop_callback on_stop(stop, [this] { Dismiss(); });
+bool WorkerProcess::CollectLogUntilDismissed() {
   CollectLogUntil({process_->exit_fd(), launched_exit_.get(), dismissed_.fd()}, kNever);
   return has_exited();
 }
@@ -202,7 +201,8 @@ bool WorkerProcess::CollectLogUntil(std::array<int, 3> fds, Deadline deadline, b
 
 void WorkerProcess::CollectLog() {
   const auto append = [this](std::string_view bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(log_mutex_) {
-    if (logs_.empty()) own_log_.AppendLog(bytes);
+    recent_log_.AppendLog(bytes);
+    printed_ += std::ssize(bytes);
     for (TaskOutput* log : logs_) log->AppendLog(bytes);
   };
   ReadSome(log_pipe_.get(), append);
@@ -210,7 +210,10 @@ void WorkerProcess::CollectLog() {
 
 void WorkerProcess::AddLog(TaskOutput& log) {
   const Lock lock(log_mutex_);
-  if (logs_.empty()) CollectLog();
+  if (logs_.empty()) {
+    CollectLog();
+    recent_from_ = printed_;
+  }
   logs_.insert(&log);
 }
 

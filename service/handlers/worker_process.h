@@ -29,9 +29,9 @@ class WorkerProcess {
 
   absl::Status AwaitReady(Duration timeout, const std::stop_token& stop);
 
-  // Collects the log, so that the worker never blocks on it. Returns on `Dismiss`, on `stop`, or
+  // Collects the log, so that the worker never blocks on it. Returns on `Dismiss` or
   // when the worker exits, and says whether it has.
-  bool CollectLogUntilDismissed(const std::stop_token& stop);
+  bool CollectLogUntilDismissed();
   void Dismiss() const { dismissed_.Set(); }
 
   // Sends end of file, waits `grace` for the worker to exit, and kills what is left. Safe to
@@ -71,12 +71,13 @@ class WorkerProcess {
 
   bool wants_cancels() const { return handshake_.wants_cancels; }
 
-  // What the worker prints goes to each of these logs or, with none, to `own_log`.
+  // What the worker prints goes to each of these logs.
   void AddLog(TaskOutput& log) ABSL_LOCKS_EXCLUDED(log_mutex_);
   void RemoveLog(TaskOutput& log) ABSL_LOCKS_EXCLUDED(log_mutex_);
 
-  // What it printed while it held no attempt.
-  std::string own_log() const { return own_log_.ReadLog().bytes; }
+  // What it has printed since it was last given an attempt while it held none.
+  std::string recent_log() const { return recent_log_.ReadLog(recent_from_).bytes; }
+  pid_t pid() const { return process_->pid(); }
 
  private:
   explicit WorkerProcess(const ServiceClock& clock) : clock_(clock) {}
@@ -111,9 +112,11 @@ class WorkerProcess {
   std::size_t line_start_ = 0;
   std::size_t searched_ = 0;  // No newline lies between `line_start_` and this.
 
-  TaskOutput own_log_;
+  TaskOutput recent_log_;
+  std::atomic<std::int64_t> recent_from_ = 0;
   Mutex log_mutex_;
   absl::flat_hash_set<TaskOutput*> logs_ ABSL_GUARDED_BY(log_mutex_);
+  std::int64_t printed_ ABSL_GUARDED_BY(log_mutex_) = 0;
   std::unique_ptr<Process> process_;
   Fd launched_exit_;  // Readable once the worker behind a launcher has exited.
   std::optional<ExitStatus> exit_;

@@ -34,9 +34,9 @@ absl::StatusOr<Json> ParseObject(std::string_view line) {
   const auto keep = [](int depth, Json::parse_event_t event, const Json& parsed) {
     if (depth > 1) return false;
     if (event != Json::parse_event_t::key) return true;
-    static constexpr std::array<std::string_view, 10> kKeys = {
-        "output",   "id",      "chunk", "error", "retryable",
-        "progress", "message", "log",   "ready", "cancel"};
+    static constexpr std::array<std::string_view, 11> kKeys = {
+        "output",  "id",  "chunk", "error",  "retryable", "progress",
+        "message", "log", "ready", "cancel", "retire"};
     return std::ranges::count(kKeys, parsed.get_ref<const std::string&>()) > 0;
   };
   const std::size_t start = line.find_first_not_of(" \t\r\xef\xbb\xbf");
@@ -131,6 +131,7 @@ absl::StatusOr<WorkerLine> ParseLine(std::string_view line) {
   parsed.is_final =
       has("output") || has("error") || !(has("chunk") || has("log") || has("progress"));
   if (parsed.is_final) {
+    parsed.retires = has("retire") && object["retire"] == true;
     absl::StatusOr<AttemptResult> result = ParseFinal(object, line);
     parsed.fault = result.status();
     parsed.result = std::move(result).value_or(AttemptResult());

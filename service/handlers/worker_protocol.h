@@ -20,8 +20,9 @@ struct Handshake {
 
 // What a worker says of a task.
 struct WorkerLine {
-  std::string id = {};      // Empty if it has none.
-  bool is_final = false;    // If so, only `result` counts.
+  std::string id = {};    // Empty if it has none.
+  bool is_final = false;  // If so, only `result` and `retires` count.
+  bool retires = false;
   absl::Status fault = {};  // Why the rest cannot be used.
   AttemptResult result = {};
   std::optional<std::string> chunk = {};

@@ -15,7 +15,7 @@ namespace threadmill::service {
 enum class Event : std::uint8_t {
   kConfigApplied,
   kPoolChanged,     // Its run state or its settings.
-  kWorkersChanged,  // One became ready, or left with its thread.
+  kWorkersChanged,  // One became ready or left with its thread, or a rollout ended.
   kExitRequested,
   kClosing,  // The process is about to exit, so streams should finish.
 };

@@ -17,6 +17,10 @@ static_assert(kFailureNames.size() == static_cast<std::size_t>(FailureReason::kO
 
 }  // namespace
 
+const char* NameOf(TaskState state) {
+  return kTaskStates.at(static_cast<std::size_t>(state) - 1).second;
+}
+
 Failure Failure::FromStored(std::string reason_name, std::string message, int code) {
   const auto index = std::ranges::find(kFailureNames, reason_name) - kFailureNames.begin();
   Failure failure = {static_cast<FailureReason>(index), std::move(message), code};

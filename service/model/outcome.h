@@ -3,10 +3,14 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
+#include <vector>
 
+#include "absl/time/time.h"
 #include "threadmill/duration.h"
 
 namespace threadmill::service {
@@ -44,6 +48,8 @@ inline constexpr std::array<std::pair<TaskState, const char*>, 10> kTaskStates =
 }};
 inline constexpr auto kOutcomes = std::span(kTaskStates).subspan<3>();  // The final ones.
 
+const char* NameOf(TaskState state);
+
 // Clients and the database see their names, which never change.
 enum class FailureReason : std::uint8_t {
   kExitCode,
@@ -67,6 +73,14 @@ enum class FailureReason : std::uint8_t {
   kOther,  // One that a later version stored.
 };
 
+// Those with which an attempt can end, unless it is cancelled or shut down.
+inline constexpr std::array kAttemptFailures = {
+    FailureReason::kExitCode,       FailureReason::kSignal,        FailureReason::kStartFailed,
+    FailureReason::kOutputTooLarge, FailureReason::kOutputMissing, FailureReason::kOutputIncomplete,
+    FailureReason::kWorkerError,    FailureReason::kWorkerDied,    FailureReason::kWorkerProtocol,
+    FailureReason::kHttpStatus,     FailureReason::kHttpError,     FailureReason::kInternal,
+    FailureReason::kTimeout,        FailureReason::kLeaseLost};
+
 struct Failure {
   static Failure FromStored(std::string reason_name, std::string message, int code);
   // Such as EXIT_CODE.
@@ -79,6 +93,19 @@ struct Failure {
   Duration retry_after = {};      // What the backend asked for, or 0.
   std::string other_reason = {};  // The name, for `kOther`.
 };
+
+// An attempt that has ended.
+struct AttemptRecord {
+  int number = 0;  // From 1, among all of its task's, also those that do not count.
+  absl::Time start_time;
+  absl::Time end_time;
+  std::string instance;
+  std::optional<Failure> failure;
+};
+
+inline constexpr std::size_t kMostAttemptRecords = 16;
+// Oldest first. It is null if no attempt has ended, or if the task ended with its first.
+using AttemptHistory = std::shared_ptr<const std::vector<AttemptRecord>>;
 
 Failure Cancelled(const char* why = "it was cancelled");
 Failure RanTooLong(Duration limit);

@@ -109,6 +109,16 @@ const std::vector<PoolSetting>& AllPoolSettings() {
   return kSettings;
 }
 
+std::string FormatSetting(const PoolSetting& setting, std::int64_t value) {
+  using enum PoolSetting::Type;
+  if (setting.may_be_none && value == 0) return "none";
+  if (setting.type == kChoice) return setting.choices.at(value);
+  if (setting.type == kRate) return FormatRate(std::bit_cast<double>(value));
+  if (setting.type == kSwitch) return value != 0 ? "true" : "false";
+  if (setting.type == kDuration) return FormatDuration(std::chrono::nanoseconds(value));
+  return value == kUnbounded ? "unbounded" : std::to_string(value);
+}
+
 PoolConfig WithChanges(PoolConfig config, const PoolChanges& changes) {
   for (const auto& [setting, value] : changes) setting->field.set(config, value);
   return config;

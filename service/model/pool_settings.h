@@ -73,6 +73,9 @@ struct PoolSetting {
 
 const std::vector<PoolSetting>& AllPoolSettings();
 
+// As the configuration would have it.
+std::string FormatSetting(const PoolSetting& setting, std::int64_t value);
+
 // Values for some of the settings.
 using PoolChanges = std::vector<std::pair<const PoolSetting*, std::int64_t>>;
 PoolConfig WithChanges(PoolConfig config, const PoolChanges& changes);

@@ -16,7 +16,7 @@ constexpr const char* kTaskKey = "threadmill-task";
 constexpr const char* kUnsafeKey = "threadmill-unsafe";
 
 // In the order of `Reason`.
-constexpr std::array<std::pair<absl::StatusCode, const char*>, 13> kReasons = {{
+constexpr std::array<std::pair<absl::StatusCode, const char*>, 15> kReasons = {{
     {absl::StatusCode::kInvalidArgument, "INVALID_REQUEST"},
     {absl::StatusCode::kResourceExhausted, "POOL_FULL"},
     {absl::StatusCode::kResourceExhausted, "PENDING_LIMIT"},
@@ -28,6 +28,8 @@ constexpr std::array<std::pair<absl::StatusCode, const char*>, 13> kReasons = {{
     {absl::StatusCode::kNotFound, "UNKNOWN_TASK"},
     {absl::StatusCode::kAlreadyExists, "REQUEST_ID_REUSED"},
     {absl::StatusCode::kUnavailable, "STORE_UNAVAILABLE"},
+    {absl::StatusCode::kFailedPrecondition, "ROLLOUT_FAILED"},
+    {absl::StatusCode::kFailedPrecondition, "ROLLOUT_IN_PROGRESS"},
     {absl::StatusCode::kUnauthenticated, "BAD_TOKEN"},
     {absl::StatusCode::kPermissionDenied, "NOT_ADMIN"},
 }};

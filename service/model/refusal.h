@@ -23,6 +23,8 @@ enum class Reason : std::uint8_t {
   kUnknownTask,
   kRequestIdReused,
   kStoreUnavailable,
+  kRolloutFailed,
+  kRolloutInProgress,
   kBadToken,
   kNotAdmin,
 };

@@ -33,6 +33,7 @@ class TaskHandle {
     std::optional<Failure> failure = {};
     std::optional<absl::Time> start_time = {};  // Of the latest attempt.
     std::optional<absl::Time> end_time = {};
+    std::optional<absl::Time> due_time = {};  // If it is SCHEDULED.
     int attempt_count = 0;
     std::string thread_name = {};
     OutputExtent output = {};

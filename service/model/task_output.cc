@@ -3,11 +3,15 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
+#include "service/base/text.h"
+
 namespace threadmill::service {
 
 namespace {
 
 constexpr std::int64_t kLargestInMemory = kMiB;
+constexpr std::size_t kLongestRecordedMessage = 256;
 
 }  // namespace
 
@@ -89,17 +93,44 @@ std::string TaskOutput::Take() {
 void TaskOutput::AppendLog(std::string_view bytes) {
   const Lock lock(mutex_);
   log_ += bytes;
+  TrimLog();
+  CallListeners();
+}
+
+void TaskOutput::TrimLog() {
   if (std::ssize(log_) > 2 * LogTail::kLimit) {
     extras().dropped_log += std::ssize(log_) - LogTail::kLimit;
     log_ = log_.substr(log_.size() - LogTail::kLimit);
   }
-  CallListeners();
 }
 
-void TaskOutput::RestoreLog(const LogTail& log) {
+void TaskOutput::Restore(const LogTail& log, AttemptHistory history) {
   const Lock lock(mutex_);
   log_ = log.bytes;
   if (log.end > std::ssize(log_)) extras().dropped_log = log.end - std::ssize(log_);
+  if (history) extras().history = std::move(history);
+}
+
+int TaskOutput::NumberAttempt(int least) {
+  const Lock lock(mutex_);
+  const int number =
+      std::max(least, extras_ && extras_->history ? extras_->history->back().number + 1 : 1);
+  if (!log_.empty()) {
+    absl::StrAppend(&log_, log_.ends_with('\n') ? "" : "\n", "[attempt ", number, "]\n");
+    TrimLog();
+  }
+  return number;
+}
+
+void TaskOutput::AddToHistory(AttemptRecord record) {
+  if (record.failure)
+    record.failure->message = Shortened(record.failure->message, kLongestRecordedMessage);
+  const Lock lock(mutex_);
+  std::vector<AttemptRecord> records;
+  if (extras().history) records = *extras_->history;
+  if (records.size() == kMostAttemptRecords) records.erase(records.begin());
+  records.push_back(std::move(record));
+  extras_->history = std::make_shared<const std::vector<AttemptRecord>>(std::move(records));
 }
 
 void TaskOutput::SetProgress(Progress progress) {
@@ -114,7 +145,8 @@ OutputExtent TaskOutput::extent() const {
           .size = file() != nullptr ? file()->size() : std::ssize(output_),
           .is_on_disk = file() != nullptr,
           .log_end = log_end(),
-          .progress = extras_ ? extras_->progress : std::nullopt};
+          .progress = extras_ ? extras_->progress : std::nullopt,
+          .history = extras_ ? extras_->history : nullptr};
 }
 
 std::int64_t TaskOutput::size() const {
@@ -142,7 +174,9 @@ LogTail TaskOutput::ReadLog(std::int64_t offset) const {
 
 std::int64_t TaskOutput::footprint() const {
   const Lock lock(mutex_);
-  return std::ssize(output_) + std::ssize(log_);
+  const std::size_t records = extras_ && extras_->history ? extras_->history->size() : 0;
+  return std::ssize(output_) + std::ssize(log_) +
+         static_cast<std::int64_t>(records * (sizeof(AttemptRecord) + kLongestRecordedMessage));
 }
 
 void TaskOutput::Follow(const ChangeListener& listener) {

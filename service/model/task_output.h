@@ -1,4 +1,4 @@
-// What a task puts out as it runs: its output, its log and its progress.
+// What a task puts out as it runs: its output, log and progress, and how its attempts went.
 
 #pragma once
 
@@ -13,6 +13,7 @@
 #include "service/base/mutex.h"
 #include "service/base/spool.h"
 #include "service/base/units.h"
+#include "service/model/outcome.h"
 
 namespace threadmill::service {
 
@@ -32,6 +33,7 @@ struct OutputExtent {
   bool is_on_disk = false;
   std::int64_t log_end = 0;  // All the bytes that were ever logged.
   std::optional<Progress> progress = {};
+  AttemptHistory history = {};
 };
 
 // The end of a log.
@@ -67,8 +69,11 @@ class TaskOutput {
   std::string Take() ABSL_LOCKS_EXCLUDED(mutex_);
 
   void AppendLog(std::string_view bytes) ABSL_LOCKS_EXCLUDED(mutex_);
-  // Goes on from an earlier attempt's log.
-  void RestoreLog(const LogTail& log) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Goes on from the earlier attempts.
+  void Restore(const LogTail& log, AttemptHistory history) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Returns the next attempt's number, which is at least `least`, and parts its log from theirs.
+  int NumberAttempt(int least) ABSL_LOCKS_EXCLUDED(mutex_);
+  void AddToHistory(AttemptRecord record) ABSL_LOCKS_EXCLUDED(mutex_);
   void SetProgress(Progress progress) ABSL_LOCKS_EXCLUDED(mutex_);
 
   OutputExtent extent() const ABSL_LOCKS_EXCLUDED(mutex_);
@@ -90,6 +95,7 @@ class TaskOutput {
     std::shared_ptr<SpoolFile> file;
     std::int64_t dropped_log = 0;
     std::optional<Progress> progress;
+    AttemptHistory history;
     std::vector<ChangeListener::weak_type> listeners;
   };
 
@@ -101,6 +107,7 @@ class TaskOutput {
     return std::ssize(log_) + (extras_ ? extras_->dropped_log : 0);
   }
   void DropOutput() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void TrimLog() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void CallListeners() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   mutable Mutex mutex_;

@@ -10,6 +10,8 @@
 
 namespace threadmill::service {
 
+enum class BulkAction : std::uint8_t { kCancel, kWake };
+
 // A task matches if it meets every field that is not empty.
 struct TaskSelection {
   bool operator==(const TaskSelection&) const = default;

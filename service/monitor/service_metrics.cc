@@ -85,6 +85,41 @@ void AddHandlers(const ConfigSnapshot& snapshot, Families& families) {
   }
 }
 
+void AddTroubles(const ConfigSnapshot& snapshot, Families& families) {
+  auto attempts = Family::Counter(families, "threadmill_attempts_total",
+                                  "Attempts that ended by themselves, by why they failed.");
+  auto leases = Family::Counter(families, "threadmill_leases_lost_total",
+                                "Expired leases that this replica found.");
+  auto breaker =
+      Family::Gauge(families, "threadmill_breaker_open", "1 while only probes may start.");
+  auto ready =
+      Family::Gauge(families, "threadmill_workers_ready", "Workers that can be given tasks.");
+  auto rollouts =
+      Family::Counter(families, "threadmill_worker_rollouts_total", "Rollouts that ended.");
+  auto failed = Family::Gauge(families, "threadmill_worker_rollout_failed",
+                              "1 if the latest rollout of the settings in force failed.");
+  for (const auto& [name, destination] : snapshot.handlers) {
+    const Route& route = *destination.route;
+    HandlerCounters& counters = *route.counters;
+    const Labels labels = {{"pool", route.config.pool}, {"handler", name}};
+    attempts.Add(counters.succeeded_attempts(), {labels[0], labels[1], {"reason", "NONE"}});
+    for (const FailureReason reason : kAttemptFailures) {
+      attempts.Add(counters.failed_attempts(reason),
+                   {labels[0], labels[1], {"reason", Failure{reason}.ReasonName()}});
+    }
+    leases.Add(counters.failed_attempts(FailureReason::kLeaseLost), labels);
+    breaker.Add(route.gate->is_breaker_open(), labels);
+    if (!route.config.is_worker()) continue;
+    ready.Add(std::ranges::count(destination.pool->workers()->List(), true,
+                                 &WorkerPool::WorkerFigures::is_ready),
+              labels);
+    rollouts
+        .Add(counters.workers()->finished_rollouts, {labels[0], labels[1], {"result", "success"}})
+        .Add(counters.workers()->failed_rollouts, {labels[0], labels[1], {"result", "failure"}});
+    failed.Add(counters.workers()->has_failed_rollout, labels);
+  }
+}
+
 }  // namespace
 
 Families ServiceMetrics::Collect() const {
@@ -93,6 +128,7 @@ Families ServiceMetrics::Collect() const {
   AddPoolExtras(pools, families);
   AddLimits(pools, families);
   AddHandlers(*pools_.snapshot(), families);
+  AddTroubles(*pools_.snapshot(), families);
   const Budget::Amount pending = pools_.context().budget.used();
   Family::Gauge(families, "threadmill_pending_tasks", "Unfinished tasks and unsent replies.")
       .Add(pending.count);

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "service/base/text.h"
 #include "service/handlers/process.h"
 
 namespace threadmill::service {
@@ -62,10 +63,22 @@ absl::Status AddPools(const ConfigSnapshot& previous, ConfigSnapshot& next,
   return absl::OkStatus();
 }
 
+bool CanKeepHandler(const HandlerConfig& before, const HandlerConfig& after) {
+  return before.kind == after.kind && before.params == after.params &&
+         before.kill_grace == after.kill_grace;
+}
+
+std::shared_ptr<Handler> NewHandler(const std::string& name, const HandlerConfig& config,
+                                    const Pool& pool, const HandlerCounters& counters,
+                                    const PoolsContext& context) {
+  const auto publish = [&events = context.events] { events.Publish(Event::kWorkersChanged); };
+  return MakeHandler(config, {context.clock, pool.workers(), name, counters.workers(), publish});
+}
+
 // Keeps as much of `before`, the same handler in the same pool, as still fits: above all, warm
 // workers. `before` may be null.
-Route MakeRoute(const std::string& name, const Config& config, const Pool& pool,
-                const Route* before, const PoolsContext& context) {
+Route MakeRoute(const std::string& name, const Config& config, Pool& pool, const Route* before,
+                const ConfigSnapshot::Handlers& tried, const PoolsContext& context) {
   const HandlerConfig& handler = config.handlers.at(name);
   Route route = {.config = handler,
                  .limits = config.limits,
@@ -73,25 +86,28 @@ Route MakeRoute(const std::string& name, const Config& config, const Pool& pool,
                  .handler = nullptr,
                  .counters = before ? before->counters : std::make_shared<HandlerCounters>()};
   if (before != nullptr) route.gate = before->gate;
-  if (before != nullptr && before->config.kind == handler.kind &&
-      before->config.params == handler.params && before->config.kill_grace == handler.kill_grace) {
+  if (route.gate->Configure(handler.breaker)) pool.OnGateChanged(route);
+  if (tried.contains(name)) {
+    route.handler = tried.at(name);
+  } else if (before != nullptr && CanKeepHandler(before->config, handler)) {
     route.handler = before->handler;
-    return route;
+  } else {
+    route.handler = NewHandler(name, handler, pool, *route.counters, context);
   }
-  const auto on_ready = [&events = context.events] { events.Publish(Event::kWorkersChanged); };
-  route.handler = MakeHandler(
-      handler, {context.clock, pool.workers(), name, route.counters->workers(), on_ready});
+  if (const auto version = route.handler->worker_version()) pool.workers()->Adopt(version);
   return route;
 }
 
-void AddRoutes(ConfigSnapshot& next, const PoolsContext& context) {
+void AddRoutes(ConfigSnapshot& next, const ConfigSnapshot::Handlers& tried,
+               const PoolsContext& context) {
   for (const auto& [pool_name, pool] : next.pools) {
     const std::shared_ptr<const Pool::Routes> before = pool->routes();
     Pool::Routes routes;
     for (const auto& [name, handler] : next.config.handlers) {
       if (handler.pool != pool_name) continue;
       const Route* route = before->contains(name) ? before->at(name).get() : nullptr;
-      routes[name] = std::make_shared<Route>(MakeRoute(name, next.config, *pool, route, context));
+      routes[name] =
+          std::make_shared<Route>(MakeRoute(name, next.config, *pool, route, tried, context));
       next.handlers[name] = {routes[name], pool,
                              &context.BackendOf(next.config.pools.at(pool_name))};
     }
@@ -99,19 +115,53 @@ void AddRoutes(ConfigSnapshot& next, const PoolsContext& context) {
   }
 }
 
-}  // namespace
-
-absl::StatusOr<ConfigSnapshot> ConfigSnapshot::Next(const Config& next_config,
-                                                    const PoolsContext& context) const {
-  if (!pools.empty()) RETURN_IF_ERROR(CheckListenersUnchanged(config, next_config));
-  for (const auto& [name, handler] : next_config.handlers) {
+// Gives the settings of the pools that remain, unless `config` cannot follow `previous`.
+absl::StatusOr<std::map<std::string, PoolConfig>> CheckChange(const ConfigSnapshot& previous,
+                                                              const Config& config) {
+  if (!previous.pools.empty()) RETURN_IF_ERROR(CheckListenersUnchanged(previous.config, config));
+  for (const auto& [name, handler] : config.handlers) {
     if (handler.runs_programs()) RETURN_IF_ERROR(CheckProcessSupport());
   }
   std::map<std::string, PoolConfig> kept;
-  for (const auto& [name, pool] : pools) {
-    if (!next_config.pools.contains(name)) continue;
-    ASSIGN_OR_RETURN(kept[name], Reloaded(*pool, config.pools.at(name), next_config));
+  for (const auto& [name, pool] : previous.pools) {
+    if (!config.pools.contains(name)) continue;
+    ASSIGN_OR_RETURN(kept[name], Reloaded(*pool, previous.config.pools.at(name), config));
   }
+  return kept;
+}
+
+}  // namespace
+
+absl::StatusOr<const ConfigSnapshot::Destination*> ConfigSnapshot::FindHandler(
+    const std::string& name) const {
+  const auto found = handlers.find(name);
+  if (found != handlers.end()) return &found->second;
+  return Refuse(Reason::kUnknownHandler, "there is no handler ", Quoted(name),
+                "; the handlers are ", JoinKeys(handlers));
+}
+
+absl::StatusOr<ConfigSnapshot::Handlers> ConfigSnapshot::TryWorkers(
+    const Config& next_config, const PoolsContext& context, const std::stop_token& stop) const {
+  RETURN_IF_ERROR(CheckChange(*this, next_config).status());
+  Handlers tried;
+  std::vector<std::pair<WorkerPool*, WorkerPool::RolloutRef>> rollouts;
+  for (const auto& [name, after] : next_config.handlers) {
+    if (!after.is_worker() || config.WorkerOf(after.pool) != name) continue;
+    const auto& [route, pool, backend] = handlers.at(name);
+    if (CanKeepHandler(route->config, after)) continue;
+    tried[name] = NewHandler(name, after, *pool, *route->counters, context);
+    rollouts.emplace_back(pool->workers().get(),
+                          pool->workers()->Try(tried[name]->worker_version()));
+  }
+  for (const auto& [workers, rollout] : rollouts)
+    RETURN_IF_ERROR(workers->AwaitFirst(*rollout, stop));
+  return tried;
+}
+
+absl::StatusOr<ConfigSnapshot> ConfigSnapshot::Next(const Config& next_config,
+                                                    const Handlers& tried,
+                                                    const PoolsContext& context) const {
+  ASSIGN_OR_RETURN(auto kept, CheckChange(*this, next_config));
   ConfigSnapshot next = {.config = next_config};
   RETURN_IF_ERROR(AddPools(*this, next, context));
 
@@ -126,7 +176,7 @@ absl::StatusOr<ConfigSnapshot> ConfigSnapshot::Next(const Config& next_config,
   for (const std::shared_ptr<Pool>& pool : removed) {
     if (!pool->is_terminated()) next.removed.push_back(pool);
   }
-  AddRoutes(next, context);
+  AddRoutes(next, tried, context);
   return next;
 }
 

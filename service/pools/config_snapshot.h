@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <stop_token>
 #include <string>
 
 #include "service/backends/backend.h"
@@ -28,9 +29,19 @@ struct ConfigSnapshot {
     Backend* backend;
   };
 
+  using Handlers = std::map<std::string, std::shared_ptr<Handler>>;
+
+  absl::StatusOr<const Destination*> FindHandler(const std::string& name) const;
+
+  // Makes the worker handlers that `next_config` changes, and waits for a first worker of each to
+  // be ready. The old ones go on serving.
+  absl::StatusOr<Handlers> TryWorkers(const Config& next_config, const PoolsContext& context,
+                                      const std::stop_token& stop) const;
+
   // Applies `next_config` to the pools that remain, and starts the new pools and handlers; or fails
   // and changes nothing.
-  absl::StatusOr<ConfigSnapshot> Next(const Config& next_config, const PoolsContext& context) const;
+  absl::StatusOr<ConfigSnapshot> Next(const Config& next_config, const Handlers& tried,
+                                      const PoolsContext& context) const;
 
   Config config = {};
   std::map<std::string, std::shared_ptr<Pool>> pools = {};

@@ -4,10 +4,27 @@
 #include <map>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "service/base/log.h"
 #include "service/base/text.h"
 
 namespace threadmill::service {
+
+namespace {
+
+std::string DescribeChanges(const PoolConfig& before, const PoolConfig& after) {
+  std::vector<std::string> changes;
+  for (const PoolSetting& setting : AllPoolSettings()) {
+    const std::int64_t from = setting.field.get(before);
+    const std::int64_t to = setting.field.get(after);
+    if (from == to) continue;
+    changes.push_back(absl::StrCat(setting.name, " from ", FormatSetting(setting, from), " to ",
+                                   FormatSetting(setting, to)));
+  }
+  return changes.empty() ? "none" : absl::StrJoin(changes, ", ");
+}
+
+}  // namespace
 
 bool AllTerminated(const Pools& pools) { return std::ranges::all_of(pools, &Pool::is_terminated); }
 
@@ -38,9 +55,10 @@ Pools PoolRegistry::All() const {
   return pools;
 }
 
-absl::Status PoolRegistry::Apply(const Config& config) {
+absl::Status PoolRegistry::Apply(const Config& config, const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(const auto tried, snapshot()->TryWorkers(config, context_, stop));
   const Lock changing(changing_);
-  ASSIGN_OR_RETURN(ConfigSnapshot next, snapshot()->Next(config, context_));
+  ASSIGN_OR_RETURN(ConfigSnapshot next, snapshot()->Next(config, tried, context_));
   for (const auto& [name, pool] : next.pools) {
     if (closed_) pool->Shutdown();
   }
@@ -63,11 +81,13 @@ absl::StatusOr<std::shared_ptr<Pool>> PoolRegistry::Update(const std::string& na
   const Lock changing(changing_);
   ASSIGN_OR_RETURN(const Pools found, Find(name.empty() ? kDefaultName : name));
   Pool& pool = *found.front();
-  const PoolConfig config = WithChanges(pool.Settings(), changes);
+  const PoolConfig before = pool.Settings();
+  const PoolConfig config = WithChanges(before, changes);
   const absl::Status fits = CheckPoolConfig(config, snapshot()->config.WorkerOf(pool.name()));
   if (!fits.ok()) return Invalid("settings.", fits.message());
   pool.Reconfigure(config);
-  Log(Level::kInfo, "pool updated", {{"pool", pool.name()}});
+  Log(Level::kInfo, "pool updated",
+      {{"pool", pool.name()}, {"changes", DescribeChanges(before, config)}});
   return found.front();
 }
 

@@ -27,8 +27,10 @@ class PoolRegistry {
   // Also those that `Find` hides, because a new pool has taken their name.
   Pools All() const;
 
-  // All of `config`, or none of it.
-  absl::Status Apply(const Config& config) ABSL_LOCKS_EXCLUDED(changing_);
+  // All of `config`, or none of it; one call at a time. It first waits for changed workers to load,
+  // which holds up no other change, and is CANCELLED if stop is requested meanwhile.
+  absl::Status Apply(const Config& config, const std::stop_token& stop = {})
+      ABSL_LOCKS_EXCLUDED(changing_);
   absl::StatusOr<std::shared_ptr<Pool>> Update(const std::string& name, const PoolChanges& changes)
       ABSL_LOCKS_EXCLUDED(changing_);
 

@@ -20,14 +20,6 @@ absl::Status Normalize(Request& request) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<const ConfigSnapshot::Destination*> FindHandler(const std::string& name,
-                                                               const ConfigSnapshot& snapshot) {
-  const auto found = snapshot.handlers.find(name);
-  if (found != snapshot.handlers.end()) return &found->second;
-  return Refuse(Reason::kUnknownHandler, "there is no handler ", Quoted(name),
-                "; the handlers are ", JoinKeys(snapshot.handlers));
-}
-
 bool IsFull(const PoolStats& stats) {
   const PoolSettings& settings = stats.settings;
   return settings.rejection == RejectionPolicy::kAbort && settings.queue_capacity > 0 &&
@@ -52,7 +44,7 @@ TaskRouter::PayloadRule TaskRouter::RuleOf(const ConfigSnapshot::Destination& de
 absl::StatusOr<TaskRouter::PayloadRule> TaskRouter::CheckAhead(Request& request) const {
   RETURN_IF_ERROR(Normalize(request));
   const std::shared_ptr<const ConfigSnapshot> snapshot = pools_.snapshot();
-  ASSIGN_OR_RETURN(const auto* destination, FindHandler(request.handler, *snapshot));
+  ASSIGN_OR_RETURN(const auto* destination, snapshot->FindHandler(request.handler));
   absl::Status fit = destination->route->Check(request).status();
   if (!fit.ok() && FieldOf(fit) != "payload") return fit;
   // A repeat is answered even by a pool that is full or shut down.
@@ -128,7 +120,7 @@ absl::StatusOr<TaskRef> TaskRouter::SubmitToCurrent(Request& request) const {
 
 absl::StatusOr<TaskRef> TaskRouter::SubmitNew(Request& request,
                                               const ConfigSnapshot& snapshot) const {
-  ASSIGN_OR_RETURN(const auto* destination, FindHandler(request.handler, snapshot));
+  ASSIGN_OR_RETURN(const auto* destination, snapshot.FindHandler(request.handler));
   const Route& route = *destination->route;
   if (request.payload_file && !RuleOf(*destination).takes_file) {
     return InvalidPayload("came as a file, which the handler no longer takes; send it again");
@@ -152,14 +144,28 @@ absl::StatusOr<std::string> TaskRouter::List(const TaskFilter& filter,
   return ListTasks(BackendsOf(filter.pool), filter, page_token, visit);
 }
 
-absl::StatusOr<std::int64_t> TaskRouter::CancelAll(const TaskSelection& selection,
-                                                   bool count_only) const {
+absl::StatusOr<std::int64_t> TaskRouter::ApplyToAll(BulkAction action,
+                                                    const TaskSelection& selection,
+                                                    bool count_only) const {
   std::int64_t total = 0;
   for (Backend* backend : BackendsOf(selection.pool)) {
-    ASSIGN_OR_RETURN(const std::int64_t count, backend->CancelAll(selection, count_only));
+    ASSIGN_OR_RETURN(const std::int64_t count, backend->ApplyToAll(action, selection, count_only));
     total += count;
   }
+  if (action == BulkAction::kWake && !count_only && selection.ids.empty()) ProbeNow(selection);
   return total;
+}
+
+// Whoever wakes a handler's tasks believes that its backend is back.
+void TaskRouter::ProbeNow(const TaskSelection& selection) const {
+  const std::shared_ptr<const ConfigSnapshot> snapshot = pools_.snapshot();
+  for (const auto& [name, destination] : snapshot->handlers) {
+    const Route& route = *destination.route;
+    const bool matches = (selection.handler.empty() || selection.handler == name) &&
+                         (selection.pool.empty() || selection.pool == route.config.pool);
+    if (matches && route.gate->ProbeNow(context_.clock.Now()))
+      destination.pool->OnGateChanged(route);
+  }
 }
 
 // Work on a memory pool goes on while the database is down.

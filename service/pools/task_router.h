@@ -18,7 +18,7 @@ absl::StatusOr<std::string> ListTasks(const std::vector<Backend*>& backends,
                                       const TaskFilter& filter, const std::string& page_token,
                                       const TaskVisitor& visit);
 
-// Thread-safe, and only `List` and `CancelAll` block. A task may yet be refused, so watch it until
+// Thread-safe, and only `List` and `ApplyToAll` block. A task may yet be refused, so watch it until
 // it is admitted.
 class TaskRouter {
  public:
@@ -43,7 +43,8 @@ class TaskRouter {
     return OwnerOf(id).Find(id, until);
   }
   absl::StatusOr<TaskRef> Cancel(const std::string& id) const { return OwnerOf(id).Cancel(id); }
-  absl::StatusOr<std::int64_t> CancelAll(const TaskSelection& selection, bool count_only) const;
+  absl::StatusOr<std::int64_t> ApplyToAll(BulkAction action, const TaskSelection& selection,
+                                          bool count_only) const;
 
   // As `ListTasks`.
   absl::StatusOr<std::string> List(const TaskFilter& filter, const std::string& page_token,
@@ -53,6 +54,7 @@ class TaskRouter {
   Backend& OwnerOf(const std::string& id) const;
   PayloadRule RuleOf(const ConfigSnapshot::Destination& destination) const;
   std::vector<Backend*> BackendsOf(const std::string& pool) const;
+  void ProbeNow(const TaskSelection& selection) const;
   bool IsForMemory(const Request& request) const;
   absl::StatusOr<TaskRef> SubmitDurable(Request& request) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

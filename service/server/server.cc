@@ -7,15 +7,6 @@
 #include "service/handlers/scratch_folder.h"
 
 namespace threadmill::service {
-namespace {
-
-void LogWarnings(const Config& config) {
-  for (const std::string& warning : config.warnings) {
-    Log(Level::kWarning, "doubtful configuration", {{"warning", warning}});
-  }
-}
-
-}  // namespace
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Config& config) {
   LogWarnings(config);
@@ -35,6 +26,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Config& config) {
 absl::Status Server::Listen(const Config& config) {
   Api& api = core_->api();
   metrics_ = std::make_unique<ServiceMetrics>(api.pools);
+  ASSIGN_OR_RETURN(reloader_, Reloader::Start(api.pools, *metrics_));
   auto grpc_server = GrpcServer::Start(config, api, metrics_->calls());
   if (!grpc_server.ok()) return Invalid("listen: ", grpc_server.status().message());
   grpc_server_ = *std::move(grpc_server);
@@ -61,21 +53,12 @@ Server::~Server() {
   }
 }
 
-void Server::Reload(const absl::StatusOr<Config>& config) {
-  const absl::Status applied = config.ok() ? core_->api().pools.Apply(*config) : config.status();
-  metrics_->CountReload(applied.ok());
-  if (!applied.ok()) {
-    return Log(Level::kError, "configuration not reloaded", {{"error", MessageOf(applied)}});
-  }
-  LogWarnings(*config);
-  Log(Level::kInfo, "configuration reloaded", {{"handlers", JoinKeys(config->handlers)}});
-}
-
 Deadline Server::Drain() {
   PoolRegistry& pools = core_->api().pools;
   const Duration timeout = pools.snapshot()->config.drain_timeout;
   const Deadline deadline = After(timeout);
   draining_ = true;
+  reloader_->GiveUp();
   pools.RecordCutShort();
   pools.Shutdown("", /*now=*/false).IgnoreError();
   pools.RequestExit();

@@ -6,6 +6,7 @@
 #include "service/grpc/grpc_server.h"
 #include "service/monitor/metrics_server.h"
 #include "service/monitor/service_metrics.h"
+#include "service/server/reloader.h"
 #include "service/server/service_core.h"
 
 namespace threadmill::service {
@@ -17,8 +18,7 @@ class Server {
   // Gives clients a few seconds to read their replies. Every pool should have terminated.
   ~Server();
 
-  // Applies all of what was loaded or none of it, and logs and counts which.
-  void Reload(const absl::StatusOr<Config>& config);
+  Reloader& reloader() { return *reloader_; }
 
   // Drains every pool, and asks for the exit. Returns when to give up and call `StopNow`.
   Deadline Drain();
@@ -38,6 +38,7 @@ class Server {
   std::unique_ptr<ServiceClock> lease_clock_;
   std::unique_ptr<ServiceCore> core_;
   std::unique_ptr<ServiceMetrics> metrics_;
+  std::unique_ptr<Reloader> reloader_;
   std::unique_ptr<MetricsServer> metrics_server_;
   std::unique_ptr<GrpcServer> grpc_server_;
   bool draining_ = false;

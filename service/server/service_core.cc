@@ -16,17 +16,18 @@ absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& c
       absl::StrCat(absl::Hex(random(), absl::kZeroPad8), absl::Hex(random(), absl::kZeroPad8));
   auto core = std::make_unique<ServiceCore>();
   ASSIGN_OR_RETURN(core->spool_, Spool::Create());
-  const BackendContext context = {clock, core->events_, core->budget_, *core->spool_};
-  const auto memory = std::make_shared<MemoryBackend>(instance, context);
+  const BackendContext context = {clock, core->events_, core->budget_, *core->spool_, instance};
+  const auto memory = std::make_shared<MemoryBackend>(context);
   core->memory_ = memory;
   core->spool_->SetReclaim([weak = std::weak_ptr(memory)] {
     const std::shared_ptr<MemoryBackend> backend = weak.lock();
     return backend && backend->EvictFromSpool();
   });
   if (config.postgres) {
-    ASSIGN_OR_RETURN(core->durable_,
-                     postgres::OpenBackend(*config.postgres, {*lease_clock, core->events_,
-                                                              core->budget_, *core->spool_}));
+    ASSIGN_OR_RETURN(
+        core->durable_,
+        postgres::OpenBackend(*config.postgres, {*lease_clock, core->events_, core->budget_,
+                                                 *core->spool_, instance}));
   }
   core->pools_ =
       std::make_unique<PoolRegistry>(PoolsContext{context, *core->memory_, core->durable_.get()});
@@ -34,8 +35,7 @@ absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& c
   const auto start_thread = [](const char* name) {
     return ThreadPoolExecutor::Create({.core_size = 1, .prestart = true, .name = name});
   };
-  core->api_ =
-      absl::WrapUnique(new Api{context, *core->pools_, TaskRouter(*core->pools_), instance});
+  core->api_ = absl::WrapUnique(new Api{context, *core->pools_, TaskRouter(*core->pools_)});
   ASSIGN_OR_RETURN(core->api_->listings, start_thread("listings"));
   ASSIGN_OR_RETURN(core->api_->changes, start_thread("changes"));
   ASSIGN_OR_RETURN(core->api_->bulk, start_thread("bulk"));

@@ -245,3 +245,90 @@ tests:
         eval_time: 15m
         exp_samples:
           - {value: 1, labels: 'ALERTS{alertname="ThreadmillHandlerHeld",alertstate="firing",severity="warning",job="threadmill",pool="p",handler="busy"}'}
+
+  - name: a paused pool has tasks, which is no stall, and another has none
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_pool_paused{job="threadmill",instance="a",pool="p"}', values: 1x30}
+      - {series: 'threadmill_pool_queue_depth{job="threadmill",instance="a",pool="p"}', values: 3x30}
+      - {series: 'threadmill_pool_active_threads{job="threadmill",instance="a",pool="p"}', values: 0x30}
+      - {series: 'threadmill_pool_completed_tasks_total{job="threadmill",instance="a",pool="p"}', values: 1x30}
+      - {series: 'threadmill_pool_paused{job="threadmill",pool="idle"}', values: 1x30}
+      - {series: 'threadmill_pool_queue_depth{job="threadmill",pool="idle"}', values: 0x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillPoolPaused",alertstate="firing",severity="warning",job="threadmill",instance="a",pool="p"}'}
+
+  - name: a burst of attempts failed and waits, and another handler has a few retries among many
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_attempts_total{job="threadmill",pool="p",handler="mail",reason="HTTP_STATUS"}', values: 0 160x30}
+      - {series: 'threadmill_attempts_total{job="threadmill",pool="p",handler="mail",reason="NONE"}', values: 50x30}
+      - {series: 'threadmill_attempts_total{job="threadmill",pool="p",handler="fine",reason="HTTP_STATUS"}', values: 0+20x30}
+      - {series: 'threadmill_attempts_total{job="threadmill",pool="p",handler="fine",reason="NONE"}', values: 0+2000x30}
+      - {series: 'threadmill_pool_scheduled_tasks{job="threadmill",pool="p"}', values: 0 160x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 2m, exp_samples: []}
+      - expr: *firing
+        eval_time: 3m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillRetriesWaiting",alertstate="firing",severity="warning",job="threadmill",pool="p",handler="mail"}'}
+
+  - name: a breaker stays open, which is not reported as a pause too, and another closes
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_breaker_open{job="threadmill",instance="a",pool="p",handler="down"}', values: 1x30}
+      - {series: 'threadmill_handler_held{job="threadmill",instance="a",pool="p",handler="down"}', values: 1x30}
+      - {series: 'threadmill_breaker_open{job="threadmill",instance="a",pool="p",handler="blip"}', values: 1 1 0x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 1m, exp_samples: []}
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillBreakerOpen",alertstate="firing",severity="warning",job="threadmill",instance="a",pool="p",handler="down"}'}
+
+  - name: a lease is lost
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_leases_lost_total{job="threadmill",pool="p",handler="h"}', values: 4 4 4 5x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 2m, exp_samples: []}
+      - expr: *firing
+        eval_time: 3m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillLeasesLost",alertstate="firing",severity="warning",job="threadmill",pool="p",handler="h"}'}
+
+  - name: a failed rollout is left, and another is mended
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_worker_rollout_failed{job="threadmill",instance="a",pool="p",handler="left"}', values: 1x30}
+      - {series: 'threadmill_worker_rollout_failed{job="threadmill",instance="a",pool="p",handler="mended"}', values: 1 1 0x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 1m, exp_samples: []}
+      - expr: *firing
+        eval_time: 2m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillRolloutFailed",alertstate="firing",severity="warning",job="threadmill",instance="a",pool="p",handler="left"}'}
+
+  - name: no worker is ready, in a pool with threads and in one that has shrunk to none
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_workers_ready{job="threadmill",instance="a",pool="p",handler="h"}', values: 0x30}
+      - {series: 'threadmill_pool_size{job="threadmill",instance="a",pool="p"}', values: 2x30}
+      - {series: 'threadmill_workers_ready{job="threadmill",pool="idle",handler="i"}', values: 0x30}
+      - {series: 'threadmill_pool_size{job="threadmill",pool="idle"}', values: 0x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m, exp_samples: []}
+      - expr: *firing
+        eval_time: 5m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillNoWorkerReady",alertstate="firing",severity="warning",job="threadmill",instance="a",pool="p",handler="h"}'}

@@ -45,5 +45,5 @@ def render(values=None):
 
 def manual_values():
     """The values file that the manual shows."""
-    manual = (ROOT / "docs/operations.md").read_text()
+    manual = (ROOT / "docs/deployment.md").read_text()
     return yaml.safe_load(manual.split("```yaml\n")[1].split("```")[0])

@@ -24,7 +24,8 @@ CONFIG = {
     },
 }
 COMMANDS = ["serve", "check", "submit", "map", "stats", "top", "task get", "task cancel",
-            "task list", "pool update", "shutdown", "health"]
+            "task list", "task wake", "worker list", "worker restart", "pool update", "shutdown",
+            "health"]
 
 
 @pytest.fixture

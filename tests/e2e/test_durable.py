@@ -2,6 +2,7 @@
 
 import json
 import random
+import threading
 from pathlib import Path
 
 import pytest
@@ -390,3 +391,23 @@ def test_retry_after_holds_the_handler_on_every_replica(replica):
         servers = [replica({"handlers": {"default": {"http": backend.url}}}) for _ in range(2)]
         eventually(lambda: all(server.submit(wait=False) and server.stats().held_handlers
                                for server in servers))
+
+
+def test_an_attempt_that_was_lost_with_its_replica_is_seen_everywhere(replica):
+    answer = threading.Event()
+    with Backend(lambda call: answer.is_set() and call.answer(200)) as backend:
+        config = {"handlers": {"default": {"http": backend.url, "kill_grace": "0s"}}}
+        first = replica(config, lease="1s")
+        task, instance = first.submit(wait=False), first.call("Stats").instance
+        eventually(lambda: backend.calls)
+        first.process.kill()
+        answer.set()
+        second = replica(config)
+        task = second.result(task)
+    assert [(each.instance == instance, each.failure.reason) for each in task.attempts] == [
+        (True, "LEASE_LOST"), (False, "")]
+    assert [(headers["Idempotency-Key"], headers["Threadmill-Attempt"])
+            for _, headers, *_ in backend.calls] == [(task.id, "1"), (task.id, "2")]
+    assert b"2 (1 counted)" in second.cli("task", "get", task.id).stdout
+    assert second.await_log("lease expired")["instance"] == instance
+    assert second.metrics()['threadmill_leases_lost_total{pool="default",handler="default"}'] == 1

@@ -88,7 +88,7 @@ def test_the_log_of_a_task_that_waits_for_a_retry_is_counted(serve):
     server = serve({"handlers": {"default": {
         "command": ["sh", "-c", "head -c 5000 /dev/zero >&2; false"], "retry": retry}}})
     task = server.submit(wait=False)
-    eventually(lambda: server.metrics()["threadmill_pending_bytes"] == 5000)
+    eventually(lambda: 5000 < server.metrics()["threadmill_pending_bytes"] < 6000)
     server.cancel(task)
     eventually(lambda: server.metrics()["threadmill_pending_bytes"] == 0)
 

@@ -134,7 +134,7 @@ def test_starts_are_tried_ever_more_slowly_until_one_succeeds(serve):
 
 def test_tasks_wait_out_one_failed_start_of_a_worker_that_has_been_ready(serve):
     second_start_fails = "open('starts', 'a').write('.'); assert open('starts').read() != '..'"
-    server = serve(only(worker(second_start_fails, max_tasks=2)))
+    server = serve(only(worker(second_start_fails, max_tasks=2, surge=0)))
     tasks = [server.submit(wait=False) for _ in range(6)]
     assert len({output(server.result(task)) for task in tasks}) == 3
     assert count(server, DEATHS) == 1
@@ -169,7 +169,7 @@ def test_a_task_can_be_cancelled_while_its_worker_loads(serve):
 
 
 def test_max_tasks_replaces_a_worker_and_is_no_death(serve):
-    server = serve(only(worker(max_tasks=3)))
+    server = serve(only(worker(max_tasks=3, surge=0)))
     pids = [output(server.submit()) for _ in range(7)]
     assert [pids.count(pid) for pid in dict.fromkeys(pids)] == [3, 3, 1]
     assert (children(server), count(server, DEATHS)) == ({int(pids[-1])}, 0)
@@ -257,17 +257,17 @@ def test_an_error_may_hold_a_name_that_is_not_utf8(serve, line):
     assert task.failure.message == "no caf\ufffd \U0001f600 \\udc00"
 
 
-def test_old_and_new_workers_together_stay_within_max_size(serve, tmp_path):
+def test_old_and_new_workers_together_stay_within_max_size_and_surge(serve, tmp_path):
     # A worker that finds no lock free, as it would find no GPU, cannot start.
     take_lock = f"""
 import fcntl
-for name in "ab":
+for name in "abc":
     lock = os.open({str(tmp_path)!r} + "/" + name, os.O_CREAT)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         break
     except OSError:
-        assert name == "a"
+        assert name != "c"
 """
 
     def version(name):

@@ -23,7 +23,7 @@ class AttemptRunnerTest : public testing::Test {
     const Route route = {config, {}, Params({}), handler, counters};
     output.Restart();
     const auto runner = std::make_shared<AttemptRunner>(
-        "id", AttemptRunner::Subject{route, request, output, clock});
+        "id", AttemptRunner::Subject{route, request, output, clock, instance, attempts});
     handler->run = [&](const Attempt& attempt) { return script(attempt, *runner); };
     struct Pending final : PendingAttempt {
       explicit Pending(Started given) : started(given) {}
@@ -36,7 +36,7 @@ class AttemptRunnerTest : public testing::Test {
     const PendingAttempt::Started started = {*runner, clock.Now() - seconds(3)};
     AttemptEntry{std::make_shared<Pending>(started), &runner->route(), &dispatcher}({});
     runner->Stop(StopCause::kCancelled);  // Too late.
-    return runner->Conclude(attempts);
+    return runner->Conclude();
   }
 
   AttemptOutcome Fail(const Failure& failure, int attempts = 1) {
@@ -44,6 +44,7 @@ class AttemptRunnerTest : public testing::Test {
   }
 
   HandlerConfig config = {.retry = {.max_attempts = 9, .max_backoff = seconds(10)}};
+  const std::string instance = "here";
   Request request;
   TaskOutput output;
   test::ManualClock clock;

@@ -114,17 +114,8 @@ TEST_F(HandlersTest, AWorkerIsReplacedIfItsAttemptThrows) {
   const StringMap params;
   TaskOutput log;
   const Limits limits;
-  const Attempt attempt = {id,
-                           "",
-                           nullptr,
-                           params,
-                           limits,
-                           nullptr,
-                           {},
-                           {},
-                           log,
-                           clock(),
-                           [] { throw std::bad_alloc(); },
+  const Attempt attempt = {id,      1,  "", nullptr, params,  limits,
+                           nullptr, {}, {}, log,     clock(), [] { throw std::bad_alloc(); },
                            {}};
   EXPECT_THROW(api().pools.snapshot()->handlers.at("default").route->handler->Run(attempt),
                std::bad_alloc);

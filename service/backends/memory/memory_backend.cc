@@ -1,5 +1,6 @@
 #include "service/backends/memory/memory_backend.h"
 
+#include <ranges>
 #include <utility>
 
 #include <re2/re2.h>
@@ -185,10 +186,12 @@ absl::StatusOr<TaskRef> MemoryBackend::Cancel(const std::string& id) {
   return task;
 }
 
-absl::StatusOr<std::int64_t> MemoryBackend::CancelAll(const TaskSelection& selection,
-                                                      bool count_only) {
+absl::StatusOr<std::int64_t> MemoryBackend::ApplyToAll(BulkAction action,
+                                                       const TaskSelection& selection,
+                                                       bool count_only) {
   std::int64_t count = 0;
   std::vector<std::shared_ptr<MemoryTask>> batch;
+  std::vector<std::shared_ptr<MemoryTask>> to_wake;
   for (std::uint64_t end = last_number_ + 1;; end = batch.back()->number()) {
     batch.clear();
     {
@@ -198,12 +201,20 @@ absl::StatusOr<std::int64_t> MemoryBackend::CancelAll(const TaskSelection& selec
         batch.push_back((--next)->second.task);
       }
     }
-    if (batch.empty()) return count;
+    if (batch.empty()) break;
     for (const std::shared_ptr<MemoryTask>& task : batch) {
       if (!task->admitted() || IsFinal(task->state()) || !selection.Matches(*task)) continue;
-      if (count_only || task->Stop(StopCause::kCancelled)) ++count;
+      if (action == BulkAction::kCancel) {
+        if (count_only || task->Stop(StopCause::kCancelled)) ++count;
+      } else if (task->state() == TaskState::kScheduled) {
+        to_wake.push_back(task);
+      }
     }
   }
+  for (const std::shared_ptr<MemoryTask>& task : std::views::reverse(to_wake)) {
+    if (count_only || task->Wake()) ++count;
+  }
+  return count;
 }
 
 absl::StatusOr<Tasks> MemoryBackend::List(const TaskFilter& filter, const std::string& after) {

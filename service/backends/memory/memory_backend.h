@@ -21,8 +21,8 @@ namespace threadmill::service {
 // takes one.
 class MemoryBackend final : public Backend, public std::enable_shared_from_this<MemoryBackend> {
  public:
-  MemoryBackend(std::string instance, const BackendContext& context)
-      : instance_(std::move(instance)),
+  explicit MemoryBackend(const BackendContext& context)
+      : instance_(context.instance),
         clock_(context.clock),
         events_(context.events),
         spool_(context.spool) {}
@@ -35,7 +35,8 @@ class MemoryBackend final : public Backend, public std::enable_shared_from_this<
   bool Owns(const std::string& /*id*/) const override { return true; }
   absl::StatusOr<TaskRef> Find(const std::string& id, TaskHandle::Until until) override;
   absl::StatusOr<TaskRef> Cancel(const std::string& id) override;
-  absl::StatusOr<std::int64_t> CancelAll(const TaskSelection& selection, bool count_only) override;
+  absl::StatusOr<std::int64_t> ApplyToAll(BulkAction action, const TaskSelection& selection,
+                                          bool count_only) override;
   absl::StatusOr<Tasks> List(const TaskFilter& filter, const std::string& after) override;
   bool IsUp() const override { return true; }
   std::int64_t evictions() const override { return evictions_; }
@@ -45,6 +46,7 @@ class MemoryBackend final : public Backend, public std::enable_shared_from_this<
 
   // The rest is for its pools and tasks.
   ServiceClock& clock() const { return clock_; }
+  const std::string& instance() const { return instance_; }
   Spool& spool() const { return spool_; }
   // A copy of a pool's name that lasts as long as this does, so that tasks need none of their own.
   const std::string& Intern(const std::string& name) ABSL_LOCKS_EXCLUDED(mutex_) {

@@ -31,6 +31,7 @@ class MemoryPool final : public Pool, public std::enable_shared_from_this<Memory
   void Shutdown() override ABSL_LOCKS_EXCLUDED(mutex_);
   Tasks ShutdownNow() override ABSL_LOCKS_EXCLUDED(mutex_);
   void AwaitThreads() override;
+  void OnGateChanged(const Route& route) override;
 
   // The rest is for its tasks.
 
@@ -52,7 +53,6 @@ class MemoryPool final : public Pool, public std::enable_shared_from_this<Memory
 
  private:
   Backlog backlog() const override ABSL_LOCKS_EXCLUDED(mutex_);
-  void OnGateChanged(const Route& route) override;
   void UpdateQueue(const std::function<void()>& update);
   bool Enter(const std::shared_ptr<MemoryTask>& task) ABSL_LOCKS_EXCLUDED(mutex_);
 

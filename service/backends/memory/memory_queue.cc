@@ -84,7 +84,7 @@ SlotIndex MemoryQueue::NextOf(const Group& group) const {
   const bool is_lifo = config_.order == TaskOrder::kLifo;
   SlotIndex next = kNoSlot;
   for (const Lane& lane : group.lanes) {
-    if (IsClosed(*lane.route)) continue;
+    if (IsHeld(*lane.route)) continue;
     const SlotIndex end = is_lifo ? lane.tasks.last : lane.tasks.first;
     if (next == kNoSlot || (slots_[end].serial > slots_[next].serial) == is_lifo) next = end;
   }
@@ -115,7 +115,9 @@ Task MemoryQueue::Pop(const std::function<bool(Task&)>& wanted) {
     group.rank = ++turns_;
     ready_.emplace_hint(ready_.end(), turns_, &group);
   }
+  HandlerGate& gate = *slots_[index].route->gate;
   Unlink(index);
+  if (gate.OnStart(now_)) Refresh();
   return entry;
 }
 

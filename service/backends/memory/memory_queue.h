@@ -97,7 +97,7 @@ class MemoryQueue final : public WorkQueue {
 
   struct WatchedGate {
     std::shared_ptr<HandlerGate> gate;
-    bool is_closed = false;
+    bool is_held = false;
   };
 
   static MemoryTask& TaskOf(Task& entry);
@@ -115,7 +115,7 @@ class MemoryQueue final : public WorkQueue {
   void Refresh();
   void SetTimer(Deadline due);
   void UpdateHasLimits();
-  bool IsClosed(const Route& route) const;
+  bool IsHeld(const Route& route) const;
   std::int64_t PoolRoom() const;
   std::int64_t KeyRoom(const Group& group) const;
   QueueSample Sample() const;

@@ -35,7 +35,9 @@ void MemoryQueue::OnTimer() {
 
 void MemoryQueue::UpdateHasLimits() {
   Refresh();
-  std::erase_if(gates_, [](const WatchedGate& watched) { return !watched.is_closed; });
+  std::erase_if(gates_, [](const WatchedGate& watched) {
+    return !watched.is_held && !watched.gate->is_breaker_open();
+  });
   has_limits_ = config_.order == TaskOrder::kFair || config_.limits_starts() ||
                 config_.max_queue_delay > Duration() || !gates_.empty();
 }
@@ -52,9 +54,9 @@ void MemoryQueue::Refresh() {
   now_ = clock_.Now();
   bool gate_moved = false;
   for (WatchedGate& watched : gates_) {
-    const Deadline end = watched.gate->closed_until();
-    gate_moved |= std::exchange(watched.is_closed, end > now_) != (end > now_);
-    if (watched.is_closed) SetTimer(end);
+    const Deadline end = watched.gate->held_until();
+    gate_moved |= std::exchange(watched.is_held, end > now_) != (end > now_);
+    if (watched.is_held) SetTimer(end);
   }
   if (gate_moved) PlaceAll();
   while (!refilling_.empty() && refilling_.begin()->first <= now_)
@@ -72,9 +74,9 @@ void MemoryQueue::SetTimer(Deadline due) {
   timer_ = clock_.Schedule(due, on_timer_);
 }
 
-bool MemoryQueue::IsClosed(const Route& route) const {
+bool MemoryQueue::IsHeld(const Route& route) const {
   return std::ranges::any_of(gates_, [&route](const WatchedGate& watched) {
-    return watched.is_closed && watched.gate == route.gate;
+    return watched.is_held && watched.gate == route.gate;
   });
 }
 
@@ -94,7 +96,9 @@ std::int64_t MemoryQueue::CountStartable(std::int64_t most) {
   std::int64_t count = 0;
   for (auto next = ready_.begin(); next != ready_.end() && count < most; ++next) {
     std::int64_t tasks = 0;
-    for (const Lane& lane : next->second->lanes) tasks += IsClosed(*lane.route) ? 0 : lane.size;
+    for (const Lane& lane : next->second->lanes) {
+      if (!IsHeld(*lane.route)) tasks += lane.route->gate->is_breaker_open() ? 1 : lane.size;
+    }
     count += std::min(tasks, KeyRoom(*next->second));
   }
   return std::min(count, most);
@@ -102,7 +106,7 @@ std::int64_t MemoryQueue::CountStartable(std::int64_t most) {
 
 bool MemoryQueue::WouldStart(Task& entry, std::int64_t others) {
   Refresh();
-  if (PoolRoom() <= others || IsClosed(*entry.target<AttemptEntry>()->route)) return false;
+  if (PoolRoom() <= others || IsHeld(*entry.target<AttemptEntry>()->route)) return false;
   if (config_.order != TaskOrder::kFair) return true;
   const auto found = groups_.find(TaskOf(entry).request().key);
   return found == groups_.end() || KeyRoom(found->second) > found->second.size;
@@ -134,7 +138,7 @@ QueueSample MemoryQueue::Sample() const {
        ++seen, ++next) {
     const Group& group = *next->second;
     for (const Lane& lane : group.lanes) {
-      if (IsClosed(*lane.route)) continue;
+      if (IsHeld(*lane.route)) continue;
       const Deadline since = std::max(slots_[lane.tasks.first].queued_at, group.ready_since);
       sample.wait = std::max<Duration>(sample.wait, now_ - since);
     }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "service/backends/memory/memory_backend.h"
+#include "service/execution/task_log.h"
 
 namespace threadmill::service {
 
@@ -65,6 +66,8 @@ void MemoryTask::End(TaskState state, std::optional<Failure> failure, Change& ch
   if (state != TaskState::kSucceeded) output_.Discard();
   charge_ = {};
   ++held_.route->counters->ended(state);
+  if (failure && state != TaskState::kRefused)
+    LogUnsuccessful(id(), request_.handler, state, *failure);
   SetFailure(std::move(failure));
   end_time_ = clock().WallTime();
   backend_.Retire(*this, state);
@@ -84,7 +87,7 @@ void MemoryTask::EndAsStopped(Change& change) {
   const absl::Status shut_down = PoolShutDown(pool_name_);
   if (!admitted_) return EndAsRefused(shut_down, change);
   // A payload that is on disk cannot be handed back.
-  End(attempts_ == 0 && !request_.payload_file ? TaskState::kReturned : TaskState::kCancelled,
+  End(!start_time_ && !request_.payload_file ? TaskState::kReturned : TaskState::kCancelled,
       Failure{FailureReason::kShutdown, MessageOf(shut_down)}, change);
 }
 
@@ -135,13 +138,17 @@ std::string MemoryTask::id() const { return backend_.IdOf(number_); }
 
 MemoryTask::Snapshot MemoryTask::snapshot() const {
   const Lock lock(mutex_);
-  return {.state = state_,
-          .failure = failure_ ? std::optional(*failure_) : std::nullopt,
-          .start_time = start_time_,
-          .end_time = end_time_,
-          .attempt_count = attempts_,
-          .thread_name = thread_name_,
-          .output = output_.extent()};
+  return {
+      .state = state_,
+      .failure = failure_ ? std::optional(*failure_) : std::nullopt,
+      .start_time = start_time_,
+      .end_time = end_time_,
+      .due_time = state_ == TaskState::kScheduled
+                      ? std::optional(clock().WallTime() + absl::FromChrono(due_ - clock().Now()))
+                      : std::nullopt,
+      .attempt_count = attempts_,
+      .thread_name = thread_name_,
+      .output = output_.extent()};
 }
 
 absl::Status MemoryTask::refusal() const {

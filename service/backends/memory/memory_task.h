@@ -41,6 +41,9 @@ class MemoryTask final : public TaskHandle,
   // Has the task end as soon as it can. Returns false if it has ended, or is being stopped already.
   bool Stop(StopCause cause) ABSL_LOCKS_EXCLUDED(mutex_);
 
+  // Makes it due now. Returns false unless it is SCHEDULED.
+  bool Wake() ABSL_LOCKS_EXCLUDED(mutex_);
+
   // Ends the task whose entry `ShutdownNow` returned. Returns it, unless it was being stopped
   // already.
   static std::shared_ptr<MemoryTask> HandBack(Task entry);

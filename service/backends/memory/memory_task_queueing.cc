@@ -26,7 +26,8 @@ void MemoryTask::Start() {
 Task MemoryTask::Prepare(int& phase) {
   Change change(*this);
   const bool delayed = request_.delay > Duration();
-  if (delayed || held_.route->config.retry.max_attempts > 1) {
+  const HandlerConfig& handler = held_.route->config;
+  if (delayed || handler.retry.max_attempts > 1 || handler.breaker.failures > 0) {
     absl::StatusOr<Reservation> reservation = held_.pool->executor().Reserve();
     if (!reservation.ok()) cause_ = StopCause::kShutdown;
     held_.reservation = std::move(reservation).value_or(Reservation());
@@ -59,7 +60,8 @@ void MemoryTask::Offer(MemoryPool& pool, Task entry, int phase) {
     WaitForRoom(pool, std::move(entry), options, phase);
   } else if (admission.policy == RejectionPolicy::kDiscard) {
     entry.Drop(absl::AbortedError(admission.status.message()));
-  } else if (admission.policy == RejectionPolicy::kCallerRuns) {
+  } else if (admission.policy == RejectionPolicy::kCallerRuns &&
+             !entry.target<AttemptEntry>()->route->gate->is_limiting(clock().Now())) {
     {
       const Lock lock(mutex_);
       caller_runs_ = true;
@@ -118,6 +120,7 @@ void MemoryTask::OnQueued(int phase, Ticket ticket) {
 void MemoryTask::Interrupt() {
   std::shared_ptr<MemoryPool> pool;
   std::shared_ptr<AttemptRunner> attempt;
+  StopCause cause = StopCause::kNone;
   Ticket waiting;
   Ticket queued;
   Task entry;
@@ -127,11 +130,12 @@ void MemoryTask::Interrupt() {
     if (IsFinal(state_) || (!is_interrupted() && !is_to_be_set_aside)) return;
     pool = held_.pool;
     attempt = attempt_;
+    cause = cause_;
     waiting = waiting_ticket_;
     queued = queue_ticket_;
     entry = TakeSetAside();
   }
-  if (attempt) return attempt->Stop(StopCause::kCancelled);  // `cause_` decides the final state.
+  if (attempt) return attempt->Stop(cause);
   if (!entry) entry = pool->executor().Remove(queued);
   if (!entry) entry = pool->executor().Remove(waiting);
   if (entry) SetAside(std::move(entry));
@@ -216,6 +220,18 @@ void MemoryTask::OnDue(int phase) {
   WaitForRoom(*held, std::move(entry), options, phase);
 }
 
+bool MemoryTask::Wake() {
+  int phase = 0;
+  {
+    const Lock lock(mutex_);
+    if (state_ != TaskState::kScheduled) return false;
+    due_ = std::min(due_, clock().Now());
+    phase = phase_;
+  }
+  OnDue(phase);
+  return true;
+}
+
 void MemoryTask::OnExpired(int phase) {
   {
     const Lock lock(mutex_);
@@ -231,13 +247,14 @@ PendingAttempt::Started MemoryTask::StartAttempt(const std::stop_token& /*shutdo
   held_.pool->OnAttemptStarted(*this);
   Enter(TaskState::kRunning);
   ++attempts_;
+  thread_name_ = caller_runs_ && !start_time_ ? "caller" : Thread::CurrentName();
   start_time_ = clock().WallTime();
-  thread_name_ = caller_runs_ && attempts_ == 1 ? "caller" : Thread::CurrentName();
   Admit(change);
   output_.Restart();
   Spool* const spool = request_.streamed ? &backend_.spool() : nullptr;
   attempt_ = std::make_shared<AttemptRunner>(
-      id(), AttemptRunner::Subject{*held_.route, request_, output_, clock(), spool});
+      id(), AttemptRunner::Subject{*held_.route, request_, output_, clock(), backend_.instance(),
+                                   attempts_, spool});
   if (cause_ != StopCause::kNone) attempt_->Stop(cause_);
   return {*attempt_, due_};
 }
@@ -245,10 +262,11 @@ PendingAttempt::Started MemoryTask::StartAttempt(const std::stop_token& /*shutdo
 void MemoryTask::OnDone() {
   running_pool().OnAttemptDone(*this);
   Change change(*this);
+  AttemptOutcome outcome = attempt_->Conclude();
   if (cause_ != StopCause::kNone) return EndAsStopped(change);
-  AttemptOutcome outcome = attempt_->Conclude(attempts_);
   if (IsFinal(outcome.state)) return End(outcome.state, std::move(outcome.failure), change);
   SetFailure(std::move(outcome.failure));
+  if (!outcome.counts) --attempts_;
   charge_.Resize(request_.size() + size());  // It keeps its log while it waits.
   Enter(TaskState::kScheduled);
   SetAlarm(outcome.retry_delay);

@@ -232,15 +232,21 @@ struct Admitter {
     const Duration alarm = delayed ? request.delay : request.queue_timeout;
     if (alarm > Duration()) context.announce({.alarm = After(alarm)});
     item.charge = {};
-    waiters.Add(item.task,
-                std::make_shared<TaskRow>(TaskRow{
-                    .key = key,
-                    .pool = item.pool->name(),
-                    .request = {.handler = request.handler,
-                                .request_id = request.request_id,
-                                .key = request.key},
-                    .snapshot = {.state = delayed ? TaskState::kScheduled : TaskState::kQueued},
-                }));
+    waiters.Add(
+        item.task,
+        std::make_shared<TaskRow>(TaskRow{
+            .key = key,
+            .pool = item.pool->name(),
+            .request = {.handler = request.handler,
+                        .request_id = request.request_id,
+                        .key = request.key},
+            .snapshot = {.state = delayed ? TaskState::kScheduled : TaskState::kQueued,
+                         .due_time =
+                             delayed ? std::optional(key.create_time +
+                                                     absl::FromChrono(
+                                                         std::chrono::nanoseconds(request.delay)))
+                                     : std::nullopt},
+        }));
   }
 
   void Answer(Submission& item, const Original& original) {

@@ -42,8 +42,10 @@ class Claim final : public PendingAttempt, public std::enable_shared_from_this<C
         on_over_(std::move(on_over)),
         stop_by_(After(safe_span_, asked)),
         attempt_(std::make_shared<AttemptRunner>(
-            task_.key.ToId(), AttemptRunner::Subject{*route_, task_.request, output_, clock_})) {
-    output_.RestoreLog({task_.log, task_.log_end()});
+            task_.key.ToId(),
+            AttemptRunner::Subject{*route_, task_.request, output_, clock_, context.instance,
+                                   task_.snapshot.attempt_count})) {
+    output_.Restore({task_.log, task_.log_end()}, task_.snapshot.output.history);
   }
   Claim(const Claim&) = delete;
   Claim& operator=(const Claim&) = delete;
@@ -66,7 +68,7 @@ class Claim final : public PendingAttempt, public std::enable_shared_from_this<C
 
   void Stop(StopCause cause) { attempt_->Stop(cause); }
   // Once it has run, or is sure not to.
-  AttemptOutcome Conclude() { return attempt_->Conclude(task_.snapshot.attempt_count); }
+  AttemptOutcome Conclude() { return attempt_->Conclude(); }
 
   // The database has renewed the lease, by a statement that was sent at `asked`.
   void Renew(Deadline asked) { stop_by_ = After(safe_span_, asked); }

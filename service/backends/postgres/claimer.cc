@@ -123,7 +123,7 @@ bool Claimer::Collect() {
     if (!lease_lost && leases_.IsLatest(*claim)) {
       TaskOutput& output = claim->output();
       unwritten_.push_back(
-          {claim, std::move(outcome), output.Take(), output.ReadLog(), output.extent().progress});
+          {claim, std::move(outcome), output.Take(), output.ReadLog(), output.extent()});
     } else {
       leases_.Remove(*claim);
     }
@@ -140,11 +140,12 @@ Deadline Claimer::ChooseHandlers(Room room, const Pool::Routes& routes,
                                  ClaimRequest& wanted) const {
   Deadline first_opening = kNever;
   for (const auto& [name, route] : routes) {
-    if (const Deadline opening = route->gate->closed_until(); opening > context_.clock.Now()) {
+    if (const Deadline opening = route->gate->held_until(); opening > context_.clock.Now()) {
       first_opening = std::min(first_opening, context_.clock.BlockUntil(opening));
     } else if (route->handler->CanTakeWork()) {
       const std::int64_t most = route->handler->width() > 1 ? room.tasks : room.threads;
-      if (most > 0) wanted.handlers[name] = std::min(most, wanted.count);
+      if (most > 0)
+        wanted.handlers[name] = std::min(most, route->gate->is_breaker_open() ? 1 : wanted.count);
     }
   }
   return first_opening;
@@ -161,7 +162,7 @@ absl::Status Claimer::WriteAndClaimOnce(Room room) {
     limited_.Rewind();
     next_rewind_ = After(kPollInterval, asked);
   }
-  ClaimRequest wanted = {.pool = pool_->name(), .from = from_};
+  ClaimRequest wanted = {.pool = pool_->name(), .instance = context_.instance, .from = from_};
   // Connecting takes long enough for `room` to go stale, so claiming is for the next step.
   if (reports.size() == unwritten_.size() && connection_.is_open()) {
     wanted.count = std::clamp<std::int64_t>(room.tasks, 0, kMostClaims);
@@ -206,13 +207,14 @@ void Claimer::ReportWritten(std::vector<TaskRow> written, std::span<Report> repo
   for (Report& report : reports) by_number[report.claim->number()] = &report;
   Hint hint;
   for (TaskRow& task : written) {
-    auto& [claim, outcome, output, log, progress] = *by_number[task.key.number];
+    auto& [claim, outcome, output, log, extent] = *by_number[task.key.number];
     if (task.snapshot.state == TaskState::kQueued) {
       hint.queued.insert(task.pool);
     } else if (task.snapshot.state == TaskState::kScheduled) {
       hint.alarm = std::min(hint.alarm, After(outcome.retry_delay));
     } else {
       ++claim->route().counters->ended(task.snapshot.state);
+      task.LogIfUnsuccessful();
       task.output = std::move(output);
       task.log = std::move(log.bytes);
       hint.results.push_back(std::make_shared<TaskRow>(std::move(task)));
@@ -229,6 +231,7 @@ void Claimer::Dispatch(std::vector<Claimed> claimed, const Pool::Routes& routes,
   std::vector<const Claim*> claims;
   for (Claimed& row : claimed) {
     const std::shared_ptr<const Route>& route = routes.at(row.terms.task.request.handler);
+    route->gate->OnStart(context_.clock.Now());
     auto claim = std::make_shared<Claim>(std::move(row.terms), route, context_, asked,
                                          [this](auto over) { OnClaimDone(std::move(over)); });
     leases_.Add(claim);

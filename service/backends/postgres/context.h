@@ -13,14 +13,20 @@ namespace threadmill::service::postgres {
 
 // This replica, as of the latest load of its configuration.
 struct Replica {
-  // Counts tasks' final state, for the replica that committed it, if that has their handler.
-  void CountEnded(const std::string& pool_name, const std::string& handler, TaskState state,
-                  std::int64_t count = 1) const {
+  // Null if this replica lacks the handler.
+  std::shared_ptr<HandlerCounters> CountersOf(const std::string& pool_name,
+                                              const std::string& handler) const {
     for (const std::shared_ptr<Pool>& pool : pools) {
       const std::shared_ptr<const Pool::Routes> routes = pool->routes();
-      if (pool->name() != pool_name || !routes->contains(handler)) continue;
-      routes->at(handler)->counters->ended(state) += count;
+      if (pool->name() == pool_name && routes->contains(handler))
+        return routes->at(handler)->counters;
     }
+    return nullptr;
+  }
+  // For the replica that committed those tasks' final state.
+  void CountEnded(const std::string& pool_name, const std::string& handler, TaskState state,
+                  std::int64_t count = 1) const {
+    if (const auto counters = CountersOf(pool_name, handler)) counters->ended(state) += count;
   }
 
   Limits limits = {};

@@ -41,6 +41,18 @@ class DurablePool final : public Pool, public std::enable_shared_from_this<Durab
     return {};
   }
 
+  // A pause holds for every replica, and a breaker only for this one.
+  void OnGateChanged(const Route& route) override {
+    Hint hint = {.queued = {name()}};
+    const Deadline now = context_.clock.Now();
+    const Deadline end = route.gate->paused_until();
+    const std::shared_ptr<const Routes> current = routes();
+    for (const auto& [handler, known] : *current) {
+      if (known->gate == route.gate && end > now) hint.holds[handler] = end - now;
+    }
+    context_.announce(std::move(hint));
+  }
+
   std::int64_t put_back_count() const override { return put_back_; }
   void CountPutBack() { ++put_back_; }
 
@@ -69,15 +81,6 @@ class DurablePool final : public Pool, public std::enable_shared_from_this<Durab
   }
 
   bool wants_threads() const override { return wants_threads_; }
-
-  void OnGateChanged(const Route& route) override {
-    const std::shared_ptr<const Routes> current = routes();
-    for (const auto& [handler, known] : *current) {
-      if (known->gate != route.gate) continue;
-      const Duration left = route.gate->closed_until() - context_.clock.Now();
-      context_.announce({.queued = {name()}, .holds = {{handler, left}}});
-    }
-  }
 
   const Context& context_;
   RequestBatcher& batcher_;

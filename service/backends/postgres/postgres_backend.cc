@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "service/backends/postgres/bulk_cancel.h"
+#include "service/backends/postgres/bulk_actions.h"
 #include "service/backends/postgres/claimer.h"
 #include "service/backends/postgres/lister.h"
 #include "service/backends/postgres/notifier.h"
@@ -73,9 +73,10 @@ class PostgresBackend final : public Backend {
   }
   absl::StatusOr<TaskRef> Cancel(const std::string& id) override { return batcher_.Cancel(id); }
 
-  absl::StatusOr<std::int64_t> CancelAll(const TaskSelection& selection, bool count_only) override {
+  absl::StatusOr<std::int64_t> ApplyToAll(BulkAction action, const TaskSelection& selection,
+                                          bool count_only) override {
     if (batcher_.is_hung()) return StoreUnavailable();
-    return CancelInBulk(selection, count_only, context_);
+    return ApplyInBulk(action, selection, count_only, context_);
   }
 
   absl::StatusOr<Tasks> List(const TaskFilter& filter, const std::string& after) override {
@@ -96,16 +97,21 @@ class PostgresBackend final : public Backend {
   }
 
   void Deliver(const Hint& hint) {
+    for (const auto& [handler, span] : hint.holds) Pause(handler, span);
     EachClaimer([&](Claimer& claimer) {
-      for (const auto& [handler, span] : hint.holds) {
-        const std::shared_ptr<const Pool::Routes> routes = claimer.pool().routes();
-        if (routes->contains(handler))
-          routes->at(handler)->gate->HoldUntil(context_.clock.After(span));
-      }
       if (hint.queued.contains(claimer.pool().name())) claimer.OnQueued();
     });
     batcher_.OnEnded(hint.ended);
     if (hint.cancel_requested) leases_.Wake();
+  }
+
+  void Pause(const std::string& handler, Duration span) const {
+    const std::shared_ptr<const Replica> replica = context_.replica.Get();
+    for (const std::shared_ptr<Pool>& pool : replica->pools) {
+      const std::shared_ptr<const Pool::Routes> routes = pool->routes();
+      if (!pool->config()->durable || !routes->contains(handler)) continue;
+      routes->at(handler)->gate->PauseUntil(context_.clock.After(span));
+    }
   }
 
   void EachClaimer(const std::function<void(Claimer&)>& visit) ABSL_LOCKS_EXCLUDED(mutex_) {

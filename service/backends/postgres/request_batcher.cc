@@ -144,6 +144,7 @@ void RequestBatcher::CancelSome(std::vector<Lookup>& lookups) {
       skipped.insert(number);
     } else if (const TaskRow task = TaskRow::Read(row); IsFinal(task.snapshot.state)) {
       context_.replica.Get()->CountEnded(task.pool, task.request.handler, task.snapshot.state);
+      task.LogIfUnsuccessful();
       hint.ended.push_back(number);
     } else {
       hint.cancel_requested = true;

@@ -121,6 +121,9 @@ ALTER TABLE threadmill_tasks ADD keep_until timestamptz;
 -- All the bytes that were ever logged; and the latest attempt's progress, in millionths.
 ALTER TABLE threadmill_tasks ADD log_end bigint, ADD progress bigint, ADD progress_message bytea;
 
+-- The replica that runs it; and its last attempts, a line each, as in attempt_history.h.
+ALTER TABLE threadmill_tasks ADD instance text, ADD history bytea;
+
 -- On expressions, so that the planner takes it for no other statement.
 CREATE INDEX threadmill_listing ON threadmill_tasks ((state::text || ' ' || pool), (number + 0));
 

@@ -18,8 +18,12 @@ constexpr std::chrono::minutes kFoldInterval(1);
 // A task that crashes its replica also loses the leases of the tasks that ran beside it. So after a
 // second loss each waits a random part of a lease, and they do not run side by side again.
 constexpr const char* kAdvanceDueTasks = R"(
+WITH due AS MATERIALIZED (
+  SELECT number, state FROM threadmill_tasks WHERE alarm <= now()
+  ORDER BY alarm LIMIT @most FOR UPDATE SKIP LOCKED
+)
 UPDATE threadmill_tasks SET (state, due_time, alarm, place, end_time, attempts, lost_leases,
-    params, payload, size, failure_reason, failure_message, failure_code) = (
+    params, payload, size, failure_reason, failure_message, failure_code, history) = (
   SELECT next, alarm,
     CASE WHEN next = {QUEUED} THEN alarm + nullif(queue_timeout_us, 0) * interval '1 microsecond'
          WHEN next = {SCHEDULED} THEN now() + random() * @lease END,
@@ -35,17 +39,19 @@ UPDATE threadmill_tasks SET (state, due_time, alarm, place, end_time, attempts, 
     CASE WHEN next = {FAILED}
          THEN 'three times, the replica that ran it died or lost the database'
          ELSE failure_message END,
-    CASE WHEN next = {FAILED} THEN 0 ELSE failure_code END
+    CASE WHEN next = {FAILED} THEN 0 ELSE failure_code END,
+    CASE WHEN state = {RUNNING} THEN coalesce(history, '') || convert_to(format(
+      E'0 %s %s %s LEASE_LOST 0 %s\n', (extract(epoch FROM start_time) * 1e6)::bigint,
+      (extract(epoch FROM alarm) * 1e6)::bigint, instance,
+      encode('its replica died or lost the database', 'base64')), 'UTF8') ELSE history END
   FROM (SELECT CASE WHEN state = {SCHEDULED} THEN {QUEUED}
                     WHEN state = {QUEUED} THEN {EXPIRED}
                     WHEN cancelled THEN {CANCELLED}
                     WHEN lost_leases = 0 THEN {QUEUED}
                     WHEN lost_leases = 1 THEN {SCHEDULED}
                     ELSE {FAILED} END AS next) AS step)
-WHERE number = ANY (ARRAY(
-  SELECT number FROM threadmill_tasks WHERE alarm <= now()
-  ORDER BY alarm LIMIT @most FOR UPDATE SKIP LOCKED))
-RETURNING {TASK_COLUMNS})";
+WHERE number = ANY (ARRAY(SELECT number FROM due))
+RETURNING {TASK_COLUMNS}, number IN (SELECT number FROM due WHERE state = {RUNNING}))";
 
 constexpr const char* kNextAlarm = R"(
 SELECT alarm, now() FROM threadmill_tasks WHERE alarm <= now() + @horizon
@@ -137,9 +143,16 @@ absl::Status Sweeper::AdvanceDueTasks() {
   Hint hint;
   for (Row row : rows) {
     const TaskRow task = TaskRow::Read(row);
+    if (row.Integer() != 0) {
+      LogExpiredLease(task.key.ToId(), task.request.handler,
+                      task.snapshot.output.history->back().instance);
+      const auto counters = replica->CountersOf(task.pool, task.request.handler);
+      if (counters) ++counters->failed_attempts(FailureReason::kLeaseLost);
+    }
     if (task.snapshot.state == TaskState::kQueued) hint.queued.insert(task.pool);
     if (!IsFinal(task.snapshot.state)) continue;
     replica->CountEnded(task.pool, task.request.handler, task.snapshot.state);
+    task.LogIfUnsuccessful();
     hint.ended.push_back(task.key.number);
   }
   context_.announce(std::move(hint));

@@ -5,6 +5,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "service/backends/postgres/attempt_history.h"
 
 namespace threadmill::service::postgres {
 
@@ -43,6 +44,9 @@ TaskRow TaskRow::Read(Row& row) {
   snapshot.output = {.attempt = snapshot.attempt_count, .log_end = row.Integer()};
   Progress progress = {static_cast<double>(row.Integer()) / 1e6, row.Bytes()};
   if (progress.fraction >= 0) snapshot.output.progress = std::move(progress);
+  snapshot.output.history = DecodeHistory(row.Bytes());
+  const std::optional<absl::Time> alarm = row.Time();
+  if (snapshot.state == TaskState::kScheduled) snapshot.due_time = alarm;
   if (snapshot.state == TaskState::kCancelled) {
     snapshot.failure = Cancelled();
   } else if (snapshot.state == TaskState::kExpired) {

@@ -10,6 +10,7 @@
 
 #include "absl/time/time.h"
 #include "service/backends/postgres/values.h"
+#include "service/execution/task_log.h"
 #include "service/model/request.h"
 #include "service/model/task_handle.h"
 
@@ -29,7 +30,7 @@ struct TaskRow {
   static constexpr const char* kColumns =
       "number, create_time, pool, handler, request_id, key, queue_timeout_us, state, attempts, "
       "start_time, end_time, thread_name, failure_reason, failure_message, failure_code, "
-      "log_end, coalesce(progress, -1) AS progress, progress_message";
+      "log_end, coalesce(progress, -1) AS progress, progress_message, history, alarm";
   // As it is stored; -1 is none.
   static std::int64_t Millionths(const std::optional<Progress>& progress) {
     return progress ? std::llround(progress->fraction * 1e6) : -1;
@@ -42,6 +43,12 @@ struct TaskRow {
   static TaskRow Read(Row& row);
   // Reads `kColumns`, output, log, and whether those two were left out.
   static std::shared_ptr<TaskRow> ReadWithResult(Row& row);
+
+  // For the replica that has committed its end.
+  void LogIfUnsuccessful() const {
+    if (snapshot.failure)
+      LogUnsuccessful(key.ToId(), request.handler, snapshot.state, *snapshot.failure);
+  }
 
   TaskKey key = {};
   std::string pool = {};

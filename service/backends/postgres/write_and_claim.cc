@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_replace.h"
+#include "service/backends/postgres/attempt_history.h"
 #include "service/base/text.h"
 
 namespace threadmill::service::postgres {
@@ -17,8 +18,8 @@ constexpr const char* kWriteAndClaim = R"(
 WITH written AS (
   UPDATE threadmill_tasks SET (state, attempts, due_time, alarm, end_time, params, payload, size,
       worth, output, log, thread_name, failure_reason, failure_message, failure_code,
-      log_end, progress, progress_message) = (
-    SELECT next, attempts - put_back::int, now(),
+      log_end, progress, progress_message, history) = (
+    SELECT next, attempts - @uncounted[i], now(),
       now() + CASE next WHEN {SCHEDULED} THEN @retry_delays[i]
                         WHEN {QUEUED} THEN nullif(queue_timeout_us, 0) END
               * interval '1 microsecond',
@@ -32,7 +33,7 @@ WITH written AS (
       CASE WHEN put_back THEN failure_reason ELSE @reasons[i] END,
       CASE WHEN put_back THEN failure_message ELSE @messages[i] END,
       CASE WHEN put_back THEN failure_code ELSE @codes[i] END,
-      @log_ends[i], @progress[i], @progress_messages[i]
+      @log_ends[i], @progress[i], @progress_messages[i], nullif(@histories[i], '')
     FROM (SELECT i, @states[i] = {QUEUED} AS put_back,
                  length(@outputs[i]) + length(@logs[i]) AS bytes,
                  CASE WHEN cancelled AND @states[i] < {FIRST_FINAL} THEN {CANCELLED}
@@ -46,7 +47,7 @@ WITH written AS (
 ), claimed AS (
   UPDATE threadmill_tasks SET state = {RUNNING}, claim = claim + 1, attempts = attempts + 1,
     start_time = greatest(now(), due_time), alarm = now() + @lease, thread_name = NULL,
-    progress = NULL
+    progress = NULL, instance = @instance
   WHERE number = ANY (ARRAY({TO_CLAIM}))
   RETURNING {TASK_COLUMNS}, claim, rank, place, due_time, timeout_us, params, payload, log
 )
@@ -100,9 +101,14 @@ absl::StatusOr<WrittenAndClaimed> WriteAndClaim(Connection& connection,
        {"outputs", Byteas(reports, [](auto& r) -> auto& { return r.output; })},
        {"logs", Byteas(reports, [](auto& r) -> auto& { return r.log.bytes; })},
        {"log_ends", Bigints(reports, [](auto& r) { return r.log.end; })},
-       {"progress", Bigints(reports, [](auto& r) { return TaskRow::Millionths(r.progress); })},
+       {"progress",
+        Bigints(reports, [](auto& r) { return TaskRow::Millionths(r.extent.progress); })},
        {"progress_messages",
-        Byteas(reports, [](auto& r) { return r.progress ? r.progress->message : ""; })},
+        Byteas(reports,
+               [](auto& r) { return r.extent.progress ? r.extent.progress->message : ""; })},
+       {"histories", Byteas(reports, [](auto& r) { return EncodeHistory(r.extent.history); })},
+       {"uncounted", Bigints(reports, [](auto& r) { return r.outcome.counts ? 0 : 1; })},
+       {"instance", Text(wanted.instance)},
        {"thread_names", Byteas(reports, [](auto& r) { return r.claim->thread_name(); })},
        {"reasons", Byteas(reports, reason)},
        {"messages", Byteas(reports, message)},

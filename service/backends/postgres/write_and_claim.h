@@ -22,7 +22,7 @@ struct Report {
   AttemptOutcome outcome;  // QUEUED puts the task back.
   std::string output;
   LogTail log;
-  std::optional<Progress> progress;
+  OutputExtent extent;
 };
 
 // A point in a queue. The default one is its head.
@@ -34,6 +34,7 @@ struct QueuePosition {
 
 struct ClaimRequest {
   std::string pool;
+  std::string instance;
   std::map<std::string, std::int64_t> handlers = {};  // With the most for each.
   std::int64_t count = 0;
   QueuePosition from = {};

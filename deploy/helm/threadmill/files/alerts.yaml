@@ -49,11 +49,23 @@ groups:
             ending, they hang: give the handler a timeout. If other replicas are idle, clients are
             not using round_robin.
 
+      - alert: ThreadmillPoolPaused
+        expr: |
+          threadmill_pool_queue_depth{job="threadmill"} > 0
+          and threadmill_pool_paused{job="threadmill"} == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Pool {{ $labels.pool }} on {{ $labels.instance }} is paused, with tasks queued.
+          description: The log line "pool updated" says when it was paused.
+          command: threadmill pool update {{ $labels.pool }} --resume
+
       - alert: ThreadmillQueueStalled
         expr: |
           threadmill_pool_queue_depth{job="threadmill"} > 0
           and threadmill_pool_active_threads{job="threadmill"} == 0
           and rate(threadmill_pool_completed_tasks_total{job="threadmill"}[5m]) == 0
+          unless threadmill_pool_paused{job="threadmill"} == 1
           unless threadmill_pool_rate_limit{job="threadmill"} < 1 / 240
           unless ignoring (handler) threadmill_handler_held{job="threadmill"} == 1
         for: 10m
@@ -61,8 +73,8 @@ groups:
         annotations:
           summary: Pool {{ $labels.pool }} on {{ $labels.instance }} has tasks queued and starts none.
           description: >-
-            If it is paused, run `threadmill pool update --resume`. If it is durable, check that the
-            replica reaches the database and has the handlers that the queued tasks name.
+            If it is durable, check that the replica reaches the database, and has ready workers and
+            the handlers that the queued tasks name.
 
       - alert: ThreadmillQueueWaitHigh
         expr: |
@@ -124,7 +136,11 @@ groups:
             max_queue_delay so that callers are refused instead.
 
       - alert: ThreadmillHandlerHeld
-        expr: max by (namespace, job, pool, handler) (threadmill_handler_held{job="threadmill"}) == 1
+        expr: |
+          max by (namespace, job, pool, handler) (
+            threadmill_handler_held{job="threadmill"} == 1
+            unless threadmill_breaker_open{job="threadmill"} == 1
+          )
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -161,6 +177,67 @@ groups:
             with `threadmill task get`. Look for a new image, bad input, or too low a timeout or
             memory_limit.
 
+      - alert: ThreadmillRetriesWaiting
+        expr: |
+          sum by (namespace, job, pool, handler) (increase(threadmill_attempts_total{job="threadmill",reason!="NONE"}[1h])) >= 10
+          > 0.05 * sum by (namespace, job, pool, handler) (increase(threadmill_attempts_total{job="threadmill"}[1h]))
+          and on (namespace, job, pool) threadmill_pool_scheduled_tasks{job="threadmill"} > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Handler {{ $labels.handler }}'s attempts have been failing, and tasks wait to be retried.
+          description: >-
+            The log line "attempt failed" gives the cause. Once that is mended, the command spares
+            the tasks the rest of their back-off.
+          command: threadmill task wake --pool {{ $labels.pool }} --handler {{ $labels.handler }}
+
+      - alert: ThreadmillBreakerOpen
+        expr: threadmill_breaker_open{job="threadmill"} == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: The backend of handler {{ $labels.handler }} is failing, and {{ $labels.instance }} holds its tasks.
+          description: >-
+            The log line "breaker opened" gives the cause. The tasks go on by themselves once a
+            probe succeeds, and the command sends one now.
+          command: threadmill task wake --pool {{ $labels.pool }} --handler {{ $labels.handler }}
+
+      - alert: ThreadmillLeasesLost
+        expr: |
+          sum by (namespace, job, pool, handler) (
+            increase(threadmill_leases_lost_total{job="threadmill"}[10m])
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A replica died or lost the database while it ran tasks of handler {{ $labels.handler }}.
+          description: >-
+            They are run again by themselves. The log line "lease expired" names each, and the
+            replica: look for an OOM kill, an eviction, or too short a drain_timeout.
+
+      - alert: ThreadmillRolloutFailed
+        expr: threadmill_worker_rollout_failed{job="threadmill"} == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: New workers of handler {{ $labels.handler }} cannot start on {{ $labels.instance }}.
+          description: >-
+            The old ones serve, but one that dies cannot be replaced. The log line "rollout stopped"
+            has what the new one printed. Mend or restore the code, and run the command.
+          command: threadmill worker restart {{ $labels.handler }}
+
+      - alert: ThreadmillNoWorkerReady
+        expr: |
+          threadmill_workers_ready{job="threadmill"} == 0
+          and ignoring (handler) threadmill_pool_size{job="threadmill"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Handler {{ $labels.handler }} has no ready worker on {{ $labels.instance }}.
+          description: >-
+            The log line "a worker cannot start" has what it printed. Mend the code, and run the
+            command.
+          command: threadmill worker restart {{ $labels.handler }}
+
       - alert: ThreadmillWorkersCrashing
         expr: |
           sum by (namespace, job, pool, handler) (
@@ -172,7 +249,7 @@ groups:
           summary: Handler {{ $labels.handler }}'s workers keep dying.
           description: >-
             The server's log says how each died. If they die while loading, check the command,
-            start_timeout and memory_limit. If they grow until they die, set max_tasks.
+            start_timeout and memory_limit. If they grow until they die, set max_memory.
 
       - alert: ThreadmillReloadFailed
         expr: threadmill_config_last_reload_successful{job="threadmill"} == 0

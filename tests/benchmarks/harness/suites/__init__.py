@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from ..report import Findings
 from ..rounds import Plan
-from . import alone, durable, limits, round_trip, service, soak, streams, throughput, weight
+from . import (alone, deploys, durable, limits, round_trip, service, soak, streams, throughput,
+               weight)
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ SUITES = {
     "shedding": Suite("limits", limits.shedding, main_targets=("threadmill", "e2e_stubs")),
     "fair": Suite("limits", limits.fair, main_targets=("threadmill", "e2e_stubs")),
     "quota": Suite("limits", limits.quota, main_targets=("threadmill", "e2e_stubs")),
+    "deploys": Suite("deploys", deploys.run, main_targets=("threadmill", "e2e_stubs")),
     "durable": Suite("durable", durable.run, main_targets=SERVER),
     "soak": Suite("soak", soak.run, main_targets=SERVER),
 }

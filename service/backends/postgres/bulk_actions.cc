@@ -1,4 +1,4 @@
-#include "service/backends/postgres/bulk_cancel.h"
+#include "service/backends/postgres/bulk_actions.h"
 
 #include <limits>
 #include <vector>
@@ -36,6 +36,11 @@ struct Statements {
       "WITH changed AS (UPDATE threadmill_tasks SET {AS_CANCELLED} WHERE ", kSelected,
       " RETURNING pool, handler, state) "
       "SELECT count(*), pool, handler, state = {RUNNING} FROM changed GROUP BY 2, 3, 4");
+  const std::string wake = absl::StrCat(
+      "WITH changed AS (UPDATE threadmill_tasks SET state = {QUEUED}, due_time = now(), "
+      "alarm = now() + nullif(queue_timeout_us, 0) * interval '1 microsecond' WHERE ",
+      kSelected,
+      " RETURNING pool, handler) SELECT count(*), pool, handler, false FROM changed GROUP BY 2, 3");
   // Not those that a caller waits for, or could ask for again.
   const std::string evict = absl::StrCat(
       "WITH gone AS (DELETE FROM threadmill_tasks WHERE ", kSelected,
@@ -43,16 +48,17 @@ struct Statements {
       "RETURNING pool, handler) SELECT count(*), pool, handler, false FROM gone GROUP BY 2, 3");
 };
 
-class BulkCancel {
+class BulkChange {
  public:
-  BulkCancel(const TaskSelection& selection, const Context& context)
-      : selection_(selection), context_(context) {
+  BulkChange(BulkAction action, const TaskSelection& selection, const Context& context)
+      : wakes_(action == BulkAction::kWake), selection_(selection), context_(context) {
     for (const std::string& id : selection.ids) {
       if (const std::optional<TaskKey> key = TaskKey::Parse(id)) keys_.push_back(*key);
     }
     for (const auto& [state, name] : kTaskStates) {
       const bool wanted = selection.states.empty() || selection.states.contains(state);
-      if (wanted) states_.push_back(static_cast<int>(state));
+      if (wanted && (!wakes_ || state == TaskState::kScheduled))
+        states_.push_back(static_cast<int>(state));
     }
   }
 
@@ -65,11 +71,11 @@ class BulkCancel {
       ASSIGN_OR_RETURN(const Rows last, connection_.Run(kLastNumber, {{"end", Bigint(end)}}));
       if (last.size() == 0) return absl::OkStatus();
       end = last[0].Integer();
-      if (!count_only && count_ >= std::max(retained, kStretch)) {
+      if (!count_only && !wakes_ && count_ >= std::max(retained, kStretch)) {
         RETURN_IF_ERROR(RunOnStretch(statements_.evict, end, false));
       }
-      RETURN_IF_ERROR(
-          RunOnStretch(count_only ? statements_.count : statements_.cancel, end, count_only));
+      const std::string& change = wakes_ ? statements_.wake : statements_.cancel;
+      RETURN_IF_ERROR(RunOnStretch(count_only ? statements_.count : change, end, count_only));
     }
   }
 
@@ -99,6 +105,8 @@ class BulkCancel {
       count_ += count;
       if (row.Integer() != 0) {
         context_.announce({.cancel_requested = true});
+      } else if (!count_only && wakes_) {
+        context_.announce({.queued = {pool}});
       } else if (!count_only) {
         context_.replica.Get()->CountEnded(pool, handler, TaskState::kCancelled, count);
       }
@@ -106,6 +114,7 @@ class BulkCancel {
     return absl::OkStatus();
   }
 
+  const bool wakes_;
   const TaskSelection& selection_;
   const Context& context_;
   const Statements statements_ = {};
@@ -117,11 +126,11 @@ class BulkCancel {
 
 }  // namespace
 
-absl::StatusOr<std::int64_t> CancelInBulk(const TaskSelection& selection, bool count_only,
-                                          const Context& context) {
-  BulkCancel cancel(selection, context);
-  if (cancel.Run(count_only).ok()) return cancel.count();
-  return StoreUnavailable("some tasks may have been cancelled, and a repeat is safe");
+absl::StatusOr<std::int64_t> ApplyInBulk(BulkAction action, const TaskSelection& selection,
+                                         bool count_only, const Context& context) {
+  BulkChange change(action, selection, context);
+  if (change.Run(count_only).ok()) return change.count();
+  return StoreUnavailable("some tasks may have been changed, and a repeat is safe");
 }
 
 }  // namespace threadmill::service::postgres

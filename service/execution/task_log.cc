@@ -1,0 +1,48 @@
+#include "service/execution/task_log.h"
+
+#include "service/base/log.h"
+#include "service/base/units.h"
+
+namespace threadmill::service {
+
+// A bulk cancel must not hide failures, so the two are limited apart.
+void LogUnsuccessful(const std::string& id, const std::string& handler, TaskState state,
+                     const Failure& failure) {
+  static LogLimiter failures;
+  static LogLimiter others;
+  const bool was_asked_for = state == TaskState::kCancelled || state == TaskState::kReturned;
+  const std::optional<std::int64_t> omitted = (was_asked_for ? others : failures).Admit();
+  if (!omitted) return;
+  Log(was_asked_for ? Level::kInfo : Level::kWarning, "task did not succeed",
+      {{"task", id},
+       {"handler", handler},
+       {"state", NameOf(state)},
+       {"reason", failure.ReasonName()},
+       {"error", Shortened(failure.message)},
+       {"omitted", *omitted}});
+}
+
+void LogRetry(const std::string& id, const std::string& handler, const Failure& failure,
+              Duration delay) {
+  static LogLimiter limiter;
+  const std::optional<std::int64_t> omitted = limiter.Admit();
+  if (!omitted) return;
+  Log(Level::kWarning, "attempt failed",
+      {{"task", id},
+       {"handler", handler},
+       {"reason", failure.ReasonName()},
+       {"error", Shortened(failure.message)},
+       {"retry_in", FormatDuration(std::chrono::ceil<std::chrono::milliseconds>(delay))},
+       {"omitted", *omitted}});
+}
+
+void LogExpiredLease(const std::string& id, const std::string& handler,
+                     const std::string& instance) {
+  static LogLimiter limiter;
+  const std::optional<std::int64_t> omitted = limiter.Admit();
+  if (!omitted) return;
+  Log(Level::kWarning, "lease expired",
+      {{"task", id}, {"handler", handler}, {"instance", instance}, {"omitted", *omitted}});
+}
+
+}  // namespace threadmill::service

@@ -1,0 +1,19 @@
+// The server's log lines about single tasks, each kind at a bounded rate.
+#pragma once
+
+#include <string>
+
+#include "service/model/outcome.h"
+
+namespace threadmill::service {
+
+// For a task that has ended without success.
+void LogUnsuccessful(const std::string& id, const std::string& handler, TaskState state,
+                     const Failure& failure);
+void LogRetry(const std::string& id, const std::string& handler, const Failure& failure,
+              Duration delay);
+// `instance` is the replica that held it.
+void LogExpiredLease(const std::string& id, const std::string& handler,
+                     const std::string& instance);
+
+}  // namespace threadmill::service
