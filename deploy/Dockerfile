@@ -30,6 +30,6 @@ USER 10001:10001
 # /tmp is the one place that must be writable, and many programs write to their home.
 ENV HOME=/tmp LANG=C.UTF-8
 WORKDIR /tmp
-EXPOSE 50051 9464
+EXPOSE 50051 8080 9464
 ENTRYPOINT ["tini", "--", "threadmill"]
 CMD ["serve"]

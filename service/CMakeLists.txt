@@ -19,6 +19,22 @@ if(THREADMILL_USE_JEMALLOC)
   target_link_libraries(threadmill_allocator INTERFACE PkgConfig::JEMALLOC)
 endif()
 
+# The console, bundled, and the other files that the HTTP door serves.
+find_program(ESBUILD esbuild REQUIRED)
+file(GLOB_RECURSE console_sources CONFIGURE_DEPENDS console/src/*)
+set(console ${CMAKE_CURRENT_SOURCE_DIR}/console/src)
+set(assets console.js console.css ${console}/index.html ${console}/icon.svg
+  ${CMAKE_CURRENT_SOURCE_DIR}/http/openapi.json)
+add_custom_command(OUTPUT assets.cc
+  COMMAND ${ESBUILD} ${console}/main.ts --bundle --format=esm --target=es2022 --outfile=console.js
+    --log-level=warning
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=assets.cc "-DFILES=${assets}"
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/http/embed.cmake
+  DEPENDS ${console_sources} http/openapi.json http/embed.cmake VERBATIM)
+add_library(threadmill_assets STATIC assets.cc)
+target_include_directories(threadmill_assets PRIVATE ${PROJECT_SOURCE_DIR})
+set_target_properties(threadmill_assets PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF)
+
 # threadmill_layer(<folder> <library>...): the folder's files, as service_<its last part>.
 function(threadmill_layer folder)
   cmake_path(GET folder FILENAME name)
@@ -45,7 +61,8 @@ threadmill_layer(pools service_backends)
 threadmill_layer(api service_pools threadmill_protos)
 threadmill_layer(monitor service_pools threadmill::metrics Boost::headers)
 threadmill_layer(grpc service_api service_monitor gRPC::grpc++_reflection ZLIB::ZLIB)
-threadmill_layer(server service_grpc service_memory service_postgres)
+threadmill_layer(http service_api service_monitor threadmill_assets)
+threadmill_layer(server service_grpc service_http service_memory service_postgres)
 threadmill_layer(cli service_server)
 target_compile_definitions(service_base PUBLIC THREADMILL_VERSION="${PROJECT_VERSION}")
 

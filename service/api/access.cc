@@ -26,10 +26,13 @@ absl::Status Authorize(Access needed, std::string_view authorization, const Auth
   }
   const std::string digest = Sha256({token.data(), token.size()});
   if (auth.admins.Contains(digest)) return absl::OkStatus();
-  if (!auth.clients.Contains(digest)) {
+  const bool is_viewer = auth.viewers.Contains(digest);
+  if (!is_viewer && !auth.clients.Contains(digest)) {
     return Refuse(Reason::kBadToken, "the token is not one that this server accepts");
   }
   if (admins_only) return Refuse(Reason::kNotAdmin, "this call needs the admin token");
+  if (is_viewer && needed > Access::kViewer)
+    return Refuse(Reason::kReadOnly, "this token may only read");
   return absl::OkStatus();
 }
 

@@ -18,6 +18,10 @@ absl::Status Call::CheckAccess() const {
   return Authorize(access_, authorization_, api().pools.snapshot()->config.auth);
 }
 
+bool Call::MayCall(Access access) const {
+  return Authorize(access, authorization_, api().pools.snapshot()->config.auth).ok();
+}
+
 void Call::Abort() {
   if (!std::exchange(over_, true)) OnOver(/*aborted=*/true);
 }

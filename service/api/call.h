@@ -11,8 +11,8 @@
 
 namespace threadmill::service {
 
-// Who may call an operation.
-enum class Access : std::uint8_t { kAnyone, kClient, kAdmin };
+// Who may call an operation. Each level may also do all that those before it may.
+enum class Access : std::uint8_t { kAnyone, kViewer, kClient, kAdmin };
 
 // `authorization` is the value of that header, or empty.
 absl::Status Authorize(Access needed, std::string_view authorization, const AuthConfig& auth);
@@ -41,6 +41,7 @@ class Call : public std::enable_shared_from_this<Call> {
 
   Api& api() const { return context_.api; }
   EventLoop& loop() const { return context_.loop; }
+  bool MayCall(Access access) const;
   // A function with which any thread can have `Resume` called, unless the call is over by then.
   std::function<void()> Waker();
 

@@ -22,6 +22,7 @@ absl::Status FollowingCall::CheckMayGoOn() const {
 void FollowingCall::Follow(TaskRef task, TaskHandle::Until first, Position from) {
   task_ = std::move(task);
   position_ = from;
+  log_end_ = from.log_offset;
   is_submitter_ = first == TaskHandle::Until::kAdmitted;
   watch_ = task_->Watch(first, [reached = reached_, wake = Waker()] {
     *reached = true;
@@ -37,7 +38,7 @@ void FollowingCall::OnReached() {
   listener_ = std::make_shared<std::function<void()>>([changed = changed_, wake = Waker()] {
     if (!changed->exchange(true)) wake();
   });
-  task_->Follow(listener_);
+  if (delivery_ == Delivery::kLive) task_->Follow(listener_);
 }
 
 void FollowingCall::OnOver(bool /*aborted*/) {
@@ -81,12 +82,33 @@ absl::Status FollowingCall::CollectEvents() {
   if (!unsent_.empty() || reading_.is_busy() || has_all_) return absl::OkStatus();
   *changed_ = false;
   const TaskHandle::Snapshot now = task_->snapshot();
-  const OutputExtent& extent = now.output;
-  const bool has_ended = IsFinal(now.state);
   // A result that this call keeps from being freed.
-  if (has_ended && !result_charge_) {
+  if (IsFinal(now.state) && !result_charge_) {
     result_charge_ = api().budget.Hold(task_->is_charged() ? 0 : task_->size());
   }
+  return delivery_ == Delivery::kLive ? CollectLive(now) : CollectResult(now);
+}
+
+absl::Status FollowingCall::CollectResult(const TaskHandle::Snapshot& now) {
+  if (state_) {
+    RETURN_IF_ERROR(CollectOutput(now.output));
+    has_all_ = position_.offset >= now.output.size && !reading_.is_busy();
+    return absl::OkStatus();
+  }
+  if (delivery_ == Delivery::kResult && is_submitter_ && !IsFinal(now.state))
+    return absl::OkStatus();
+  v1::Task& task = *unsent_.emplace_back().event.mutable_task();
+  ToWire(*task_, now, task);
+  if (now.output.log_end > 0) task.set_log(task_->ReadLog(0).bytes);
+  state_ = {now.state, now.attempt_count};
+  position_.attempt = now.output.attempt;
+  has_all_ = delivery_ == Delivery::kAdmission || now.state != TaskState::kSucceeded;
+  return absl::OkStatus();
+}
+
+absl::Status FollowingCall::CollectLive(const TaskHandle::Snapshot& now) {
+  const OutputExtent& extent = now.output;
+  const bool has_ended = IsFinal(now.state);
   const auto add_state = [&] {
     ToWire(*task_, now, *unsent_.emplace_back().event.mutable_task());
     state_ = {now.state, now.attempt_count};
@@ -101,6 +123,7 @@ absl::Status FollowingCall::CollectEvents() {
     LogTail log = task_->ReadLog(log_end_);
     log_end_ = log.end;
     unsent_.emplace_back().event.set_log(std::move(log.bytes));
+    unsent_.back().event.set_log_end(log.end);
     ends_with_state_ = false;
   }
   RETURN_IF_ERROR(CollectOutput(extent));

@@ -15,23 +15,36 @@
 
 namespace threadmill::service {
 
+// Which events a call sends.
+enum class Delivery : std::uint8_t {
+  kLive,  // All, as they happen.
+  // The task, with its log, and then its output if it has succeeded. A submitter waits for the end.
+  kResult,
+  kAdmission,  // The task, once it is admitted. It goes on without the call.
+};
+
 // It keeps only its place in the task's output and log, and a few events that are about to be sent.
 class FollowingCall : public Call {
  public:
-  using Call::Call;
+  FollowingCall(const CallContext& context, Delivery delivery)
+      : Call(context), delivery_(delivery) {}
 
   void OnSent(bool ok) override;
+  // For `kResult`, while its first event is being sent: where the output is to begin.
+  void SkipOutput(std::int64_t count) { position_.offset = count; }
 
  protected:
-  // A place in a task's output.
+  // A place in a task's output and log.
   struct Position {
     int attempt = 0;
     std::int64_t offset = 0;
+    std::int64_t log_offset = 0;
   };
 
   // The events begin once the task has got as far as `first`. With `kAdmitted`, the call counts as
   // the task's submitter.
   void Follow(TaskRef task, TaskHandle::Until first, Position from);
+  Delivery delivery() const { return delivery_; }
   bool is_following() const { return task_ != nullptr; }
 
   void Resume() override;
@@ -52,9 +65,12 @@ class FollowingCall : public Call {
 
   void OnReached();
   absl::Status CollectEvents();
+  absl::Status CollectLive(const TaskHandle::Snapshot& now);
+  absl::Status CollectResult(const TaskHandle::Snapshot& now);
   absl::Status CollectOutput(const OutputExtent& extent);
   void AddChunk(std::string bytes);
 
+  const Delivery delivery_;
   std::optional<EventBus::Subscription> subscription_;
   TaskRef task_;
   bool is_submitter_ = false;

@@ -12,19 +12,27 @@ const std::vector<Operation>& AllOperations() {
   static const std::vector<Operation> kOperations = {
       {kApiService, "Submit", kClient, Unary(operations::Submit, UnaryCall::Size::kLarge)},
       {kApiService, "Shutdown", kAdmin, Unary(operations::Shutdown)},
-      {kApiService, "Stats", kClient, Unary(operations::Stats)},
+      {kApiService, "Stats", kViewer, Unary(operations::Stats)},
       {kApiService, "SubmitStream", kClient, operations::SubmitStream},
-      {kApiService, "GetTask", kClient, Unary(operations::GetTask)},
+      {kApiService, "GetTask", kViewer, Unary(operations::GetTask)},
       {kApiService, "CancelTask", kClient, Unary(operations::CancelTask)},
-      {kApiService, "ListTasks", kClient, Unary(operations::ListTasks)},
+      {kApiService, "ListTasks", kViewer, Unary(operations::ListTasks)},
       {kApiService, "UpdatePool", kAdmin, Unary(operations::UpdatePool)},
-      {kApiService, "Run", kClient, operations::Run},
-      {kApiService, "WatchTask", kClient, operations::WatchTask},
+      {kApiService, "Run", kClient,
+       [](const CallContext& context) { return operations::Run(context); }},
+      {kApiService, "WatchTask", kViewer,
+       [](const CallContext& context) { return operations::WatchTask(context); }},
       {kApiService, "CancelTasks", kAdmin, Unary(operations::CancelTasks)},
       {kApiService, "WakeTasks", kAdmin, Unary(operations::WakeTasks)},
       {kApiService, "RestartWorkers", kAdmin, Unary(operations::RestartWorkers)},
+      {kApiService, "ListHandlers", kViewer, Unary(operations::ListHandlers)},
   };
   return kOperations;
+}
+
+const Operation* FindOperation(std::string_view name) {
+  const auto found = std::ranges::find(AllOperations(), name, &Operation::name);
+  return found == AllOperations().end() ? nullptr : &*found;
 }
 
 }  // namespace threadmill::service

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "service/api/following_call.h"
 #include "service/api/unary_call.h"
 
 namespace threadmill::service {
@@ -21,6 +22,8 @@ struct Operation {
 };
 
 const std::vector<Operation>& AllOperations();
+// Null if there is none.
+const Operation* FindOperation(std::string_view name);
 
 Operation::CallFactory Unary(UnaryCall::Body body, UnaryCall::Size size = UnaryCall::Size::kSmall);
 
@@ -35,12 +38,16 @@ absl::Status WakeTasks(UnaryCall& call);
 absl::Status ListTasks(UnaryCall& call);
 // pool_operations.cc
 absl::Status Stats(UnaryCall& call);
+absl::Status ListHandlers(UnaryCall& call);
 absl::Status UpdatePool(UnaryCall& call);
 absl::Status RestartWorkers(UnaryCall& call);
 absl::Status Shutdown(UnaryCall& call);
 // run_call.cc and watch_call.cc
-std::shared_ptr<Call> Run(const CallContext& context);
-std::shared_ptr<Call> WatchTask(const CallContext& context);
+// `payload_size` is what the client has said that it will send, if it has.
+std::shared_ptr<FollowingCall> Run(const CallContext& context, Delivery delivery = Delivery::kLive,
+                                   std::int64_t payload_size = 0);
+std::shared_ptr<FollowingCall> WatchTask(const CallContext& context,
+                                         Delivery delivery = Delivery::kLive);
 
 // submit_stream.cc
 std::shared_ptr<Call> SubmitStream(const CallContext& context);

@@ -1,4 +1,5 @@
 // The operations that are about pools.
+#include <array>
 #include <memory>
 
 #include "service/api/operations.h"
@@ -54,9 +55,35 @@ absl::Status Stats(UnaryCall& call) {
   v1::StatsResponse response;
   for (const std::shared_ptr<Pool>& pool : pools) ToWire(*pool, *response.add_pools());
   response.set_instance(call.api().instance);
+  response.set_role(call.MayCall(Access::kAdmin)    ? v1::ROLE_ADMIN
+                    : call.MayCall(Access::kClient) ? v1::ROLE_CLIENT
+                                                    : v1::ROLE_VIEWER);
   response.set_version(kVersion);
   response.set_spool_used_size(call.api().spool.used());
   response.set_spool_size(call.api().spool.limit());
+  return call.Reply(response);
+}
+
+absl::Status ListHandlers(UnaryCall& call) {
+  // In the order of `HandlerConfig::kind`.
+  static constexpr std::array kKinds = {"builtin", "command", "worker", "http"};
+  RETURN_IF_ERROR(call.Read<v1::ListHandlersRequest>().status());
+  const std::shared_ptr<const ConfigSnapshot> snapshot = call.api().pools.snapshot();
+  v1::ListHandlersResponse response;
+  for (const auto& [name, config] : snapshot->config.handlers) {
+    v1::Handler& handler = *response.add_handlers();
+    handler.set_name(name);
+    handler.set_pool(config.pool);
+    handler.set_kind(kKinds.at(config.kind.index()));
+    handler.set_content_type(config.content_type);
+    for (const auto& [param_name, declared] : config.params) {
+      v1::Param& param = *handler.add_params();
+      param.set_name(param_name);
+      param.set_pattern(AsUtf8(declared.pattern));
+      param.set_required(!declared.default_value);
+      param.set_default_value(AsUtf8(declared.default_value.value_or("")));
+    }
+  }
   return call.Reply(response);
 }
 

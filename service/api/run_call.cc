@@ -37,7 +37,8 @@ absl::Status AttachPayload(Request& request, std::shared_ptr<SpoolFile> file, bo
 // It receives the payload, submits the task at the half-close, and then follows it.
 class RunCall final : public FollowingCall {
  public:
-  using FollowingCall::FollowingCall;
+  RunCall(const CallContext& context, Delivery delivery, std::int64_t declared_size)
+      : FollowingCall(context, delivery), declared_size_(declared_size) {}
 
  private:
   void Begin() override {
@@ -62,14 +63,15 @@ class RunCall final : public FollowingCall {
     if (!rule_) {
       ASSIGN_OR_RETURN(*request_, FromWire(*message.mutable_request()));
       ASSIGN_OR_RETURN(rule_, api().tasks.CheckAhead(*request_));
-      request_->wait = request_->streamed = true;
+      request_->streamed = true;
+      request_->wait = delivery() != Delivery::kAdmission;
       unwritten_ = std::exchange(request_->payload, {});
       size_ = std::ssize(unwritten_);
     }
     size_ += std::ssize(message.payload());
     if (unwritten_.empty()) unwritten_.swap(*message.mutable_payload());
     unwritten_ += message.payload();
-    return rule_->Check(size_);
+    return rule_->Check(std::max(size_, declared_size_));
   }
 
   void Resume() override {
@@ -116,6 +118,7 @@ class RunCall final : public FollowingCall {
     transport().Send(response);
   }
 
+  const std::int64_t declared_size_;
   const std::shared_ptr<Request> request_ = std::make_shared<Request>();
   std::optional<TaskRouter::PayloadRule> rule_;
   std::int64_t size_ = 0;
@@ -128,8 +131,9 @@ class RunCall final : public FollowingCall {
 
 }  // namespace
 
-std::shared_ptr<Call> operations::Run(const CallContext& context) {
-  return std::make_shared<RunCall>(context);
+std::shared_ptr<FollowingCall> operations::Run(const CallContext& context, Delivery delivery,
+                                               std::int64_t payload_size) {
+  return std::make_shared<RunCall>(context, delivery, payload_size);
 }
 
 }  // namespace threadmill::service

@@ -68,24 +68,32 @@ template <typename Message, typename Response>
 absl::Status ServeInBulk(UnaryCall& call, BulkAction action) {
   ASSIGN_OR_RETURN(const auto request, call.Read<Message>());
   ASSIGN_OR_RETURN(const TaskSelection selection, FromWire(request.filter()));
+  if (selection == TaskSelection()) return Invalid("filter is empty; set at least one field");
   return call.Offload(
       *call.api().bulk, [action, selection, count_only = request.validate_only()](Api& api) {
         return UnaryCall::ReplyWith(ApplyToAll<Response>(api, action, selection, count_only));
       });
 }
 
-absl::StatusOr<v1::ListTasksResponse> ListPage(const Api& api,
-                                               const v1::ListTasksRequest& request) {
+absl::StatusOr<v1::ListTasksResponse> ListPage(const Api& api, const v1::ListTasksRequest& request,
+                                               TaskSelection selection) {
   const int page_size =
       request.page_size() == 0 ? kDefaultPageSize : std::min(request.page_size(), kLargestPageSize);
   v1::ListTasksResponse page;
   std::size_t bytes = 0;
-  TaskFilter filter = {.pool = request.pool()};
-  if (request.state() != 0) filter.state = FromWire(request.state());
+  if (!request.pool().empty()) {
+    if (!selection.pool.empty() && selection.pool != request.pool()) return page;
+    selection.pool = request.pool();
+  }
+  if (request.state() != 0) {
+    if (!selection.states.empty() && !selection.states.contains(FromWire(request.state())))
+      return page;
+    selection.states = {FromWire(request.state())};
+  }
   const auto add = [&](const TaskHandle& task) {
     v1::Task message;
     ToWireWithoutOutput(task, message);
-    if (filter.state && message.state() != request.state())
+    if (!selection.states.empty() && !selection.states.contains(FromWire(message.state())))
       return true;  // It has moved on meanwhile.
     bytes += message.ByteSizeLong();
     if (page.tasks_size() == page_size || (bytes > kBatchSize && !page.tasks().empty())) {
@@ -95,10 +103,10 @@ absl::StatusOr<v1::ListTasksResponse> ListPage(const Api& api,
     return true;
   };
   ASSIGN_OR_RETURN(*page.mutable_next_page_token(),
-                   api.tasks.List(filter, request.page_token(), add));
+                   api.tasks.List({selection, request.newest_first()}, request.page_token(), add));
   // A pool that was removed can still have results.
   if (page.tasks().empty() && request.page_token().empty()) {
-    RETURN_IF_ERROR(api.pools.Find(request.pool()).status());
+    RETURN_IF_ERROR(api.pools.Find(selection.pool).status());
   }
   return page;
 }
@@ -157,8 +165,10 @@ absl::Status ListTasks(UnaryCall& call) {
     return Invalid("state is ", request.state(), ", which is not a TaskState");
   }
   if (request.page_size() < 0) return Invalid("page_size is negative");
-  return call.Offload(*call.api().listings,
-                      [request](Api& api) { return UnaryCall::ReplyWith(ListPage(api, request)); });
+  ASSIGN_OR_RETURN(const TaskSelection selection, FromWire(request.filter()));
+  return call.Offload(*call.api().listings, [request, selection](Api& api) {
+    return UnaryCall::ReplyWith(ListPage(api, request, selection));
+  });
 }
 
 }  // namespace threadmill::service::operations

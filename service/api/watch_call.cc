@@ -26,10 +26,11 @@ class WatchCall final : public FollowingCall {
     v1::WatchTaskRequest request;
     RETURN_IF_ERROR(Decode(request));
     if (request.output_offset() < 0) return Invalid("output_offset is negative");
+    if (request.log_offset() < 0) return Invalid("log_offset is negative");
     ASSIGN_OR_RETURN(TaskRef task, api().tasks.Find(request.id(), TaskHandle::Until::kEnded));
     Subscribe();
     Follow(std::move(task), TaskHandle::Until::kKnown,
-           {request.attempt(), request.output_offset()});
+           {request.attempt(), request.output_offset(), request.log_offset()});
     return absl::OkStatus();
   }
 
@@ -42,8 +43,9 @@ class WatchCall final : public FollowingCall {
 
 }  // namespace
 
-std::shared_ptr<Call> operations::WatchTask(const CallContext& context) {
-  return std::make_shared<WatchCall>(context);
+std::shared_ptr<FollowingCall> operations::WatchTask(const CallContext& context,
+                                                     Delivery delivery) {
+  return std::make_shared<WatchCall>(context, delivery);
 }
 
 }  // namespace threadmill::service

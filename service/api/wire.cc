@@ -115,7 +115,6 @@ absl::StatusOr<TaskSelection> FromWire(const v1::TaskFilter& filter) {
   if (!v1::TaskFilter::GetReflection()->GetUnknownFields(filter).empty()) {
     return Invalid("filter has a field that this server does not know");
   }
-  if (selection == TaskSelection()) return Invalid("filter is empty; set at least one field");
   return selection;
 }
 

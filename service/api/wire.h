@@ -23,7 +23,6 @@ google::protobuf::Duration ToWire(Duration duration);
 void ToWire(absl::Time time, google::protobuf::Timestamp& timestamp);
 // Takes the payload out of `message`.
 absl::StatusOr<Request> FromWire(v1::SubmitRequest& message);
-// Refuses a filter that selects every task.
 absl::StatusOr<TaskSelection> FromWire(const v1::TaskFilter& filter);
 
 // For a state that is valid, and not UNSPECIFIED.

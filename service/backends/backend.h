@@ -47,10 +47,10 @@ class Backend {
   virtual absl::StatusOr<std::int64_t> ApplyToAll(BulkAction action, const TaskSelection& selection,
                                                   bool count_only) = 0;
 
-  // The next few admitted tasks after the one whose id is `after`, or from the oldest if that is
+  // The next few admitted tasks after the one whose id is `after`, or from the first if that is
   // empty. None means that there are no more. FAILED_PRECONDITION if `after` is a task that only
   // another replica had.
-  virtual absl::StatusOr<Tasks> List(const TaskFilter& filter, const std::string& after) = 0;
+  virtual absl::StatusOr<Tasks> List(const TaskListing& listing, const std::string& after) = 0;
 
   // Whether the latest attempt to reach the tasks worked.
   virtual bool IsUp() const = 0;

@@ -113,6 +113,7 @@ void AddFilterFlags(CLI::App& command, FilterFlags& filter) {
   AddPool(command, filter.pool);
   command.add_option("--handler", filter.handler, "Only this handler")->type_name("NAME");
   command.add_option("--key", filter.key, "Only this key")->type_name("KEY");
+  command.add_option("--request-id", filter.request_id, "Only this request")->type_name("ID");
   command.add_option("--state", filter.states, "Only this state; may be repeated")
       ->type_name("STATE")
       ->allow_extra_args(false);
@@ -144,6 +145,8 @@ class CommandLine {
     AddHealth();
     AddTask();
     AddPoolUpdate();
+    AddClient(Add(app_, kHandlerHelp), kHandlerListHelp,
+              [this] { return RunHandlerList(common_); });
     AddWorker();
     AddShutdown();
   }
@@ -202,10 +205,11 @@ class CommandLine {
         ->type_name("FILE");
     command.add_flag("--worker", serve_.program_is_worker,
                      "Keep PROGRAM running, and speak the worker protocol to it");
-    for (const std::string key : {"listen", "metrics_listen", "drain_timeout", "auth"}) {
+    for (const std::string key :
+         {"listen", "http_listen", "metrics_listen", "drain_timeout", "auth"}) {
       AddSetting(command, key, overrides_[{key}]);
     }
-    for (const std::string key : {"token_file", "admin_token_file"}) {
+    for (const std::string key : {"token_file", "admin_token_file", "viewer_token_file"}) {
       AddSetting(command, key, overrides_[{"auth", key}])->excludes("--auth");
     }
     for (const std::string key : {"cert_file", "key_file", "client_ca_file"}) {
@@ -306,8 +310,8 @@ class CommandLine {
                  filter_);
 
     CLI::App& list = AddClient(task, kListHelp, [this] { return RunTaskList(common_, list_); });
-    AddPool(list, list_.pool);
-    AddFlag(list, "--state", list_.state, "STATE", "Only tasks in this state, such as failed");
+    AddFilterFlags(list, list_.filter);
+    list.add_flag("--newest-first", list_.newest_first, "Begin with the latest");
     AddFlag(list, "--limit", list_.limit, "N", "Stop after this many");
   }
 

@@ -86,6 +86,7 @@ struct FilterFlags {
   std::string pool;
   std::string handler;
   std::string key;
+  std::string request_id;
   std::string reason;
   std::vector<std::string> states;
   Flag since;
@@ -94,9 +95,9 @@ struct FilterFlags {
 };
 
 struct ListFlags {
-  std::string pool;
-  Flag state;
+  FilterFlags filter;
   Flag limit;
+  bool newest_first = false;
 };
 
 struct UpdateFlags {
@@ -134,6 +135,7 @@ Exit RunStats(const ClientFlags& common, const std::string& pool);
 Exit RunHealth(const ClientFlags& common, bool liveness);
 Exit RunTop(const ClientFlags& common, const TopFlags& flags);
 Exit RunPoolUpdate(const ClientFlags& common, const UpdateFlags& flags);
+Exit RunHandlerList(const ClientFlags& common);
 Exit RunWorkerList(const ClientFlags& common, const std::string& pool);
 Exit RunWorkerRestart(const ClientFlags& common, const std::string& handler);
 Exit RunShutdown(const ClientFlags& common, const ShutdownFlags& flags);

@@ -1,6 +1,5 @@
 #include "service/cli/describe.h"
 
-#include <google/protobuf/util/json_util.h>
 #include <google/protobuf/util/time_util.h>
 
 #include "absl/strings/str_cat.h"
@@ -71,19 +70,6 @@ std::string AttemptTable(const v1::Task& task) {
 }
 
 }  // namespace
-
-std::string JsonLine(const google::protobuf::Message& message) {
-  google::protobuf::util::JsonPrintOptions options;
-  options.preserve_proto_field_names = true;
-#if GOOGLE_PROTOBUF_VERSION >= 5026000
-  options.always_print_fields_with_no_presence = true;
-#else
-  options.always_print_primitive_fields = true;
-#endif
-  std::string json;
-  const auto status = google::protobuf::util::MessageToJsonString(message, &json, options);
-  return (status.ok() ? json : "{\"error\":" + JsonString(status.ToString()) + "}") + "\n";
-}
 
 std::string Outcome(const v1::Task& task) {
   return OneLine(Word(task.state()) + (task.has_failure() ? ": " : "") + FailureOf(task));

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "service/api/json.h"
 #include "service/api/wire.h"
 #include "service/cli/table.h"
 #include "threadmill/v1/executor.pb.h"
@@ -14,8 +15,9 @@ std::string Word(Enum value) {
   return Word(*google::protobuf::GetEnumDescriptor<Enum>(), value);
 }
 
-// One line of Protobuf's JSON mapping, with its newline: every field, named as in the contract.
-std::string JsonLine(const google::protobuf::Message& message);
+inline std::string JsonLine(const google::protobuf::Message& message) {
+  return ToJson(message) + "\n";
+}
 
 inline bool HasEnded(const v1::Task& task) { return task.state() >= v1::TASK_STATE_SUCCEEDED; }
 inline bool HasSucceeded(const v1::Task& task) { return task.state() == v1::TASK_STATE_SUCCEEDED; }

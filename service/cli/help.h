@@ -13,7 +13,8 @@ struct CommandHelp {
 };
 
 inline constexpr CommandHelp kProgramHelp = {
-    "threadmill", "A bounded, elastic thread pool in front of any program, served over gRPC.",
+    "threadmill",
+    "A bounded, elastic thread pool in front of any program, served over gRPC and HTTP.",
     R"(Examples:
   threadmill serve -- gzip -9
   threadmill submit < notes.txt > notes.txt.gz
@@ -85,6 +86,13 @@ inline constexpr CommandHelp kWakeHelp = {"wake",
                                           R"(Examples:
   threadmill task wake --handler mail --reason HTTP_STATUS)"};
 
+inline constexpr CommandHelp kHandlerHelp = {"handler", "See what the server runs", R"(Examples:
+  threadmill handler list)"};
+
+inline constexpr CommandHelp kHandlerListHelp = {"list", "Show each handler and its params",
+                                                 R"(Examples:
+  threadmill handler list --json)"};
+
 inline constexpr CommandHelp kWorkerHelp = {"worker", "List or restart warm workers", R"(Examples:
   threadmill worker list)"};
 
@@ -99,7 +107,7 @@ Examples:
   threadmill worker restart classify)"};
 
 inline constexpr CommandHelp kListHelp = {"list", "List tasks, oldest first", R"(Examples:
-  threadmill task list --state queued --limit 20)"};
+  threadmill task list --state failed --since 1h --newest-first --limit 20)"};
 
 inline constexpr CommandHelp kPoolHelp = {"pool", "Change a live pool", R"(Examples:
   threadmill pool update --pause)"};
@@ -123,10 +131,12 @@ struct SettingHelp {
 inline const std::map<std::string, SettingHelp> kSettingHelp = {
     {"listen", {"ADDRESS", "HOST:PORT or unix:PATH, for gRPC (default: 127.0.0.1:50051)"}},
     {"metrics_listen", {"ADDRESS", "HOST:PORT, for /metrics and probes (default: 127.0.0.1:9464)"}},
+    {"http_listen", {"ADDRESS", "HOST:PORT or unix:PATH, for the HTTP API and the console"}},
     {"drain_timeout", {"DURATION", "How long SIGTERM waits for tasks (default: 25s)"}},
     {"auth", {"none", "Allow listening beyond loopback, open to anyone"}},
     {"token_file", {"FILE", "Tokens, one a line, of which a call must have one"}},
     {"admin_token_file", {"FILE", "Tokens that alone may shut down or change pools"}},
+    {"viewer_token_file", {"FILE", "Tokens that may only read"}},
     {"tls_cert_file", {"FILE", "Serve TLS with this certificate chain, in PEM"}},
     {"tls_key_file", {"FILE", "Its private key"}},
     {"tls_client_ca_file",

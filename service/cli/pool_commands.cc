@@ -1,4 +1,4 @@
-// `stats`, `health`, `pool update`, `worker` and `shutdown`.
+// `stats`, `health`, `pool update`, `handler`, `worker` and `shutdown`.
 #include "grpc/health/v1/health.grpc.pb.h"
 #include "service/base/status.h"
 #include "service/cli/client.h"
@@ -62,6 +62,25 @@ Exit RunPoolUpdate(const ClientFlags& common, const UpdateFlags& flags) {
   if (!flags.pool) RETURN_IF_ERROR(CheckDefaultIsMeant(client));
   ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::UpdatePool, request));
   RETURN_IF_ERROR(Print(common.json ? JsonLine(response.pool()) : Settings(response.pool())));
+  return kExitSuccess;
+}
+
+Exit RunHandlerList(const ClientFlags& common) {
+  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
+  ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::ListHandlers, {}));
+  std::string lines;
+  Table table("<<<<");
+  table.Add({"HANDLER", "POOL", "KIND", "PARAMS"});
+  for (const v1::Handler& handler : response.handlers()) {
+    std::string params;
+    for (const v1::Param& param : handler.params()) {
+      absl::StrAppend(&params, params.empty() ? "" : " ", param.name(), param.required() ? "" : "=",
+                      param.default_value());
+    }
+    table.Add({handler.name(), handler.pool(), handler.kind(), params});
+    lines += JsonLine(handler);
+  }
+  RETURN_IF_ERROR(Print(common.json ? lines : table.Take()));
   return kExitSuccess;
 }
 

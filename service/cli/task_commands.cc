@@ -167,12 +167,12 @@ Exit RunTaskCancel(const ClientFlags& common, const FilterFlags& flags) {
 Exit RunTaskList(const ClientFlags& common, const ListFlags& flags) {
   constexpr std::int64_t kPageSize = 1000;
   v1::ListTasksRequest request;
-  ASSIGN_OR_RETURN(*request.mutable_pool(), ReadText("--pool", flags.pool));
-  if (flags.state) {
-    ASSIGN_OR_RETURN(const int state,
-                     ReadEnum("--state", *flags.state, *v1::TaskState_descriptor()));
-    request.set_state(static_cast<v1::TaskState>(state));
-  }
+  ASSIGN_OR_RETURN(v1::TaskFilter filter, ReadFilter(flags.filter));
+  // A server of the first release knows only these two, and would ignore a filter.
+  request.set_pool(filter.pool());
+  if (filter.states_size() == 1) request.set_state(filter.states(0));
+  *request.mutable_filter() = std::move(filter);
+  request.set_newest_first(flags.newest_first);
   std::int64_t left = std::numeric_limits<std::int32_t>::max();
   if (flags.limit) {
     ASSIGN_OR_RETURN(left, ReadInteger("--limit", *flags.limit, 1, left));

@@ -26,6 +26,7 @@ class TokenSet {
 struct AuthConfig {
   TokenSet clients = {};  // If empty, calls need no token.
   TokenSet admins = {};   // If empty, every client is an admin.
+  TokenSet viewers = {};  // They may only read.
 };
 
 // All in PEM.

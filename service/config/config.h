@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -105,6 +106,7 @@ struct HandlerConfig {
   Duration kill_grace = std::chrono::seconds(2);
   RetryConfig retry = {};
   BreakerConfig breaker = {};
+  std::string content_type = "application/octet-stream";  // Of its output, over HTTP.
 
   bool is_worker() const { return std::holds_alternative<WorkerConfig>(kind); }
   bool runs_programs() const { return is_worker() || std::holds_alternative<CommandConfig>(kind); }
@@ -121,6 +123,9 @@ struct Config {
 
   std::string listen = kDefaultAddress;
   std::string metrics_listen = "127.0.0.1:9464";
+  std::string http_listen = {};             // Empty is off.
+  std::set<std::string> http_origins = {};  // These two are in lower case.
+  std::set<std::string> http_hosts = {};
   Duration drain_timeout = std::chrono::seconds(25);
   Duration max_connection_age = {};  // 0 is none.
   Duration max_connection_age_grace = std::chrono::hours(24);

@@ -8,7 +8,6 @@
 #include <re2/re2.h>
 
 #include "service/base/text.h"
-#include "service/config/address.h"
 #include "service/config/node.h"
 #include "service/config/sections.h"
 
@@ -50,40 +49,6 @@ void ApplyFlags(const ConfigInput& input, Node& root) {
       node = key == kDefaultName ? &DefaultIn(*node) : &node->Entry(key);
     }
     Clear(*node, Node::Kind::kScalar, flag.flag).text = flag.value;
-  }
-}
-
-Address ReadAddress(const Node& node) {
-  const absl::StatusOr<Address> address = Address::Parse(node.AsText());
-  if (!address.ok()) node.Fail(address.status().message());
-  return *address;
-}
-
-void ReadServer(const Section& top, Sources& sources, Config& config) {
-  const bool may_listen_anywhere = ReadAccess(top, sources, config);
-  if (const Node* node = top["listen"]) {
-    const Address address = ReadAddress(*node);
-    if (!address.IsLocal() && !may_listen_anywhere) {
-      node->Fail(
-          "is beyond loopback, where anyone who can connect could run handlers and shut the "
-          "server down; set auth.token_file (--token-file) or tls.client_ca_file, or allow that "
-          "with auth: none (--auth none)");
-    }
-    config.listen = address.ToString();
-  }
-  if (const Node* node = top["metrics_listen"]) {
-    const Address address = ReadAddress(*node);
-    if (!address.unix_path.empty()) node->Fail("must be HOST:PORT, which Prometheus can scrape");
-    config.metrics_listen = address.ToString();
-  }
-  if (config.listen == config.metrics_listen && !config.listen.ends_with(":0")) {
-    top[top["listen"] != nullptr ? "listen" : "metrics_listen"]->Fail(
-        "is ", config.listen, ", but listen and metrics_listen need a port each");
-  }
-  if (const Node* node = top["drain_timeout"]) config.drain_timeout = node->AsDuration();
-  if (const Node* node = top["max_connection_age"]) config.max_connection_age = node->AsDuration();
-  if (const Node* node = top["max_connection_age_grace"]) {
-    config.max_connection_age_grace = node->AsDuration();
   }
 }
 
@@ -163,9 +128,10 @@ Config ReadConfig(Node root, Sources& sources) {
   // A place for anchors, as in Compose files.
   std::erase_if(root.children,
                 [](const Node& node) { return Canonical(node.key).starts_with("x_"); });
-  const Section top(root, {"listen", "metrics_listen", "drain_timeout", "max_connection_age",
-                           "max_connection_age_grace", "tls", "auth", "spool_dir", "limits",
-                           "retention", "postgres", "pools", "handlers"});
+  const Section top(
+      root, {"listen", "metrics_listen", "http_listen", "http_origins", "http_hosts",
+             "drain_timeout", "max_connection_age", "max_connection_age_grace", "tls", "auth",
+             "spool_dir", "limits", "retention", "postgres", "pools", "handlers"});
   Config config;
   ReadServer(top, sources, config);
   config.spool_dir = ReadSpoolDir(top["spool_dir"]);

@@ -39,7 +39,7 @@ AuthConfig ReadAuth(const Node& node, Sources& sources) {
   if (node.kind != Node::Kind::kMap || node.children.empty()) {
     node.Fail("must be none, or have token_file, admin_token_file or both");
   }
-  const Section section(node, {"token_file", "admin_token_file"});
+  const Section section(node, {"token_file", "admin_token_file", "viewer_token_file"});
   AuthConfig auth;
   for (const std::string& token : ReadTokens(section["token_file"], sources)) {
     auth.clients.Add(token);
@@ -50,6 +50,17 @@ AuthConfig ReadAuth(const Node& node, Sources& sources) {
           "shares a token with token_file, which makes those clients admins; give it its own");
     }
     auth.admins.Add(token);
+  }
+  const Node* viewers = section["viewer_token_file"];
+  if (viewers != nullptr && auth.clients.empty()) {
+    viewers->Fail("needs token_file, or a caller with no token could do more than a viewer");
+  }
+  for (const std::string& token : ReadTokens(viewers, sources)) {
+    if (auth.clients.Contains(Sha256(token)) || auth.admins.Contains(Sha256(token))) {
+      viewers->Fail(
+          "shares a token with another file, which lets those viewers write; give it its own");
+    }
+    auth.viewers.Add(token);
   }
   return auth;
 }

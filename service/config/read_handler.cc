@@ -31,7 +31,8 @@ Section OpenHandler(const Node& node) {
     if (KindKeys().contains(Canonical(child.key))) kinds.push_back(Canonical(child.key));
   }
   if (kinds.size() != 1) node.Fail("needs exactly one of command, worker, http and builtin");
-  std::vector<std::string> keys = {kinds.front(), "pool", "timeout", "retry", "breaker"};
+  std::vector<std::string> keys = {kinds.front(), "pool",    "timeout",
+                                   "retry",       "breaker", "content_type"};
   const std::vector<std::string>& own = KindKeys().at(kinds.front());
   keys.insert(keys.end(), own.begin(), own.end());
   return {node, keys};
@@ -85,6 +86,14 @@ BreakerConfig ReadBreaker(const Node& node) {
     if (breaker.probe_every == Duration()) value->Fail("must be above 0");
   }
   return breaker;
+}
+
+std::string ReadMediaType(const Node& node) {
+  static const RE2 kShape(R"([\w.+-]+/[\w.+-]+( *;[ -~]*)?)");
+  if (!RE2::FullMatch(node.AsText(), kShape)) {
+    node.Fail("is ", Quoted(node.text), "; write a media type, such as image/png");
+  }
+  return node.text;
 }
 
 std::string ReadFileName(const Node* node, const Section& handler) {
@@ -176,6 +185,7 @@ HandlerConfig ReadHandler(const Node& node, Sources& sources, std::vector<std::s
   if (const Node* value = handler["kill_grace"]) config.kill_grace = value->AsDuration();
   if (const Node* value = handler["retry"]) config.retry = ReadRetry(*value);
   if (const Node* value = handler["breaker"]) config.breaker = ReadBreaker(*value);
+  if (const Node* value = handler["content_type"]) config.content_type = ReadMediaType(*value);
   if (const Node* value = handler["params"]) {
     for (const Node& param : value->AsMap()) config.params[param.key] = ReadParam(param);
   }

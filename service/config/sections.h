@@ -10,6 +10,9 @@
 
 namespace threadmill::service {
 
+// Sets where and how the server listens.
+void ReadServer(const Section& top, Sources& sources, Config& config);
+
 // Sets `config.tls` and `config.auth`. Returns whether they settle who may call: holders of a token
 // or of a certificate or, in so many words, anyone.
 bool ReadAccess(const Section& top, Sources& sources, Config& config);

@@ -31,7 +31,7 @@ const Attempt* AttemptRunner::Begin(Deadline due) {
   const Request& request = subject_.request;
   started_ = recorded_start_ = subject_.clock.Now();
   number_ = subject_.output.NumberAttempt(subject_.attempt_count);
-  is_probe_ = route.gate->is_breaker_open();
+  is_probe_ = route.config.breaker.failures > 0 && route.gate->is_breaker_open();
   route.counters->queue_time().Observe(started_ - due);
   // The replica that admitted a durable task may have had other rules for it.
   absl::StatusOr<StringMap> params = route.Check(request);

@@ -13,12 +13,12 @@
 #include <grpcpp/server_builder.h>
 
 #include "google/protobuf/descriptor.h"
+#include "service/api/listener.h"
 #include "service/base/grpc_log.h"
 #include "service/base/log.h"
 #include "service/config/address.h"
 #include "service/grpc/grpc_call.h"
 #include "service/grpc/keepalive.h"
-#include "service/grpc/listener.h"
 #include "service/grpc/loop.h"
 #include "service/grpc/tls.h"
 #include "threadmill/cpus.h"

@@ -83,7 +83,7 @@ std::int64_t WorkerExchange::CountRoom() const {
     if (sent_ > 0) return 0;
     if (is_alone_) return 1;
   }
-  const std::int64_t room = is_retiring_ ? 0 : config_.width() - std::ssize(held_);
+  const std::int64_t room = config_.width() - std::ssize(held_);
   if (loan_.task_limit() == 0) return room;
   return std::min(room, loan_.task_limit() - loan_.served() - sent_);
 }
@@ -91,9 +91,9 @@ std::int64_t WorkerExchange::CountRoom() const {
 Deadline WorkerExchange::SendMore() {
   if (config_.concurrency > 1 && sent_ > 0 && !is_retiring_) is_retiring_ = !loan_.Review();
   if (config_.width() > 1 && !is_alone_) {
-    source_.SetRoom(CountRoom() - std::ssize(queue_), &worker_.wake_up());
+    source_.SetRoom(is_retiring_ ? 0 : CountRoom() - std::ssize(queue_), &worker_.wake_up());
     while (const Attempt* attempt = source_.Take()) queue_.push_back({attempt});
-    has_room_ = CountRoom() > std::ssize(queue_);
+    has_room_ = !is_retiring_ && CountRoom() > std::ssize(queue_);
   }
   Deadline next = kNever;
   if (config_.batch_size > 0 && sent_ == 0) next = SendBatch();

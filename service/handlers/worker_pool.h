@@ -213,7 +213,7 @@ class WorkerPool : public std::enable_shared_from_this<WorkerPool> {
   bool HasRoom(const VersionRef& version) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool IsOutdated(const Slot& slot) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Among those with that role, of which there must be one.
-  Slot& LeastUseful(Role role) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Slot& LeastUseful(Role role, bool only_outdated = false) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AddSlot(Role role, VersionRef version) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Its worker exits, and the next is of `version`.
   void Assign(Slot& slot, VersionRef version) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

@@ -1,4 +1,5 @@
 // When a `WorkerPool` replaces a worker that has served many tasks, has grown, or asks for that.
+#include <algorithm>
 #include <chrono>
 
 #include "service/base/log.h"
@@ -13,9 +14,10 @@ constexpr std::chrono::milliseconds kQuickLoad(100);
 constexpr std::chrono::milliseconds kMeasureInterval(50);
 
 // A limit of 1 is there to keep tasks apart, so it always holds.
-std::int64_t ExactTaskLimit(const WorkerVersion& version) {
+std::int64_t ExactTaskLimit(const WorkerVersion& version, std::int64_t served) {
   const std::int64_t limit = version.config.max_tasks;
-  return limit == 1 || version.load_time < kQuickLoad ? limit : 0;
+  if (limit == 0 || (limit > 1 && version.load_time >= kQuickLoad)) return 0;
+  return std::max(limit, served + 1);  // It may have passed the limit while loads were slow.
 }
 
 }  // namespace
@@ -25,7 +27,7 @@ WorkerPool::Loan::Loan(WorkerPool& pool, Slot& slot)
       slot_(slot),
       version_(slot.version),
       served_(slot.served),
-      task_limit_(ExactTaskLimit(*version_)),
+      task_limit_(ExactTaskLimit(*version_, served_)),
       has_baseline_(slot.has_succeeded) {}
 
 std::optional<MemoryUse> WorkerPool::Loan::Measure() {

@@ -99,6 +99,11 @@ void WorkerPool::OnWorkerReady(const Slot& slot, std::string code_stamp) {
              slot.role == Role::kSurge) {
     rollout_->phase = Rollout::Phase::kAwaitingAdoption;
     if (slot.version->was_adopted) ReplaceAllBefore(rollout_->first_serial);
+  } else if (rollout_ && rollout_->phase == Rollout::Phase::kReplacingRest &&
+             slot.version == rollout_->version && slot.serial > rollout_->first_serial &&
+             before != slot.version->code_stamp &&
+             !std::exchange(rollout_->has_begun_again, true)) {
+    ReplaceAllBefore(rollout_->first_serial = slot.serial);
   }
 }
 

@@ -61,7 +61,14 @@ void WorkerPool::Plan() {
   while (Count(Role::kRegular) > wanted) RemoveSlot(LeastUseful(Role::kRegular));
   if (rollout_ && rollout_->phase == Rollout::Phase::kWaitingForRoom) StartFirstWorker();
   if (!rollout_ || rollout_->phase == Rollout::Phase::kReplacingRest) PlanReplacements(wanted);
-  while (Count(Role::kRegular) < wanted && HasRoom(newest())) AddSlot(Role::kRegular, newest());
+  while (Count(Role::kRegular) < wanted && HasRoom(rollout_ ? rollout_->version : newest())) {
+    AddSlot(Role::kRegular, newest());
+  }
+  for (Slot& slot : slots_) {
+    if (!slot.supervisor && slot.role == Role::kSurge) StartSupervisor(slot);
+    if (!slot.supervisor && slot.role == Role::kSurge)
+      PlanAgainAt(slot.version->context.clock.After(kOldWorkerLinger));
+  }
   EndRolloutIfDone();
   changed_.notify_all();
 }
@@ -88,7 +95,7 @@ void WorkerPool::PlanReplacements(int wanted) {
     if (Count(Role::kRegular) < wanted) {
       slot.role = Role::kRegular;
     } else if (slot.is_live() && count_regular(is_outdated) > 0) {
-      RemoveSlot(LeastUseful(Role::kRegular));
+      RemoveSlot(LeastUseful(Role::kRegular, /*only_outdated=*/true));
       slot.role = Role::kRegular;
     }
   }
@@ -109,7 +116,7 @@ void WorkerPool::PlanReplacements(int wanted) {
 }
 
 void WorkerPool::PlanAgainAt(Deadline time) {
-  if (std::exchange(has_timer_, true)) return;
+  if (versions_.empty() || std::exchange(has_timer_, true)) return;
   newest()->context.clock.Schedule(time, [weak = weak_from_this()] {
     const std::shared_ptr<WorkerPool> pool = weak.lock();
     if (!pool) return;
@@ -136,12 +143,13 @@ bool WorkerPool::IsOutdated(const Slot& slot) const {
   return own.waiting == 0 && slot.borrower != &own && own.context.clock.Now() >= slot.kept_until;
 }
 
-WorkerPool::Slot& WorkerPool::LeastUseful(Role role) {
+WorkerPool::Slot& WorkerPool::LeastUseful(Role role, bool only_outdated) {
   Slot* chosen = nullptr;
   std::pair<int, std::int64_t> lowest;
   for (Slot& slot : slots_) {
     if (slot.role != role) continue;
     const bool is_outdated = !versions_.empty() && IsOutdated(slot);
+    if (only_outdated && !is_outdated) continue;
     const int use =
         !slot.is_live() && !slot.borrower ? 0 : (is_outdated ? 1 : 3) + (slot.borrower ? 1 : 0);
     // The oldest of the outdated, busy or not, so that none is passed over for ever; and of the

@@ -44,8 +44,10 @@ struct Rollout {
   };
 
   const std::shared_ptr<WorkerVersion> version;
-  const std::int64_t first_serial;  // A worker with a lower one was started before it.
+  std::int64_t first_serial;  // A worker with a lower one was started before it.
   Phase phase = Phase::kWaitingForRoom;
+  // It does so only once, since the file that changed may be one that workers write to.
+  bool has_begun_again = false;
   std::optional<absl::Status> result = {};
 };
 

@@ -82,8 +82,8 @@ class Budget {
   // For a new task.
   absl::StatusOr<Charge> Admit(std::int64_t bytes, const Limits& limits) {
     if (bytes > limits.pending_size) {
-      return InvalidPayload("and params are ", bytes, " bytes, more than all of ",
-                            "limits.pending_size, ", limits.pending_size);
+      return PayloadTooLarge(absl::StrCat("and params are ", bytes, " bytes, more than all of ",
+                                          "limits.pending_size, ", limits.pending_size));
     }
     const Lock lock(mutex_);
     if (used_.count >= limits.pending_count) {

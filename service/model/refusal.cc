@@ -12,11 +12,12 @@ namespace {
 
 constexpr const char* kReasonKey = "threadmill-reason";
 constexpr const char* kFieldKey = "threadmill-field";
+constexpr const char* kTooLargeKey = "threadmill-too-large";
 constexpr const char* kTaskKey = "threadmill-task";
 constexpr const char* kUnsafeKey = "threadmill-unsafe";
 
 // In the order of `Reason`.
-constexpr std::array<std::pair<absl::StatusCode, const char*>, 15> kReasons = {{
+constexpr std::array<std::pair<absl::StatusCode, const char*>, 16> kReasons = {{
     {absl::StatusCode::kInvalidArgument, "INVALID_REQUEST"},
     {absl::StatusCode::kResourceExhausted, "POOL_FULL"},
     {absl::StatusCode::kResourceExhausted, "PENDING_LIMIT"},
@@ -31,6 +32,7 @@ constexpr std::array<std::pair<absl::StatusCode, const char*>, 15> kReasons = {{
     {absl::StatusCode::kFailedPrecondition, "ROLLOUT_FAILED"},
     {absl::StatusCode::kFailedPrecondition, "ROLLOUT_IN_PROGRESS"},
     {absl::StatusCode::kUnauthenticated, "BAD_TOKEN"},
+    {absl::StatusCode::kPermissionDenied, "READ_ONLY"},
     {absl::StatusCode::kPermissionDenied, "NOT_ADMIN"},
 }};
 static_assert(kReasons.size() == static_cast<std::size_t>(Reason::kNotAdmin) + 1);
@@ -68,6 +70,16 @@ absl::Status InvalidField(const char* field, const std::string& what) {
   absl::Status refusal = absl::InvalidArgumentError(absl::StrCat(field, " ", what));
   refusal.SetPayload(kFieldKey, absl::Cord(field));
   return refusal;
+}
+
+absl::Status PayloadTooLarge(const std::string& what) {
+  absl::Status refusal = InvalidPayload(what);
+  refusal.SetPayload(kTooLargeKey, absl::Cord());
+  return refusal;
+}
+
+bool IsTooLarge(const absl::Status& refusal) {
+  return refusal.GetPayload(kTooLargeKey).has_value();
 }
 
 std::string TaskIdOf(const absl::Status& refusal) {

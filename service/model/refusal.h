@@ -26,6 +26,7 @@ enum class Reason : std::uint8_t {
   kRolloutFailed,
   kRolloutInProgress,
   kBadToken,
+  kReadOnly,
   kNotAdmin,
 };
 
@@ -52,6 +53,10 @@ template <typename... Parts>
 absl::Status InvalidPayload(const Parts&... parts) {
   return InvalidField("payload", absl::StrCat(parts...));
 }
+
+// An `InvalidPayload` whose size is at fault.
+absl::Status PayloadTooLarge(const std::string& what);
+bool IsTooLarge(const absl::Status& refusal);
 
 // The id of the task that the refused request became all the same, or empty.
 std::string TaskIdOf(const absl::Status& refusal);

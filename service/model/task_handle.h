@@ -84,9 +84,4 @@ class TaskHandle {
 using TaskRef = std::shared_ptr<TaskHandle>;
 using Tasks = std::vector<TaskRef>;
 
-struct TaskFilter {
-  std::string pool = {};  // Empty matches every pool.
-  std::optional<TaskState> state = {};
-};
-
 }  // namespace threadmill::service

@@ -1,4 +1,4 @@
-// Which tasks an operation in bulk is for.
+// Which tasks a listing or an operation in bulk is for.
 
 #pragma once
 
@@ -41,6 +41,11 @@ struct TaskSelection {
   std::string failure_reason = {};
   absl::Time created_after = absl::InfinitePast();
   absl::Time created_before = absl::InfiniteFuture();
+};
+
+struct TaskListing {
+  TaskSelection selection = {};
+  bool newest_first = false;
 };
 
 }  // namespace threadmill::service

@@ -159,6 +159,7 @@ Families ServiceMetrics::Collect() const {
       .Add(DroppedLogLines());
   Family::Gauge(families, "threadmill_build_info", "Always 1.").Add(1, {{"version", kVersion}});
   calls_.Collect(families);
+  http_.Collect(families);
   AddProcess(families);
   return families;
 }

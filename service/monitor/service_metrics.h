@@ -9,6 +9,7 @@
 #include <prometheus/metric_family.h>
 
 #include "service/monitor/call_metrics.h"
+#include "service/monitor/http_metrics.h"
 #include "service/pools/pool_registry.h"
 
 namespace threadmill::service {
@@ -24,12 +25,14 @@ class ServiceMetrics final : public prometheus::Collectable {
   }
 
   CallMetrics& calls() { return calls_; }
+  HttpMetrics& http() { return http_; }
 
   std::vector<prometheus::MetricFamily> Collect() const override;
 
  private:
   const PoolRegistry& pools_;
   CallMetrics calls_;
+  HttpMetrics http_;
   std::atomic<std::int64_t> reloads_applied_ = 0;
   std::atomic<std::int64_t> reloads_failed_ = 0;
   std::atomic<bool> last_reload_applied_ = true;

@@ -14,6 +14,7 @@ absl::Status CheckListenersUnchanged(const Config& before, const Config& after) 
   };
   if (before.listen != after.listen) return restart("listen");
   if (before.metrics_listen != after.metrics_listen) return restart("metrics_listen");
+  if (before.http_listen != after.http_listen) return restart("http_listen");
   if (before.tls.key.empty() != after.tls.key.empty()) return restart("whether tls is set");
   if (before.tls.client_ca.empty() != after.tls.client_ca.empty()) {
     return restart("whether tls.client_ca_file is set");

@@ -12,9 +12,9 @@ namespace {
 
 struct Cursor {
   // Leaves `ahead` empty only at the end.
-  absl::Status Refill(const TaskFilter& filter, const std::string& after, bool is_alone) {
+  absl::Status Refill(const TaskListing& listing, const std::string& after, bool is_alone) {
     if (!ahead.empty() || at_end) return absl::OkStatus();
-    absl::StatusOr<Tasks> batch = backend->List(filter, after);
+    absl::StatusOr<Tasks> batch = backend->List(listing, after);
     // A listing that another replica began goes on here, with the tasks that the two share.
     if (absl::IsFailedPrecondition(batch.status())) {
       if (is_alone) return Invalid(batch.status().message());
@@ -35,7 +35,7 @@ struct Cursor {
 
 // A token is the id of the last task taken from each backend, with slashes between them.
 absl::StatusOr<std::string> ListTasks(const std::vector<Backend*>& backends,
-                                      const TaskFilter& filter, const std::string& page_token,
+                                      const TaskListing& listing, const std::string& page_token,
                                       const TaskVisitor& visit) {
   const int count = static_cast<int>(backends.size());
   std::vector<std::string> last = absl::StrSplit(page_token, absl::MaxSplits('/', count - 1));
@@ -43,18 +43,19 @@ absl::StatusOr<std::string> ListTasks(const std::vector<Backend*>& backends,
   std::vector<Cursor> cursors(count);
   for (int i = 0; i < count; ++i) cursors[i].backend = backends[i];
   while (true) {
-    Cursor* oldest = nullptr;
+    Cursor* next = nullptr;
     for (int i = 0; i < count; ++i) {
-      RETURN_IF_ERROR(cursors[i].Refill(filter, last[i], /*is_alone=*/count == 1));
+      RETURN_IF_ERROR(cursors[i].Refill(listing, last[i], /*is_alone=*/count == 1));
       if (cursors[i].at_end) continue;
-      if (!oldest || cursors[i].ahead[0]->create_time() < oldest->ahead[0]->create_time()) {
-        oldest = &cursors[i];
+      if (!next || (cursors[i].ahead[0]->create_time() < next->ahead[0]->create_time()) !=
+                       listing.newest_first) {
+        next = &cursors[i];
       }
     }
-    if (oldest == nullptr) return "";
-    if (!visit(*oldest->ahead[0])) break;
-    last[oldest - cursors.data()] = oldest->ahead[0]->id();
-    oldest->ahead.pop_front();
+    if (next == nullptr) return "";
+    if (!visit(*next->ahead[0])) break;
+    last[next - cursors.data()] = next->ahead[0]->id();
+    next->ahead.pop_front();
   }
   return std::string(absl::StripSuffix(absl::StrJoin(last, "/"), "/"));
 }

@@ -32,8 +32,8 @@ bool IsFull(const PoolStats& stats) {
 absl::Status TaskRouter::PayloadRule::Check(std::int64_t size) const {
   const std::int64_t limit = takes_file ? limits.stream_size : limits.payload_size;
   if (size <= limit) return absl::OkStatus();
-  return InvalidPayload("is at least ", size, " bytes, past limits.",
-                        takes_file ? "stream_size" : "payload_size", ", ", limit);
+  return PayloadTooLarge(absl::StrCat("is at least ", size, " bytes, past limits.",
+                                      takes_file ? "stream_size" : "payload_size", ", ", limit));
 }
 
 TaskRouter::PayloadRule TaskRouter::RuleOf(const ConfigSnapshot::Destination& destination) const {
@@ -126,8 +126,9 @@ absl::StatusOr<TaskRef> TaskRouter::SubmitNew(Request& request,
     return InvalidPayload("came as a file, which the handler no longer takes; send it again");
   }
   if (!request.streamed && std::ssize(request.payload) > route.limits.payload_size) {
-    return InvalidPayload("is ", request.payload.size(), " bytes, past limits.payload_size, ",
-                          route.limits.payload_size);
+    return PayloadTooLarge(absl::StrCat("is ", request.payload.size(),
+                                        " bytes, past limits.payload_size, ",
+                                        route.limits.payload_size));
   }
   RETURN_IF_ERROR(route.Check(request).status());
   ASSIGN_OR_RETURN(Budget::Charge charge, context_.budget.Admit(request.size(), route.limits));
@@ -138,10 +139,10 @@ Backend& TaskRouter::OwnerOf(const std::string& id) const {
   return context_.durable && context_.durable->Owns(id) ? *context_.durable : context_.memory;
 }
 
-absl::StatusOr<std::string> TaskRouter::List(const TaskFilter& filter,
+absl::StatusOr<std::string> TaskRouter::List(const TaskListing& listing,
                                              const std::string& page_token,
                                              const TaskVisitor& visit) const {
-  return ListTasks(BackendsOf(filter.pool), filter, page_token, visit);
+  return ListTasks(BackendsOf(listing.selection.pool), listing, page_token, visit);
 }
 
 absl::StatusOr<std::int64_t> TaskRouter::ApplyToAll(BulkAction action,

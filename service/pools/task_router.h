@@ -12,10 +12,10 @@ namespace threadmill::service {
 // Returns false if there is no room for the task, which then begins the next page.
 using TaskVisitor = std::function<bool(const TaskHandle&)>;
 
-// Visits the tasks that match, oldest first, from where `page_token` left off. Returns the next
+// Visits the tasks that match, in order, from where `page_token` left off. Returns the next
 // token, or nothing at the end. It blocks.
 absl::StatusOr<std::string> ListTasks(const std::vector<Backend*>& backends,
-                                      const TaskFilter& filter, const std::string& page_token,
+                                      const TaskListing& listing, const std::string& page_token,
                                       const TaskVisitor& visit);
 
 // Thread-safe, and only `List` and `ApplyToAll` block. A task may yet be refused, so watch it until
@@ -47,7 +47,7 @@ class TaskRouter {
                                           bool count_only) const;
 
   // As `ListTasks`.
-  absl::StatusOr<std::string> List(const TaskFilter& filter, const std::string& page_token,
+  absl::StatusOr<std::string> List(const TaskListing& listing, const std::string& page_token,
                                    const TaskVisitor& visit) const;
 
  private:

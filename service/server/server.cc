@@ -34,8 +34,14 @@ absl::Status Server::Listen(const Config& config) {
       MetricsServer::Start(config.metrics_listen, *metrics_, [&api] { return api.Probe(); });
   if (!metrics_server.ok()) return Invalid("metrics_listen: ", metrics_server.status().message());
   metrics_server_ = *std::move(metrics_server);
+  if (!config.http_listen.empty()) {
+    auto http_server = HttpServer::Start(config.http_listen, api, metrics_->http());
+    if (!http_server.ok()) return Invalid("http_listen: ", http_server.status().message());
+    http_server_ = *std::move(http_server);
+  }
   Log(Level::kInfo, "listening",
       {{"address", grpc_server_->address()},
+       {"http_address", http_server_ ? http_server_->address() : ""},
        {"metrics_address", metrics_server_->address()},
        {"handlers", JoinKeys(config.handlers)},
        {"instance", api.instance},

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "service/grpc/grpc_server.h"
+#include "service/http/http_server.h"
 #include "service/monitor/metrics_server.h"
 #include "service/monitor/service_metrics.h"
 #include "service/server/reloader.h"
@@ -41,6 +42,7 @@ class Server {
   std::unique_ptr<Reloader> reloader_;
   std::unique_ptr<MetricsServer> metrics_server_;
   std::unique_ptr<GrpcServer> grpc_server_;
+  std::unique_ptr<HttpServer> http_server_;
   bool draining_ = false;
 };
 

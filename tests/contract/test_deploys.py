@@ -161,6 +161,21 @@ def test_with_no_surge_an_old_worker_stops_first_and_returns_if_the_new_cannot_s
     assert count(server, "threadmill_worker_deaths_total") == 1
 
 
+def test_a_reload_can_take_the_surge_away(serve):
+    server = serve(only(worker()))
+    old = await_ready(server, 1)
+    server.reload(only(worker(surge=0)))
+    assert int(output(server.submit())) not in old
+
+
+def test_a_worker_that_passed_max_tasks_while_loads_were_slow_still_serves(serve):
+    slow_at_first = "os.path.exists('warm') or time.sleep(0.2)"
+    server = serve(only(worker(slow_at_first, max_tasks=2), core_size=2))
+    await_ready(server, 2)
+    (server.folder / "warm").touch()
+    assert server.cli("map", input=b"time.sleep(0.001)\n" * 100).returncode == 0
+
+
 def test_only_a_worker_can_be_restarted(serve):
     server = serve()
     with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "is not a worker"):

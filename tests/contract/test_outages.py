@@ -105,6 +105,17 @@ def test_an_open_breaker_holds_tasks_and_a_probe_uses_up_no_attempt(serve, backe
     assert count(server, "threadmill_breaker_open") == 0 and server.await_log("breaker closed")
 
 
+def test_tasks_that_a_breaker_holds_keep_back_no_delayed_task_of_another_handler(serve, backend):
+    server = serve({"pools": {"default": {"queue_capacity": 1}}, "handlers": {
+        "default": {"http": backend.url, "breaker": {"failures": 1, "probe_every": "1h"}},
+        "echo": {"builtin": "echo"}}})
+    server.submit()
+    server.submit(wait=False)
+    held = server.submit(wait=False, delay={"nanos": 1})
+    eventually(lambda: state(server.get(held)) == "QUEUED")
+    assert state(server.submit("echo", delay={"nanos": 1})) == "SUCCEEDED"
+
+
 def test_a_breaker_probes_by_itself_and_a_reload_can_remove_it(serve, backend):
     def config(**keys):
         return only({"http": backend.url, **keys})

@@ -14,6 +14,8 @@ EVERYTHING = {
     "config": {"pools": {"shared": {"durable": True}}, "postgres": {"lease": "20s"}},
     "tls": {"secretName": "certificate", "clientCaSecretName": "authority"},
     "postgres": {"secretName": "database"},
+    "ingress": {"enabled": True, "host": "jobs.example", "className": "nginx",
+                "tlsSecretName": "site", "annotations": {"size": "0"}},
     "networkPolicy": {"enabled": True},
     "serviceMonitor": {"enabled": True, "labels": {"release": "prometheus"}},
     "prometheusRule": {"enabled": True, "labels": {"release": "prometheus"}},

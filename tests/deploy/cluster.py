@@ -17,6 +17,7 @@ from harness import PATIENCE, eventually
 
 GROUPS = {
     "deployments": "apps/v1",
+    "ingresses": "networking.k8s.io/v1",
     "networkpolicies": "networking.k8s.io/v1",
     "poddisruptionbudgets": "policy/v1",
     "prometheusrules": "monitoring.coreos.com/v1",

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import yaml
 from harness import PATIENCE, Server, fetch, run
+from web import HTTP
 
 
 class Pod:
@@ -63,7 +64,9 @@ class Pod:
 
     def start(self):
         assert "command" not in self.container and self.arguments[0] == "serve"
-        self.server = Server(self.root, arguments=self.arguments[1:], env=self.environment)
+        has_http = any(port["name"] == "http" for port in self.container["ports"])
+        self.server = Server(self.root, arguments=self.arguments[1:] + HTTP * has_http,
+                             env=self.environment)
 
     def exec(self, *arguments, **options):
         """As `kubectl exec POD -- threadmill ARGUMENT...`."""
@@ -74,7 +77,8 @@ class Pod:
         """The configuration key of whatever listens on that port of the container."""
         config = yaml.safe_load(self.config_file.read_text())
         ports = {port["name"]: port["containerPort"] for port in self.container["ports"]}
-        return {config[key]: key for key in ("listen", "metrics_listen")}[f":{ports[port_name]}"]
+        return {config.get(key): key for key in ("listen", "metrics_listen", "http_listen")}[
+            f":{ports[port_name]}"]
 
     def passes(self, probe):
         request = self.container[probe + "Probe"]["httpGet"]

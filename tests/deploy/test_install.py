@@ -12,6 +12,7 @@ from cluster import Refused
 from gate import Gate
 from harness import eventually, state
 from promtool import expect
+from web import ask
 
 TLS = {"secretName": "certificate"}
 MUTUAL_TLS = {**TLS, "clientCaSecretName": "authority"}
@@ -119,6 +120,20 @@ def test_by_default_calls_need_a_token_and_only_the_admin_can_make_a_pod_unready
     assert pod.exec("shutdown", "--token-file", admin).returncode == 0
     assert not pod.passes("readiness")
     assert pod.passes("liveness") and pod.passes("startup")
+
+
+def test_the_ingress_leads_to_the_http_door_where_a_viewer_may_only_read(deploy, namespace):
+    pod = deploy({"ingress": EVERYTHING["ingress"], "auth": {"viewerToken": True}})
+    pod.start()
+    [rule] = namespace.get("ingresses", "mill-threadmill")["spec"]["rules"]
+    backend = rule["http"]["paths"][0]["backend"]["service"]
+    ports = namespace.get("services", backend["name"])["spec"]["ports"]
+    [port] = [port for port in ports if port["name"] == backend["port"]["name"]]
+    assert pod.listener_at(port["targetPort"]) == "http_listen"
+    tokens = namespace.read_secret("mill-threadmill-tokens")
+    assert [ask(pod.server, "POST", "/v1/handlers/echo", Host=rule["host"],
+                Authorization=b"Bearer " + tokens[name]).status
+            for name in ("token", "viewer-token")] == [200, 403]
 
 
 def test_an_upgrade_reaches_the_running_pod_and_keeps_its_tokens(deploy, namespace):

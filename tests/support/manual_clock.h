@@ -59,14 +59,15 @@ class ManualClock final : public service::ServiceClock {
     return timers_.size();
   }
 
-  // Waits until a timer is set for, or a thread blocks until, a time that far from now.
+  // Whether a timer is set for, or a thread blocks until, a time that far from now.
+  bool HasDeadline(Duration least, Duration most) const {
+    const std::lock_guard lock(mutex_);
+    const auto fits = [&](Deadline due) { return due >= now_ + least && due <= now_ + most; };
+    return fits(last_awaited_) ||
+           std::ranges::any_of(timers_, [&](const auto& timer) { return fits(timer.first.due); });
+  }
   [[nodiscard]] bool AwaitDeadline(Duration least, Duration most) const {
-    return Eventually([&] {
-      const std::lock_guard lock(mutex_);
-      const auto fits = [&](Deadline due) { return due >= now_ + least && due <= now_ + most; };
-      return fits(last_awaited_) ||
-             std::ranges::any_of(timers_, [&](const auto& timer) { return fits(timer.first.due); });
-    });
+    return Eventually([&] { return HasDeadline(least, most); });
   }
   [[nodiscard]] bool AwaitDeadline(Duration span) const { return AwaitDeadline(span, span); }
 

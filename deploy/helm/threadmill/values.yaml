@@ -8,7 +8,7 @@ imagePullSecrets: []
 # Not used while autoscaling is on.
 replicas: 2
 
-# The server's configuration file. The chart adds listen, metrics_listen, tls, auth and
+# The server's configuration file. The chart adds the addresses, tls, auth and
 # postgres.url, and fits whatever you leave out of limits, retention and the pools' sizes to
 # `resources`. Running pods pick up a change; one that needs a restart replaces them.
 # Quote text that Helm would read as something else, such as y, n, off, 1.10 or 0755.
@@ -40,8 +40,23 @@ auth:
   # keeps it across upgrades. Name one if you deploy through `helm template`, as Argo CD does:
   # that cannot see the cluster, and would make new tokens each time.
   secretName: ""
-  # Whether Shutdown and UpdatePool need `admin-token`.
+  # Whether changing pools, workers or many tasks needs `admin-token`.
   adminToken: true
+  # Whether there is also a `viewer-token`, which may only read.
+  viewerToken: false
+
+# The HTTP API and the console, on port 8080.
+http:
+  enabled: false
+
+# To that port, which it turns on.
+ingress:
+  enabled: false
+  host: ""
+  className: ""
+  annotations: {}
+  # A Secret with the host's certificate.
+  tlsSecretName: ""
 
 tls:
   # A Secret with `tls.crt` and `tls.key`. Turns TLS on.

@@ -1,6 +1,6 @@
 #include "service/backends/memory/memory_backend.h"
 
-#include <ranges>
+#include <iterator>
 #include <utility>
 
 #include <re2/re2.h>
@@ -186,60 +186,62 @@ absl::StatusOr<TaskRef> MemoryBackend::Cancel(const std::string& id) {
   return task;
 }
 
+std::vector<std::shared_ptr<MemoryTask>> MemoryBackend::FindNext(const TaskListing& listing,
+                                                                 std::uint64_t& last) const {
+  std::vector<std::shared_ptr<MemoryTask>> batch;
+  const TaskSelection& selection = listing.selection;
+  // Returns whether it has come to the end.
+  const auto take = [&](auto next, auto end) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    for (int seen = 0; next != end && seen < kScanBatch; ++next, ++seen) {
+      const MemoryTask& task = *next->second.task;
+      last = next->first;
+      if (!selection.states.empty() && !selection.states.contains(task.state())) continue;
+      if (task.admitted() && !IsTooOld(next->second)) batch.push_back(next->second.task);
+    }
+    return next == end;
+  };
+  for (bool at_end = false; batch.empty() && !at_end;) {
+    {
+      const Lock lock(mutex_);
+      at_end = listing.newest_first
+                   ? take(std::make_reverse_iterator(tasks_.lower_bound(last)), tasks_.rend())
+                   : take(tasks_.upper_bound(last), tasks_.end());
+    }
+    std::erase_if(batch, [&selection](const auto& task) { return !selection.Matches(*task); });
+  }
+  return batch;
+}
+
 absl::StatusOr<std::int64_t> MemoryBackend::ApplyToAll(BulkAction action,
                                                        const TaskSelection& selection,
                                                        bool count_only) {
+  const bool cancels = action == BulkAction::kCancel;
+  const TaskListing listing = {selection, /*newest_first=*/cancels};
+  const std::uint64_t newest = last_number_;
+  std::uint64_t last = cancels ? newest + 1 : 0;
   std::int64_t count = 0;
-  std::vector<std::shared_ptr<MemoryTask>> batch;
-  std::vector<std::shared_ptr<MemoryTask>> to_wake;
-  for (std::uint64_t end = last_number_ + 1;; end = batch.back()->number()) {
-    batch.clear();
-    {
-      const Lock lock(mutex_);
-      for (auto next = tasks_.lower_bound(end);
-           next != tasks_.begin() && std::ssize(batch) < kScanBatch;) {
-        batch.push_back((--next)->second.task);
-      }
-    }
-    if (batch.empty()) break;
+  for (auto batch = FindNext(listing, last); !batch.empty(); batch = FindNext(listing, last)) {
     for (const std::shared_ptr<MemoryTask>& task : batch) {
-      if (!task->admitted() || IsFinal(task->state()) || !selection.Matches(*task)) continue;
-      if (action == BulkAction::kCancel) {
-        if (count_only || task->Stop(StopCause::kCancelled)) ++count;
-      } else if (task->state() == TaskState::kScheduled) {
-        to_wake.push_back(task);
-      }
+      if (task->number() > newest) return count;
+      if (cancels ? IsFinal(task->state()) : task->state() != TaskState::kScheduled) continue;
+      if (count_only || (cancels ? task->Stop(StopCause::kCancelled) : task->Wake())) ++count;
     }
-  }
-  for (const std::shared_ptr<MemoryTask>& task : std::views::reverse(to_wake)) {
-    if (count_only || task->Wake()) ++count;
   }
   return count;
 }
 
-absl::StatusOr<Tasks> MemoryBackend::List(const TaskFilter& filter, const std::string& after) {
+absl::StatusOr<Tasks> MemoryBackend::List(const TaskListing& listing, const std::string& after) {
   static const RE2 kId("[0-9a-f]{16}-[0-9]{1,20}");
-  std::optional<std::uint64_t> last = after.empty() ? 0 : NumberOf(after);
+  const std::uint64_t start = listing.newest_first ? last_number_ + 1 : 0;
+  std::optional<std::uint64_t> last = after.empty() ? start : NumberOf(after);
   if (!last) {
     const bool is_foreign = RE2::FullMatch(after, kId) && !after.starts_with(instance_);
     return absl::Status(
         is_foreign ? absl::StatusCode::kFailedPrecondition : absl::StatusCode::kInvalidArgument,
         absl::StrCat("page_token ", Quoted(after), " did not come from this process"));
   }
-  Tasks found;
-  while (found.empty()) {
-    const Lock lock(mutex_);
-    auto next = tasks_.upper_bound(*last);
-    if (next == tasks_.end()) break;
-    for (int seen = 0; next != tasks_.end() && seen < kScanBatch; ++next, ++seen) {
-      const std::shared_ptr<MemoryTask>& task = next->second.task;
-      last = next->first;
-      if (filter.state && task->state() != filter.state) continue;
-      if (!filter.pool.empty() && task->pool_name() != filter.pool) continue;
-      if (task->admitted() && !IsTooOld(next->second)) found.push_back(task);
-    }
-  }
-  return found;
+  const std::vector<std::shared_ptr<MemoryTask>> found = FindNext(listing, *last);
+  return Tasks(found.begin(), found.end());
 }
 
 }  // namespace threadmill::service

@@ -37,7 +37,7 @@ class MemoryBackend final : public Backend, public std::enable_shared_from_this<
   absl::StatusOr<TaskRef> Cancel(const std::string& id) override;
   absl::StatusOr<std::int64_t> ApplyToAll(BulkAction action, const TaskSelection& selection,
                                           bool count_only) override;
-  absl::StatusOr<Tasks> List(const TaskFilter& filter, const std::string& after) override;
+  absl::StatusOr<Tasks> List(const TaskListing& listing, const std::string& after) override;
   bool IsUp() const override { return true; }
   std::int64_t evictions() const override { return evictions_; }
 
@@ -76,6 +76,10 @@ class MemoryBackend final : public Backend, public std::enable_shared_from_this<
   };
 
   std::optional<std::uint64_t> NumberOf(const std::string& id) const;
+  // The next few that match after the number `last`, which it moves on. None means no more.
+  std::vector<std::shared_ptr<MemoryTask>> FindNext(const TaskListing& listing,
+                                                    std::uint64_t& last) const
+      ABSL_LOCKS_EXCLUDED(mutex_);
   bool IsTooOld(const Entry& entry) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Null if no task has the `request_id`.
   const Original* FindOriginal(const std::string& request_id) const

@@ -5,8 +5,10 @@
 #include <string>
 #include <utility>
 
+#include "absl/strings/substitute.h"
 #include "service/backends/backend.h"
 #include "service/backends/postgres/connection.h"
+#include "service/backends/postgres/selection_scan.h"
 #include "service/backends/postgres/stored_task.h"
 #include "service/backends/postgres/task_row.h"
 #include "service/base/mutex.h"
@@ -25,7 +27,7 @@ class Lister {
   }
 
   // As `Backend::List`.
-  absl::StatusOr<Tasks> List(const TaskFilter& filter, const std::string& after)
+  absl::StatusOr<Tasks> List(const TaskListing& listing, const std::string& after)
       ABSL_LOCKS_EXCLUDED(mutex_) {
     const std::optional<TaskKey> last = after.empty() ? TaskKey() : TaskKey::Parse(after);
     if (!last) return Invalid("page_token did not come from ListTasks");
@@ -34,13 +36,25 @@ class Lister {
     if (Clock::now() - std::exchange(last_listed_, Clock::now()) > Connection::kTimeout) {
       connection_.Close();
     }
-    const absl::StatusOr<Rows> rows = connection_.Run(
-        kList, {{"after", Bigint(last->number)},
-                {"pool", Bytea(filter.pool)},
-                {"state", Bigint(filter.state ? static_cast<int>(*filter.state) : 0)}});
-    if (!rows.ok()) return StoreUnavailable();
+    static const std::string kOldestFirst = absl::Substitute(kList, SelectionScan::kMatches, "ASC");
+    static const std::string kNewestFirst =
+        absl::Substitute(kList, SelectionScan::kMatches, "DESC");
+    const std::string& sql = listing.newest_first ? kNewestFirst : kOldestFirst;
+    SelectionScan scan(listing, kNumbersAtOnce, last->number);
+    while (true) {
+      const absl::StatusOr<bool> has_more = scan.Next(connection_);
+      if (has_more.ok() && !*has_more) return Tasks();
+      const absl::StatusOr<Rows> rows =
+          has_more.ok() ? connection_.Run(sql.c_str(), scan.arguments()) : has_more.status();
+      if (!rows.ok()) return StoreUnavailable();
+      if (rows->size() > 0) return AsTasks(*rows);
+    }
+  }
+
+ private:
+  static Tasks AsTasks(const Rows& rows) {
     Tasks tasks;
-    for (Row row : *rows) {
+    for (Row row : rows) {
       const auto found = std::make_shared<TaskRow>(TaskRow::Read(row));
       found->log = row.Bytes();
       const auto task = std::make_shared<StoredTask>(StoredTask::Options());
@@ -50,20 +64,21 @@ class Lister {
     return tasks;
   }
 
- private:
+  static constexpr std::int64_t kNumbersAtOnce = 100'000;
+
   // The tallies say which pools have tasks in which states, and each such pair has its own stretch
   // of the index `threadmill_listing`.
   static constexpr const char* kList = R"(
 SELECT {TASK_COLUMNS}, log FROM threadmill_tasks WHERE number = ANY (ARRAY(
   SELECT number FROM (
     SELECT state::text || ' ' || pool AS stretch FROM threadmill_tallies
-    WHERE (@pool = '' OR convert_to(pool, 'UTF8') = @pool) AND @state IN (0, state)
+    WHERE (@pool = '' OR convert_to(pool, 'UTF8') = @pool) AND state = ANY (@states)
     GROUP BY pool, state HAVING sum(tasks) > 0) AS stretches, LATERAL (
       SELECT number FROM threadmill_tasks
-      WHERE state::text || ' ' || pool = stretch AND number + 0 > @after
-      ORDER BY number + 0 LIMIT 128) AS head
-  ORDER BY number LIMIT 128))
-ORDER BY number)";
+      WHERE state::text || ' ' || pool = stretch AND number + 0 BETWEEN @first AND @last AND $0
+      ORDER BY number + 0 $1 LIMIT 128) AS head
+  ORDER BY number $1 LIMIT 128))
+ORDER BY number $1)";
 
   Mutex mutex_;
   Connection connection_ ABSL_GUARDED_BY(mutex_);

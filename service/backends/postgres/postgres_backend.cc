@@ -79,9 +79,9 @@ class PostgresBackend final : public Backend {
     return ApplyInBulk(action, selection, count_only, context_);
   }
 
-  absl::StatusOr<Tasks> List(const TaskFilter& filter, const std::string& after) override {
+  absl::StatusOr<Tasks> List(const TaskListing& listing, const std::string& after) override {
     if (batcher_.is_hung()) return StoreUnavailable();
-    return lister_.List(filter, after);
+    return lister_.List(listing, after);
   }
 
   bool IsUp() const override { return batcher_.is_up(); }

@@ -75,7 +75,9 @@ class StoredTask final : public TaskHandle, public std::enable_shared_from_this<
   }
   void Abandon(WatchId id) override {
     Unwatch(id);
-    if (options_.on_abandon) options_.on_abandon(shared_from_this());
+    const std::shared_ptr<const TaskRow> row = latest();
+    if (options_.on_abandon && !(row && IsFinal(row->snapshot.state)))
+      options_.on_abandon(shared_from_this());
   }
   void SetHeld(bool held) override { held_ = held; }
 

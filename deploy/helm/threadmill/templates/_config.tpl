@@ -6,6 +6,10 @@
 {{- end -}}
 {{- $_ := set $config "listen" ":50051" -}}
 {{- $_ := set $config "metrics_listen" ":9464" -}}
+{{- if include "threadmill.servesHttp" . }}{{ $_ := set $config "http_listen" ":8080" }}{{ end -}}
+{{- if (.Values.ingress).enabled -}}
+  {{- $_ := set $config "http_hosts" (append ($config.http_hosts | default list) (required "ingress.enabled needs ingress.host" .Values.ingress.host)) -}}
+{{- end -}}
 {{- $memory := include "threadmill.bytes" (list "resources.limits.memory" (include "threadmill.resources" . | fromYaml).limits.memory) | int64 -}}
 {{- $step := dict "config" $config "memory" $memory "Values" .Values -}}
 {{- include "threadmill.checkKeys" (list "config" $config) -}}
@@ -17,6 +21,8 @@
 {{- if .Values.limitHandlerMemory }}{{ include "threadmill.fitHandlers" $step }}{{ end -}}
 {{- toYaml $config -}}
 {{- end -}}
+
+{{- define "threadmill.servesHttp" }}{{ if or (.Values.http).enabled (.Values.ingress).enabled }}true{{ end }}{{ end -}}
 
 {{/* (list PATH MAP): Helm reads YAML 1.1, in which a param named y becomes one named true. */}}
 {{- define "threadmill.checkKeys" -}}
@@ -40,6 +46,9 @@
   {{- $_ := set .config "auth" (dict "token_file" "/etc/threadmill/tokens/token") -}}
   {{- if .Values.auth.adminToken -}}
     {{- $_ := set .config.auth "admin_token_file" "/etc/threadmill/tokens/admin-token" -}}
+  {{- end -}}
+  {{- if .Values.auth.viewerToken -}}
+    {{- $_ := set .config.auth "viewer_token_file" "/etc/threadmill/tokens/viewer-token" -}}
   {{- end -}}
 {{- else if not .Values.tls.clientCaSecretName -}}
   {{- $_ := set .config "auth" "none" -}}

@@ -69,6 +69,9 @@ spec:
           ports:
             - {name: grpc, containerPort: 50051}
             - {name: metrics, containerPort: 9464}
+            {{- if $config.http_listen }}
+            - {name: http, containerPort: 8080}
+            {{- end }}
           # Over plain HTTP, because the kubelet's gRPC probe has no client certificate to show.
           startupProbe:
             httpGet: {path: /livez, port: metrics}

@@ -1,6 +1,8 @@
 {{- if .Values.networkPolicy.enabled }}
 {{- $rules := list }}
-{{- range $port, $peers := dict "grpc" .Values.networkPolicy.clients "metrics" .Values.networkPolicy.scrapers }}
+{{- $peersOf := dict "grpc" .Values.networkPolicy.clients "metrics" .Values.networkPolicy.scrapers }}
+{{- if include "threadmill.servesHttp" . }}{{ $_ := set $peersOf "http" .Values.networkPolicy.clients }}{{ end }}
+{{- range $port, $peers := $peersOf }}
   {{- /* A rule with no peers would admit everyone. */}}
   {{- if $peers }}
     {{- $rules = append $rules (dict "from" $peers "ports" (list (dict "port" $port))) }}

@@ -11,3 +11,6 @@ spec:
   ports:
     - {name: grpc, port: 50051, targetPort: grpc}
     - {name: metrics, port: 9464, targetPort: metrics}
+    {{- if include "threadmill.servesHttp" . }}
+    - {name: http, port: 8080, targetPort: http}
+    {{- end }}

@@ -1,4 +1,5 @@
-// Accepting connections. gRPC's own listener stops for good the first time descriptors run out.
+// Accepting connections, for either door. gRPC's own listener stops for good the first time
+// descriptors run out.
 #pragma once
 
 #include <sys/resource.h>

@@ -1,0 +1,61 @@
+// Changing all the tasks that a filter matches, after a count of them.
+
+import { call, explain } from "./api";
+import { ask } from "./dialog";
+import { h } from "./dom";
+import { plural } from "./format";
+import { button, problem } from "./widgets";
+
+interface Change {
+  method: string;
+  verb: string;
+  done: string;
+  which: string;
+  isFinal?: boolean;
+}
+interface Reply {
+  taskCount: string;
+}
+
+const CHANGES: Change[] = [
+  { method: "WakeTasks", verb: "Wake", done: "woken", which: "wait for a retry or a delay" },
+  {
+    method: "CancelTasks",
+    verb: "Cancel",
+    done: "cancelled",
+    which: "have not ended",
+    isFinal: true,
+  },
+];
+
+async function propose(
+  { method, verb, done, which, isFinal }: Change,
+  filter: object,
+  then: () => void,
+): Promise<void> {
+  const title = `${verb} tasks`;
+  try {
+    const { taskCount } = await call<Reply>(method, { filter, validateOnly: true });
+    ask({
+      title,
+      content: h(
+        "p",
+        {},
+        `Matching tasks that ${which}: ${plural(taskCount, "task")}.`,
+        isFinal && " This cannot be undone.",
+      ),
+      action: taskCount === "0" ? undefined : `${verb} ${plural(taskCount, "task")}`,
+      isFinal,
+      act: async () => {
+        const reply = await call<Reply>(method, { filter });
+        then();
+        return `${plural(reply.taskCount, "task")} ${done}.`;
+      },
+    });
+  } catch (error) {
+    ask({ title, content: problem(explain(error)) });
+  }
+}
+
+export const bulkButtons = (filter: object, then: () => void): HTMLElement[] =>
+  CHANGES.map((change) => button(`${change.verb} matching…`, () => propose(change, filter, then)));

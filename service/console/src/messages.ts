@@ -1,0 +1,100 @@
+// The parts of the contract that the console reads, as JSON has them. 64-bit numbers are strings.
+
+export interface Failure {
+  reason: string;
+  message: string;
+}
+export interface Progress {
+  fraction: number;
+  message: string;
+}
+
+export interface Attempt {
+  number: number;
+  startTime: string;
+  endTime: string;
+  instance: string;
+  failure?: Failure;
+}
+
+export interface Task {
+  id: string;
+  handler: string;
+  pool: string;
+  state: string;
+  key: string;
+  requestId: string;
+  threadName: string;
+  outputSize: string;
+  attemptCount: number;
+  attempts: Attempt[];
+  createTime: string;
+  dueTime?: string;
+  startTime?: string;
+  endTime?: string;
+  failure?: Failure;
+  progress?: Progress;
+}
+
+export interface Worker {
+  handler: string;
+  pid: number;
+  ready: boolean;
+  startTime: string;
+  completedTaskCount: string;
+  residentSize: string;
+}
+
+export interface Settings {
+  coreSize: number;
+  maxSize: number;
+  queueCapacity: string;
+  queueOrder: string;
+  growth: string;
+  rejection: string;
+  paused: boolean;
+  durable: boolean;
+  adaptive: boolean;
+  rate: number;
+  maxRunning: number;
+  maxQueueDelay?: string;
+}
+
+export interface Pool {
+  name: string;
+  runState: string;
+  poolSize: number;
+  activeCount: number;
+  limit: number;
+  queueDepth: string;
+  oldestQueuedAge: string;
+  scheduledTaskCount: string;
+  runningTaskCount: string;
+  completedTaskCount: string;
+  failedAttemptCount: string;
+  rejectedTaskCount: string;
+  handlers: string[];
+  heldHandlers: string[];
+  workers: Worker[];
+  settings: Settings;
+}
+
+export interface Stats {
+  pools: Pool[];
+  instance: string;
+  version: string;
+  role: string;
+}
+export interface Param {
+  name: string;
+  pattern: string;
+  required: boolean;
+  defaultValue: string;
+}
+export interface Handler {
+  name: string;
+  pool: string;
+  kind: string;
+  contentType: string;
+  params: Param[];
+}

@@ -1,0 +1,45 @@
+// Giving a token.
+
+import { setToken } from "../api";
+import { h, update } from "../dom";
+import { live, refresh } from "../live";
+import type { Page } from "../page";
+import { field, problem } from "../widgets";
+
+export const signInPage: Page = (root) => {
+  const token = h("input", {
+    type: "password",
+    required: true,
+    pattern: "\\s*[!-~]+\\s*",
+    autocomplete: "off",
+  });
+  const status = h("div");
+
+  async function submit(): Promise<void> {
+    setToken(token.value.trim());
+    await refresh();
+    if (live.connection === "needs token") {
+      setToken(null);
+      update(status, problem("The server does not accept that token."));
+    } else if (location.hash === "#/sign-in") {
+      location.hash = "#/pools";
+    }
+  }
+
+  root.replaceChildren(
+    h("h1", {}, "Sign in"),
+    h(
+      "form",
+      {
+        class: "card stack",
+        onsubmit: (event) => {
+          event.preventDefault();
+          void submit();
+        },
+      },
+      field("Token", token, "It is kept in this tab until you close it."),
+      status,
+      h("div", { class: "actions" }, h("button", { class: "primary" }, "Sign in")),
+    ),
+  );
+};

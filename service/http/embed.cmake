@@ -1,0 +1,11 @@
+# cmake -DOUTPUT=<file.cc> -DFILES=<file>;... -P embed.cmake: defines `Asset`, of assets.h.
+set(source "#include \"service/http/assets.h\"\n\n")
+string(APPEND source "std::string_view threadmill::service::Asset(std::string_view name) {\n")
+foreach(file IN LISTS FILES)
+  cmake_path(GET file FILENAME name)
+  file(SIZE ${file} size)
+  file(READ ${file} bytes HEX)
+  string(REGEX REPLACE ".." "\\\\x\\0" bytes ${bytes})
+  string(APPEND source "  if (name == \"${name}\") return {\"${bytes}\", ${size}};\n")
+endforeach()
+file(WRITE ${OUTPUT} "${source}  return {};\n}\n")

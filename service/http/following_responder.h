@@ -1,0 +1,58 @@
+// What the responders share that follow a task, through Run or WatchTask.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "service/http/call_responder.h"
+
+namespace threadmill::service {
+
+// It gives the call its first message and, for Run, the body as the rest of the payload.
+class FollowingResponder : public CallResponder {
+ public:
+  FollowingResponder(Exchange& exchange, Delivery delivery, v1::SubmitRequest submission)
+      : CallResponder(exchange, *FindOperation("Run")), delivery_(delivery), submits_(true) {
+    auto first = std::make_unique<v1::RunRequest>();
+    *first->mutable_request() = std::move(submission);
+    first_ = std::move(first);
+  }
+  FollowingResponder(Exchange& exchange, Delivery delivery, v1::WatchTaskRequest watch)
+      : CallResponder(exchange, *FindOperation("WatchTask")),
+        delivery_(delivery),
+        submits_(false),
+        first_(std::make_unique<v1::WatchTaskRequest>(std::move(watch))) {}
+
+  void OnBody(std::string piece) final {
+    const bool has_more = !piece.empty();
+    auto message = std::make_unique<v1::RunRequest>();
+    message->set_payload(std::move(piece));
+    Deliver(has_more, std::move(message));
+  }
+
+ protected:
+  // It must write to the exchange, or else have `OnSent` called soon.
+  virtual void SendEvent(const v1::TaskEvent& event) = 0;
+
+  Delivery delivery() const { return delivery_; }
+  bool submits() const { return submits_; }
+  FollowingCall& following_call() const { return static_cast<FollowingCall&>(call()); }
+
+ private:
+  std::shared_ptr<Call> MakeCall(const CallContext& context) final {
+    return submits_ ? operations::Run(context, delivery_, exchange().request().content_length)
+                    : operations::WatchTask(context, delivery_);
+  }
+  void ReceiveNext() final { first_ ? Deliver(true, std::move(first_)) : exchange().ReadBody(); }
+  void SendNext(const google::protobuf::Message& message) final {
+    SendEvent(submits_ ? static_cast<const v1::RunResponse&>(message).event()
+                       : static_cast<const v1::WatchTaskResponse&>(message).event());
+  }
+
+  const Delivery delivery_;
+  const bool submits_;
+  std::unique_ptr<google::protobuf::Message> first_;
+};
+
+}  // namespace threadmill::service

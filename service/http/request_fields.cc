@@ -1,0 +1,101 @@
+#include "service/http/request_fields.h"
+
+#include <algorithm>
+
+#include <curl/curl.h>
+#include <re2/re2.h>
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "service/api/wire.h"
+#include "service/base/text.h"
+
+namespace threadmill::service {
+namespace {
+
+absl::StatusOr<std::string> ReadTextField(const char* name, const std::string& text) {
+  if (!IsUtf8(text)) return Invalid(name, " is ", Quoted(text), ", which is not UTF-8");
+  return text;
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> PercentDecoded(const std::string& text) {
+  int size = 0;
+  const Owned<char, curl_free> bytes(
+      curl_easy_unescape(nullptr, text.c_str(), static_cast<int>(text.size()), &size));
+  return ReadTextField("a part of the URL", std::string(bytes.get(), size));
+}
+
+absl::StatusOr<StringMap> ReadQuery(const HttpRequest& request) {
+  StringMap values;
+  for (const absl::string_view part : absl::StrSplit(request.query, '&', absl::SkipEmpty())) {
+    const std::pair<std::string, std::string> encoded =
+        absl::StrSplit(absl::StrReplaceAll(part, {{"+", " "}}), absl::MaxSplits('=', 1));
+    ASSIGN_OR_RETURN(const std::string name, PercentDecoded(encoded.first));
+    if (values.contains(name)) return Invalid("the query gives ", Quoted(name), " twice");
+    ASSIGN_OR_RETURN(values[name], PercentDecoded(encoded.second));
+  }
+  return values;
+}
+
+absl::Status ReadDurationField(const char* name, const std::string& text,
+                               google::protobuf::Duration& to) {
+  const absl::StatusOr<Duration> duration = ParseDuration(text);
+  if (!duration.ok()) return Invalid(name, " ", duration.status().message());
+  to = ToWire(*duration);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::SubmitRequest> ReadSubmission(const HttpRequest& request,
+                                                 const std::string& handler) {
+  v1::SubmitRequest submission;
+  submission.set_handler(handler);
+  submission.set_cancel_on_leave(true);
+  ASSIGN_OR_RETURN(const StringMap params, ReadQuery(request));
+  submission.mutable_params()->insert(params.begin(), params.end());
+  ASSIGN_OR_RETURN(*submission.mutable_request_id(),
+                   ReadTextField("Idempotency-Key", request.Header("idempotency-key")));
+  ASSIGN_OR_RETURN(*submission.mutable_key(),
+                   ReadTextField("Threadmill-Key", request.Header("threadmill-key")));
+  if (const std::string& text = request.Header("threadmill-priority"); !text.empty()) {
+    std::int32_t priority = 0;
+    if (!absl::SimpleAtoi(text, &priority))
+      return Invalid("Threadmill-Priority is ", Quoted(text), "; write a whole number");
+    submission.set_priority(priority);
+  }
+  using Submission = v1::SubmitRequest;
+  for (const auto& [name, field] :
+       {std::pair{"Threadmill-Timeout", &Submission::mutable_timeout},
+        {"Threadmill-Queue-Timeout", &Submission::mutable_queue_timeout},
+        {"Threadmill-Delay", &Submission::mutable_delay}}) {
+    const std::string& text = request.Header(absl::AsciiStrToLower(name));
+    if (!text.empty()) RETURN_IF_ERROR(ReadDurationField(name, text, *(submission.*field)()));
+  }
+  return submission;
+}
+
+bool Lists(const std::string& header, const char* item) {
+  const std::vector<absl::string_view> entries = absl::StrSplit(header, ',');
+  return std::ranges::any_of(entries, [item](absl::string_view entry) {
+    return absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(entry.substr(0, entry.find(';'))),
+                                  item);
+  });
+}
+
+std::optional<ByteRange> ReadRange(const std::string& header, std::int64_t size) {
+  static const RE2 kSuffix(R"((?i)bytes=-(\d{1,18}))");
+  static const RE2 kOpen(R"((?i)bytes=(\d{1,18})-)");
+  static const RE2 kClosed(R"((?i)bytes=(\d{1,18})-(\d{1,18}))");
+  std::int64_t first = 0;
+  std::int64_t last = 0;
+  if (header.empty()) return std::nullopt;
+  if (RE2::FullMatch(header, kSuffix, &last)) return ByteRange{size - std::min(last, size), size};
+  if (RE2::FullMatch(header, kOpen, &first)) return ByteRange{first, size};
+  if (!RE2::FullMatch(header, kClosed, &first, &last) || last < first) return std::nullopt;
+  return ByteRange{first, std::min(last + 1, size)};
+}
+
+}  // namespace threadmill::service

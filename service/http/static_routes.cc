@@ -1,0 +1,119 @@
+// The console and the OpenAPI description, which need no token.
+#include <nlohmann/json.hpp>
+
+#include "service/api/operations.h"
+#include "service/base/text.h"
+#include "service/http/assets.h"
+#include "service/http/router.h"
+
+namespace threadmill::service {
+namespace {
+
+using Document = nlohmann::json;
+using google::protobuf::FieldDescriptor;
+
+constexpr const char* kConsolePolicy =
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' "
+    "blob:; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for "
+    "'script'";
+
+// Describes messages as Protobuf's JSON mapping has them.
+struct SchemaWriter {
+  Document OfMessage(const google::protobuf::Descriptor& type) {  // NOLINT(misc-no-recursion)
+    if (type.file() != v1::Task::descriptor()->file()) return {{"type", "string"}};
+    const std::string name = (is_connect ? "connect." : "") + std::string(type.name());
+    if (!schemas.contains(name)) {
+      schemas[name] = {
+          {"type", "object"}, {"additionalProperties", false}, {"properties", Document::object()}};
+      for (int i = 0; i < type.field_count(); ++i) {
+        const FieldDescriptor& field = *type.field(i);
+        Document value = field.is_map() ? Document{{"type", "object"},
+                                                   {"additionalProperties", {{"type", "string"}}}}
+                                        : OfValue(field);
+        if (field.is_repeated() && !field.is_map()) value = {{"type", "array"}, {"items", value}};
+        schemas[name]["properties"][std::string(is_connect ? field.json_name() : field.name())] =
+            value;
+      }
+    }
+    return {{"$ref", "#/components/schemas/" + name}};
+  }
+
+  Document OfValue(const FieldDescriptor& field) {  // NOLINT(misc-no-recursion)
+    switch (field.type()) {
+      case FieldDescriptor::TYPE_MESSAGE:
+        return OfMessage(*field.message_type());
+      case FieldDescriptor::TYPE_ENUM:
+        return OfEnum(*field.enum_type());
+      case FieldDescriptor::TYPE_BOOL:
+        return {{"type", "boolean"}};
+      case FieldDescriptor::TYPE_INT32:
+        return {{"type", "integer"}};
+      case FieldDescriptor::TYPE_DOUBLE:
+        return {{"type", "number"}};
+      case FieldDescriptor::TYPE_INT64:
+        return {{"type", "string"}, {"format", "int64"}};
+      case FieldDescriptor::TYPE_BYTES:
+        return {{"type", "string"}, {"format", "byte"}};
+      default:
+        return {{"type", "string"}};
+    }
+  }
+
+  static Document OfEnum(const google::protobuf::EnumDescriptor& type) {
+    Document names;
+    for (int i = 0; i < type.value_count(); ++i)
+      names.push_back(std::string(type.value(i)->name()));
+    return {{"type", "string"}, {"enum", names}};
+  }
+
+  Document& schemas;
+  bool is_connect;
+};
+
+// openapi.json has the paths under /v1. The messages and the methods come from the contract.
+std::string DescribeApi() {
+  Document document = Document::parse(Asset("openapi.json"));
+  document["info"]["version"] = kVersion;
+  SchemaWriter{document["components"]["schemas"], false}.OfMessage(*v1::Task::descriptor());
+  SchemaWriter writer = {document["components"]["schemas"], true};
+  const auto content = [&writer](const google::protobuf::Descriptor* type) {
+    return Document{{"application/json", {{"schema", writer.OfMessage(*type)}}},
+                    {"application/proto", Document::object()}};
+  };
+  const google::protobuf::ServiceDescriptor& service = *v1::Task::descriptor()->file()->service(0);
+  for (int i = 0; i < service.method_count(); ++i) {
+    const google::protobuf::MethodDescriptor& method = *service.method(i);
+    if (method.server_streaming()) continue;
+    const std::string name(method.name());
+    document["paths"][absl::StrCat("/", kApiService, "/", name)]["post"] = {
+        {"operationId", name},
+        {"tags", {"Connect"}},
+        {"requestBody", {{"content", content(method.input_type())}}},
+        {"responses",
+         {{"200", {{"description", "The reply."}, {"content", content(method.output_type())}}},
+          {"default", {{"$ref", "#/components/responses/ConnectError"}}}}}};
+  }
+  return document.dump(1) + "\n";
+}
+
+}  // namespace
+
+MaybeResponder ServeOpenApi(Exchange& exchange, const std::string& /*unused*/) {
+  static const std::string kDescription = DescribeApi();
+  exchange.Respond(200, "application/json", kDescription);
+  return nullptr;
+}
+
+MaybeResponder ServeConsole(Exchange& exchange, const std::string& /*unused*/) {
+  const std::string& path = exchange.request().path;
+  const char* type = "text/html; charset=utf-8";
+  if (path.ends_with(".js")) type = "text/javascript; charset=utf-8";
+  if (path.ends_with(".css")) type = "text/css; charset=utf-8";
+  if (path.ends_with(".svg")) type = "image/svg+xml";
+  exchange.AddHeader("Content-Security-Policy", kConsolePolicy);
+  exchange.Respond(200, type, Asset(path == "/" ? "index.html" : path.substr(1)));
+  return nullptr;
+}
+
+}  // namespace threadmill::service
