@@ -34,11 +34,12 @@ struct Api : BackendContext {
 
   // Any number of calls can ask for one result, and each reply is a copy. They can ask again.
   absl::Status CheckRoomForCopy(const TaskHandle& task) const {
-    if (!IsFinal(task.state()) || task.is_charged() ||
-        std::max(task.snapshot().output.size, task.size()) <= kSmallResult ||
-        budget.used().bytes <= limits().pending_size) {
-      return absl::OkStatus();
-    }
+    const bool is_free = !IsFinal(task.state()) || task.is_charged() ||
+                         std::max(task.snapshot().output.size, task.size()) <= kSmallResult;
+    return is_free ? absl::OkStatus() : CheckRoom();
+  }
+  absl::Status CheckRoom() const {
+    if (budget.used().bytes <= limits().pending_size) return absl::OkStatus();
     return Refuse(Reason::kPendingLimit, "unsent replies are past limits.pending_size, ",
                   limits().pending_size);
   }

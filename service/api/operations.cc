@@ -26,6 +26,9 @@ const std::vector<Operation>& AllOperations() {
       {kApiService, "WakeTasks", kAdmin, Unary(operations::WakeTasks)},
       {kApiService, "RestartWorkers", kAdmin, Unary(operations::RestartWorkers)},
       {kApiService, "ListHandlers", kViewer, Unary(operations::ListHandlers)},
+      {kApiService, "RerunTasks", kAdmin, Unary(operations::RerunTasks)},
+      {kApiService, "ListSchedules", kViewer, Unary(operations::ListSchedules)},
+      {kApiService, "RunSchedule", kAdmin, Unary(operations::RunSchedule)},
   };
   return kOperations;
 }

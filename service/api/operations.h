@@ -33,10 +33,14 @@ namespace operations {
 absl::Status Submit(UnaryCall& call);
 absl::Status GetTask(UnaryCall& call);
 absl::Status CancelTask(UnaryCall& call);
+absl::Status RunSchedule(UnaryCall& call);
+absl::Status ListTasks(UnaryCall& call);
+// bulk_operations.cc
 absl::Status CancelTasks(UnaryCall& call);
 absl::Status WakeTasks(UnaryCall& call);
-absl::Status ListTasks(UnaryCall& call);
+absl::Status RerunTasks(UnaryCall& call);
 // pool_operations.cc
+absl::Status ListSchedules(UnaryCall& call);
 absl::Status Stats(UnaryCall& call);
 absl::Status ListHandlers(UnaryCall& call);
 absl::Status UpdatePool(UnaryCall& call);

@@ -11,7 +11,6 @@
 #include "service/api/door.h"
 #include "service/api/wire.h"
 #include "service/base/status.h"
-#include "service/base/text.h"
 #include "service/model/limits.h"
 #include "service/model/task_handle.h"
 #include "threadmill/v1/executor.pb.h"
@@ -35,7 +34,7 @@ class Outbox {
       if (refusal.ok()) {
         ToWireWithoutOutput(**outcome, *result.copy->mutable_task());
       } else {
-        SetRefusal(refusal, *result.copy->mutable_refusal());
+        ToWire(refusal, *result.copy->mutable_refusal());
       }
       result.size = static_cast<std::int64_t>(result.copy->ByteSizeLong());
     }
@@ -56,7 +55,7 @@ class Outbox {
       } else if (const absl::Status read = ToWire(*result.ended, api_.LargestOutput(*result.ended),
                                                   *message.mutable_task());
                  !read.ok()) {
-        SetRefusal(read, *message.mutable_refusal());
+        ToWire(read, *message.mutable_refusal());
       }
       message.set_index(result.index);
       bytes += message.ByteSizeLong();
@@ -93,15 +92,6 @@ class Outbox {
   std::int64_t SizeOf(const TaskHandle& task) const {
     if (!task.request().streamed) return task.size();
     return std::max(task.size(), std::min(task.snapshot().output.size, api_.LargestOutput(task)));
-  }
-
-  static void SetRefusal(const absl::Status& refusal, v1::Refusal& message) {
-    message.set_code(static_cast<int>(refusal.code()));
-    message.set_reason(NameOf(ReasonOf(refusal)));
-    message.set_field(FieldOf(refusal));
-    message.set_task_id(TaskIdOf(refusal));
-    message.set_unsafe_to_repeat(IsUnsafeToRepeat(refusal));
-    message.set_message(Shortened(MessageOf(refusal)));
   }
 
   const Api& api_;

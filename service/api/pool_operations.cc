@@ -1,4 +1,4 @@
-// The operations that are about pools.
+// The operations that are about pools, and the rest of the configuration.
 #include <array>
 #include <memory>
 
@@ -40,8 +40,8 @@ absl::Status AnswerOnceTerminated(UnaryCall& call, const Pools& pools, Duration 
 }
 
 absl::StatusOr<v1::UpdatePoolResponse> Update(const Api& api, const std::string& name,
-                                              const PoolChanges& changes) {
-  ASSIGN_OR_RETURN(const std::shared_ptr<Pool> pool, api.pools.Update(name, changes));
+                                              const PoolChanges& changes, bool all_replicas) {
+  ASSIGN_OR_RETURN(const std::shared_ptr<Pool> pool, api.pools.Update(name, changes, all_replicas));
   v1::UpdatePoolResponse response;
   ToWire(*pool, *response.mutable_pool());
   return response;
@@ -87,12 +87,33 @@ absl::Status ListHandlers(UnaryCall& call) {
   return call.Reply(response);
 }
 
+absl::Status ListSchedules(UnaryCall& call) {
+  RETURN_IF_ERROR(call.Read<v1::ListSchedulesRequest>().status());
+  const std::shared_ptr<const ConfigSnapshot> snapshot = call.api().pools.snapshot();
+  v1::ListSchedulesResponse response;
+  for (const auto& [name, schedule] : snapshot->schedules) {
+    v1::Schedule& message = *response.add_schedules();
+    message.set_name(name);
+    message.set_handler(schedule.config.request.handler);
+    message.set_when(schedule.config.times.text);
+    ToWire(schedule.config.times.Next(call.api().clock.WallTime()), *message.mutable_next_time());
+    if (const std::optional<MadeTask> last = schedule.state->figures().last_task) {
+      message.set_last_task_id(last->id);
+      ToWire(last->create_time, *message.mutable_last_time());
+    }
+  }
+  return call.Reply(response);
+}
+
 absl::Status UpdatePool(UnaryCall& call) {
   ASSIGN_OR_RETURN(const auto request, call.Read<v1::UpdatePoolRequest>());
   ASSIGN_OR_RETURN(const PoolChanges changes, FromWire(request));
-  return call.Offload(*call.api().changes, [name = request.pool(), changes](Api& api) {
-    return UnaryCall::ReplyWith(Update(api, name, changes));
-  });
+  return call.Offload(
+      *call.api().changes,
+      [request, changes](Api& api) {
+        return UnaryCall::ReplyWith(Update(api, request.pool(), changes, request.all_replicas()));
+      },
+      UnaryCall::IfClientLeft::kRun);
 }
 
 // The rollout goes on if the caller leaves.
@@ -128,14 +149,19 @@ absl::Status Shutdown(UnaryCall& call) {
   if (!v1::ShutdownMode_IsValid(request.mode())) {
     return Invalid("mode is ", request.mode(), ", which is not a ShutdownMode");
   }
-  return call.Offload(*call.api().changes, [request, wait](Api& api) -> UnaryCall::Action {
-    const auto stopping =
-        api.pools.Shutdown(request.pool(), request.mode() == v1::SHUTDOWN_MODE_NOW);
-    if (!stopping.ok()) return UnaryCall::ReplyWith<v1::ShutdownResponse>(stopping.status());
-    if (request.exit_process()) api.pools.RequestExit();
-    return [wait, pools = stopping->pools, returned = ListReturned(stopping->cut_short)](
-               UnaryCall& stopped) { return AnswerOnceTerminated(stopped, pools, wait, returned); };
-  });
+  return call.Offload(
+      *call.api().changes,
+      [request, wait](Api& api) -> UnaryCall::Action {
+        const auto stopping =
+            api.pools.Shutdown(request.pool(), request.mode() == v1::SHUTDOWN_MODE_NOW);
+        if (!stopping.ok()) return UnaryCall::ReplyWith<v1::ShutdownResponse>(stopping.status());
+        if (request.exit_process()) api.pools.RequestExit();
+        return [wait, pools = stopping->pools,
+                returned = ListReturned(stopping->cut_short)](UnaryCall& stopped) {
+          return AnswerOnceTerminated(stopped, pools, wait, returned);
+        };
+      },
+      UnaryCall::IfClientLeft::kRun);
 }
 
 }  // namespace threadmill::service::operations

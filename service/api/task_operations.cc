@@ -15,19 +15,22 @@ using Until = TaskHandle::Until;
 constexpr int kDefaultPageSize = 100;
 constexpr int kLargestPageSize = 1000;
 template <typename Response>
-absl::Status Answer(UnaryCall& call, const TaskHandle& task) {
+absl::Status Answer(UnaryCall& call, const TaskHandle& task,
+                    const std::optional<Request>& request = {}) {
   RETURN_IF_ERROR(task.refusal());
   if constexpr (!std::is_same_v<Response, v1::SubmitResponse>) {
     RETURN_IF_ERROR(call.api().CheckRoomForCopy(task));
   }
   Response response;
   RETURN_IF_ERROR(ToWire(task, call.api().LargestOutput(task), *response.mutable_task()));
+  if (request) ToWire(*request, *response.mutable_task()->mutable_request());
   // The reply takes the place in the budget that the task has given up.
   const v1::Task& sent = response.task();
-  return call.Reply(response,
-                    sent.has_end_time()
-                        ? call.api().budget.Hold(std::ssize(sent.output()) + std::ssize(sent.log()))
-                        : Budget::Charge());
+  return call.Reply(
+      response, sent.has_end_time() || request
+                    ? call.api().budget.Hold(std::ssize(sent.output()) + std::ssize(sent.log()) +
+                                             std::ssize(sent.request().payload()))
+                    : Budget::Charge());
 }
 
 template <typename Response>
@@ -49,30 +52,16 @@ absl::Status Once(UnaryCall& call, const TaskRef& task, Until first,
   return absl::OkStatus();
 }
 
-template <typename Response>
-absl::StatusOr<Response> ApplyToAll(const Api& api, BulkAction action,
-                                    const TaskSelection& selection, bool count_only) {
-  ASSIGN_OR_RETURN(const std::int64_t count, api.tasks.ApplyToAll(action, selection, count_only));
-  // A pool that was removed can still have tasks.
-  if (count == 0) RETURN_IF_ERROR(api.pools.Find(selection.pool).status());
-  if (!count_only) {
-    Log(Level::kInfo, action == BulkAction::kCancel ? "tasks cancelled" : "tasks woken",
-        {{"count", count}});
-  }
-  Response response;
-  response.set_task_count(count);
-  return response;
-}
-
-template <typename Message, typename Response>
-absl::Status ServeInBulk(UnaryCall& call, BulkAction action) {
-  ASSIGN_OR_RETURN(const auto request, call.Read<Message>());
-  ASSIGN_OR_RETURN(const TaskSelection selection, FromWire(request.filter()));
-  if (selection == TaskSelection()) return Invalid("filter is empty; set at least one field");
-  return call.Offload(
-      *call.api().bulk, [action, selection, count_only = request.validate_only()](Api& api) {
-        return UnaryCall::ReplyWith(ApplyToAll<Response>(api, action, selection, count_only));
-      });
+absl::Status AnswerWithRequest(UnaryCall& call, const TaskRef& task) {
+  RETURN_IF_ERROR(task->refusal());
+  return call.Offload(*call.api().listings, [task](Api& api) -> UnaryCall::Action {
+    const absl::StatusOr<std::optional<Request>> request =
+        api.CheckRoom().ok() ? api.tasks.FindRequest(task->id()) : api.CheckRoom();
+    return [task, request](UnaryCall& found) {
+      RETURN_IF_ERROR(request.status());
+      return Answer<v1::GetTaskResponse>(found, *task, *request);
+    };
+  });
 }
 
 absl::StatusOr<v1::ListTasksResponse> ListPage(const Api& api, const v1::ListTasksRequest& request,
@@ -135,12 +124,14 @@ absl::Status GetTask(UnaryCall& call) {
   const Until until = wait == Duration() ? Until::kKnown : Until::kEnded;
   ASSIGN_OR_RETURN(const auto task, call.api().tasks.Find(request.id(), until));
   // The wait begins only once there is a task to show when it runs out.
-  const auto wait_for_end = [task, wait](UnaryCall& known) {
-    if (wait == Duration() || IsFinal(task->state())) {
-      return Answer<v1::GetTaskResponse>(known, *task);
-    }
+  const auto answer = [task, with_request = request.with_request()](UnaryCall& ready) {
+    return with_request ? AnswerWithRequest(ready, task)
+                        : Answer<v1::GetTaskResponse>(ready, *task);
+  };
+  const auto wait_for_end = [task, wait, answer](UnaryCall& known) {
+    if (wait == Duration() || IsFinal(task->state())) return answer(known);
     known.LimitWait(wait);
-    return AnswerWhen<v1::GetTaskResponse>(known, task, Until::kEnded, &TaskHandle::Unwatch);
+    return Once(known, task, Until::kEnded, &TaskHandle::Unwatch, answer);
   };
   return Once(call, task, Until::kKnown, &TaskHandle::Unwatch, wait_for_end);
 }
@@ -151,12 +142,18 @@ absl::Status CancelTask(UnaryCall& call) {
   return AnswerWhen<v1::CancelTaskResponse>(call, task, Until::kEnded, &TaskHandle::Unwatch);
 }
 
-absl::Status CancelTasks(UnaryCall& call) {
-  return ServeInBulk<v1::CancelTasksRequest, v1::CancelTasksResponse>(call, BulkAction::kCancel);
-}
-
-absl::Status WakeTasks(UnaryCall& call) {
-  return ServeInBulk<v1::WakeTasksRequest, v1::WakeTasksResponse>(call, BulkAction::kWake);
+absl::Status RunSchedule(UnaryCall& call) {
+  ASSIGN_OR_RETURN(const auto request, call.Read<v1::RunScheduleRequest>());
+  const std::shared_ptr<const ConfigSnapshot> snapshot = call.api().pools.snapshot();
+  const auto found = snapshot->schedules.find(request.name());
+  if (found == snapshot->schedules.end()) {
+    return Refuse(Reason::kUnknownSchedule, "there is no schedule ", Quoted(request.name()),
+                  "; the schedules are ",
+                  snapshot->schedules.empty() ? "none" : JoinKeys(snapshot->schedules));
+  }
+  ASSIGN_OR_RETURN(const auto task, call.api().tasks.Submit(found->second.config.request));
+  task->Start();
+  return AnswerWhen<v1::RunScheduleResponse>(call, task, Until::kAdmitted, &TaskHandle::Abandon);
 }
 
 absl::Status ListTasks(UnaryCall& call) {

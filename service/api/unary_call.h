@@ -59,13 +59,29 @@ class UnaryCall final : public Call {
 
   bool expired() const { return time_limit_ != kNever && api().clock.Now() >= time_limit_; }
 
+  enum class IfClientLeft : std::uint8_t { kSkip, kRun };
+
   // Runs `work` on `executor`, and then what it returns on the loop, if the client is still there.
-  absl::Status Offload(Executor& executor, std::function<Action(Api&)> work) {
-    const auto then = std::make_shared<Action>();
-    Suspend([then](UnaryCall& call) { return (*then)(call); });
+  absl::Status Offload(Executor& executor, std::function<Action(Api&)> work,
+                       IfClientLeft if_left = IfClientLeft::kSkip) {
+    struct Outcome {
+      Action then;
+      std::atomic<bool> is_ready = false;  // An earlier wait may still wake the call.
+      std::atomic<bool> is_skipped = false;
+    };
+    const auto outcome = std::make_shared<Outcome>();
+    Suspend(
+        [outcome](UnaryCall& call) {
+          return outcome->is_ready ? outcome->then(call) : absl::OkStatus();
+        },
+        [this, outcome, if_left] {
+          outcome->is_skipped = if_left == IfClientLeft::kSkip && over();
+        });
     absl::Status accepted =
-        executor.Execute([&api = api(), then, wake = Waker(), work = std::move(work)] {
-          *then = work(api);
+        executor.Execute([&api = api(), outcome, wake = Waker(), work = std::move(work)] {
+          if (outcome->is_skipped) return;
+          outcome->then = work(api);
+          outcome->is_ready = true;
           wake();
         });
     if (accepted.ok()) return accepted;

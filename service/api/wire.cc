@@ -47,22 +47,6 @@ absl::StatusOr<absl::Time> ReadTime(const google::protobuf::Timestamp& time, con
   return absl::FromUnixSeconds(time.seconds()) + absl::Nanoseconds(time.nanos());
 }
 
-void SetRequest(const Request& request, v1::SubmitRequest& message) {
-  message.set_handler(request.handler);
-  message.set_payload(request.payload);
-  message.mutable_params()->insert(request.params.begin(), request.params.end());
-  message.set_wait(request.wait);
-  message.set_cancel_on_leave(request.cancel_on_leave);
-  message.set_request_id(request.request_id);
-  message.set_key(request.key);
-  message.set_priority(request.priority);
-  if (request.timeout > Duration()) *message.mutable_timeout() = ToWire(request.timeout);
-  if (request.delay > Duration()) *message.mutable_delay() = ToWire(request.delay);
-  if (request.queue_timeout > Duration()) {
-    *message.mutable_queue_timeout() = ToWire(request.queue_timeout);
-  }
-}
-
 }  // namespace
 
 absl::StatusOr<Duration> FromWire(const google::protobuf::Duration& duration, const char* field) {
@@ -133,6 +117,31 @@ google::protobuf::Duration ToWire(Duration duration) {
   return google::protobuf::util::TimeUtil::NanosecondsToDuration(duration.count());
 }
 
+void ToWire(const Request& request, v1::SubmitRequest& message) {
+  message.set_handler(request.handler);
+  message.set_payload(request.payload);
+  message.mutable_params()->insert(request.params.begin(), request.params.end());
+  message.set_wait(request.wait);
+  message.set_cancel_on_leave(request.cancel_on_leave);
+  message.set_request_id(request.request_id);
+  message.set_key(request.key);
+  message.set_priority(request.priority);
+  if (request.timeout > Duration()) *message.mutable_timeout() = ToWire(request.timeout);
+  if (request.delay > Duration()) *message.mutable_delay() = ToWire(request.delay);
+  if (request.queue_timeout > Duration()) {
+    *message.mutable_queue_timeout() = ToWire(request.queue_timeout);
+  }
+}
+
+void ToWire(const absl::Status& refusal, v1::Refusal& message) {
+  message.set_code(static_cast<int>(refusal.code()));
+  message.set_reason(NameOf(ReasonOf(refusal)));
+  message.set_message(Shortened(MessageOf(refusal)));
+  message.set_field(FieldOf(refusal));
+  message.set_task_id(TaskIdOf(refusal));
+  message.set_unsafe_to_repeat(IsUnsafeToRepeat(refusal));
+}
+
 void ToWire(const Progress& progress, v1::Progress& message) {
   message.set_fraction(progress.fraction);
   message.set_message(progress.message);
@@ -165,6 +174,8 @@ void ToWire(const TaskHandle& handle, TaskHandle::Snapshot snapshot, v1::Task& t
     for (const AttemptRecord& record : *snapshot.output.history)
       SetAttempt(record, *task.add_attempts());
   }
+  if (handle.request().origin) task.set_rerun_of(handle.request().origin->rerun_of);
+  task.set_evicted(snapshot.is_evicted);
   if (snapshot.due_time) ToWire(*snapshot.due_time, *task.mutable_due_time());
   ToWire(handle.create_time(), *task.mutable_create_time());
   if (snapshot.start_time) ToWire(*snapshot.start_time, *task.mutable_start_time());
@@ -173,7 +184,7 @@ void ToWire(const TaskHandle& handle, TaskHandle::Snapshot snapshot, v1::Task& t
   task.set_thread_name(std::move(snapshot.thread_name));
   if (!handle.request().request_id.empty()) task.set_request_id(handle.request().request_id);
   if (!handle.request().key.empty()) task.set_key(handle.request().key);
-  if (snapshot.state == TaskState::kReturned) SetRequest(handle.request(), *task.mutable_request());
+  if (snapshot.state == TaskState::kReturned) ToWire(handle.request(), *task.mutable_request());
 }
 
 void ToWire(const WorkerPool::WorkerFigures& worker, v1::Worker& message) {

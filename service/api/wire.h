@@ -34,6 +34,8 @@ void ToWire(const TaskHandle& handle, TaskHandle::Snapshot snapshot, v1::Task& t
 absl::Status ToWire(const TaskHandle& handle, std::int64_t largest_output, v1::Task& task);
 // With the log alone.
 void ToWireWithoutOutput(const TaskHandle& handle, v1::Task& task);
+void ToWire(const Request& request, v1::SubmitRequest& message);
+void ToWire(const absl::Status& refusal, v1::Refusal& message);
 void ToWire(const Progress& progress, v1::Progress& message);
 void ToWire(const WorkerPool::WorkerFigures& worker, v1::Worker& message);
 void ToWire(const Pool& pool, v1::PoolStats& stats);

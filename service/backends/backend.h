@@ -12,6 +12,9 @@
 
 namespace threadmill::service {
 
+// A follow-up's payload leaves out a larger output.
+inline constexpr std::int64_t kLargestFollowedOutput = kMiB;
+
 // What these refer to outlives the backend.
 struct BackendContext {
   ServiceClock& clock;
@@ -19,10 +22,20 @@ struct BackendContext {
   Budget& budget;
   Spool& spool;
   const std::string instance;  // Names this process.
+  // The payload of a follow-up of that task, which has ended. It does not block.
+  std::string (*const describe)(const TaskHandle&);
 };
 
-// Thread-safe; only `List` and `ApplyToAll` block. A refusal comes at once, or later through the
-// task's handle.
+// For a task of `route`, which has an `on_end`.
+inline Request FollowUpOf(const TaskHandle& ended, const Route& route,
+                          const BackendContext& context) {
+  return {.handler = route.config.on_end.handler,
+          .payload = context.describe(ended),
+          .key = ended.request().key};
+}
+
+// Thread-safe; only `List`, `ApplyToAll`, `Rerun` and `FindRequest` block. A refusal comes at once,
+// or later through the task's handle.
 class Backend {
  public:
   // Its pools must have been shut down, and their threads must have ended.
@@ -46,6 +59,12 @@ class Backend {
   // another; or wakes the SCHEDULED ones. Returns how many; with `count_only`, how many it would.
   virtual absl::StatusOr<std::int64_t> ApplyToAll(BulkAction action, const TaskSelection& selection,
                                                   bool count_only) = 0;
+  // Submits again those that match and have ended without success, oldest first, and each once at
+  // most. It adds to `result`.
+  virtual absl::Status Rerun(const TaskSelection& selection, bool count_only,
+                             RerunResult& result) = 0;
+  // Nothing if the task has succeeded, or is gone.
+  virtual absl::StatusOr<std::optional<Request>> FindRequest(const std::string& id) = 0;
 
   // The next few admitted tasks after the one whose id is `after`, or from the first if that is
   // empty. None means that there are no more. FAILED_PRECONDITION if `after` is a task that only

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "service/base/log.h"
 #include "service/base/scheduling.h"
 
@@ -20,7 +21,70 @@ PoolUpdate ForExecutor(const PoolSettings& settings) {
           .adaptive = settings.adaptive};
 }
 
+std::string DescribeChanges(const PoolConfig& before, const PoolConfig& after) {
+  std::vector<std::string> changes;
+  for (const PoolSetting& setting : AllPoolSettings()) {
+    const std::int64_t from = setting.field.get(before);
+    const std::int64_t to = setting.field.get(after);
+    if (from == to) continue;
+    changes.push_back(absl::StrCat(setting.name, " from ", FormatSetting(setting, from), " to ",
+                                   FormatSetting(setting, to)));
+  }
+  return changes.empty() ? "none" : absl::StrJoin(changes, ", ");
+}
+
+bool HasRoom(const PoolStats& stats) {
+  const PoolSettings& settings = stats.settings;
+  return settings.queue_capacity == kUnbounded || stats.queue_depth < settings.queue_capacity ||
+         (stats.queue_depth == 0 && !settings.paused && stats.active_count < stats.limit);
+}
+
 }  // namespace
+
+absl::StatusOr<std::pair<std::shared_ptr<Pool>, std::shared_ptr<const Route>>> FindRoute(
+    const Pools& pools, const std::string& handler) {
+  for (const std::shared_ptr<Pool>& pool : pools) {
+    const std::shared_ptr<const Pool::Routes> routes = pool->routes();
+    if (routes->contains(handler)) return std::pair(pool, routes->at(handler));
+  }
+  return Refuse(Reason::kUnknownHandler, "this replica has no handler ", Quoted(handler));
+}
+
+absl::StatusOr<TaskRef> Pool::SubmitIfRoom(Request request, std::shared_ptr<const Route> route,
+                                           Budget& budget) {
+  absl::StatusOr<Reservation> reservation = executor_->Reserve();
+  if (!is_running() || !reservation.ok()) return PoolShutDown(name_);
+  if (!config()->durable && !HasRoom(Stats()))
+    return Refuse(Reason::kPoolFull, "pool \"", name_, "\" is full");
+  ASSIGN_OR_RETURN(Budget::Charge charge, budget.Admit(request.size(), route->limits));
+  return SubmitReserved(std::move(request), std::move(route), std::move(charge),
+                        *std::move(reservation));
+}
+
+absl::Status Pool::CheckUpdate(const PoolChanges& changes) const {
+  std::string worker;
+  const std::shared_ptr<const Routes> current = routes();
+  for (const auto& [name, route] : *current) {
+    if (route->config.is_worker()) worker = name;
+  }
+  const absl::Status fits = CheckPoolConfig(WithChanges(Settings(), changes), worker);
+  return fits.ok() ? fits : Invalid("settings.", fits.message());
+}
+
+absl::Status Pool::Update(const PoolChanges& changes) {
+  const Lock lock(updating_);
+  RETURN_IF_ERROR(CheckUpdate(changes));
+  const PoolConfig before = Settings();
+  const PoolConfig after = WithChanges(before, changes);
+  Apply(after);
+  Log(Level::kInfo, "pool updated", {{"pool", name_}, {"changes", DescribeChanges(before, after)}});
+  return absl::OkStatus();
+}
+
+void Pool::Reconfigure(const PoolConfig& config) {
+  const Lock lock(updating_);
+  Apply(config);
+}
 
 absl::Status Pool::StartExecutor(const PoolConfig& config, std::shared_ptr<WorkQueue> queue) {
   PoolOptions options = {.name = name_, .spin_when_idle = false, .queue = std::move(queue)};
@@ -40,7 +104,7 @@ absl::Status Pool::StartExecutor(const PoolConfig& config, std::shared_ptr<WorkQ
   return config.prestart ? executor_->PrestartAllCoreThreads().status() : absl::OkStatus();
 }
 
-void Pool::Reconfigure(const PoolConfig& config) {
+void Pool::Apply(const PoolConfig& config) {
   config_.Set(config);
   executor_->Reconfigure(ForExecutor(config)).IgnoreError();
   if (config.prestart) Prestart();

@@ -20,7 +20,7 @@
 namespace threadmill::service {
 
 // It is TIDYING while its workers exit, and TERMINATED once both its executor and its backend have
-// finished. Thread-safe, but its owner makes one change or shutdown at a time.
+// finished. Thread-safe, but its owner makes one shutdown at a time.
 class Pool {
  public:
   using Routes = std::map<std::string, std::shared_ptr<const Route>>;
@@ -32,8 +32,25 @@ class Pool {
   virtual absl::StatusOr<TaskRef> Submit(Request& request, std::shared_ptr<const Route> route,
                                          Budget::Charge charge) = 0;
 
+  // These two are for tasks that the server makes itself, which need no `Start`, and which no
+  // rejection policy blocks or discards. `reservation` is this pool's, and lets the task in even if
+  // a memory pool is full or draining.
+  virtual absl::StatusOr<TaskRef> SubmitReserved(Request request,
+                                                 std::shared_ptr<const Route> route,
+                                                 Budget::Charge charge,
+                                                 Reservation reservation) = 0;
+  absl::StatusOr<TaskRef> SubmitIfRoom(Request request, std::shared_ptr<const Route> route,
+                                       Budget& budget);
+
+  // All of `changes`, or none. It logs what changed.
+  absl::Status Update(const PoolChanges& changes) ABSL_LOCKS_EXCLUDED(updating_);
+  absl::Status CheckUpdate(const PoolChanges& changes) const;
+  // Has every replica make them, also later ones unless `in_file` has that value. It blocks.
+  virtual absl::Status Share(const PoolChanges& /*changes*/, const PoolConfig& /*in_file*/) {
+    return Invalid("all_replicas needs a durable pool, and pool \"", name_, "\" is in memory");
+  }
   // For settings that `CheckPoolConfig` has passed. Threads that cannot be prestarted start later.
-  virtual void Reconfigure(const PoolConfig& config);
+  void Reconfigure(const PoolConfig& config) ABSL_LOCKS_EXCLUDED(updating_);
   void SetRoutes(Routes routes) { routes_.Set(std::move(routes)); }
   void Prestart();
 
@@ -45,6 +62,7 @@ class Pool {
   const std::string& name() const { return name_; }
   std::shared_ptr<const Routes> routes() const { return routes_.Get(); }
   const std::shared_ptr<WorkerPool>& workers() const { return workers_; }
+  RunState run_state() const { return state_; }
   bool is_running() const { return state_ == RunState::kRunning; }
   bool is_terminated() const { return state_ == RunState::kTerminated; }
   struct Figures : PoolStats {
@@ -90,6 +108,7 @@ class Pool {
       : name_(std::move(name)), clock_(clock), events_(events) {}
 
   absl::Status StartExecutor(const PoolConfig& config, std::shared_ptr<WorkQueue> queue = {});
+  virtual void Apply(const PoolConfig& config);
   // Does nothing if the pool has got that far already.
   void Advance(RunState state);
   virtual Backlog backlog() const = 0;
@@ -105,6 +124,7 @@ class Pool {
   EventBus& events_;
   const std::shared_ptr<WorkerPool> workers_ = std::make_shared<WorkerPool>();
   Dispatcher dispatcher_{std::bind_front(&Pool::OnSignal, this)};
+  Mutex updating_;
   AtomicSnapshot<Routes> routes_;
   AtomicSnapshot<PoolConfig> config_;
   std::atomic<RunState> state_ = RunState::kRunning;
@@ -116,5 +136,9 @@ class Pool {
 };
 
 using Pools = std::vector<std::shared_ptr<Pool>>;
+
+// A handler's route, and the pool that has it.
+absl::StatusOr<std::pair<std::shared_ptr<Pool>, std::shared_ptr<const Route>>> FindRoute(
+    const Pools& pools, const std::string& handler);
 
 }  // namespace threadmill::service

@@ -19,11 +19,15 @@ absl::StatusOr<Duration> ParseDuration(const std::string& text) {
   std::string compact = absl::AsciiStrToLower(text);
   const bool has_units = RE2::FullMatch(compact, kShape);
   std::erase_if(compact, absl::ascii_isspace);
+  static const RE2 kDays(R"((\d+(?:\.\d+)?)d(.*))");
+  double days = 0;
+  if (std::string rest; RE2::FullMatch(compact, kDays, &days, &rest)) compact = rest + "0s";
   absl::Duration duration;
   if (!has_units || !absl::ParseDuration(compact, &duration)) {
     return Invalid("is ", Quoted(text),
-                   "; write a duration with units (h, m, s, ms, us), such as 30s or 1m30s");
+                   "; write a duration with units (d, h, m, s, ms, us), such as 30s or 1m30s");
   }
+  duration += days * absl::Hours(24);
   if (duration > absl::FromChrono(kLongestDuration)) {
     return Invalid("is ", Quoted(text), "; the longest duration is ",
                    FormatDuration(kLongestDuration));

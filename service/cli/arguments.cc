@@ -148,6 +148,7 @@ class CommandLine {
     AddClient(Add(app_, kHandlerHelp), kHandlerListHelp,
               [this] { return RunHandlerList(common_); });
     AddWorker();
+    AddSchedule();
     AddShutdown();
   }
 
@@ -298,6 +299,10 @@ class CommandLine {
     get.add_option("ID", get_.id, "The task")->type_name("")->required();
     AddFlag(get, "--wait", get_.wait, "DURATION", "Wait this long for it to end");
     get.add_flag("--output", get_.output, "Print its output, as submit would")->excludes("--json");
+    get.add_flag("--request", get_.request, "Also show its request, unless it has succeeded");
+    get.add_flag("--payload", get_.payload, "Print only that request's payload")
+        ->excludes("--json")
+        ->excludes("--output");
 
     AddClient(task, kWatchHelp, [this] { return RunTaskWatch(common_, get_.id); })
         .add_option("ID", get_.id, "The task")
@@ -307,6 +312,9 @@ class CommandLine {
     AddBulkFlags(AddClient(task, kCancelHelp, [this] { return RunTaskCancel(common_, filter_); }),
                  filter_);
     AddBulkFlags(AddClient(task, kWakeHelp, [this] { return RunTaskWake(common_, filter_); }),
+                 filter_);
+
+    AddBulkFlags(AddClient(task, kRerunHelp, [this] { return RunTaskRerun(common_, filter_); }),
                  filter_);
 
     CLI::App& list = AddClient(task, kListHelp, [this] { return RunTaskList(common_, list_); });
@@ -323,6 +331,8 @@ class CommandLine {
       if (setting.changed_by != PoolSetting::ChangedBy::kReloadOrUpdate) continue;
       AddSetting(command, setting, update_.settings[setting.name]);
     }
+    command.add_flag("--all-replicas", update_.all_replicas,
+                     "Store the change for every replica of a durable pool");
     Flag& paused = update_.settings["paused"];
     CLI::Option* pause = command.add_flag_callback(
         "--pause", [&paused] { paused = "true"; }, "Admit tasks, but start none");
@@ -336,9 +346,18 @@ class CommandLine {
     AddPool(
         AddClient(worker, kWorkerListHelp, [this] { return RunWorkerList(common_, top_.pool); }),
         top_.pool);
-    AddClient(worker, kRestartHelp, [this] { return RunWorkerRestart(common_, handler_); })
-        .add_option("HANDLER", handler_, "The handler (default: default)")
+    AddClient(worker, kRestartHelp, [this] { return RunWorkerRestart(common_, name_); })
+        .add_option("HANDLER", name_, "The handler (default: default)")
         ->type_name("");
+  }
+
+  void AddSchedule() {
+    CLI::App& schedule = Add(app_, kScheduleHelp);
+    AddClient(schedule, kScheduleListHelp, [this] { return RunScheduleList(common_); });
+    AddClient(schedule, kRunNowHelp, [this] { return RunScheduleNow(common_, name_); })
+        .add_option("NAME", name_, "The schedule")
+        ->type_name("")
+        ->required();
   }
 
   void AddShutdown() {
@@ -362,7 +381,7 @@ class CommandLine {
   bool liveness_ = false;
   GetFlags get_;
   FilterFlags filter_;
-  std::string handler_;
+  std::string name_;
   ListFlags list_;
   UpdateFlags update_;
   ShutdownFlags shutdown_;

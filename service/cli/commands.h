@@ -78,6 +78,8 @@ struct GetFlags {
   std::string id;
   Flag wait;
   bool output = false;
+  bool request = false;
+  bool payload = false;
 };
 
 // Which tasks a command is for.
@@ -103,6 +105,7 @@ struct ListFlags {
 struct UpdateFlags {
   Flag pool = {};
   std::map<std::string, Flag> settings;  // By their names in PoolSettings.
+  bool all_replicas = false;
 };
 
 struct ShutdownFlags {
@@ -129,12 +132,15 @@ Exit RunMap(const ClientFlags& common, MapFlags flags);
 Exit RunTaskGet(const ClientFlags& common, const GetFlags& flags);
 Exit RunTaskWatch(const ClientFlags& common, const std::string& id);
 Exit RunTaskCancel(const ClientFlags& common, const FilterFlags& flags);
+Exit RunTaskRerun(const ClientFlags& common, const FilterFlags& flags);
 Exit RunTaskWake(const ClientFlags& common, const FilterFlags& flags);
 Exit RunTaskList(const ClientFlags& common, const ListFlags& flags);
 Exit RunStats(const ClientFlags& common, const std::string& pool);
 Exit RunHealth(const ClientFlags& common, bool liveness);
 Exit RunTop(const ClientFlags& common, const TopFlags& flags);
 Exit RunPoolUpdate(const ClientFlags& common, const UpdateFlags& flags);
+Exit RunScheduleList(const ClientFlags& common);
+Exit RunScheduleNow(const ClientFlags& common, const std::string& name);
 Exit RunHandlerList(const ClientFlags& common);
 Exit RunWorkerList(const ClientFlags& common, const std::string& pool);
 Exit RunWorkerRestart(const ClientFlags& common, const std::string& handler);

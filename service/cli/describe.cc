@@ -50,6 +50,14 @@ std::string SettingOf(const PoolSetting& setting, const v1::PoolSettings& settin
   return setting.may_be_none && value == 0 ? "" : FormatSetting(setting, value);
 }
 
+std::string ParamsOf(const v1::SubmitRequest& request) {
+  std::vector<std::string> params;
+  for (const auto& param : request.params())
+    params.push_back(param.first + "=" + Quoted(param.second));
+  std::ranges::sort(params);
+  return absl::StrJoin(params, " ");
+}
+
 // With those that were lost or were probes, which `attempt_count` leaves out.
 std::string AttemptCount(const v1::Task& task) {
   const int ended = task.attempts().empty() ? 0 : task.attempts().rbegin()->number();
@@ -72,7 +80,8 @@ std::string AttemptTable(const v1::Task& task) {
 }  // namespace
 
 std::string Outcome(const v1::Task& task) {
-  return OneLine(Word(task.state()) + (task.has_failure() ? ": " : "") + FailureOf(task));
+  return OneLine(Word(task.state()) + (task.has_failure() ? ": " : "") + FailureOf(task) +
+                 (task.evicted() ? " earlier, and its result is no longer retained" : ""));
 }
 
 std::string Details(const v1::Task& task) {
@@ -89,6 +98,9 @@ std::string Details(const v1::Task& task) {
        {"thread", task.thread_name()},
        {"request id", task.request_id()},
        {"key", task.key()},
+       {"rerun of", task.rerun_of()},
+       {"params", ParamsOf(task.request())},
+       {"payload", task.has_request() ? Quoted(task.request().payload()) : ""},
        {"attempts", AttemptCount(task)},
        {"created", TimeOf(task.create_time())},
        {"due", TimeOf(task.due_time())},
@@ -162,6 +174,16 @@ std::string DescribeWorkers(const google::protobuf::RepeatedPtrField<v1::Worker>
                absl::StrCat(worker.resident_size() / kMiB, " MiB")});
   }
   return json ? lines : table.Take();
+}
+
+std::string ScheduleTable(const v1::ListSchedulesResponse& response) {
+  Table table("<<<<<<");
+  table.Add({"SCHEDULE", "HANDLER", "WHEN", "NEXT", "LAST", "LAST TASK"});
+  for (const v1::Schedule& each : response.schedules()) {
+    table.Add({each.name(), each.handler(), each.when(), TimeOf(each.next_time()),
+               TimeOf(each.last_time()), each.last_task_id()});
+  }
+  return table.Take();
 }
 
 std::string Settings(const v1::PoolStats& pool) {

@@ -38,6 +38,7 @@ std::string PoolTable(const google::protobuf::RepeatedPtrField<v1::PoolStats>& p
 // A table, or a line of JSON for each.
 std::string DescribeWorkers(const google::protobuf::RepeatedPtrField<v1::Worker>& workers,
                             bool json);
+std::string ScheduleTable(const v1::ListSchedulesResponse& response);
 // A line for each setting, named as in the configuration.
 std::string Settings(const v1::PoolStats& pool);
 

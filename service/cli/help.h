@@ -86,6 +86,24 @@ inline constexpr CommandHelp kWakeHelp = {"wake",
                                           R"(Examples:
   threadmill task wake --handler mail --reason HTTP_STATUS)"};
 
+inline constexpr CommandHelp kRerunHelp = {
+    "rerun", "Submit again, once each, tasks that ended without success",
+    R"(It waits for room in their pools. Repeating or interrupting it doubles no task.
+
+Examples:
+  threadmill task rerun --handler mail --state failed --since 2h)"};
+
+inline constexpr CommandHelp kScheduleHelp = {"schedule", "List or run schedules", R"(Examples:
+  threadmill schedule list)"};
+
+inline constexpr CommandHelp kScheduleListHelp = {"list", "Show each schedule's next and last run",
+                                                  R"(Examples:
+  threadmill schedule list --json)"};
+
+inline constexpr CommandHelp kRunNowHelp = {"run", "Submit a schedule's task now, and print its id",
+                                            R"(Examples:
+  threadmill schedule run backup)"};
+
 inline constexpr CommandHelp kHandlerHelp = {"handler", "See what the server runs", R"(Examples:
   threadmill handler list)"};
 

@@ -160,6 +160,7 @@ absl::StatusOr<v1::UpdatePoolRequest> ReadUpdate(const UpdateFlags& flags) {
     ToWire(setting, value, *request.mutable_settings());
     request.mutable_update_mask()->add_paths(setting.name);
   }
+  request.set_all_replicas(flags.all_replicas);
   if (!request.has_update_mask()) {
     return Invalid("name a setting to change; see threadmill pool update --help");
   }

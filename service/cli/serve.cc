@@ -20,6 +20,8 @@
 namespace threadmill::service {
 namespace {
 
+constexpr int kTicksShown = 3;
+
 // Threads made later inherit the mask, so these signals arrive through the descriptor alone.
 absl::StatusOr<Fd> CatchSignals() {
   sigset_t signals;
@@ -100,6 +102,15 @@ Exit RunCheck(const std::string& file) {
   for (const std::string& warning : config.warnings) Say("warning: " + warning);
   RETURN_IF_ERROR(Print(absl::StrCat(file, " is valid; pools: ", JoinKeys(config.pools),
                                      "; handlers: ", JoinKeys(config.handlers), "\n")));
+  for (const auto& [name, schedule] : config.schedules) {
+    std::string line = absl::StrCat("schedule ", name, " (", schedule.times.text, ") runs next at");
+    absl::Time time = absl::Now();
+    for (int i = 0; i < kTicksShown; ++i) {
+      time = schedule.times.Next(time);
+      absl::StrAppend(&line, " ", absl::FormatTime(time, schedule.times.zone));
+    }
+    RETURN_IF_ERROR(Print(line + "\n"));
+  }
   return kExitSuccess;
 }
 

@@ -1,4 +1,4 @@
-// `submit` and `task`.
+// `submit`, and the `task` commands that read.
 #include <unistd.h>
 
 #include <algorithm>
@@ -26,7 +26,7 @@ int ExitCodeFor(const v1::Task& task) {
 Exit PrintResult(const v1::Task& task) {
   RETURN_IF_ERROR(Print(task.output()));
   PrintLog(task.log());
-  if (HasSucceeded(task)) return kExitSuccess;
+  if (HasSucceeded(task) && !task.evicted()) return kExitSuccess;
   Say(absl::StrCat("task ", task.id(), HasEnded(task) ? " " : " is still ", Outcome(task)));
   return kExitTaskFailed;
 }
@@ -47,7 +47,7 @@ Exit Follow(const ClientFlags& common,
   const absl::StatusOr<v1::SubmitResult> result = call([&](const v1::TaskEvent& event) {
     return common.json ? Print(JsonLine(event)) : printer.Show(event);
   });
-  const bool succeeded = result.ok() && HasSucceeded(result->task());
+  const bool succeeded = result.ok() && HasSucceeded(result->task()) && !result->task().evicted();
   RETURN_IF_ERROR(printer.Close(succeeded));
   if (succeeded) return kExitSuccess;
   if (absl::IsDataLoss(result.status())) {
@@ -58,25 +58,6 @@ Exit Follow(const ClientFlags& common,
   if (result->has_refusal()) return AsError(result->refusal());
   Say(absl::StrCat("task ", result->task().id(), " ", Outcome(result->task())));
   return kExitTaskFailed;
-}
-
-// `done` is what the method does to a task, such as "cancelled".
-template <typename Message, typename Response>
-Exit ChangeByFilter(const ClientFlags& common, const FilterFlags& flags,
-                    grpc::Status (Stub::*method)(grpc::ClientContext*, const Message&, Response*),
-                    const char* done) {
-  Message request;
-  request.set_validate_only(flags.dry_run);
-  ASSIGN_OR_RETURN(*request.mutable_filter(), ReadFilter(flags));
-  if (request.filter().ByteSizeLong() == 0) {
-    return Invalid("name a task to be ", done, ", or a filter such as --handler");
-  }
-  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
-  ASSIGN_OR_RETURN(const auto response, client.Call(method, request, kForever));
-  const std::string text = absl::StrCat(Count(response.task_count(), "task"),
-                                        flags.dry_run ? " would be " : " ", done, "\n");
-  RETURN_IF_ERROR(Print(common.json ? JsonLine(response) : text));
-  return kExitSuccess;
 }
 
 }  // namespace
@@ -110,12 +91,21 @@ Exit RunSubmit(const ClientFlags& common, const SubmitFlags& flags) {
 Exit RunTaskGet(const ClientFlags& common, const GetFlags& flags) {
   v1::GetTaskRequest request;
   ASSIGN_OR_RETURN(*request.mutable_id(), ReadText("the id", flags.id));
+  request.set_with_request(flags.request || flags.payload);
   if (flags.wait)
     RETURN_IF_ERROR(ReadDuration("--wait", *flags.wait, *request.mutable_wait_timeout()));
   ASSIGN_OR_RETURN(const Client client, Client::Create(common));
   ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::GetTask, request, kForever));
 
   const v1::Task& task = response.task();
+  if (flags.payload && !task.has_request()) {
+    Say(absl::StrCat("task ", task.id(), " no longer has its request"));
+    return kExitTaskFailed;
+  }
+  if (flags.payload) {
+    RETURN_IF_ERROR(Print(task.request().payload()));
+    return kExitSuccess;
+  }
   if (flags.output && HasSucceeded(task) && task.output_size() > std::ssize(task.output())) {
     return RunTaskWatch(common, task.id());
   }
@@ -131,37 +121,6 @@ Exit RunTaskWatch(const ClientFlags& common, const std::string& id) {
     grpc::ClientContext context;
     return CallWatch(client, context, id, handle);
   });
-}
-
-Exit RunTaskWake(const ClientFlags& common, const FilterFlags& flags) {
-  return ChangeByFilter(common, flags, &Stub::WakeTasks, "woken");
-}
-
-Exit RunTaskCancel(const ClientFlags& common, const FilterFlags& flags) {
-  const std::vector<std::string>& ids = flags.ids;
-  ASSIGN_OR_RETURN(v1::TaskFilter filter, ReadFilter(flags));
-  filter.clear_ids();
-  if (ids.empty() || filter.ByteSizeLong() > 0 || flags.dry_run) {
-    return ChangeByFilter(common, flags, &Stub::CancelTasks, "cancelled");
-  }
-  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
-  int code = kExitSuccess;
-  for (const std::string& id : ids) {
-    v1::CancelTaskRequest request;
-    request.set_id(id);
-    const absl::StatusOr<v1::CancelTaskResponse> response =
-        client.Call(&Stub::CancelTask, request, kForever);
-    if (response.ok()) {
-      const v1::Task& task = response->task();
-      RETURN_IF_ERROR(Print(common.json ? JsonLine(task) : id + " " + Word(task.state()) + "\n"));
-    } else if (ReasonOf(response.status()) == Reason::kUnknownTask) {
-      Say(MessageOf(response.status()));  // One that is gone is no reason to spare the rest.
-      code = kExitRefused;
-    } else {
-      return response.status();
-    }
-  }
-  return code;
 }
 
 Exit RunTaskList(const ClientFlags& common, const ListFlags& flags) {

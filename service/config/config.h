@@ -14,7 +14,9 @@
 #include "service/base/units.h"
 #include "service/config/access.h"
 #include "service/model/limits.h"
+#include "service/model/outcome.h"
 #include "service/model/pool_settings.h"
+#include "service/model/timetable.h"
 
 namespace threadmill::service {
 
@@ -89,6 +91,7 @@ struct HttpConfig {
   std::string method = "POST";
   StringMap headers = {};  // They may hold secrets.
   std::string ca_file = {};
+  std::string signing_key = {};  // A secret. Empty is none.
   bool operator==(const HttpConfig&) const = default;
 };
 
@@ -98,6 +101,17 @@ inline bool IsRetryableStatus(long http_status) {
 
 enum class Builtin : std::uint8_t { kEcho, kSleep };
 
+struct FollowUpConfig {
+  std::string handler = {};  // Empty is none.
+  std::set<TaskState> states = {};
+};
+
+struct ScheduleConfig {
+  Timetable times;
+  Request request;
+  bool allows_overlap = false;
+};
+
 struct HandlerConfig {
   std::variant<Builtin, CommandConfig, WorkerConfig, HttpConfig> kind = Builtin::kEcho;
   std::string pool = kDefaultName;
@@ -106,6 +120,7 @@ struct HandlerConfig {
   Duration kill_grace = std::chrono::seconds(2);
   RetryConfig retry = {};
   BreakerConfig breaker = {};
+  FollowUpConfig on_end = {};
   std::string content_type = "application/octet-stream";  // Of its output, over HTTP.
 
   bool is_worker() const { return std::holds_alternative<WorkerConfig>(kind); }
@@ -137,6 +152,7 @@ struct Config {
   std::optional<PostgresConfig> postgres = {};
   std::map<std::string, PoolConfig> pools = {};
   std::map<std::string, HandlerConfig> handlers = {};
+  std::map<std::string, ScheduleConfig> schedules = {};
   // About what is allowed but unlikely to be meant.
   std::vector<std::string> warnings = {};
 };

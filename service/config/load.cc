@@ -79,9 +79,15 @@ Limits ReadLimits(const Node& node) {
 }
 
 Retention ReadRetention(const Node& node) {
-  const Section section(node, {"age", "count", "size"});
+  const Section section(
+      node, {"age", "failed_age", "request_id_age", "request_id_count", "count", "size"});
   Retention retention;
-  if (const Node* value = section["age"]) retention.age = value->AsDuration();
+  if (const Node* value = section["age"])
+    retention.failed_age = retention.age = value->AsDuration();
+  if (const Node* value = section["failed_age"]) retention.failed_age = value->AsDuration();
+  if (const Node* value = section["request_id_age"]) retention.request_id_age = value->AsDuration();
+  if (const Node* value = section["request_id_count"])
+    retention.request_id_count = value->AsInteger(0);
   if (const Node* value = section["count"]) retention.count = value->AsInteger(0);
   if (const Node* value = section["size"]) retention.size = value->AsSize(0);
   return retention;
@@ -131,13 +137,18 @@ Config ReadConfig(Node root, Sources& sources) {
   const Section top(
       root, {"listen", "metrics_listen", "http_listen", "http_origins", "http_hosts",
              "drain_timeout", "max_connection_age", "max_connection_age_grace", "tls", "auth",
-             "spool_dir", "limits", "retention", "postgres", "pools", "handlers"});
+             "spool_dir", "limits", "retention", "postgres", "pools", "handlers", "schedules"});
   Config config;
   ReadServer(top, sources, config);
   config.spool_dir = ReadSpoolDir(top["spool_dir"]);
   if (const Node* node = top["limits"]) config.limits = ReadLimits(*node);
   if (const Node* node = top["retention"]) config.retention = ReadRetention(*node);
   ReadPoolsAndHandlers(*top["pools"], *top["handlers"], sources, config);
+  CheckFollowUps(*top["handlers"], config);
+  if (const Node* schedules = top["schedules"]) {
+    for (const Node& node : schedules->AsMap())
+      config.schedules.emplace(ReadName(node), ReadSchedule(node, config));
+  }
   ReadPostgres(top["postgres"], *top["pools"], sources, config);
   return config;
 }

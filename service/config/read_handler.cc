@@ -31,8 +31,8 @@ Section OpenHandler(const Node& node) {
     if (KindKeys().contains(Canonical(child.key))) kinds.push_back(Canonical(child.key));
   }
   if (kinds.size() != 1) node.Fail("needs exactly one of command, worker, http and builtin");
-  std::vector<std::string> keys = {kinds.front(), "pool",    "timeout",
-                                   "retry",       "breaker", "content_type"};
+  std::vector<std::string> keys = {kinds.front(), "pool",         "timeout", "retry",
+                                   "breaker",     "content_type", "on_end"};
   const std::vector<std::string>& own = KindKeys().at(kinds.front());
   keys.insert(keys.end(), own.begin(), own.end());
   return {node, keys};
@@ -186,6 +186,7 @@ HandlerConfig ReadHandler(const Node& node, Sources& sources, std::vector<std::s
   if (const Node* value = handler["retry"]) config.retry = ReadRetry(*value);
   if (const Node* value = handler["breaker"]) config.breaker = ReadBreaker(*value);
   if (const Node* value = handler["content_type"]) config.content_type = ReadMediaType(*value);
+  if (const Node* value = handler["on_end"]) config.on_end = ReadFollowUp(*value);
   if (const Node* value = handler["params"]) {
     for (const Node& param : value->AsMap()) config.params[param.key] = ReadParam(param);
   }

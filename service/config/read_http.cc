@@ -5,6 +5,8 @@
 #include <re2/re2.h>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/strip.h"
 #include "service/base/text.h"
 #include "service/config/access.h"
 #include "service/config/sections.h"
@@ -44,7 +46,7 @@ StringMap ReadHeaders(const Node& node, Sources& sources) {
 
 HttpConfig ReadHttp(const Node& node, Sources& sources) {
   if (node.kind != Node::Kind::kMap) return {.url = ReadUrl(node)};
-  const Section http(node, {"url", "method", "headers", "ca_file"});
+  const Section http(node, {"url", "method", "headers", "ca_file", "signing_secret"});
   if (http["url"] == nullptr) node.Fail("needs a url");
   HttpConfig config = {.url = ReadUrl(*http["url"])};
   if (const Node* method = http["method"]) {
@@ -52,6 +54,14 @@ HttpConfig ReadHttp(const Node& node, Sources& sources) {
     if (!IsToken(config.method)) method->Fail("is ", Quoted(method->text), ", not an HTTP method");
   }
   if (const Node* headers = http["headers"]) config.headers = ReadHeaders(*headers, sources);
+  if (const Node* secret = http["signing_secret"]) {
+    const std::string text = ReadSecret(*secret, sources);
+    if (!absl::Base64Unescape(absl::StripPrefix(text, "whsec_"), &config.signing_key) ||
+        config.signing_key.size() < 24) {
+      secret->Fail(
+          "must be whsec_ and then at least 24 bytes in base64, as from: openssl rand -base64 32");
+    }
+  }
   if (const Node* ca_file = http["ca_file"]) {
     config.ca_file = ca_file->AsText();
     const absl::StatusOr<std::string> pem = sources.Read(config.ca_file);

@@ -26,6 +26,11 @@ void ReadPostgres(const Node* node, const Node& pools, Sources& sources, Config&
 
 // Checks all but that its pool exists.
 HandlerConfig ReadHandler(const Node& node, Sources& sources, std::vector<std::string>& warnings);
+// read_jobs.cc. The last two need `config` to have its handlers.
+FollowUpConfig ReadFollowUp(const Node& node);
+void CheckFollowUps(const Node& handlers, const Config& config);
+ScheduleConfig ReadSchedule(const Node& node, const Config& config);
+
 HttpConfig ReadHttp(const Node& node, Sources& sources);
 // `command_line` is the handler's `command` or `worker`. Finds the program, as a child would.
 ProgramConfig ReadProgram(const Node& command_line, const Section& handler, Sources& sources);

@@ -11,6 +11,7 @@
 #include "service/config/config.h"
 #include "service/config/params.h"
 #include "service/execution/handler_gate.h"
+#include "service/execution/schedule.h"
 #include "service/handlers/handler.h"
 #include "service/model/outcome.h"
 
@@ -26,6 +27,13 @@ class HandlerCounters {
   std::atomic<std::int64_t>& failed_attempts(FailureReason reason) {
     return failed_attempts_.at(static_cast<std::size_t>(reason));
   }
+  // Of the follow-ups of this handler's tasks.
+  struct FollowUps {
+    std::atomic<std::int64_t> submitted = 0;
+    std::atomic<std::int64_t> deferred = 0;  // Each time that one could not be.
+    std::atomic<std::int64_t> lost = 0;
+  };
+  FollowUps& follow_ups() { return follow_ups_; }
   // Each attempt that starts is in both.
   Histogram& queue_time() { return queue_time_; }
   Histogram& run_time() { return run_time_; }
@@ -36,10 +44,13 @@ class HandlerCounters {
   std::atomic<std::int64_t> succeeded_attempts_ = 0;
   std::array<std::atomic<std::int64_t>, static_cast<std::size_t>(FailureReason::kOther)>
       failed_attempts_{};
+  FollowUps follow_ups_;
   Histogram queue_time_;
   Histogram run_time_;
   std::shared_ptr<WorkerCounters> workers_ = std::make_shared<WorkerCounters>();
 };
+
+class Pool;
 
 // A task keeps the route that it was admitted with, whatever is reloaded later.
 struct Route {
@@ -56,6 +67,10 @@ struct Route {
   std::shared_ptr<Handler> handler;
   std::shared_ptr<HandlerCounters> counters;
   std::shared_ptr<HandlerGate> gate = std::make_shared<HandlerGate>();
+  std::vector<Schedule> schedules = {};
+  // Where `config.on_end` leads.
+  std::shared_ptr<const Route> follow_up = {};
+  std::weak_ptr<Pool> follow_up_pool = {};
 };
 
 }  // namespace threadmill::service

@@ -36,6 +36,14 @@ void LogRetry(const std::string& id, const std::string& handler, const Failure& 
        {"omitted", *omitted}});
 }
 
+void LogLostFollowUp(const std::string& id, const std::string& handler, const absl::Status& cause) {
+  static LogLimiter limiter;
+  const std::optional<std::int64_t> omitted = limiter.Admit();
+  if (!omitted) return;
+  Log(Level::kError, "follow-up lost",
+      {{"task", id}, {"handler", handler}, {"error", MessageOf(cause)}, {"omitted", *omitted}});
+}
+
 void LogExpiredLease(const std::string& id, const std::string& handler,
                      const std::string& instance) {
   static LogLimiter limiter;

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "absl/status/status.h"
 #include "service/model/outcome.h"
 
 namespace threadmill::service {
@@ -12,6 +13,8 @@ void LogUnsuccessful(const std::string& id, const std::string& handler, TaskStat
                      const Failure& failure);
 void LogRetry(const std::string& id, const std::string& handler, const Failure& failure,
               Duration delay);
+// `id` is the task that it was to follow.
+void LogLostFollowUp(const std::string& id, const std::string& handler, const absl::Status& cause);
 // `instance` is the replica that held it.
 void LogExpiredLease(const std::string& id, const std::string& handler,
                      const std::string& instance);

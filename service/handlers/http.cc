@@ -1,5 +1,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <openssl/hmac.h>
+#include <openssl/sha.h>
 
 #include <algorithm>
 #include <array>
@@ -8,6 +10,7 @@
 #include <curl/curl.h>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "service/base/poll.h"
@@ -76,9 +79,20 @@ struct Body {
   std::optional<Failure> overflow = {};
 };
 
+// As Standard Webhooks has it.
+std::string Sign(const std::string& key, const std::string& id, const std::string& time,
+                 std::string_view body) {
+  const std::string text = absl::StrCat(id, ".", time, ".").append(body);
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest = {};
+  HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()),
+       reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data(), nullptr);
+  return "v1," + absl::Base64Escape({reinterpret_cast<const char*>(digest.data()), digest.size()});
+}
+
 using HeaderList = Owned<curl_slist, curl_slist_free_all>;
 
-HeaderList ListHeaders(const StringMap& headers, const Attempt& attempt) {
+HeaderList ListHeaders(const HttpConfig& call, const Attempt& attempt) {
+  const StringMap& headers = call.headers;
   HeaderList list;
   const auto add = [&list](const std::string& line) {
     list.reset(curl_slist_append(list.release(), line.c_str()));
@@ -90,7 +104,14 @@ HeaderList ListHeaders(const StringMap& headers, const Attempt& attempt) {
   for (const auto& [name, value] : headers) {
     add(value.empty() ? name + ";" : absl::StrCat(name, ": ", value));
   }
-  add_default("Content-Type", "application/octet-stream");
+  if (!call.signing_key.empty()) {
+    const std::string time = std::to_string(absl::ToUnixSeconds(attempt.clock.WallTime()));
+    add("webhook-id: " + attempt.task_id);
+    add("webhook-timestamp: " + time);
+    add("webhook-signature: " + Sign(call.signing_key, attempt.task_id, time, attempt.payload));
+  }
+  add_default("Content-Type",
+              call.signing_key.empty() ? "application/octet-stream" : "application/json");
   add_default("Idempotency-Key", attempt.task_id);
   add_default("Threadmill-Task-Id", attempt.task_id);
   add_default("Threadmill-Attempt", std::to_string(attempt.number));
@@ -162,7 +183,7 @@ class HttpHandler final : public Handler {
     attempt.on_start();
     const absl::StatusOr<HttpConfig> call = Params::Expand(config_, attempt.params);
     if (!call.ok()) return StartFailed(call.status());
-    const HeaderList headers = ListHeaders(call->headers, attempt);
+    const HeaderList headers = ListHeaders(*call, attempt);
 
     std::array<char, CURL_ERROR_SIZE> detail = {};
     const Owned<CURL, curl_easy_cleanup> request(curl_easy_init());
@@ -210,7 +231,10 @@ class HttpHandler final : public Handler {
     return {};
   }
 
-  bool takes_files() const override { return config_.method != "HEAD"; }
+  // A signature covers the whole body, and goes before it.
+  bool takes_files() const override {
+    return config_.method != "HEAD" && config_.signing_key.empty();
+  }
 
  private:
   void Configure(CURL* request) const {

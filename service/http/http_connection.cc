@@ -25,6 +25,8 @@ constexpr std::size_t kLargeRead = 256 * kKiB;
 }  // namespace
 
 void HttpConnection::Start() {
+  if (const Duration age = api().pools.snapshot()->config.max_connection_age; age > Duration())
+    too_old_at_ = api().clock.After(age);
   read_deadline_ = api().clock.After(kHeadTimeout);
   is_reading_ = true;
   stream_.Greet([self = shared_from_this()](SocketStream::Greeting greeting) {
@@ -39,6 +41,8 @@ void HttpConnection::Start() {
 
 void HttpConnection::Tick(Deadline now) {
   if (now >= write_deadline_) return Cut();
+  // With its input full it has no read under way to tell it.
+  if (!is_reading_ && !response_.is_whole && stream_.HasPeerLeft()) return Cut();
   if (now >= response_.wake_at && responder_) {
     response_.wake_at = kNever;
     responder_->OnTimer();
@@ -62,9 +66,7 @@ void HttpConnection::Pump() {
   if (is_closed_ || is_reading_ || input_.size() >= RequestReader::kLargestHead) return;
   is_reading_ = true;
   const std::size_t size =
-      reader_->has_head() && !reader_->is_done() && progress_ + landing_.size() > kSmallRead
-          ? kLargeRead
-          : kSmallRead;
+      reader_->ExpectsMoreThan(kSmallRead, input_.size()) ? kLargeRead : kSmallRead;
   if (landing_.size() != size) landing_ = std::string(size, '\0');
   stream_.ReadSome(boost::asio::buffer(landing_),
                    std::bind_front(&HttpConnection::OnRead, shared_from_this()));
@@ -134,7 +136,7 @@ void HttpConnection::Begin(int status, std::optional<std::int64_t> length) {
   response_.has_begun = true;
   response_.is_chunked = !length && reader_->takes_chunks();
   response_.closes |= !reader_->is_done() || !reader_->keeps_alive() || api().closing ||
-                      (!length && !response_.is_chunked);
+                      api().clock.Now() >= too_old_at_ || (!length && !response_.is_chunked);
   context_.metrics.CountRequest(response_.route, status);
 
   thread_local std::pair<std::int64_t, std::string> date;

@@ -12,7 +12,7 @@
 
 namespace threadmill::service {
 
-// It always has a read under way, unless its input is full, and so notices a client that leaves.
+// It has a read under way whenever its input has room, and so notices a client that leaves.
 // For its loop's thread alone.
 class HttpConnection final : public Exchange, public std::enable_shared_from_this<HttpConnection> {
  public:
@@ -69,6 +69,7 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
 
   const Context& context_;
   SocketStream stream_;
+  Deadline too_old_at_ = kNever;  // From then on, a response is its last.
   bool is_closed_ = false;
   bool is_lingering_ = false;  // Its last response is out, and input is dropped until it ends.
 

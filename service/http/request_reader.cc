@@ -29,9 +29,12 @@ std::optional<Problem> RequestReader::ReadHead(boost::beast::flat_buffer& input)
     input.consume(1);
   if (input.size() == 0) return std::nullopt;
   boost::system::error_code error;
-  input.consume(parser_.put(boost::asio::buffer(input.data(), kLargestHead), error));
+  const std::size_t parsed =
+      parser_.put(boost::asio::buffer(input.data(), kLargestHead - head_size_), error);
+  input.consume(parsed);
+  head_size_ += parsed;  // The parser's own limit is for each call, not for the whole head.
   if (error == ParseError::header_limit ||
-      (error == ParseError::need_more && input.size() >= kLargestHead)) {
+      (error == ParseError::need_more && head_size_ + input.size() >= kLargestHead)) {
     return Problem{
         431, "INVALID_REQUEST",
         absl::StrCat("the request's line and headers are past ", kLargestHead, " bytes")};
@@ -75,11 +78,13 @@ std::optional<Problem> RequestReader::ReadBody(boost::beast::flat_buffer& input,
   room.data = piece.data();
   room.size = piece.size();
   boost::system::error_code error;
+  // The parser has no limit for trailers, and throws on one of 64 KiB.
   while (!error && input.size() > 0 && !parser_.is_done())
-    input.consume(parser_.put(input.data(), error));
+    input.consume(parser_.put(boost::asio::buffer(input.data(), kLargestHead), error));
   piece.resize(piece.size() - room.size);
+  body_size_ += piece.size();
   if (error == ParseError::need_more && input.size() >= kLargestHead)
-    return Malformed("a chunk's line is too long");
+    return Malformed("a chunk's line or the trailer is too long");
   if (!error || error == ParseError::need_more) return std::nullopt;
   return Malformed(error.message());
 }

@@ -24,6 +24,12 @@ class RequestReader {
   bool has_begun() const { return parser_.got_some(); }
   bool has_head() const { return has_head_; }
   bool is_done() const { return has_head_ && parser_.is_done(); }
+  // Whether the body seems to have more than `size` bytes to come, after the `unparsed` ones.
+  bool ExpectsMoreThan(std::size_t size, std::size_t unparsed) const {
+    if (!has_head_ || parser_.is_done()) return false;
+    return parser_.chunked() ? body_size_ > size
+                             : parser_.content_length_remaining().value_or(0) > unparsed + size;
+  }
   // These need the head.
   const HttpRequest& request() const { return request_; }
   bool keeps_alive() const { return has_head_ && parser_.keep_alive(); }
@@ -34,6 +40,8 @@ class RequestReader {
 
   boost::beast::http::request_parser<boost::beast::http::buffer_body> parser_;
   HttpRequest request_;
+  std::size_t head_size_ = 0;
+  std::size_t body_size_ = 0;
   bool has_head_ = false;
 };
 

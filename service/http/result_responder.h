@@ -28,6 +28,11 @@ class ResultResponder final : public FollowingResponder {
       exchange().AddHeader("Preference-Applied", "respond-async");
       return exchange().Respond(202, "application/json", ToJson(task) + "\n");
     }
+    if (task.evicted()) {
+      return RespondWith(
+          exchange(), {410, "EVICTED",
+                       "this request has been run, and its result is no longer retained", &task});
+    }
     if (task.state() == v1::TASK_STATE_SUCCEEDED) return BeginOutput(task);
     if (submits()) return RespondWith(exchange(), ProblemOf(task));
     const std::string state = Word(*v1::TaskState_descriptor(), task.state());

@@ -1,6 +1,7 @@
 #include "service/http/socket_stream.h"
 
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/socket.h>
 
 #include <boost/asio/write.hpp>
@@ -12,15 +13,18 @@ namespace {
 
 using SocketError = boost::system::error_code;
 
-// A peer that vanishes is noticed within 45 s, as over gRPC.
-void KeepAlive(int fd) {
+void SetOptions(int fd) {
   const auto set = [fd](int level, int name, int value) {
     setsockopt(fd, level, name, &value, sizeof(value));
   };
+  // A peer that vanishes is noticed within 45 s, as over gRPC. The last option covers the time
+  // when data is unacknowledged, in which Linux sends no probes.
   set(SOL_SOCKET, SO_KEEPALIVE, 1);
   set(IPPROTO_TCP, TCP_KEEPIDLE, 15);
   set(IPPROTO_TCP, TCP_KEEPINTVL, 10);
-  set(IPPROTO_TCP, TCP_KEEPCNT, 3);
+  set(IPPROTO_TCP, TCP_USER_TIMEOUT, 45'000);
+  // Otherwise a write ends only when a third of a buffer of megabytes has drained.
+  set(IPPROTO_TCP, TCP_NOTSENT_LOWAT, 128 * 1024);
 }
 
 auto WithoutErrorCode(SocketStream::Done done) {
@@ -47,7 +51,7 @@ absl::StatusOr<std::shared_ptr<TlsContext>> MakeTlsContext(const TlsConfig& conf
 
 SocketStream::SocketStream(boost::asio::io_context& io, int fd, std::shared_ptr<TlsContext> tls)
     : socket_(io), context_(std::move(tls)), uses_tls_(context_ != nullptr) {
-  KeepAlive(fd);
+  SetOptions(fd);
   SocketError error;
   socket_.assign({AF_UNSPEC, 0}, fd, error);  // NOLINT(*-unused-return-value)
   if (error) close(fd);
@@ -72,6 +76,11 @@ void SocketStream::ReadSome(boost::asio::mutable_buffer buffer, Done done) {
 void SocketStream::WriteAll(boost::asio::const_buffer buffer, Done done) {
   if (uses_tls_) return boost::asio::async_write(*tls_, buffer, WithoutErrorCode(std::move(done)));
   boost::asio::async_write(socket_, buffer, WithoutErrorCode(std::move(done)));
+}
+
+bool SocketStream::HasPeerLeft() {
+  pollfd entry = {socket_.native_handle(), POLLRDHUP, 0};
+  return poll(&entry, 1, 0) > 0;
 }
 
 void SocketStream::EndOutput() { shutdown(socket_.native_handle(), SHUT_WR); }

@@ -1,6 +1,7 @@
 // How much the server holds for its clients, and for how long.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <utility>
@@ -23,7 +24,16 @@ struct Limits {
 };
 
 struct Retention {
+  // Of `count` or `size`. Unsuccessful tasks may take it all, and new results must still be
+  // readable.
+  static std::int64_t LeftForSuccesses(std::int64_t limit, std::int64_t taken) {
+    return std::max(limit - taken, limit / 10);
+  }
+
   Duration age = std::chrono::hours(1);
+  Duration failed_age = age;
+  Duration request_id_age = {};
+  std::int64_t request_id_count = 1'000'000;
   std::int64_t count = 100'000;
   std::int64_t size = 256 * kMiB;
 };
@@ -35,12 +45,15 @@ inline constexpr std::int64_t kSmallResult = 16 * kKiB;
 enum class EvictionOrder : std::uint8_t {
   kTooLarge,   // For `Retention::size`: it would push out all others, and then itself.
   kDelivered,  // To a waiting caller, who has no `request_id` with which to ask again.
-  kLast,
+  kUndelivered,
+  kUnsuccessful,
+  kEvicted,  // Only what `Retention::request_id_age` keeps is left.
 };
 
+// For a task that succeeds.
 inline EvictionOrder EvictionOrderOf(const Request& request) {
   return request.wait && request.request_id.empty() ? EvictionOrder::kDelivered
-                                                    : EvictionOrder::kLast;
+                                                    : EvictionOrder::kUndelivered;
 }
 
 // What unfinished tasks and unsent replies take of the `Limits`. Thread-safe.

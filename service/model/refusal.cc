@@ -17,7 +17,7 @@ constexpr const char* kTaskKey = "threadmill-task";
 constexpr const char* kUnsafeKey = "threadmill-unsafe";
 
 // In the order of `Reason`.
-constexpr std::array<std::pair<absl::StatusCode, const char*>, 16> kReasons = {{
+constexpr std::array<std::pair<absl::StatusCode, const char*>, 17> kReasons = {{
     {absl::StatusCode::kInvalidArgument, "INVALID_REQUEST"},
     {absl::StatusCode::kResourceExhausted, "POOL_FULL"},
     {absl::StatusCode::kResourceExhausted, "PENDING_LIMIT"},
@@ -26,6 +26,7 @@ constexpr std::array<std::pair<absl::StatusCode, const char*>, 16> kReasons = {{
     {absl::StatusCode::kUnavailable, "POOL_SHUT_DOWN"},
     {absl::StatusCode::kNotFound, "UNKNOWN_HANDLER"},
     {absl::StatusCode::kNotFound, "UNKNOWN_POOL"},
+    {absl::StatusCode::kNotFound, "UNKNOWN_SCHEDULE"},
     {absl::StatusCode::kNotFound, "UNKNOWN_TASK"},
     {absl::StatusCode::kAlreadyExists, "REQUEST_ID_REUSED"},
     {absl::StatusCode::kUnavailable, "STORE_UNAVAILABLE"},
@@ -112,6 +113,12 @@ absl::Status KeyFull(const std::string& pool, const std::string& key, std::int64
 absl::Status QueueDelay(const std::string& pool, Duration max_queue_delay) {
   return Refuse(Reason::kQueueDelay, "a task would wait in pool \"", pool,
                 "\" for longer than max_queue_delay, ", FormatDuration(max_queue_delay));
+}
+
+absl::Status RequestNotKept() {
+  return Refuse(Reason::kInvalidRequest,
+                "the task's request was not kept: it was on disk or past retention.size, or an "
+                "earlier version ended the task");
 }
 
 absl::Status RequestIdReused(const std::string& request_id, const std::string& task_id) {

@@ -20,6 +20,7 @@ enum class Reason : std::uint8_t {
   kPoolShutDown,
   kUnknownHandler,
   kUnknownPool,
+  kUnknownSchedule,
   kUnknownTask,
   kRequestIdReused,
   kStoreUnavailable,
@@ -69,6 +70,7 @@ absl::Status UnsafeToRepeat(absl::Status refusal);
 absl::Status PoolShutDown(const std::string& pool);
 absl::Status KeyFull(const std::string& pool, const std::string& key, std::int64_t max_queued);
 absl::Status QueueDelay(const std::string& pool, Duration max_queue_delay);
+absl::Status RequestNotKept();
 absl::Status RequestIdReused(const std::string& request_id, const std::string& task_id);
 
 }  // namespace threadmill::service

@@ -20,6 +20,11 @@ struct PayloadFile {
   std::string digest = {};  // Its `QuickDigest`, if the request has a `request_id`.
 };
 
+// Where a task came from. Most have none of this, and a million may be queued.
+struct Origin {
+  std::string rerun_of = {};
+};
+
 // The fields of `SubmitRequest`. No duration is negative, and zero means none.
 struct Request {
   static constexpr std::size_t kMaxIdSize = 256;  // Of a `request_id` or a `key`.
@@ -44,7 +49,11 @@ struct Request {
   bool streamed = false;  // It came through Run, so its output may go to the spool.
   Duration delay = {};
   std::shared_ptr<const PayloadFile> payload_file = {};  // In place of `payload`.
+  std::shared_ptr<const Origin> origin = {};
 };
+
+// The request that runs the task `id` again, at once and for no caller.
+Request AsRerun(Request request, const std::string& id);
 
 // PostgreSQL stores these two forms, so they never change.
 std::string EncodeParams(const StringMap& params);

@@ -37,6 +37,7 @@ class TaskHandle {
     int attempt_count = 0;
     std::string thread_name = {};
     OutputExtent output = {};
+    bool is_evicted = false;  // It was found by its `request_id`, and has no result any more.
   };
 
   virtual ~TaskHandle() = default;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "service/model/task_handle.h"
 
@@ -41,6 +42,34 @@ struct TaskSelection {
   std::string failure_reason = {};
   absl::Time created_after = absl::InfinitePast();
   absl::Time created_before = absl::InfiniteFuture();
+};
+
+// A task that the server has made by itself.
+struct MadeTask {
+  std::string id;
+  absl::Time create_time;
+};
+
+struct RerunResult {
+  static constexpr std::size_t kMostListed = 1000;
+
+  void Add(const absl::StatusOr<MadeTask>& task) {
+    if (!task.ok()) return Refuse(task.status(), 1);
+    ++count;
+    if (first_tasks.size() < kMostListed) first_tasks.push_back(*task);
+  }
+  // A want of room is kept before any other refusal, since it says that a repeat may do more.
+  void Refuse(const absl::Status& why, std::int64_t tasks) {
+    refused += tasks;
+    if (tasks > 0 &&
+        (refusal.ok() || (absl::IsResourceExhausted(why) && !absl::IsResourceExhausted(refusal))))
+      refusal = why;
+  }
+
+  std::int64_t count = 0;
+  std::int64_t refused = 0;
+  absl::Status refusal;
+  std::vector<MadeTask> first_tasks;
 };
 
 struct TaskListing {

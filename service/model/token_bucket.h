@@ -35,6 +35,12 @@ class TokenBucket {
   static constexpr std::chrono::milliseconds kCatchUp{10};
   static constexpr std::chrono::milliseconds kMostLateness{20};
 
+  // A later start must be given up, and its token with it. A slow rate has more slack, and more to
+  // lose.
+  static Duration MostLateness(double per_second) {
+    return std::max<std::chrono::nanoseconds>(kMostLateness, Interval({per_second}) / 50);
+  }
+
   TokenBucket() = default;  // Full.
   explicit TokenBucket(Deadline empty_at) : empty_at_(empty_at) {}
 

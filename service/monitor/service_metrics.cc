@@ -120,6 +120,35 @@ void AddTroubles(const ConfigSnapshot& snapshot, Families& families) {
   }
 }
 
+void AddJobs(const ConfigSnapshot& snapshot, Families& families) {
+  auto ticks = Family::Counter(families, "threadmill_schedule_ticks_total",
+                               "Ticks that this replica dealt with, by what became of them.");
+  auto refused = Family::Gauge(families, "threadmill_schedule_refused",
+                               "1 while the latest tick's task is refused.");
+  auto follow_ups = Family::Counter(families, "threadmill_follow_ups_total",
+                                    "Tries to submit the follow-up of one of the handler's tasks.");
+  for (const auto& [name, schedule] : snapshot.schedules) {
+    const ScheduleState::Figures figures = schedule.state->figures();
+    for (const auto& [result, count] : {std::pair{"submitted", figures.submitted},
+                                        {"skipped", figures.skipped},
+                                        {"missed", figures.missed}}) {
+      ticks.Add(count, {{"schedule", name}, {"result", result}});
+    }
+    refused.Add(figures.is_refused, {{"schedule", name}});
+  }
+  for (const auto& [name, destination] : snapshot.handlers) {
+    if (!destination.route->follow_up) continue;
+    const HandlerCounters::FollowUps& counts = destination.route->counters->follow_ups();
+    for (const auto& [result, count] : {std::pair{"submitted", &counts.submitted},
+                                        {"deferred", &counts.deferred},
+                                        {"lost", &counts.lost}}) {
+      follow_ups.Add(
+          *count,
+          {{"pool", destination.route->config.pool}, {"handler", name}, {"result", result}});
+    }
+  }
+}
+
 }  // namespace
 
 Families ServiceMetrics::Collect() const {
@@ -129,6 +158,7 @@ Families ServiceMetrics::Collect() const {
   AddLimits(pools, families);
   AddHandlers(*pools_.snapshot(), families);
   AddTroubles(*pools_.snapshot(), families);
+  AddJobs(*pools_.snapshot(), families);
   const Budget::Amount pending = pools_.context().budget.used();
   Family::Gauge(families, "threadmill_pending_tasks", "Unfinished tasks and unsent replies.")
       .Add(pending.count);

@@ -99,21 +99,42 @@ Route MakeRoute(const std::string& name, const Config& config, Pool& pool, const
   return route;
 }
 
-void AddRoutes(ConfigSnapshot& next, const ConfigSnapshot::Handlers& tried,
-               const PoolsContext& context) {
-  for (const auto& [pool_name, pool] : next.pools) {
+// A schedule whose times have changed owes no earlier tick.
+Schedule MakeSchedule(const std::string& name, const ScheduleConfig& config,
+                      const ConfigSnapshot& previous, absl::Time now) {
+  const auto before = previous.schedules.find(name);
+  if (before == previous.schedules.end()) return {config, std::make_shared<ScheduleState>(name)};
+  ScheduleState& state = *before->second.state;
+  if (before->second.config.times.text != config.times.text)
+    state.SetLast(now, state.figures().last_task);
+  return {config, before->second.state};
+}
+
+void AddRoutes(const ConfigSnapshot& previous, ConfigSnapshot& next,
+               const ConfigSnapshot::Handlers& tried, const PoolsContext& context) {
+  std::map<std::string, std::shared_ptr<Route>> routes;
+  for (const auto& [name, handler] : next.config.handlers) {
+    const std::shared_ptr<Pool>& pool = next.pools.at(handler.pool);
     const std::shared_ptr<const Pool::Routes> before = pool->routes();
-    Pool::Routes routes;
-    for (const auto& [name, handler] : next.config.handlers) {
-      if (handler.pool != pool_name) continue;
-      const Route* route = before->contains(name) ? before->at(name).get() : nullptr;
-      routes[name] =
-          std::make_shared<Route>(MakeRoute(name, next.config, *pool, route, tried, context));
-      next.handlers[name] = {routes[name], pool,
-                             &context.BackendOf(next.config.pools.at(pool_name))};
-    }
-    pool->SetRoutes(std::move(routes));
+    const Route* route = before->contains(name) ? before->at(name).get() : nullptr;
+    routes[name] =
+        std::make_shared<Route>(MakeRoute(name, next.config, *pool, route, tried, context));
+    next.handlers[name] = {routes[name], pool,
+                           &context.BackendOf(next.config.pools.at(handler.pool))};
   }
+  for (const auto& [name, schedule] : next.config.schedules) {
+    next.schedules[name] = MakeSchedule(name, schedule, previous, context.clock.WallTime());
+    routes.at(schedule.request.handler)->schedules.push_back(next.schedules[name]);
+  }
+  std::map<std::string, Pool::Routes> by_pool;
+  for (const auto& [name, route] : routes) {
+    if (const std::string& follower = route->config.on_end.handler; !follower.empty()) {
+      route->follow_up = routes.at(follower);
+      route->follow_up_pool = next.handlers.at(follower).pool;
+    }
+    by_pool[route->config.pool][name] = route;
+  }
+  for (const auto& [name, pool] : next.pools) pool->SetRoutes(std::move(by_pool[name]));
 }
 
 // Gives the settings of the pools that remain, unless `config` cannot follow `previous`.
@@ -177,7 +198,7 @@ absl::StatusOr<ConfigSnapshot> ConfigSnapshot::Next(const Config& next_config,
   for (const std::shared_ptr<Pool>& pool : removed) {
     if (!pool->is_terminated()) next.removed.push_back(pool);
   }
-  AddRoutes(next, tried, context);
+  AddRoutes(*this, next, tried, context);
   return next;
 }
 

@@ -46,6 +46,7 @@ struct ConfigSnapshot {
   Config config = {};
   std::map<std::string, std::shared_ptr<Pool>> pools = {};
   std::map<std::string, Destination> handlers = {};
+  std::map<std::string, Schedule> schedules = {};
   Pools removed = {};  // They may still be draining.
 };
 

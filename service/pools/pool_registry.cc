@@ -4,31 +4,15 @@
 #include <map>
 #include <utility>
 
-#include "absl/strings/str_join.h"
 #include "service/base/log.h"
 #include "service/base/text.h"
 
 namespace threadmill::service {
 
-namespace {
-
-std::string DescribeChanges(const PoolConfig& before, const PoolConfig& after) {
-  std::vector<std::string> changes;
-  for (const PoolSetting& setting : AllPoolSettings()) {
-    const std::int64_t from = setting.field.get(before);
-    const std::int64_t to = setting.field.get(after);
-    if (from == to) continue;
-    changes.push_back(absl::StrCat(setting.name, " from ", FormatSetting(setting, from), " to ",
-                                   FormatSetting(setting, to)));
-  }
-  return changes.empty() ? "none" : absl::StrJoin(changes, ", ");
-}
-
-}  // namespace
-
 bool AllTerminated(const Pools& pools) { return std::ranges::all_of(pools, &Pool::is_terminated); }
 
 PoolRegistry::~PoolRegistry() {
+  context_.memory.Configure(snapshot()->config, {});  // That stops its schedules.
   Shutdown("", /*now=*/true).IgnoreError();
   for (const std::shared_ptr<Pool>& pool : All()) pool->AwaitThreads();
 }
@@ -77,17 +61,18 @@ absl::Status PoolRegistry::Apply(const Config& config, const std::stop_token& st
 }
 
 absl::StatusOr<std::shared_ptr<Pool>> PoolRegistry::Update(const std::string& name,
-                                                           const PoolChanges& changes) {
-  const Lock changing(changing_);
+                                                           const PoolChanges& changes,
+                                                           bool all_replicas) {
   ASSIGN_OR_RETURN(const Pools found, Find(name.empty() ? kDefaultName : name));
   Pool& pool = *found.front();
-  const PoolConfig before = pool.Settings();
-  const PoolConfig config = WithChanges(before, changes);
-  const absl::Status fits = CheckPoolConfig(config, snapshot()->config.WorkerOf(pool.name()));
-  if (!fits.ok()) return Invalid("settings.", fits.message());
-  pool.Reconfigure(config);
-  Log(Level::kInfo, "pool updated",
-      {{"pool", pool.name()}, {"changes", DescribeChanges(before, config)}});
+  if (const std::shared_ptr<const ConfigSnapshot> current = snapshot(); all_replicas) {
+    const auto in_file = current->config.pools.find(pool.name());
+    if (in_file == current->config.pools.end()) return PoolShutDown(pool.name());
+    RETURN_IF_ERROR(pool.CheckUpdate(changes));
+    RETURN_IF_ERROR(pool.Share(changes, in_file->second));
+  }
+  const Lock changing(changing_);
+  RETURN_IF_ERROR(pool.Update(changes));
   return found.front();
 }
 

@@ -31,7 +31,8 @@ class PoolRegistry {
   // which holds up no other change, and is CANCELLED if stop is requested meanwhile.
   absl::Status Apply(const Config& config, const std::stop_token& stop = {})
       ABSL_LOCKS_EXCLUDED(changing_);
-  absl::StatusOr<std::shared_ptr<Pool>> Update(const std::string& name, const PoolChanges& changes)
+  absl::StatusOr<std::shared_ptr<Pool>> Update(const std::string& name, const PoolChanges& changes,
+                                               bool all_replicas = false)
       ABSL_LOCKS_EXCLUDED(changing_);
 
   struct Stopping {

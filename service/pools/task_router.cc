@@ -157,6 +157,14 @@ absl::StatusOr<std::int64_t> TaskRouter::ApplyToAll(BulkAction action,
   return total;
 }
 
+absl::StatusOr<RerunResult> TaskRouter::Rerun(const TaskSelection& selection,
+                                              bool count_only) const {
+  RerunResult result;
+  for (Backend* backend : BackendsOf(selection.pool))
+    RETURN_IF_ERROR(backend->Rerun(selection, count_only, result));
+  return result;
+}
+
 // Whoever wakes a handler's tasks believes that its backend is back.
 void TaskRouter::ProbeNow(const TaskSelection& selection) const {
   const std::shared_ptr<const ConfigSnapshot> snapshot = pools_.snapshot();

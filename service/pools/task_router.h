@@ -18,8 +18,8 @@ absl::StatusOr<std::string> ListTasks(const std::vector<Backend*>& backends,
                                       const TaskListing& listing, const std::string& page_token,
                                       const TaskVisitor& visit);
 
-// Thread-safe, and only `List` and `ApplyToAll` block. A task may yet be refused, so watch it until
-// it is admitted.
+// Thread-safe, and it blocks only where `Backend` does. A task may yet be refused, so watch it
+// until it is admitted.
 class TaskRouter {
  public:
   explicit TaskRouter(const PoolRegistry& pools) : pools_(pools), context_(pools.context()) {}
@@ -45,6 +45,10 @@ class TaskRouter {
   absl::StatusOr<TaskRef> Cancel(const std::string& id) const { return OwnerOf(id).Cancel(id); }
   absl::StatusOr<std::int64_t> ApplyToAll(BulkAction action, const TaskSelection& selection,
                                           bool count_only) const;
+  absl::StatusOr<RerunResult> Rerun(const TaskSelection& selection, bool count_only) const;
+  absl::StatusOr<std::optional<Request>> FindRequest(const std::string& id) const {
+    return OwnerOf(id).FindRequest(id);
+  }
 
   // As `ListTasks`.
   absl::StatusOr<std::string> List(const TaskListing& listing, const std::string& page_token,

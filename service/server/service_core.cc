@@ -3,10 +3,23 @@
 #include <random>
 
 #include "absl/memory/memory.h"
+#include "service/api/json.h"
+#include "service/api/wire.h"
 #include "service/backends/memory/memory_backend.h"
 #include "service/backends/postgres/postgres_backend.h"
 
 namespace threadmill::service {
+
+namespace {
+
+std::string DescribeEnded(const TaskHandle& task) {
+  v1::Task message;
+  if (!ToWire(task, kLargestFollowedOutput, message).ok()) ToWireWithoutOutput(task, message);
+  message.clear_request();
+  return ToJson(message);
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& config,
                                                                  ServiceClock& clock,
@@ -16,7 +29,8 @@ absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& c
       absl::StrCat(absl::Hex(random(), absl::kZeroPad8), absl::Hex(random(), absl::kZeroPad8));
   auto core = std::make_unique<ServiceCore>();
   ASSIGN_OR_RETURN(core->spool_, Spool::Create());
-  const BackendContext context = {clock, core->events_, core->budget_, *core->spool_, instance};
+  const BackendContext context = {clock,         core->events_, core->budget_,
+                                  *core->spool_, instance,      DescribeEnded};
   const auto memory = std::make_shared<MemoryBackend>(context);
   core->memory_ = memory;
   core->spool_->SetReclaim([weak = std::weak_ptr(memory)] {
@@ -27,7 +41,7 @@ absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& c
     ASSIGN_OR_RETURN(
         core->durable_,
         postgres::OpenBackend(*config.postgres, {*lease_clock, core->events_, core->budget_,
-                                                 *core->spool_, instance}));
+                                                 *core->spool_, instance, DescribeEnded}));
   }
   core->pools_ =
       std::make_unique<PoolRegistry>(PoolsContext{context, *core->memory_, core->durable_.get()});

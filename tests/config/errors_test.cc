@@ -23,6 +23,29 @@ class ConfigErrorTest : public ConfigTest {
   }
 };
 
+TEST_F(ConfigErrorTest, AJobThatCouldNotRunIsNamed) {
+  ExpectErrors("schedules:\n  s: ",
+               {
+                   {"{}", "t.yaml:2: schedules.s needs exactly one of cron and every"},
+                   {"{every: 999ms}", "must be at least 1s"},
+                   {"{every: 1h, time_zone: UTC}", "cannot go with every"},
+                   {"{cron: '0 0 30 2 *'}", "a time that never comes"},
+                   {"{cron: '0 0 * * * *'}", "write a minute, hour, day, month and weekday"},
+                   {"{cron: '0 24 * * *'}", "has \"24\" as its hour"},
+                   {"{cron: '5/2 * * * *'}", "has \"5/2\" as its minute"},
+                   {"{cron: '@daily', time_zone: Europe/Atlantis}", "not in the system's tzdata"},
+                   {"{cron: '@daily', handler: gone}", "names handler \"gone\""},
+                   {"{cron: '@daily', params: {a: b}}", "cannot run default"},
+               });
+  ExpectErrors("handlers:\n  b: {builtin: echo, on_end: a}\n  a: ",
+               {
+                   {"{builtin: echo, on_end: b}", "would never stop: b -> a -> b"},
+                   {"{builtin: echo, on_end: c}", "names handler \"c\""},
+                   {"{builtin: echo, on_end: {handler: b, states: [running]}}", "succeeded"},
+                   {"{http: {url: 'http://a', signing_secret: short}}", "must be whsec_"},
+               });
+}
+
 TEST_F(ConfigErrorTest, AMistakeInTheFileNamesItsLine) {
   ExpectErrors(
       "\n", {

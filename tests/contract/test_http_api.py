@@ -5,7 +5,7 @@ import json
 import random
 
 import pytest
-from harness import eventually, pb, state
+from harness import SANITIZED, eventually, pb, state
 from programs import only, sh, worker
 from web import CONNECT, HTTP, ask, events, problem, start
 
@@ -39,7 +39,7 @@ def test_a_payload_and_an_output_may_be_larger_than_memory_allows(serve):
     piece = random.Random(2).randbytes(1 << 20)
     before = server.peak_memory()
     assert ask(server, "POST", RUN, iter([piece] * 128)).body == piece * 128
-    assert server.peak_memory() - before < 64 << 20 or "asan" in server.process.args[0]
+    assert server.peak_memory() - before < 64 << 20 or SANITIZED
 
 
 def test_each_way_to_fail_has_its_status(serve):

@@ -332,3 +332,53 @@ tests:
         eval_time: 5m
         exp_samples:
           - {value: 1, labels: 'ALERTS{alertname="ThreadmillNoWorkerReady",alertstate="firing",severity="warning",job="threadmill",instance="a",pool="p",handler="h"}'}
+
+  - name: a tick is skipped
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_schedule_ticks_total{job="threadmill",schedule="s",result="submitted"}', values: 0+1x30}
+      - {series: 'threadmill_schedule_ticks_total{job="threadmill",schedule="s",result="skipped"}', values: 0 0 0 1x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 2m, exp_samples: []}
+      - expr: *firing
+        eval_time: 3m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillTicksNotRun",alertstate="firing",severity="warning",job="threadmill",schedule="s",result="skipped"}'}
+
+  - name: a schedule's task stays refused
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_schedule_refused{job="threadmill",schedule="s"}', values: 1x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m, exp_samples: []}
+      - expr: *firing
+        eval_time: 5m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillScheduleRefused",alertstate="firing",severity="warning",job="threadmill",schedule="s"}'}
+
+  - name: a follow-up is lost
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_follow_ups_total{job="threadmill",pool="p",handler="h",result="submitted"}', values: 0+9x30}
+      - {series: 'threadmill_follow_ups_total{job="threadmill",pool="p",handler="h",result="lost"}', values: 0 0 0 1x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 2m, exp_samples: []}
+      - expr: *firing
+        eval_time: 3m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillFollowUpsLost",alertstate="firing",severity="warning",job="threadmill",pool="p",handler="h"}'}
+
+  - name: follow-ups keep being refused
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_follow_ups_total{job="threadmill",pool="p",handler="h",result="deferred"}', values: 0+9x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - expr: *firing
+        eval_time: 12m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillFollowUpsWaiting",alertstate="firing",severity="warning",job="threadmill",pool="p",handler="h"}'}

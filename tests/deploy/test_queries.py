@@ -41,7 +41,8 @@ def query(tmp_path_factory):
             "postgres": {"url": database.url},
             "pools": {"default": {"core_size": 2},
                       "warm": {"core_size": 2, "rate": "1000/s", "max_running": 9}},
-            "handlers": {"default": gate.handler(),
+            "schedules": {"yearly": {"cron": "0 0 29 2 *"}},
+            "handlers": {"default": gate.handler(on_end="fail"),
                          "work": {"pool": "warm", "worker": ["sh", "-c", WORKER],
                                   "batch": {"size": 1}},
                          "fail": {"pool": "warm", "command": ["false"]}}})))

@@ -56,7 +56,7 @@ class Database:
                 f"?sslmode=disable&options=-csearch_path%3D{self.schema}")
 
     @contextlib.contextmanager
-    def transaction(self, statement: str) -> Iterator[None]:
+    def transaction(self, statement: str, end: str = "ROLLBACK") -> Iterator[None]:
         """Keeps the locks that `statement` takes."""
         with subprocess.Popen([PSQL, "-XqAt", "-v", "ON_ERROR_STOP=1", self.url], text=True,
                               stdin=subprocess.PIPE, stdout=subprocess.PIPE) as session:
@@ -64,6 +64,7 @@ class Database:
             print(f"BEGIN; {statement}; SELECT 'locked';", file=session.stdin, flush=True)
             assert "locked\n" in session.stdout
             yield
+            print(f"{end};", file=session.stdin)
             session.stdin.close()
 
     def sql(self, script: str) -> list[list[str]]:

@@ -25,7 +25,7 @@ CONFIG = {
 }
 COMMANDS = ["serve", "check", "submit", "map", "stats", "top", "task get", "task cancel",
             "task list", "task wake", "worker list", "worker restart", "pool update", "shutdown",
-            "health", "handler list"]
+            "health", "handler list", "task rerun", "schedule list", "schedule run"]
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import subprocess
 
 import pytest
 from certificates import issue
-from harness import PATIENCE, eventually, run
+from harness import PATIENCE, SANITIZED, eventually, run, state
 from programs import count, only, sh
 from web import CONNECT, HTTP, ask, connect, exchange, problem
 
@@ -73,6 +73,11 @@ def test_a_refusal_reaches_a_client_that_is_still_sending(server):
     (b"GET / HTTP/1.1\r\n\r\n", 400, b"Host"),
     (POST + b"X: " + b"x" * 40_000 + b"\r\n\r\n", 431, b"32768"),
     (POST + b"X: y\r\n" * 9000 + b"\r\n", 431, b"32768"),
+    # Each read of 2 KiB ends just inside a name, where the parser's own count starts again.
+    ((POST + b"X: ").ljust(2044, b"x") + (b"\r\nX: " + b"x" * 2043) * 99 + b"\r\n\r\n", 431,
+     b"32768"),
+    (POST + b"Transfer-Encoding: chunked\r\n\r\n" + b"1000\r\n%s\r\n" % bytes(4096) * 9 + b"0\r\nX: "
+     + b"x" * 70_000 + b"\r\n\r\n", 400, b"trailer"),
     (POST + b"Content-Length: 1\r\nContent-Length: 2\r\n\r\nxx", 400, b"Content-Length"),
     (POST + b"Content-Length: -1\r\n\r\n", 400, b"Content-Length"),
     (POST + b"Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n", 400, b"Transfer-Encoding"),
@@ -102,17 +107,36 @@ def test_an_upload_that_breaks_off_leaves_no_task(server):
     assert not server.call("ListTasks").tasks
 
 
+def test_a_caller_that_leaves_with_input_unread_cancels_its_task(server):
+    server.update(paused=True)
+    with connect(server) as client:
+        client.sendall(POST + b"\r\n" + POST + b"Content-Length: 40000\r\n\r\n" + bytes(40_000))
+        [task] = eventually(lambda: server.call("ListTasks").tasks)
+    assert state(server.result(task)) == "CANCELLED"
+
+
+def test_a_connection_past_its_age_ends_with_the_next_response(serve):
+    server = serve({"max_connection_age": "1s"}, HTTP)
+    with contextlib.closing(http.client.HTTPConnection(server.http_address)) as client:
+        def is_last():
+            client.request("GET", "/openapi.json")
+            response = client.getresponse()
+            return response.read() and response.will_close
+        eventually(is_last)
+
+
 def test_ten_thousand_waiting_or_watching_connections_add_no_thread(serve):
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     server = serve({"pools": {"default": {"queue_capacity": "unbounded"}}}, HTTP)
     server.update(paused=True)
     watch = b"GET /v1/tasks/%s/events HTTP/1.0\r\n\r\n" % server.submit(wait=False).id.encode()
-    threads = count(server, "process_threads")
+    threads, memory = count(server, "process_threads"), server.peak_memory()
     with contextlib.ExitStack() as stack:
         clients = [stack.enter_context(connect(server)) for _ in range(10_000)]
         for i, client in enumerate(clients):
-            client.sendall(watch if i % 2 else POST + CLOSE + b"\r\n")
+            client.sendall(watch if i % 2 else POST + CLOSE + b"Content-Length: 1\r\n\r\nx")
         eventually(lambda: server.stats().queue_depth == 5001)
+        assert SANITIZED or server.peak_memory() - memory < 10_000 * 24 << 10
         assert count(server, "threadmill_http_connections") == 10_000
         assert count(server, "process_threads") <= threads
         server.update(paused=False)

@@ -13,7 +13,8 @@ from harness import PATIENCE, eventually, fetch, pb, refused, run
 
 CLIENT, ADMIN = "client-s3cret", "admin-s3cret"
 METHODS = pb.DESCRIPTOR.services_by_name["ExecutorService"].methods
-ADMIN_METHODS = {"Shutdown", "UpdatePool", "CancelTasks", "WakeTasks", "RestartWorkers"}
+ADMIN_METHODS = {"Shutdown", "UpdatePool", "CancelTasks", "WakeTasks", "RestartWorkers",
+                 "RerunTasks", "RunSchedule"}
 LET_IN = "INVALID_REQUEST"
 REFLECT = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
 LIST_SERVICES = b"\x3a\x00"

@@ -18,7 +18,9 @@ CREATE TRIGGER ending AFTER UPDATE ON threadmill_tasks
 
 MISCOUNTED = """
 SELECT pool, state FROM (SELECT pool, state, tasks, bytes FROM threadmill_tallies UNION ALL
-                         SELECT pool, state, -1, -size FROM threadmill_tasks) AS both_sides
+                         SELECT CASE WHEN worth = 4 THEN '' ELSE pool END,
+                           CASE WHEN worth = 4 THEN 0 ELSE state END, -1, -size
+                         FROM threadmill_tasks) AS both_sides
 GROUP BY pool, state HAVING sum(tasks) <> 0 OR sum(bytes) <> 0"""
 
 

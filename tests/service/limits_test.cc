@@ -13,6 +13,11 @@ namespace {
 
 using testing::ElementsAre;
 
+TEST(TokenBucketTest, ASlowRateAllowsALaterStart) {
+  EXPECT_EQ(TokenBucket::MostLateness(100), Duration(milliseconds(20)));
+  EXPECT_GT(TokenBucket::MostLateness(1.0 / 3600), Duration(seconds(60)));
+}
+
 TEST(RateTest, ItIsReadAsPeopleWriteItAndPrintedInItsOwnUnit) {
   for (const auto& [text, printed] : {std::pair{"100/s", "100/s"},
                                       {" 500 / MIN ", "500/m"},

@@ -6,6 +6,7 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
+import { text } from "node:stream/consumers";
 import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout } from "node:timers/promises";
@@ -15,6 +16,7 @@ import { FileDescriptorSetSchema } from "@bufbuild/protobuf/wkt";
 import { Code, createClient } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
 import Ajv from "ajv";
+import { Webhook } from "standardwebhooks";
 import { LATER, launchBrowser, ROOT, serve, sh, temporaryFolder, WORKER } from "./harness.js";
 
 const PROTOS = join(ROOT, "protos");
@@ -234,4 +236,25 @@ test("a page of a listed origin has an EventSource and fetch, and any other has 
     ["rejected", "rejected"],
   );
   assert.equal((await server.call("ListTasks")).tasks.length, 1);
+});
+
+test("standardwebhooks verifies a follow-up's signature", async (t) => {
+  const secret = `whsec_${randomBytes(32).toString("base64")}`;
+  const receiver = createServer().listen(0, "127.0.0.1");
+  t.after(() => receiver.close());
+  await once(receiver, "listening");
+  const url = `http://127.0.0.1:${receiver.address().port}/`;
+  const server = await serve(t, {
+    handlers: {
+      default: { builtin: "echo", on_end: "notify" },
+      notify: { http: { url, signing_secret: secret } },
+    },
+  });
+  const arrived = once(receiver, "request");
+  const id = await server.submit("default", "hi");
+  const [request, response] = await arrived;
+  const body = await text(request);
+  response.end();
+  assert.equal(new Webhook(secret).verify(body, request.headers).id, id);
+  assert.throws(() => new Webhook(secret).verify(`${body} `, request.headers));
 });

@@ -279,3 +279,37 @@ for (const [colorScheme, width] of [
     await checkAccessible(page);
   });
 }
+
+test("a schedule can be run now, and its failed task shows its request and runs again", async (t) => {
+  const server = await serve(t, {
+    handlers: { default: sh("test -e go") },
+    schedules: { nightly: { cron: "0 0 29 2 *", time_zone: "Asia/Tokyo", payload: MARKUP } },
+  });
+  const page = await open(t, server, "#/schedules");
+  await page.sees("0 0 29 2 * Asia/Tokyo");
+  await checkAccessible(page);
+  await page.push("Run now");
+  await page.sees(MARKUP);
+  await page.push("Run again…");
+  await page.push("Rerun 1 task");
+  await page.sees("1 task rerun");
+
+  await page.goto(`${server.url}/#/tasks?state=failed`);
+  const [, again] = (await server.call("ListTasks")).tasks;
+  await server.call("GetTask", { id: again.id, waitTimeout: "60s" });
+  server.release();
+  await page.push("Rerun matching…");
+  await page.push("Rerun 1 task");
+  await page.goto(`${server.url}/#/tasks/${(await server.call("ListTasks")).tasks[1].id}`);
+  await page.sees("Repeats");
+});
+
+test("a bad time in the address is refused, and a wrong admin token too", async (t) => {
+  const server = await serve(t, { auth: { admin_token_file: "admin" } }, { admin: "a".repeat(32) });
+  const page = await open(t, server, "#/tasks?until=2025-01-01T00:00:00+02:00");
+  await page.sees("INVALID_REQUEST");
+  await page.goto(`${server.url}/#/sign-in`);
+  await page.getByLabel("Token").fill("wrong");
+  await page.push("Sign in");
+  await page.sees("does not accept that token");
+});

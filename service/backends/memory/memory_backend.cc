@@ -15,17 +15,12 @@ namespace {
 
 // How many tasks a listing looks at under the lock, so that it never holds up others for long.
 constexpr int kScanBatch = 256;
-// Results that are too old are evicted this much later at most, so that many go at once.
-constexpr std::chrono::seconds kSweepSlack(1);
-
-// Each result that is in the spool holds a descriptor.
-constexpr std::size_t kMostSpooledResults = 256;
 
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Pool>> MemoryBackend::CreatePool(const std::string& name,
                                                                 const PoolConfig& config) {
-  auto pool = std::make_shared<MemoryPool>(name, *this, events_);
+  auto pool = std::make_shared<MemoryPool>(name, *this, context_.events);
   RETURN_IF_ERROR(pool->Start(config));
   return pool;
 }
@@ -36,22 +31,24 @@ std::optional<std::uint64_t> MemoryBackend::NumberOf(const std::string& id) cons
   return number <= last_number_ ? std::optional(number) : std::nullopt;
 }
 
-bool MemoryBackend::IsTooOld(const Entry& entry) const {
-  return entry.retained_since != kNever &&
-         After(retention_.age, entry.retained_since) <= clock_.Now();
-}
-
 const MemoryBackend::Original* MemoryBackend::FindOriginal(const std::string& request_id) const {
   const auto found = request_ids_.find(request_id);
-  if (found == request_ids_.end() || IsTooOld(tasks_.at(found->second.number))) return nullptr;
-  return &found->second;
+  if (found == request_ids_.end()) return nullptr;
+  const Original& original = found->second;
+  const auto entry = tasks_.find(original.number);
+  const bool is_retained = entry != tasks_.end() && !IsTooOld(entry->second);
+  return is_retained || After(retention_.request_id_age, original.ended) > clock_.Now() ? &original
+                                                                                        : nullptr;
 }
 
 absl::StatusOr<TaskRef> MemoryBackend::Repeat(const Original& original,
+                                              const std::string& request_id,
                                               const std::string& fingerprint) const {
-  const std::shared_ptr<MemoryTask>& task = tasks_.at(original.number).task;
-  if (original.fingerprint == fingerprint) return task;
-  return RequestIdReused(task->request().request_id, task->id());
+  if (original.fingerprint != fingerprint)
+    return RequestIdReused(request_id, IdOf(original.number));
+  const auto entry = tasks_.find(original.number);
+  if (entry != tasks_.end() && !IsTooOld(entry->second)) return entry->second.task;
+  return std::make_shared<EvictedTask>(IdOf(original.number), request_id, original.remains);
 }
 
 absl::StatusOr<TaskRef> MemoryBackend::FindRepeat(Request& request, const absl::Status& otherwise) {
@@ -59,7 +56,7 @@ absl::StatusOr<TaskRef> MemoryBackend::FindRepeat(Request& request, const absl::
   const std::string fingerprint = Fingerprint(request, QuickDigest);
   const Lock lock(mutex_);
   const Original* original = FindOriginal(request.request_id);
-  return original == nullptr ? otherwise : Repeat(*original, fingerprint);
+  return original == nullptr ? otherwise : Repeat(*original, request.request_id, fingerprint);
 }
 
 absl::StatusOr<TaskRef> MemoryBackend::Add(std::shared_ptr<MemoryTask> task) {
@@ -68,98 +65,21 @@ absl::StatusOr<TaskRef> MemoryBackend::Add(std::shared_ptr<MemoryTask> task) {
   std::string fingerprint = request_id.empty() ? "" : Fingerprint(task->request(), QuickDigest);
   const Lock lock(mutex_);
   if (!request_id.empty()) {
-    if (const Original* original = FindOriginal(request_id)) return Repeat(*original, fingerprint);
+    if (const Original* original = FindOriginal(request_id))
+      return Repeat(*original, request_id, fingerprint);
     request_ids_[request_id] = {number, std::move(fingerprint)};
   }
   tasks_.emplace_hint(tasks_.end(), number, Entry{std::move(task)});
   return nullptr;
 }
 
-void MemoryBackend::Retire(const MemoryTask& task, TaskState state) {
-  const Result result = {.number = task.number(), .size = task.size(), .ended = clock_.Now()};
-  const bool is_on_disk = task.request().streamed && task.is_on_disk();
-  const Lock lock(mutex_);
-  if (state == TaskState::kRefused) {
-    Forget(result.number);
-    return;
-  }
-  if (state == TaskState::kDiscarded || state == TaskState::kReturned) ReleaseRequestId(task);
-  if (state == TaskState::kReturned) return;  // This may be the only copy of the request.
-  if (result.size > retention_.size) {        // `EvictionOrder::kTooLarge`.
-    Forget(result.number);
-    ++evictions_;
-    return;
-  }
-  const bool delivered = EvictionOrderOf(task.request()) == EvictionOrder::kDelivered;
-  (delivered ? delivered_ : undelivered_).push_back(result);
-  tasks_.at(result.number).retained_since = result.ended;
-  retained_size_ += result.size;
-  if (is_on_disk) spooled_.insert(result.number);
-  if (spooled_.size() > kMostSpooledResults && Forget(*spooled_.begin())) ++evictions_;
-  Evict(result.ended);
-}
-
-void MemoryBackend::ReleaseRequestId(const MemoryTask& task) {
-  if (task.request().request_id.empty()) return;
-  const auto found = request_ids_.find(task.request().request_id);
-  if (found != request_ids_.end() && found->second.number == task.number()) {
-    request_ids_.erase(found);
-  }
-}
-
-std::shared_ptr<MemoryTask> MemoryBackend::Forget(std::uint64_t number) {
-  const auto entry = tasks_.find(number);
-  if (entry == tasks_.end()) return nullptr;
-  std::shared_ptr<MemoryTask> task = std::move(entry->second.task);
-  ReleaseRequestId(*task);
-  tasks_.erase(entry);
-  spooled_.erase(number);
-  return task;
-}
-
-bool MemoryBackend::EvictFromSpool() {
-  std::shared_ptr<MemoryTask> evicted;  // Destroyed after the unlock.
-  const Lock lock(mutex_);
-  if (spooled_.empty()) return false;
-  evicted = Forget(*spooled_.begin());
-  ++evictions_;
-  return true;
-}
-
-void MemoryBackend::Evict(Deadline now) {
-  Deadline next = kNever;
-  for (std::deque<Result>* results : {&delivered_, &undelivered_}) {
-    while (!results->empty()) {
-      const Result oldest = results->front();
-      const Deadline expiry = After(retention_.age, oldest.ended);
-      if (expiry > now && retained_size_ <= retention_.size &&
-          std::ssize(delivered_) + std::ssize(undelivered_) <= retention_.count) {
-        next = std::min(next, expiry);
-        break;
-      }
-      results->pop_front();
-      retained_size_ -= oldest.size;
-      if (Forget(oldest.number)) ++evictions_;
-    }
-  }
-  if (sweep_ || next == kNever) return;
-  sweep_ = clock_.Schedule(After(kSweepSlack, next), [weak = weak_from_this()] {
-    const std::shared_ptr<MemoryBackend> backend = weak.lock();
-    if (!backend) return;
-    const Lock lock(backend->mutex_);
-    backend->ResetSweep();
-  });
-}
-
-void MemoryBackend::Configure(const Config& config, const Pools& /*pools*/) {
+void MemoryBackend::Configure(const Config& config, const Pools& pools) {
+  pools_.Set({pools.begin(), pools.end()});
+  largest_retained_ = config.retention.size;
+  scheduler_->Configure(pools);
   const Lock lock(mutex_);
   retention_ = config.retention;
   ResetSweep();
-}
-
-void MemoryBackend::ResetSweep() {
-  if (sweep_) clock_.Cancel(*std::exchange(sweep_, std::nullopt));
-  Evict(clock_.Now());
 }
 
 absl::StatusOr<TaskRef> MemoryBackend::Find(const std::string& id, TaskHandle::Until /*until*/) {

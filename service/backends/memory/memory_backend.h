@@ -12,6 +12,8 @@
 #include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
 #include "service/backends/backend.h"
+#include "service/backends/memory/evicted_task.h"
+#include "service/backends/memory/memory_scheduler.h"
 #include "service/backends/memory/memory_task.h"
 
 namespace threadmill::service {
@@ -21,11 +23,7 @@ namespace threadmill::service {
 // takes one.
 class MemoryBackend final : public Backend, public std::enable_shared_from_this<MemoryBackend> {
  public:
-  explicit MemoryBackend(const BackendContext& context)
-      : instance_(context.instance),
-        clock_(context.clock),
-        events_(context.events),
-        spool_(context.spool) {}
+  explicit MemoryBackend(const BackendContext& context) : context_(context) {}
 
   absl::StatusOr<std::shared_ptr<Pool>> CreatePool(const std::string& name,
                                                    const PoolConfig& config) override;
@@ -37,6 +35,10 @@ class MemoryBackend final : public Backend, public std::enable_shared_from_this<
   absl::StatusOr<TaskRef> Cancel(const std::string& id) override;
   absl::StatusOr<std::int64_t> ApplyToAll(BulkAction action, const TaskSelection& selection,
                                           bool count_only) override;
+  // memory_rerun.cc
+  absl::Status Rerun(const TaskSelection& selection, bool count_only, RerunResult& result) override;
+  absl::StatusOr<std::optional<Request>> FindRequest(const std::string& id) override;
+
   absl::StatusOr<Tasks> List(const TaskListing& listing, const std::string& after) override;
   bool IsUp() const override { return true; }
   std::int64_t evictions() const override { return evictions_; }
@@ -45,9 +47,10 @@ class MemoryBackend final : public Backend, public std::enable_shared_from_this<
   bool EvictFromSpool() ABSL_LOCKS_EXCLUDED(mutex_);
 
   // The rest is for its pools and tasks.
+  const BackendContext& context() const { return context_; }
   ServiceClock& clock() const { return clock_; }
   const std::string& instance() const { return instance_; }
-  Spool& spool() const { return spool_; }
+  Spool& spool() const { return context_.spool; }
   // A copy of a pool's name that lasts as long as this does, so that tasks need none of their own.
   const std::string& Intern(const std::string& name) ABSL_LOCKS_EXCLUDED(mutex_) {
     const Lock lock(mutex_);
@@ -57,8 +60,10 @@ class MemoryBackend final : public Backend, public std::enable_shared_from_this<
   std::string IdOf(std::uint64_t number) const { return absl::StrCat(instance_, "-", number); }
   // Adds `task` and returns null, unless it is a repeat: then it answers as `FindRepeat` would.
   absl::StatusOr<TaskRef> Add(std::shared_ptr<MemoryTask> task) ABSL_LOCKS_EXCLUDED(mutex_);
+  bool MayRetain(std::int64_t size) const { return size <= largest_retained_; }
   // For a task that is ending in `state`.
-  void Retire(const MemoryTask& task, TaskState state) ABSL_LOCKS_EXCLUDED(mutex_);
+  void Retire(const MemoryTask& task, TaskState state, absl::Time end_time)
+      ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
   struct Entry {
@@ -68,11 +73,19 @@ class MemoryBackend final : public Backend, public std::enable_shared_from_this<
   struct Original {
     std::uint64_t number = 0;
     std::string fingerprint = {};
+    // Once it has ended.
+    Deadline ended = kNever;
+    EvictedTask::Remains remains = {};
   };
   struct Result {
     std::uint64_t number;
     std::int64_t size;
     Deadline ended;
+  };
+  // In the order in which they ended.
+  struct Results {
+    std::deque<Result> queue;
+    std::int64_t size = 0;
   };
 
   std::optional<std::uint64_t> NumberOf(const std::string& id) const;
@@ -84,19 +97,27 @@ class MemoryBackend final : public Backend, public std::enable_shared_from_this<
   // Null if no task has the `request_id`.
   const Original* FindOriginal(const std::string& request_id) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::StatusOr<TaskRef> Repeat(const Original& original, const std::string& fingerprint) const
+  absl::StatusOr<TaskRef> Repeat(const Original& original, const std::string& request_id,
+                                 const std::string& fingerprint) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void ReleaseRequestId(const MemoryTask& task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Returns the task, or null if it has gone already.
   std::shared_ptr<MemoryTask> Forget(std::uint64_t number) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // Evicts what is past the limits, and sets a timer for the rest unless one is set.
+  // Evicts what is past the limits, and sets a timer for the rest.
   void Evict(Deadline now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool IsPastLimits(const Results& results) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Returns when the next is too old.
+  Deadline DropRequestIds(Deadline now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void ResetSweep() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  const std::string instance_;
-  ServiceClock& clock_;
-  EventBus& events_;
-  Spool& spool_;
+  const BackendContext context_;
+  const std::string& instance_ = context_.instance;
+  ServiceClock& clock_ = context_.clock;
+  const std::shared_ptr<MemoryScheduler> scheduler_ =
+      std::make_shared<MemoryScheduler>(*this, context_);
+  AtomicSnapshot<std::vector<std::weak_ptr<Pool>>> pools_;
+  Mutex rerunning_;
+  std::atomic<std::int64_t> largest_retained_ = 0;
   std::atomic<std::uint64_t> last_number_ = 0;
   std::atomic<std::int64_t> evictions_ = 0;
 
@@ -105,11 +126,14 @@ class MemoryBackend final : public Backend, public std::enable_shared_from_this<
   Retention retention_ ABSL_GUARDED_BY(mutex_);
   absl::btree_map<std::uint64_t, Entry> tasks_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<std::string, Original> request_ids_ ABSL_GUARDED_BY(mutex_);
-  // The results of `EvictionOrder::kDelivered` and of `kLast`, in the order in which they ended.
-  std::deque<Result> delivered_ ABSL_GUARDED_BY(mutex_);
-  std::deque<Result> undelivered_ ABSL_GUARDED_BY(mutex_);
+  // By `EvictionOrder`.
+  Results delivered_ ABSL_GUARDED_BY(mutex_);
+  Results undelivered_ ABSL_GUARDED_BY(mutex_);
+  Results unsuccessful_ ABSL_GUARDED_BY(mutex_);
+  // Evicted tasks whose `request_id` is kept, by number.
+  std::deque<std::pair<std::uint64_t, std::string>> evicted_ ABSL_GUARDED_BY(mutex_);
   std::set<std::uint64_t> spooled_ ABSL_GUARDED_BY(mutex_);  // Those whose output is on disk.
-  std::int64_t retained_size_ ABSL_GUARDED_BY(mutex_) = 0;
+  Deadline sweep_due_ ABSL_GUARDED_BY(mutex_) = kNever;
   std::optional<ServiceClock::TimerId> sweep_ ABSL_GUARDED_BY(mutex_);
 };
 

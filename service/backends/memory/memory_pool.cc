@@ -10,7 +10,8 @@ namespace threadmill::service {
 MemoryPool::MemoryPool(std::string name, MemoryBackend& backend, EventBus& events)
     : Pool(std::move(name), backend.clock(), events),
       backend_(backend),
-      lasting_name_(backend.Intern(this->name())) {}
+      lasting_name_(backend.Intern(this->name())),
+      follow_ups_(backend.context()) {}
 
 absl::Status MemoryPool::Start(const PoolConfig& config) {
   PoolOptions callers = {.core_size = 0, .max_size = config.caller_runs_limit, .queue_capacity = 0};
@@ -62,9 +63,21 @@ absl::StatusOr<TaskRef> MemoryPool::Submit(Request& request, std::shared_ptr<con
   return repeated;
 }
 
-bool MemoryPool::Enter(const std::shared_ptr<MemoryTask>& task) {
+absl::StatusOr<TaskRef> MemoryPool::SubmitReserved(Request request,
+                                                   std::shared_ptr<const Route> route,
+                                                   Budget::Charge charge, Reservation reservation) {
+  auto task = std::make_shared<MemoryTask>(std::move(request), shared_from_this(), std::move(route),
+                                           std::move(charge), backend_);
+  if (!Enter(task, /*is_reserved=*/true)) return PoolShutDown(name());
+  backend_.Add(task).IgnoreError();
+  task->StartReserved(std::move(reservation));
+  OnStarted();
+  return task;
+}
+
+bool MemoryPool::Enter(const std::shared_ptr<MemoryTask>& task, bool is_reserved) {
   const Lock lock(mutex_);
-  if (!is_running()) return false;
+  if (is_reserved ? run_state() >= RunState::kStop : !is_running()) return false;
   task->pool_entry = unfinished_.insert(unfinished_.end(), task);
   ++unstarted_;
   return true;
@@ -83,11 +96,11 @@ void MemoryPool::OnEnded(TaskList::iterator entry) {
   callers_->Shutdown();
 }
 
-void MemoryPool::Reconfigure(const PoolConfig& config) {
+void MemoryPool::Apply(const PoolConfig& config) {
   callers_->Reconfigure({.max_size = config.caller_runs_limit}).IgnoreError();
   // The queue's limits come first, so that a resumed or larger pool does not pass them.
   UpdateQueue([&] { queue_->Configure(config); });
-  Pool::Reconfigure(config);
+  Pool::Apply(config);
 }
 
 void MemoryPool::Shutdown() {
@@ -113,6 +126,7 @@ Tasks MemoryPool::ShutdownNow() {
     if (task->Stop(StopCause::kShutdown)) cut_short.push_back(std::move(task));
   }
   if (unfinished.empty()) callers_->Shutdown();
+  follow_ups_.GiveUp();
   return cut_short;
 }
 

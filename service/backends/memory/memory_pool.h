@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 
+#include "service/backends/memory/follow_up_sender.h"
 #include "service/backends/memory/memory_queue.h"
 #include "service/backends/pool.h"
 #include "service/base/mutex.h"
@@ -27,7 +28,9 @@ class MemoryPool final : public Pool, public std::enable_shared_from_this<Memory
 
   absl::StatusOr<TaskRef> Submit(Request& request, std::shared_ptr<const Route> route,
                                  Budget::Charge charge) override ABSL_LOCKS_EXCLUDED(mutex_);
-  void Reconfigure(const PoolConfig& config) override;
+  absl::StatusOr<TaskRef> SubmitReserved(Request request, std::shared_ptr<const Route> route,
+                                         Budget::Charge charge, Reservation reservation) override
+      ABSL_LOCKS_EXCLUDED(mutex_);
   void Shutdown() override ABSL_LOCKS_EXCLUDED(mutex_);
   Tasks ShutdownNow() override ABSL_LOCKS_EXCLUDED(mutex_);
   void AwaitThreads() override;
@@ -48,16 +51,20 @@ class MemoryPool final : public Pool, public std::enable_shared_from_this<Memory
   // Around each attempt.
   void OnAttemptStarted(const MemoryTask& task);
   void OnAttemptDone(MemoryTask& task);
+  FollowUpSender& follow_ups() { return follow_ups_; }
   void CountScheduled(int change) { scheduled_ += change; }
   void CountHeld(int change) { held_ += change; }
 
  private:
+  void Apply(const PoolConfig& config) override;
   Backlog backlog() const override ABSL_LOCKS_EXCLUDED(mutex_);
   void UpdateQueue(const std::function<void()>& update);
-  bool Enter(const std::shared_ptr<MemoryTask>& task) ABSL_LOCKS_EXCLUDED(mutex_);
+  bool Enter(const std::shared_ptr<MemoryTask>& task, bool is_reserved = false)
+      ABSL_LOCKS_EXCLUDED(mutex_);
 
   MemoryBackend& backend_;
   const std::string& lasting_name_;
+  FollowUpSender follow_ups_;
   std::shared_ptr<MemoryQueue> queue_;
   std::atomic<std::int64_t> scheduled_ = 0;
   std::atomic<std::int64_t> held_ = 0;

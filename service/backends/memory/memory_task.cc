@@ -30,6 +30,8 @@ MemoryTask::Change::Change(MemoryTask& task) : task_(task) { task.mutex_.lock();
 MemoryTask::Change::~Change() {
   task_.mutex_.unlock();
   for (const Watcher& watcher : woken) watcher.wake();
+  if (ended.follow_up)
+    ended.pool->follow_ups().Send(task_, ended.pool, ended.route, std::move(*ended.follow_up));
   if (ended.pool) ended.pool->OnEnded(task_.pool_entry);
 }
 
@@ -58,19 +60,22 @@ void MemoryTask::SetFailure(std::optional<Failure> failure) {
 
 // The one place where a task ends. All is counted before anyone can see the result.
 void MemoryTask::End(TaskState state, std::optional<Failure> failure, Change& change) {
-  if (state != TaskState::kReturned) {
+  if (state != TaskState::kSucceeded) output_.Discard();
+  has_request_ = state == TaskState::kReturned ||
+                 (state != TaskState::kSucceeded && state != TaskState::kRefused &&
+                  !request_.payload_file && backend_.MayRetain(request_.size() + size()));
+  if (!has_request_) {
     std::string().swap(request_.payload);
     request_.params.clear();
     request_.payload_file = nullptr;
   }
-  if (state != TaskState::kSucceeded) output_.Discard();
   charge_ = {};
   ++held_.route->counters->ended(state);
   if (failure && state != TaskState::kRefused)
     LogUnsuccessful(id(), request_.handler, state, *failure);
   SetFailure(std::move(failure));
   end_time_ = clock().WallTime();
-  backend_.Retire(*this, state);
+  backend_.Retire(*this, state, *end_time_);
   Enter(state);
   admitted_ = state != TaskState::kRefused;
   if (change.woken.empty()) change.woken.swap(watchers_);
@@ -132,6 +137,11 @@ void MemoryTask::Abandon(WatchId id) {
   if (!DropIfCallersLeft() && request_.wait && request_.request_id.empty())
     Stop(StopCause::kCallerLeft);
   SetHeld(false);
+}
+
+std::optional<Request> MemoryTask::CopyRequest() const {
+  const Lock lock(mutex_);
+  return has_request_ ? std::optional(request_) : std::nullopt;
 }
 
 std::string MemoryTask::id() const { return backend_.IdOf(number_); }

@@ -38,6 +38,13 @@ class MemoryTask final : public TaskHandle,
 
   void Start() override ABSL_LOCKS_EXCLUDED(mutex_);
 
+  // In place of that, for `Pool::SubmitReserved`.
+  void StartReserved(Reservation reservation) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Nothing once it has succeeded, or if it has ended and that was too large to keep.
+  std::optional<Request> CopyRequest() const ABSL_LOCKS_EXCLUDED(mutex_);
+  bool has_request() const { return has_request_; }
+
   // Has the task end as soon as it can. Returns false if it has ended, or is being stopped already.
   bool Stop(StopCause cause) ABSL_LOCKS_EXCLUDED(mutex_);
 
@@ -77,6 +84,7 @@ class MemoryTask final : public TaskHandle,
 
   // Its pool sets this before the task can start.
   MemoryPool::TaskList::iterator pool_entry;
+  bool was_rerun = false;  // Its backend guards this.
   // Whether the queue counted the current attempt as running. For the thread that runs it.
   bool started_by_queue = false;
 
@@ -92,6 +100,7 @@ class MemoryTask final : public TaskHandle,
     std::shared_ptr<MemoryPool> pool = {};
     std::shared_ptr<const Route> route = {};
     Reservation reservation = {};
+    std::unique_ptr<FollowUpSender::Promise> follow_up = {};
   };
 
   // Holds `mutex_`, and afterwards does what may not be done under it.
@@ -156,6 +165,7 @@ class MemoryTask final : public TaskHandle,
   // Written under `mutex_`.
   std::atomic<TaskState> state_ = TaskState::kQueued;
   std::atomic<bool> admitted_ = false;
+  std::atomic<bool> has_request_ = true;
 
   // Its `Snapshot`, kept small: a million may be queued, and past 752 bytes a task takes the
   // allocator's next size, which is 128 more.

@@ -22,9 +22,24 @@ void MemoryTask::Start() {
   pool->OnStarted();
 }
 
+// It enters as a task that has just fallen due does.
+void MemoryTask::StartReserved(Reservation reservation) {
+  {
+    Change change(*this);
+    started_ = reserved_ = true;
+    held_.reservation = std::move(reservation);
+    held_.follow_up = FollowUpSender::Prepare(*held_.route, *held_.pool);
+    Admit(change);
+    if (cause_ != StopCause::kNone) return EndAsStopped(change);
+    Enter(TaskState::kScheduled);
+  }
+  Wake();
+}
+
 // Returns an entry, and sets its `phase`, if the task is to be offered now.
 Task MemoryTask::Prepare(int& phase) {
   Change change(*this);
+  held_.follow_up = FollowUpSender::Prepare(*held_.route, *held_.pool);
   const bool delayed = request_.delay > Duration();
   const HandlerConfig& handler = held_.route->config;
   if (delayed || handler.retry.max_attempts > 1 || handler.breaker.failures > 0) {

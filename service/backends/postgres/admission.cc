@@ -49,13 +49,15 @@ WITH item AS (
   FROM judged
 ), inserted AS (
   INSERT INTO threadmill_tasks (number, pool, rank, place, state, alarm, timeout_us,
-    queue_timeout_us, size, worth, key, request_id, handler, fingerprint, params, payload)
+    queue_timeout_us, size, worth, key, request_id, handler, fingerprint, params, payload,
+    rerun_of, owes_follow_up)
   SELECT number, @pool, rank, number * @direction,
     CASE WHEN delay > 0 THEN {SCHEDULED} ELSE {QUEUED} END,
     now() + coalesce(nullif(delay, 0), nullif(queue_timeout, 0)) * interval '1 microsecond',
     timeout, queue_timeout, size, worth, nullif(key, ''), nullif(request_id, ''),
     encode(@handlers[n], 'escape'),
-    nullif(@fingerprints[n], ''), @params[n], @payloads[n]
+    nullif(@fingerprints[n], ''), @params[n], @payloads[n],
+    nullif(encode(@rerun_ofs[n], 'escape'), ''), nullif(@follow_ups[n] = 1, false)
   FROM numbered WHERE verdict = 'admitted'
   ON CONFLICT (request_id) WHERE request_id IS NOT NULL DO NOTHING
   RETURNING number, request_id
@@ -130,26 +132,32 @@ absl::StatusOr<Rows> Insert(const Batch& batch, const PoolConfig& settings,
   const auto rank = [&](const Request& r) { return by_priority ? -std::int64_t{r.priority} : 0; };
   const auto worth = [](const Request& r) { return static_cast<int>(EvictionOrderOf(r)); };
   const auto params = [](const Submission* item) { return EncodeParams(item->request.params); };
-  return connection.Run(AdmitStatement(settings.key_max_queued > 0),
-                        {{"pool", Text(route.config.pool)},
-                         {"capacity", Bigint(std::min(CapacityOf(settings), shedding_depth))},
-                         {"key_capacity", Bigint(settings.key_max_queued)},
-                         {"is_fair", Bigint(settings.order == TaskOrder::kFair ? 1 : 0)},
-                         {"keys", bytes(&Request::key)},
-                         {"pending_count", Bigint(route.limits.pending_count)},
-                         {"pending_size", Bigint(route.limits.pending_size)},
-                         {"direction", Bigint(settings.order == TaskOrder::kLifo ? -1 : 1)},
-                         {"request_ids", bytes(&Request::request_id)},
-                         {"ranks", numbers(rank)},
-                         {"delays", span(&Request::delay)},
-                         {"timeouts", span(&Request::timeout)},
-                         {"queue_timeouts", span(&Request::queue_timeout)},
-                         {"sizes", numbers(std::mem_fn(&Request::size))},
-                         {"worths", numbers(worth)},
-                         {"handlers", bytes(&Request::handler)},
-                         {"fingerprints", Byteas(batch, std::mem_fn(&Submission::fingerprint))},
-                         {"params", Byteas(batch, params)},
-                         {"payloads", bytes(&Request::payload)}});
+  return connection.Run(
+      AdmitStatement(settings.key_max_queued > 0),
+      {{"pool", Text(route.config.pool)},
+       {"capacity", Bigint(std::min(CapacityOf(settings), shedding_depth))},
+       {"key_capacity", Bigint(settings.key_max_queued)},
+       {"is_fair", Bigint(settings.order == TaskOrder::kFair ? 1 : 0)},
+       {"keys", bytes(&Request::key)},
+       {"pending_count", Bigint(route.limits.pending_count)},
+       {"pending_size", Bigint(route.limits.pending_size)},
+       {"direction", Bigint(settings.order == TaskOrder::kLifo ? -1 : 1)},
+       {"request_ids", bytes(&Request::request_id)},
+       {"ranks", numbers(rank)},
+       {"delays", span(&Request::delay)},
+       {"timeouts", span(&Request::timeout)},
+       {"queue_timeouts", span(&Request::queue_timeout)},
+       {"sizes", numbers(std::mem_fn(&Request::size))},
+       {"worths", numbers(worth)},
+       {"handlers", bytes(&Request::handler)},
+       {"fingerprints", Byteas(batch, std::mem_fn(&Submission::fingerprint))},
+       {"params", Byteas(batch, params)},
+       {"rerun_ofs", Byteas(batch,
+                            [](auto* item) {
+                              return item->request.origin ? item->request.origin->rerun_of : "";
+                            })},
+       {"follow_ups", Bigints(batch, [](auto* item) { return item->route->follow_up ? 1 : 0; })},
+       {"payloads", bytes(&Request::payload)}});
 }
 
 struct Admitter {
@@ -239,7 +247,8 @@ struct Admitter {
             .pool = item.pool->name(),
             .request = {.handler = request.handler,
                         .request_id = request.request_id,
-                        .key = request.key},
+                        .key = request.key,
+                        .origin = request.origin},
             .snapshot = {.state = delayed ? TaskState::kScheduled : TaskState::kQueued,
                          .due_time =
                              delayed ? std::optional(key.create_time +
@@ -272,6 +281,40 @@ struct Admitter {
 };
 
 }  // namespace
+
+absl::StatusOr<std::vector<absl::StatusOr<MadeTask>>> InsertOwn(
+    std::vector<Request> requests, Pool& pool, const std::shared_ptr<const Route>& route,
+    Connection& connection, Budget& budget) {
+  std::vector<absl::StatusOr<MadeTask>> made;
+  const std::shared_ptr<const PoolConfig> settings = pool.config();
+  std::vector<Submission> submissions;
+  const bool is_running = pool.is_running();
+  for (Request& request : requests) {
+    if (!is_running) {
+      made.emplace_back(PoolShutDown(pool.name()));
+    } else if (settings->durable) {
+      submissions.push_back({.request = std::move(request), .charge = {}, .route = route});
+    } else if (const auto task = pool.SubmitIfRoom(std::move(request), route, budget); task.ok()) {
+      made.emplace_back(MadeTask{(*task)->id(), (*task)->create_time()});
+    } else {
+      made.emplace_back(task.status());
+    }
+  }
+  if (submissions.empty()) return made;
+  Batch batch;
+  for (Submission& item : submissions) batch.push_back(&item);
+  ASSIGN_OR_RETURN(const Rows rows, Insert(batch, *settings, kNoLimit, connection));
+  for (int i = 0; i < rows.size(); ++i) {
+    Row row = rows[i];
+    if (const std::string verdict = row.Bytes(); verdict != "admitted") {
+      made.emplace_back(Explain(verdict, *batch[i], *settings, kNoLimit));
+      continue;
+    }
+    const TaskKey key = {.number = row.Integer(), .create_time = *row.Time()};
+    made.emplace_back(MadeTask{key.ToId(), key.create_time});
+  }
+  return made;
+}
 
 void Admit(std::span<Submission> submissions, Connection& connection, WaiterTable& waiters,
            const Context& context) {

@@ -12,9 +12,10 @@ constexpr std::int64_t kStretch = 10'000;
 // Each gives how many tasks it was for, by pool, handler and whether they still run.
 struct Statements {
   explicit Statements(bool wakes)
-      : selected(absl::StrCat("number BETWEEN @first AND @last AND ", SelectionScan::kMatches,
-                              " AND (", wakes ? "state = {SCHEDULED}" : "state < {FIRST_FINAL}",
-                              " AND NOT cancelled) IS TRUE")),
+      : selected(absl::StrCat(
+            "number BETWEEN @first AND @last AND ", SelectionScan::kMatches, " AND (",
+            wakes ? "state = {SCHEDULED} AND alarm IS NOT NULL" : "state < {FIRST_FINAL}",
+            " AND NOT cancelled) IS TRUE")),
         change(absl::StrCat(
             "WITH changed AS (UPDATE threadmill_tasks SET ", wakes ? kAsDue : "{AS_CANCELLED}",
             " WHERE ", selected,
@@ -32,7 +33,8 @@ struct Statements {
   // Not those that a caller waits for, or could ask for again.
   const std::string evict = absl::StrCat(
       "WITH gone AS (DELETE FROM threadmill_tasks WHERE ", selected,
-      " AND state <> {RUNNING} AND worth = {EVICTED_LAST} AND request_id IS NULL "
+      " AND state <> {RUNNING} AND worth = {UNDELIVERED} AND request_id IS NULL AND owes_follow_up "
+      "IS NULL "
       "RETURNING pool, handler) SELECT count(*), pool, handler, false FROM gone GROUP BY 2, 3");
 };
 

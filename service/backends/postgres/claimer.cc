@@ -56,11 +56,13 @@ void Claimer::OnClaimDone(std::shared_ptr<Claim> claim) {
 Deadline Claimer::Step() {
   if (finished_) return kNever;
   const Deadline next = ClaimStep();
-  if (!pool_->is_running() || !connection_.is_open()) return next;
+  if (!pool_->is_running()) return next;
+  if (!connection_.is_open()) return std::min(next, After(kPollInterval / 2));
   return std::min(next, sampler_.Step(connection_, *pool_));
 }
 
 Deadline Claimer::ClaimStep() {
+  const bool has_settings = pool_->is_running() && pool_->shared_settings().Sync(connection_);
   const PoolStats stats = pool_->Stats();
   const bool running = stats.run_state == RunState::kRunning;
   if (stats.settings.paused) ReleaseQueuedClaims();
@@ -69,7 +71,8 @@ Deadline Claimer::ClaimStep() {
   int width = 1;
   const std::shared_ptr<const Pool::Routes> routes = pool_->routes();
   for (const auto& [name, route] : *routes) width = std::max(width, route->handler->width());
-  const Room room = running && !stats.settings.paused ? CountRoom(stats.limit, width) : Room();
+  const Room room =
+      running && has_settings && !stats.settings.paused ? CountRoom(stats.limit, width) : Room();
   if (Clock::now() >= next_rewrite_) ResumeReports(stats.run_state);
   const bool look = room.tasks > 0 && (hinted_ || Clock::now() >= next_claim_);
   if ((look || !unwritten_.empty()) && !WriteAndClaimOnce(room).ok()) {

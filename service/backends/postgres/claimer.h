@@ -41,7 +41,7 @@ class Claimer final : public BackgroundLoop {
   // The pool's settings or run state, or whether a handler can take work, may have changed.
   void OnPoolChanged();
 
-  const Pool& pool() const { return *pool_; }
+  DurablePool& pool() const { return *pool_; }
   // Whether the pool has stopped, and nothing is left to write.
   bool finished() const { return finished_; }
 

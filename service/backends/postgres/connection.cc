@@ -49,10 +49,10 @@ absl::StatusOr<Rows> Connection::Script(const std::string& sql, Duration timeout
   return Await(timeout);
 }
 
-void Connection::BeginLocked(int kind, const std::string& name) {
+void Connection::BeginLocked(LockKind kind, const std::string& name) {
   before_next_ = {{"BEGIN"},
                   {"SELECT pg_advisory_xact_lock(@kind::int, hashtext(@name))",
-                   {{"kind", Bigint(kind)}, {"name", Text(name)}}}};
+                   {{"kind", Bigint(static_cast<int>(kind))}, {"name", Text(name)}}}};
 }
 
 void Connection::RunAfterNext(const char* sql, Arguments arguments) {

@@ -15,6 +15,10 @@
 
 namespace threadmill::service::postgres {
 
+// With a name, each is an advisory lock under which replicas take turns. Admissions to a pool take
+// the number below the first.
+enum class LockKind : std::int32_t { kClaims = 1953328749, kReruns, kFollowUps, kSchedules };
+
 // Its calls block, each for a limited time, so it belongs to one thread that serves no gRPC call.
 // After any error it disconnects, and for a moment it answers every call with that error.
 class Connection {
@@ -44,7 +48,7 @@ class Connection {
 
   // Makes the statements up to `Commit` one transaction, which first waits for the advisory lock
   // that `kind` and `name` stand for. An error ends it. It may not stay idle for two seconds.
-  void BeginLocked(int kind, const std::string& name);
+  void BeginLocked(LockKind kind, const std::string& name);
   // Within a transaction, these two spare a round trip: they are sent with the next `Run` or
   // `Commit`, follow its statement, and fail with it.
   void RunAfterNext(const char* sql, Arguments arguments);

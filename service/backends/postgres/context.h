@@ -45,6 +45,8 @@ struct Hint {
   std::set<std::string> queued = {};  // Pools.
   std::vector<std::int64_t> ended = {};
   bool cancel_requested = false;
+  bool submitted = false;  // Through `threadmill_submit`.
+  bool settings_changed = false;
   std::map<std::string, Duration> holds = {};  // By handler: its backend asked for such a pause.
   // These two stay on this replica.
   Deadline alarm = kNever;

@@ -9,6 +9,7 @@
 #include "service/backends/pool.h"
 #include "service/backends/postgres/context.h"
 #include "service/backends/postgres/request_batcher.h"
+#include "service/backends/postgres/shared_settings.h"
 
 namespace threadmill::service::postgres {
 
@@ -23,11 +24,22 @@ class DurablePool final : public Pool, public std::enable_shared_from_this<Durab
   absl::StatusOr<TaskRef> Submit(Request& request, std::shared_ptr<const Route> route,
                                  Budget::Charge charge) override {
     if (!is_running()) return RefuseAsShutDown();
+    return SubmitReserved(std::move(request), std::move(route), std::move(charge), {});
+  }
+
+  absl::StatusOr<TaskRef> SubmitReserved(Request request, std::shared_ptr<const Route> route,
+                                         Budget::Charge charge,
+                                         Reservation /*reservation*/) override {
     return batcher_.Submit({.request = std::move(request),
                             .charge = std::move(charge),
                             .pool = shared_from_this(),
                             .route = std::move(route)});
   }
+
+  absl::Status Share(const PoolChanges& changes, const PoolConfig& in_file) override {
+    return shared_.Store(changes, in_file);
+  }
+  SharedSettings& shared_settings() { return shared_; }
 
   void Shutdown() override {
     Advance(RunState::kShutdown);
@@ -84,6 +96,7 @@ class DurablePool final : public Pool, public std::enable_shared_from_this<Durab
 
   const Context& context_;
   RequestBatcher& batcher_;
+  SharedSettings shared_{*this, context_};
   std::atomic<std::int64_t> put_back_ = 0;
   std::atomic<bool> claiming_ = true;
   std::atomic<bool> wants_threads_ = false;

@@ -8,8 +8,6 @@ namespace threadmill::service::postgres {
 
 namespace {
 
-// With the pool's name, the advisory lock. Admissions take the one below it.
-constexpr int kClaimLock = 1953328749;
 // A replaced turn stays in its index until a vacuum, so a claim looks from the first turn that the
 // last one saw. A new turn may be stamped this long before it is committed.
 constexpr std::chrono::milliseconds kCommitTime(200);
@@ -37,7 +35,7 @@ ON CONFLICT (pool) DO UPDATE SET empty_at = excluded.empty_at)";
 absl::StatusOr<WrittenAndClaimed> LimitedClaim::Run(std::span<const Report> reports,
                                                     ClaimRequest wanted, const PoolConfig& config,
                                                     const Retention& retention) {
-  connection_.BeginLocked(kClaimLock, wanted.pool);
+  connection_.BeginLocked(LockKind::kClaims, wanted.pool);
   const Deadline sent = Clock::now();
   ASSIGN_OR_RETURN(Usage usage, ReadUsage(reports, wanted, config));
   const Deadline asked = After(usage.lock_wait, sent);  // No later than `usage.now`.
@@ -72,8 +70,9 @@ absl::StatusOr<WrittenAndClaimed> LimitedClaim::Run(std::span<const Report> repo
                               ? asked
                               : After(std::max<Duration>(next - usage.now, kShortestPause), asked);
   }
-  if (!result.claimed.empty() && (config.rate > 0 || config.key_rate_per_second > 0)) {
-    result.start_by = After(usual_latency_ + TokenBucket::kMostLateness, asked);
+  const double fastest = std::max(config.rate, config.key_rate_per_second);
+  if (!result.claimed.empty() && fastest > 0) {
+    result.start_by = After(usual_latency_ + TokenBucket::MostLateness(fastest), asked);
     usual_latency_ += (Clock::now() - asked - usual_latency_) / 8;
   }
   return result;

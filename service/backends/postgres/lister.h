@@ -51,6 +51,22 @@ class Lister {
     }
   }
 
+  // As `Backend::FindRequest`.
+  absl::StatusOr<std::optional<Request>> FindRequest(const std::string& id)
+      ABSL_LOCKS_EXCLUDED(mutex_) {
+    const Lock lock(mutex_);
+    const absl::StatusOr<Rows> rows = connection_.Run(
+        "SELECT {TASK_COLUMNS}, {REQUEST_COLUMNS} FROM threadmill_tasks WHERE number = @number AND "
+        "payload IS NOT NULL",
+        {{"number", Bigint(TaskKey::Parse(id).value_or(TaskKey()).number)}});
+    if (!rows.ok()) return StoreUnavailable();
+    if (rows->size() == 0) return std::nullopt;
+    Row row = (*rows)[0];
+    TaskRow task = TaskRow::Read(row);
+    task.ReadRequest(row);
+    return std::move(task.request);
+  }
+
  private:
   static Tasks AsTasks(const Rows& rows) {
     Tasks tasks;

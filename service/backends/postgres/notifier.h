@@ -23,13 +23,16 @@ class Notifier final : public BackgroundLoop {
       : connection_(url, "hints", "LISTEN threadmill"), on_hint_(std::move(on_hint)) {}
 
   void Send(const Hint& hint) ABSL_LOCKS_EXCLUDED(mutex_) {
-    if (hint.queued.empty() && hint.ended.empty() && !hint.cancel_requested) return;
+    if (hint.queued.empty() && hint.ended.empty() && !hint.cancel_requested &&
+        !hint.settings_changed)
+      return;
     const Lock lock(mutex_);
     unsent_.queued.insert(hint.queued.begin(), hint.queued.end());
     if (unsent_.ended.size() < kMostUnsent) {
       unsent_.ended.insert(unsent_.ended.end(), hint.ended.begin(), hint.ended.end());
     }
     for (const auto& [handler, span] : hint.holds) unsent_.holds[handler] = span;
+    unsent_.settings_changed |= hint.settings_changed;
     unsent_.cancel_requested |= hint.cancel_requested;
     if (!std::exchange(has_unsent_, true)) Wake();
   }
@@ -44,8 +47,8 @@ class Notifier final : public BackgroundLoop {
   // PostgreSQL's limit is 8000 bytes.
   static constexpr std::size_t kPayloadSize = 7800;
 
-  // A payload is words: q<pool>, e<number>, c or h<milliseconds>:<handler>. Others are ignored, so
-  // a later version may add some.
+  // A payload is words: q<pool>, e<number>, c, n, s or h<milliseconds>:<handler>. Others are
+  // ignored, so a later version may add some.
   static std::vector<std::string> Encode(const Hint& hint) {
     std::vector<std::string> payloads;
     const auto add = [&payloads](const char* kind, const auto& subject) {
@@ -55,6 +58,7 @@ class Notifier final : public BackgroundLoop {
     for (const std::string& pool : hint.queued) add("q", pool);
     for (const std::int64_t number : hint.ended) add("e", number);
     if (hint.cancel_requested) add("c", "");
+    if (hint.settings_changed) add("s", "");
     for (const auto& [handler, span] : hint.holds) {
       add("h", absl::StrCat(span / std::chrono::milliseconds(1), ":", handler));
     }
@@ -75,6 +79,8 @@ class Notifier final : public BackgroundLoop {
         hint.holds[std::string(word.substr(colon + 1))] = std::chrono::milliseconds(number);
       }
       if (word == "c") hint.cancel_requested = true;
+      if (word == "n") hint.submitted = true;
+      if (word == "s") hint.settings_changed = true;
     }
     return hint;
   }

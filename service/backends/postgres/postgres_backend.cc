@@ -8,7 +8,9 @@
 #include "service/backends/postgres/claimer.h"
 #include "service/backends/postgres/lister.h"
 #include "service/backends/postgres/notifier.h"
+#include "service/backends/postgres/producer.h"
 #include "service/backends/postgres/request_batcher.h"
+#include "service/backends/postgres/reruns.h"
 #include "service/backends/postgres/sweeper.h"
 
 namespace threadmill::service::postgres {
@@ -21,7 +23,7 @@ class PostgresBackend final : public Backend {
 
   ~PostgresBackend() override {
     subscription_.reset();
-    std::vector<BackgroundLoop*> loops = {&batcher_, &leases_, &sweeper_, &notifier_};
+    std::vector<BackgroundLoop*> loops = {&batcher_, &leases_, &sweeper_, &notifier_, &producer_};
     EachClaimer([&](Claimer& claimer) { loops.push_back(&claimer); });
     for (BackgroundLoop* loop : loops) loop->Stop();
     for (BackgroundLoop* loop : loops) loop->Join();
@@ -34,6 +36,7 @@ class PostgresBackend final : public Backend {
     RETURN_IF_ERROR(leases_.Start("pg-leases"));
     RETURN_IF_ERROR(sweeper_.Start("pg-sweeper"));
     RETURN_IF_ERROR(batcher_.Start("pg-batcher"));
+    RETURN_IF_ERROR(producer_.Start("pg-producer"));
     const std::vector events = {Event::kConfigApplied, Event::kPoolChanged, Event::kWorkersChanged};
     subscription_.emplace(context_.events, events, [this] {
       batcher_.OnPoolsChanged();
@@ -56,6 +59,7 @@ class PostgresBackend final : public Backend {
   void Configure(const Config& config, const Pools& pools) override {
     context_.replica.Set({config.limits, config.retention, pools});
     sweeper_.Wake();
+    producer_.Wake();
     DropFinishedClaimers();
   }
 
@@ -84,6 +88,15 @@ class PostgresBackend final : public Backend {
     return lister_.List(listing, after);
   }
 
+  absl::Status Rerun(const TaskSelection& selection, bool count_only,
+                     RerunResult& result) override {
+    return batcher_.is_hung() ? StoreUnavailable()
+                              : RerunStored(selection, count_only, context_, result);
+  }
+  absl::StatusOr<std::optional<Request>> FindRequest(const std::string& id) override {
+    return lister_.FindRequest(id);
+  }
+
   bool IsUp() const override { return batcher_.is_up(); }
   std::int64_t evictions() const override { return sweeper_.evictions(); }
 
@@ -99,9 +112,11 @@ class PostgresBackend final : public Backend {
   void Deliver(const Hint& hint) {
     for (const auto& [handler, span] : hint.holds) Pause(handler, span);
     EachClaimer([&](Claimer& claimer) {
-      if (hint.queued.contains(claimer.pool().name())) claimer.OnQueued();
+      if (hint.settings_changed) claimer.pool().shared_settings().OnChanged();
+      if (hint.settings_changed || hint.queued.contains(claimer.pool().name())) claimer.OnQueued();
     });
     batcher_.OnEnded(hint.ended);
+    producer_.OnHint(hint);
     if (hint.cancel_requested) leases_.Wake();
   }
 
@@ -138,6 +153,7 @@ class PostgresBackend final : public Backend {
   Leases leases_{context_};
   RequestBatcher batcher_{context_, leases_};
   Sweeper sweeper_{context_};
+  Producer producer_{context_};
   Notifier notifier_{context_.config.url, [this](const Hint& hint) { Deliver(hint); }};
   Lister lister_{context_.config};
   Mutex mutex_;

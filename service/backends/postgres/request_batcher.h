@@ -36,6 +36,12 @@ struct Submission {
 void Admit(std::span<Submission> submissions, Connection& connection, WaiterTable& waiters,
            const Context& context);
 
+// For tasks that the server makes itself, all for `route`: gives each one's task or refusal. In a
+// durable pool they become part of the connection's transaction, and the pool has yet to be told.
+absl::StatusOr<std::vector<absl::StatusOr<MadeTask>>> InsertOwn(
+    std::vector<Request> requests, Pool& pool, const std::shared_ptr<const Route>& route,
+    Connection& connection, Budget& budget);
+
 // Whatever arrives during one step is handled together in the next, which is what groups commits.
 // The hint that a task has ended goes through the same inbox, so it cannot overtake the call that
 // will wait for it. Thread-safe, and nothing blocks.

@@ -15,7 +15,7 @@ namespace threadmill::service::postgres {
 class SelectionScan {
  public:
   // Whether a row matches. It needs `arguments`, and gives the planner no index to choose.
-  static constexpr const char* kMatches = R"((state = ANY (@states)
+  static constexpr const char* kMatches = R"((state = ANY (@states) AND worth <> {EVICTED}
   AND (@pool = '' OR convert_to(pool, 'UTF8') = @pool)
   AND (@handler = '' OR convert_to(handler, 'UTF8') = @handler)
   AND (@key = '' OR key = @key)

@@ -17,7 +17,8 @@ constexpr const char* kAsCancelled = R"(cancelled = true,
   state = CASE WHEN state = {RUNNING} THEN {RUNNING} ELSE {CANCELLED} END,
   alarm = CASE WHEN state = {RUNNING} THEN alarm END,
   end_time = CASE WHEN state <> {RUNNING} THEN greatest(now(), start_time) END,
-  size = coalesce(length(log), 0), params = NULL, payload = NULL)";
+  size = size + CASE WHEN state = {RUNNING} THEN 0 ELSE coalesce(length(log), 0) END,
+  worth = CASE WHEN state = {RUNNING} THEN worth ELSE {UNSUCCESSFUL} END)";
 
 }  // namespace
 
@@ -31,7 +32,10 @@ std::string ExpandStatement(const char* sql, const Arguments& arguments) {
       {"{FAIR_RANKS_END}", "(-4294967296)"},
       {"{TASK_COLUMNS}", TaskRow::kColumns},
       {"{TOO_LARGE}", absl::StrCat(static_cast<int>(EvictionOrder::kTooLarge))},
-      {"{EVICTED_LAST}", absl::StrCat(static_cast<int>(EvictionOrder::kLast))},
+      {"{UNDELIVERED}", absl::StrCat(static_cast<int>(EvictionOrder::kUndelivered))},
+      {"{UNSUCCESSFUL}", absl::StrCat(static_cast<int>(EvictionOrder::kUnsuccessful))},
+      {"{EVICTED}", absl::StrCat(static_cast<int>(EvictionOrder::kEvicted))},
+      {"{REQUEST_COLUMNS}", TaskRow::kRequestColumns},
       {"{FIRST_FINAL}", absl::StrCat(static_cast<int>(kFirstFinalState))}};
   for (const auto& [state, name] : kTaskStates) {
     names.emplace_back(absl::StrCat("{", absl::AsciiStrToUpper(name), "}"),

@@ -101,7 +101,7 @@ class StoredTask final : public TaskHandle, public std::enable_shared_from_this<
   Snapshot snapshot() const override {
     const std::shared_ptr<const TaskRow> row = latest();
     Snapshot snapshot = row->snapshot;
-    snapshot.output.size = std::ssize(row->output);
+    snapshot.output.size = std::max(snapshot.output.size, std::ssize(row->output));
     snapshot.output.log_end = row->log_end();
     return snapshot;
   }

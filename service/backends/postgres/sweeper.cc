@@ -4,6 +4,8 @@
 #include <map>
 #include <utility>
 
+#include "service/backends/postgres/eviction.h"
+
 namespace threadmill::service::postgres {
 namespace {
 
@@ -11,8 +13,6 @@ namespace {
 constexpr std::int64_t kMostRows = 2000;
 // Alarms this close together share a statement.
 constexpr std::chrono::milliseconds kSweepSpacing(5);
-// No result is evicted sooner, so that a waiter on another replica gets to read it.
-constexpr std::chrono::seconds kShortestRetention(3);
 constexpr std::chrono::minutes kFoldInterval(1);
 
 // A task that crashes its replica also loses the leases of the tasks that ran beside it. So after a
@@ -23,7 +23,7 @@ WITH due AS MATERIALIZED (
   ORDER BY alarm LIMIT @most FOR UPDATE SKIP LOCKED
 )
 UPDATE threadmill_tasks SET (state, due_time, alarm, place, end_time, attempts, lost_leases,
-    params, payload, size, failure_reason, failure_message, failure_code, history) = (
+    size, worth, failure_reason, failure_message, failure_code, history) = (
   SELECT next, alarm,
     CASE WHEN next = {QUEUED} THEN alarm + nullif(queue_timeout_us, 0) * interval '1 microsecond'
          WHEN next = {SCHEDULED} THEN now() + random() * @lease END,
@@ -32,9 +32,8 @@ UPDATE threadmill_tasks SET (state, due_time, alarm, place, end_time, attempts, 
          ELSE place END,
     CASE WHEN next >= {FIRST_FINAL} THEN now() END,
     attempts - (state = {RUNNING})::int, lost_leases + (state = {RUNNING})::int,
-    CASE WHEN next < {FIRST_FINAL} THEN params END,
-    CASE WHEN next < {FIRST_FINAL} THEN payload END,
-    CASE WHEN next < {FIRST_FINAL} THEN size ELSE coalesce(length(log), 0) END,
+    size + CASE WHEN next < {FIRST_FINAL} THEN 0 ELSE coalesce(length(log), 0) END,
+    CASE WHEN next < {FIRST_FINAL} THEN worth ELSE {UNSUCCESSFUL} END,
     CASE WHEN next = {FAILED} THEN 'LEASE_LOST' ELSE failure_reason END,
     CASE WHEN next = {FAILED}
          THEN 'three times, the replica that ran it died or lost the database'
@@ -61,35 +60,6 @@ constexpr const char* kReadBacklog = R"(
 SELECT pool, sum(tasks) FILTER (WHERE state = {QUEUED})::bigint,
   sum(tasks) FILTER (WHERE state = {SCHEDULED})::bigint
 FROM threadmill_tallies GROUP BY pool)";
-
-// Replicas that run it at the same time choose the same rows, so together they evict no more.
-constexpr const char* kEvict = R"(
-WITH excess AS (
-  SELECT sum(tasks) - @count AS tasks, sum(bytes) - @size AS bytes
-  FROM threadmill_tallies WHERE state >= {FIRST_FINAL}
-), least_worth AS (
-  SELECT number, end_time, count(*) OVER so_far AS n, sum(size) OVER so_far - size AS before
-  FROM (SELECT number, worth, end_time, size FROM threadmill_tasks WHERE state >= {FIRST_FINAL}
-        ORDER BY worth, end_time
-        LIMIT (SELECT CASE WHEN bytes > 0 THEN @most ELSE least(greatest(tasks, 0), @most) END
-               FROM excess)) AS results
-  WINDOW so_far AS (ORDER BY worth, end_time ROWS UNBOUNDED PRECEDING)
-), evicted AS (
-  DELETE FROM threadmill_tasks WHERE number = ANY (ARRAY(
-    SELECT number FROM threadmill_tasks WHERE number = ANY (ARRAY(
-      SELECT number FROM least_worth, excess
-      WHERE (n <= excess.tasks OR before < excess.bytes) AND end_time < now() - @shortest
-      UNION ALL
-      SELECT number FROM generate_series({TOO_LARGE}, {EVICTED_LAST}) AS level, LATERAL (
-        SELECT number FROM threadmill_tasks
-        WHERE state >= {FIRST_FINAL} AND worth = level
-          AND end_time < now() - greatest(@age, @shortest)
-        ORDER BY end_time LIMIT @most) AS old))
-      AND (keep_until > now()) IS NOT TRUE
-    FOR UPDATE SKIP LOCKED))
-  RETURNING 1
-)
-SELECT count(*) FROM evicted)";
 
 // Takes over the tallies of sessions that have ended.
 constexpr const char* kFoldTallies = R"(
@@ -187,16 +157,10 @@ absl::Status Sweeper::ReadBacklog() {
 }
 
 absl::Status Sweeper::Evict() {
-  const Retention retention = context_.replica.Get()->retention;
-  ASSIGN_OR_RETURN(const Rows rows,
-                   connection_.Run(kEvict, {{"most", Bigint(kMostRows)},
-                                            {"count", Bigint(retention.count)},
-                                            {"size", Bigint(retention.size)},
-                                            {"age", Interval(retention.age)},
-                                            {"shortest", Interval(kShortestRetention)}}));
-  const std::int64_t evicted = rows[0].Integer();
-  evictions_ += evicted;
-  if (evicted >= kMostRows) next_maintenance_ = Clock::now();
+  ASSIGN_OR_RETURN(const Evicted evicted,
+                   EvictSome(connection_, context_.replica.Get()->retention));
+  evictions_ += evicted.results;
+  if (evicted.has_more) next_maintenance_ = Clock::now();
   return absl::OkStatus();
 }
 

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "service/backends/postgres/attempt_history.h"
+#include "service/model/limits.h"
 
 namespace threadmill::service::postgres {
 
@@ -47,6 +48,9 @@ TaskRow TaskRow::Read(Row& row) {
   snapshot.output.history = DecodeHistory(row.Bytes());
   const std::optional<absl::Time> alarm = row.Time();
   if (snapshot.state == TaskState::kScheduled) snapshot.due_time = alarm;
+  if (std::string id = row.Bytes(); !id.empty())
+    task.request.origin = std::make_shared<Origin>(Origin{std::move(id)});
+  snapshot.is_evicted = row.Integer() == static_cast<int>(EvictionOrder::kEvicted);
   if (snapshot.state == TaskState::kCancelled) {
     snapshot.failure = Cancelled();
   } else if (snapshot.state == TaskState::kExpired) {
@@ -55,6 +59,13 @@ TaskRow TaskRow::Read(Row& row) {
     snapshot.failure = Failure::FromStored(std::move(reason), std::move(message), code);
   }
   return task;
+}
+
+void TaskRow::ReadRequest(Row& row) {
+  request.timeout = std::chrono::microseconds(row.Integer());
+  request.params = DecodeParams(row.Bytes());
+  request.payload = row.Bytes();
+  request.priority = static_cast<int>(row.Integer());
 }
 
 std::shared_ptr<TaskRow> TaskRow::ReadWithResult(Row& row) {

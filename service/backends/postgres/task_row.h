@@ -30,7 +30,11 @@ struct TaskRow {
   static constexpr const char* kColumns =
       "number, create_time, pool, handler, request_id, key, queue_timeout_us, state, attempts, "
       "start_time, end_time, thread_name, failure_reason, failure_message, failure_code, "
-      "log_end, coalesce(progress, -1) AS progress, progress_message, history, alarm";
+      "log_end, coalesce(progress, -1) AS progress, progress_message, history, alarm, rerun_of, "
+      "worth";
+  // Only a pool in priority order keeps a task's priority.
+  static constexpr const char* kRequestColumns =
+      "timeout_us, params, payload, CASE WHEN rank < -4294967296 THEN 0 ELSE -rank END";
   // As it is stored; -1 is none.
   static std::int64_t Millionths(const std::optional<Progress>& progress) {
     return progress ? std::llround(progress->fraction * 1e6) : -1;
@@ -43,6 +47,9 @@ struct TaskRow {
   static TaskRow Read(Row& row);
   // Reads `kColumns`, output, log, and whether those two were left out.
   static std::shared_ptr<TaskRow> ReadWithResult(Row& row);
+
+  // Reads `kRequestColumns`, which follow the others.
+  void ReadRequest(Row& row);
 
   // For the replica that has committed its end.
   void LogIfUnsuccessful() const {

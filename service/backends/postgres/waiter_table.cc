@@ -36,7 +36,7 @@ void WaiterTable::Load(std::span<const Lookup> lookups) {
     if (!rows.ok()) {
       task->Refuse(StoreUnavailable());
     } else if (const auto& row = (*rows)[key.number];
-               row && row->key.create_time == key.create_time) {
+               row && row->key.create_time == key.create_time && !row->snapshot.is_evicted) {
       Add(task, row);
     } else {
       task->Refuse(UnknownTask(key.ToId()));

@@ -24,11 +24,11 @@ WITH written AS (
                         WHEN {QUEUED} THEN nullif(queue_timeout_us, 0) END
               * interval '1 microsecond',
       CASE WHEN next >= {FIRST_FINAL} THEN greatest(now(), start_time) END,
-      CASE WHEN next < {FIRST_FINAL} THEN params END,
-      CASE WHEN next < {FIRST_FINAL} THEN payload END,
-      CASE WHEN next < {FIRST_FINAL} THEN size ELSE bytes END,
+      CASE WHEN keeps_request THEN params END,
+      CASE WHEN keeps_request THEN payload END,
+      CASE WHEN next < {FIRST_FINAL} THEN size WHEN keeps_request THEN size + bytes ELSE bytes END,
       CASE WHEN next >= {FIRST_FINAL} AND bytes > @retention_size THEN {TOO_LARGE}
-           ELSE worth END,
+           WHEN next > {SUCCEEDED} THEN {UNSUCCESSFUL} ELSE worth END,
       @outputs[i], @logs[i], @thread_names[i],
       CASE WHEN put_back THEN failure_reason ELSE @reasons[i] END,
       CASE WHEN put_back THEN failure_message ELSE @messages[i] END,
@@ -38,7 +38,9 @@ WITH written AS (
                  length(@outputs[i]) + length(@logs[i]) AS bytes,
                  CASE WHEN cancelled AND @states[i] < {FIRST_FINAL} THEN {CANCELLED}
                       ELSE @states[i] END AS next
-          FROM (SELECT array_position(@numbers, number) AS i OFFSET 0) AS found OFFSET 0) AS report)
+          FROM (SELECT array_position(@numbers, number) AS i OFFSET 0) AS found OFFSET 0) AS report,
+      LATERAL (SELECT next < {FIRST_FINAL} OR next > {SUCCEEDED} AND size + bytes <= @retention_size
+               AS keeps_request) AS kept)
   WHERE number = ANY (ARRAY(
     SELECT number FROM threadmill_tasks WHERE number = ANY (@numbers) AND state = {RUNNING}
       AND claim = @fences[array_position(@numbers, number)]
@@ -49,11 +51,11 @@ WITH written AS (
     start_time = greatest(now(), due_time), alarm = now() + @lease, thread_name = NULL,
     progress = NULL, instance = @instance
   WHERE number = ANY (ARRAY({TO_CLAIM}))
-  RETURNING {TASK_COLUMNS}, claim, rank, place, due_time, timeout_us, params, payload, log
+  RETURNING {TASK_COLUMNS}, claim, rank, place, due_time, log, {REQUEST_COLUMNS}
 )
 SELECT * FROM claimed UNION ALL
-SELECT *, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM written UNION ALL
-SELECT {TASK_COLUMNS}, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM threadmill_tasks
+SELECT *, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM written UNION ALL
+SELECT {TASK_COLUMNS}, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM threadmill_tasks
 WHERE number = ANY (ARRAY(SELECT unnest(@numbers) EXCEPT SELECT number FROM written))
   AND state = {RUNNING} AND claim = @fences[array_position(@numbers, number)])";
 
@@ -137,10 +139,8 @@ absl::StatusOr<WrittenAndClaimed> WriteAndClaim(Connection& connection,
     }
     const QueuePosition position = {.rank = row.Integer(), .place = row.Integer()};
     const Duration waited = absl::ToChronoMicroseconds(*task.snapshot.start_time - *row.Time());
-    task.request.timeout = std::chrono::microseconds(row.Integer());
-    task.request.params = DecodeParams(row.Bytes());
-    task.request.payload = row.Bytes();
     task.log = row.Bytes();
+    task.ReadRequest(row);
     result.claimed.push_back({{std::move(task), fence, waited, position.rank}, position});
   }
   return result;

@@ -3,7 +3,7 @@
 import { call, explain } from "./api";
 import { ask } from "./dialog";
 import { h } from "./dom";
-import { plural } from "./format";
+import { count, plural } from "./format";
 import { button, problem } from "./widgets";
 
 interface Change {
@@ -15,9 +15,19 @@ interface Change {
 }
 interface Reply {
   taskCount: string;
+  refusedTaskCount?: string;
+  refusal?: { message: string };
 }
 
+const RERUN: Change = {
+  method: "RerunTasks",
+  verb: "Rerun",
+  done: "rerun",
+  which: "ended without success, and have not been rerun",
+};
+
 const CHANGES: Change[] = [
+  RERUN,
   { method: "WakeTasks", verb: "Wake", done: "woken", which: "wait for a retry or a delay" },
   {
     method: "CancelTasks",
@@ -49,13 +59,19 @@ async function propose(
       act: async () => {
         const reply = await call<Reply>(method, { filter });
         then();
-        return `${plural(reply.taskCount, "task")} ${done}.`;
+        const outcome = `${plural(reply.taskCount, "task")} ${done}.`;
+        if (!reply.refusal) return outcome;
+        throw new Error(
+          `${outcome} ${count(reply.refusedTaskCount ?? 0)} could not be: ${reply.refusal.message}`,
+        );
       },
     });
   } catch (error) {
     ask({ title, content: problem(explain(error)) });
   }
 }
+
+export const rerun = (id: string): Promise<void> => propose(RERUN, { ids: [id] }, () => undefined);
 
 export const bulkButtons = (filter: object, then: () => void): HTMLElement[] =>
   CHANGES.map((change) => button(`${change.verb} matching…`, () => propose(change, filter, then)));

@@ -55,6 +55,7 @@ export function ask({ title, content, action, isFinal, act }: Question): void {
       announce((await act?.(valuesOf(form))) ?? "");
       dialog.close();
     } catch (error) {
+      if (!dialog.open) ask({ title, content: problem(explain(error)) });
       update(status, problem(explain(error)));
       confirm.disabled = false;
     }

@@ -10,6 +10,7 @@ import { word } from "./format";
 import { follow, isAdmin, live, maySubmit, poll, refresh } from "./live";
 import type { Page } from "./page";
 import { poolPage, poolsPage } from "./pages/pools";
+import { schedulesPage } from "./pages/schedules";
 import { signInPage } from "./pages/sign_in";
 import { taskPage } from "./pages/task";
 import { tasksPage } from "./pages/tasks";
@@ -20,6 +21,7 @@ import { button, link, loading, problem } from "./widgets";
 const SECTIONS: Record<string, [string, Page, Page?] | undefined> = {
   pools: ["Pools", poolsPage, poolPage],
   tasks: ["Tasks", tasksPage, taskPage],
+  schedules: ["Schedules", schedulesPage],
   try: ["Try", tryPage],
   "sign-in": ["Sign in", signInPage],
 };
@@ -35,7 +37,7 @@ const role = (): string => (live.connection === "needs token" ? "none" : (live.s
 
 function drawHeader(): void {
   const current = here().pathname.split("/")[1];
-  const names = live.stats ? ["pools", "tasks", ...(maySubmit() ? ["try"] : [])] : [];
+  const names = live.stats ? ["pools", "tasks", "schedules", ...(maySubmit() ? ["try"] : [])] : [];
   const signOut = (): Promise<void> => {
     setToken(null);
     return refresh();

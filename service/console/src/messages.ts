@@ -34,6 +34,8 @@ export interface Task {
   endTime?: string;
   failure?: Failure;
   progress?: Progress;
+  rerunOf: string;
+  request?: { payload: string; params: Record<string, string> };
 }
 
 export interface Worker {
@@ -97,4 +99,12 @@ export interface Handler {
   kind: string;
   contentType: string;
   params: Param[];
+}
+export interface Schedule {
+  name: string;
+  handler: string;
+  when: string;
+  nextTime?: string;
+  lastTaskId: string;
+  lastTime?: string;
 }

@@ -10,6 +10,7 @@ async function change(pool: Pool, settings: object): Promise<void> {
   await call("UpdatePool", {
     pool: pool.name,
     settings,
+    allReplicas: pool.settings.durable,
     updateMask: Object.keys(settings).join(","),
   });
 }
@@ -27,7 +28,11 @@ function resize(pool: Pool): void {
         input("queueCapacity", pool.settings.queueCapacity, -1),
         "-1 is unbounded",
       ),
-      note("It lasts until this replica stops, or the key changes in its configuration."),
+      note(
+        pool.settings.durable
+          ? "Every replica takes it, also one that starts later, in place of its configuration."
+          : "It lasts until this replica stops, or the key changes in its configuration.",
+      ),
     ],
     action: "Resize",
     act: async (values) => {
@@ -78,7 +83,7 @@ export function poolControls(pool: Pool): HTMLElement {
     button(paused ? "Pause" : "Resume", () =>
       attempt(async () => {
         await change(pool, { paused });
-        return `${pool.name} is ${paused ? "paused" : "resumed"}.`;
+        return `${pool.name} is ${paused ? "paused" : "resumed"}${pool.settings.durable ? " on every replica" : ""}.`;
       }),
     ),
     button("Resize…", () => {

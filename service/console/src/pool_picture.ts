@@ -18,6 +18,7 @@ function whyWaiting({
   settings,
   heldHandlers,
   activeCount,
+  poolSize,
   limit,
   runningTaskCount,
   queueDepth,
@@ -32,12 +33,13 @@ function whyWaiting({
       : "every thread is busy";
   }
   if (heldHandlers.length > 0) return `${heldHandlers.join(", ")} is held for its backend's sake`;
-  if (Number(queueDepth) === 0) return "";
-  if (settings.rate > 0) return `the rate allows ${count(settings.rate)} starts a second`;
+  const hasQueued = Number(queueDepth) > 0;
+  if (hasQueued && settings.rate > 0)
+    return `the rate allows ${count(settings.rate)} starts a second`;
   const growsLate = settings.growth === "GROWTH_QUEUE_FIRST" && !settings.adaptive;
-  if (growsLate && activeCount >= settings.coreSize)
+  if (growsLate && activeCount >= Math.max(settings.coreSize, poolSize, 1))
     return "the pool grows past core_size only once its queue is full";
-  return "other tasks are ahead of it";
+  return hasQueued ? "other tasks are ahead of it" : "";
 }
 
 function verdict(pool: Pool): [tone: string, text: string] {

@@ -1,6 +1,6 @@
 // Follows a task. An EventSource cannot send a token, so this reads the same stream with fetch.
 
-import { Refusal, request, sleep, taskPath } from "./api";
+import { explain, Refusal, request, sleep, taskPath } from "./api";
 
 export type TaskEvent = (name: string, data: unknown) => void;
 
@@ -33,7 +33,8 @@ async function* blocks(response: Response): AsyncGenerator<Record<string, string
 }
 
 /**
- * It resumes after a lost connection. A hidden tab gives its connection up, since a browser has
+ * It resumes after a lost connection or a passing refusal, which it reports as "trouble".
+ * A hidden tab gives its connection up, since a browser has
  * only six for a server. `skipTo` may name an offset in the output before which nothing is wanted.
  */
 export async function watchTask(
@@ -60,6 +61,10 @@ export async function watchTask(
       });
       for await (const { event, id: next, data } of blocks(response)) {
         if (event === "end") return;
+        if (event === "refusal") {
+          const { reason, detail } = JSON.parse(data ?? "{}") as Record<string, string | undefined>;
+          throw new Refusal(503, reason ?? "", detail ?? "");
+        }
         if (event && data) on(event, camelCase(JSON.parse(data)));
         place = next ?? place;
         const [attempt, offset, log] = place.split("-");
@@ -69,7 +74,8 @@ export async function watchTask(
       }
     } catch (error) {
       if (error instanceof Refusal && error.status < 500 && error.status !== 429) throw error;
-      await sleep(500);
+      if (!connection.signal.aborted && !document.hidden) on("trouble", explain(error));
+      await sleep(1000);
     } finally {
       connection.abort();
     }

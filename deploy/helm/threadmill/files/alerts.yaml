@@ -214,6 +214,51 @@ groups:
             They are run again by themselves. The log line "lease expired" names each, and the
             replica: look for an OOM kill, an eviction, or too short a drain_timeout.
 
+      - alert: ThreadmillTicksNotRun
+        expr: |
+          sum by (namespace, job, schedule, result) (
+            increase(threadmill_schedule_ticks_total{job="threadmill",result=~"missed|skipped"}[15m])
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A tick of schedule {{ $labels.schedule }} was {{ $labels.result }}.
+          description: >-
+            Skipped means that its last task had not ended: give the handler a timeout, or set
+            overlap to allow. Missed means that no replica was up, or that the pool was full.
+
+      - alert: ThreadmillScheduleRefused
+        expr: threadmill_schedule_refused{job="threadmill"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The task of schedule {{ $labels.schedule }} is due, and its pool refuses it.
+          description: It is submitted as soon as the pool has room. The log gives the refusal.
+
+      - alert: ThreadmillFollowUpsLost
+        expr: |
+          sum by (namespace, job, pool, handler) (
+            increase(threadmill_follow_ups_total{job="threadmill",result="lost"}[15m])
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Tasks of handler {{ $labels.handler }} ended without their follow-up.
+          description: >-
+            The follow-up's pool was shut down, or its database stayed away. The log names each
+            task. With both pools durable, a follow-up waits instead.
+
+      - alert: ThreadmillFollowUpsWaiting
+        expr: |
+          sum by (namespace, job, pool, handler) (
+            rate(threadmill_follow_ups_total{job="threadmill",result="deferred"}[5m])
+          ) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The follow-ups of handler {{ $labels.handler }} keep being refused.
+          description: >-
+            They are tried again by themselves. Resume or enlarge the pool that runs them, or mend
+            its backend.
+
       - alert: ThreadmillRolloutFailed
         expr: threadmill_worker_rollout_failed{job="threadmill"} == 1
         for: 2m

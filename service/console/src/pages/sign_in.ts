@@ -2,7 +2,7 @@
 
 import { setToken } from "../api";
 import { h, update } from "../dom";
-import { live, refresh } from "../live";
+import { isAdmin, live, refresh } from "../live";
 import type { Page } from "../page";
 import { field, problem } from "../widgets";
 
@@ -16,10 +16,13 @@ export const signInPage: Page = (root) => {
   const status = h("div");
 
   async function submit(): Promise<void> {
+    // Where no token is needed to call, any is taken, and only an admin's changes anything.
+    const needsAdmin = live.connection === "up";
     setToken(token.value.trim());
     await refresh();
-    if (live.connection === "needs token") {
+    if (live.connection === "needs token" || (needsAdmin && !isAdmin())) {
       setToken(null);
+      await refresh();
       update(status, problem("The server does not accept that token."));
     } else if (location.hash === "#/sign-in") {
       location.hash = "#/pools";

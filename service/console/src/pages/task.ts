@@ -1,14 +1,15 @@
 // One task, live.
 
-import { listHandlers, request, taskPath } from "../api";
+import { call, listHandlers, request, taskPath } from "../api";
+import { rerun } from "../bulk";
 import { ask, attempt } from "../dialog";
 import { type Child, h, update } from "../dom";
 import { between, size, time } from "../format";
-import { maySubmit } from "../live";
+import { isAdmin, maySubmit } from "../live";
 import type { Progress, Task } from "../messages";
 import type { Page } from "../page";
 import { watchTask } from "../task_events";
-import { button, card, facts, link, note, stateBadge, table } from "../widgets";
+import { button, card, facts, link, note, problem, stateBadge, table } from "../widgets";
 
 const SHOWN_BYTES = 64 * 1024;
 const LARGEST_IMAGE = 16 * 1024 * 1024;
@@ -17,6 +18,7 @@ const bytesOf = (base64: string): Uint8Array =>
   Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0));
 const text = (label: string, content: string): HTMLElement =>
   h("pre", { tabindex: 0, role: "group", "aria-label": label }, content);
+const isBinary = (decoded: string): boolean => decoded.includes("\0") || decoded.includes("\ufffd");
 const failureOf = ({ failure }: Pick<Task, "failure">): string | undefined =>
   failure && `${failure.message} (${failure.reason})`;
 
@@ -69,6 +71,27 @@ const attempts = (task: Task): Child =>
     ),
   );
 
+/** What a task that did not succeed was asked to do, if the server still has it. */
+async function keptRequest({ id }: Task, signal: AbortSignal): Promise<Child> {
+  const { request: kept } = (
+    await call<{ task: Task }>("GetTask", { id, withRequest: true }, signal)
+  ).task;
+  if (!kept) return false;
+  const payload = bytesOf(kept.payload);
+  const shown = new TextDecoder().decode(payload.subarray(0, SHOWN_BYTES));
+  return card(
+    "Request",
+    facts([...Object.entries(kept.params), ["Payload", size(payload.length)]]),
+    shown && !isBinary(shown) && text("Payload", shown),
+    isAdmin() &&
+      h(
+        "div",
+        { class: "actions" },
+        button("Run again…", () => rerun(id)),
+      ),
+  );
+}
+
 function cancel(task: Task): void {
   ask({
     title: "Cancel this task?",
@@ -88,9 +111,11 @@ export const taskPage: Page = async (root, { name, signal }) => {
   );
   let task: Task | undefined;
   let progress: Progress | undefined;
+  let trouble = "";
   let log = "";
   let output = "";
   let image = "";
+  let requestCard: Child = false;
   const logDecoder = new TextDecoder();
   let outputDecoder = new TextDecoder();
 
@@ -103,17 +128,16 @@ export const taskPage: Page = async (root, { name, signal }) => {
   function outputCard(of: Task): Child {
     const succeeded = of.state === "TASK_STATE_SUCCEEDED";
     if (of.endTime && !succeeded) return false;
-    const isBinary = output.includes("\0") || output.includes("\ufffd");
     return card(
       "Output",
       image
         ? h("img", { src: image, alt: "The task's output" })
-        : isBinary
+        : isBinary(output)
           ? note("It is not text.")
           : output
             ? text("Output", output)
             : note(succeeded ? "It is empty." : "None yet."),
-      !isBinary &&
+      !isBinary(output) &&
         Number(of.outputSize) > SHOWN_BYTES &&
         note(`Only the first ${size(SHOWN_BYTES)} are shown.`),
       succeeded &&
@@ -127,7 +151,10 @@ export const taskPage: Page = async (root, { name, signal }) => {
 
   function draw(): void {
     const shown = task;
-    if (!shown) return;
+    if (!shown) {
+      update(root, h("h1", {}, "Task ", h("code", {}, name)), problem(trouble));
+      return;
+    }
     const same = (field: "handler" | "key"): Child =>
       shown[field] && link("tasks", shown[field], { [field]: shown[field] });
     update(
@@ -147,6 +174,7 @@ export const taskPage: Page = async (root, { name, signal }) => {
             }),
           ),
       ),
+      trouble && problem(trouble),
       card(
         "Timeline",
         timeline(shown),
@@ -165,9 +193,14 @@ export const taskPage: Page = async (root, { name, signal }) => {
           ["Key", same("key")],
           ["Request id", shown.requestId],
           ["Thread", shown.threadName],
+          [
+            "Repeats",
+            shown.rerunOf && link(`tasks/${shown.rerunOf}`, h("code", {}, shown.rerunOf)),
+          ],
         ]),
       ),
       attempts(shown),
+      requestCard,
       outputCard(shown),
       card("Log", log ? text("Log", log) : note("Nothing is logged.")),
     );
@@ -177,6 +210,7 @@ export const taskPage: Page = async (root, { name, signal }) => {
   await watchTask(
     name,
     (event, data) => {
+      trouble = event === "trouble" ? `${data as string} Trying again…` : "";
       if (event === "task") progress = (task = data as Task).progress;
       if (event === "progress") progress = data as Progress;
       if (event === "log") {
@@ -201,6 +235,10 @@ export const taskPage: Page = async (root, { name, signal }) => {
     signal,
   );
 
+  if (task && task.state !== "TASK_STATE_SUCCEEDED" && !signal.aborted) {
+    requestCard = await keptRequest(task, signal);
+    draw();
+  }
   const isImage = /^image\/(png|jpeg|gif|webp)/.test(types.get(task?.handler ?? "") ?? "");
   if (
     task?.state === "TASK_STATE_SUCCEEDED" &&

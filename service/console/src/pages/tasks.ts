@@ -38,7 +38,9 @@ const STATES = [
 type Query = Record<string, string | undefined>;
 
 function filterOf(query: Query): object {
-  const moment = (text?: string): string | undefined => text && new Date(text).toJSON();
+  // What is no time goes as it is, for the server to refuse. Left out, it would widen the filter.
+  const moment = (text?: string): string | undefined =>
+    text && (Number.isNaN(Date.parse(text)) ? text : new Date(text).toISOString());
   const filter = {
     ids: query.id && [query.id.trim()],
     requestId: query.request,

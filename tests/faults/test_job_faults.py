@@ -1,0 +1,108 @@
+"""Schedules, follow-ups and reruns, while replicas are killed and their clocks are wrong."""
+
+import collections
+import json
+import os
+import random
+import subprocess
+import time
+
+from durable import durable
+from fleet import MISCOUNTED
+from harness import BINARY, PATIENCE, eventually, pb
+from programs import count
+
+SEED = 17
+
+
+def skewed(offset):
+    [library] = subprocess.check_output("ls /usr/lib/*/faketime/libfaketimeMT.so.1", shell=True,
+                                        text=True).split()
+    return ["env", f"LD_PRELOAD={library}", f"FAKETIME={offset}", "FAKETIME_DONT_FAKE_MONOTONIC=1"]
+
+
+def kill_at_random(replicas, start, until):
+    """Two of the three are always up."""
+    dice = random.Random(SEED)
+    while not until():
+        time.sleep(dice.uniform(0.1, 0.9))
+        chosen = dice.randrange(len(replicas))
+        replicas[chosen].process.kill()
+        replicas[chosen] = start(chosen)
+
+
+def test_each_tick_makes_one_task(database, serve):
+    config = durable(database.url, {"schedules": {"tick": {"every": "1s", "overlap": "allow"}}},
+                     lease="3s")
+
+    def start(i):
+        return serve(config, launcher=skewed(["-90m", "+0.4", "+3d"][i]))
+
+    def seconds():
+        return [int(second) for [second] in database.sql(
+            "SELECT floor(extract(epoch FROM create_time)) FROM threadmill_tasks ORDER BY 1")]
+    replicas = [start(i) for i in range(3)]
+    kill_at_random(replicas, start, lambda: len(seconds()) >= 12)
+    made = seconds()
+    assert made == list(range(made[0], made[0] + len(made)))
+
+
+def test_after_an_outage_only_the_latest_tick_runs(database, replica):
+    config = {"schedules": {"tick": {"cron": "@hourly"}}}
+    first = replica(config)
+    eventually(lambda: database.sql("SELECT name FROM threadmill_schedules"))
+    first.close()
+    database.sql("UPDATE threadmill_schedules SET last_tick = last_tick - interval '5 hours'")
+    server = replica(config)
+    series = 'threadmill_schedule_ticks_total{schedule="tick",result="%s"}'
+    eventually(lambda: count(server, series % "submitted"))
+    assert count(server, series % "missed") >= 4 and count(server, series % "submitted") <= 2
+
+
+def test_each_ended_task_has_one_follow_up_through_kills(database, serve):
+    config = durable(database.url, {
+        "pools": {"default": {"core_size": 2, "queue_capacity": 9999},
+                  "after": {"queue_capacity": 20}},
+        "handlers": {"default": {"command": ["sh"], "on_end": "notify", "kill_grace": "10ms"},
+                     "notify": {"builtin": "echo", "pool": "after"}}}, lease="1s")
+    replicas = [serve(config) for _ in range(3)]
+    kinds = [{"payload": b"sleep 0.02"}, {"payload": b"false"}, {"key": "cancel"},
+             {"payload": b"exec sleep 9", "timeout": {"nanos": 20_000_000}},
+             {"queue_timeout": {"nanos": 1}}]
+    ids = [replicas[0].submit(wait=False, delay={"nanos": 1, "seconds": i % 5}, **kind).id
+           for i in range(120) for kind in kinds]
+    replicas[0].call("CancelTasks", filter={"key": "cancel"})
+    unfinished = "SELECT number FROM threadmill_tasks WHERE state < 4 OR owes_follow_up LIMIT 1"
+    kill_at_random(replicas, lambda _: serve(config), lambda: not database.sql(unfinished))
+    told = database.sql("""SELECT convert_from(coalesce(output, payload), 'UTF8')
+                           FROM threadmill_tasks WHERE handler = 'notify'""")
+    assert sorted(json.loads("|".join(row))["id"] for row in told) == sorted(ids)
+    assert not database.sql(MISCOUNTED)
+
+
+def test_a_hundred_thousand_failures_are_rerun_once_through_an_interruption(database, serve):
+    def config(handler):
+        return durable(database.url, {
+            "pools": {"default": {"core_size": 64, "queue_capacity": 20_000}},
+            "retention": {"count": 1_000_000}, "handlers": {"default": {"builtin": handler}}})
+
+    def tally(state):
+        [[tasks]] = database.sql(
+            f"SELECT coalesce(sum(tasks), 0) FROM threadmill_tallies WHERE state = {state}")
+        return int(tasks)
+    broken = serve(config("sleep"))
+    batch = pb.SubmitStreamRequest(requests=[{"payload": b"no duration", "wait": True}] * 1000)
+    list(broken.stub.SubmitStream(iter([batch] * 100), timeout=10 * PATIENCE))
+    assert tally(pb.TASK_STATE_FAILED) == 100_000
+    broken.close()
+
+    first, second = serve(config("echo")), serve(config("echo"))
+    with subprocess.Popen([BINARY, "task", "rerun", "--state", "failed"],
+                          env={**os.environ, "THREADMILL_ADDRESS": first.address}) as command:
+        eventually(lambda: tally(pb.TASK_STATE_SUCCEEDED))
+        command.kill()
+    assert second.cli("task", "rerun", "--state", "failed").returncode == 0
+    eventually(lambda: tally(pb.TASK_STATE_SUCCEEDED) >= 100_000)
+    reruns = collections.Counter(name for [name] in database.sql(
+        "SELECT rerun_of FROM threadmill_tasks WHERE rerun_of IS NOT NULL"))
+    assert len(reruns) == 100_000 and set(reruns.values()) == {1}
