@@ -53,7 +53,8 @@ threadmill_layer(base threadmill::executor absl::btree absl::cord absl::flat_has
 threadmill_layer(model service_base)
 threadmill_layer(config service_model CURL::libcurl OpenSSL::SSL PostgreSQL::PostgreSQL yaml-cpp)
 threadmill_layer(handlers service_config)
-threadmill_layer(execution service_handlers)
+threadmill_layer(tracing service_config)
+threadmill_layer(execution service_handlers service_tracing)
 threadmill_layer(backends service_execution)
 threadmill_layer(backends/memory service_backends)
 threadmill_layer(backends/postgres service_backends)
@@ -71,3 +72,6 @@ target_link_libraries(threadmill PRIVATE service_cli CLI11::CLI11 threadmill_all
 set_target_properties(threadmill PROPERTIES UNITY_BUILD OFF
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 install(TARGETS threadmill)
+install(FILES ${PROJECT_SOURCE_DIR}/deploy/threadmill.service DESTINATION lib/systemd/system)
+install(FILES ${PROJECT_SOURCE_DIR}/deploy/completion.bash RENAME threadmill
+  DESTINATION share/bash-completion/completions)

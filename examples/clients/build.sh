@@ -29,6 +29,8 @@ case $language in
   go) # Debian's Go libraries are on a GOPATH, not in modules.
     mkdir -p src
     generate --go_out=src --go-grpc_out=src
+    # With modules, that folder is one that a `replace` line in go.mod points to.
+    (cd src/threadmill.example/api/threadmillv1 && rm -f go.mod && go mod init "${PWD##*/src/}")
     export GO111MODULE=off GOPATH="$PWD:/usr/share/gocode" CGO_ENABLED=0
     go vet "$here/go/client.go"
     go build -o client "$here/go/client.go"

@@ -7,7 +7,8 @@
 
 namespace threadmill::service {
 
-void Call::Start(Access access, std::string_view authorization) {
+void Call::Start(Access access, std::string_view authorization, std::string_view traceparent) {
+  caller_ = TraceContext::Parse(traceparent);
   access_ = access;
   authorization_ = authorization;
   const absl::Status allowed = CheckAccess();
@@ -20,6 +21,13 @@ absl::Status Call::CheckAccess() const {
 
 bool Call::MayCall(Access access) const {
   return Authorize(access, authorization_, api().pools.snapshot()->config.auth).ok();
+}
+
+void Call::Trace(Request& request) const {
+  Tracer* const tracer = api().tracer;
+  request.SetTrace(tracer != nullptr
+                       ? tracer->ParentFor(caller_, request.handler, api().clock.WallTime())
+                       : caller_);
 }
 
 void Call::Abort() {

@@ -32,7 +32,7 @@ class Call : public std::enable_shared_from_this<Call> {
 
   // A door calls these four. `authorization` is the value of that header, or empty, and
   // lasts as long as the call.
-  void Start(Access access, std::string_view authorization);
+  void Start(Access access, std::string_view authorization, std::string_view traceparent = {});
   // `ok` is false if the client has no more to send.
   virtual void OnReceived(bool ok) = 0;
   virtual void OnSent(bool ok) = 0;
@@ -41,6 +41,8 @@ class Call : public std::enable_shared_from_this<Call> {
 
   Api& api() const { return context_.api; }
   EventLoop& loop() const { return context_.loop; }
+  // Gives a new task its place in the caller's trace, or in a new one.
+  void Trace(Request& request) const;
   bool MayCall(Access access) const;
   // A function with which any thread can have `Resume` called, unless the call is over by then.
   std::function<void()> Waker();
@@ -68,6 +70,7 @@ class Call : public std::enable_shared_from_this<Call> {
   const CallContext context_;
   Access access_ = Access::kAdmin;
   std::string_view authorization_;
+  std::optional<TraceContext> caller_;
   bool over_ = false;
 };
 

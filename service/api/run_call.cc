@@ -107,6 +107,7 @@ class RunCall final : public FollowingCall {
       return absl::OkStatus();
     }
     if (size_ <= kLargestUnspooled) request_->payload = std::move(unwritten_);
+    Trace(*request_);
     ASSIGN_OR_RETURN(TaskRef task, api().tasks.Submit(std::move(*request_)));
     Follow(std::move(task), TaskHandle::Until::kAdmitted, {});
     return absl::OkStatus();

@@ -144,6 +144,7 @@ class SubmitStreamCall final : public Call {
   absl::StatusOr<TaskRef> Submit(std::string_view bytes) {
     if (!item_.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) return Garbled(item_);
     ASSIGN_OR_RETURN(Request request, FromWire(item_));
+    Trace(request);
     return api().tasks.Submit(std::move(request));
   }
 

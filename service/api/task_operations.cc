@@ -105,6 +105,7 @@ absl::StatusOr<v1::ListTasksResponse> ListPage(const Api& api, const v1::ListTas
 absl::Status Submit(UnaryCall& call) {
   ASSIGN_OR_RETURN(auto message, call.Read<v1::SubmitRequest>());
   ASSIGN_OR_RETURN(Request request, FromWire(message));
+  call.Trace(request);
   ASSIGN_OR_RETURN(const auto task, call.api().tasks.Submit(std::move(request)));
   call.loop().Defer([task] { task->Start(); });
   const Until until = message.wait() ? Until::kEnded : Until::kAdmitted;

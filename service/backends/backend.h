@@ -24,14 +24,17 @@ struct BackendContext {
   const std::string instance;  // Names this process.
   // The payload of a follow-up of that task, which has ended. It does not block.
   std::string (*const describe)(const TaskHandle&);
+  Tracer* const tracer;  // Null without tracing.
 };
 
 // For a task of `route`, which has an `on_end`.
 inline Request FollowUpOf(const TaskHandle& ended, const Route& route,
                           const BackendContext& context) {
-  return {.handler = route.config.on_end.handler,
-          .payload = context.describe(ended),
-          .key = ended.request().key};
+  Request request = {.handler = route.config.on_end.handler,
+                     .payload = context.describe(ended),
+                     .key = ended.request().key};
+  request.SetTrace(ended.request().trace());
+  return request;
 }
 
 // Thread-safe; only `List`, `ApplyToAll`, `Rerun` and `FindRequest` block. A refusal comes at once,

@@ -123,7 +123,9 @@ void Log(Level level, const char* message, std::initializer_list<LogField> field
       R"({"time":")", absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::Now(), absl::UTCTimeZone()),
       R"(","level":")", kLevels.at(static_cast<std::size_t>(level)), R"(","message":)",
       JsonString(message));
-  for (const LogField& field : fields) absl::StrAppend(&line, ",\"", field.key, "\":", field.json);
+  for (const LogField& field : fields) {
+    if (field.key != nullptr) absl::StrAppend(&line, ",\"", field.key, "\":", field.json);
+  }
   line += "}\n";
   LogWriter::Get().Add(line);
 }

@@ -16,11 +16,12 @@ namespace threadmill::service {
 enum class Level : std::uint8_t { kInfo, kWarning, kError };
 
 struct LogField {
+  LogField() = default;  // It is left out.
   LogField(const char* name, std::string_view text)
       : key(name), json(Printable(JsonString(text))) {}
   LogField(const char* name, std::int64_t number) : key(name), json(std::to_string(number)) {}
 
-  const char* key;
+  const char* key = nullptr;
   std::string json;
 };
 

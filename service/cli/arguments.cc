@@ -8,6 +8,8 @@
 #include "service/base/status.h"
 #include "service/base/text.h"
 #include "service/cli/commands.h"
+#include "service/cli/completion.h"
+#include "service/cli/console.h"
 #include "service/cli/help.h"
 
 namespace threadmill::service {
@@ -150,6 +152,10 @@ class CommandLine {
     AddWorker();
     AddSchedule();
     AddShutdown();
+    Add(app_, kCompletionHelp, [this]() -> Exit {
+      RETURN_IF_ERROR(Print(BashCompletion(app_)));
+      return kExitSuccess;
+    });
   }
 
   Exit Run(Words words) {

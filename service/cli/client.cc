@@ -9,6 +9,7 @@
 #include "service/config/address.h"
 #include "service/grpc/keepalive.h"
 #include "service/model/refusal.h"
+#include "service/model/trace_context.h"
 
 namespace threadmill::service {
 namespace {
@@ -63,8 +64,11 @@ absl::StatusOr<Client> Client::Create(const ClientFlags& flags) {
   return client;
 }
 
-grpc::ClientContext* Client::AddToken(grpc::ClientContext& context) const {
+grpc::ClientContext* Client::AddHeaders(grpc::ClientContext& context) const {
   if (!token_.empty()) context.AddMetadata("authorization", "Bearer " + token_);
+  const char* const traceparent = std::getenv("TRACEPARENT");
+  if (const auto parent = TraceContext::Parse(traceparent != nullptr ? traceparent : ""))
+    context.AddMetadata("traceparent", parent->ToString());
   return &context;
 }
 

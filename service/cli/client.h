@@ -34,7 +34,8 @@ class Client {
     grpc::ClientContext context;
     if (timeout != kForever) context.set_deadline(std::chrono::system_clock::now() + timeout);
     Response response;
-    const grpc::Status status = (Service(channel_).*method)(AddToken(context), request, &response);
+    const grpc::Status status =
+        (Service(channel_).*method)(AddHeaders(context), request, &response);
     if (!status.ok()) return AsError(Explain(status, context));
     return response;
   }
@@ -45,7 +46,7 @@ class Client {
   Stub stub() const { return Stub(channel_); }
 
   // Adds the token, and returns `context`.
-  grpc::ClientContext* AddToken(grpc::ClientContext& context) const;
+  grpc::ClientContext* AddHeaders(grpc::ClientContext& context) const;
 
   // Why a call failed. The reason is empty unless the server itself refused it.
   v1::Refusal Explain(const grpc::Status& status, const grpc::ClientContext& context) const;

@@ -104,6 +104,10 @@ inline constexpr CommandHelp kRunNowHelp = {"run", "Submit a schedule's task now
                                             R"(Examples:
   threadmill schedule run backup)"};
 
+inline constexpr CommandHelp kCompletionHelp = {"completion",
+                                                "Print the completion script for bash", R"(Examples:
+  source <(threadmill completion))"};
+
 inline constexpr CommandHelp kHandlerHelp = {"handler", "See what the server runs", R"(Examples:
   threadmill handler list)"};
 

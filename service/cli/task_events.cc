@@ -46,7 +46,7 @@ absl::StatusOr<v1::SubmitResult> CallRun(const Client& client, grpc::ClientConte
                                          const v1::SubmitRequest& request, int input,
                                          const std::string& input_name,
                                          const EventHandler& handle) {
-  const auto stream = client.stub().Run(client.AddToken(context));
+  const auto stream = client.stub().Run(client.AddHeaders(context));
   v1::RunRequest first;
   *first.mutable_request() = request;
   const absl::Status sent =
@@ -58,7 +58,7 @@ absl::StatusOr<v1::SubmitResult> CallWatch(const Client& client, grpc::ClientCon
                                            const std::string& id, const EventHandler& handle) {
   v1::WatchTaskRequest request;
   request.set_id(id);
-  const auto stream = client.stub().WatchTask(client.AddToken(context), request);
+  const auto stream = client.stub().WatchTask(client.AddHeaders(context), request);
   return ReadEvents<v1::WatchTaskResponse>(client, context, *stream, absl::OkStatus(), handle);
 }
 

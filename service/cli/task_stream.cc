@@ -8,7 +8,7 @@ TaskStream::TaskStream(const Client& client, v1::SubmitRequest request, const Ev
     : client_(client),
       request_(std::move(request)),
       stub_(client.stub()),
-      stream_(stub_.AsyncSubmitStream(client.AddToken(context_), &queue_, &batches_)),
+      stream_(stub_.AsyncSubmitStream(client.AddHeaders(context_), &queue_, &batches_)),
       listener_([this, &wake_up] { Listen(wake_up); }) {
   stream_->Read(&reply_, &reply_);
 }

@@ -13,6 +13,7 @@
 
 #include "service/base/units.h"
 #include "service/config/access.h"
+#include "service/config/tracing.h"
 #include "service/model/limits.h"
 #include "service/model/outcome.h"
 #include "service/model/pool_settings.h"
@@ -150,6 +151,7 @@ struct Config {
   Limits limits = {};
   Retention retention = {};
   std::optional<PostgresConfig> postgres = {};
+  TracingConfig tracing = {};
   std::map<std::string, PoolConfig> pools = {};
   std::map<std::string, HandlerConfig> handlers = {};
   std::map<std::string, ScheduleConfig> schedules = {};

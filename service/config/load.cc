@@ -134,10 +134,10 @@ Config ReadConfig(Node root, Sources& sources) {
   // A place for anchors, as in Compose files.
   std::erase_if(root.children,
                 [](const Node& node) { return Canonical(node.key).starts_with("x_"); });
-  const Section top(
-      root, {"listen", "metrics_listen", "http_listen", "http_origins", "http_hosts",
-             "drain_timeout", "max_connection_age", "max_connection_age_grace", "tls", "auth",
-             "spool_dir", "limits", "retention", "postgres", "pools", "handlers", "schedules"});
+  const Section top(root, {"listen", "metrics_listen", "http_listen", "http_origins", "http_hosts",
+                           "drain_timeout", "max_connection_age", "max_connection_age_grace", "tls",
+                           "auth", "spool_dir", "limits", "retention", "postgres", "pools",
+                           "handlers", "schedules", "tracing"});
   Config config;
   ReadServer(top, sources, config);
   config.spool_dir = ReadSpoolDir(top["spool_dir"]);
@@ -149,6 +149,7 @@ Config ReadConfig(Node root, Sources& sources) {
     for (const Node& node : schedules->AsMap())
       config.schedules.emplace(ReadName(node), ReadSchedule(node, config));
   }
+  config.tracing = ReadTracing(top["tracing"], sources, config.warnings);
   ReadPostgres(top["postgres"], *top["pools"], sources, config);
   return config;
 }

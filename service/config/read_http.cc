@@ -21,6 +21,8 @@ bool IsToken(const std::string& text) {
 }
 
 // Errors leave the URL out, since it may hold a password.
+}  // namespace
+
 std::string ReadUrl(const Node& node) {
   static const RE2 kScheme("(?is)https?://.*");
   if (!RE2::FullMatch(node.AsText(), kScheme)) node.Fail("must begin with http:// or https://");
@@ -41,8 +43,6 @@ StringMap ReadHeaders(const Node& node, Sources& sources) {
   }
   return headers;
 }
-
-}  // namespace
 
 HttpConfig ReadHttp(const Node& node, Sources& sources) {
   if (node.kind != Node::Kind::kMap) return {.url = ReadUrl(node)};

@@ -31,6 +31,11 @@ FollowUpConfig ReadFollowUp(const Node& node);
 void CheckFollowUps(const Node& handlers, const Config& config);
 ScheduleConfig ReadSchedule(const Node& node, const Config& config);
 
+// `node` is null if there is no such section. The OTEL_ variables give what it does not.
+TracingConfig ReadTracing(const Node* node, Sources& sources, std::vector<std::string>& warnings);
+
+std::string ReadUrl(const Node& node);
+StringMap ReadHeaders(const Node& node, Sources& sources);
 HttpConfig ReadHttp(const Node& node, Sources& sources);
 // `command_line` is the handler's `command` or `worker`. Finds the program, as a child would.
 ProgramConfig ReadProgram(const Node& command_line, const Section& handler, Sources& sources);

@@ -33,6 +33,7 @@ const Attempt* AttemptRunner::Begin(Deadline due) {
   number_ = subject_.output.NumberAttempt(subject_.attempt_count);
   is_probe_ = route.config.breaker.failures > 0 && route.gate->is_breaker_open();
   route.counters->queue_time().Observe(started_ - due);
+  trace_ = AttemptTrace::Begin(route, request, task_id_, number_, subject_.clock, started_ - due);
   // The replica that admitted a durable task may have had other rules for it.
   absl::StatusOr<StringMap> params = route.Check(request);
   if (!params.ok() || interrupt_.stop_requested()) {
@@ -46,20 +47,21 @@ const Attempt* AttemptRunner::Begin(Deadline due) {
         subject_.clock.Schedule(subject_.clock.After(TimeLimit()),
                                 [self = shared_from_this()] { self->Stop(StopCause::kTimeout); });
   };
-  return &attempt_.emplace(
-      Attempt{.task_id = task_id_,
-              .number = number_,
-              .payload = request.payload,
-              .payload_file = request.payload_file ? request.payload_file->file.get() : nullptr,
-              .params = params_,
-              .limits = route.limits,
-              .spool = subject_.spool,
-              .kill_grace = route.config.kill_grace,
-              .stop = interrupt_.get_token(),
-              .output = subject_.output,
-              .clock = subject_.clock,
-              .on_start = start_timeout,
-              .on_withdraw = [this](const std::optional<Failure>& loss) { Withdraw(loss); }});
+  return &attempt_.emplace(Attempt{
+      .task_id = task_id_,
+      .number = number_,
+      .payload = request.payload,
+      .payload_file = request.payload_file ? request.payload_file->file.get() : nullptr,
+      .params = params_,
+      .limits = route.limits,
+      .spool = subject_.spool,
+      .kill_grace = route.config.kill_grace,
+      .stop = interrupt_.get_token(),
+      .output = subject_.output,
+      .clock = subject_.clock,
+      .on_start = start_timeout,
+      .on_withdraw = [this](const std::optional<Failure>& loss) { Withdraw(loss); },
+      .traceparent = trace_ ? std::string_view(trace_->traceparent()) : std::string_view()});
 }
 
 void AttemptRunner::Withdraw(const std::optional<Failure>& loss) {
@@ -88,6 +90,9 @@ AttemptSignal AttemptRunner::End(AttemptResult result) {
   ended_ = true;
   failure_ = std::move(result.failure);
   if (cause_ == StopCause::kTimeout) failure_ = RanTooLong(TimeLimit());
+  if (trace_)
+    trace_->End(subject_.route, subject_.clock,
+                cause_ > StopCause::kTimeout ? Cancelled("the attempt was stopped") : failure_);
   if (cause_ > StopCause::kTimeout) return {TaskOutcome::kFailure};
 
   HandlerCounters& counters = *subject_.route.counters;
@@ -135,7 +140,7 @@ AttemptOutcome AttemptRunner::Conclude() {
   if (cause_ != StopCause::kNone || failure_) subject_.output.Discard();
   AttemptOutcome outcome = Decide();
   if (outcome.state == TaskState::kScheduled) {
-    LogRetry(task_id_, subject_.request.handler, *failure_, outcome.retry_delay);
+    LogRetry(task_id_, subject_.request, *failure_, outcome.retry_delay);
   }
   if (!ended_ || (number_ == 1 && IsFinal(outcome.state))) return outcome;
   if (cause_ == StopCause::kShutdown) {

@@ -9,6 +9,7 @@
 
 #include "service/base/clock.h"
 #include "service/base/mutex.h"
+#include "service/execution/attempt_trace.h"
 #include "service/execution/route.h"
 #include "threadmill/adaptive_limit.h"
 
@@ -86,6 +87,7 @@ class AttemptRunner : public std::enable_shared_from_this<AttemptRunner> {
   Deadline recorded_start_;  // Later, if it has begun afresh.
   int number_ = 0;
   bool is_probe_ = false;
+  std::unique_ptr<AttemptTrace> trace_;
   StringMap params_;
   std::optional<Attempt> attempt_;
   std::stop_source interrupt_;

@@ -14,6 +14,7 @@
 #include "service/execution/schedule.h"
 #include "service/handlers/handler.h"
 #include "service/model/outcome.h"
+#include "service/tracing/tracer.h"
 
 namespace threadmill::service {
 
@@ -67,6 +68,7 @@ struct Route {
   std::shared_ptr<Handler> handler;
   std::shared_ptr<HandlerCounters> counters;
   std::shared_ptr<HandlerGate> gate = std::make_shared<HandlerGate>();
+  Tracer* tracer = nullptr;  // Null without tracing.
   std::vector<Schedule> schedules = {};
   // Where `config.on_end` leads.
   std::shared_ptr<const Route> follow_up = {};

@@ -4,9 +4,17 @@
 #include "service/base/units.h"
 
 namespace threadmill::service {
+namespace {
+
+LogField TraceField(const Request& request) {
+  const std::optional<TraceContext> trace = request.trace();
+  return trace ? LogField("trace_id", trace->TraceId()) : LogField();
+}
+
+}  // namespace
 
 // A bulk cancel must not hide failures, so the two are limited apart.
-void LogUnsuccessful(const std::string& id, const std::string& handler, TaskState state,
+void LogUnsuccessful(const std::string& id, const Request& request, TaskState state,
                      const Failure& failure) {
   static LogLimiter failures;
   static LogLimiter others;
@@ -15,42 +23,51 @@ void LogUnsuccessful(const std::string& id, const std::string& handler, TaskStat
   if (!omitted) return;
   Log(was_asked_for ? Level::kInfo : Level::kWarning, "task did not succeed",
       {{"task", id},
-       {"handler", handler},
+       {"handler", request.handler},
+       TraceField(request),
        {"state", NameOf(state)},
        {"reason", failure.ReasonName()},
        {"error", Shortened(failure.message)},
        {"omitted", *omitted}});
 }
 
-void LogRetry(const std::string& id, const std::string& handler, const Failure& failure,
+void LogRetry(const std::string& id, const Request& request, const Failure& failure,
               Duration delay) {
   static LogLimiter limiter;
   const std::optional<std::int64_t> omitted = limiter.Admit();
   if (!omitted) return;
   Log(Level::kWarning, "attempt failed",
       {{"task", id},
-       {"handler", handler},
+       {"handler", request.handler},
+       TraceField(request),
        {"reason", failure.ReasonName()},
        {"error", Shortened(failure.message)},
        {"retry_in", FormatDuration(std::chrono::ceil<std::chrono::milliseconds>(delay))},
        {"omitted", *omitted}});
 }
 
-void LogLostFollowUp(const std::string& id, const std::string& handler, const absl::Status& cause) {
+void LogLostFollowUp(const std::string& id, const Request& request, const absl::Status& cause) {
   static LogLimiter limiter;
   const std::optional<std::int64_t> omitted = limiter.Admit();
   if (!omitted) return;
   Log(Level::kError, "follow-up lost",
-      {{"task", id}, {"handler", handler}, {"error", MessageOf(cause)}, {"omitted", *omitted}});
+      {{"task", id},
+       {"handler", request.handler},
+       TraceField(request),
+       {"error", MessageOf(cause)},
+       {"omitted", *omitted}});
 }
 
-void LogExpiredLease(const std::string& id, const std::string& handler,
-                     const std::string& instance) {
+void LogExpiredLease(const std::string& id, const Request& request, const std::string& instance) {
   static LogLimiter limiter;
   const std::optional<std::int64_t> omitted = limiter.Admit();
   if (!omitted) return;
   Log(Level::kWarning, "lease expired",
-      {{"task", id}, {"handler", handler}, {"instance", instance}, {"omitted", *omitted}});
+      {{"task", id},
+       {"handler", request.handler},
+       TraceField(request),
+       {"instance", instance},
+       {"omitted", *omitted}});
 }
 
 }  // namespace threadmill::service

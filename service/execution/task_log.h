@@ -5,18 +5,18 @@
 
 #include "absl/status/status.h"
 #include "service/model/outcome.h"
+#include "service/model/request.h"
 
 namespace threadmill::service {
 
 // For a task that has ended without success.
-void LogUnsuccessful(const std::string& id, const std::string& handler, TaskState state,
+void LogUnsuccessful(const std::string& id, const Request& request, TaskState state,
                      const Failure& failure);
-void LogRetry(const std::string& id, const std::string& handler, const Failure& failure,
+void LogRetry(const std::string& id, const Request& request, const Failure& failure,
               Duration delay);
 // `id` is the task that it was to follow.
-void LogLostFollowUp(const std::string& id, const std::string& handler, const absl::Status& cause);
+void LogLostFollowUp(const std::string& id, const Request& request, const absl::Status& cause);
 // `instance` is the replica that held it.
-void LogExpiredLease(const std::string& id, const std::string& handler,
-                     const std::string& instance);
+void LogExpiredLease(const std::string& id, const Request& request, const std::string& instance);
 
 }  // namespace threadmill::service

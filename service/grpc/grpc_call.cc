@@ -46,7 +46,7 @@ class GrpcCall final : public Transport, public std::enable_shared_from_this<Grp
       AcceptCalls(endpoint_, api, loop);
       arrival_ = Clock::now();
       call_ = endpoint_.operation.make_call({api, loop, *this});
-      call_->Start(endpoint_.operation.access, Header("authorization"));
+      call_->Start(endpoint_.operation.access, Header("authorization"), Header("traceparent"));
     });
     endpoint_.service.RequestAsyncBidiStreaming(endpoint_.index, &context_, &stream_, loop.queue(),
                                                 loop.queue(), arrived);

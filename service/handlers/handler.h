@@ -58,6 +58,7 @@ struct Attempt {
   // Undoes `on_start`, if the work is to begin afresh. It takes the failure that lost what was
   // done, if anything was.
   std::function<void(const std::optional<Failure>&)> on_withdraw;
+  std::string_view traceparent = {};  // Empty is none.
 };
 
 Failure OutputTooLarge(const char* limit_name, std::int64_t limit);

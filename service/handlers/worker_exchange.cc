@@ -22,7 +22,7 @@ constexpr std::size_t kUnsentRequestSize = kMiB;
 constexpr int kMostBlamelessReruns = 2;
 
 std::string RequestFor(const Attempt& attempt) {
-  return EncodeRequest(attempt.task_id, attempt.payload, attempt.params);
+  return EncodeRequest(attempt.task_id, attempt.payload, attempt.params, attempt.traceparent);
 }
 
 }  // namespace

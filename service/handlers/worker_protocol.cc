@@ -104,8 +104,8 @@ absl::Status ParseUpdate(const Json& object, std::string_view line, WorkerLine& 
 
 }  // namespace
 
-std::string EncodeRequest(const std::string& id, std::string_view payload,
-                          const StringMap& params) {
+std::string EncodeRequest(const std::string& id, std::string_view payload, const StringMap& params,
+                          std::string_view traceparent) {
   std::string line =
       absl::StrCat(R"({"id":")", id, R"(","payload":")",
                    absl::Base64Escape({payload.data(), payload.size()}), R"(","params":{)");
@@ -113,7 +113,9 @@ std::string EncodeRequest(const std::string& id, std::string_view payload,
   for (const auto& [name, value] : params) {
     absl::StrAppend(&line, std::exchange(separator, ","), JsonString(name), ":", JsonString(value));
   }
-  line += "}}";
+  line += '}';
+  if (!traceparent.empty()) ((line += R"(,"traceparent":")") += traceparent) += '"';
+  line += '}';
   return line;
 }
 

@@ -12,7 +12,8 @@
 namespace threadmill::service {
 
 // A JSON object, without a newline.
-std::string EncodeRequest(const std::string& id, std::string_view payload, const StringMap& params);
+std::string EncodeRequest(const std::string& id, std::string_view payload, const StringMap& params,
+                          std::string_view traceparent = {});
 
 struct Handshake {
   bool wants_cancels = false;

@@ -18,7 +18,8 @@ class CallResponder : public Responder,
 
   void Start() override {
     call_ = MakeCall({exchange_.api(), exchange_.loop(), *this});
-    call_->Start(operation_.access, exchange_.request().Header("authorization"));
+    call_->Start(operation_.access, exchange_.request().Header("authorization"),
+                 exchange_.request().Header("traceparent"));
   }
   void OnSent() override {
     if (std::exchange(is_sending_, false)) call_->OnSent(true);

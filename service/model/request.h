@@ -4,10 +4,12 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "service/base/spool.h"
+#include "service/model/trace_context.h"
 #include "threadmill/duration.h"
 
 namespace threadmill::service {
@@ -23,6 +25,7 @@ struct PayloadFile {
 // Where a task came from. Most have none of this, and a million may be queued.
 struct Origin {
   std::string rerun_of = {};
+  std::optional<TraceContext> trace = {};  // The parent of the task's spans.
 };
 
 // The fields of `SubmitRequest`. No duration is negative, and zero means none.
@@ -34,6 +37,11 @@ struct Request {
     std::size_t bytes = payload.size() + request_id.size() + key.size();
     for (const auto& [name, value] : params) bytes += name.size() + value.size();
     return static_cast<std::int64_t>(bytes);
+  }
+
+  std::optional<TraceContext> trace() const { return origin ? origin->trace : std::nullopt; }
+  void SetTrace(const std::optional<TraceContext>& parent) {
+    if (parent) origin = std::make_shared<Origin>(Origin{origin ? origin->rerun_of : "", parent});
   }
 
   std::string handler = {};

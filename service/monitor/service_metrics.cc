@@ -159,6 +159,12 @@ Families ServiceMetrics::Collect() const {
   AddHandlers(*pools_.snapshot(), families);
   AddTroubles(*pools_.snapshot(), families);
   AddJobs(*pools_.snapshot(), families);
+  if (const Tracer* tracer = pools_.context().tracer) {
+    auto spans =
+        Family::Counter(families, "threadmill_spans_total", "Spans, by what became of them.");
+    spans.Add(tracer->exported(), {{"result", "exported"}});
+    spans.Add(tracer->dropped(), {{"result", "dropped"}});
+  }
   const Budget::Amount pending = pools_.context().budget.used();
   Family::Gauge(families, "threadmill_pending_tasks", "Unfinished tasks and unsent replies.")
       .Add(pending.count);

@@ -23,6 +23,7 @@ absl::Status CheckListenersUnchanged(const Config& before, const Config& after) 
   if (before.max_connection_age_grace != after.max_connection_age_grace) {
     return restart("max_connection_age_grace");
   }
+  if (before.tracing != after.tracing) return restart("tracing");
   if (before.postgres != after.postgres) return restart("postgres");
   return absl::OkStatus();
 }
@@ -95,6 +96,7 @@ Route MakeRoute(const std::string& name, const Config& config, Pool& pool, const
   } else {
     route.handler = NewHandler(name, handler, pool, *route.counters, context);
   }
+  route.tracer = context.tracer;
   if (const auto version = route.handler->worker_version()) pool.workers()->Adopt(version);
   return route;
 }

@@ -29,8 +29,11 @@ absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& c
       absl::StrCat(absl::Hex(random(), absl::kZeroPad8), absl::Hex(random(), absl::kZeroPad8));
   auto core = std::make_unique<ServiceCore>();
   ASSIGN_OR_RETURN(core->spool_, Spool::Create());
-  const BackendContext context = {clock,         core->events_, core->budget_,
-                                  *core->spool_, instance,      DescribeEnded};
+  if (!config.tracing.url.empty()) {
+    ASSIGN_OR_RETURN(core->tracer_, Tracer::Create(config.tracing, instance));
+  }
+  const BackendContext context = {clock,    core->events_, core->budget_,      *core->spool_,
+                                  instance, DescribeEnded, core->tracer_.get()};
   const auto memory = std::make_shared<MemoryBackend>(context);
   core->memory_ = memory;
   core->spool_->SetReclaim([weak = std::weak_ptr(memory)] {
@@ -38,10 +41,10 @@ absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& c
     return backend && backend->EvictFromSpool();
   });
   if (config.postgres) {
-    ASSIGN_OR_RETURN(
-        core->durable_,
-        postgres::OpenBackend(*config.postgres, {*lease_clock, core->events_, core->budget_,
-                                                 *core->spool_, instance, DescribeEnded}));
+    ASSIGN_OR_RETURN(core->durable_, postgres::OpenBackend(
+                                         *config.postgres,
+                                         {*lease_clock, core->events_, core->budget_, *core->spool_,
+                                          instance, DescribeEnded, core->tracer_.get()}));
   }
   core->pools_ =
       std::make_unique<PoolRegistry>(PoolsContext{context, *core->memory_, core->durable_.get()});

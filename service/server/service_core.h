@@ -21,6 +21,7 @@ class ServiceCore {
 
  private:
   // Each uses those above it.
+  std::unique_ptr<Tracer> tracer_;
   EventBus events_;
   Budget budget_;
   std::unique_ptr<Spool> spool_;

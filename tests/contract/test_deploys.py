@@ -145,7 +145,9 @@ def test_a_reload_follows_a_link_to_another_release(serve, tmp_path):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-def test_with_no_surge_an_old_worker_stops_first_and_returns_if_the_new_cannot_start(serve, threads):
+def test_with_no_surge_an_old_worker_stops_first_and_returns_if_the_new_cannot_start(
+    serve, threads
+):
     take_gpu = ("import fcntl; gpu = os.open('gpu' + os.environ['THREADMILL_WORKER_INDEX'], "
                 f"os.O_CREAT); assert len([n for n in os.listdir() if 'gpu' in n]) <= {threads}")
 
@@ -195,9 +197,14 @@ def test_workers_that_are_slow_to_load_are_recycled_one_at_a_time_and_serve_mean
     assert count(server, "threadmill_worker_deaths_total") == 0
 
 
-@pytest.mark.parametrize("keys, cause", [({"max_memory": "60MiB"}, b"held.append(b'x' * 80_000_000)"),
-                                         ({}, b"reply['retire'] = True"),
-                                         ({"concurrency": 4}, b"reply['retire'] = True")])
+@pytest.mark.parametrize(
+    "keys, cause",
+    [
+        ({"max_memory": "60MiB"}, b"held.append(b'x' * 80_000_000)"),
+        ({}, b"reply['retire'] = True"),
+        ({"concurrency": 4}, b"reply['retire'] = True"),
+    ],
+)
 def test_a_worker_that_has_grown_or_asks_to_retire_serves_until_it_is_replaced(serve, keys, cause):
     server = serve(only(gated(1, **keys)))
     old = output(server.submit(payload=cause))
@@ -222,7 +229,10 @@ def test_a_death_is_logged_with_its_task_pid_and_traceback(serve):
     pid = output(server.submit(payload=b"print('earlier')"))
     task = server.submit(payload=b"1 / 0")
     entry = server.await_log("a worker died")
-    assert failure(task)[0] == "WORKER_DIED" and (entry["tasks"], entry["pid"]) == (task.id, int(pid))
+    assert failure(task)[0] == "WORKER_DIED" and (entry["tasks"], entry["pid"]) == (
+        task.id,
+        int(pid),
+    )
     assert "ZeroDivisionError" in entry["output"] and "earlier" not in entry["output"]
 
 

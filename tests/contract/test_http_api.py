@@ -54,10 +54,16 @@ def test_each_way_to_fail_has_its_status(serve):
     assert problem(ask(server, "POST", "/v1/handlers/nope")) == (404, "UNKNOWN_HANDLER")
     assert problem(ask(server, "GET", "/v1/tasks/nope")) == (404, "UNKNOWN_TASK")
     server.update(paused=True)
-    assert problem(ask(server, "POST", RUN, Threadmill_Queue_Timeout="1ms")) == (503, "QUEUE_TIMEOUT")
+    assert problem(ask(server, "POST", RUN, Threadmill_Queue_Timeout="1ms")) == (
+        503,
+        "QUEUE_TIMEOUT",
+    )
     eventually(lambda: server.stats().queue_depth == 0)
     submit(server, Idempotency_Key="a")
-    assert problem(ask(server, "POST", RUN, b"b", Idempotency_Key="a")) == (409, "REQUEST_ID_REUSED")
+    assert problem(ask(server, "POST", RUN, b"b", Idempotency_Key="a")) == (
+        409,
+        "REQUEST_ID_REUSED",
+    )
     full = ask(server, "POST", RUN)
     assert (*problem(full), full.headers["Retry-After"]) == (429, "POOL_FULL", "1")
     server.call("Shutdown")
@@ -73,11 +79,19 @@ def test_a_task_is_submitted_awaited_read_in_ranges_and_cancelled(serve):
     assert problem(ask(server, "GET", path + "/output")) == (409, "NO_OUTPUT")
     server.update(paused=False)
     task = json.loads(ask(server, "GET", path + "?wait=30s").body)
-    assert (task["state"], task["output"], task["output_size"]) == ("TASK_STATE_SUCCEEDED", "", "10")
+    assert (task["state"], task["output"], task["output_size"]) == (
+        "TASK_STATE_SUCCEEDED",
+        "",
+        "10",
+    )
     for asked, status, body, content_range in [
-            ("", 200, b"0123456789", None), ("bytes=2-4", 206, b"234", "bytes 2-4/10"),
-            ("bytes=8-", 206, b"89", "bytes 8-9/10"), ("bytes=-3", 206, b"789", "bytes 7-9/10"),
-            ("bytes=5-99", 206, b"56789", "bytes 5-9/10"), ("bytes=0-1,4-5", 200, b"0123456789", None)]:
+        ("", 200, b"0123456789", None),
+        ("bytes=2-4", 206, b"234", "bytes 2-4/10"),
+        ("bytes=8-", 206, b"89", "bytes 8-9/10"),
+        ("bytes=-3", 206, b"789", "bytes 7-9/10"),
+        ("bytes=5-99", 206, b"56789", "bytes 5-9/10"),
+        ("bytes=0-1,4-5", 200, b"0123456789", None),
+    ]:
         got = ask(server, "GET", path + "/output", Range=asked)
         assert (got.status, got.body, got.headers["Content-Range"]) == (status, body, content_range)
     assert ask(server, "GET", path + "/output", Range="bytes=10-").status == 416
@@ -116,8 +130,9 @@ def test_events_come_as_the_task_runs_and_resume_where_they_left_off(serve):
     (server.folder / "go").touch()
     rest = start(server, "GET", path, Last_Event_ID=place)
     seen += [(name, data) for name, _, data in events(rest.getresponse())]
-    assert [b"".join(data for name, data in seen if name == kind) for kind in ("log", "output")] == [
-        b"one\ntwo\n", b"ab"]
+    assert [
+        b"".join(data for name, data in seen if name == kind) for kind in ("log", "output")
+    ] == [b"one\ntwo\n", b"ab"]
     assert (seen[-2][1]["state"], seen[-1][0]) == ("TASK_STATE_SUCCEEDED", "end")
     assert ask(server, "GET", path, Last_Event_ID="end").status == 204
     assert problem(ask(server, "GET", path, Last_Event_ID="x")) == (400, "INVALID_REQUEST")
@@ -132,13 +147,17 @@ def test_unary_methods_speak_connect_in_json_and_in_binary(serve):
     task = json.loads(reply.body)["task"]
     assert (task["output"], task["requestId"]) == ("aGk=", "r")
     assert reply.headers["Threadmill-Task-Id"] == task["id"]
-    reply = call("GetTask", pb.GetTaskRequest(id=task["id"]).SerializeToString(), "application/proto")
+    reply = call(
+        "GetTask", pb.GetTaskRequest(id=task["id"]).SerializeToString(), "application/proto"
+    )
     assert pb.GetTaskResponse.FromString(reply.body).task.output == b"hi"
     sleep = '{"handler": "sleep", "payload": "MWg=", "wait": true}'
-    for reply, status, code in [(call("GetTask", '{"id": "x"}'), 404, "not_found"),
-                                (call("Stats", '{"pol": "x"}'), 400, "invalid_argument"),
-                                (call("Stats", b"\xff", "application/proto"), 400, "invalid_argument"),
-                                (call("WatchTask", "{}"), 501, "unimplemented"),
-                                (call("Submit", sleep, Connect_Timeout_Ms="1"), 504, "deadline_exceeded")]:
+    for reply, status, code in [
+        (call("GetTask", '{"id": "x"}'), 404, "not_found"),
+        (call("Stats", '{"pol": "x"}'), 400, "invalid_argument"),
+        (call("Stats", b"\xff", "application/proto"), 400, "invalid_argument"),
+        (call("WatchTask", "{}"), 501, "unimplemented"),
+        (call("Submit", sleep, Connect_Timeout_Ms="1"), 504, "deadline_exceeded"),
+    ]:
         assert (reply.status, json.loads(reply.body)["code"]) == (status, code)
     assert call("Stats", "{}", "text/plain").status == 415

@@ -51,8 +51,10 @@ def test_a_backend_can_tell_which_calls_are_one_task(serve, backend):
     server = serve({"handlers": {"default": {"http": backend.url, "retry": retry},
                                  "own": {"http": own}}})
     task = server.submit()
-    assert [(headers["Threadmill-Task-Id"], headers["Idempotency-Key"], headers["Threadmill-Attempt"])
-            for _, headers, *_ in backend.calls] == [(task.id, task.id, n) for n in "12"]
+    assert [
+        (headers["Threadmill-Task-Id"], headers["Idempotency-Key"], headers["Threadmill-Attempt"])
+        for _, headers, *_ in backend.calls
+    ] == [(task.id, task.id, n) for n in "12"]
     server.submit("own")
     assert backend.calls[-1][1].get_all("Idempotency-Key") == ["mine"]
 

@@ -11,6 +11,11 @@ class Call(http.server.BaseHTTPRequestHandler):
 
     def do_POST(self):
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        while "Transfer-Encoding" in self.headers:
+            size = int(self.rfile.readline(), 16)
+            self.body += self.rfile.read(size + 2)[:size]
+            if not size:
+                break
         self.query = dict(parse_qsl(urlsplit(self.path).query, keep_blank_values=True))
         self.server.calls.append((self.command, self.headers, self.query, self.client_address))
         self.server.respond(self)

@@ -27,7 +27,7 @@ BEGIN
          coalesce(sum(bytes), 0)
   INTO queued, pending, pending_bytes FROM threadmill_tallies WHERE pool = name AND state < 4;
 END $$;
-CREATE FUNCTION threadmill_submit(pool text, handler text, payload bytea DEFAULT '\x'::bytea, params jsonb DEFAULT NULL::jsonb, request_id text DEFAULT NULL::text, key text DEFAULT NULL::text, priority integer DEFAULT 0, delay interval DEFAULT '00:00:00'::interval) RETURNS text
+CREATE FUNCTION threadmill_submit(pool text, handler text, payload bytea DEFAULT '\x'::bytea, params jsonb DEFAULT NULL::jsonb, request_id text DEFAULT NULL::text, key text DEFAULT NULL::text, priority integer DEFAULT 0, delay interval DEFAULT '00:00:00'::interval, traceparent text DEFAULT NULL::text) RETURNS text
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'SCHEMA_NAME', 'pg_temp'
     AS $_$
@@ -58,11 +58,11 @@ BEGIN
       EXIT WHEN FOUND;
     END IF;
     INSERT INTO threadmill_tasks AS t (number, create_time, due_time, rank, place, state, size, pool,
-      handler, sql_request_id, key, params, payload)
+      handler, sql_request_id, key, params, payload, traceparent)
     SELECT nextval('threadmill_numbers'), moment, moment + coalesce(delay, '0'),
       -coalesce(priority, 0)::bigint, 0, 1,
       coalesce(length(payload), 0) + length(encoded) + coalesce(length(id), 0) + coalesce(length(key_bytes), 0),
-      pool, handler, id, key_bytes, encoded, coalesce(payload, '')
+      pool, handler, id, key_bytes, encoded, coalesce(payload, ''), left(traceparent, 256)
     FROM clock_timestamp() AS moment
     ON CONFLICT (sql_request_id) WHERE sql_request_id IS NOT NULL DO NOTHING
     RETURNING t.number, t.create_time INTO made;
@@ -189,6 +189,7 @@ CREATE TABLE threadmill_tasks (
     history bytea,
     rerun_of text,
     was_rerun boolean,
+    traceparent text,
     owes_follow_up boolean,
     sql_request_id bytea,
     key bytea
@@ -206,18 +207,19 @@ CREATE TABLE threadmill_turns (
     handler text NOT NULL COLLATE pg_catalog."C"
 )
 WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='10000');
+INSERT INTO threadmill_schedules VALUES ('leap', '0 0 29 2 * UTC', '2026-12-29 02:55:59.900651+00', NULL, NULL);
 INSERT INTO threadmill_schema VALUES (1, 1);
 INSERT INTO threadmill_schema VALUES (2, 1);
 INSERT INTO threadmill_settings VALUES ('default', 'paused', 1, true, 1);
-INSERT INTO threadmill_tallies VALUES ('default', 2, 15681, -1, -13, 1);
-INSERT INTO threadmill_tallies VALUES ('default', 3, 15681, 0, 0, 1);
-INSERT INTO threadmill_tallies VALUES ('default', 5, 15681, 1, 13, 0);
-INSERT INTO threadmill_tallies VALUES ('default', 2, 15687, 2, 20, 0);
-INSERT INTO threadmill_tallies VALUES ('default', 1, 15707, 1, 8, 0);
-INSERT INTO threadmill_tasks VALUES (1, '2026-12-29 02:36:39.223305+00', '2026-12-29 02:36:39.23217+00', '2026-12-29 02:36:39.227076+00', '2026-12-29 02:36:39.23217+00', NULL, -9222242569571968667, 1, 1, 0, 0, 13, 1, 1, 5, 0, 3, false, 'default', 'default', '\x6661696c6564', '\x2d90b0cac4a92ed3c64f7523d3d64fc243115fc62d67d41a249ffe2e2add832b', '\x64656661756c742d7468726561642d31', '\x455849545f434f4445', '\x66616c736520657869746564207769746820636f64652031', '\x', '\x6661696c6564', '\x', '\x', NULL, 0, -1, '\x', 'f926f4057c3a3413', NULL, NULL, NULL, true, NULL, '\x61');
-INSERT INTO threadmill_tasks VALUES (2, '2026-12-29 02:36:39.242487+00', '2026-12-29 02:36:39.242487+00', NULL, NULL, NULL, -6760028698521651032, 2, 0, 0, 0, 7, 0, 0, 2, 0, 2, false, 'default', 'default', NULL, NULL, NULL, NULL, NULL, '\x', '\x717565756564', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, true, NULL, '\x62');
-INSERT INTO threadmill_tasks VALUES (3, '2026-12-29 02:36:39.474303+00', '2026-12-29 02:36:39.474303+00', NULL, NULL, NULL, 0, 0, 0, 0, 0, 8, 0, 0, 1, 0, 2, false, 'default', 'default', NULL, NULL, NULL, NULL, NULL, '\x', '\x66726f6d2073716c', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO threadmill_turns VALUES (-6760028698521651032, 2, '2026-12-29 02:36:39.243053+00', '2026-12-29 02:36:39.242487+00', NULL, 'default', 'default');
+INSERT INTO threadmill_tallies VALUES ('default', 2, 27994, -1, -13, 1);
+INSERT INTO threadmill_tallies VALUES ('default', 3, 27994, 0, 0, 1);
+INSERT INTO threadmill_tallies VALUES ('default', 5, 27994, 1, 13, 0);
+INSERT INTO threadmill_tallies VALUES ('default', 2, 27991, 2, 20, 0);
+INSERT INTO threadmill_tallies VALUES ('default', 1, 28015, 1, 8, 0);
+INSERT INTO threadmill_tasks VALUES (1, '2026-12-29 02:55:59.916788+00', '2026-12-29 02:55:59.927673+00', '2026-12-29 02:55:59.921606+00', '2026-12-29 02:55:59.927673+00', NULL, -9222242569571968667, 1, 1, 0, 0, 13, 1, 1, 5, 0, 3, false, 'default', 'default', '\x6661696c6564', '\x2d90b0cac4a92ed3c64f7523d3d64fc243115fc62d67d41a249ffe2e2add832b', '\x64656661756c742d7468726561642d31', '\x455849545f434f4445', '\x66616c736520657869746564207769746820636f64652031', '\x', '\x6661696c6564', '\x', '\x', NULL, 0, -1, '\x', 'e61777481ca348ec', NULL, NULL, NULL, NULL, true, NULL, '\x61');
+INSERT INTO threadmill_tasks VALUES (2, '2026-12-29 02:55:59.940565+00', '2026-12-29 02:55:59.940565+00', NULL, NULL, NULL, -6760028698521651032, 2, 0, 0, 0, 7, 0, 0, 2, 0, 2, false, 'default', 'default', NULL, NULL, NULL, NULL, NULL, '\x', '\x717565756564', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, true, NULL, '\x62');
+INSERT INTO threadmill_tasks VALUES (3, '2026-12-29 02:56:00.226564+00', '2026-12-29 02:56:00.226564+00', NULL, NULL, NULL, 0, 0, 0, 0, 0, 8, 0, 0, 1, 0, 2, false, 'default', 'default', NULL, NULL, NULL, NULL, NULL, '\x', '\x66726f6d2073716c', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO threadmill_turns VALUES (-6760028698521651032, 2, '2026-12-29 02:55:59.941121+00', '2026-12-29 02:55:59.940565+00', NULL, 'default', 'default');
 SELECT pg_catalog.setval('threadmill_numbers', 3, true);
 ALTER TABLE ONLY threadmill_rates
     ADD CONSTRAINT threadmill_rates_pkey PRIMARY KEY (pool);
@@ -247,4 +249,4 @@ CREATE TRIGGER deleted AFTER DELETE ON threadmill_tasks REFERENCING OLD TABLE AS
 CREATE TRIGGER inserted AFTER INSERT ON threadmill_tasks REFERENCING NEW TABLE AS changed_rows FOR EACH STATEMENT EXECUTE FUNCTION threadmill_tally('1');
 CREATE TRIGGER truncated AFTER TRUNCATE ON threadmill_tasks FOR EACH STATEMENT EXECUTE FUNCTION threadmill_tally();
 CREATE TRIGGER updated AFTER UPDATE ON threadmill_tasks REFERENCING OLD TABLE AS old_rows NEW TABLE AS new_rows FOR EACH STATEMENT EXECUTE FUNCTION threadmill_tally();
-REVOKE ALL ON FUNCTION threadmill_submit(pool text, handler text, payload bytea, params jsonb, request_id text, key text, priority integer, delay interval) FROM PUBLIC;
+REVOKE ALL ON FUNCTION threadmill_submit(pool text, handler text, payload bytea, params jsonb, request_id text, key text, priority integer, delay interval, traceparent text) FROM PUBLIC;

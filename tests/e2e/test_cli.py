@@ -266,3 +266,14 @@ def test_the_manuals_examples_run(serve, tmp_path):
                    stdin=subprocess.DEVNULL, timeout=PATIENCE)
     assert (tmp_path / "packed/notes.txt.gz").read_text() == "notes"
     assert server.process.wait(PATIENCE) == 0
+
+
+@pytest.mark.parametrize("line, offered", [
+    ("s", "serve submit stats schedule shutdown"), ("task w", "watch wake"),
+    ("--address a task rerun --dr", "--dry-run"), ("pool update --pause --all-", "--all-replicas"),
+    ("serve -- gzip --c", ""), ("submit ", "")])
+def test_bash_completes_commands_and_flags(line, offered):
+    script = (run("completion").stdout.decode()
+              + 'COMP_WORDS=("$0" "$@") COMP_CWORD=$#; _threadmill; echo "${COMPREPLY[*]}"')
+    assert subprocess.check_output(["bash", "-c", script, "threadmill", *line.split(" ")],
+                                   text=True).split() == offered.split()

@@ -224,9 +224,21 @@ def test_params_in_the_path_and_headers_stay_text_or_are_refused(serve):
     def respond(call):
         call.answer(200, f"{call.path} {call.headers['X-User']}".encode())
     with Backend(respond) as backend:
-        server = serve(only({
-            "http": {"url": backend.url + "users/{id}/{{id}}?v=1", "headers": {"X-User": "<{user}>"}},
-            "params": {"id": {"default": "7"}, "user": {"default": "u"}, "page": {"default": "1"}}}))
+        server = serve(
+            only(
+                {
+                    "http": {
+                        "url": backend.url + "users/{id}/{{id}}?v=1",
+                        "headers": {"X-User": "<{user}>"},
+                    },
+                    "params": {
+                        "id": {"default": "7"},
+                        "user": {"default": "u"},
+                        "page": {"default": "1"},
+                    },
+                }
+            )
+        )
         for value, sent in [("a/b", "a%2Fb"), ("%2e%2e", "%252e%252e"), ("a\r\nb", "a%0D%0Ab"),
                             ("?#{user}", "%3F%23%7Buser%7D"), ("...", "...")]:
             assert output(server.submit(params={"id": value, "user": "a: {id}"})).decode() == (

@@ -46,7 +46,9 @@ def test_a_request_may_come_a_byte_at_a_time(server):
 
 
 def test_a_client_of_http_1_0_gets_events_without_chunks(server):
-    answer = exchange(server, b"POST /v1/handlers/echo HTTP/1.0\r\nAccept: text/event-stream\r\n\r\n")
+    answer = exchange(
+        server, b"POST /v1/handlers/echo HTTP/1.0\r\nAccept: text/event-stream\r\n\r\n"
+    )
     assert b"\r\n\r\nevent: task\n" in answer and answer.endswith(b"data: {}\n\n")
 
 
@@ -67,32 +69,51 @@ def test_a_refusal_reaches_a_client_that_is_still_sending(server):
     assert problem(ask(server, "POST", "/v1/handlers/nope", bytes(20 << 20)))[0] == 404
 
 
-@pytest.mark.parametrize("request_bytes, status, words", [
-    (b"\x16\x03\x01 hello\r\n\r\n", 400, b"not valid HTTP"),
-    (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", 400, b"gRPC"),
-    (b"GET / HTTP/1.1\r\n\r\n", 400, b"Host"),
-    (POST + b"X: " + b"x" * 40_000 + b"\r\n\r\n", 431, b"32768"),
-    (POST + b"X: y\r\n" * 9000 + b"\r\n", 431, b"32768"),
-    # Each read of 2 KiB ends just inside a name, where the parser's own count starts again.
-    ((POST + b"X: ").ljust(2044, b"x") + (b"\r\nX: " + b"x" * 2043) * 99 + b"\r\n\r\n", 431,
-     b"32768"),
-    (POST + b"Transfer-Encoding: chunked\r\n\r\n" + b"1000\r\n%s\r\n" % bytes(4096) * 9 + b"0\r\nX: "
-     + b"x" * 70_000 + b"\r\n\r\n", 400, b"trailer"),
-    (POST + b"Content-Length: 1\r\nContent-Length: 2\r\n\r\nxx", 400, b"Content-Length"),
-    (POST + b"Content-Length: -1\r\n\r\n", 400, b"Content-Length"),
-    (POST + b"Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n", 400, b"Transfer-Encoding"),
-    (POST + b"Transfer-Encoding: gzip\r\n\r\n", 400, b"Transfer-Encoding"),
-    (POST + b"Transfer-Encoding: chunked\r\n\r\nxyz\r\n", 400, b"chunk"),
-    (POST + b"Transfer-Encoding: chunked\r\n\r\n1;" + b"x" * 400_000, 400, b"too long"),
-    (POST + CLOSE + b"Content-Encoding: gzip\r\n\r\n", 415, b"Content-Encoding"),
-    (POST + CLOSE + b"Threadmill-Timeout: 5\r\n\r\n", 400, b"Threadmill-Timeout is"),
-    (POST + CLOSE + b"Threadmill-Priority: high\r\n\r\n", 400, b"Threadmill-Priority"),
-    (POST + CLOSE + b"Threadmill-Key: \xff\r\n\r\n", 400, b"UTF-8"),
-    (POST.replace(b"echo", b"%ff") + CLOSE + b"\r\n", 400, b"UTF-8"),
-    (POST.replace(b"echo", b"echo?a=1&a=2") + CLOSE + b"\r\n", 400, b"twice"),
-    (POST.replace(b"POST", b"PUT") + CLOSE + b"\r\n", 405, b"Allow: POST"),
-    (POST.replace(b"v1", b"v2") + CLOSE + b"\r\n", 404, b"openapi.json"),
-], ids=lambda value: str(value)[-24:])
+@pytest.mark.parametrize(
+    "request_bytes, status, words",
+    [
+        (b"\x16\x03\x01 hello\r\n\r\n", 400, b"not valid HTTP"),
+        (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", 400, b"gRPC"),
+        (b"GET / HTTP/1.1\r\n\r\n", 400, b"Host"),
+        (POST + b"X: " + b"x" * 40_000 + b"\r\n\r\n", 431, b"32768"),
+        (POST + b"X: y\r\n" * 9000 + b"\r\n", 431, b"32768"),
+        # Each read of 2 KiB ends just inside a name, where the parser's own count starts again.
+        (
+            (POST + b"X: ").ljust(2044, b"x") + (b"\r\nX: " + b"x" * 2043) * 99 + b"\r\n\r\n",
+            431,
+            b"32768",
+        ),
+        (
+            POST
+            + b"Transfer-Encoding: chunked\r\n\r\n"
+            + b"1000\r\n%s\r\n" % bytes(4096) * 9
+            + b"0\r\nX: "
+            + b"x" * 70_000
+            + b"\r\n\r\n",
+            400,
+            b"trailer",
+        ),
+        (POST + b"Content-Length: 1\r\nContent-Length: 2\r\n\r\nxx", 400, b"Content-Length"),
+        (POST + b"Content-Length: -1\r\n\r\n", 400, b"Content-Length"),
+        (
+            POST + b"Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n",
+            400,
+            b"Transfer-Encoding",
+        ),
+        (POST + b"Transfer-Encoding: gzip\r\n\r\n", 400, b"Transfer-Encoding"),
+        (POST + b"Transfer-Encoding: chunked\r\n\r\nxyz\r\n", 400, b"chunk"),
+        (POST + b"Transfer-Encoding: chunked\r\n\r\n1;" + b"x" * 400_000, 400, b"too long"),
+        (POST + CLOSE + b"Content-Encoding: gzip\r\n\r\n", 415, b"Content-Encoding"),
+        (POST + CLOSE + b"Threadmill-Timeout: 5\r\n\r\n", 400, b"Threadmill-Timeout is"),
+        (POST + CLOSE + b"Threadmill-Priority: high\r\n\r\n", 400, b"Threadmill-Priority"),
+        (POST + CLOSE + b"Threadmill-Key: \xff\r\n\r\n", 400, b"UTF-8"),
+        (POST.replace(b"echo", b"%ff") + CLOSE + b"\r\n", 400, b"UTF-8"),
+        (POST.replace(b"echo", b"echo?a=1&a=2") + CLOSE + b"\r\n", 400, b"twice"),
+        (POST.replace(b"POST", b"PUT") + CLOSE + b"\r\n", 405, b"Allow: POST"),
+        (POST.replace(b"v1", b"v2") + CLOSE + b"\r\n", 404, b"openapi.json"),
+    ],
+    ids=lambda value: str(value)[-24:],
+)
 def test_a_bad_request_is_told_what_is_wrong(server, request_bytes, status, words):
     answer = exchange(server, request_bytes)
     assert statuses(answer)[0] == status and words in answer
@@ -163,8 +184,14 @@ def test_curl_reaches_it_over_ipv6_and_a_unix_socket(serve, listen):
     target = ["--unix-socket", "http.sock", "http://localhost"] if "unix" in listen else [
         f"http://{server.http_address}"]
     target[-1] += "/v1/handlers/default"
-    assert subprocess.check_output(["curl", "-sSf", "--noproxy", "*", "-T", "-", "-X", "POST", *target],
-                                   input=b"abc\n", cwd=server.folder) == b"cba\n"
+    assert (
+        subprocess.check_output(
+            ["curl", "-sSf", "--noproxy", "*", "-T", "-", "-X", "POST", *target],
+            input=b"abc\n",
+            cwd=server.folder,
+        )
+        == b"cba\n"
+    )
 
 
 def test_it_follows_the_rule_for_listening_beyond_loopback():
@@ -183,7 +210,9 @@ def test_tls_is_shared_with_grpc_and_is_reloaded(serve, tmp_path):
         context = ssl.create_default_context(cafile=authority.certificate)
         if identity:
             context.load_cert_chain(*identity)
-        with contextlib.closing(http.client.HTTPSConnection(server.http_address, context=context)) as to:
+        with contextlib.closing(
+            http.client.HTTPSConnection(server.http_address, context=context)
+        ) as to:
             to.request("POST", "/v1/handlers/echo", bytes(1 << 20), {"Host": "any.example"})
             name = to.sock.getpeercert()["subject"][0][0][1]
             assert to.getresponse().read() == bytes(1 << 20)
@@ -203,12 +232,23 @@ def test_each_token_may_do_what_its_file_allows(serve, tmp_path):
     for role in keys:
         (tmp_path / role).write_text(role)
     server = serve({"auth": {key: str(tmp_path / role) for role, key in keys.items()}}, HTTP)
-    for role, expected in {"nobody": [401] * 5, "viewer": [404, 404, 403, 403, 403],
-                           "client": [404, 404, 200, 404, 403], "admin": [404, 404, 200, 404, 400]}.items():
+    for role, expected in {
+        "nobody": [401] * 5,
+        "viewer": [404, 404, 403, 403, 403],
+        "client": [404, 404, 200, 404, 403],
+        "admin": [404, 404, 200, 404, 400],
+    }.items():
         headers = {"Authorization": f"Bearer {role}", "Content_Type": "application/json"}
-        assert [ask(server, *request, **headers).status for request in [
-            ("GET", "/v1/tasks/x/output"), ("GET", "/v1/tasks/x/events"), ("POST", "/v1/handlers/echo"),
-            ("DELETE", "/v1/tasks/x"), ("POST", CONNECT + "WakeTasks")]] == expected
+        assert [
+            ask(server, *request, **headers).status
+            for request in [
+                ("GET", "/v1/tasks/x/output"),
+                ("GET", "/v1/tasks/x/events"),
+                ("POST", "/v1/handlers/echo"),
+                ("DELETE", "/v1/tasks/x"),
+                ("POST", CONNECT + "WakeTasks"),
+            ]
+        ] == expected
         stats = json.loads(ask(server, "POST", CONNECT + "Stats", **headers).body)
         assert stats.get("role", "ROLE_NOBODY") == f"ROLE_{role.upper()}"
     assert ask(server, "GET", "/v1/tasks/x").headers["WWW-Authenticate"] == "Bearer"
@@ -216,7 +256,9 @@ def test_each_token_may_do_what_its_file_allows(serve, tmp_path):
 
 
 def test_only_listed_origins_and_hosts_get_through(serve):
-    server = serve({"http_origins": ["HTTPS://App.example:443/"], "http_hosts": ["Jobs.example"]}, HTTP)
+    server = serve(
+        {"http_origins": ["HTTPS://App.example:443/"], "http_hosts": ["Jobs.example"]}, HTTP
+    )
     own = f"http://{server.http_address}"
     for headers, status in [
             ({"Origin": own}, 200), ({"Origin": "https://app.example"}, 200),
@@ -228,7 +270,10 @@ def test_only_listed_origins_and_hosts_get_through(serve):
             ({"Host": "rebound.example"}, 403), ({"Host": "127.0.0.1.example"}, 403)]:
         assert ask(server, "POST", "/v1/handlers/echo", **headers).status == status, headers
     assert server.stats().completed_task_count == 5
-    assert ask(server, "GET", "/", Sec_Fetch_Site="cross-site", Sec_Fetch_Dest="document").status == 200
+    assert (
+        ask(server, "GET", "/", Sec_Fetch_Site="cross-site", Sec_Fetch_Dest="document").status
+        == 200
+    )
     preflight = ask(server, "OPTIONS", "/v1/handlers/echo", Origin="https://app.example")
     assert (preflight.status, preflight.headers["Access-Control-Allow-Origin"]) == (
         204, "https://app.example")

@@ -22,7 +22,9 @@ def submit(database, *arguments, **keys):
 def test_a_task_runs_if_its_transaction_commits(database, replica):
     server = replica(GREET)
     database.sql(f"BEGIN; {call()}; ROLLBACK")
-    arguments = r""", payload => '\x00ff', params => '{"to": "you"}', request_id => 'r', key => 'k'"""
+    arguments = (
+        r""", payload => '\x00ff', params => '{"to": "you"}', request_id => 'r', key => 'k'"""
+    )
     task = server.result(submit(database, arguments))
     assert (output(task), task.key, task.request_id) == (b"\0\xffyou\n", "k", "r")
     assert submit(database, arguments).id == task.id
@@ -73,14 +75,18 @@ def test_the_manuals_grant_allows_the_call_and_nothing_else(database, replica):
     qualified = call().replace("SELECT ", f"SELECT {database.schema}.")
     [[task_id]] = database.sql(f"SET ROLE {role}; SET search_path = public; {qualified}")
     assert state(server.result(pb.Task(id=task_id))) == "SUCCEEDED"
-    for [table] in database.sql("SELECT tablename FROM pg_tables WHERE schemaname = current_schema"):
+    for [table] in database.sql(
+        "SELECT tablename FROM pg_tables WHERE schemaname = current_schema"
+    ):
         with pytest.raises(ChildProcessError, match="permission denied"):
             database.sql(f"SET ROLE {role}; SELECT FROM {table}")
 
 
 def test_a_change_for_all_replicas_holds_for_one_that_starts_later(replica):
     first, second = replica(), replica()
-    assert first.cli("pool", "update", "--pause", "--max-size", "77", "--all-replicas").returncode == 0
+    assert (
+        first.cli("pool", "update", "--pause", "--max-size", "77", "--all-replicas").returncode == 0
+    )
     eventually(lambda: second.stats().settings.paused)
     task = first.submit(wait=False)
     late = replica()

@@ -99,6 +99,7 @@ def test_the_manual_lists_exactly_the_metrics_on_the_page(replica):
     server = replica({"pools": {"default": {"prestart": False, "rate": "1/s", "max_running": 1}},
                       "handlers": {"default": {"worker": ["cat"], "on_end": "echo"},
                                    "echo": {"builtin": "echo"}},
+                      "tracing": {"endpoint": "http://127.0.0.1:1", "sample_ratio": 0},
                       "schedules": {"leap": {"cron": "0 0 29 2 *"}}, "http_listen": "127.0.0.1:0"})
     fetch(f"http://{server.http_address}/")
     page = fetch(f"http://{server.metrics_address}/metrics")

@@ -3,11 +3,11 @@
 import datetime
 import json
 import random
+import time
 
 import pytest
 from croniter import croniter
 from harness import run
-from test_job_faults import skewed
 
 
 def field(dice, least, most, names=()):
@@ -29,14 +29,14 @@ def expression(dice):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_next_times_agree_with_croniter(tmp_path, seed):
+def test_next_times_agree_with_croniter(tmp_path, skewed, seed):
     dice = random.Random(seed)
     now = datetime.datetime(2027, 1, 1, 0, 0, 5, tzinfo=datetime.timezone.utc) + datetime.timedelta(
         minutes=dice.randrange(4 * 365 * 24 * 60))
     lines = {f"s{i:03}": expression(dice) for i in range(250)}
     file = tmp_path / "threadmill.yaml"
     file.write_text(json.dumps({"schedules": {name: {"cron": lines[name]} for name in lines}}))
-    printed = run("check", file, launcher=[*skewed(f"@{now:%F %T}"), "TZ=UTC"]).stdout.decode()
+    printed = run("check", file, launcher=skewed(now.timestamp() - time.time())).stdout.decode()
     for line, said in zip(lines.values(), printed.splitlines()[1:], strict=True):
         oracle = croniter(line, now)
         assert said.split()[-3:] == [

@@ -15,12 +15,6 @@ from programs import count
 SEED = 17
 
 
-def skewed(offset):
-    [library] = subprocess.check_output("ls /usr/lib/*/faketime/libfaketimeMT.so.1", shell=True,
-                                        text=True).split()
-    return ["env", f"LD_PRELOAD={library}", f"FAKETIME={offset}", "FAKETIME_DONT_FAKE_MONOTONIC=1"]
-
-
 def kill_at_random(replicas, start, until):
     """Two of the three are always up."""
     dice = random.Random(SEED)
@@ -31,12 +25,12 @@ def kill_at_random(replicas, start, until):
         replicas[chosen] = start(chosen)
 
 
-def test_each_tick_makes_one_task(database, serve):
+def test_each_tick_makes_one_task(database, serve, skewed):
     config = durable(database.url, {"schedules": {"tick": {"every": "1s", "overlap": "allow"}}},
                      lease="3s")
 
     def start(i):
-        return serve(config, launcher=skewed(["-90m", "+0.4", "+3d"][i]))
+        return serve(config, launcher=skewed([-5400, 1, 3 * 86400][i]))
 
     def seconds():
         return [int(second) for [second] in database.sql(
@@ -91,7 +85,7 @@ def test_a_hundred_thousand_failures_are_rerun_once_through_an_interruption(data
             f"SELECT coalesce(sum(tasks), 0) FROM threadmill_tallies WHERE state = {state}")
         return int(tasks)
     broken = serve(config("sleep"))
-    batch = pb.SubmitStreamRequest(requests=[{"payload": b"no duration", "wait": True}] * 1000)
+    batch = pb.SubmitStreamRequest(items=[{"payload": b"no duration", "wait": True}] * 1000)
     list(broken.stub.SubmitStream(iter([batch] * 100), timeout=10 * PATIENCE))
     assert tally(pb.TASK_STATE_FAILED) == 100_000
     broken.close()

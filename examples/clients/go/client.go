@@ -19,7 +19,7 @@ import (
 	_ "google.golang.org/grpc/health" // Without it, a service config's healthCheckConfig does nothing.
 	"google.golang.org/grpc/metadata"
 
-	pb "threadmill/v1"
+	pb "threadmill.example/api/threadmillv1"
 )
 
 const attempts = 100

@@ -11,7 +11,7 @@ namespace threadmill::service {
 struct FollowUpSender::Pending {
   void Lose(const absl::Status& cause) const {
     ++source->counters->follow_ups().lost;
-    LogLostFollowUp(ended_id, request.handler, cause);
+    LogLostFollowUp(ended_id, request, cause);
   }
 
   std::string ended_id;

@@ -71,8 +71,7 @@ void MemoryTask::End(TaskState state, std::optional<Failure> failure, Change& ch
   }
   charge_ = {};
   ++held_.route->counters->ended(state);
-  if (failure && state != TaskState::kRefused)
-    LogUnsuccessful(id(), request_.handler, state, *failure);
+  if (failure && state != TaskState::kRefused) LogUnsuccessful(id(), request_, state, *failure);
   SetFailure(std::move(failure));
   end_time_ = clock().WallTime();
   backend_.Retire(*this, state, *end_time_);

@@ -50,14 +50,15 @@ WITH item AS (
 ), inserted AS (
   INSERT INTO threadmill_tasks (number, pool, rank, place, state, alarm, timeout_us,
     queue_timeout_us, size, worth, key, request_id, handler, fingerprint, params, payload,
-    rerun_of, owes_follow_up)
+    rerun_of, traceparent, owes_follow_up)
   SELECT number, @pool, rank, number * @direction,
     CASE WHEN delay > 0 THEN {SCHEDULED} ELSE {QUEUED} END,
     now() + coalesce(nullif(delay, 0), nullif(queue_timeout, 0)) * interval '1 microsecond',
     timeout, queue_timeout, size, worth, nullif(key, ''), nullif(request_id, ''),
     encode(@handlers[n], 'escape'),
     nullif(@fingerprints[n], ''), @params[n], @payloads[n],
-    nullif(encode(@rerun_ofs[n], 'escape'), ''), nullif(@follow_ups[n] = 1, false)
+    nullif(encode(@rerun_ofs[n], 'escape'), ''), nullif(encode(@traceparents[n], 'escape'), ''),
+    nullif(@follow_ups[n] = 1, false)
   FROM numbered WHERE verdict = 'admitted'
   ON CONFLICT (request_id) WHERE request_id IS NOT NULL DO NOTHING
   RETURNING number, request_id
@@ -156,6 +157,11 @@ absl::StatusOr<Rows> Insert(const Batch& batch, const PoolConfig& settings,
                             [](auto* item) {
                               return item->request.origin ? item->request.origin->rerun_of : "";
                             })},
+       {"traceparents", Byteas(batch,
+                               [](auto* item) {
+                                 const std::optional<TraceContext> trace = item->request.trace();
+                                 return trace ? trace->ToString() : "";
+                               })},
        {"follow_ups", Bigints(batch, [](auto* item) { return item->route->follow_up ? 1 : 0; })},
        {"payloads", bytes(&Request::payload)}});
 }

@@ -17,6 +17,9 @@ ALTER TABLE threadmill_tasks ADD instance text, ADD history bytea;
 -- that is kept only for its request_id; it is tallied under the pool '' and the state 0.
 ALTER TABLE threadmill_tasks ADD rerun_of text, ADD was_rerun boolean;
 
+-- The parent of its spans, as in the W3C header.
+ALTER TABLE threadmill_tasks ADD traceparent text;
+
 -- True until its follow-up has been made.
 ALTER TABLE threadmill_tasks ADD owes_follow_up boolean;
 CREATE INDEX threadmill_follow_ups ON threadmill_tasks (handler, (number + 0))
@@ -51,7 +54,8 @@ CREATE INDEX threadmill_unchecked ON threadmill_tasks ((number + 0)) WHERE state
 
 CREATE FUNCTION threadmill_submit(pool text, handler text, payload bytea DEFAULT '',
     params jsonb DEFAULT NULL, request_id text DEFAULT NULL, key text DEFAULT NULL,
-    priority integer DEFAULT 0, delay interval DEFAULT '0') RETURNS text
+    priority integer DEFAULT 0, delay interval DEFAULT '0', traceparent text DEFAULT NULL)
+RETURNS text
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 #variable_conflict use_variable
 DECLARE
@@ -80,11 +84,11 @@ BEGIN
       EXIT WHEN FOUND;
     END IF;
     INSERT INTO threadmill_tasks AS t (number, create_time, due_time, rank, place, state, size, pool,
-      handler, sql_request_id, key, params, payload)
+      handler, sql_request_id, key, params, payload, traceparent)
     SELECT nextval('threadmill_numbers'), moment, moment + coalesce(delay, '0'),
       -coalesce(priority, 0)::bigint, 0, 1,
       coalesce(length(payload), 0) + length(encoded) + coalesce(length(id), 0) + coalesce(length(key_bytes), 0),
-      pool, handler, id, key_bytes, encoded, coalesce(payload, '')
+      pool, handler, id, key_bytes, encoded, coalesce(payload, ''), left(traceparent, 256)
     FROM clock_timestamp() AS moment
     ON CONFLICT (sql_request_id) WHERE sql_request_id IS NOT NULL DO NOTHING
     RETURNING t.number, t.create_time INTO made;

@@ -114,8 +114,7 @@ absl::Status Sweeper::AdvanceDueTasks() {
   for (Row row : rows) {
     const TaskRow task = TaskRow::Read(row);
     if (row.Integer() != 0) {
-      LogExpiredLease(task.key.ToId(), task.request.handler,
-                      task.snapshot.output.history->back().instance);
+      LogExpiredLease(task.key.ToId(), task.request, task.snapshot.output.history->back().instance);
       const auto counters = replica->CountersOf(task.pool, task.request.handler);
       if (counters) ++counters->failed_attempts(FailureReason::kLeaseLost);
     }

@@ -50,6 +50,7 @@ TaskRow TaskRow::Read(Row& row) {
   if (snapshot.state == TaskState::kScheduled) snapshot.due_time = alarm;
   if (std::string id = row.Bytes(); !id.empty())
     task.request.origin = std::make_shared<Origin>(Origin{std::move(id)});
+  task.request.SetTrace(TraceContext::Parse(row.Bytes()));
   snapshot.is_evicted = row.Integer() == static_cast<int>(EvictionOrder::kEvicted);
   if (snapshot.state == TaskState::kCancelled) {
     snapshot.failure = Cancelled();

@@ -31,7 +31,7 @@ struct TaskRow {
       "number, create_time, pool, handler, request_id, key, queue_timeout_us, state, attempts, "
       "start_time, end_time, thread_name, failure_reason, failure_message, failure_code, "
       "log_end, coalesce(progress, -1) AS progress, progress_message, history, alarm, rerun_of, "
-      "worth";
+      "traceparent, worth";
   // Only a pool in priority order keeps a task's priority.
   static constexpr const char* kRequestColumns =
       "timeout_us, params, payload, CASE WHEN rank < -4294967296 THEN 0 ELSE -rank END";
@@ -53,8 +53,7 @@ struct TaskRow {
 
   // For the replica that has committed its end.
   void LogIfUnsuccessful() const {
-    if (snapshot.failure)
-      LogUnsuccessful(key.ToId(), request.handler, snapshot.state, *snapshot.failure);
+    if (snapshot.failure) LogUnsuccessful(key.ToId(), request, snapshot.state, *snapshot.failure);
   }
 
   TaskKey key = {};

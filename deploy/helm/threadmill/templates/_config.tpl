@@ -147,7 +147,7 @@
 
 {{/* A digest of the settings that a running server cannot change, and the pod does not already show. */}}
 {{- define "threadmill.restartDigest" -}}
-{{- $fixed := pick . "max_connection_age" "max_connection_age_grace" "postgres" -}}
+{{- $fixed := pick . "max_connection_age" "max_connection_age_grace" "postgres" "tracing" -}}
 {{- range $name, $pool := .pools -}}
   {{- $order := $pool.queue_order | default "fifo" | toString | lower -}}
   {{- if ne $order "fifo" }}{{ $_ := set $fixed (print $name ".queue_order") $order }}{{ end -}}

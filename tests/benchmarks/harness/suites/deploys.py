@@ -50,7 +50,9 @@ def under_load(keys: dict[str, Any], change: Callable[[Server], object]) -> tupl
                 if i == RATE:
                     change(server)
         times, failures = zip(*(call.result() for call in calls))
-        starts = server.metrics()['threadmill_worker_starts_total{pool="default",handler="default"}']
+        starts = server.metrics()[
+            'threadmill_worker_starts_total{pool="default",handler="default"}'
+        ]
     return 1000 * statistics.quantiles(times, n=100)[-1], sum(failures), int(starts) - 2
 
 
@@ -65,8 +67,21 @@ def run(_: Plan) -> Findings:
         found = dict(zip(cases, servers.map(lambda case: under_load(*case), cases.values())))
     worst = max(p99 for p99, _, _ in found.values()) / found["Nothing"][0]
     failed = sum(failures for _, failures, _ in found.values())
-    return Findings("Replacing workers under load", [
-        table(["What happens", "99th percentile, ms", "Failed tasks", "Workers started"],
-              ([name, number(p99), *counts] for name, (p99, *counts) in found.items()))], [
-        Target("Worst 99th percentile, against the usual", "under 2×", f"{number(worst)}×", worst < 2),
-        Target("Tasks that failed", "0", str(failed), failed == 0)])
+    return Findings(
+        "Replacing workers under load",
+        [
+            table(
+                ["What happens", "99th percentile, ms", "Failed tasks", "Workers started"],
+                ([name, number(p99), *counts] for name, (p99, *counts) in found.items()),
+            )
+        ],
+        [
+            Target(
+                "Worst 99th percentile, against the usual",
+                "under 2×",
+                f"{number(worst)}×",
+                worst < 2,
+            ),
+            Target("Tasks that failed", "0", str(failed), failed == 0),
+        ],
+    )

@@ -1,0 +1,132 @@
+// A channel to one replica, and its errors as ours.
+
+import { readFileSync } from "node:fs";
+import * as grpc from "@grpc/grpc-js";
+import { Disconnected, Refused } from "./errors";
+import type { ClientOptions, Pool, TaskOptions } from "./types";
+import { METHODS, poolsOf } from "./wire";
+
+const BROKEN = [
+  grpc.status.UNAVAILABLE,
+  grpc.status.UNKNOWN,
+  grpc.status.CANCELLED,
+  grpc.status.INTERNAL,
+];
+
+function describe(
+  method: string,
+): [string, (message: object) => Buffer, (bytes: Buffer) => object] {
+  const { path, requestSerialize, responseDeserialize } = METHODS[method]!;
+  return [path, requestSerialize, responseDeserialize];
+}
+
+export class Connection {
+  readonly #client: grpc.Client;
+  readonly #token?: string;
+  #pools?: Promise<Pool[]>;
+  #calls = 0;
+  #isRetired = false;
+
+  constructor(
+    readonly address: string,
+    { token, tls }: ClientOptions,
+  ) {
+    const read = (path?: string): Buffer | null => (path ? readFileSync(path) : null);
+    this.#token = token?.trim();
+    this.#client = new grpc.Client(
+      address,
+      tls
+        ? grpc.credentials.createSsl(read(tls.caFile), read(tls.keyFile), read(tls.certFile))
+        : grpc.credentials.createInsecure(),
+      {
+        "grpc.max_receive_message_length": -1,
+        "grpc.use_local_subchannel_pool": 1, // A new channel may so reach another replica.
+        "grpc.enable_retries": 0,
+        "grpc.keepalive_time_ms": 15_000,
+        "grpc.keepalive_timeout_ms": 30_000,
+        ...(tls?.serverName && { "grpc.ssl_target_name_override": tls.serverName }),
+      },
+    );
+  }
+
+  call<Reply>(method: string, request: object, options: TaskOptions = {}): Promise<Reply> {
+    return new Promise((resolve, reject) => {
+      const headers = this.#headers(options);
+      const call = this.#client.makeUnaryRequest(
+        ...describe(method),
+        request,
+        headers,
+        (error, reply) => (error ? reject(this.explain(error)) : resolve(reply as Reply)),
+      );
+      this.#track(call, options.signal);
+    });
+  }
+
+  /** For a method that answers with a stream. It serves as well for one that takes one message. */
+  open(method: string, options: TaskOptions): grpc.ClientDuplexStream<object, object> {
+    const call = this.#client.makeBidiStreamRequest(...describe(method), this.#headers(options));
+    call.on("error", () => undefined); // Its reader gets that.
+    this.#track(call, options.signal);
+    return call;
+  }
+
+  async poolOf(handler: string): Promise<Pool | undefined> {
+    const read = (): Promise<Pool[]> =>
+      (this.#pools ??= this.call<{ pools: Pool[] }>("Stats", {}).then(
+        (reply) => Object.values(poolsOf(reply)),
+        (error: unknown) => {
+          this.#pools = undefined;
+          throw error instanceof Disconnected
+            ? new Disconnected("UNREACHABLE", error.message.replace(/ \(\w+\)$/, ""))
+            : error;
+        },
+      ));
+    const find = async (): Promise<Pool | undefined> =>
+      (await read()).find((pool) => pool.handlers.includes(handler || "default"));
+    const known = await find();
+    if (!known) this.#pools = undefined;
+    return known ?? find();
+  }
+
+  /** It closes once its calls have ended. */
+  retire(): void {
+    this.#isRetired = true;
+    if (this.#calls === 0) this.#client.close();
+  }
+
+  explain(error: unknown): Error {
+    const { code, details, metadata } = error as Partial<grpc.ServiceError>;
+    if (code === undefined || details === undefined) return error as Error;
+    const trailer = (name: string): string => String(metadata?.get(name)[0] ?? "");
+    if (trailer("threadmill-reason"))
+      return new Refused(trailer("threadmill-reason"), details, trailer("threadmill-task-id"));
+    if (!BROKEN.includes(code)) return new Refused(grpc.status[code], details);
+    // Only these words say that nothing was sent.
+    const reason = details.includes("No connection established")
+      ? "UNREACHABLE"
+      : "CONNECTION_LOST";
+    return new Disconnected(reason, `${this.address}: ${details}`);
+  }
+
+  #headers({ traceparent }: TaskOptions): grpc.Metadata {
+    if (this.#isRetired) throw new Disconnected("UNREACHABLE", `${this.address} is going away`);
+    const headers = new grpc.Metadata();
+    if (this.#token) headers.set("authorization", `Bearer ${this.#token}`);
+    if (traceparent) headers.set("traceparent", traceparent);
+    return headers;
+  }
+
+  #track(
+    call: grpc.ClientUnaryCall | grpc.ClientDuplexStream<object, object>,
+    signal?: AbortSignal,
+  ): void {
+    const cancel = (): void => call.cancel();
+    ++this.#calls;
+    signal?.addEventListener("abort", cancel);
+    call.on("status", () => {
+      signal?.removeEventListener("abort", cancel);
+      if (--this.#calls === 0 && this.#isRetired) this.#client.close();
+    });
+    if (signal?.aborted) cancel();
+  }
+}

@@ -1,0 +1,33 @@
+import type { Task } from "./types";
+
+/** `reason` is a fixed word, such as POOL_FULL. `taskId` is empty if no task is known. */
+export class ThreadmillError extends Error {
+  constructor(
+    readonly reason: string,
+    message: string,
+    public taskId = "",
+  ) {
+    super(`${message} (${reason})`);
+    this.name = new.target.name;
+  }
+}
+
+/** The server would not do it. */
+export class Refused extends ThreadmillError {}
+
+/** No server answered. With the reason CONNECTION_LOST, the task may or may not have run. */
+export class Disconnected extends ThreadmillError {}
+
+/** A retry began the output again, after `stream` had given some. */
+export class OutputRestarted extends ThreadmillError {}
+
+/** The task ended in any state but succeeded. */
+export class TaskFailed extends ThreadmillError {
+  constructor(readonly task: Task) {
+    super(
+      task.failure?.reason ?? "",
+      `task ${task.id} ${task.state}: ${task.failure?.message}`,
+      task.id,
+    );
+  }
+}

@@ -1,0 +1,3 @@
+export { Client } from "./client";
+export { Disconnected, OutputRestarted, Refused, TaskFailed, ThreadmillError } from "./errors";
+export type * from "./types";

@@ -1,0 +1,77 @@
+// What the client takes and gives. Durations are in milliseconds.
+
+export type Payload = Uint8Array | string;
+/** A readable stream is an async iterable. */
+export type Source = Payload | AsyncIterable<Payload>;
+
+export interface ClientOptions {
+  token?: string;
+  /** Paths of PEM files. With no `caFile`, Node's authorities are trusted. */
+  tls?: { caFile?: string; certFile?: string; keyFile?: string; serverName?: string };
+  /** How long a call rides out a server that is away; 60,000 by default. */
+  patience?: number;
+  /** With false, a full pool is a `Refused` and not a wait. */
+  waitForRoom?: boolean;
+}
+
+export interface CallOptions {
+  signal?: AbortSignal;
+}
+
+/** The fields of `SubmitRequest`, and the caller's trace. */
+export interface TaskOptions extends CallOptions {
+  params?: Record<string, string>;
+  requestId?: string;
+  key?: string;
+  priority?: number;
+  timeout?: number;
+  queueTimeout?: number;
+  delay?: number;
+  traceparent?: string;
+}
+
+export interface Task {
+  id: string;
+  handler: string;
+  pool: string;
+  /** In lower case, as in "timed_out". */
+  state: string;
+  failure?: { reason: string; message: string; code: number };
+  attemptCount: number;
+  requestId: string;
+  key: string;
+  createTime: Date;
+  endTime?: Date;
+  log: Buffer;
+}
+
+/** At offset 0 the output starts again, as after a retry. */
+export type TaskEvent =
+  | { kind: "task"; task: Task }
+  | { kind: "output"; offset: number; data: Buffer }
+  | { kind: "log"; data: Buffer }
+  | { kind: "progress"; fraction: number; message: string };
+
+export interface Pool {
+  name: string;
+  /** In lower case, as in "running". */
+  runState: string;
+  handlers: string[];
+  poolSize: number;
+  largestPoolSize: number;
+  activeCount: number;
+  runningTaskCount: number;
+  queueDepth: number;
+  scheduledTaskCount: number;
+  completedTaskCount: number;
+  rejectedTaskCount: number;
+  /** A `queueCapacity` of -1 is unbounded. */
+  settings: {
+    coreSize: number;
+    maxSize: number;
+    queueCapacity: number;
+    growth: string;
+    paused: boolean;
+    durable: boolean;
+  };
+}

@@ -1,0 +1,30 @@
+#!/usr/bin/env node
+// The command line of a worker.
+
+import { pathToFileURL } from "node:url";
+import { parseArgs } from "node:util";
+import { serve } from "./serve";
+
+const USAGE = "usage: threadmill-worker FILE:FUNCTION [--setup FILE:FUNCTION]";
+
+async function load(name: string): Promise<() => unknown> {
+  const [, file = name, key = "default"] = /^(.*):(\w+)$/.exec(name) ?? [];
+  const exported = (await import(pathToFileURL(file).href)) as Record<string, unknown>;
+  const found = exported[key] ?? (exported.default as Record<string, unknown> | undefined)?.[key];
+  if (typeof found !== "function") throw new Error(`${file} exports no function ${key}; ${USAGE}`);
+  return found as () => unknown;
+}
+
+async function main(): Promise<void> {
+  const { values, positionals } = parseArgs({
+    options: { setup: { type: "string" } },
+    allowPositionals: true,
+  });
+  if (positionals.length !== 1) throw new Error(USAGE);
+  await serve(await load(positionals[0]!), {
+    setup: values.setup ? await load(values.setup) : undefined,
+  });
+  process.exit(); // What the set-up opened must not keep it running.
+}
+
+void main();

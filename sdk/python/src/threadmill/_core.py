@@ -1,0 +1,98 @@
+"""Each operation, once for both clients. All of it runs on the runtime's thread."""
+
+import asyncio
+import functools
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, Generic, TypeVar
+
+from threadmill import _follow
+from threadmill._bulk import Bulk
+from threadmill._errors import OutputRestarted
+from threadmill._runtime import cancel_all
+from threadmill._session import Session, Submission
+from threadmill._types import Event, Options, Output, Payload, Pool, Source, Task
+from threadmill._wire import MESSAGES, duration, pool_of, request_of, task_of
+
+T = TypeVar("T")
+
+
+class Feed(Generic[T]):
+    """What a task gives, for a reader that sets the pace."""
+
+    def __init__(self, session: Session,
+                 produce: Callable[[Callable[[T], Awaitable[None]]], Coroutine[Any, Any, Any]]):
+        self._items: asyncio.Queue[T] = asyncio.Queue(8)
+        self._producer = session.spawn(produce(self._items.put))
+
+    async def next(self) -> T | None:
+        getter = asyncio.ensure_future(self._items.get())
+        try:
+            await asyncio.wait([getter, self._producer], return_when=asyncio.FIRST_COMPLETED)
+            if getter.done() or not self._items.empty():
+                return await getter
+        finally:
+            getter.cancel()
+        self._producer.result()
+        return None
+
+    async def close(self) -> None:
+        await cancel_all({self._producer})
+
+
+class Core(Session):
+    async def run(self, handler: str, payload: Source, options: Options) -> bytes:
+        return await _follow.output_of(
+            functools.partial(_follow.run, self, handler, payload, options))
+
+    async def start(self, handler: str, payload: Payload, options: Options) -> Task:
+        submission = Submission(request_of(handler, options))
+        submission.request.payload = payload.encode() if isinstance(payload, str) else payload
+        reply = await self.repeat(
+            lambda to: to.call("Submit", submission.request, options.get("traceparent")),
+            submission)
+        return task_of(reply.task)
+
+    async def result(self, task_id: str) -> bytes:
+        return await _follow.output_of(functools.partial(_follow.watch, self, task_id))
+
+    async def get(self, task_id: str) -> Task:
+        return task_of((await self.call("GetTask", id=task_id)).task)
+
+    async def cancel(self, task_id: str) -> Task:
+        return task_of((await self.call("CancelTask", id=task_id)).task)
+
+    async def stats(self) -> dict[str, Pool]:
+        return {pool.name: pool_of(pool) for pool in (await self.call("Stats")).pools}
+
+    async def shutdown(self, pool: str, now: bool, wait: float, exit: bool) -> dict[str, Pool]:
+        request = MESSAGES["ShutdownRequest"](
+            pool=pool, mode="SHUTDOWN_MODE_NOW" if now else "SHUTDOWN_MODE_DRAIN",
+            wait_timeout=duration(wait), exit_process=exit)
+
+        async def reach(connection: Any) -> Any:
+            await connection.read_pools()
+            return connection
+        # It is sent once, since a repeat could stop another replica.
+        reply = await (await self.repeat(reach)).call("Shutdown", request)
+        return {each.name: pool_of(each) for each in reply.pools}
+
+    async def watch(self, task_id: str) -> Feed[Event]:
+        return Feed(self, functools.partial(_follow.watch, self, task_id))
+
+    async def stream(self, handler: str, source: Source, options: Options) -> Feed[bytes]:
+        async def produce(give: Callable[[bytes], Awaitable[None]]) -> None:
+            given = 0
+
+            async def listen(event: Event) -> None:
+                nonlocal given
+                if isinstance(event, Output) and event.offset < given:
+                    raise OutputRestarted("OUTPUT_RESTARTED", "a retry began the output again")
+                if isinstance(event, Output) and event.data:
+                    given += len(event.data)
+                    await give(event.data)
+            _follow.check_succeeded(await _follow.run(self, handler, source, options, listen))
+        return Feed(self, produce)
+
+    async def bulk(self, handler: str, options: Options) -> tuple[Bulk, int]:
+        bulk = Bulk(self, handler, options)
+        return bulk, await bulk.window()

@@ -1,0 +1,39 @@
+"""What the clients raise. Each can be pickled, and so can cross to another process."""
+
+from threadmill._types import Task
+
+
+class Error(Exception):
+    """`reason` is a fixed word, such as POOL_FULL. `task_id` is empty if no task is known."""
+
+    def __init__(self, reason: str, message: str, task_id: str = "") -> None:
+        super().__init__(reason, message, task_id)
+        self.reason = reason
+        self.message = message
+        self.task_id = task_id
+
+    def __str__(self) -> str:
+        return f"{self.message} ({self.reason})"
+
+
+class Refused(Error):
+    """The server would not do it."""
+
+
+class Disconnected(Error):
+    """No server answered. With the reason CONNECTION_LOST, the task may or may not have run."""
+
+
+class OutputRestarted(Error):
+    """A retry began the output again, after `stream` had given some."""
+
+
+class TaskFailed(Error):
+    """The task ended in any state but succeeded."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task.reason, f"task {task.id} {task.state}: {task.message}", task.id)
+        self.args = (task,)
+        self.task = task
+        if task.log:
+            self.add_note(task.log[-4096:].decode(errors="replace").rstrip())

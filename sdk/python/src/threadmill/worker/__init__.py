@@ -1,0 +1,8 @@
+"""Serves a function as a warm worker: `python3 -m threadmill.worker MODULE:FUNCTION`.
+
+It needs only the standard library.
+"""
+
+from threadmill.worker._task import PermanentError, Task
+
+__all__ = ["PermanentError", "Task"]

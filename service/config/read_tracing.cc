@@ -1,0 +1,138 @@
+// The `tracing` section, and OpenTelemetry's variables. Those may be meant for another program, so
+// a bad one is only a warning.
+#include <cstdlib>
+
+#include <curl/curl.h>
+#include <re2/re2.h>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "service/base/fd.h"
+#include "service/base/text.h"
+#include "service/config/sections.h"
+
+namespace threadmill::service {
+namespace {
+
+class OtelVariables {
+ public:
+  explicit OtelVariables(std::vector<std::string>& warnings) : warnings_(warnings) {}
+
+  static std::string Text(const std::string& name) {
+    const char* const value = std::getenv(("OTEL_" + name).c_str());
+    return std::string(absl::StripAsciiWhitespace(value != nullptr ? value : ""));
+  }
+  // The name of an exporter's variable: the one for traces, if that is set.
+  static std::string Exporter(const std::string& name) {
+    const std::string own = "EXPORTER_OTLP_TRACES_" + name;
+    return Text(own).empty() ? "EXPORTER_OTLP_" + name : own;
+  }
+
+  std::int64_t Count(const std::string& name, std::int64_t otherwise) {
+    std::int64_t value = 0;
+    if (absl::SimpleAtoi(Text(name), &value) && value > 0 && value <= 10'000'000) return value;
+    if (!Text(name).empty()) Ignore(name, "is not a number from 1 to 10000000");
+    return otherwise;
+  }
+
+  // As in "a=1,b=two%20words".
+  void AddPairs(const std::string& name, StringMap& pairs) {
+    static const RE2 kPair(R"(\s*([\w./-]+)\s*=\s*(.*?)\s*)");
+    for (const std::string& item :
+         std::vector<std::string>(absl::StrSplit(Text(name), ',', absl::SkipWhitespace()))) {
+      std::string key;
+      std::string value;
+      if (!RE2::FullMatch(item, kPair, &key, &value))
+        return Ignore(name, "has an item that is not NAME=VALUE");
+      value = Owned<char, curl_free>(curl_easy_unescape(nullptr, value.c_str(), 0, nullptr)).get();
+      if (std::ranges::any_of(value, absl::ascii_iscntrl))
+        return Ignore(name, "has a control character");
+      pairs[key] = value;
+    }
+  }
+
+  void ReadSampler(TracingConfig& config) {
+    const std::string name = absl::AsciiStrToLower(Text("TRACES_SAMPLER"));
+    absl::string_view rule = name;
+    const bool follows_caller = absl::ConsumePrefix(&rule, "parentbased_");
+    if (name.empty()) return;
+    if (rule != "always_on" && rule != "always_off" && rule != "traceidratio")
+      return Ignore("TRACES_SAMPLER", "names a sampler that is not built in");
+    config.follows_caller = follows_caller;
+    if (rule == "always_off") config.sample_ratio = 0;
+    if (rule != "traceidratio" || Text("TRACES_SAMPLER_ARG").empty()) return;
+    double ratio = 0;
+    if (absl::SimpleAtod(Text("TRACES_SAMPLER_ARG"), &ratio) && ratio >= 0 && ratio <= 1) {
+      config.sample_ratio = ratio;
+    } else {
+      Ignore("TRACES_SAMPLER_ARG", "is not a number from 0 to 1");
+    }
+  }
+
+  std::string Url() {
+    const std::string name = Exporter("ENDPOINT");
+    const std::string url = Text(name);
+    const std::string exporters = absl::AsciiStrToLower(Text("TRACES_EXPORTER"));
+    if (url.empty() || !(exporters.empty() || absl::StrContains(exporters, "otlp"))) return "";
+    if (absl::EqualsIgnoreCase(Text(Exporter("PROTOCOL")), "grpc")) {
+      Ignore(name, "is for gRPC, and spans go only over HTTP");
+    } else if (!absl::StartsWithIgnoreCase(url, "http://") &&
+               !absl::StartsWithIgnoreCase(url, "https://")) {
+      Ignore(name, "does not begin with http:// or https://");
+    } else {
+      return absl::StrContains(name, "TRACES") ? url : WithPath(url);
+    }
+    return "";
+  }
+
+  static std::string WithPath(const std::string& base) {
+    return absl::StrCat(absl::StripSuffix(absl::StripSuffix(base, "/"), "/v1/traces"),
+                        "/v1/traces");
+  }
+
+ private:
+  void Ignore(const std::string& name, const char* why) {
+    warnings_.push_back(absl::StrCat("OTEL_", name, " ", why, ", so it is ignored"));
+  }
+
+  std::vector<std::string>& warnings_;
+};
+
+}  // namespace
+
+TracingConfig ReadTracing(const Node* node, Sources& sources, std::vector<std::string>& warnings) {
+  OtelVariables otel(warnings);
+  TracingConfig config;
+  otel.ReadSampler(config);
+  otel.AddPairs(OtelVariables::Exporter("HEADERS"), config.headers);
+  otel.AddPairs("RESOURCE_ATTRIBUTES", config.resource);
+  if (const std::string name = OtelVariables::Text("SERVICE_NAME"); !name.empty())
+    config.resource["service.name"] = name;
+  config.ca_file = OtelVariables::Text(OtelVariables::Exporter("CERTIFICATE"));
+  config.timeout = std::chrono::milliseconds(
+      otel.Count(OtelVariables::Exporter("TIMEOUT"), config.timeout.count()));
+  config.delay = std::chrono::milliseconds(otel.Count("BSP_SCHEDULE_DELAY", config.delay.count()));
+  config.queue_size = otel.Count("BSP_MAX_QUEUE_SIZE", config.queue_size);
+  config.batch_size =
+      std::min(otel.Count("BSP_MAX_EXPORT_BATCH_SIZE", config.batch_size), config.queue_size);
+  if (node != nullptr) {
+    const Section section(*node, {"endpoint", "headers", "sample_ratio"});
+    if (const Node* value = section["endpoint"])
+      config.url = OtelVariables::WithPath(ReadUrl(*value));
+    if (const Node* value = section["headers"]) config.headers = ReadHeaders(*value, sources);
+    if (const Node* value = section["sample_ratio"];
+        value != nullptr && !(absl::SimpleAtod(value->AsText(), &config.sample_ratio) &&
+                              config.sample_ratio >= 0 && config.sample_ratio <= 1)) {
+      value->Fail("is ", Quoted(value->text), "; write a number from 0 to 1");
+    }
+  }
+  if (config.url.empty()) config.url = otel.Url();
+  const bool is_off =
+      config.url.empty() || absl::EqualsIgnoreCase(OtelVariables::Text("SDK_DISABLED"), "true");
+  return is_off ? TracingConfig() : config;
+}
+
+}  // namespace threadmill::service

@@ -1,0 +1,55 @@
+// Samples traces, and sends their spans to a collector over OTLP/HTTP.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <memory>
+#include <stop_token>
+#include <vector>
+
+#include "service/base/mutex.h"
+#include "service/base/poll.h"
+#include "service/config/tracing.h"
+#include "service/tracing/span.h"
+#include "threadmill/thread_pool_executor.h"
+
+namespace threadmill::service {
+
+// Thread-safe. A thread of its own does the sending, and a span for which there is no room is
+// dropped.
+class Tracer {
+ public:
+  static absl::StatusOr<std::unique_ptr<Tracer>> Create(TracingConfig config,
+                                                        const std::string& instance);
+
+  Tracer(TracingConfig config, EventFd wake_up)
+      : config_(std::move(config)), wake_up_(std::move(wake_up)) {}
+  Tracer(const Tracer&) = delete;
+  Tracer& operator=(const Tracer&) = delete;
+  // It gives what is left a second to be sent.
+  ~Tracer();
+
+  // The parent of a task's spans: the caller's span or, for want of one, the root of a new trace.
+  TraceContext ParentFor(const std::optional<TraceContext>& caller, const std::string& handler,
+                         absl::Time now);
+  void Record(Span span) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  std::int64_t exported() const { return exported_; }
+  std::int64_t dropped() const { return dropped_; }
+
+ private:
+  void ExportUntilStopped();
+  std::vector<Span> TakeBatch() ABSL_LOCKS_EXCLUDED(mutex_);
+  bool HasFullBatch() ABSL_LOCKS_EXCLUDED(mutex_);
+
+  const TracingConfig config_;
+  const EventFd wake_up_;
+  std::atomic<Deadline> give_up_at_ = kNever;
+  std::atomic<std::int64_t> exported_ = 0;
+  std::atomic<std::int64_t> dropped_ = 0;
+  Mutex mutex_;
+  std::deque<Span> queue_ ABSL_GUARDED_BY(mutex_);
+  std::unique_ptr<ThreadPoolExecutor> thread_;
+};
+
+}  // namespace threadmill::service
