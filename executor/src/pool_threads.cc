@@ -80,8 +80,10 @@ absl::StatusOr<Thread> PoolCore::CallFactory(const std::shared_ptr<Worker>& work
   try {
     std::string name = absl::StrCat(options_.name, "-thread-", ++threads_ever_);
     auto body = [pool = shared_from_this(), worker] { pool->ThreadMain(*worker); };
-    if (options_.thread_factory) return options_.thread_factory(std::move(name), std::move(body));
-    return Thread::Start(std::move(name), std::move(body));
+    if (!options_.thread_factory) return Thread::Start(std::move(name), std::move(body));
+    absl::StatusOr<Thread> thread = options_.thread_factory(std::move(name), std::move(body));
+    if (thread.ok() && !*thread) return absl::InternalError("the factory returned no thread");
+    return thread;
   } catch (...) {
     return absl::UnknownError(Describe(std::current_exception()));
   }

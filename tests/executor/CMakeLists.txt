@@ -1,7 +1,7 @@
 threadmill_test(executor SOURCES
   adaptive_limit_test.cc
   admission_test.cc
-  cpus_test.cc
+  cpus_test.cc empty_values_test.cc
   executors_test.cc
   future_test.cc
   hooks_test.cc

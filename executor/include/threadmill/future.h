@@ -26,10 +26,9 @@ class Future {
   using Result = std::conditional_t<std::is_void_v<T>, absl::Status, absl::StatusOr<T>>;
   using State = internal::ResultState<Result>;
 
-  // To be assigned later. Until then it is complete, as FAILED_PRECONDITION.
-  Future() : state_(std::make_shared<State>(/*stoppable=*/false)) {
-    state_->Complete(absl::FailedPreconditionError("the future has no task"));
-  }
+  // To be assigned later. Until then it is complete, as FAILED_PRECONDITION. So is one that has
+  // been moved from.
+  Future() = default;
   explicit Future(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
   // Waits, then returns the result or rethrows what the task threw. It may be repeated, except
@@ -37,7 +36,7 @@ class Future {
   // copyable, call `Take` yourself.
   Result Get() const {
     if constexpr (std::is_void_v<T> || std::is_copy_constructible_v<T>) {
-      return AwaitRun() ? *state_->result : Result(state_->verdict());
+      return AwaitRun() ? *state().result : Result(state().verdict());
     } else {
       return Take();
     }
@@ -46,40 +45,50 @@ class Future {
   // Like `Get`, but moves the result out, leaving FAILED_PRECONDITION for later calls.
   // No other thread may be reading the result.
   Result Take() const {
-    if (!AwaitRun()) return state_->verdict();
-    Result result = std::move(*state_->result);
-    state_->result.emplace(absl::FailedPreconditionError("the result was already taken"));
+    if (!AwaitRun()) return state().verdict();
+    Result result = std::move(*state().result);
+    state().result.emplace(absl::FailedPreconditionError("the result was already taken"));
     return result;
   }
 
-  void Wait() const { state_->WaitUntil(kNever); }
+  void Wait() const { state().WaitUntil(kNever); }
   // These return false if the time ran out first.
-  bool WaitFor(Duration timeout) const { return state_->WaitUntil(After(timeout)); }
-  bool WaitUntil(Deadline deadline) const { return state_->WaitUntil(deadline); }
+  bool WaitFor(Duration timeout) const { return state().WaitUntil(After(timeout)); }
+  bool WaitUntil(Deadline deadline) const { return state().WaitUntil(deadline); }
 
-  bool IsDone() const { return state_->done(); }
-  bool IsCancelled() const { return IsDone() && absl::IsCancelled(state_->verdict()); }
+  bool IsDone() const { return state().done(); }
+  bool IsCancelled() const { return IsDone() && absl::IsCancelled(state().verdict()); }
 
   // Completes the future as CANCELLED, unless its outcome is already decided, and says whether it
   // did. A queued task leaves the queue. A running one is asked to stop but not waited for, so what
   // it refers to must stay alive.
-  bool Cancel() const { return state_->Cancel(); }
+  bool Cancel() const { return state().Cancel(); }
 
   // Calls `callback(future)` on the thread that completes the future, or here if it is complete.
   // On a pool thread it runs while that thread counts as idle, so it finds room in the same pool.
   // What it throws is reported on standard error.
   template <typename F>
   void OnComplete(F callback) const {
-    state_->AddCallback(
+    state().AddCallback(
         [self = *this, callback = std::move(callback)]() mutable { callback(self); });
   }
 
  private:
+  State& state() const {
+    if (state_) return *state_;
+    static State* const kNoTask = [] {
+      auto* const made = new State(/*stoppable=*/false);
+      made->Complete(absl::FailedPreconditionError("the future has no task"));
+      return made;
+    }();
+    return *kNoTask;
+  }
+
   // Returns whether the task ran and left a result.
   bool AwaitRun() const {
     Wait();
-    if (!state_->verdict().ok()) return false;
-    if (state_->thrown) std::rethrow_exception(state_->thrown);
+    if (!state().verdict().ok()) return false;
+    if (state().thrown) std::rethrow_exception(state().thrown);
     return true;
   }
 

@@ -58,6 +58,7 @@ class Task {
 
   // False once the task has ended or been moved from, or if it was made from a null callable.
   explicit operator bool() const { return ops_ != nullptr; }
+  bool operator==(std::nullptr_t) const { return ops_ == nullptr; }
 
   // The callable, if its type is `F`; otherwise null.
   template <typename F>

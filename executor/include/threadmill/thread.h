@@ -29,6 +29,9 @@ class Thread {
   Thread& operator=(Thread&& other) noexcept;
   ~Thread();
 
+  // Whether it owns one.
+  explicit operator bool() const { return handle_.has_value(); }
+
  private:
   std::optional<pthread_t> handle_;
 };

@@ -43,7 +43,14 @@ class PeriodicCall {
   void operator()(const std::stop_token& stop) {
     if (state_->decided()) return;
     try {
-      CallCancellably(*callable_, *state_, stop);
+      if constexpr (std::is_same_v<F, Task>) {
+        auto run = [this](const std::stop_token& token) {
+          callable_->Run(token);
+        };  // A call would end it.
+        CallCancellably(run, *state_, stop);
+      } else {
+        CallCancellably(*callable_, *state_, stop);
+      }
     } catch (...) {
       state_->thrown = std::current_exception();
       throw;
@@ -54,7 +61,7 @@ class PeriodicCall {
 
   void OnDropped(const absl::Status& reason) {
     NoteSlowCode();
-    callable_.reset();
+    EndWrapped(callable_, reason);
     state_->Complete(reason);
   }
 

@@ -25,6 +25,16 @@ decltype(auto) CallCancellably(F& callable, FutureState& future, const std::stop
   }
 }
 
+// Destroys a wrapped callable. If that is a task that has not ended, it learns why: an OK `reason`
+// means that it ran.
+template <typename F>
+void EndWrapped(std::optional<F>& callable, const absl::Status& reason) {
+  if constexpr (std::is_same_v<F, Task>) {
+    if (callable && *callable) reason.ok() ? callable->Finish() : callable->Drop(reason);
+  }
+  callable.reset();
+}
+
 template <typename F>
 class PromisedCall {
  public:
@@ -41,7 +51,7 @@ class PromisedCall {
   void OnDone() { state_->Complete(absl::OkStatus()); }
 
   void OnDropped(const absl::Status& reason) {
-    callable_.reset();
+    EndWrapped(callable_, reason);
     state_->Complete(reason);
   }
 

@@ -30,7 +30,7 @@ decltype(auto) Call(F& callable, const std::stop_token& stop) {
   }
 }
 
-// True for a null function pointer or an empty `std::function`.
+// True for a null function pointer, or an empty `std::function` or `Task`.
 template <typename F>
 bool IsNull(const F& callable) {
   if constexpr (!std::is_empty_v<F> && !std::is_function_v<F> &&
