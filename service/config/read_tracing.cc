@@ -17,6 +17,14 @@
 namespace threadmill::service {
 namespace {
 
+// It leaves `ratio` as it is, unless `text` is a number from 0 to 1.
+bool ReadRatio(const std::string& text, double& ratio) {
+  double value = 0;
+  const bool is_valid = absl::SimpleAtod(text, &value) && value >= 0 && value <= 1;
+  if (is_valid) ratio = value;
+  return is_valid;
+}
+
 class OtelVariables {
  public:
   explicit OtelVariables(std::vector<std::string>& warnings) : warnings_(warnings) {}
@@ -64,19 +72,15 @@ class OtelVariables {
     config.follows_caller = follows_caller;
     if (rule == "always_off") config.sample_ratio = 0;
     if (rule != "traceidratio" || Text("TRACES_SAMPLER_ARG").empty()) return;
-    double ratio = 0;
-    if (absl::SimpleAtod(Text("TRACES_SAMPLER_ARG"), &ratio) && ratio >= 0 && ratio <= 1) {
-      config.sample_ratio = ratio;
-    } else {
+    if (!ReadRatio(Text("TRACES_SAMPLER_ARG"), config.sample_ratio))
       Ignore("TRACES_SAMPLER_ARG", "is not a number from 0 to 1");
-    }
   }
 
   std::string Url() {
     const std::string name = Exporter("ENDPOINT");
     const std::string url = Text(name);
     const std::string exporters = absl::AsciiStrToLower(Text("TRACES_EXPORTER"));
-    if (url.empty() || !(exporters.empty() || absl::StrContains(exporters, "otlp"))) return "";
+    if (url.empty() || (!exporters.empty() && !absl::StrContains(exporters, "otlp"))) return "";
     if (absl::EqualsIgnoreCase(Text(Exporter("PROTOCOL")), "grpc")) {
       Ignore(name, "is for gRPC, and spans go only over HTTP");
     } else if (!absl::StartsWithIgnoreCase(url, "http://") &&
@@ -124,10 +128,8 @@ TracingConfig ReadTracing(const Node* node, Sources& sources, std::vector<std::s
       config.url = OtelVariables::WithPath(ReadUrl(*value));
     if (const Node* value = section["headers"]) config.headers = ReadHeaders(*value, sources);
     if (const Node* value = section["sample_ratio"];
-        value != nullptr && !(absl::SimpleAtod(value->AsText(), &config.sample_ratio) &&
-                              config.sample_ratio >= 0 && config.sample_ratio <= 1)) {
+        value != nullptr && !ReadRatio(value->AsText(), config.sample_ratio))
       value->Fail("is ", Quoted(value->text), "; write a number from 0 to 1");
-    }
   }
   if (config.url.empty()) config.url = otel.Url();
   const bool is_off =

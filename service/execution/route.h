@@ -62,6 +62,13 @@ struct Route {
     return values;
   }
 
+  // The same, for a stored request that no door has held to the limits.
+  absl::Status CheckStored(const Request& request) const {
+    if (std::ssize(request.payload) > limits.payload_size)
+      return Invalid("payload is past limits.payload_size, ", limits.payload_size);
+    return Check(request).status();
+  }
+
   HandlerConfig config;
   Limits limits;
   Params params;

@@ -18,6 +18,7 @@ from threadmill.v1 import executor_pb2_grpc
 BINARY = os.environ["THREADMILL_BINARY"]
 ROOT = Path(__file__).resolve().parents[2]
 PATIENCE = 45  # Seconds. Only a failing test waits this long.
+SANITIZED = "asan" in BINARY  # Its memory is then mostly the sanitizer's.
 CHANNEL_OPTIONS = [("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0)]
 
 
@@ -79,6 +80,7 @@ class Server:
                                             stderr=log, **{"cwd": folder, **popen_options})
         listening = self.await_log("listening")
         self.address = listening["address"]
+        self.http_address = listening.get("http_address")
         self.metrics_address = listening["metrics_address"]
         self.channel = grpc.insecure_channel(self.address, CHANNEL_OPTIONS)
         self.stub = executor_pb2_grpc.ExecutorServiceStub(self.channel)

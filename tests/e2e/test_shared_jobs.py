@@ -64,6 +64,22 @@ def test_an_unknown_handler_or_a_bad_param_fails_that_task(database, replica):
         submit(database, ", params => '[]'")
 
 
+def test_a_payload_past_the_limit_fails_and_cannot_be_rerun(database, replica):
+    server = replica(only(sh("cat"), {"payload_size": 1}))
+    assert "payload_size" in server.result(submit(database, ", payload => 'xx'")).failure.message
+    assert "payload_size" in server.call("RerunTasks", filter={"pool": "default"}).refusal.message
+
+
+def test_tasks_that_owe_a_follow_up_do_not_keep_others_from_eviction(replica):
+    server = replica({"retention": {"count": 1}, "pools": {"stopped": {}}, "handlers": {
+        "owing": {"builtin": "echo", "on_end": "notify"}, "default": {"builtin": "echo"},
+        "notify": {"builtin": "echo", "pool": "stopped"}}})
+    server.call("Shutdown", pool="stopped")
+    owing = [server.submit("owing").id for _ in range(3)]
+    server.submit()
+    eventually(lambda: [task.id for task in server.call("ListTasks").tasks] == owing)
+
+
 def test_the_manuals_grant_allows_the_call_and_nothing_else(database, replica):
     server = replica(GREET)
     role = f"app_{database.schema}"

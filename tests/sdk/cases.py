@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import io
 import itertools
 import multiprocessing
@@ -56,6 +57,8 @@ def tasks():
     assert client.result(task.id) == b"out\n" and client.get(task.id).request_id == "mine"
     assert client.cancel(client.start("echo", delay=3600).id).state == "cancelled"
     big = os.urandom(5 << 20)
+    for _ in range(20):
+        raises(threadmill.Refused, "UNKNOWN_HANDLER", lambda: client.run("nope", big))
     assert list(client.map("echo", [b"a", big, b"c"])) == [b"a", big, b"c"]
     assert b"".join(client.stream("cat", iter([big, b"!"]))) == big + b"!"
     assert b"".join(client.stream("cat", io.BytesIO(big))) == big
@@ -92,6 +95,16 @@ def giving_up():
 def leaving_at_exit():
     client.submit("sh", "exec sleep 600")
     await_running(1)
+
+
+def interrupted():
+    """With no `close`, so that the cancels are under way as the program exits."""
+    def payloads():
+        yield from ["exec sleep 600"] * 8
+        await_running(4)
+        raise KeyboardInterrupt
+    with contextlib.suppress(KeyboardInterrupt):
+        list(client.map("sh", payloads()))
 
 
 def endless():

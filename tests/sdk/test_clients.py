@@ -44,7 +44,7 @@ def test_giving_up_cancels(serve, sdk):
 
 
 @both_kinds
-@pytest.mark.parametrize("case", ["with_asyncio", "leaving_at_exit"])
+@pytest.mark.parametrize("case", ["with_asyncio", "leaving_at_exit", "interrupted"])
 def test_python_also_cancels_from_asyncio_and_at_exit(serve, python, case):
     python.check(case, server := serve(CONFIG))
     assert await_all_ended(server)[-1] == "CANCELLED"

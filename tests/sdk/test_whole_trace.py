@@ -9,12 +9,13 @@ from harness import eventually
 
 # OTLP's JSON has ids in hex, where Protobuf's has base64. An unknown field or a wrong type fails.
 VALIDATE = """
-import base64, re, sys
+import base64, re
 from google.protobuf import json_format
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 text = re.sub(r'Id":"([0-9a-f]+)"',
-              lambda id: 'Id":"%s"' % base64.b64encode(bytes.fromhex(id[1])).decode(), sys.stdin.read())
-for span in json_format.Parse(text, ExportTraceServiceRequest()).resource_spans[0].scope_spans[0].spans:
+              lambda id: 'Id":"%s"' % base64.b64encode(bytes.fromhex(id[1])).decode(), input())
+[group] = json_format.Parse(text, ExportTraceServiceRequest()).resource_spans
+for span in group.scope_spans[0].spans:
     assert (len(span.trace_id), len(span.span_id)) == (16, 8)
     assert 0 < span.start_time_unix_nano <= span.end_time_unix_nano
 """

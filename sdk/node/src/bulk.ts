@@ -4,7 +4,7 @@ import { setMaxListeners } from "node:events";
 import type { ClientDuplexStream } from "@grpc/grpc-js";
 import type { Connection } from "./connection";
 import { Disconnected, Refused, TaskFailed } from "./errors";
-import { outputOf, run } from "./follow";
+import { checkRetained, outputOf, run } from "./follow";
 import type { Session, Submission } from "./session";
 import type { Payload, Pool, TaskOptions } from "./types";
 import {
@@ -117,6 +117,7 @@ export async function* map(
     const task = await session
       .repeat(attempt, signal, submission)
       .finally(() => unanswered.delete(submission));
+    checkRetained(task);
     if (task.state !== "TASK_STATE_SUCCEEDED") throw new TaskFailed(taskOf(task));
     return task.output;
   }
@@ -124,7 +125,7 @@ export async function* map(
   const ahead: { output: Promise<Buffer>; size: number; isDone: boolean }[] = [];
   let bytes = 0;
   try {
-    window ??= windowFor(await session.repeat((to) => to.poolOf(handler), signal));
+    window ??= windowFor(await session.repeat((to) => to.poolOf(handler, signal), signal));
     for await (const payload of payloads) {
       const data = bytesOf(payload);
       const entry = { output: runOne(data), size: data.length, isDone: false };

@@ -96,7 +96,10 @@ export class Client {
     const { pool, now, wait, exit, signal } = options;
     const mode = now ? "SHUTDOWN_MODE_NOW" : "SHUTDOWN_MODE_DRAIN";
     // It is sent once, since a repeat could stop another replica.
-    const connection = await this.#session.repeat((to) => to.poolOf("").then(() => to), signal);
+    const connection = await this.#session.repeat(
+      (to) => to.poolOf("", signal).then(() => to),
+      signal,
+    );
     return poolsOf(
       await connection.call(
         "Shutdown",

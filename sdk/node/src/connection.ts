@@ -70,7 +70,18 @@ export class Connection {
     return call;
   }
 
-  async poolOf(handler: string): Promise<Pool | undefined> {
+  /** Calls share one look-up, which so goes on after an abort. */
+  poolOf(handler: string, signal?: AbortSignal): Promise<Pool | undefined> {
+    return new Promise((resolve, reject) => {
+      const abort = (): void => reject(signal?.reason as Error);
+      signal?.addEventListener("abort", abort);
+      void this.#findPool(handler)
+        .then(resolve, reject)
+        .finally(() => signal?.removeEventListener("abort", abort));
+    });
+  }
+
+  async #findPool(handler: string): Promise<Pool | undefined> {
     const read = (): Promise<Pool[]> =>
       (this.#pools ??= this.call<{ pools: Pool[] }>("Stats", {}).then(
         (reply) => Object.values(poolsOf(reply)),

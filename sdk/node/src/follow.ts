@@ -6,11 +6,16 @@ import { Disconnected, TaskFailed, ThreadmillError } from "./errors";
 import type { Session, Submission } from "./session";
 import type { CallOptions, Source, TaskEvent, TaskOptions } from "./types";
 import { Upload } from "./upload";
-import { requestOf, taskOf, type WireEvent } from "./wire";
+import { requestOf, taskOf, type WireEvent, type WireTask } from "./wire";
 
 const KEPT_LOG = 64 << 10;
 
 type Call = ClientDuplexStream<object, object>;
+
+export function checkRetained({ evicted, id }: WireTask): void {
+  if (evicted)
+    throw new ThreadmillError("EVICTED", "the task ran earlier, and its result is gone", id);
+}
 
 class Follower {
   #place = { attempt: 0, outputOffset: 0, logOffset: 0 };
@@ -38,16 +43,10 @@ class Follower {
     }
     if (last?.kind !== "task" || !last.task.endTime)
       throw new Disconnected("CONNECTION_LOST", "the task's events broke off");
-    if (last.task.evicted)
-      throw new ThreadmillError(
-        "EVICTED",
-        "the task ran earlier, and its result is gone",
-        last.task.id,
-      );
+    checkRetained(last.task);
   }
 
   #note(event: WireEvent): TaskEvent {
-    this.submission.heardAt = performance.now();
     switch (event.kind) {
       case "task":
         this.submission.taskId = event.task.id;

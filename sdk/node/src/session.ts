@@ -10,6 +10,7 @@ import type { WireRequest } from "./wire";
 const FULL = ["POOL_FULL", "PENDING_LIMIT", "KEY_FULL", "QUEUE_DELAY"];
 const AWAY = ["POOL_SHUT_DOWN", "STORE_UNAVAILABLE", "UNREACHABLE", "CONNECTION_LOST"];
 const CANCEL_MS = 10_000;
+const STEADY_MS = 5000; // A connection that lasted this long has ended the outage before it.
 
 /** A request, and what is known of its task. A task that is only watched has no request. */
 export interface Submission {
@@ -17,9 +18,16 @@ export interface Submission {
   taskId?: string;
   isDurable?: boolean;
   hasEnded?: boolean;
-  /** When the server last said anything of it. */
-  heardAt?: number;
 }
+
+/** Whether the task may exist, with nothing by which a repeat would be sure to find it. */
+const mayRunTwice = (
+  { request, isDurable }: Submission,
+  { reason, taskId }: ThreadmillError,
+): boolean =>
+  request !== undefined &&
+  !isDurable &&
+  (taskId !== "" || ["CONNECTION_LOST", "STORE_UNAVAILABLE"].includes(reason));
 
 export class Session {
   #connection?: Connection;
@@ -47,14 +55,10 @@ export class Session {
     signal?: AbortSignal,
     submission: Submission = {},
   ): Promise<T> {
-    const { value } = await this.resume(
-      async function* (to) {
-        yield await attempt(to);
-      },
-      signal,
-      submission,
-    ).next();
-    return value as T;
+    const once = async function* (to: Connection): AsyncGenerator<T> {
+      yield await attempt(to);
+    };
+    return (await this.resume(once, signal, submission).next()).value as T;
   }
 
   /** Tries again while the server is full or away, unless a task might then run twice. */
@@ -71,10 +75,12 @@ export class Session {
         this.addresses[this.#connections++ % this.addresses.length]!,
         this.options,
       ));
+      const began = performance.now();
       try {
         const { request } = submission;
         if (request && !submission.taskId) {
-          submission.isDurable = (await connection.poolOf(request.handler))?.settings.durable;
+          submission.isDurable = (await connection.poolOf(request.handler, signal))?.settings
+            .durable;
           if (submission.isDurable) request.requestId ||= randomUUID();
         }
         yield* attempt(connection);
@@ -85,13 +91,11 @@ export class Session {
         if (AWAY.includes(error.reason)) {
           if (this.#connection === connection) this.#connection = undefined;
           connection.retire();
-          if (awaySince === undefined || (submission.heardAt ?? 0) > awaySince)
-            awaySince = performance.now();
+          const now = performance.now();
+          const wasSteady = error.reason !== "UNREACHABLE" && now - began > STEADY_MS;
+          if (awaySince === undefined || wasSteady) awaySince = now;
           error.taskId ||= submission.taskId ?? "";
-          // A memory pool's task has died with the connection, or has ended unseen.
-          const isLost =
-            error.reason === "CONNECTION_LOST" && submission.request && !submission.isDurable;
-          if (isLost || performance.now() - awaySince >= patience) throw error;
+          if (now - awaySince >= patience || mayRunTwice(submission, error)) throw error;
         } else if (FULL.includes(error.reason) && waitForRoom) {
           awaySince = undefined;
         } else {

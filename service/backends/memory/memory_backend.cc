@@ -111,7 +111,7 @@ std::vector<std::shared_ptr<MemoryTask>> MemoryBackend::FindNext(const TaskListi
   std::vector<std::shared_ptr<MemoryTask>> batch;
   const TaskSelection& selection = listing.selection;
   // Returns whether it has come to the end.
-  const auto take = [&](auto next, auto end) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+  const auto take = [&](auto next, const auto& end) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     for (int seen = 0; next != end && seen < kScanBatch; ++next, ++seen) {
       const MemoryTask& task = *next->second.task;
       last = next->first;

@@ -69,8 +69,10 @@ std::shared_ptr<MemoryTask> MemoryBackend::Forget(std::uint64_t number) {
   const auto entry = tasks_.find(number);
   if (entry == tasks_.end()) return nullptr;
   std::shared_ptr<MemoryTask> task = std::move(entry->second.task);
-  if (const std::string& request_id = task->request().request_id;
-      !request_id.empty() && retention_.request_id_age > Duration()) {
+  const std::string& request_id = task->request().request_id;
+  const auto holder =
+      retention_.request_id_age > Duration() ? request_ids_.find(request_id) : request_ids_.end();
+  if (holder != request_ids_.end() && holder->second.number == number) {
     evicted_.emplace_back(number, request_id);
   } else {
     ReleaseRequestId(*task);

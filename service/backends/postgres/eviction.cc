@@ -30,6 +30,7 @@ WITH held AS (
   SELECT number, end_time, count(*) OVER so_far AS n, sum(size) OVER so_far - size AS before
   FROM (SELECT number, worth, end_time, size FROM threadmill_tasks
         WHERE state >= {FIRST_FINAL} AND worth BETWEEN @lowest AND @highest
+          AND (owes_follow_up AND end_time > now() - @follow_up_wait) IS NOT TRUE
         ORDER BY worth, end_time
         LIMIT (SELECT CASE WHEN bytes > 0 THEN @most ELSE least(greatest(tasks, 0), @most) END
                FROM excess)) AS results
@@ -48,6 +49,7 @@ WITH held AS (
     SELECT number FROM generate_series(@lowest, @highest) AS level, LATERAL (
       SELECT number FROM threadmill_tasks
       WHERE state >= {FIRST_FINAL} AND worth = level AND end_time < now() - greatest(@age, @shortest)
+        AND (owes_follow_up AND end_time > now() - @follow_up_wait) IS NOT TRUE
       ORDER BY end_time LIMIT @most) AS old))
     AND (keep_until > now() OR owes_follow_up AND end_time > now() - @follow_up_wait) IS NOT TRUE
   FOR UPDATE SKIP LOCKED

@@ -21,23 +21,34 @@ Deadline Producer::Step() {
     has_submissions_ = true;
   if (polls) FailStrays(*replica).IgnoreError();
 
-  const bool follows_up = has_endings_.exchange(false) || polls;
-  const bool ticks = polls || Clock::now() >= next_tick_;
-  if (ticks) next_tick_ = kNever;
-  for (const std::shared_ptr<Pool>& pool : replica->pools) {
+  if (has_endings_.exchange(false) || polls) FollowUpAll(*replica);
+  if (polls || Clock::now() >= next_tick_) next_tick_ = TickAll(*replica);
+  return has_submissions_ || has_endings_ ? Clock::now() : std::min(next_poll_, next_tick_);
+}
+
+void Producer::FollowUpAll(const Replica& replica) {
+  for (const std::shared_ptr<Pool>& pool : replica.pools) {
     const std::shared_ptr<const Pool::Routes> routes = pool->routes();
     if (!pool->config()->durable) continue;
     for (const auto& [name, route] : *routes) {
-      if (route->follow_up) has_follow_ups_ = true;
-      if (route->follow_up && follows_up && MakeFollowUps(name, *route).value_or(false))
-        has_endings_ = true;
-      if (!ticks || !pool->is_running()) continue;
-      for (const Schedule& schedule : route->schedules) {
-        next_tick_ = std::min(next_tick_, Tick(schedule, *pool, route).value_or(kNever));
-      }
+      if (!route->follow_up) continue;
+      has_follow_ups_ = true;
+      if (MakeFollowUps(name, *route).value_or(false)) has_endings_ = true;
     }
   }
-  return has_submissions_ || has_endings_ ? Clock::now() : std::min(next_poll_, next_tick_);
+}
+
+Deadline Producer::TickAll(const Replica& replica) {
+  Deadline next = kNever;
+  for (const std::shared_ptr<Pool>& pool : replica.pools) {
+    const std::shared_ptr<const Pool::Routes> routes = pool->routes();
+    if (!pool->config()->durable || !pool->is_running()) continue;
+    for (const auto& [name, route] : *routes) {
+      for (const Schedule& schedule : route->schedules)
+        next = std::min(next, Tick(schedule, *pool, route).value_or(kNever));
+    }
+  }
+  return next;
 }
 
 }  // namespace threadmill::service::postgres

@@ -24,6 +24,8 @@ class Producer final : public BackgroundLoop {
   using RouteRef = std::shared_ptr<const Route>;
 
   Deadline Step() override;
+  void FollowUpAll(const Replica& replica);
+  Deadline TickAll(const Replica& replica);
 
   // sql_submissions.cc. A bool here says that there may be more to do at once.
   absl::StatusOr<bool> CheckSubmissions(const Replica& replica);

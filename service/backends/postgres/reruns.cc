@@ -79,7 +79,7 @@ class Rerunner {
       TaskRow task = TaskRow::Read(row);
       task.ReadRequest(row);
       past = task.key.number;
-      const absl::Status fits = route->Check(task.request).status();
+      const absl::Status fits = route->CheckStored(task.request);
       result_.Refuse(fits, fits.ok() ? 0 : 1);
       if (!fits.ok()) continue;
       numbers.push_back(past);

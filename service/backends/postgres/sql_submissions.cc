@@ -92,12 +92,8 @@ Verdict Judge(Row row, const Replica& replica) {
       *std::ranges::find(AllPoolSettings(), std::string("queue_order"), &PoolSetting::name);
   Verdict verdict = {.number = task.key.number,
                      .order = FormatSetting(order, order.field.get(*pool->config())),
-                     .error = MessageOf(route->Check(request).status()),
+                     .error = MessageOf(route->CheckStored(request)),
                      .owes_follow_up = route->follow_up != nullptr};
-  if (std::ssize(request.payload) > route->limits.payload_size) {
-    verdict.error =
-        absl::StrCat("payload is past limits.payload_size, ", route->limits.payload_size);
-  }
   if (is_taken) verdict.error = "another task took its request_id before its transaction committed";
   if (!is_taken && !request.request_id.empty()) verdict.fingerprint = Fingerprint(request, Sha256);
   return verdict;

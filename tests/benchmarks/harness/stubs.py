@@ -39,7 +39,7 @@ def stats(stub: Any) -> Any:
     return stub.Stats(messages().StatsRequest()).pools[0]
 
 
-def enqueue(stub: Any, keys: Sequence[str], **fields: object) -> None:
+def enqueue(stub: Any, keys: Sequence[str], **fields: Any) -> None:
     """Submits a task for each key, and returns once all are admitted."""
     batches = (messages().SubmitStreamRequest(
         items=[{"key": key, **fields} for key in keys[i:i + 1000]])

@@ -6,7 +6,7 @@ from typing import Any
 
 from threadmill._connection import Connection
 from threadmill._errors import Disconnected, Error, Refused
-from threadmill._follow import check_succeeded, output_of, run
+from threadmill._follow import check_retained, check_succeeded, output_of, run
 from threadmill._session import Session, Submission
 from threadmill._types import Options
 from threadmill._wire import MESSAGES, request_of, task_of
@@ -101,6 +101,7 @@ class Bulk:
             return result.task
         async with self._session.cancelling(submission):
             task = await self._session.repeat(attempt, submission)
+        check_retained(task)
         check_succeeded(task_of(task))
         return bytes(task.output)
 

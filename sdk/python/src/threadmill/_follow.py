@@ -5,7 +5,6 @@ import contextlib
 import io
 import shutil
 import tempfile
-import time
 from collections.abc import Awaitable, Callable, Iterator
 from typing import IO, Any, cast
 
@@ -63,12 +62,10 @@ class _Follower:
             call.cancel()
         if last is None or not self._submission.has_ended:
             raise Disconnected("CONNECTION_LOST", "the task's events broke off")
-        if last.evicted:
-            raise Error("EVICTED", "the task ran earlier, and its result is gone", last.id)
+        check_retained(last)
         return task_of(last, self._log)
 
     def _note(self, event: Any) -> Event | None:
-        self._submission.heard_at = time.monotonic()
         match event.WhichOneof("kind"):
             case "task":
                 task = task_of(event.task, self._log)
@@ -111,22 +108,31 @@ async def run(session: Session, handler: str, source: Source, options: Options,
         file.seek(start)
         call = connection.open("stream_stream", "Run", traceparent=options.get("traceparent"))
         first = {"request": submission.request}
+        is_sent = True
         try:
-            while (piece := await off_loop(file.read, _PIECE)) or first:
-                if not await connection.write(call, message(payload=piece, **first)):
-                    break
+            while is_sent and ((piece := await off_loop(file.read, _PIECE)) or first):
+                is_sent = await connection.write(call, message(payload=piece, **first))
                 first = {}
             await connection.write(call, None)
         except BaseException:
             call.cancel()  # No half-close, so no task with half its payload.
             raise
-        return await follower.read(connection, call)
+        try:
+            return await follower.read(connection, call)
+        except Disconnected as error:
+            # An upload that broke off made no task. gRPC may have dropped a refusal meanwhile.
+            raise error if is_sent else Disconnected("UNREACHABLE", error.message) from None
 
     with contextlib.ExitStack() as stack:
         file = await off_loop(stack.enter_context, _rereadable(source))
         start = file.tell()
         async with session.cancelling(submission):
             return await session.repeat(attempt, submission)
+
+
+def check_retained(task: Any) -> None:
+    if task.evicted:
+        raise Error("EVICTED", "the task ran earlier, and its result is gone", task.id)
 
 
 def check_succeeded(task: Task) -> None:

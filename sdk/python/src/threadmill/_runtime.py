@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 _lock = threading.Lock()
 _loop: asyncio.AbstractEventLoop | None = None
+_tasks: set[asyncio.Task[Any]] = set()  # Ours, as opposed to those that gRPC and asyncio make.
 _owner = 0  # The process that started it.
 
 
@@ -51,7 +52,7 @@ def start(work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
             future.set_running_or_notify_cancel()  # Only this wakes `wait` and `as_completed`.
 
     def begin() -> None:
-        task = loop.create_task(work)
+        task = spawn(work)
         task.add_done_callback(settle)
 
         def pass_on_cancel(_: object) -> None:
@@ -60,6 +61,14 @@ def start(work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
         future.add_done_callback(pass_on_cancel)
     loop.call_soon_threadsafe(begin)
     return future
+
+
+def spawn(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    """For the runtime's own thread."""
+    task = asyncio.create_task(work)
+    _tasks.add(task)
+    task.add_done_callback(_tasks.discard)
+    return task
 
 
 def _cancel_once(task: asyncio.Task[Any]) -> None:
@@ -86,11 +95,15 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
 async def cancel_all(tasks: set[asyncio.Task[Any]]) -> None:
     for task in tasks:
         _cancel_once(task)
-    await asyncio.gather(*tasks, return_exceptions=True)
+    if tasks:
+        await asyncio.wait(tasks)
+    for task in tasks:
+        if not task.cancelled():
+            task.exception()  # Or asyncio would print it.
 
 
 def _cancel_at_exit() -> None:
     async def cancel_others() -> None:
-        await cancel_all(asyncio.all_tasks() - {asyncio.current_task()})
+        await cancel_all(_tasks - {asyncio.current_task()})
     if not is_in_forked_child():
         wait_for(cancel_others())

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from threadmill._connection import Connection
 from threadmill._errors import Error, OutputRestarted
-from threadmill._runtime import cancel_all
+from threadmill._runtime import cancel_all, spawn
 from threadmill._types import Pool, Tls
 from threadmill._wire import MESSAGES
 
@@ -23,6 +23,7 @@ T = TypeVar("T")
 _FULL = {"POOL_FULL", "PENDING_LIMIT", "KEY_FULL", "QUEUE_DELAY"}
 _AWAY = {"POOL_SHUT_DOWN", "STORE_UNAVAILABLE", "UNREACHABLE", "CONNECTION_LOST"}
 _CANCEL_SECONDS = 10
+_STEADY_SECONDS = 5  # A connection that lasted this long has ended the outage before it.
 
 _sessions: "weakref.WeakSet[Session]" = weakref.WeakSet()
 # Freeing a channel or a call in a forked child would act on its parent's connection.
@@ -38,7 +39,11 @@ class Submission:
         self.task_id = task_id
         self.is_durable = False
         self.has_ended = False
-        self.heard_at = 0.0  # When the server last said anything of it.
+
+    def may_run_twice(self, error: Error) -> bool:
+        """Whether the task may exist, with nothing by which a repeat would be sure to find it."""
+        may_exist = error.task_id or error.reason in ("CONNECTION_LOST", "STORE_UNAVAILABLE")
+        return bool(may_exist and self.request and not self.is_durable)
 
 
 class Session:
@@ -57,7 +62,7 @@ class Session:
         _sessions.add(self)
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        task = asyncio.create_task(work)
+        task = spawn(work)
         self.track(task)
         return task
 
@@ -91,6 +96,7 @@ class Session:
         pause = 0.01
         while True:
             connection = self._connection = self._connection or next(self._connections)
+            began = time.monotonic()
             try:
                 if submission and not submission.task_id:
                     await self._identify(connection, submission)
@@ -99,14 +105,13 @@ class Session:
                 if error.reason in _AWAY:
                     if self._connection is connection:
                         self._connection = None
-                    if away_since is None or (submission and submission.heard_at > away_since):
-                        away_since = time.monotonic()
-                    # A memory pool's task has died with the connection, or has ended unseen.
-                    is_lost = (error.reason == "CONNECTION_LOST" and submission
-                               and submission.request and not submission.is_durable)
+                    now = time.monotonic()
+                    was_steady = error.reason != "UNREACHABLE" and now - began > _STEADY_SECONDS
+                    away_since = now if away_since is None or was_steady else away_since
                     if submission:
                         error.task_id = error.task_id or submission.task_id
-                    if is_lost or time.monotonic() - away_since >= self._patience:
+                    if now - away_since >= self._patience or (
+                            submission and submission.may_run_twice(error)):
                         raise
                 elif error.reason in _FULL and self._wait_for_room:
                     away_since = None

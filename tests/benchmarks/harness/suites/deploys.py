@@ -28,7 +28,7 @@ with open(os.environ["THREADMILL_REPLIES"], "w", buffering=1) as replies:
 """
 
 
-def config(on_load: str = "", **keys: object) -> dict[str, object]:
+def config(on_load: str = "", **keys: Any) -> dict[str, object]:
     return {"pools": {"default": {"core_size": 2}},
             "handlers": {"default": {"worker": [sys.executable, "-ISc", WORKER, on_load], **keys}}}
 

@@ -115,9 +115,10 @@ def shedding(_: Plan) -> Findings:
 def drain_rates(database: Any, threads: int, count: int, rounds: int) -> dict[str, Spread]:
     """The pools take turns, and each round starts `count` tasks from a queue that stays long."""
     fair: dict[str, Any] = {"queue_order": "fair"}
-    cases = {"FIFO": ({}, 1), "100,000 keys": (fair, 100_000),
-             "100 keys, behind a million tasks of a capped one":
-                 ({**fair, "per_key": {"max_running": 1}}, 100)}
+    cases: dict[str, tuple[dict[str, Any], int]] = {
+        "FIFO": ({}, 1), "100,000 keys": (fair, 100_000),
+        "100 keys, behind a million tasks of a capped one":
+            ({**fair, "per_key": {"max_running": 1}}, 100)}
     rates: dict[str, list[float]] = {name: [] for name in cases}
     with contextlib.ExitStack() as stack:
         stubs = {}
