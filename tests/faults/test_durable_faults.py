@@ -6,6 +6,7 @@ import signal
 
 import pytest
 from harness import PATIENCE, eventually, refused, state
+from programs import status
 from relay import Relay
 
 
@@ -104,6 +105,7 @@ def test_a_replica_frozen_past_its_lease_cannot_write_when_it_resumes(fleet, gat
         gate.await_arrivals(1)
     frozen.process.send_signal(signal.SIGSTOP)
     try:
+        eventually(lambda: status(frozen.process.pid)[0] == "T")
         gate.release()  # Its child succeeds meanwhile.
         eventually(lambda: lost_leases(fleet) == [["1"]] and state(other.get(task)) == "RUNNING")
     finally:
@@ -118,14 +120,11 @@ def test_a_replica_frozen_past_its_lease_cannot_write_when_it_resumes(fleet, gat
 def test_a_result_from_a_superseded_claim_is_fenced_off(fleet, gate):
     server = fleet.add(handlers={"gate": gate.handler()}, lease="1h")
     task = hold_a_task(server, fleet, gate)
-    # As if another replica claimed it just as this one finishes: the row stays locked until then.
-    fleet.database.sql(f"""BEGIN;
-        SELECT FROM threadmill_tasks FOR UPDATE;
-        \\! printf . >{gate.fifo}
-        DO $$ BEGIN WHILE NOT EXISTS (SELECT FROM pg_locks WHERE NOT granted) LOOP
-          PERFORM pg_sleep(0.01); END LOOP; END $$;
-        UPDATE threadmill_tasks SET claim = claim + 1;
-        COMMIT""")
+    # As if another replica claimed it just as this one finishes.
+    finished = server.stats().completed_task_count
+    with fleet.database.transaction("UPDATE threadmill_tasks SET claim = claim + 1", "COMMIT"):
+        gate.release()
+        eventually(lambda: server.stats().completed_task_count > finished)
     assert state(server.submit()) == "SUCCEEDED"
     assert state(server.get(task)) == "RUNNING"
 

@@ -4,6 +4,7 @@ import collections
 import json
 import os
 import random
+import socket
 import subprocess
 import time
 
@@ -78,19 +79,21 @@ def test_a_hundred_thousand_failures_are_rerun_once_through_an_interruption(data
     def config(handler):
         return durable(database.url, {
             "pools": {"default": {"core_size": 64, "queue_capacity": 20_000}},
-            "retention": {"count": 1_000_000}, "handlers": {"default": {"builtin": handler}}})
+            "retention": {"count": 1_000_000}, "handlers": {"default": handler}})
 
     def tally(state):
         [[tasks]] = database.sql(
             f"SELECT coalesce(sum(tasks), 0) FROM threadmill_tallies WHERE state = {state}")
         return int(tasks)
-    broken = serve(config("sleep"))
-    batch = pb.SubmitStreamRequest(items=[{"payload": b"no duration", "wait": True}] * 1000)
-    list(broken.stub.SubmitStream(iter([batch] * 100), timeout=10 * PATIENCE))
+    with socket.socket() as down:
+        down.bind(("127.0.0.1", 0))
+        broken = serve(config({"http": f"http://127.0.0.1:{down.getsockname()[1]}"}))
+        batch = pb.SubmitStreamRequest(items=[{"payload": b"mail", "wait": True}] * 1000)
+        list(broken.stub.SubmitStream(iter([batch] * 100), timeout=2 * PATIENCE))
     assert tally(pb.TASK_STATE_FAILED) == 100_000
     broken.close()
 
-    first, second = serve(config("echo")), serve(config("echo"))
+    first, second = (serve(config({"builtin": "echo"})) for _ in range(2))
     with subprocess.Popen([BINARY, "task", "rerun", "--state", "failed"],
                           env={**os.environ, "THREADMILL_ADDRESS": first.address}) as command:
         eventually(lambda: tally(pb.TASK_STATE_SUCCEEDED))

@@ -3,6 +3,8 @@ if(NOT CMAKE_CXX_FLAGS_DEBUG MATCHES "-fsanitize=address" OR NOT CMAKE_BUILD_TYP
   return()
 endif()
 
+find_package(CURL REQUIRED)
+
 # threadmill_fuzzer(<name> <runs> <file under test> <library>...)
 # The file is compiled again, with coverage. The test starts from the inputs in ./<name>/.
 function(threadmill_fuzzer name runs subject)
@@ -18,5 +20,5 @@ function(threadmill_fuzzer name runs subject)
   set_tests_properties(fuzz.${name} PROPERTIES LABELS fuzz TIMEOUT 300)
 endfunction()
 
-threadmill_fuzzer(params 50000 config/params.cc PkgConfig::RE2)
+threadmill_fuzzer(params 50000 config/params.cc CURL::libcurl PkgConfig::RE2)
 threadmill_fuzzer(worker_reply 6000 handlers/worker_protocol.cc)

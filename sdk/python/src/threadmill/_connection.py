@@ -22,6 +22,23 @@ _OPTIONS: list[tuple[str, int | str]] = [
 ]
 
 
+def _refusal(metadata: Any, details: str) -> Refused | None:
+    trailers = dict(iter(metadata or ()))
+    reason = trailers.get("threadmill-reason")
+    return Refused(reason, details, trailers.get("threadmill-task-id", "")) if reason else None
+
+
+def _raise_if_cancelled() -> None:
+    """If a call has already failed, gRPC raises that in place of the waiting task's cancel."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
+
+
+async def refusal_of(call: Any) -> Refused | None:
+    """Start it before writing: a write that fails replaces the status, in newer gRPC."""
+    return _refusal(await call.trailing_metadata(), await call.details())
+
+
 class Connection:
     def __init__(self, address: str, token: str | None, tls: Tls | None) -> None:
         self.address = address
@@ -57,7 +74,9 @@ class Connection:
         try:
             await (call.done_writing() if message is None else call.write(message))
         except (grpc.aio.AioRpcError, grpc.aio.InternalError, asyncio.InvalidStateError):
+            _raise_if_cancelled()
             return False
+        _raise_if_cancelled()
         return True
 
     def known_pool(self, handler: str) -> Pool | None:
@@ -78,10 +97,10 @@ class Connection:
         try:
             yield
         except grpc.aio.AioRpcError as error:
-            trailers = dict(iter(error.trailing_metadata() or ()))
+            _raise_if_cancelled()
             details = error.details() or ""
-            if reason := trailers.get("threadmill-reason"):
-                raise Refused(reason, details, trailers.get("threadmill-task-id", "")) from None
+            if refusal := _refusal(error.trailing_metadata(), details):
+                raise refusal from None
             if error.code().name not in ("UNAVAILABLE", "UNKNOWN", "CANCELLED", "INTERNAL"):
                 raise Refused(error.code().name, details) from None
             # Only these words say that nothing was sent.

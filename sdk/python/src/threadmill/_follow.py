@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Awaitable, Callable, Iterator
 from typing import IO, Any, cast
 
-from threadmill._connection import Connection
+from threadmill._connection import Connection, refusal_of
 from threadmill._errors import Disconnected, Error, TaskFailed
 from threadmill._session import Session, Submission
 from threadmill._types import Event, Log, Options, Output, Progress, Source, Task
@@ -108,6 +108,7 @@ async def run(session: Session, handler: str, source: Source, options: Options,
         file.seek(start)
         call = connection.open("stream_stream", "Run", traceparent=options.get("traceparent"))
         first = {"request": submission.request}
+        refusal = asyncio.create_task(refusal_of(call))
         is_sent = True
         try:
             while is_sent and ((piece := await off_loop(file.read, _PIECE)) or first):
@@ -120,8 +121,9 @@ async def run(session: Session, handler: str, source: Source, options: Options,
         try:
             return await follower.read(connection, call)
         except Disconnected as error:
-            # An upload that broke off made no task. gRPC may have dropped a refusal meanwhile.
-            raise error if is_sent else Disconnected("UNREACHABLE", error.message) from None
+            # An upload that broke off made no task, so it is safe to repeat.
+            unsent = Disconnected("UNREACHABLE", error.message)
+            raise await refusal or (error if is_sent else unsent) from None
 
     with contextlib.ExitStack() as stack:
         file = await off_loop(stack.enter_context, _rereadable(source))

@@ -135,7 +135,8 @@ class Session:
         except (asyncio.CancelledError, OutputRestarted):
             if submission.request.request_id and not submission.has_ended:
                 with contextlib.suppress(Error, TimeoutError):
-                    await asyncio.wait_for(self._cancel(submission), _CANCEL_SECONDS)
+                    cancel = asyncio.create_task(self._cancel(submission))
+                    await asyncio.wait_for(cancel, _CANCEL_SECONDS)
             raise
 
     async def _cancel(self, submission: Submission) -> None:
