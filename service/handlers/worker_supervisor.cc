@@ -98,6 +98,8 @@ WorkerPool::WorkerEnd WorkerPool::RunWorker(Slot& slot, WorkerVersion& version,
   {
     const Lock lock(mutex_);
     slot.pid = worker.pid();
+    slot.retiring =
+        stop.stop_requested();  // So that a rollout replaces it, if it hangs as it loads.
     slot.start_time = clock.WallTime();
   }
 

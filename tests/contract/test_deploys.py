@@ -243,3 +243,14 @@ def test_the_command_line_lists_and_restarts_workers(serve):
     assert row[:3] + row[4:5] == ["default", pid, "yes", "1"] and int(row[5]) > 1
     [_, row] = server.cli("worker", "restart").stdout.decode().splitlines()
     assert row.split()[1] != pid
+
+
+def test_a_restart_replaces_a_worker_that_hangs_as_it_loads(serve, tmp_path):
+    flag, seen = tmp_path / "hang", tmp_path / "seen"
+    load = f"os.path.exists('{flag}') and (os.rename('{flag}', '{seen}'), time.sleep(600))"
+    server = serve(only(worker(load, start_timeout="1h")))
+    output(server.submit())
+    flag.touch()
+    server.submit(payload=b"os._exit(1)")
+    eventually(seen.exists)
+    assert len(server.call("RestartWorkers").workers) == 1

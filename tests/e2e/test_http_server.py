@@ -153,9 +153,10 @@ def test_ten_thousand_waiting_or_watching_connections_add_no_thread(serve):
     watch = b"GET /v1/tasks/%s/events HTTP/1.0\r\n\r\n" % server.submit(wait=False).id.encode()
     threads, memory = count(server, "process_threads"), server.peak_memory()
     with contextlib.ExitStack() as stack:
-        clients = [stack.enter_context(connect(server)) for _ in range(10_000)]
-        for i, client in enumerate(clients):
-            client.sendall(watch if i % 2 else POST + CLOSE + b"Content-Length: 1\r\n\r\nx")
+        clients = []
+        for i in range(10_000):
+            clients.append(stack.enter_context(connect(server)))
+            clients[i].sendall(watch if i % 2 else POST + CLOSE + b"Content-Length: 1\r\n\r\nx")
         eventually(lambda: server.stats().queue_depth == 5001)
         assert SANITIZED or server.peak_memory() - memory < 10_000 * 24 << 10
         assert count(server, "threadmill_http_connections") == 10_000
