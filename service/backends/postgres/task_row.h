@@ -28,7 +28,8 @@ struct TaskKey {
 
 struct TaskRow {
   static constexpr const char* kColumns =
-      "number, create_time, pool, handler, request_id, key, queue_timeout_us, state, attempts, "
+      "number, create_time, pool, handler, coalesce(request_id, sql_request_id) AS request_id, "
+      "key, queue_timeout_us, state, attempts, "
       "start_time, end_time, thread_name, failure_reason, failure_message, failure_code, "
       "log_end, coalesce(progress, -1) AS progress, progress_message, history, alarm, rerun_of, "
       "traceparent, worth";
