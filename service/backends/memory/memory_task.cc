@@ -52,6 +52,7 @@ void MemoryTask::Admit(Change& change) {
   const auto awaits_this = [](const Watcher& watcher) { return watcher.until == Until::kAdmitted; };
   std::ranges::copy_if(watchers_, std::back_inserter(change.woken), awaits_this);
   std::erase_if(watchers_, awaits_this);
+  if (watchers_.empty()) watchers_ = std::vector<Watcher>();  // It may now be queued for long.
 }
 
 void MemoryTask::SetFailure(std::optional<Failure> failure) {
@@ -91,7 +92,7 @@ void MemoryTask::EndAsStopped(Change& change) {
   const absl::Status shut_down = PoolShutDown(pool_name_);
   if (!admitted_) return EndAsRefused(shut_down, change);
   // A payload that is on disk cannot be handed back.
-  End(!start_time_ && !request_.payload_file ? TaskState::kReturned : TaskState::kCancelled,
+  End(!last_start_ && !request_.payload_file ? TaskState::kReturned : TaskState::kCancelled,
       Failure{FailureReason::kShutdown, MessageOf(shut_down)}, change);
 }
 
@@ -150,13 +151,13 @@ MemoryTask::Snapshot MemoryTask::snapshot() const {
   return {
       .state = state_,
       .failure = failure_ ? std::optional(*failure_) : std::nullopt,
-      .start_time = start_time_,
+      .start_time = last_start_ ? std::optional(last_start_->time) : std::nullopt,
       .end_time = end_time_,
       .due_time = state_ == TaskState::kScheduled
                       ? std::optional(clock().WallTime() + absl::FromChrono(due_ - clock().Now()))
                       : std::nullopt,
       .attempt_count = attempts_,
-      .thread_name = thread_name_,
+      .thread_name = last_start_ ? last_start_->thread_name : "",
       .output = output_.extent()};
 }
 

@@ -95,6 +95,11 @@ class MemoryTask final : public TaskHandle,
     std::function<void()> wake;
   };
 
+  struct LastStart {
+    absl::Time time;
+    std::string thread_name;
+  };
+
   // What a task holds of its pool until it ends.
   struct Held {
     std::shared_ptr<MemoryPool> pool = {};
@@ -158,6 +163,8 @@ class MemoryTask final : public TaskHandle,
   const std::uint64_t number_;
   const std::string& pool_name_;
   const absl::Time create_time_;
+  // Counts changes of state, so that a late call about an earlier one can be told apart.
+  int phase_ ABSL_GUARDED_BY(mutex_) = 0;
   Request request_;
   TaskOutput output_;
 
@@ -166,13 +173,13 @@ class MemoryTask final : public TaskHandle,
   std::atomic<TaskState> state_ = TaskState::kQueued;
   std::atomic<bool> admitted_ = false;
   std::atomic<bool> has_request_ = true;
+  bool expired_ ABSL_GUARDED_BY(mutex_) = false;  // In the current phase.
 
   // Its `Snapshot`, kept small: a million may be queued, and past 752 bytes a task takes the
   // allocator's next size, which is 128 more.
   int attempts_ ABSL_GUARDED_BY(mutex_) = 0;
-  std::optional<absl::Time> start_time_ ABSL_GUARDED_BY(mutex_);
+  std::unique_ptr<LastStart> last_start_ ABSL_GUARDED_BY(mutex_);
   std::optional<absl::Time> end_time_ ABSL_GUARDED_BY(mutex_);
-  std::string thread_name_ ABSL_GUARDED_BY(mutex_);
   std::unique_ptr<Failure> failure_ ABSL_GUARDED_BY(mutex_);
 
   Held held_ ABSL_GUARDED_BY(mutex_);
@@ -192,10 +199,7 @@ class MemoryTask final : public TaskHandle,
   std::vector<Watcher> watchers_ ABSL_GUARDED_BY(mutex_);
   WatchId last_watch_ ABSL_GUARDED_BY(mutex_) = 0;
 
-  // Counts changes of state, so that a late call about an earlier one can be told apart.
-  int phase_ ABSL_GUARDED_BY(mutex_) = 0;
   // These belong to the current phase. Its alarm is the due time or the expiry.
-  bool expired_ ABSL_GUARDED_BY(mutex_) = false;
   ServiceClock::TimerId alarm_ ABSL_GUARDED_BY(mutex_);
   Ticket waiting_ticket_ ABSL_GUARDED_BY(mutex_);
   Ticket queue_ticket_ ABSL_GUARDED_BY(mutex_);

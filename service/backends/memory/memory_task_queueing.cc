@@ -262,8 +262,8 @@ PendingAttempt::Started MemoryTask::StartAttempt(const std::stop_token& /*shutdo
   held_.pool->OnAttemptStarted(*this);
   Enter(TaskState::kRunning);
   ++attempts_;
-  thread_name_ = caller_runs_ && !start_time_ ? "caller" : Thread::CurrentName();
-  start_time_ = clock().WallTime();
+  last_start_ = std::make_unique<LastStart>(LastStart{
+      clock().WallTime(), caller_runs_ && !last_start_ ? "caller" : Thread::CurrentName()});
   Admit(change);
   output_.Restart();
   Spool* const spool = request_.streamed ? &backend_.spool() : nullptr;
