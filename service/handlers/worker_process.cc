@@ -20,6 +20,7 @@ constexpr const char* kBlank = " \t\r\n";
 
 // How long a launcher gets to follow its worker, and so to report the exit status.
 constexpr std::chrono::seconds kLauncherDelay(1);
+constexpr std::chrono::milliseconds kReopenInterval(50);
 
 // Holding both ends lets the worker open its own in either order, without blocking.
 absl::StatusOr<Fd> MakeFifo(const std::string& path) {
@@ -115,6 +116,7 @@ bool WorkerProcess::has_exited() const {
 ExitStatus WorkerProcess::End(Duration grace) {
   if (exit_) return *exit_;
   requests_ = {};
+  is_ending_ = true;
   const Deadline deadline = clock_.After(grace);
   const int launched = launched_exit_.get();
   const bool worker_exited = launched_exit_ && CollectLogUntil({launched, -1, -1}, deadline);
@@ -191,7 +193,11 @@ bool WorkerProcess::CollectLogUntil(std::array<int, 3> fds, Deadline deadline, b
   while (true) {
     std::array polled = {Readable(fds[0]), Readable(fds[1]), Readable(fds[2]),
                          Readable(log_pipe_.get())};
-    Poll(polled, in_real_time ? deadline : clock_.BlockUntil(deadline));
+    const Deadline until = in_real_time ? deadline : clock_.BlockUntil(deadline);
+    Poll(polled, is_ending_ ? std::min(until, After(kReopenInterval)) : until);
+    // A worker that opens its requests only now blocks until they have a writer, and so would never
+    // see their end.
+    if (is_ending_) Fd::Open(folder_->path() / "requests", O_WRONLY | O_NONBLOCK).IgnoreError();
     const Lock lock(log_mutex_);
     CollectLog();
     if ((polled[0].revents | polled[1].revents | polled[2].revents) != 0) return true;

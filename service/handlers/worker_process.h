@@ -120,6 +120,7 @@ class WorkerProcess {
   std::unique_ptr<Process> process_;
   Fd launched_exit_;  // Readable once the worker behind a launcher has exited.
   std::optional<ExitStatus> exit_;
+  bool is_ending_ = false;
 };
 
 }  // namespace threadmill::service

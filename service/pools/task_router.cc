@@ -20,6 +20,7 @@ absl::Status Normalize(Request& request) {
   return absl::OkStatus();
 }
 
+// Not for a durable pool, whose depth may be half a second old.
 bool IsFull(const PoolStats& stats) {
   const PoolSettings& settings = stats.settings;
   return settings.rejection == RejectionPolicy::kAbort && settings.queue_capacity > 0 &&
@@ -50,7 +51,7 @@ absl::StatusOr<TaskRouter::PayloadRule> TaskRouter::CheckAhead(Request& request)
   // A repeat is answered even by a pool that is full or shut down.
   if (Pool& pool = *destination->pool; request.request_id.empty()) {
     if (!pool.is_running()) return pool.RefuseAsShutDown();
-    if (request.delay == Duration() && IsFull(pool.Stats())) {
+    if (request.delay == Duration() && !pool.config()->durable && IsFull(pool.Stats())) {
       pool.CountRejection();
       return Refuse(Reason::kPoolFull, "pool \"", pool.name(), "\" is full");
     }

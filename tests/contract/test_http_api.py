@@ -58,7 +58,6 @@ def test_each_way_to_fail_has_its_status(serve):
         503,
         "QUEUE_TIMEOUT",
     )
-    eventually(lambda: server.stats().queue_depth == 0)
     submit(server, Idempotency_Key="a")
     assert problem(ask(server, "POST", RUN, b"b", Idempotency_Key="a")) == (
         409,

@@ -133,6 +133,18 @@ def worker(before="", after=""):
             "handlers": {"default": {"worker": [sys.executable, "-c", script], "kill_grace": "1h"}}}
 
 
+def test_a_worker_that_opens_its_requests_late_still_sees_their_end(serve, gate):
+    config = worker()
+    command = config["handlers"]["default"]["worker"]
+    command[-1] = command[-1].replace("\nopen(", f"\nopen('{gate.fifo}', 'rb', 0).read(1); open(")
+    server = serve(config)
+    eventually(lambda: health(server) == "SERVING")
+    server.call("Shutdown")
+    eventually(lambda: run_state(server.stats()) == "TIDYING")
+    gate.release()
+    assert run_state(server.call("Shutdown", wait_timeout=LONG).pools[0]) == "TERMINATED"
+
+
 def test_tidying_lasts_until_the_workers_have_exited(serve, gate):
     server = serve(worker(after=f"open({str(gate.fifo)!r}, 'rb', 0).read(1)"))
     eventually(lambda: health(server) == "SERVING")

@@ -120,7 +120,7 @@ def test_run_goes_past_the_sizes_of_submit_only_in_a_memory_pool(serve, pool_kin
     assert failure.reason == "OUTPUT_TOO_LARGE" and "stream_size" in failure.message
 
 
-def test_run_refuses_what_it_can_before_the_rest_is_sent(serve):
+def test_run_refuses_what_it_can_before_the_rest_is_sent(pool_kind, serve):
     server = serve(only(CAT, queue_capacity=1))
 
     def expect(code, reason, **fields):
@@ -135,8 +135,10 @@ def test_run_refuses_what_it_can_before_the_rest_is_sent(serve):
             next(server.stub.Run(iter([pb.RunRequest(**message) for message in messages])))
     server.update(paused=True)
     server.submit(wait=False)
-    eventually(lambda: server.stats().queue_depth == 1)
-    expect("RESOURCE_EXHAUSTED", "POOL_FULL")
+    if pool_kind == "memory":
+        expect("RESOURCE_EXHAUSTED", "POOL_FULL")
+    with refused("RESOURCE_EXHAUSTED", "POOL_FULL"):
+        next(server.run())
     server.call("Shutdown")
     expect("UNAVAILABLE", "POOL_SHUT_DOWN")
 

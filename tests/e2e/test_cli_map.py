@@ -88,9 +88,12 @@ def test_outputs_behind_a_slow_task_wait_in_bounded_memory(start, tmp_path):
     script += [f"printf '%0{size}d' {number}" for number in range(count)]
     with mapping(server, "sh", input="\n".join([*script, ""]).encode()) as process:
         process.stdin.close()
-        descriptors = Path(f"/proc/{process.pid}/fd")
-        eventually(lambda: sum(fd.stat().st_size for fd in descriptors.iterdir()
-                               if fd.is_file()) >= count * size - (32 << 20) - size)
+
+        def has_spilled():
+            with contextlib.suppress(FileNotFoundError):  # A descriptor has just been closed.
+                return sum(fd.stat().st_size for fd in Path(f"/proc/{process.pid}/fd").iterdir()
+                           if fd.is_file()) >= count * size - (32 << 20) - size
+        eventually(has_spilled)
         (tmp_path / "go").touch()
         with open(process.stdout.fileno(), "rb", closefd=False) as output:
             assert output.readline() == b"first\n"
