@@ -4,26 +4,39 @@ find_package(Threads REQUIRED)
 add_library(threadmill_executor
   src/adaptive_limit.cc
   src/backoff_lock.cc
+  src/block_cache.cc
   src/chunk_list.cc
+  src/coroutine_state.cc
   src/cpus.cc
+  src/dependency.cc
   src/event.cc
+  src/executor.cc
+  src/failure.cc
   src/fifo_queue.cc
   src/future_state.cc
+  src/join.cc
+  src/listener.cc
+  src/manual_executor.cc
+  src/parallel_loop.cc
   src/pool_admission.cc
   src/pool_lifecycle.cc
   src/pool_limits.cc
+  src/pool_rejection.cc
   src/pool_stats.cc
   src/pool_threads.cc
   src/reservation.cc
   src/scheduled_executor.cc
   src/scheduler.cc
+  src/serial_executor.cc
   src/settings.cc
   src/task.cc
   src/thread.cc
   src/thread_pool_executor.cc
+  src/timeout.cc
   src/timer_queue.cc
   src/uncaught.cc)
 target_link_libraries(threadmill_executor
-  PUBLIC absl::cleanup absl::core_headers absl::status absl::statusor Threads::Threads
+  PUBLIC absl::any_invocable absl::cleanup absl::core_headers absl::function_ref absl::status
+         absl::statusor Threads::Threads
   PRIVATE absl::flat_hash_map absl::inlined_vector absl::memory absl::strings)
 threadmill_public_library(executor)

@@ -50,6 +50,7 @@ class ChunkList {
   Chunk* Find(std::uint64_t number);
 
   bool empty() const { return chunks_.empty(); }
+  std::list<Chunk>::iterator begin() { return chunks_.begin(); }
   Chunk& front() { return chunks_.front(); }
   Chunk& back() { return chunks_.back(); }
   // Spares included.

@@ -13,9 +13,6 @@
 namespace threadmill::internal {
 namespace {
 
-// About what a sleep and a wake-up cost. Spinning for longer would waste more than it can save.
-constexpr std::chrono::microseconds kSpinTime(20);
-
 timespec ToTimespec(Deadline deadline) {
   const std::chrono::nanoseconds time = deadline.time_since_epoch();
   const auto seconds = std::chrono::floor<std::chrono::seconds>(time);
@@ -44,9 +41,7 @@ bool Event::WaitUntil(Deadline deadline) {
 }
 
 void Event::Spin() const {
-  if (!SpinningHelps()) return;
-  const Deadline end = Clock::now() + kSpinTime;
-  while (state_.load(std::memory_order_relaxed) == kClear && Clock::now() < end) RelaxCpu();
+  SpinFor([this] { return state_.load(std::memory_order_relaxed) != kClear; });
 }
 
 void Event::StopSpinning() {

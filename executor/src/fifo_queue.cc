@@ -72,6 +72,27 @@ Task FifoQueue::Remove(std::uint64_t place) {
   return task;
 }
 
+void FifoQueue::VisitTasks(const std::function<void(std::uint64_t, Task&)>& visit) {
+  const Locked lock(head_lock_);
+  auto chunk = chunks_.begin();
+  std::byte* next = head_;
+  for (std::int64_t left = counts().size; left > 0;) {
+    const Record record(next);
+    if (record.ends_chunk()) {
+      next = (++chunk)->begin();
+    } else if (record.holds_task()) {
+      Task task;
+      const std::size_t size = record.Take(task);
+      visit(chunk->number * kPlacesPerChunk + (next - chunk->begin()), task);
+      record.Put(task);
+      next += size;
+      --left;
+    } else {
+      next += record.gap_size();
+    }
+  }
+}
+
 bool FifoQueue::SetLaneOpen(bool open) {
   if (open == lane_open_as_set_) return false;
   lane_open_as_set_ = open;

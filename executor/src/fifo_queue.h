@@ -17,9 +17,6 @@
 
 namespace threadmill::internal {
 
-// Twice the usual cache line, because processors fetch lines in pairs.
-inline constexpr std::size_t kNoFalseSharing = 128;
-
 // Tasks packed end to end in chunks, each as a `Record`.
 //
 // The pool's lock guards the tail, and every method but `TakeFromLane` needs it. The head has a
@@ -47,6 +44,10 @@ class FifoQueue {
   Task Pop() ABSL_LOCKS_EXCLUDED(head_lock_);
   Task PopIf(const std::function<bool(Task&)>& wanted) ABSL_LOCKS_EXCLUDED(head_lock_);
   Task Remove(std::uint64_t place) ABSL_LOCKS_EXCLUDED(head_lock_);
+
+  // Calls `visit(place, task)` for each task, oldest first.
+  void VisitTasks(const std::function<void(std::uint64_t, Task&)>& visit)
+      ABSL_LOCKS_EXCLUDED(head_lock_);
 
   // The lane may shrink the queue at any moment, but nothing else changes it.
   struct Counts {

@@ -1,5 +1,10 @@
 #include "threadmill/internal/future_state.h"
 
+#include <memory>
+
+#include "absl/status/status.h"
+#include "spin.h"
+#include "threadmill/internal/event.h"
 #include "uncaught.h"
 
 namespace threadmill::internal {
@@ -9,50 +14,162 @@ void RunCallback(Task& callback) {
   if (const std::exception_ptr thrown = Catch(callback)) ReportUncaught(thrown);
 }
 
+// Deletes itself.
+class Callback final : public Listener, public CachedBlock {
+ public:
+  explicit Callback(Task task) : task_(std::move(task)) {}
+
+  void Notify(ListenerList& /*ready*/) noexcept override {
+    NoteSlowCode(/*for_callback=*/true);
+    RunCallback(task_);
+    delete this;
+  }
+
+ private:
+  Task task_;
+};
+
 }  // namespace
 
-void FutureState::Complete(const absl::Status& verdict) {
-  if (!decided_.exchange(true)) Publish(verdict);
+// A blocked thread. Whoever takes it out of the list wakes it, so it is woken exactly once.
+class FutureState::Waiter final : public Listener {
+ public:
+  explicit Waiter(FutureState& state) : state_(state) {}
+
+  void Wait(Deadline deadline, const std::stop_token& stop) {
+    if (!Enter()) return;
+    const std::stop_callback on_stop(stop, [this] { Leave(); });
+    if (woken_.WaitUntil(deadline)) return;
+    Leave();
+    woken_.Wait();
+  }
+
+  void Notify(ListenerList& /*ready*/) noexcept override { woken_.Set(); }
+
+ private:
+  bool Enter() {
+    const Locked lock(state_.lock_);
+    if (state_.done()) return false;
+    state_.listeners_.PushFront(*this);
+    ++state_.waiters_;
+    return true;
+  }
+
+  void Leave() {
+    {
+      const Locked lock(state_.lock_);
+      if (state_.done() || std::exchange(has_left_, true)) return;
+      state_.listeners_.Erase(*this);
+      --state_.waiters_;
+    }
+    woken_.Set();
+  }
+
+  FutureState& state_;
+  bool has_left_ = false;  // Guarded by the state's lock.
+  Event woken_;
+};
+
+bool FutureState::Block(Deadline deadline, const std::stop_token& stop) {
+  NotifyDeferred();
+  if (Clock::now() < deadline && !SpinFor([this] { return done(); })) {
+    Waiter(*this).Wait(deadline, stop);
+  }
+  return done();
+}
+
+void FutureState::Complete(FailurePtr failure) {
+  ListenerList ready;
+  Publish(std::move(failure), ready);
+  NotifyAll(ready);
 }
 
 bool FutureState::Cancel() {
-  if (decided_.exchange(true)) return false;
-  // The queue slot is free by the time anyone sees the outcome.
-  if (const std::shared_ptr<TaskHolder> holder = holder_.lock()) holder->Remove(ticket_);
-  stop_.request_stop();
-  Publish(absl::CancelledError("the task was cancelled"));
+  if (decided()) return false;
+  StateList states = {Ref(*this)};
+  for (std::size_t next = 0; next < states.size(); ++next) {
+    if (!states[next]->BeginCancel(states)) states[next] = {};
+  }
+  // From upstream down, so whoever sees a state cancelled finds all before it cancelled too.
+  ListenerList ready;
+  for (auto state = states.rbegin(); state != states.rend(); ++state) {
+    if (*state) (*state)->EndCancel(ready);
+  }
+  NotifyAll(ready);
+  return static_cast<bool>(states.front());
+}
+
+bool FutureState::BeginCancel(StateList& unwanted) {
+  std::stop_source stop(std::nostopstate);
+  {
+    const Locked lock(lock_);
+    if (decided()) return false;
+    phase_.store(Phase::kCancelling, std::memory_order_relaxed);
+    stop = stop_;
+  }
+  OnCancel(unwanted);
+  stop.request_stop();
   return true;
 }
 
-void FutureState::Publish(const absl::Status& verdict) {
-  verdict_ = verdict;
-  std::vector<Task> callbacks;
+void FutureState::EndCancel(ListenerList& ready) {
+  static const auto* const kCancelled =
+      new FailurePtr(Dropped(absl::CancelledError("the task was cancelled")));
+  Announcement announcement(ready);
+  const Locked lock(lock_);
+  MarkDone(FailurePtr(*kCancelled), announcement);
+}
+
+std::stop_source FutureState::stop_source() {
+  const Locked lock(lock_);
+  if (!stop_.stop_possible()) {
+    stop_ = std::stop_source();
+    if (done() ? cancelled() : decided()) stop_.request_stop();  // It has no callbacks yet.
+  }
+  return stop_;
+}
+
+bool FutureState::RemoveDependent(Listener& listener, StateList& unwanted) {
+  if (done()) return false;
+  const Locked lock(lock_);
+  if (done()) return false;
+  listeners_.Erase(listener);
+  if (--dependents_ == 0) unwanted.emplace_back(*this);
+  return true;
+}
+
+void FutureState::CancelUnlessDependedOn() {
   {
     const Locked lock(lock_);
-    published_ = true;
-    callbacks.swap(callbacks_);
+    if (dependents_ > 0) return;
   }
-  done_.Set();
-  if (!callbacks.empty()) NoteSlowCode(/*for_callback=*/true);
-  for (Task& callback : callbacks) RunCallback(callback);
+  Cancel();
 }
 
 void FutureState::AddCallback(Task callback) {
-  {
+  if (!done()) {
     const Locked lock(lock_);
-    if (!published_) {
-      callbacks_.push_back(std::move(callback));
+    if (!done()) {
+      listeners_.PushBack(*new Callback(std::move(callback)));
       return;
     }
   }
-  done_.Wait();  // The publisher is a step away from setting it.
   RunCallback(callback);
 }
 
-bool FutureState::WaitUntil(Deadline deadline) {
-  if (done()) return true;
-  done_.Spin();
-  return done_.WaitUntil(deadline);
+bool FutureState::cancelled() const {
+  return failure_ && !failure_->returned && absl::IsCancelled(failure_->status);
+}
+
+const FailurePtr& FutureState::MarkTaken() {
+  if (failure_ && !failure_->returned) return failure_;
+  return taken_.exchange(true, std::memory_order_relaxed) ? AlreadyTaken() : failure_;
+}
+
+const FailurePtr& FutureState::AlreadyTaken() {
+  static const auto* const kTaken =
+      new FailurePtr(Returned(absl::FailedPreconditionError("the result was already taken")));
+  return *kTaken;
 }
 
 }  // namespace threadmill::internal

@@ -44,6 +44,11 @@ class OrderedQueue final : public WorkQueue {
 
   std::int64_t size() const override { return std::ssize(by_age_); }
 
+  bool VisitTasks(const std::function<void(std::uint64_t, Task&)>& visit) override {
+    for (const auto& [rank, place] : by_rank_) visit(place, by_age_.at(place).task);
+    return true;
+  }
+
   bool has_limits() const override { return false; }
   std::int64_t CountStartable(std::int64_t most) override { return std::min(most, size()); }
   bool WouldStart(Task& /*task*/, std::int64_t /*others*/) override { return true; }

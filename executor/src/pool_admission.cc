@@ -14,10 +14,9 @@ Admission PoolCore::Offer(Task& task, const TaskOptions& options) {
 
 Admission PoolCore::OfferSlowly(Task& task, const TaskOptions& options) {
   if (!task) return {.status = absl::InvalidArgumentError("the task is empty")};
-  const bool reserved = IsReserved(options);
   {
     Change change(*this);
-    switch (Decide(task, reserved)) {
+    switch (Decide(task, IsReserved(options))) {
       case Step::kRefuse:
         ++rejected_;
         return {.status = ShutDownError()};
@@ -33,7 +32,12 @@ Admission PoolCore::OfferSlowly(Task& task, const TaskOptions& options) {
         CountNewThread();
     }
   }
-  PendingTask first = {.task = std::move(task), .priority = options.priority, .reserved = reserved};
+  return StartThreadWith(task, options);
+}
+
+// The thread is already counted.
+Admission PoolCore::StartThreadWith(Task& task, const TaskOptions& options) {
+  PendingTask first = {std::move(task), options.priority, IsReserved(options)};
   DeferredWork deferred;
   const absl::StatusOr<Ticket> admitted = StartThread(first, deferred);
   Run(deferred);
@@ -41,26 +45,21 @@ Admission PoolCore::OfferSlowly(Task& task, const TaskOptions& options) {
   return {.status = admitted.status(), .ticket = admitted.value_or(Ticket())};
 }
 
-Admission PoolCore::Reject(Task& task, int priority, DeferredWork& deferred) {
-  RejectionPolicy policy = settings_.rejection;
-  if (policy == RejectionPolicy::kDiscardOldest) {
-    queue_.SetLaneOpen(false);  // Or a thread could make room while a task is dropped for it.
-    if (HasRoom()) return {.ticket = Enqueue(task, priority)};
-    if (!queue_.Below(SpokenFor() + 1)) {
-      deferred.answer.emplace_back(PendingTask{.task = queue_.RemoveOldest()}, DiscardedError());
-      return {.ticket = Enqueue(task, priority)};
-    }
-    policy = RejectionPolicy::kDiscard;
+absl::StatusOr<Ticket> PoolCore::Place(Task& task) {
+  return ApplyPolicy(task, {}, Offer(task, {}));
+}
+
+absl::StatusOr<Ticket> PoolCore::PlaceIfRoom(Task& task) {
+  {
+    const Change change(*this);
+    const Step step = Decide(task, /*reserved=*/false);
+    if (step == Step::kQueue) return Enqueue(task, /*priority=*/0);
+    if (step != Step::kStartThread) return absl::ResourceExhaustedError("");
+    CountNewThread();
   }
-  if ((policy == RejectionPolicy::kBlock && OwnsCurrentThread()) ||
-      (policy == RejectionPolicy::kCallerRuns && (settings_.paused || IsHeld(task)))) {
-    policy = RejectionPolicy::kAbort;
-  }
-  return {
-      .status = absl::ResourceExhaustedError(absl::StrCat(
-          "pool \"", options_.name, "\" is full", settings_.paused ? " and paused" : "",
-          " (max_size ", settings_.max_size, ", queue_capacity ", settings_.queue_capacity, ")")),
-      .policy = policy};
+  const Admission admission = StartThreadWith(task, {});
+  if (!admission.status.ok()) return admission.status;
+  return admission.ticket;
 }
 
 void PoolCore::OfferBatch(std::span<Offering> batch) {
@@ -138,6 +137,23 @@ Task PoolCore::TakeNextIf(const std::function<bool(Task&)>& wanted) {
   return task;
 }
 
+absl::StatusOr<std::vector<Ticket>> PoolCore::QueueSnapshot(
+    const std::function<bool(Task&)>& wanted) {
+  std::vector<Ticket> tickets;
+  const auto list = [&](std::uint64_t line) {
+    return [&, line](std::uint64_t place, Task& task) {
+      if (!wanted || wanted(task)) tickets.push_back({line, place});
+    };
+  };
+  const Locked lock(lock_);
+  tickets.reserve(queue_.counts().size + waiting_.reserved());  // So that nothing throws later.
+  if (!queue_.VisitTasks(list(queue_line_))) {
+    return absl::UnimplementedError("the pool's WorkQueue does not override VisitTasks");
+  }
+  waiting_.VisitReserved(list(waiting_line_));
+  return tickets;
+}
+
 Task PoolCore::Remove(Ticket ticket) {
   Change change(*this);
   if (ticket.line == queue_line_) {
@@ -156,10 +172,6 @@ Task PoolCore::Remove(Ticket ticket) {
 
 absl::Status PoolCore::ShutDownError() const {
   return absl::UnavailableError(absl::StrCat("pool \"", options_.name, "\" is shut down"));
-}
-
-absl::Status PoolCore::DiscardedError() const {
-  return absl::AbortedError(absl::StrCat("discarded, as pool \"", options_.name, "\" was full"));
 }
 
 }  // namespace threadmill::internal

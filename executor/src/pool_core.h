@@ -24,7 +24,6 @@
 #include "threadmill/adaptive_limit.h"
 #include "threadmill/admission.h"
 #include "threadmill/internal/backoff_lock.h"
-#include "threadmill/internal/event.h"
 #include "threadmill/internal/future_state.h"
 #include "threadmill/pool_options.h"
 #include "threadmill/pool_stats.h"
@@ -43,20 +42,29 @@ namespace threadmill::internal {
 // and the `mmap` of a queue that grows.
 //
 // The public methods are documented in thread_pool_executor.h, and defined by topic in
-// admission_rule.h, pool_admission.cc, pool_limits.cc, pool_threads.cc and pool_lifecycle.cc.
-class PoolCore final : public TaskHolder, public std::enable_shared_from_this<PoolCore> {
+// admission_rule.h, pool_admission.cc, pool_rejection.cc, pool_limits.cc, pool_threads.cc and
+// pool_lifecycle.cc.
+class PoolCore final : public TaskSink, public std::enable_shared_from_this<PoolCore> {
  public:
-  PoolCore(PoolOptions options, const PoolSettings& settings);
+  PoolCore(ThreadPoolExecutor& handle, PoolOptions options, const PoolSettings& settings);
 
   // Does what `Offer` would, if that is simply to queue the task. Otherwise the ticket's line is 0.
   inline Ticket TryQueue(Task& task, const TaskOptions& options) ABSL_LOCKS_EXCLUDED(lock_);
   // `Offer` without that short cut.
   Admission OfferSlowly(Task& task, const TaskOptions& options) ABSL_LOCKS_EXCLUDED(lock_);
   Admission Offer(Task& task, const TaskOptions& options) ABSL_LOCKS_EXCLUDED(lock_);
+  // Does what `Offer` left to the caller.
+  absl::StatusOr<Ticket> ApplyPolicy(Task& task, const TaskOptions& options,
+                                     const Admission& admission);
+  absl::StatusOr<Ticket> Place(Task& task) override;
+  absl::StatusOr<Ticket> PlaceIfRoom(Task& task) override;
+  int Concurrency() const override;
   void OfferBatch(std::span<Offering> batch) ABSL_LOCKS_EXCLUDED(lock_);
   Ticket ExecuteWhenRoom(Task task, const TaskOptions& options, AdmissionCallback on_admitted);
   Task Remove(Ticket ticket) override;
   Task TakeNextIf(const std::function<bool(Task&)>& wanted);
+  absl::StatusOr<std::vector<Ticket>> QueueSnapshot(const std::function<bool(Task&)>& wanted)
+      ABSL_LOCKS_EXCLUDED(lock_);
   void UpdateQueue(const std::function<void()>& update);
   void ReportOutcome(TaskOutcome outcome, bool backlog);
 
@@ -71,12 +79,12 @@ class PoolCore final : public TaskHolder, public std::enable_shared_from_this<Po
   absl::Status Reconfigure(const PoolUpdate& update);
   // `target` is SHUTDOWN or STOP. Returns the tasks handed back.
   std::vector<Task> Shutdown(RunState target);
-  bool AwaitTermination(Deadline deadline) { return terminated_.WaitUntil(deadline); }
+  bool AwaitTermination(Deadline deadline, const std::stop_token& stop) {
+    return terminated_.WaitUntil(deadline, stop);
+  }
   PoolStats Stats() const ABSL_LOCKS_EXCLUDED(lock_);
 
   const PoolOptions& options() const { return options_; }
-  const std::stop_token& stop_token() const { return stop_token_; }
-  absl::Status DiscardedError() const;
 
  private:
   enum class Step : std::uint8_t { kRefuse, kDecline, kStartThread, kQueue, kReject };
@@ -120,13 +128,18 @@ class PoolCore final : public TaskHolder, public std::enable_shared_from_this<Po
   Ticket Enqueue(Task& task, int priority) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
 
   // pool_admission.cc
-  Admission Reject(Task& task, int priority, DeferredWork& deferred)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  Admission StartThreadWith(Task& task, const TaskOptions& options) ABSL_LOCKS_EXCLUDED(lock_);
   void AdmitWaiting(DeferredWork& deferred) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   absl::StatusOr<Ticket> QueueForExistingThread(PendingTask& pending, const absl::Status& failure,
                                                 DeferredWork& deferred)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   absl::Status ShutDownError() const;
+
+  // pool_rejection.cc
+  Admission Reject(Task& task, int priority, DeferredWork& deferred)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  absl::StatusOr<Ticket> BlockForRoom(Task& task, const TaskOptions& options);
+  absl::Status DiscardedError() const;
 
   // pool_limits.cc
   Step DecideUnderLimits(Task& task, bool reserved) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
@@ -190,6 +203,7 @@ class PoolCore final : public TaskHolder, public std::enable_shared_from_this<Po
     return adaptive_ ? adaptive_->limit() : settings_.max_size;
   }
 
+  ThreadPoolExecutor& handle_;  // For the rejection handler, which only a RUNNING pool calls.
   const PoolOptions options_;
   const std::uint64_t queue_line_;  // For tickets.
   const std::uint64_t waiting_line_;
@@ -197,7 +211,7 @@ class PoolCore final : public TaskHolder, public std::enable_shared_from_this<Po
   const std::stop_token stop_token_ = stop_source_.get_token();
   std::atomic<std::int64_t> threads_ever_ = 0;
   std::atomic<bool> is_adaptive_ = false;  // Spares other pools the lock in `ReportOutcome`.
-  Event terminated_;  // The only record of TERMINATED; `state_` stops at TIDYING.
+  FutureState terminated_;  // The only record of TERMINATED; `state_` stops at TIDYING.
 
   alignas(kNoFalseSharing) mutable BackoffLock lock_;
   RunState state_ ABSL_GUARDED_BY(lock_) = RunState::kRunning;

@@ -1,25 +1,17 @@
 // The pool as a whole: its invariants, settings, run states and counters.
 #include <algorithm>
-#include <atomic>
 
 #include "pool_core.h"
 #include "settings.h"
 #include "uncaught.h"
 
 namespace threadmill::internal {
-namespace {
 
-std::uint64_t NewLine() {
-  static std::atomic<std::uint64_t> lines = 0;
-  return ++lines;
-}
-
-}  // namespace
-
-PoolCore::PoolCore(PoolOptions options, const PoolSettings& settings)
-    : options_(std::move(options)),
-      queue_line_(NewLine()),
-      waiting_line_(NewLine()),
+PoolCore::PoolCore(ThreadPoolExecutor& handle, PoolOptions options, const PoolSettings& settings)
+    : handle_(handle),
+      options_(std::move(options)),
+      queue_line_(NewTicketLine()),
+      waiting_line_(NewTicketLine()),
       settings_(settings),
       queue_(settings.queue_order, options_.queue.get()) {
   const Locked lock(lock_);
@@ -83,7 +75,7 @@ bool PoolCore::OutOfWork() {
 
 void PoolCore::Terminate() {
   CallHook(options_.hooks.on_terminated);
-  terminated_.Set();
+  terminated_.Complete(nullptr);
 }
 
 void PoolCore::CallHook(const std::function<void()>& hook) const {
@@ -162,12 +154,18 @@ void PoolCore::ReleaseReservation() {
   --reservations_;
 }
 
+int PoolCore::Concurrency() const {
+  const int cpus = CachedCpus();
+  const Locked lock(lock_);
+  return std::clamp(cpus, settings_.core_size, settings_.max_size);
+}
+
 PoolStats PoolCore::Stats() const {
   const Locked lock(lock_);
   const FifoQueue::Counts queued = queue_.counts();
   const int spoken_for = static_cast<int>(std::min<std::int64_t>(queued.size, SpokenFor()));
   PoolStats stats = {
-      .run_state = terminated_.IsSet() ? RunState::kTerminated : state_,
+      .run_state = terminated_.done() ? RunState::kTerminated : state_,
       .pool_size = threads_ - starting_threads_,
       .largest_pool_size = largest_size_,
       .active_count = BusyThreads() + spoken_for,

@@ -233,8 +233,11 @@ void PoolCore::MarkInSlowCode(Worker& worker, bool for_callback) {
 }
 
 void NoteSlowCode(bool for_callback) {
-  Worker* const worker = std::exchange(finishing_worker, nullptr);
-  if (worker != nullptr) current_pool->MarkInSlowCode(*worker, for_callback);
+  Worker* const worker = finishing_worker;
+  if (worker == nullptr) return;
+  finishing_worker = nullptr;
+  current_pool->MarkInSlowCode(*worker, for_callback);
+  if (!for_callback) finishing_worker = worker;  // A callback may yet follow.
 }
 
 void PoolCore::JoinThreads() {

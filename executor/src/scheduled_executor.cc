@@ -33,13 +33,15 @@ ScheduledExecutor::~ScheduledExecutor() {
   scheduler_->JoinTimerThread();
 }
 
-void ScheduledExecutor::Add(Task task, internal::FutureState& future,
-                            const internal::Timing& timing) {
-  if (timing.repeat != internal::Repeat::kNo && timing.period <= Duration::zero()) {
-    task.Drop(absl::InvalidArgumentError("the period must be above 0"));
-  } else {
-    scheduler_->Add(std::move(task), future, timing);
-  }
+absl::StatusOr<internal::TaskLocation> ScheduledExecutor::Add(Task& task,
+                                                              const internal::Timing& timing) {
+  return scheduler_->Add(std::move(task), timing);
+}
+
+Task ScheduledExecutor::Remove(Ticket ticket) { return scheduler_->Remove(ticket); }
+
+absl::StatusOr<std::vector<Ticket>> ScheduledExecutor::QueueSnapshot() const {
+  return scheduler_->QueueSnapshot();
 }
 
 void ScheduledExecutor::Shutdown() {

@@ -1,5 +1,6 @@
 #include "scheduler.h"
 
+#include <algorithm>
 #include <map>
 #include <optional>
 
@@ -50,17 +51,19 @@ class Scheduler::Turn {
 
   void OnDropped(const absl::Status& reason) { scheduler_->End(*entry_, reason); }
 
+  std::uint64_t id() const { return entry_->id; }
+
  private:
   std::shared_ptr<Scheduler> scheduler_;
   EntryPtr entry_;
   bool again_ = false;
 };
 
-void Scheduler::Add(Task body, FutureState& future, const Timing& timing) {
+absl::StatusOr<TaskLocation> Scheduler::Add(Task body, const Timing& timing) {
   absl::StatusOr<Reservation> reservation = pool_->Reserve();
   if (!reservation.ok()) {
     body.Drop(reservation.status());
-    return;
+    return reservation.status();
   }
   const auto entry = std::make_shared<Entry>(Entry{.timing = timing,
                                                    .body = std::move(body),
@@ -71,21 +74,25 @@ void Scheduler::Add(Task body, FutureState& future, const Timing& timing) {
     entry->id = ++last_id_;
     entries_.emplace(entry->id, entry);
   }
-  future.Locate(weak_from_this(), {.place = entry->id});
+  TaskLocation location = {weak_from_this(), {line_, entry->id}};
   Arm(entry);
+  return location;
 }
 
 void Scheduler::Arm(const EntryPtr& entry) {
+  bool withdrawn = false;
   {
     const Locked lock(lock_);
-    if (!entry->withdrawn && !(entry->periodic() ? periodic_banned_ : delayed_banned_)) {
+    withdrawn = entry->withdrawn;
+    if (!withdrawn && !(entry->periodic() ? periodic_banned_ : delayed_banned_)) {
       entry->timer =
           timers_->Schedule(entry->due, [self = shared_from_this(), entry] { self->Fire(entry); });
       ++armed_;
       return;
     }
   }
-  End(*entry, absl::CancelledError("the executor was shut down"));
+  End(*entry,
+      absl::CancelledError(withdrawn ? "the task was stopped" : "the executor was shut down"));
 }
 
 bool Scheduler::Disarm(Entry& entry) {
@@ -136,16 +143,55 @@ Task Scheduler::Withdraw(Entry& entry) {
 }
 
 Task Scheduler::Remove(Ticket ticket) {
+  if (ticket.line != line_) return pool_->Remove(ticket);
   EntryPtr entry;
+  Task turn;
   {
     const Locked lock(lock_);
     const auto found = entries_.find(ticket.place);
     if (found == entries_.end()) return {};
     entry = found->second;
     entry->withdrawn = true;
-    if (Disarm(*entry)) return Turn(shared_from_this(), entry);
+    if (Disarm(*entry)) turn = Turn(shared_from_this(), entry);
   }
-  return Withdraw(*entry);
+  if (!turn) turn = Withdraw(*entry);
+  if (turn) entry->reservation = {};  // The pool must not wait for a task that it no longer has.
+  return turn;
+}
+
+Duration Scheduler::TimeUntilDue(Ticket ticket) const {
+  const Deadline now = Clock::now();
+  const Locked lock(lock_);
+  const auto found = entries_.find(ticket.place);
+  if (found == entries_.end() || !found->second->timer) return {};
+  return std::max(found->second->timer->due, now) - now;
+}
+
+absl::StatusOr<std::vector<Ticket>> Scheduler::QueueSnapshot() const {
+  // For each task in the pool, the id of its entry, or 0.
+  std::vector<std::uint64_t> ids;
+  absl::StatusOr<std::vector<Ticket>> tickets = pool_->QueueSnapshot([&](Task& task) {
+    const Turn* turn = task.target<Turn>();
+    ids.push_back(turn != nullptr ? turn->id() : 0);
+    return true;
+  });
+  if (!tickets.ok()) return tickets;
+  for (std::size_t i = 0; i < ids.size(); ++i) {
+    if (ids[i] != 0) (*tickets)[i] = {line_, ids[i]};
+  }
+  // A periodic task may have run, and be waiting for its time again.
+  std::sort(ids.begin(), ids.end());
+  std::map<TimerQueue::Id, std::uint64_t> armed;
+  {
+    const Locked lock(lock_);
+    for (const auto& [id, entry] : entries_) {
+      if (entry->timer && !std::binary_search(ids.begin(), ids.end(), id)) {
+        armed.emplace(*entry->timer, id);
+      }
+    }
+  }
+  for (const auto& [timer, id] : armed) tickets->push_back({line_, id});
+  return tickets;
 }
 
 std::vector<Task> Scheduler::Ban(bool delayed, bool periodic) {

@@ -9,8 +9,8 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_map.h"
 #include "threadmill/internal/backoff_lock.h"
-#include "threadmill/internal/future_state.h"
 #include "threadmill/internal/periodic_call.h"
+#include "threadmill/internal/task_sink.h"
 #include "threadmill/thread_pool_executor.h"
 #include "threadmill/timer_queue.h"
 
@@ -23,8 +23,11 @@ class Scheduler final : public TaskHolder, public std::enable_shared_from_this<S
   Scheduler(std::shared_ptr<ThreadPoolExecutor> pool, std::unique_ptr<TimerQueue> timers)
       : pool_(std::move(pool)), timers_(std::move(timers)) {}
 
-  void Add(Task body, FutureState& future, const Timing& timing) ABSL_LOCKS_EXCLUDED(lock_);
+  absl::StatusOr<TaskLocation> Add(Task body, const Timing& timing) ABSL_LOCKS_EXCLUDED(lock_);
+  // Also takes the pool's own tickets.
   Task Remove(Ticket ticket) override ABSL_LOCKS_EXCLUDED(lock_);
+  Duration TimeUntilDue(Ticket ticket) const override ABSL_LOCKS_EXCLUDED(lock_);
+  absl::StatusOr<std::vector<Ticket>> QueueSnapshot() const ABSL_LOCKS_EXCLUDED(lock_);
 
   // Bans the chosen kinds of task from now on, and returns those that were waiting for their time,
   // earliest first. Periodic tasks that are already in the pool's queue are cancelled.
@@ -49,6 +52,7 @@ class Scheduler final : public TaskHolder, public std::enable_shared_from_this<S
   void End(Entry& entry, const absl::Status& verdict) ABSL_LOCKS_EXCLUDED(lock_);
 
   const std::shared_ptr<ThreadPoolExecutor> pool_;
+  const std::uint64_t line_ = NewTicketLine();
   mutable BackoffLock lock_;
   std::unique_ptr<TimerQueue> timers_ ABSL_GUARDED_BY(lock_);
   absl::flat_hash_map<std::uint64_t, EntryPtr> entries_ ABSL_GUARDED_BY(lock_);

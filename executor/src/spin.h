@@ -1,6 +1,7 @@
 // Waiting without the kernel, for spans shorter than a context switch.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 
 #include "threadmill/cpus.h"
@@ -8,11 +9,17 @@
 
 namespace threadmill::internal {
 
-// With one CPU, the thread being waited for cannot run until the spinning ends.
-inline bool SpinningHelps() {
-  static const bool kHelps = AvailableCpus() > 1;
-  return kHelps;
+// Twice the usual cache line, because processors fetch lines in pairs.
+inline constexpr std::size_t kNoFalseSharing = 128;
+
+// `AvailableCpus` as it was when first asked.
+inline int CachedCpus() {
+  static const int kCpus = AvailableCpus();
+  return kCpus;
 }
+
+// With one CPU, the thread being waited for cannot run until the spinning ends.
+inline bool SpinningHelps() { return CachedCpus() > 1; }
 
 inline void RelaxCpu() {
 #if defined(__x86_64__) || defined(__i386__)
@@ -39,6 +46,19 @@ inline void PrefetchForWriting(const std::byte* start, std::size_t distance) {
 // Touches no shared memory, so other threads keep their cache lines meanwhile.
 inline void SpinUntil(Deadline deadline) {
   while (Clock::now() < deadline) RelaxCpu();
+}
+
+// Polls `is_over` for about as long as a sleep and a wake-up take, and returns its last answer.
+// Spinning for longer would waste more than it can save.
+template <typename F>
+bool SpinFor(F is_over) {
+  if (!SpinningHelps()) return is_over();
+  const Deadline end = Clock::now() + std::chrono::microseconds(20);
+  while (!is_over()) {
+    if (Clock::now() >= end) return false;
+    RelaxCpu();
+  }
+  return true;
 }
 
 }  // namespace threadmill::internal

@@ -38,6 +38,11 @@ class TaskQueue {
   Task RemoveOldest() { return is_fifo_ ? fifo_.Pop() : other_.RemoveOldest(); }
   Task Remove(std::uint64_t place) { return is_fifo_ ? fifo_.Remove(place) : other_.Remove(place); }
 
+  bool VisitTasks(const std::function<void(std::uint64_t, Task&)>& visit) {
+    if (is_fifo_) fifo_.VisitTasks(visit);
+    return is_fifo_ || other_.VisitTasks(visit);
+  }
+
   FifoQueue::Counts counts() const {
     return is_fifo_ ? fifo_.counts() : FifoQueue::Counts{other_.size(), 0};
   }

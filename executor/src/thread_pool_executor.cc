@@ -6,7 +6,6 @@
 #include "absl/strings/str_cat.h"
 #include "admission_rule.h"
 #include "pool_core.h"
-#include "threadmill/internal/event.h"
 
 namespace threadmill {
 
@@ -17,8 +16,7 @@ absl::StatusOr<std::unique_ptr<ThreadPoolExecutor>> ThreadPoolExecutor::Create(
   static std::atomic<int> unnamed_pools = 0;
   if (options.name.empty()) options.name = absl::StrCat("pool-", ++unnamed_pools);
   const bool prestart = options.prestart;
-  auto pool = absl::WrapUnique(
-      new ThreadPoolExecutor(std::make_shared<internal::PoolCore>(std::move(options), *settings)));
+  auto pool = absl::WrapUnique(new ThreadPoolExecutor(std::move(options), *settings));
   if (prestart) {
     const absl::StatusOr<int> started = pool->PrestartAllCoreThreads();
     if (!started.ok()) return started.status();
@@ -26,8 +24,8 @@ absl::StatusOr<std::unique_ptr<ThreadPoolExecutor>> ThreadPoolExecutor::Create(
   return pool;
 }
 
-ThreadPoolExecutor::ThreadPoolExecutor(std::shared_ptr<internal::PoolCore> core)
-    : core_(std::move(core)) {}
+ThreadPoolExecutor::ThreadPoolExecutor(PoolOptions options, const PoolSettings& settings)
+    : core_(std::make_shared<internal::PoolCore>(*this, std::move(options), settings)) {}
 
 ThreadPoolExecutor::~ThreadPoolExecutor() {
   Shutdown();
@@ -41,56 +39,23 @@ absl::Status ThreadPoolExecutor::Execute(Task task) {
   if (core_->TryQueue(task, kDefaults).line != 0) [[likely]] {
     return absl::OkStatus();
   }
-  return ApplyPolicy(task, kDefaults, core_->OfferSlowly(task, kDefaults)).status();
+  return core_->ApplyPolicy(task, kDefaults, core_->OfferSlowly(task, kDefaults)).status();
 }
 
 absl::Status ThreadPoolExecutor::Execute(Task task, const TaskOptions& options) {
-  return ApplyPolicy(task, options, core_->Offer(task, options)).status();
+  return core_->ApplyPolicy(task, options, core_->Offer(task, options)).status();
 }
 
-void ThreadPoolExecutor::ExecuteFor(internal::FutureState& future, Task& task,
-                                    const TaskOptions& options) {
+absl::StatusOr<internal::TaskLocation> ThreadPoolExecutor::Place(Task& task,
+                                                                 const TaskOptions& options) {
   std::weak_ptr<internal::TaskHolder> holder = core_;  // Once admitted, `task` may destroy `this`.
-  const absl::StatusOr<Ticket> ticket = ApplyPolicy(task, options, core_->Offer(task, options));
-  if (ticket.ok()) future.Locate(std::move(holder), *ticket);
+  internal::PoolCore& core = *core_;
+  const absl::StatusOr<Ticket> ticket = core.ApplyPolicy(task, options, core.Offer(task, options));
+  if (!ticket.ok()) return ticket.status();
+  return internal::TaskLocation{std::move(holder), *ticket};
 }
 
-// Does what `Offer` left to the caller.
-absl::StatusOr<Ticket> ThreadPoolExecutor::ApplyPolicy(Task& task, const TaskOptions& options,
-                                                       const Admission& admission) {
-  if (admission.status.ok()) return admission.ticket;
-  absl::Status verdict;
-  switch (admission.policy) {
-    case RejectionPolicy::kAbort:
-      verdict = admission.status;
-      break;
-    case RejectionPolicy::kCallerRuns:
-      task(core_->stop_token());
-      break;
-    case RejectionPolicy::kDiscard:
-    case RejectionPolicy::kDiscardOldest:
-      break;
-    case RejectionPolicy::kBlock:
-      return BlockForRoom(task, options);
-    case RejectionPolicy::kCustom:
-      verdict = core_->options().rejection_handler(task, *this);
-  }
-  if (task) task.Drop(verdict.ok() ? core_->DiscardedError() : verdict);
-  if (!verdict.ok()) return verdict;
-  return Ticket();
-}
-
-absl::StatusOr<Ticket> ThreadPoolExecutor::BlockForRoom(Task& task, const TaskOptions& options) {
-  absl::StatusOr<Ticket> result = Ticket();
-  internal::Event answered;
-  core_->ExecuteWhenRoom(std::move(task), options, [&](absl::StatusOr<Ticket> admitted) {
-    result = std::move(admitted);
-    answered.Set();
-  });
-  answered.Spin();
-  answered.Wait();
-  return result;
-}
+std::shared_ptr<internal::TaskSink> ThreadPoolExecutor::GetTaskSink() { return core_; }
 
 Admission ThreadPoolExecutor::Offer(Task& task, const TaskOptions& options) {
   return core_->Offer(task, options);
@@ -107,6 +72,11 @@ Task ThreadPoolExecutor::Remove(Ticket ticket) { return core_->Remove(ticket); }
 
 Task ThreadPoolExecutor::TakeNextIf(const std::function<bool(Task&)>& wanted) {
   return core_->TakeNextIf(wanted);
+}
+
+absl::StatusOr<std::vector<Ticket>> ThreadPoolExecutor::QueueSnapshot(
+    const std::function<bool(Task&)>& wanted) const {
+  return core_->QueueSnapshot(wanted);
 }
 
 void ThreadPoolExecutor::UpdateQueue(const std::function<void()>& update) {
@@ -142,8 +112,8 @@ void ThreadPoolExecutor::Shutdown() { core_->Shutdown(RunState::kShutdown); }
 
 std::vector<Task> ThreadPoolExecutor::ShutdownNow() { return core_->Shutdown(RunState::kStop); }
 
-bool ThreadPoolExecutor::AwaitTermination(Duration timeout) {
-  return core_->AwaitTermination(After(timeout));
+bool ThreadPoolExecutor::AwaitTermination(Duration timeout, const std::stop_token& stop) {
+  return core_->AwaitTermination(After(timeout), stop);
 }
 
 bool ThreadPoolExecutor::OwnsCurrentThread() const { return core_->OwnsCurrentThread(); }

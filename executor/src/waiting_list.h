@@ -49,6 +49,14 @@ class WaitingList {
     }
   }
 
+  // Calls `visit(place, task)` for each task that has a reservation, in order.
+  template <typename F>
+  void VisitReserved(F visit) {
+    for (auto& [place, pending] : line_) {
+      if (pending.reserved) visit(place, pending.task);
+    }
+  }
+
   bool empty() const { return line_.empty(); }
   std::int64_t reserved() const { return reserved_; }
   std::int64_t unreserved() const { return std::ssize(line_) - reserved_; }

@@ -1,6 +1,7 @@
 // The vocabulary of offering a task to a pool.
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -21,6 +22,8 @@ class PoolCore;
 struct Ticket {
   std::uint64_t line = 0;   // Which queue or waiting list, unique in the process.
   std::uint64_t place = 0;  // Where in it.
+
+  friend auto operator<=>(const Ticket&, const Ticket&) = default;
 };
 
 // Lets work that was accepted while a pool was RUNNING, such as a delay or a retry, enter it

@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <stop_token>
 #include <utility>
 
 #include "threadmill/duration.h"
@@ -30,22 +31,27 @@ class CompletionQueue {
     });
   }
 
-  // The earliest completed future not yet taken, or nothing if `deadline` comes first.
-  std::optional<Future<T>> Next(Deadline deadline = kNever) {
+  // The earliest completed future not yet taken, or nothing if `deadline` comes or `stop` is
+  // requested first. It compares equal to the future that was added.
+  std::optional<Future<T>> Next(Deadline deadline = kNever, const std::stop_token& stop = {}) {
     std::unique_lock lock(shared_->mutex);
-    if (!shared_->changed.wait_until(lock, deadline, [this] { return !shared_->done.empty(); })) {
+    if (!shared_->changed.wait_until(lock, stop, deadline,
+                                     [this] { return !shared_->done.empty(); })) {
       return std::nullopt;
     }
     Future<T> next = std::move(shared_->done.front());
     shared_->done.pop_front();
     return next;
   }
-  std::optional<Future<T>> Next(Duration timeout) { return Next(After(timeout)); }
+  std::optional<Future<T>> Next(Duration timeout, const std::stop_token& stop = {}) {
+    return Next(After(timeout), stop);
+  }
+  std::optional<Future<T>> Next(const std::stop_token& stop) { return Next(kNever, stop); }
 
  private:
   struct Shared {
     std::mutex mutex;
-    std::condition_variable changed;
+    std::condition_variable_any changed;
     std::deque<Future<T>> done;  // Guarded by `mutex`.
   };
 

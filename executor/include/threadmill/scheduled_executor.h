@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <stop_token>
 #include <string>
 #include <utility>
 #include <vector>
@@ -11,12 +12,11 @@
 #include "threadmill/duration.h"
 #include "threadmill/executor.h"
 #include "threadmill/future.h"
-#include "threadmill/internal/periodic_call.h"
-#include "threadmill/internal/promised_call.h"
 #include "threadmill/pool_options.h"
 #include "threadmill/pool_stats.h"
 #include "threadmill/task.h"
 #include "threadmill/thread_pool_executor.h"
+#include "threadmill/timed_executor.h"
 #include "threadmill/timer_queue.h"
 
 namespace threadmill {
@@ -33,13 +33,10 @@ struct ScheduledOptions {
   bool run_periodic_after_shutdown = false;
 };
 
-// A `ThreadPoolExecutor` behind a timer thread. Cancelling a future frees its timer at once.
-//
-//   Future<void> beat = scheduler.ScheduleAtFixedRate([] { Ping(); }, 0s, 5s);
-//   beat.Cancel();
+// A `ThreadPoolExecutor` behind a timer thread. `TimedExecutor` has the methods that schedule.
 //
 // Every method may be called from any thread, the pool's own included.
-class ScheduledExecutor final : public Executor {
+class ScheduledExecutor final : public TimedExecutor {
  public:
   static absl::StatusOr<std::unique_ptr<ScheduledExecutor>> Create(
       const ScheduledOptions& options = {});
@@ -48,7 +45,7 @@ class ScheduledExecutor final : public Executor {
   // waiting for delayed tasks; call `ShutdownNow` first to drop them.
   ~ScheduledExecutor() override;
 
-  // Without a delay, these go straight to the pool.
+  // Without a delay, these two go straight to the pool.
   absl::Status Execute(Task task) override { return pool_->Execute(std::move(task)); }
 
   template <internal::Runnable F>
@@ -56,36 +53,24 @@ class ScheduledExecutor final : public Executor {
     return pool_->Submit(std::move(callable));
   }
 
-  // Runs `callable` once, no sooner than `delay` from now.
-  template <internal::Runnable F>
-  FutureOf<F> Schedule(F callable, Duration delay) {
-    return internal::Promise(std::move(callable), [&](Task task, internal::FutureState& future) {
-      Add(std::move(task), future, {.initial_delay = delay});
-    });
-  }
+  Deadline Now() const override { return Clock::now(); }
 
-  // A periodic task never overlaps itself. Its future completes when it stops: by `Cancel`, by
-  // shutdown, or by throwing, which also goes to `on_uncaught_exception`. The period must be
-  // positive.
+  // Takes back a task that has not started, by its future's `ticket`. The result is empty if it is
+  // too late; a periodic task that is running then stops after this run.
+  Task Remove(Ticket ticket);
+  // The tickets of the queued tasks, then of the scheduled ones in order of their times.
+  absl::StatusOr<std::vector<Ticket>> QueueSnapshot() const;
 
-  // Starts runs a whole number of periods after the first was due. Those missed are skipped.
-  template <internal::Runnable F>
-  Future<void> ScheduleAtFixedRate(F callable, Duration initial_delay, Duration period) {
-    return Repeat(std::move(callable), {internal::Repeat::kAtFixedRate, initial_delay, period});
-  }
-
-  // Starts each run `delay` after the previous one ended.
-  template <internal::Runnable F>
-  Future<void> ScheduleWithFixedDelay(F callable, Duration initial_delay, Duration delay) {
-    return Repeat(std::move(callable), {internal::Repeat::kWithFixedDelay, initial_delay, delay});
-  }
-
+  absl::StatusOr<bool> PrestartCoreThread() { return pool_->PrestartCoreThread(); }
+  absl::StatusOr<int> PrestartAllCoreThreads() { return pool_->PrestartAllCoreThreads(); }
   absl::Status Reconfigure(const PoolUpdate& update) { return pool_->Reconfigure(update); }
 
   void Shutdown();
   // Returns the queued tasks, then the scheduled ones in order of their times.
   std::vector<Task> ShutdownNow();
-  bool AwaitTermination(Duration timeout = kForever) { return pool_->AwaitTermination(timeout); }
+  bool AwaitTermination(Duration timeout = kForever, const std::stop_token& stop = {}) {
+    return pool_->AwaitTermination(timeout, stop);
+  }
   bool IsShutdown() const { return pool_->IsShutdown(); }
   bool IsTerminated() const { return pool_->IsTerminated(); }
 
@@ -96,18 +81,8 @@ class ScheduledExecutor final : public Executor {
   ScheduledExecutor(const ScheduledOptions& options, std::unique_ptr<ThreadPoolExecutor> pool,
                     std::unique_ptr<TimerQueue> timers);
 
-  template <typename F>
-  Future<void> Repeat(F callable, const internal::Timing& timing) {
-    auto state = std::make_shared<Future<void>::State>(internal::TakesStopToken<F>);
-    if (internal::IsNull(callable)) {
-      state->Complete(absl::InvalidArgumentError("the task is empty"));
-    } else {
-      Add(internal::PeriodicCall<F>(std::move(callable), state), *state, timing);
-    }
-    return Future<void>(std::move(state));
-  }
-
-  void Add(Task task, internal::FutureState& future, const internal::Timing& timing);
+  absl::StatusOr<internal::TaskLocation> Add(Task& task, const internal::Timing& timing) override;
+  std::shared_ptr<internal::TaskSink> GetTaskSink() override { return internal::SinkOf(*pool_); }
 
   const bool run_delayed_after_shutdown_;
   const bool run_periodic_after_shutdown_;

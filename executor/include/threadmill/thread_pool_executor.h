@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <utility>
 #include <vector>
@@ -54,9 +55,8 @@ class ThreadPoolExecutor final : public Executor {
   // Like `Execute`, but the result, exception or refusal goes to the future.
   template <internal::Runnable F>
   FutureOf<F> Submit(F callable, const TaskOptions& options = {}) {
-    return internal::Promise(std::move(callable), [&](Task task, internal::FutureState& future) {
-      ExecuteFor(future, task, options);
-    });
+    return internal::PlaceWithFuture(std::move(callable),
+                                     [&](Task& task) { return Place(task, options); });
   }
 
   // Admits `task` if it can, under `kDiscardOldest` by dropping another. It never waits for room or
@@ -77,6 +77,12 @@ class ThreadPoolExecutor final : public Executor {
   // Takes back a task that has not started. The result is empty if it is too late.
   // Constant time, or logarithmic in a LIFO or priority queue.
   Task Remove(Ticket ticket);
+
+  // The tickets of the queued tasks, in the order in which they would start. `wanted`, if it is
+  // set, picks among them; it runs under the pool's lock, and must only look. The pool stands still
+  // meanwhile, for a time linear in the queue's length.
+  absl::StatusOr<std::vector<Ticket>> QueueSnapshot(
+      const std::function<bool(Task&)>& wanted = {}) const;
 
   // For a running task that can take on others, as in a batch. Takes back the task that would start
   // next, if `wanted` accepts it and a thread could start it: the pool is not paused or above
@@ -115,8 +121,9 @@ class ThreadPoolExecutor final : public Executor {
   // which they would have started. Run them or let them go: either completes their futures.
   std::vector<Task> ShutdownNow();
 
-  // Returns whether the pool reached TERMINATED in time. Its own tasks would wait in vain.
-  bool AwaitTermination(Duration timeout = kForever);
+  // Returns whether the pool reached TERMINATED in time, and before `stop` was requested. Its own
+  // tasks would wait in vain.
+  bool AwaitTermination(Duration timeout = kForever, const std::stop_token& stop = {});
 
   bool IsShutdown() const { return Stats().run_state != RunState::kRunning; }
   bool IsTerminated() const { return Stats().run_state == RunState::kTerminated; }
@@ -127,12 +134,10 @@ class ThreadPoolExecutor final : public Executor {
   const std::string& name() const;
 
  private:
-  explicit ThreadPoolExecutor(std::shared_ptr<internal::PoolCore> core);
+  ThreadPoolExecutor(PoolOptions options, const PoolSettings& settings);
 
-  void ExecuteFor(internal::FutureState& future, Task& task, const TaskOptions& options);
-  absl::StatusOr<Ticket> ApplyPolicy(Task& task, const TaskOptions& options,
-                                     const Admission& admission);
-  absl::StatusOr<Ticket> BlockForRoom(Task& task, const TaskOptions& options);
+  absl::StatusOr<internal::TaskLocation> Place(Task& task, const TaskOptions& options);
+  std::shared_ptr<internal::TaskSink> GetTaskSink() override;
 
   // The threads share it, so that one of them may destroy this object.
   const std::shared_ptr<internal::PoolCore> core_;

@@ -33,6 +33,12 @@ class WorkQueue {
   virtual Task RemoveOldest() = 0;
   virtual Task Remove(std::uint64_t place) = 0;
 
+  // Calls `visit(place, task)` for each task, in the order in which they would start, and returns
+  // true. Without it, `QueueSnapshot` is UNIMPLEMENTED.
+  virtual bool VisitTasks(const std::function<void(std::uint64_t, Task&)>& /*visit*/) {
+    return false;
+  }
+
   // While this is false, every task must be startable and none refused; the pool then calls nothing
   // below, and a task may go straight to a new thread. While it is true, all pass through the
   // queue.

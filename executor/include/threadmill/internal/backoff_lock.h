@@ -20,6 +20,13 @@ class ABSL_LOCKABLE BackoffLock {
 
   void Unlock() ABSL_UNLOCK_FUNCTION() { held_.store(false, std::memory_order_release); }
 
+  // Returns once whoever holds the lock now has let it go.
+  void AwaitUnlocked() {
+    if (!held_.load(std::memory_order_acquire)) return;
+    Lock();
+    Unlock();
+  }
+
  private:
   void Contend();
 

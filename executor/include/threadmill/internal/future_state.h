@@ -1,91 +1,155 @@
-// What a Future shares with its task.
+// What a Future shares with whatever will complete it.
 #pragma once
 
 #include <atomic>
-#include <exception>
-#include <memory>
-#include <optional>
+#include <cstdint>
 #include <stop_token>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
-#include "absl/status/status.h"
-#include "threadmill/admission.h"
 #include "threadmill/duration.h"
 #include "threadmill/internal/backoff_lock.h"
-#include "threadmill/internal/event.h"
+#include "threadmill/internal/block_cache.h"
+#include "threadmill/internal/failure.h"
+#include "threadmill/internal/listener.h"
+#include "threadmill/internal/ref.h"
+#include "threadmill/internal/task_sink.h"
 #include "threadmill/task.h"
 
 namespace threadmill::internal {
 
-// For a pool thread that is about to run user code, a destructor included, from a task's `OnDone`:
-// hands its duty to look at the queue to another thread. Does nothing elsewhere.
-void NoteSlowCode(bool for_callback = false);
+class FutureState;
+using StateList = std::vector<Ref<FutureState>>;
 
-// Somewhere that a task waits, and from which a cancelled future takes it.
-class TaskHolder {
+// The part that does not depend on the value's type. Its *producer* is whatever will complete it: a
+// task, a promise, a stage or a coroutine. Of the producer and `Cancel`, the first wins.
+//
+// Most states begin with two references: one for the producer, and one for the first `Future`.
+// A lock may be taken while that of a state further downstream is held, never the reverse.
+class FutureState : public CachedBlock {
  public:
-  virtual Task Remove(Ticket ticket) = 0;
+  explicit FutureState(std::int32_t references = 2) : references_(references) {}
+  FutureState(const FutureState&) = delete;
+  FutureState& operator=(const FutureState&) = delete;
+  // Whoever sees the state done may destroy it while its producer has yet to unlock.
+  virtual ~FutureState() { lock_.AwaitUnlocked(); }
 
- protected:
-  ~TaskHolder() = default;
-};
-
-// The part that does not depend on the result's type. Of `Complete` and `Cancel`, the first wins.
-class FutureState {
- public:
-  // A stop source costs an allocation, so only a task that takes a token gets one.
-  explicit FutureState(bool stoppable)
-      : stop_(stoppable ? std::stop_source() : std::stop_source(std::nostopstate)) {}
-
-  // Says where the task waits. Only before the future is handed out.
-  void Locate(std::weak_ptr<TaskHolder> holder, Ticket ticket) {
-    holder_ = std::move(holder);
-    ticket_ = ticket;
-  }
-
-  // `verdict` is OK if the task ran, and otherwise why it did not.
-  void Complete(const absl::Status& verdict);
-  bool Cancel();
-  void AddCallback(Task callback) ABSL_LOCKS_EXCLUDED(lock_);
-  bool WaitUntil(Deadline deadline);
-
-  bool decided() const { return decided_.load(std::memory_order_relaxed); }
-  bool done() const { return done_.IsSet(); }
-  // Only once `done`.
-  const absl::Status& verdict() const { return verdict_; }
-  std::stop_source& stop_source() { return stop_; }
-
- private:
-  void Publish(const absl::Status& verdict) ABSL_LOCKS_EXCLUDED(lock_);
-
-  std::atomic<bool> decided_ = false;
-  BackoffLock lock_;
-  Event done_;
-  absl::Status verdict_;
-  std::vector<Task> callbacks_ ABSL_GUARDED_BY(lock_);
-  bool published_ ABSL_GUARDED_BY(lock_) = false;
-  std::stop_source stop_;
-  std::weak_ptr<TaskHolder> holder_;
-  Ticket ticket_;
-};
-
-// The task writes these fields; they are read only after an OK verdict.
-template <typename Result>
-struct ResultState : FutureState {
-  using FutureState::FutureState;
-
-  // If nobody kept the future, the value dies on the pool's thread.
-  ~ResultState() {
-    if constexpr (requires { typename Result::value_type; }) {
-      if (!std::is_trivially_destructible_v<typename Result::value_type>) NoteSlowCode();
+  void AddRef() { references_.fetch_add(1, std::memory_order_relaxed); }
+  void Release() {
+    if (has_one_reference() || references_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+      delete this;
     }
   }
+  bool has_one_reference() const { return references_.load(std::memory_order_acquire) == 1; }
 
-  std::optional<Result> result;
-  std::exception_ptr thrown;
+  // Unless the outcome is already decided: calls `store` under the lock, makes the state done,
+  // wakes the threads that wait, appends the listeners to `ready` and returns true.
+  template <typename F>
+  bool Publish(FailurePtr&& failure, ListenerList& ready, F store) ABSL_LOCKS_EXCLUDED(lock_) {
+    Announcement announcement(ready);
+    const Locked lock(lock_);
+    if (decided()) return false;
+    store();
+    MarkDone(std::move(failure), announcement);
+    return true;
+  }
+  bool Publish(FailurePtr&& failure, ListenerList& ready) {
+    return Publish(std::move(failure), ready, [] {});
+  }
+  // `Publish`, and notifies the listeners.
+  void Complete(FailurePtr failure);
+
+  // Also cancels, in a loop, all that only this state depended on.
+  bool Cancel();
+  // `Cancel` requests stop on it.
+  std::stop_source stop_source() ABSL_LOCKS_EXCLUDED(lock_);
+
+  // For a future that depends on this one. Returns false, having done nothing, if this one is done.
+  bool AddDependent(Listener& listener) ABSL_LOCKS_EXCLUDED(lock_) {
+    if (done()) return false;
+    const Locked lock(lock_);
+    if (done()) return false;
+    listeners_.PushBack(listener);
+    ++dependents_;
+    return true;
+  }
+  // Returns false if it is too late, and `listener` is notified. If no dependent is left, appends
+  // this state to `unwanted`.
+  bool RemoveDependent(Listener& listener, StateList& unwanted) ABSL_LOCKS_EXCLUDED(lock_);
+  void CancelUnlessDependedOn() ABSL_LOCKS_EXCLUDED(lock_);
+
+  void AddCallback(Task callback) ABSL_LOCKS_EXCLUDED(lock_);
+  // Returns `done`.
+  bool WaitUntil(Deadline deadline, const std::stop_token& stop) {
+    return done() || Block(deadline, stop);
+  }
+
+  bool decided() const { return phase_.load(std::memory_order_relaxed) != Phase::kPending; }
+  bool done() const { return phase_.load(std::memory_order_acquire) == Phase::kDone; }
+
+  // These three need a state that is done.
+  bool cancelled() const;
+  // FAILED_PRECONDITION once the result has been taken.
+  const FailurePtr& failure() const {
+    return taken_.load(std::memory_order_relaxed) ? AlreadyTaken() : failure_;
+  }
+  // Returns `failure` as it was. Only one caller ever gets a value, or a status that was returned.
+  const FailurePtr& MarkTaken();
+
+  // Where the producer waits, if it is a task.
+  virtual TaskLocation location() const { return {}; }
+
+ protected:
+  // Stops the producer, after `Cancel` has won and before anyone sees the outcome.
+  virtual void OnCancel(StateList& /*unwanted*/) {}
+
+  // Replaces the outcome of a state that is done, but that nobody has seen yet.
+  void Overrule(FailurePtr failure) { failure_ = std::move(failure); }
+
+ private:
+  friend class Dependency;
+  class Waiter;
+  enum class Phase : std::uint8_t { kPending, kCancelling, kDone };
+
+  // The listeners of a state that has just become done. Its destructor runs after the unlock.
+  struct Announcement {
+    explicit Announcement(ListenerList& destination) : ready(destination) {}
+    ~Announcement() {
+      for (; waiters > 0; --waiters) listeners.PopFront().Notify(ready);
+      ready.Append(listeners);
+    }
+
+    ListenerList& ready;
+    ListenerList listeners;
+    int waiters = 0;
+  };
+
+  static const FailurePtr& AlreadyTaken();
+
+  void MarkDone(FailurePtr&& failure, Announcement& announcement)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
+    if (failure) failure_ = std::move(failure);
+    announcement.listeners.Append(listeners_);
+    announcement.waiters = waiters_;
+    phase_.store(Phase::kDone, std::memory_order_release);
+  }
+
+  bool BeginCancel(StateList& unwanted) ABSL_LOCKS_EXCLUDED(lock_);
+  void EndCancel(ListenerList& ready) ABSL_LOCKS_EXCLUDED(lock_);
+  bool Block(Deadline deadline, const std::stop_token& stop) ABSL_LOCKS_EXCLUDED(lock_);
+
+  std::atomic<std::int32_t> references_;
+  BackoffLock lock_;
+  std::atomic<Phase> phase_ = Phase::kPending;  // Written under `lock_`.
+  std::atomic<bool> taken_ = false;
+  // Blocked threads come first, so that no callback delays them.
+  ListenerList listeners_ ABSL_GUARDED_BY(lock_);
+  int waiters_ ABSL_GUARDED_BY(lock_) = 0;
+  int dependents_ ABSL_GUARDED_BY(lock_) = 0;
+  FailurePtr failure_;
+  // It costs an allocation, so it is made when a token is first wanted.
+  std::stop_source stop_ ABSL_GUARDED_BY(lock_) = std::stop_source(std::nostopstate);
 };
 
 }  // namespace threadmill::internal

@@ -2,8 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <exception>
-#include <memory>
 #include <optional>
 #include <stop_token>
 #include <type_traits>
@@ -37,22 +35,21 @@ class PeriodicCall {
   static_assert(std::is_void_v<ReturnOf<F>>, "a periodic task has nowhere to put a result");
 
  public:
-  PeriodicCall(F callable, std::shared_ptr<Future<void>::State> state)
+  PeriodicCall(F callable, Ref<TaskState<void>> state)
       : callable_(std::move(callable)), state_(std::move(state)) {}
 
   void operator()(const std::stop_token& stop) {
     if (state_->decided()) return;
     try {
       if constexpr (std::is_same_v<F, Task>) {
-        auto run = [this](const std::stop_token& token) {
-          callable_->Run(token);
-        };  // A call would end it.
+        // Calling a task would end it.
+        auto run = [this](const std::stop_token& token) { callable_->Run(token); };
         CallCancellably(run, *state_, stop);
       } else {
         CallCancellably(*callable_, *state_, stop);
       }
     } catch (...) {
-      state_->thrown = std::current_exception();
+      state_->run_failure = Thrown();
       throw;
     }
   }
@@ -62,12 +59,12 @@ class PeriodicCall {
   void OnDropped(const absl::Status& reason) {
     NoteSlowCode();
     EndWrapped(callable_, reason);
-    state_->Complete(reason);
+    TaskState<void>::End(std::move(state_), reason);
   }
 
  private:
   std::optional<F> callable_;
-  std::shared_ptr<Future<void>::State> state_;
+  Ref<TaskState<void>> state_;
 };
 
 }  // namespace threadmill::internal

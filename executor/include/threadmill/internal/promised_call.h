@@ -1,7 +1,6 @@
 // The callable that ties a task to a future.
 #pragma once
 
-#include <exception>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -9,17 +8,60 @@
 #include <utility>
 
 #include "absl/status/status.h"
-#include "threadmill/future.h"
+#include "absl/status/statusor.h"
+#include "threadmill/internal/task_sink.h"
+#include "threadmill/internal/value_state.h"
 #include "threadmill/task.h"
 
 namespace threadmill::internal {
+
+template <typename F>
+using ReturnOf = std::decay_t<decltype(Call(std::declval<F&>(), std::stop_token()))>;
+template <typename F>
+using ValueOf = typename Unwrap<ReturnOf<F>>::Type;
+
+// The state of a future whose producer is a task.
+template <typename T>
+class TaskState final : public ValueState<T> {
+ public:
+  // Records what the executor answered. Only before the future is handed out. A refusal replaces
+  // the CANCELLED of a task that the executor merely destroyed.
+  void Locate(absl::StatusOr<TaskLocation> location) {
+    if (location.ok()) {
+      location_ = *std::move(location);
+    } else if (this->done() && this->cancelled()) {
+      this->Overrule(Dropped(location.status()));
+    }
+  }
+  TaskLocation location() const override { return location_; }
+
+  // Ends the task: with `reason`, or if that is OK, with `run_failure`.
+  static void End(Ref<TaskState> state, const absl::Status& reason) {
+    ListenerList ready;
+    state->Publish(reason.ok() ? std::move(state->run_failure) : Dropped(reason), ready);
+    if (ready.empty()) return;
+    state = {};  // So that a next stage which alone can see the value may move it.
+    NotifyAll(ready);
+  }
+
+  FailurePtr run_failure;
+
+ private:
+  // The queue slot is free by the time anyone sees the outcome.
+  void OnCancel(StateList& /*unwanted*/) override {
+    if (const auto holder = location_.holder.lock()) holder->Remove(location_.ticket);
+  }
+
+  TaskLocation location_;
+};
 
 // Calls `callable` with a token that both the pool and the future's `Cancel` can stop.
 template <typename F>
 decltype(auto) CallCancellably(F& callable, FutureState& future, const std::stop_token& pool_stop) {
   if constexpr (TakesStopToken<F>) {
-    const std::stop_callback link(pool_stop, [&future] { future.stop_source().request_stop(); });
-    return callable(future.stop_source().get_token());
+    std::stop_source stop = future.stop_source();
+    const std::stop_callback link(pool_stop, [&stop] { stop.request_stop(); });
+    return callable(stop.get_token());
   } else {
     return callable();
   }
@@ -38,9 +80,9 @@ void EndWrapped(std::optional<F>& callable, const absl::Status& reason) {
 template <typename F>
 class PromisedCall {
  public:
-  using State = typename FutureOf<F>::State;
+  using Value = ValueOf<F>;
 
-  PromisedCall(F callable, std::shared_ptr<State> state)
+  PromisedCall(F callable, Ref<TaskState<Value>> state)
       : callable_(std::move(callable)), state_(std::move(state)) {}
 
   void operator()(const std::stop_token& stop) {
@@ -48,41 +90,51 @@ class PromisedCall {
     callable_.reset();  // Whoever sees the result may count on the captures being gone.
   }
 
-  void OnDone() { state_->Complete(absl::OkStatus()); }
+  void OnDone() { TaskState<Value>::End(std::move(state_), absl::OkStatus()); }
 
   void OnDropped(const absl::Status& reason) {
     EndWrapped(callable_, reason);
-    state_->Complete(reason);
+    TaskState<Value>::End(std::move(state_), reason);
   }
 
  private:
   void StoreOutcome(const std::stop_token& stop) {
     try {
-      if constexpr (std::is_void_v<ReturnOf<F>>) {
-        CallCancellably(*callable_, *state_, stop);
-        state_->result.emplace();
-      } else {
-        state_->result.emplace(CallCancellably(*callable_, *state_, stop));
-      }
+      state_->run_failure = state_->Store(CallForValue(
+          [&]() -> decltype(auto) { return CallCancellably(*callable_, *state_, stop); }));
     } catch (...) {
-      state_->thrown = std::current_exception();
+      state_->run_failure = Thrown();
     }
   }
 
   std::optional<F> callable_;
-  std::shared_ptr<State> state_;
+  Ref<TaskState<Value>> state_;
 };
 
-// Gives `submit(task, state)` a task that runs `callable`, and returns that task's future.
-template <typename F, typename Submit>
-FutureOf<F> Promise(F callable, Submit submit) {
-  auto state = std::make_shared<typename FutureOf<F>::State>(TakesStopToken<F>);
+// Wraps `callable` in a `Wrapper`, gives that to `place` as a task, and returns the task's future.
+// `place` returns a `StatusOr<TaskLocation>`.
+template <template <typename> typename Wrapper = PromisedCall, typename F, typename Place>
+Future<ValueOf<F>> PlaceWithFuture(F callable, Place place) {
+  using State = TaskState<ValueOf<F>>;
+  State& state = *new State();
+  Future<ValueOf<F>> future(Ref<State>::Adopt(state));
+  auto producer = Ref<State>::Adopt(state);
   if (IsNull(callable)) {
-    state->Complete(absl::InvalidArgumentError("the task is empty"));
+    state.Complete(Dropped(absl::InvalidArgumentError("the task is empty")));
   } else {
-    submit(Task(PromisedCall<F>(std::move(callable), state)), *state);
+    Task task = Wrapper<F>(std::move(callable), std::move(producer));
+    state.Locate(place(task));
   }
-  return FutureOf<F>(std::move(state));
+  return future;
+}
+
+template <typename F>
+Future<ValueOf<F>> SubmitTo(const std::shared_ptr<TaskSink>& sink, F callable) {
+  return PlaceWithFuture(std::move(callable), [&](Task& task) -> absl::StatusOr<TaskLocation> {
+    const absl::StatusOr<Ticket> ticket = sink->Place(task);
+    if (!ticket.ok()) return ticket.status();
+    return TaskLocation{sink, *ticket};
+  });
 }
 
 }  // namespace threadmill::internal

@@ -1,0 +1,60 @@
+// Coroutines that return a future.
+//
+//   Future<Page> Load(ThreadPoolExecutor& pool, Url url) {
+//     absl::StatusOr<Bytes> bytes = co_await Download(url);  // Any future.
+//     if (!bytes.ok()) co_return bytes.status();
+//     co_await ResumeOn(pool);
+//     co_return Parse(*bytes);
+//   }
+//
+// A coroutine starts at once, on its caller's thread. Its frame is destroyed exactly once: before
+// its future completes or, if that is cancelled, where it is suspended or next suspends. Cancelling
+// also cancels what it awaits, but does not wait for a running task, so such a task must not refer
+// to the coroutine's variables.
+#pragma once
+
+#include <coroutine>
+#include <type_traits>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "threadmill/duration.h"
+#include "threadmill/executor.h"
+#include "threadmill/future.h"
+#include "threadmill/internal/awaiters.h"
+#include "threadmill/internal/coroutine_state.h"
+#include "threadmill/timed_executor.h"
+
+namespace threadmill {
+
+// Gives what `Get` would. The coroutine goes on where `OnComplete` would run, so hop onto a pool
+// before long work. It may be used in a coroutine of any type.
+template <typename T>
+internal::FutureAwaiter<T> operator co_await(Future<T> future) {
+  return internal::FutureAwaiter<T>(std::move(future));
+}
+
+// The coroutine goes on as a task of `executor`. If that task is refused or dropped, the coroutine
+// ends here, and its future fails with the reason.
+[[nodiscard]] inline internal::HopAwaiter ResumeOn(Executor& executor) {
+  return internal::HopAwaiter(executor);
+}
+
+// The same, no sooner than `delay` from now. It holds no thread meanwhile.
+[[nodiscard]] inline internal::HopAwaiter ResumeAfter(TimedExecutor& executor, Duration delay) {
+  return {executor, delay};
+}
+
+// Ends the coroutine with `error`, unless that is OK. It is how a `Future<void>` coroutine, whose
+// `co_return` takes nothing, fails with a status: `co_await FailIfError(co_await Save())`.
+[[nodiscard]] inline internal::FailAwaiter FailIfError(absl::Status error) {
+  return internal::FailAwaiter(std::move(error));
+}
+
+}  // namespace threadmill
+
+template <typename T, typename... Parameters>
+struct std::coroutine_traits<threadmill::Future<T>, Parameters...> {
+  using promise_type = std::conditional_t<std::is_void_v<T>, threadmill::internal::VoidCoroutine,
+                                          threadmill::internal::ValueCoroutine<T>>;
+};

@@ -1,0 +1,24 @@
+// Memory for the states of futures, which are made and freed by the million.
+#pragma once
+
+#include <cstddef>
+#include <new>
+
+namespace threadmill::internal {
+
+// A base class whose small objects reuse the blocks that their thread freed last. Each thread keeps
+// at most 256 KiB, until it ends. Under AddressSanitizer it keeps none, which would hide misuse.
+class CachedBlock {
+ public:
+  static void* operator new(std::size_t size);
+  static void operator delete(void* block, std::size_t size);
+
+  static void* operator new(std::size_t size, std::align_val_t alignment) {
+    return ::operator new(size, alignment);
+  }
+  static void operator delete(void* block, std::align_val_t alignment) {
+    ::operator delete(block, alignment);
+  }
+};
+
+}  // namespace threadmill::internal

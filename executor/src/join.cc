@@ -1,0 +1,87 @@
+#include "threadmill/internal/join.h"
+
+namespace threadmill::internal {
+
+struct Join::Progress {
+  Index decisive;
+  StateList unwanted;
+  Ref<FutureState> ended;  // The owner, if this thread ended the join.
+  bool is_last = false;
+};
+
+void Join::Start() {
+  Progress progress;
+  {
+    const Locked lock(lock_);
+    for (Input& input : inputs_) {
+      if (input.state->AddDependent(input)) continue;
+      --unheard_;
+      if (!progress.decisive) progress.decisive = IndexIfDecisive(input);
+    }
+    if (progress.decisive || unheard_ == 0) End(progress, progress.unwanted);
+  }
+  ListenerList ready;
+  Proceed(progress, ready);
+  NotifyAll(ready);
+}
+
+void Join::Hear(const Input& input, ListenerList& ready) {
+  Progress progress;
+  {
+    const Locked lock(lock_);
+    progress.is_last = --unheard_ == 0;
+    if (!ended_) {
+      progress.decisive = IndexIfDecisive(input);
+      if (progress.decisive || progress.is_last) End(progress, progress.unwanted);
+    }
+  }
+  if (progress.ended || progress.is_last) Proceed(progress, ready);
+}
+
+void Join::Abandon(StateList& unwanted) {
+  Progress progress;
+  {
+    const Locked lock(lock_);
+    if (ended_) return;
+    End(progress, unwanted);
+  }
+  ReleaseInputs();
+  if (progress.is_last) owner_.Release();
+}
+
+Join::Index Join::IndexIfDecisive(const Input& input) const {
+  if (rule_ == Rule::kAll && !input.state->failure()) return std::nullopt;
+  return &input - inputs_.data();
+}
+
+// Last first, so that a task that stops does not make way for one about to be cancelled.
+void Join::End(Progress& progress, StateList& unwanted) {
+  ended_ = true;
+  for (auto input = inputs_.rbegin(); unheard_ > 0 && input != inputs_.rend(); ++input) {
+    if (input->state->RemoveDependent(*input, unwanted)) --unheard_;
+  }
+  progress.ended = Ref(owner_);
+  progress.is_last = unheard_ == 0;
+}
+
+void Join::Proceed(Progress& progress, ListenerList& ready) {
+  if (progress.ended) {
+    NoteSlowCode();
+    if (rule_ != Rule::kAny) {
+      for (const Ref<FutureState>& input : progress.unwanted) input->Cancel();
+    }
+    FailurePtr failure;
+    try {
+      failure = rule_ == Rule::kAll && progress.decisive
+                    ? inputs_[*progress.decisive].state->failure()
+                    : Conclude(progress.decisive);
+    } catch (...) {
+      failure = Thrown();
+    }
+    ReleaseInputs();
+    owner_.Publish(std::move(failure), ready);
+  }
+  if (progress.is_last) owner_.Release();
+}
+
+}  // namespace threadmill::internal
