@@ -17,11 +17,16 @@ endif()
 add_executable(example_pool pool.cc)
 target_link_libraries(example_pool PRIVATE threadmill::executor)
 
-add_executable(example_futures futures.cc)
-target_link_libraries(example_futures PRIVATE threadmill::executor)
+foreach(name chains coroutines futures parallel scheduling)
+  add_executable(example_${name} ${name}.cc)
+  target_link_libraries(example_${name} PRIVATE threadmill::executor)
+endforeach()
 
-add_executable(example_scheduling scheduling.cc)
-target_link_libraries(example_scheduling PRIVATE threadmill::executor)
+# This one needs libasio-dev: cmake --build . --target example_asio
+add_executable(example_asio EXCLUDE_FROM_ALL asio.cc)
+target_link_libraries(example_asio PRIVATE threadmill::executor)
+# Asio 1.22 does not see that Clang has coroutines.
+target_compile_definitions(example_asio PRIVATE ASIO_HAS_CO_AWAIT ASIO_HAS_STD_COROUTINE)
 
 if(TARGET threadmill::metrics)
   add_executable(example_metrics metrics.cc)

@@ -31,10 +31,8 @@ int main() {
   std::cout << endless.Get() << '\n';
   // Prints: CANCELLED: the task was cancelled
 
-  const std::vector<std::function<int()>> parts = {[] { return 1; }, [] { return 2; }};
-  int sum = 0;
-  for (const auto& part : threadmill::InvokeAll(*pool, parts)) sum += part.Get().value();
-  std::cout << sum << '\n';
+  const auto parts = threadmill::InvokeAll<int>(*pool, {[] { return 1; }, [] { return 2; }});
+  std::cout << *parts[0].Get() + *parts[1].Get() << '\n';
   // Prints: 3
 
   const std::vector<std::function<absl::StatusOr<int>()>> mirrors = {

@@ -19,12 +19,9 @@ void Dependency::Follow(FutureState& owner, Ref<FutureState> source, ListenerLis
   ready.PushBack(*this);
 }
 
-void Dependency::Abandon(FutureState& owner, StateList& unwanted) {
-  {
-    const Locked lock(owner.lock_);
-    if (!source_ || !source_->RemoveDependent(*this, unwanted)) return;
-  }
-  NotifyOne(*this);
+Listener* Dependency::Abandon(FutureState& owner, StateList& unwanted) {
+  const Locked lock(owner.lock_);
+  return source_ && source_->RemoveDependent(*this, unwanted) ? this : nullptr;
 }
 
 void Dependency::ReleaseSource(FutureState& owner) {

@@ -1,6 +1,7 @@
 #include "threadmill/internal/future_state.h"
 
 #include <memory>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "spin.h"
@@ -87,19 +88,22 @@ void FutureState::Complete(FailurePtr failure) {
 bool FutureState::Cancel() {
   if (decided()) return false;
   StateList states = {Ref(*this)};
+  std::vector<Listener*> abandoned;
   for (std::size_t next = 0; next < states.size(); ++next) {
-    if (!states[next]->BeginCancel(states)) states[next] = {};
+    if (!states[next]->BeginCancel(states, abandoned.emplace_back())) states[next] = {};
   }
-  // From upstream down, so whoever sees a state cancelled finds all before it cancelled too.
+  // From upstream down. So whoever sees a state cancelled finds all before it cancelled too, and a
+  // destructor among its captures may wait for them.
   ListenerList ready;
-  for (auto state = states.rbegin(); state != states.rend(); ++state) {
-    if (*state) (*state)->EndCancel(ready);
+  for (std::size_t next = states.size(); next-- > 0;) {
+    if (abandoned[next] != nullptr) NotifyOne(*abandoned[next]);
+    if (states[next]) states[next]->EndCancel(ready);
   }
   NotifyAll(ready);
   return static_cast<bool>(states.front());
 }
 
-bool FutureState::BeginCancel(StateList& unwanted) {
+bool FutureState::BeginCancel(StateList& unwanted, Listener*& abandoned) {
   std::stop_source stop(std::nostopstate);
   {
     const Locked lock(lock_);
@@ -107,7 +111,7 @@ bool FutureState::BeginCancel(StateList& unwanted) {
     phase_.store(Phase::kCancelling, std::memory_order_relaxed);
     stop = stop_;
   }
-  OnCancel(unwanted);
+  abandoned = OnCancel(unwanted);
   stop.request_stop();
   return true;
 }

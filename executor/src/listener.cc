@@ -7,28 +7,36 @@ namespace {
 constexpr int kMaxNotifyDepth = 32;
 
 thread_local int notify_depth = 0;
-// The list of the call of `NotifyAll` that runs at `kMaxNotifyDepth`, if there is one.
-thread_local ListenerList* deepest_list = nullptr;
+// Set while a listener runs at `kMaxNotifyDepth`: what the calls nested in it have left.
+thread_local ListenerList* deferred_listeners = nullptr;
 
-void Drain(ListenerList& ready) {
-  while (!ready.empty()) ready.PopFront().Notify(ready);
+void NotifyAtMaxDepth(ListenerList& ready) {
+  ListenerList deferred;
+  ListenerList* const outer = std::exchange(deferred_listeners, &deferred);
+  while (!ready.empty()) {
+    ready.PopFront().Notify(ready);
+    ready.Append(deferred);
+  }
+  deferred_listeners = outer;
 }
 
 }  // namespace
 
 void NotifyAll(ListenerList& ready) {
-  if (deepest_list != nullptr) {
-    deepest_list->Append(ready);
+  if (deferred_listeners != nullptr) {
+    deferred_listeners->Append(ready);
     return;
   }
-  if (++notify_depth == kMaxNotifyDepth) deepest_list = &ready;
-  Drain(ready);
-  deepest_list = nullptr;
+  if (++notify_depth == kMaxNotifyDepth) NotifyAtMaxDepth(ready);
+  while (!ready.empty()) ready.PopFront().Notify(ready);
   --notify_depth;
 }
 
 void NotifyDeferred() {
-  if (deepest_list != nullptr) Drain(*deepest_list);
+  if (deferred_listeners == nullptr) return;
+  ListenerList ready;
+  ready.Append(*deferred_listeners);
+  NotifyAtMaxDepth(ready);
 }
 
 }  // namespace threadmill::internal

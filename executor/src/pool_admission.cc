@@ -54,6 +54,7 @@ absl::StatusOr<Ticket> PoolCore::PlaceIfRoom(Task& task) {
     const Change change(*this);
     const Step step = Decide(task, /*reserved=*/false);
     if (step == Step::kQueue) return Enqueue(task, /*priority=*/0);
+    if (step == Step::kRefuse) return ShutDownError();
     if (step != Step::kStartThread) return absl::ResourceExhaustedError("");
     CountNewThread();
   }

@@ -38,7 +38,9 @@ absl::StatusOr<internal::TaskLocation> ScheduledExecutor::Add(Task& task,
   return scheduler_->Add(std::move(task), timing);
 }
 
-Task ScheduledExecutor::Remove(Ticket ticket) { return scheduler_->Remove(ticket); }
+Task ScheduledExecutor::Remove(Ticket ticket) {
+  return scheduler_->TakeBack(ticket, /*for_good=*/false);
+}
 
 absl::StatusOr<std::vector<Ticket>> ScheduledExecutor::QueueSnapshot() const {
   return scheduler_->QueueSnapshot();

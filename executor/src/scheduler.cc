@@ -80,19 +80,18 @@ absl::StatusOr<TaskLocation> Scheduler::Add(Task body, const Timing& timing) {
 }
 
 void Scheduler::Arm(const EntryPtr& entry) {
-  bool withdrawn = false;
+  bool banned = false;
   {
     const Locked lock(lock_);
-    withdrawn = entry->withdrawn;
-    if (!withdrawn && !(entry->periodic() ? periodic_banned_ : delayed_banned_)) {
+    banned = entry->periodic() ? periodic_banned_ : delayed_banned_;
+    if (!entry->withdrawn && !banned) {
       entry->timer =
           timers_->Schedule(entry->due, [self = shared_from_this(), entry] { self->Fire(entry); });
       ++armed_;
       return;
     }
   }
-  End(*entry,
-      absl::CancelledError(withdrawn ? "the task was stopped" : "the executor was shut down"));
+  End(*entry, absl::CancelledError(banned ? "the executor was shut down" : "the task was removed"));
 }
 
 bool Scheduler::Disarm(Entry& entry) {
@@ -128,13 +127,12 @@ void Scheduler::Track(Entry& entry, Ticket& field, Ticket ticket) {
   pool_->Remove(ticket);
 }
 
-// Rules out further runs, and takes the next one out of the pool if it is waiting there.
+// Takes an entry's next run out of the pool if it is waiting there.
 Task Scheduler::Withdraw(Entry& entry) {
   Ticket waiting;
   Ticket queued;
   {
     const Locked lock(lock_);
-    entry.withdrawn = true;
     waiting = entry.waiting_ticket;
     queued = entry.queue_ticket;
   }
@@ -142,7 +140,7 @@ Task Scheduler::Withdraw(Entry& entry) {
   return turn ? std::move(turn) : pool_->Remove(queued);
 }
 
-Task Scheduler::Remove(Ticket ticket) {
+Task Scheduler::TakeBack(Ticket ticket, bool for_good) {
   if (ticket.line != line_) return pool_->Remove(ticket);
   EntryPtr entry;
   Task turn;
@@ -151,7 +149,7 @@ Task Scheduler::Remove(Ticket ticket) {
     const auto found = entries_.find(ticket.place);
     if (found == entries_.end()) return {};
     entry = found->second;
-    entry->withdrawn = true;
+    entry->withdrawn |= for_good || entry->periodic();
     if (Disarm(*entry)) turn = Turn(shared_from_this(), entry);
   }
   if (!turn) turn = Withdraw(*entry);
@@ -206,6 +204,7 @@ std::vector<Task> Scheduler::Ban(bool delayed, bool periodic) {
       if (Disarm(*entry)) {
         disarmed.emplace(std::pair(entry->due, id), entry);
       } else if (entry->periodic()) {
+        entry->withdrawn = true;
         in_pool.push_back(entry);
       }
     }

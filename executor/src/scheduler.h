@@ -24,8 +24,10 @@ class Scheduler final : public TaskHolder, public std::enable_shared_from_this<S
       : pool_(std::move(pool)), timers_(std::move(timers)) {}
 
   absl::StatusOr<TaskLocation> Add(Task body, const Timing& timing) ABSL_LOCKS_EXCLUDED(lock_);
-  // Also takes the pool's own tickets.
-  Task Remove(Ticket ticket) override ABSL_LOCKS_EXCLUDED(lock_);
+  // For `Cancel`: a task that is not returned does not start afterwards either.
+  Task Remove(Ticket ticket) override { return TakeBack(ticket, /*for_good=*/true); }
+  // Also takes the pool's own tickets. A periodic task is always taken for good.
+  Task TakeBack(Ticket ticket, bool for_good) ABSL_LOCKS_EXCLUDED(lock_);
   Duration TimeUntilDue(Ticket ticket) const override ABSL_LOCKS_EXCLUDED(lock_);
   absl::StatusOr<std::vector<Ticket>> QueueSnapshot() const ABSL_LOCKS_EXCLUDED(lock_);
 

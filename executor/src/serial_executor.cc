@@ -23,15 +23,18 @@ class SerialExecutor::Core final : public internal::TaskSink,
     if (!task) return absl::InvalidArgumentError("the task is empty");
     Ticket ticket;
     bool needs_runner = false;
+    bool is_shut_down = false;
     {
       const Locked lock(lock_);
-      if (capacity_ == kUnbounded || std::ssize(queue_) + (is_in_task_ ? 1 : 0) <= capacity_) {
+      is_shut_down = is_shut_down_;
+      if (!is_shut_down &&
+          (capacity_ == kUnbounded || std::ssize(queue_) + (is_in_task_ ? 1 : 0) <= capacity_)) {
         ticket = {line_, ++last_place_};
         queue_.emplace_hint(queue_.end(), ticket.place, std::move(task));
         needs_runner = !std::exchange(has_runner_, true);
       }
     }
-    if (task) return Refuse(task);
+    if (task) return Refuse(task, is_shut_down);
     if (!needs_runner) return ticket;
     const std::shared_ptr<Core> self = shared_from_this();  // A task may destroy the executor.
     Task runner = Runner{self};
@@ -62,11 +65,13 @@ class SerialExecutor::Core final : public internal::TaskSink,
     std::shared_ptr<Core> core;
   };
 
-  absl::Status Refuse(Task& task) const {
-    absl::Status full = absl::ResourceExhaustedError(
-        absl::StrCat("the serial executor is full (queue_capacity ", capacity_, ")"));
-    task.Drop(full);
-    return full;
+  absl::Status Refuse(Task& task, bool is_shut_down) const {
+    absl::Status refusal =
+        is_shut_down ? absl::UnavailableError("the serial executor's pool is shut down")
+                     : absl::ResourceExhaustedError(absl::StrCat(
+                           "the serial executor is full (queue_capacity ", capacity_, ")"));
+    task.Drop(refusal);
+    return refusal;
   }
 
   void Run(const std::stop_token& stop) {
@@ -101,8 +106,11 @@ class SerialExecutor::Core final : public internal::TaskSink,
 
   bool Yield() {
     Task next = Runner{shared_from_this()};
-    if (below_->PlaceIfRoom(next).ok()) return true;
+    const absl::Status placed = below_->PlaceIfRoom(next).status();
+    if (placed.ok()) return true;
     next.target<Runner>()->core = nullptr;
+    const Locked lock(lock_);
+    is_shut_down_ = absl::IsUnavailable(placed);
     return false;
   }
 
@@ -124,6 +132,8 @@ class SerialExecutor::Core final : public internal::TaskSink,
   std::uint64_t last_place_ ABSL_GUARDED_BY(lock_) = 0;
   bool has_runner_ ABSL_GUARDED_BY(lock_) = false;
   bool is_in_task_ ABSL_GUARDED_BY(lock_) = false;
+  // Or tasks that submit tasks could keep a pool from terminating.
+  bool is_shut_down_ ABSL_GUARDED_BY(lock_) = false;
 };
 
 SerialExecutor::SerialExecutor(Executor& executor, std::int64_t queue_capacity)

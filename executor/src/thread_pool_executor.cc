@@ -112,7 +112,7 @@ void ThreadPoolExecutor::Shutdown() { core_->Shutdown(RunState::kShutdown); }
 
 std::vector<Task> ThreadPoolExecutor::ShutdownNow() { return core_->Shutdown(RunState::kStop); }
 
-bool ThreadPoolExecutor::AwaitTermination(Duration timeout, const std::stop_token& stop) {
+bool ThreadPoolExecutor::AwaitTerminationOrStop(const std::stop_token& stop, Duration timeout) {
   return core_->AwaitTermination(After(timeout), stop);
 }
 

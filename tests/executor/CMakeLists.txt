@@ -1,15 +1,23 @@
 threadmill_test(executor SOURCES
   adaptive_limit_test.cc
   admission_test.cc
-  cpus_test.cc empty_values_test.cc
+  asio_test.cc
+  coroutine_test.cc
+  cpus_test.cc
+  empty_values_test.cc
   executors_test.cc
+  future_graph_test.cc
   future_test.cc
   hooks_test.cc
   invoke_test.cc
+  join_test.cc
   keep_alive_test.cc
+  long_chain_test.cc
+  manual_executor_test.cc
   memory_meter.cc
   memory_test.cc
   offer_test.cc
+  parallel_for_test.cc
   pause_test.cc
   queue_order_test.cc
   reconfigure_test.cc
@@ -17,9 +25,11 @@ threadmill_test(executor SOURCES
   remove_test.cc
   run_state_test.cc
   scheduled_executor_test.cc
+  serial_executor_test.cc
   settings_test.cc
   stress_test.cc
   task_test.cc
+  then_test.cc
   thread_factory_test.cc
   timer_queue_test.cc
   wake_up_test.cc

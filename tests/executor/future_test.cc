@@ -129,5 +129,15 @@ TEST_F(FutureTest, AThrowingCallbackIsReportedAndSparesTheOthers) {
   EXPECT_THAT(journal_.events(), ElementsAre("second"));
 }
 
+TEST_F(FutureTest, ItsMethodsCanBeNamedAndItsValuesTypeMayBeIncomplete) {
+  struct Undefined;
+  std::vector<Future<Undefined>> opaque(1);
+  opaque.push_back(opaque.front());
+  Start({.core_size = 1});
+  const Future<int> future = pool_->Submit([] { return 1; });
+  std::invoke(&Future<int>::Wait, future);
+  EXPECT_EQ(Must(std::invoke(&Future<int>::Get, future)), 1);
+}
+
 }  // namespace
 }  // namespace threadmill::test

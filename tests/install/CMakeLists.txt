@@ -2,7 +2,9 @@
 set(examples ${PROJECT_SOURCE_DIR}/examples/library)
 add_subdirectory(${examples} examples)
 
-foreach(example pool futures scheduling metrics)
+set_target_properties(example_asio PROPERTIES EXCLUDE_FROM_ALL OFF)
+
+foreach(example asio chains coroutines futures metrics parallel pool scheduling)
   if(TARGET example_${example})
     add_test(NAME LibraryExample.${example}
       COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run_example ${examples}/${example}.cc

@@ -31,9 +31,18 @@ class CompletionQueue {
     });
   }
 
-  // The earliest completed future not yet taken, or nothing if `deadline` comes or `stop` is
-  // requested first. It compares equal to the future that was added.
-  std::optional<Future<T>> Next(Deadline deadline = kNever, const std::stop_token& stop = {}) {
+  // The earliest completed future not yet taken, or nothing if the time runs out first. It compares
+  // equal to the future that was added.
+  std::optional<Future<T>> Next(Deadline deadline = kNever) { return Await(deadline, {}); }
+  std::optional<Future<T>> Next(Duration timeout) { return Next(After(timeout)); }
+  // The same, but also nothing if `stop` is requested first.
+  std::optional<Future<T>> NextOrStop(const std::stop_token& stop, Duration timeout = kForever) {
+    return Await(After(timeout), stop);
+  }
+
+ private:
+  std::optional<Future<T>> Await(Deadline deadline, const std::stop_token& stop) {
+    internal::NotifyDeferred();
     std::unique_lock lock(shared_->mutex);
     if (!shared_->changed.wait_until(lock, stop, deadline,
                                      [this] { return !shared_->done.empty(); })) {
@@ -43,12 +52,7 @@ class CompletionQueue {
     shared_->done.pop_front();
     return next;
   }
-  std::optional<Future<T>> Next(Duration timeout, const std::stop_token& stop = {}) {
-    return Next(After(timeout), stop);
-  }
-  std::optional<Future<T>> Next(const std::stop_token& stop) { return Next(kNever, stop); }
 
- private:
   struct Shared {
     std::mutex mutex;
     std::condition_variable_any changed;

@@ -11,6 +11,9 @@
 // its future completes or, if that is cancelled, where it is suspended or next suspends. Cancelling
 // also cancels what it awaits, but does not wait for a running task, so such a task must not refer
 // to the coroutine's variables.
+//
+// Take parameters by value. A lambda that is a coroutine must outlive its frame; as a stage's
+// callable it does.
 #pragma once
 
 #include <coroutine>

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <compare>
-#include <concepts>
 #include <cstddef>
 #include <exception>
 #include <functional>
@@ -45,39 +44,41 @@ class Future {
   // To be assigned later. Until then it is complete, as FAILED_PRECONDITION. So is one that has
   // been moved from.
   Future() = default;
-  explicit Future(internal::Ref<State> state) : state_(std::move(state)) {}
+  explicit Future(internal::Ref<State>&& state) : state_(std::move(state)) {}
 
   // Waits, then returns the result or rethrows what the task threw. It may be repeated, except
-  // that for a move-only `T`, or a vector or tuple of those, it is `Take`. For other containers of
-  // move-only values, which claim to be copyable, call `Take` yourself. If `stop` is requested
-  // first, it returns CANCELLED and leaves the future as it is.
-  Result Get(const std::stop_token& stop = {}) const {
+  // that for a `T` that is not `kIsCopyable` it is `Take`.
+  Result Get() const {
     if constexpr (internal::kCopyable<T>) {
-      if (!Wait(stop)) return StoppedWait();
+      Wait();
       const internal::FailurePtr& failure = state().failure();
       return failure ? Result(StatusOrThrow(*failure)) : Success(state().value());
     } else {
-      return Take(stop);
+      return Take();
     }
   }
 
   // Like `Get`, but moves the result out, leaving FAILED_PRECONDITION for later calls.
   // No other thread may be reading the result.
-  Result Take(const std::stop_token& stop = {}) const {
-    if (!Wait(stop)) return StoppedWait();
+  Result Take() const {
+    Wait();
     const internal::FailurePtr& failure = state().MarkTaken();
     return failure ? Result(StatusOrThrow(*failure)) : Success(std::move(state().value()));
   }
 
   void Wait() const { WaitUntil(kNever); }
-  // These return false if the time ran out, or `stop` was requested, first. A task that waits
-  // should pass its own token, or it holds up `ShutdownNow`.
-  bool Wait(const std::stop_token& stop) const { return WaitUntil(kNever, stop); }
-  bool WaitFor(Duration timeout, const std::stop_token& stop = {}) const {
-    return WaitUntil(After(timeout), stop);
+  // These return false if the time ran out first.
+  bool WaitFor(Duration timeout) const { return WaitUntil(After(timeout)); }
+  bool WaitUntil(Deadline deadline) const { return state().WaitUntil(deadline, {}); }
+
+  // These two give up, with false or CANCELLED, when `stop` is requested, and leave the future as
+  // it is. A task that waits should pass its own token, or it holds up `ShutdownNow`.
+  bool WaitOrStop(const std::stop_token& stop, Duration timeout = kForever) const {
+    return state().WaitUntil(After(timeout), stop);
   }
-  bool WaitUntil(Deadline deadline, const std::stop_token& stop = {}) const {
-    return state().WaitUntil(deadline, stop);
+  Result GetOrStop(const std::stop_token& stop) const {
+    if (!WaitOrStop(stop)) return absl::CancelledError("the wait was stopped");
+    return Get();
   }
 
   bool IsDone() const { return state().done(); }
@@ -173,7 +174,7 @@ class Future {
   friend struct internal::FutureAccess;
 
   State& state() const {
-    if (state_) return *state_;
+    if (state_) return static_cast<State&>(*state_);
     static State* const kNoTask = [] {
       auto* const made = new State();
       made->Complete(internal::Dropped(absl::FailedPreconditionError("the future has no task")));
@@ -181,8 +182,6 @@ class Future {
     }();
     return *kNoTask;
   }
-
-  static absl::Status StoppedWait() { return absl::CancelledError("the wait was stopped"); }
 
   template <typename V>
   static Result Success(V&& value) {
@@ -206,10 +205,12 @@ class Future {
 
   template <typename Step>
   Future Replace(Step step) const {
+    static_assert(std::is_void_v<T> || !std::is_void_v<std::invoke_result_t<Step&, State&>>,
+                  "the callable must return a value or a status");
     return internal::Stage<T, T, Step>::Make(*this, std::move(step));
   }
 
-  internal::Ref<State> state_;
+  internal::Ref<internal::FutureState> state_;  // Not a `State`, so that `T` may be incomplete.
 };
 
 // The future for a callable. A returned `Status` or `StatusOr` is not wrapped a second time.

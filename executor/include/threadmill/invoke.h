@@ -88,7 +88,7 @@ std::vector<FutureOf<F>> InvokeAll(Pool& pool, std::vector<F> callables,
                                 : internal::NeverSubmitted(std::move(callable)));
     }
     for (const FutureOf<F>& future : futures) {
-      if (!future.WaitUntil(deadline, stop)) break;
+      if (!future.WaitOrStop(stop, deadline - Clock::now())) break;
     }
   }
   for (const FutureOf<F>& future : futures) future.Wait();
@@ -115,7 +115,7 @@ typename FutureOf<F>::Result InvokeAny(Pool& pool, std::vector<F> callables,
       completed.Add(futures.emplace_back(pool.Submit(std::move(*unsubmitted++))));
       next = completed.Next(Duration());
     }
-    if (!next) next = completed.Next(deadline, stop);
+    if (!next) next = completed.NextOrStop(stop, deadline - Clock::now());
     if (!next && stop.stop_requested()) return absl::CancelledError("the wait was stopped");
     if (!next) return absl::DeadlineExceededError("no task succeeded in time");
     try {

@@ -19,7 +19,8 @@ namespace threadmill {
 //   client.Send(request, [promise = std::move(promise)](Reply got) { promise.SetValue(got); });
 //
 // Its methods may be called from any thread. The first outcome wins, be it a `Set` or the future's
-// `Cancel`, and each `Set` says whether it did. Inline stages and callbacks run inside that call.
+// `Cancel`, and each `Set` says whether it did. Inline stages and callbacks run inside that call
+// or, if it is itself nested 32 deep in those, when the innermost returns or waits for a future.
 // Destroying a promise that has no outcome completes its future as CANCELLED.
 template <typename T>
 class Promise {

@@ -68,8 +68,9 @@ class ScheduledExecutor final : public TimedExecutor {
   void Shutdown();
   // Returns the queued tasks, then the scheduled ones in order of their times.
   std::vector<Task> ShutdownNow();
-  bool AwaitTermination(Duration timeout = kForever, const std::stop_token& stop = {}) {
-    return pool_->AwaitTermination(timeout, stop);
+  bool AwaitTermination(Duration timeout = kForever) { return pool_->AwaitTermination(timeout); }
+  bool AwaitTerminationOrStop(const std::stop_token& stop, Duration timeout = kForever) {
+    return pool_->AwaitTerminationOrStop(stop, timeout);
   }
   bool IsShutdown() const { return pool_->IsShutdown(); }
   bool IsTerminated() const { return pool_->IsTerminated(); }

@@ -121,9 +121,10 @@ class ThreadPoolExecutor final : public Executor {
   // which they would have started. Run them or let them go: either completes their futures.
   std::vector<Task> ShutdownNow();
 
-  // Returns whether the pool reached TERMINATED in time, and before `stop` was requested. Its own
-  // tasks would wait in vain.
-  bool AwaitTermination(Duration timeout = kForever, const std::stop_token& stop = {});
+  // Returns whether the pool reached TERMINATED in time. Its own tasks would wait in vain.
+  bool AwaitTermination(Duration timeout = kForever) { return AwaitTerminationOrStop({}, timeout); }
+  // The same, but also false if `stop` is requested first.
+  bool AwaitTerminationOrStop(const std::stop_token& stop, Duration timeout = kForever);
 
   bool IsShutdown() const { return Stats().run_state != RunState::kRunning; }
   bool IsTerminated() const { return Stats().run_state == RunState::kTerminated; }

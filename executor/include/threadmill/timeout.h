@@ -17,8 +17,9 @@ namespace internal {
 template <typename T>
 Future<T> RaceWithAlarm(Future<T> future, Future<void> alarm) {
   const auto pick = [](auto& output, auto& inputs, Join::Index first) -> FailurePtr {
-    if (first == 0) {
-      ValueState<T>& state = FutureAccess::State(std::get<0>(inputs));
+    ValueState<T>& state = FutureAccess::State(std::get<0>(inputs));
+    // A slow callback may have kept the join from hearing of a future that was done in time.
+    if (first == 0 || (state.done() && !state.cancelled())) {
       const FailurePtr& failure = state.Claim();
       return failure ? failure : output.Store(state.Extract());
     }

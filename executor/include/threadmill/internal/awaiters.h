@@ -22,7 +22,7 @@ class FutureAwaiter : public std::suspend_always {
   bool await_suspend(std::coroutine_handle<P> frame) const {
     if constexpr (ReturnsFuture<P>) {
       CoroutineDriver& driver = frame.promise().driver();
-      if (future_.IsDone() && !driver.cancelled()) return false;
+      if (future_.IsDone() && !driver.is_unwanted()) return false;
       driver.Await(FutureAccess::Release(future_));
     } else {
       if (future_.IsDone()) return false;

@@ -1,7 +1,9 @@
 // The producer behind a coroutine's future, and the promise types that the language asks for.
 #pragma once
 
+#include <concepts>
 #include <coroutine>
+#include <memory>
 #include <utility>
 #include <variant>
 
@@ -23,12 +25,16 @@ class CoroutineDriver : public Dependency {
   // Destroys the frame, and then completes the future.
   void End(FailurePtr failure);
 
-  bool cancelled() const { return owner_.decided(); }
+  bool is_unwanted() const { return owner_.decided(); }
 
  protected:
   CoroutineDriver(FutureState& owner, std::coroutine_handle<> frame)
       : owner_(owner), frame_(frame) {}
   ~CoroutineDriver() = default;
+
+  // A frame refers to the closure of its lambda, and does not own it. Only the first can be that
+  // one.
+  void Keep(const std::shared_ptr<void>& closure) ABSL_LOCKS_EXCLUDED(closure_lock_);
 
  private:
   void Notify(ListenerList& ready) noexcept override;
@@ -36,6 +42,11 @@ class CoroutineDriver : public Dependency {
 
   FutureState& owner_;
   const std::coroutine_handle<> frame_;
+  // Set while the frame runs inside `Notify`. If it ends there, its listeners go to this list.
+  ListenerList* ready_ = nullptr;
+  BackoffLock closure_lock_;
+  std::shared_ptr<void> closure_ ABSL_GUARDED_BY(closure_lock_);
+  bool has_ended_ ABSL_GUARDED_BY(closure_lock_) = false;
 };
 
 template <typename T>
@@ -43,8 +54,10 @@ class CoroutineState final : public ValueState<T>, public CoroutineDriver {
  public:
   explicit CoroutineState(std::coroutine_handle<> frame) : CoroutineDriver(*this, frame) {}
 
+  void KeepClosure(const std::shared_ptr<void>& closure) override { Keep(closure); }
+
  private:
-  void OnCancel(StateList& unwanted) override { Abandon(*this, unwanted); }
+  Listener* OnCancel(StateList& unwanted) override { return Abandon(*this, unwanted); }
 };
 
 template <typename T, typename Self>

@@ -26,7 +26,7 @@ class Dependency : public Listener {
   void Follow(FutureState& owner, Ref<FutureState> source, ListenerList& ready);
 
   // For the owner's `OnCancel`.
-  void Abandon(FutureState& owner, StateList& unwanted);
+  Listener* Abandon(FutureState& owner, StateList& unwanted);
 
   // Lets go of the source, so that no chain of states is left to be destroyed by recursion.
   void ReleaseSource(FutureState& owner);

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <stop_token>
 #include <utility>
 #include <vector>
@@ -99,10 +100,13 @@ class FutureState : public CachedBlock {
 
   // Where the producer waits, if it is a task.
   virtual TaskLocation location() const { return {}; }
+  // If the producer is a coroutine, keeps `closure` until its frame is gone.
+  virtual void KeepClosure(const std::shared_ptr<void>& /*closure*/) {}
 
  protected:
-  // Stops the producer, after `Cancel` has won and before anyone sees the outcome.
-  virtual void OnCancel(StateList& /*unwanted*/) {}
+  // Stops the producer, after `Cancel` has won and before anyone sees the outcome. A listener that
+  // it returns is notified once all that is upstream has been cancelled.
+  virtual Listener* OnCancel(StateList& /*unwanted*/) { return nullptr; }
 
   // Replaces the outcome of a state that is done, but that nobody has seen yet.
   void Overrule(FailurePtr failure) { failure_ = std::move(failure); }
@@ -135,7 +139,7 @@ class FutureState : public CachedBlock {
     phase_.store(Phase::kDone, std::memory_order_release);
   }
 
-  bool BeginCancel(StateList& unwanted) ABSL_LOCKS_EXCLUDED(lock_);
+  bool BeginCancel(StateList& unwanted, Listener*& abandoned) ABSL_LOCKS_EXCLUDED(lock_);
   void EndCancel(ListenerList& ready) ABSL_LOCKS_EXCLUDED(lock_);
   bool Block(Deadline deadline, const std::stop_token& stop) ABSL_LOCKS_EXCLUDED(lock_);
 

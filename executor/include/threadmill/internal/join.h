@@ -98,7 +98,10 @@ class JoinState final : public ValueState<T>, Join {
 
   FailurePtr Conclude(Index decisive) override { return conclude_(*this, *futures_, decisive); }
   void ReleaseInputs() override { futures_.reset(); }
-  void OnCancel(StateList& unwanted) override { Abandon(unwanted); }
+  Listener* OnCancel(StateList& unwanted) override {
+    Abandon(unwanted);
+    return nullptr;
+  }
 
   std::optional<Inputs> futures_;
   F conclude_;

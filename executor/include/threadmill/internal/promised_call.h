@@ -48,8 +48,9 @@ class TaskState final : public ValueState<T> {
 
  private:
   // The queue slot is free by the time anyone sees the outcome.
-  void OnCancel(StateList& /*unwanted*/) override {
+  Listener* OnCancel(StateList& /*unwanted*/) override {
     if (const auto holder = location_.holder.lock()) holder->Remove(location_.ticket);
+    return nullptr;
   }
 
   TaskLocation location_;

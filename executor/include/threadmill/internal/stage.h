@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "threadmill/internal/dependency.h"
+#include "threadmill/internal/steps.h"
 #include "threadmill/internal/value_state.h"
 
 namespace threadmill::internal {
@@ -16,11 +17,6 @@ struct Flatten : Unwrap<R> {};
 template <typename T>
 struct Flatten<Future<T>> : Flatten<T> {};
 
-template <typename R>
-inline constexpr bool kIsFuture = false;
-template <typename T>
-inline constexpr bool kIsFuture<Future<T>> = true;
-
 // Gives a `Future<Out>` from a `Future<In>`. If `Step` (see steps.h) does not apply, the input's
 // outcome passes through. If it returns a future, the stage goes on to wait for that.
 template <typename In, typename Out, typename Step>
@@ -29,7 +25,12 @@ class Stage final : public ValueState<Out>, Dependency {
   static Future<Out> Make(Future<In> input, Step step) {
     Stage& stage = *new Stage(std::move(step));
     Future<Out> output(Ref<Stage>::Adopt(stage));
-    stage.Start(FutureAccess::Release(std::move(input)));
+    if (HasNullCallable(*stage.step_)) {
+      ListenerList none;
+      stage.End(Dropped(absl::InvalidArgumentError("the stage's callable is empty")), none);
+    } else {
+      stage.Start(FutureAccess::Release(std::move(input)));
+    }
     return output;
   }
 
@@ -90,7 +91,7 @@ class Stage final : public ValueState<Out>, Dependency {
     Finish(*this, std::move(failure), ready);
   }
 
-  void OnCancel(StateList& unwanted) override { Abandon(*this, unwanted); }
+  Listener* OnCancel(StateList& unwanted) override { return Abandon(*this, unwanted); }
 
   std::optional<Step> step_;
   void (Stage::*pass_on_)(ListenerList&) = nullptr;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <exception>
+#include <functional>
 #include <memory>
 #include <stop_token>
 #include <type_traits>
@@ -15,6 +16,28 @@
 
 namespace threadmill::internal {
 
+// A lambda that returns a future may be a coroutine, whose frame goes on using the captures.
+template <typename F, typename... Arguments>
+auto CallStep(F& callable, Arguments&&... arguments) {
+  if constexpr (kIsFuture<std::invoke_result_t<F&, Arguments...>> && !std::is_empty_v<F>) {
+    const auto closure = std::make_shared<F>(std::move(callable));
+    auto future = std::invoke(*closure, std::forward<Arguments>(arguments)...);
+    FutureAccess::State(future).KeepClosure(closure);
+    return future;
+  } else {
+    return std::invoke(callable, std::forward<Arguments>(arguments)...);
+  }
+}
+
+template <typename Step>
+bool HasNullCallable(const Step& step) {
+  if constexpr (Step::kRunsInline) {
+    return IsNull(step.callable);
+  } else {
+    return IsNull(step.step.callable);
+  }
+}
+
 struct InlineStep {
   static constexpr bool kRunsInline = true;
 };
@@ -26,13 +49,13 @@ struct ValueStep : InlineStep {
   auto operator()(ValueState<T>& /*input*/, const auto&... stop)
     requires std::is_void_v<T> && std::is_invocable_v<F&, decltype(stop)...>
   {
-    return callable(stop...);
+    return CallStep(callable, stop...);
   }
 
   auto operator()(ValueState<T>& input, const auto&... stop)
     requires(!std::is_void_v<T>) && std::is_invocable_v<F&, Stored<T>, decltype(stop)...>
   {
-    return callable(input.Extract(), stop...);
+    return CallStep(callable, input.Extract(), stop...);
   }
 
   F callable;
@@ -48,7 +71,7 @@ struct StatusStep : InlineStep {
   auto operator()(ValueState<T>& /*input*/, const auto&... stop)
     requires std::is_invocable_v<F&, const absl::Status&, decltype(stop)...>
   {
-    return callable(failure->status, stop...);
+    return CallStep(callable, failure->status, stop...);
   }
 
   F callable;
@@ -74,7 +97,7 @@ struct ExceptionStep : InlineStep {
     try {
       std::rethrow_exception(input.failure()->thrown);
     } catch (const E& error) {
-      return callable(error, stop...);
+      return CallStep(callable, error, stop...);
     }
   }
 
@@ -88,7 +111,7 @@ struct OutcomeStep : InlineStep {
   auto operator()(ValueState<T>& input, const auto&... stop)
     requires std::is_invocable_v<F&, Future<T>, decltype(stop)...>
   {
-    return callable(Future<T>(Ref(input)), stop...);
+    return CallStep(callable, Future<T>(Ref(input)), stop...);
   }
 
   F callable;

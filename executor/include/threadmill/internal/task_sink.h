@@ -38,8 +38,8 @@ class TaskSink : public TaskHolder {
   // `Execute`, with the ticket for `Remove`. It leaves `task` empty.
   virtual absl::StatusOr<Ticket> Place(Task& task) = 0;
 
-  // Takes `task` only if there is room for it, and applies no rejection policy. UNIMPLEMENTED if
-  // the executor cannot promise that.
+  // Takes `task` only if there is room for it, and applies no rejection policy. UNAVAILABLE if
+  // the executor is shut down, and UNIMPLEMENTED if it cannot promise that.
   virtual absl::StatusOr<Ticket> PlaceIfRoom(Task& /*task*/) {
     return absl::UnimplementedError("");
   }

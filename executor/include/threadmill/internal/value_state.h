@@ -2,14 +2,13 @@
 #pragma once
 
 #include <optional>
-#include <tuple>
 #include <type_traits>
 #include <utility>
 #include <variant>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "threadmill/copyable.h"
 #include "threadmill/internal/failure.h"
 #include "threadmill/internal/future_state.h"
 
@@ -41,13 +40,13 @@ struct Unwrap<absl::Status> {
   using Type = void;
 };
 
-// A vector claims to be copyable whatever it holds, so this looks inside.
+template <typename R>
+inline constexpr bool kIsFuture = false;
 template <typename T>
-inline constexpr bool kCopyable = std::is_copy_constructible_v<Stored<T>>;
+inline constexpr bool kIsFuture<Future<T>> = true;
+
 template <typename T>
-inline constexpr bool kCopyable<std::vector<T>> = kCopyable<T>;
-template <typename... T>
-inline constexpr bool kCopyable<std::tuple<T...>> = (kCopyable<T> && ...);
+inline constexpr bool kCopyable = kIsCopyable<Stored<T>>;
 
 template <typename T>
 class ValueState : public FutureState {
@@ -59,20 +58,21 @@ class ValueState : public FutureState {
     if (!std::is_trivially_destructible_v<Stored<T>>) NoteSlowCode();
   }
 
-  // For the producer, before `Publish`. `result` is a value, a `StatusOr` or, for void, a `Status`.
+  // For the producer, before `Publish`. `result` is a value, a `StatusOr` or a `Status`.
   template <typename R>
   FailurePtr Store(R&& result) {
     using Type = std::decay_t<R>;
-    if constexpr (std::is_same_v<Type, Stored<T>> ||
-                  std::is_same_v<typename Unwrap<Type>::Type, Type>) {
+    if constexpr (std::is_same_v<Type, absl::Status>) {
+      return result.ok() ? Store(std::monostate()) : Returned(result);
+    } else if constexpr (!std::is_same_v<Type, Stored<T>> && std::is_same_v<Type, std::monostate>) {
+      return Returned(absl::InvalidArgumentError("OK was returned in place of a value"));
+    } else if constexpr (!std::is_same_v<Type, T> &&
+                         !std::is_same_v<typename Unwrap<Type>::Type, Type>) {
+      return result.ok() ? Store(*std::forward<R>(result)) : Returned(result.status());
+    } else {
       static_assert(std::is_convertible_v<R, Stored<T>>, "the result must fit the future's type");
       value_.emplace(std::forward<R>(result));
       return nullptr;
-    } else if constexpr (std::is_same_v<Type, absl::Status>) {
-      static_assert(std::is_void_v<T>, "a future with a value needs a StatusOr, not a Status");
-      return result.ok() ? Store(std::monostate()) : Returned(result);
-    } else {
-      return result.ok() ? Store(*std::forward<R>(result)) : Returned(result.status());
     }
   }
 
@@ -112,8 +112,8 @@ struct FutureAccess {
     return future.state();
   }
   template <typename T>
-  static Ref<ValueState<T>> Release(Future<T> future) {
-    return future.state_ ? std::move(future.state_) : Ref(future.state());
+  static Ref<FutureState> Release(Future<T> future) {
+    return future.state_ ? std::move(future.state_) : Ref<FutureState>(future.state());
   }
 };
 
