@@ -52,6 +52,11 @@ benchmark_program(pools/folly peer_headers jemalloc folly)
 benchmark_program(pools/taskflow peer_headers jemalloc)
 benchmark_program(pools/tbb TBB::tbb)
 
+benchmark_program(futures/threadmill threadmill::executor)
+benchmark_program(futures/folly peer_headers jemalloc folly)
+benchmark_program(loops/threadmill threadmill::executor)
+benchmark_program(loops/tbb TBB::tbb)
+
 foreach(name allocations backlog efficiency idle)
   benchmark_program(alone/${name} threadmill::executor)
 endforeach()
@@ -60,3 +65,5 @@ include(UseJava)
 set(CMAKE_JAVA_COMPILE_FLAGS -Xlint:all -Werror)
 add_jar(pools_jdk jdk/Driver.java jdk/Pools.java jdk/Tally.java
   ENTRY_POINT Driver OUTPUT_DIR ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+add_jar(futures_jdk jdk/Futures.java jdk/Pools.java jdk/Tally.java
+  ENTRY_POINT Futures OUTPUT_DIR ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

@@ -1,4 +1,4 @@
-"""The code in docs/library.md is code that is compiled and run."""
+"""The code in the library's manual is code that is compiled and run."""
 import re
 import unittest
 from pathlib import Path
@@ -14,7 +14,8 @@ class SnippetsTest(unittest.TestCase):
     def test_every_snippet_comes_from_an_example(self) -> None:
         files = (path for path in (ROOT / "examples/library").iterdir() if path.is_file())
         examples = unindented("".join(path.read_text("utf-8") for path in files))
-        manual = (ROOT / "docs/library.md").read_text("utf-8")
+        pages = (ROOT / "docs" / name for name in ("library.md", "composition.md"))
+        manual = "".join(page.read_text("utf-8") for page in pages)
         snippets = re.findall(r"```(?:cpp|cmake)\n(.*?)```", manual, re.DOTALL)
         self.assertTrue(snippets)
         for snippet in snippets:

@@ -12,6 +12,7 @@
 #include <chrono>
 #include <cstdint>
 #include <latch>
+#include <span>
 #include <string>
 #include <thread>
 #include <type_traits>
@@ -34,37 +35,47 @@ void OccupyEveryThread(Pool& pool, int threads) {
   AwaitRuns(threads);
 }
 
-template <typename Pool>
-Figures Throughput(Pool& pool, int producers, std::int64_t count) {
-  const std::int64_t each = count / producers;
-  std::latch ready(producers);
+// Calls `body(number)` on so many threads, released together. Returns when they were released.
+Clock::time_point RunTogether(int count, auto body) {
+  std::latch ready(count);
   std::latch go(1);
-  std::vector<std::thread> threads;
-  threads.reserve(producers);
-  for (int i = 0; i < producers; ++i) {
-    threads.emplace_back([&pool, &ready, &go, each] {
+  std::vector<std::jthread> threads;
+  threads.reserve(count);
+  for (int number = 0; number < count; ++number) {
+    threads.emplace_back([&ready, &go, body, number] {
       ready.count_down();
       go.wait();
-      for (std::int64_t n = 0; n < each; ++n) pool.Execute(TinyTask());
+      body(number);
     });
   }
   ready.wait();
   const Clock::time_point start = Clock::now();
   go.count_down();
-  for (std::thread& thread : threads) thread.join();
+  return start;
+}
+
+template <typename Pool>
+Figures Throughput(Pool& pool, int producers, std::int64_t count) {
+  const std::int64_t each = count / producers;
+  const Clock::time_point start = RunTogether(producers, [&pool, each](int /*number*/) {
+    for (std::int64_t n = 0; n < each; ++n) pool.Execute(TinyTask());
+  });
   AwaitRuns(each * producers);
   return {{"seconds", SecondsSince(start)}, {"tasks", static_cast<double>(each * producers)}};
 }
 
 template <typename Pool>
-Figures RoundTrips(Pool& pool, std::int64_t count) {
+Figures RoundTrips(Pool& pool, int callers, std::int64_t wanted) {
+  const std::int64_t each = wanted / callers;
+  const std::int64_t count = each * callers;
   std::vector<double> trips(count);
-  const Clock::time_point start = Clock::now();
-  for (double& trip : trips) {
-    const Clock::time_point sent = Clock::now();
-    pool.RoundTrip(TinyTask());
-    trip = SecondsSince(sent);
-  }
+  const Clock::time_point start = RunTogether(callers, [&](int number) {
+    for (double& trip : std::span(trips).subspan(number * each, each)) {
+      const Clock::time_point sent = Clock::now();
+      pool.RoundTrip(TinyTask());
+      trip = SecondsSince(sent);
+    }
+  });
   const double seconds = SecondsSince(start);
   AwaitRuns(count);
   std::sort(trips.begin(), trips.end());
@@ -94,8 +105,8 @@ int Drive(int argc, char** argv) {
   Pool pool = MakePool<Pool>(threads, args[3]);
   OccupyEveryThread(pool, threads);
   Serve([&](std::int64_t count) {
-    Figures figures =
-        args[0] == "throughput" ? Throughput(pool, producers, count) : RoundTrips(pool, count);
+    Figures figures = args[0] == "throughput" ? Throughput(pool, producers, count)
+                                              : RoundTrips(pool, producers, count);
     // This catches a pool that grows, and one that runs tasks on the caller.
     if (ThreadsSeen() != threads) {
       Fail("tasks ran on " + std::to_string(ThreadsSeen()) + " threads, not " + args[2]);

@@ -6,12 +6,13 @@ import java.util.concurrent.ExecutionException;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Phaser;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.IntConsumer;
 
 /** The measurements of driver/driver.h, with the same arguments and protocol. */
 final class Driver {
   private Driver() {}
 
-  public static void main(String[] args) throws ExecutionException, InterruptedException {
+  public static void main(String[] args) throws InterruptedException {
     Thread.setDefaultUncaughtExceptionHandler(
         (thread, thrown) -> {
           thrown.printStackTrace();
@@ -32,7 +33,7 @@ final class Driver {
       String figures =
           args[0].equals("throughput")
               ? throughput(pool, producers, count)
-              : roundTrips(pool, count);
+              : roundTrips(pool, producers, count);
       if (Tally.threadsSeen() != threads) {
         throw new IllegalStateException(
             "tasks ran on " + Tally.threadsSeen() + " threads, not " + threads);
@@ -55,19 +56,19 @@ final class Driver {
     Tally.awaitRuns(threads);
   }
 
-  private static String throughput(ExecutorService pool, int producers, int count)
-      throws InterruptedException {
-    int each = count / producers;
-    CountDownLatch ready = new CountDownLatch(producers);
+  /** Calls the body on so many threads, released together. Returns when they were released. */
+  private static long runTogether(int count, IntConsumer body) throws InterruptedException {
+    CountDownLatch ready = new CountDownLatch(count);
     Phaser go = new Phaser(1);
-    Thread[] threads = new Thread[producers];
-    for (int i = 0; i < producers; i++) {
+    Thread[] threads = new Thread[count];
+    for (int i = 0; i < count; i++) {
+      int number = i;
       threads[i] =
           new Thread(
               () -> {
                 ready.countDown();
                 go.awaitAdvance(0);
-                produce(pool, each);
+                body.accept(number);
               });
       threads[i].start();
     }
@@ -77,6 +78,13 @@ final class Driver {
     for (Thread thread : threads) {
       thread.join();
     }
+    return start;
+  }
+
+  private static String throughput(ExecutorService pool, int producers, int count)
+      throws InterruptedException {
+    int each = count / producers;
+    long start = runTogether(producers, number -> produce(pool, each));
     Tally.awaitRuns(each * producers);
     double seconds = secondsSince(start);
     return "{\"seconds\": " + seconds + ", \"tasks\": " + each * producers + "}";
@@ -88,15 +96,24 @@ final class Driver {
     }
   }
 
-  private static String roundTrips(ExecutorService pool, int count)
-      throws ExecutionException, InterruptedException {
-    double[] trips = new double[count];
-    long start = System.nanoTime();
-    for (int i = 0; i < count; i++) {
-      long sent = System.nanoTime();
-      pool.submit(Tally.TINY_TASK).get();
-      trips[i] = secondsSince(sent);
+  private static void call(ExecutorService pool, double[] trips, int first, int count) {
+    try {
+      for (int i = first; i < first + count; i++) {
+        long sent = System.nanoTime();
+        pool.submit(Tally.TINY_TASK).get();
+        trips[i] = secondsSince(sent);
+      }
+    } catch (ExecutionException | InterruptedException thrown) {
+      throw new IllegalStateException(thrown);
     }
+  }
+
+  private static String roundTrips(ExecutorService pool, int callers, int wanted)
+      throws InterruptedException {
+    int each = wanted / callers;
+    int count = each * callers;
+    double[] trips = new double[count];
+    long start = runTogether(callers, number -> call(pool, trips, number * each, each));
     double seconds = secondsSince(start);
     Tally.awaitRuns(count);
     Arrays.sort(trips);

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from ..report import Findings
 from ..rounds import Plan
-from . import (alone, deploys, durable, limits, round_trip, service, soak, streams, throughput,
-               weight)
+from . import (alone, composition, crowded, deploys, durable, limits, round_trip, service, soak,
+               streams, throughput, weight)
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,11 @@ SUITES = {
     "throughput": Suite("library", throughput.on_every_cpu, pools),
     "pinned": Suite("library", throughput.on_one_cpu, pools),
     "round-trip": Suite("library", round_trip.run, pools),
+    "crowded": Suite("library", crowded.run, lambda plan: pools(crowded.narrow(plan))),
+    "futures": Suite("library", composition.futures,
+                     lambda _: [who.target for who in composition.FUTURES]),
+    "loops": Suite("library", composition.loops,
+                   lambda _: [who.target for who in composition.LOOPS]),
     "allocations": alone_suite("allocations", alone.allocations),
     "idle": alone_suite("idle", alone.idle),
     "efficiency": alone_suite("efficiency", alone.efficiency),

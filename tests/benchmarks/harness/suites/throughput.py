@@ -12,7 +12,7 @@ from ..rounds import Plan, Shape, interleave
 from ..tools import require
 
 SHAPES = (Shape(1, 1), Shape(1, 2), Shape(2, 2), Shape(4, 4), Shape(2, 32))
-GOALS = {Family.JDK_POOL: 3, Family.CPP: 6, Family.FORK_JOIN: 2}
+GOALS = {Family.JDK_POOL: 6, Family.CPP: 14, Family.FORK_JOIN: 4}
 CHART = "performance.svg"
 UNIT = "Millions of tasks a second"
 
@@ -80,8 +80,12 @@ def on_every_cpu(plan: Plan) -> Findings:
     return Findings("Throughput", blocks, targets, {CHART: svg})
 
 
+def pin_to_one_cpu() -> list[str]:
+    return [require("taskset"), "--cpu-list", str(max(os.sched_getaffinity(0)))]
+
+
 def on_one_cpu(plan: Plan) -> Findings:
-    pin = [require("taskset"), "--cpu-list", str(max(os.sched_getaffinity(0)))]
+    pin = pin_to_one_cpu()
     rounds = {shape: interleave(plan, "throughput", shape, pin) for shape in plan.shapes}
     costs = summarise(rounds, lambda figures: figures["cpu_seconds"] / figures["tasks"] * 1e9)
     return Findings("Throughput on one CPU", [
