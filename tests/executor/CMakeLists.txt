@@ -1,6 +1,7 @@
 threadmill_test(executor SOURCES
   adaptive_limit_test.cc
   admission_test.cc
+  any_executor_test.cc
   cpus_test.cc empty_values_test.cc
   executors_test.cc
   future_test.cc
@@ -12,12 +13,15 @@ threadmill_test(executor SOURCES
   offer_test.cc
   pause_test.cc
   queue_order_test.cc
+  queue_snapshot_test.cc
   reconfigure_test.cc
   rejection_test.cc
   remove_test.cc
   run_state_test.cc
   scheduled_executor_test.cc
+  scheduled_queue_test.cc
   settings_test.cc
+  stoppable_wait_test.cc
   stress_test.cc
   task_test.cc
   thread_factory_test.cc

@@ -1,5 +1,7 @@
 #include <memory>
+#include <set>
 #include <type_traits>
+#include <unordered_set>
 
 #include "tests/executor/pool_fixture.h"
 
@@ -127,6 +129,101 @@ TEST_F(FutureTest, AThrowingCallbackIsReportedAndSparesTheOthers) {
   future.Cancel();
   EXPECT_THAT(testing::internal::GetCapturedStderr(), testing::HasSubstr("boom"));
   EXPECT_THAT(journal_.events(), ElementsAre("second"));
+}
+
+TEST_F(FutureTest, ATimedWaitLastsItsWholeTimeoutAndTheLowestDoesNotWrapAround) {
+  Start({});
+  const Future<void> future = pool_->Submit(Held());
+  const Deadline earliest = After(5ms);
+  EXPECT_FALSE(future.WaitFor(5ms));
+  EXPECT_GE(Clock::now(), earliest);
+  EXPECT_FALSE(future.WaitFor(Duration::min()));
+  EXPECT_FALSE(future.WaitUntil(Deadline::min()));
+  Drain();
+  EXPECT_TRUE(future.WaitFor(Duration::min()));
+}
+
+TEST_F(FutureTest, AnExceptionIsRethrownEachTimeAndOutlastsCancel) {
+  Start({});
+  const Future<void> future = pool_->Submit(Throw);
+  EXPECT_THROW(future.Get().IgnoreError(), std::runtime_error);
+  EXPECT_FALSE(future.Cancel());
+  EXPECT_FALSE(future.IsCancelled());
+  EXPECT_THROW(future.Get().IgnoreError(), std::runtime_error);
+}
+
+TEST_F(FutureTest, ATaskThatThrowsAfterCancelStaysCancelledAndCompletesOnce) {
+  Start({.hooks = {.on_uncaught_exception = [&](const std::exception_ptr& thrown) {
+           journal_.Add(What(thrown));
+         }}});
+  const Future<void> future = pool_->Submit([&] {
+    gate_.Pass();
+    Throw();
+  });
+  future.OnComplete([&](const auto&) { journal_.Add("complete"); });
+  ASSERT_TRUE(gate_.AwaitArrivals(1));
+  EXPECT_TRUE(future.Cancel());
+  EXPECT_THAT(Drain(), ElementsAre("complete"));
+  EXPECT_THAT(future.Get(), IsCancelled());
+}
+
+TEST_F(FutureTest, EveryWaiterGetsTheResult) {
+  Start({.core_size = 3});
+  const Future<int> future = pool_->Submit([&] { return gate_.Pass() ? 7 : 0; });
+  const Future<int> untimed = pool_->Submit([future] { return future.Get(); });
+  const Future<bool> timed = pool_->Submit([future] { return future.WaitFor(1h); });
+  EXPECT_FALSE(untimed.WaitFor(2ms));
+  gate_.Open();
+  EXPECT_EQ(Must(untimed.Get()), 7);
+  EXPECT_TRUE(Must(timed.Get()));
+}
+
+TEST_F(FutureTest, CancelWakesEveryWaiterWhileTheTaskStillRuns) {
+  Start({.core_size = 3});
+  const Future<void> future = pool_->Submit(Held());
+  ASSERT_TRUE(gate_.AwaitArrivals(1));
+  const Future<void> untimed = pool_->Submit([future] { return future.Get(); });
+  const Future<bool> timed = pool_->Submit([future] { return future.WaitFor(1h); });
+  EXPECT_FALSE(untimed.WaitFor(2ms));
+  EXPECT_TRUE(future.Cancel());
+  EXPECT_THAT(untimed.Get(), IsCancelled());
+  EXPECT_TRUE(Must(timed.Get()));
+  EXPECT_EQ(stats().active_count, 1);
+}
+
+TEST_F(FutureTest, ItsTicketTakesBackItsTaskAndNoOther) {
+  StartBusy({.core_size = 1});
+  const Future<void> kept = pool_->Submit(Note("kept"));
+  const Future<int> taken = pool_->Submit([] { return 7; });
+  Task task = pool_->Remove(taken.ticket());
+  ASSERT_TRUE(task);
+  EXPECT_FALSE(taken.IsDone());
+  task();
+  EXPECT_EQ(Must(taken.Get()), 7);
+  EXPECT_THAT(Drain(), ElementsAre("kept"));
+  EXPECT_FALSE(pool_->Remove(kept.ticket()));
+}
+
+TEST_F(FutureTest, TheTicketOfARefusedOrMissingTaskNamesNothing) {
+  StartBusy({.core_size = 1, .queue_capacity = 1});
+  Accept({"a"});
+  EXPECT_FALSE(pool_->Remove(pool_->Submit(DoNothing).ticket()));
+  EXPECT_FALSE(pool_->Remove(Future<void>().ticket()));
+  EXPECT_THAT(Drain(), ElementsAre("a"));
+}
+
+TEST_F(FutureTest, CopiesAreOneKeyAndOtherFuturesAreOthersWhateverTheirValues) {
+  Start({});
+  const auto one = [] { return 1; };
+  const Future<int> a = pool_->Submit(one);
+  const Future<int> b = pool_->Submit(one);
+  Drain();
+  EXPECT_EQ(a, Future<int>(a));
+  EXPECT_NE(a, b);
+  EXPECT_NE(a < b, b < a);
+  EXPECT_THAT((std::set<Future<int>>{a, b, a, {}, {}}), UnorderedElementsAre(a, b, Future<int>()));
+  EXPECT_THAT((std::unordered_set<Future<int>>{a, b, a, {}, {}}),
+              UnorderedElementsAre(a, b, Future<int>()));
 }
 
 }  // namespace

@@ -77,5 +77,37 @@ TEST_F(ReconfigureTest, NewRoomGoesToWaitingTasks) {
   EXPECT_TRUE(journal_.AwaitSize(2));
 }
 
+TEST_F(ReconfigureTest, AValueOutOfRangeIsRefusedByName) {
+  Start({.core_size = 2, .max_size = 3, .keep_alive = 1h});
+  const std::vector<std::pair<PoolUpdate, std::string>> cases = {
+      {{.core_size = -1}, "core_size is -1"},
+      {{.max_size = -1}, "max_size is -1"},
+      {{.max_size = 1}, "max_size is 1"},
+      {{.keep_alive = -1ns}, "keep_alive is negative"},
+      {{.rejection = RejectionPolicy::kCustom}, "no rejection_handler"}};
+  for (const auto& [update, text] : cases) {
+    EXPECT_THAT(pool_->Reconfigure(update), FailsWith(Code::kInvalidArgument, text));
+  }
+  EXPECT_EQ(stats().settings.core_size, 2);
+  EXPECT_EQ(stats().settings.max_size, 3);
+  EXPECT_EQ(stats().settings.keep_alive, 1h);
+}
+
+TEST_F(ReconfigureTest, PrestartFillsARaisedCore) {
+  Start({.core_size = 1, .max_size = 9, .prestart = true});
+  ASSERT_THAT(pool_->Reconfigure({.core_size = 4}), IsOk());
+  EXPECT_TRUE(Must(pool_->PrestartCoreThread()));
+  EXPECT_EQ(Must(pool_->PrestartAllCoreThreads()), 2);
+  EXPECT_EQ(stats().pool_size, 4);
+}
+
+TEST_F(ReconfigureTest, ANewPolicyMeetsTheNextRejectedTask) {
+  StartBusy({.core_size = 1, .queue_capacity = 0});
+  EXPECT_THAT(pool_->Execute(DoNothing), IsFull());
+  ASSERT_THAT(pool_->Reconfigure({.rejection = RejectionPolicy::kCallerRuns}), IsOk());
+  Accept({"a"});
+  EXPECT_THAT(journal_.events(), ElementsAre("a"));
+}
+
 }  // namespace
 }  // namespace threadmill::test

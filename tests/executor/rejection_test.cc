@@ -147,5 +147,15 @@ TEST_F(RejectionTest, EveryPolicyRefusesVisiblyAfterShutdown) {
   EXPECT_EQ(journal_.events(), std::vector<std::string>(6, "a:UNAVAILABLE"));
 }
 
+TEST_F(RejectionTest, ARefusedCallableMayBeTriedAgain) {
+  StartFull({});
+  const Noted callable = Note("c");
+  EXPECT_THAT(pool_->Execute(callable), IsFull());
+  gate_.Open();
+  ASSERT_TRUE(Reaches(&PoolStats::completed_task_count, 3));
+  for (int i = 0; i < 2; ++i) EXPECT_THAT(pool_->Execute(callable), IsOk());
+  EXPECT_THAT(Drain(), ElementsAre("c:RESOURCE_EXHAUSTED", "a", "b", "c", "c"));
+}
+
 }  // namespace
 }  // namespace threadmill::test

@@ -121,5 +121,32 @@ TEST_F(RunStateTest, ATaskMayDestroyThePoolBeforeSubmitReturns) {
   }
 }
 
+TEST_F(RunStateTest, AwaitingARunningPoolLastsTheWholeTimeoutAndShutsNothingDown) {
+  Start({});
+  EXPECT_FALSE(pool_->AwaitTermination(-1ns));
+  EXPECT_FALSE(pool_->AwaitTermination(std::chrono::hours::min()));
+  const Deadline earliest = After(5ms);
+  EXPECT_FALSE(pool_->AwaitTermination(5ms));
+  EXPECT_GE(Clock::now(), earliest);
+  EXPECT_FALSE(pool_->IsShutdown());
+}
+
+TEST_F(RunStateTest, APoolWithNoThreadsTerminatesWithinShutdown) {
+  Start({.hooks = {.on_terminated = Note("terminated")}});
+  pool_->Shutdown();
+  EXPECT_TRUE(pool_->IsTerminated());
+  EXPECT_THAT(journal_.events(), ElementsAre("terminated"));
+}
+
+TEST_F(RunStateTest, TheCountersOutlastTermination) {
+  StartBusy({.core_size = 3});
+  Accept({"a"});
+  Drain();
+  EXPECT_EQ(stats().pool_size, 0);
+  EXPECT_EQ(stats().largest_pool_size, 3);
+  EXPECT_EQ(stats().task_count, 4);
+  EXPECT_EQ(stats().completed_task_count, 4);
+}
+
 }  // namespace
 }  // namespace threadmill::test

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "tests/executor/pool_fixture.h"
+#include "threadmill/invoke.h"
 
 namespace threadmill::test {
 namespace {
@@ -219,6 +220,147 @@ TEST_F(ScheduledExecutorTest, ItMayBeDestroyedOnItsTimerThread) {
   gate_.Open();
   EXPECT_TRUE(owning.WaitFor(kPatience));
   EXPECT_TRUE(distant.Cancel());
+}
+
+TEST_F(ScheduledExecutorTest, APeriodicTaskFirstRunsNoSoonerThanItsInitialDelay) {
+  Create();
+  const Deadline due = After(10ms);
+  const auto run = [this, due] { journal_.Add(Clock::now() < due ? "early" : "due"); };
+  scheduler_->ScheduleAtFixedRate(run, 10ms, 1h);
+  scheduler_->ScheduleWithFixedDelay(run, 10ms, 1h);
+  ASSERT_TRUE(journal_.AwaitSize(2));
+  EXPECT_THAT(journal_.events(), ElementsAre("due", "due"));
+}
+
+TEST_F(ScheduledExecutorTest, PrestartFillsTheCoreAndNoMore) {
+  Create({.pool = {.core_size = 3, .max_size = 9}});
+  EXPECT_EQ(scheduler_->Stats().pool_size, 0);
+  EXPECT_TRUE(Must(scheduler_->PrestartCoreThread()));
+  EXPECT_EQ(Must(scheduler_->PrestartAllCoreThreads()), 2);
+  EXPECT_FALSE(Must(scheduler_->PrestartCoreThread()));
+  ASSERT_THAT(scheduler_->Reconfigure({.core_size = 4}), IsOk());
+  EXPECT_EQ(Must(scheduler_->PrestartAllCoreThreads()), 1);
+  EXPECT_EQ(scheduler_->Stats().pool_size, 4);
+}
+
+TEST_F(ScheduledExecutorTest, PrestartSaysWhyTheFactoryFailed) {
+  Create({.pool = {.thread_factory = Rationed(thread_allowance_)}});
+  const auto has_no_thread = FailsWith(Code::kResourceExhausted, "out of threads");
+  EXPECT_THAT(scheduler_->PrestartCoreThread(), has_no_thread);
+  EXPECT_THAT(scheduler_->PrestartAllCoreThreads(), has_no_thread);
+}
+
+TEST_F(ScheduledExecutorTest, ItsCountersTellRunningQueuedAndScheduledTasksApart) {
+  Create({.pool = {.core_size = 2}});
+  for (int i = 0; i < 3; ++i) scheduler_->Submit(Held());
+  const Future<void> distant = scheduler_->Schedule(DoNothing, 1h);
+  const PoolStats busy = scheduler_->Stats();
+  EXPECT_EQ(busy.active_count, 2);
+  EXPECT_EQ(busy.queue_depth, 1);
+  EXPECT_EQ(busy.task_count, 3);
+  EXPECT_EQ(busy.scheduled_task_count, 1);
+  EXPECT_EQ(busy.completed_task_count, 0);
+  distant.Cancel();
+  gate_.Open();
+  scheduler_->Shutdown();
+  ASSERT_TRUE(scheduler_->AwaitTermination(kPatience));
+  EXPECT_EQ(scheduler_->Stats().completed_task_count, 3);
+  EXPECT_EQ(scheduler_->Stats().largest_pool_size, 2);
+}
+
+TEST_F(ScheduledExecutorTest, EveryKindOfTaskIsRefusedFromShutdownOn) {
+  Create();
+  const auto expect_refusals = [&] {
+    EXPECT_TRUE(scheduler_->IsShutdown());
+    EXPECT_THAT(scheduler_->Execute(DoNothing), IsShutDown());
+    EXPECT_THAT(scheduler_->Submit(DoNothing).Get(), IsShutDown());
+    EXPECT_THAT(scheduler_->Schedule(DoNothing, 0s).Get(), IsShutDown());
+    EXPECT_THAT(scheduler_->ScheduleAtFixedRate(DoNothing, 0s, 1h).Get(), IsShutDown());
+    EXPECT_THAT(scheduler_->ScheduleWithFixedDelay(DoNothing, 0s, 1h).Get(), IsShutDown());
+  };
+  scheduler_->Submit(Held());
+  EXPECT_FALSE(scheduler_->IsShutdown());
+  scheduler_->Shutdown();
+  expect_refusals();
+  scheduler_->ShutdownNow();
+  expect_refusals();
+  gate_.Open();
+  ASSERT_TRUE(scheduler_->AwaitTermination(kPatience));
+  expect_refusals();
+}
+
+TEST_F(ScheduledExecutorTest, ShutdownLetsAPeriodicRunFinishButCancelsOneThatIsQueued) {
+  Create({.pool = {.core_size = 1}, .run_delayed_after_shutdown = false});
+  const Future<void> running = scheduler_->ScheduleAtFixedRate(
+      [&](const std::stop_token& stop) { journal_.Add(gate_.Pass(stop) ? "finished" : "stopped"); },
+      0s, 1ms);
+  const Future<void> queued = scheduler_->ScheduleAtFixedRate(Note("queued"), 0s, 1ms);
+  scheduler_->Schedule(Note("already due"), 0s);
+  ASSERT_TRUE(Eventually([&] { return scheduler_->Stats().queue_depth == 2; }));
+  scheduler_->Shutdown();
+  EXPECT_TRUE(queued.IsCancelled());
+  EXPECT_FALSE(running.IsDone());
+  gate_.Open();
+  ASSERT_TRUE(scheduler_->AwaitTermination(kPatience));
+  EXPECT_THAT(running.Get(), IsCancelled());
+  EXPECT_THAT(journal_.events(), ElementsAre("finished", "already due"));
+}
+
+TEST_F(ScheduledExecutorTest, APeriodicTaskKeptAfterShutdownHoldsBackTerminationUntilItEnds) {
+  Create({.pool = {.hooks = {.on_uncaught_exception = [](const std::exception_ptr&) {}}},
+          .run_periodic_after_shutdown = true});
+  const Future<void> cancelled = scheduler_->ScheduleAtFixedRate(DoNothing, 1h, 1h);
+  const Future<void> failing = scheduler_->ScheduleWithFixedDelay(
+      [this, runs = 0]() mutable {
+        gate_.Pass();
+        if (++runs == 3) Throw();
+      },
+      0s, 1ms);
+  scheduler_->Shutdown();
+  gate_.Open();
+  EXPECT_THROW(failing.Get().IgnoreError(), std::runtime_error);
+  EXPECT_FALSE(scheduler_->IsTerminated());
+  EXPECT_TRUE(cancelled.Cancel());
+  EXPECT_TRUE(scheduler_->AwaitTermination(kPatience));
+}
+
+TEST_F(ScheduledExecutorTest, ShutdownNowStopsRunningTasksOfEveryKind) {
+  Create({.pool = {.core_size = 3}});
+  const auto until_stopped = [&](const std::stop_token& stop) {
+    gate_.Pass(stop);
+    if (stop.stop_requested()) journal_.Add("stopped");
+  };
+  scheduler_->Submit(until_stopped);
+  scheduler_->Schedule(until_stopped, 0s);
+  const Future<void> periodic = scheduler_->ScheduleAtFixedRate(until_stopped, 0s, 1h);
+  ASSERT_TRUE(gate_.AwaitArrivals(3));
+  scheduler_->ShutdownNow();
+  ASSERT_TRUE(scheduler_->AwaitTermination(kPatience));
+  EXPECT_THAT(journal_.events(), ElementsAre("stopped", "stopped", "stopped"));
+  EXPECT_THAT(periodic.Get(), IsCancelled());
+}
+
+TEST_F(ScheduledExecutorTest, ShutdownNowDoesNotReturnAPeriodicTaskThatItStopped) {
+  // The hook keeps `ShutdownNow` from returning until the stopped run is over.
+  Future<void> periodic;
+  const auto await_end_of_run = [&] {
+    EXPECT_TRUE(Eventually([&] { return periodic.IsDone() || periodic.GetDelay() > 0s; }));
+  };
+  Create({.pool = {.hooks = {.on_shutdown = await_end_of_run}}});
+  periodic = scheduler_->ScheduleWithFixedDelay(
+      [&](const std::stop_token& stop) { gate_.Pass(stop); }, 0s, 1h);
+  EXPECT_TRUE(gate_.AwaitArrivals(1));
+  EXPECT_EQ(scheduler_->ShutdownNow().size(), 0);
+  EXPECT_THAT(periodic.Get(), IsCancelled());
+}
+
+TEST_F(ScheduledExecutorTest, ItRunsBatches) {
+  Create();
+  const auto fail = []() -> int { Throw(); };
+  const auto futures = InvokeAll<int>(*scheduler_, {fail, [] { return 2; }});
+  EXPECT_THROW(futures.at(0).Get().IgnoreError(), std::runtime_error);
+  EXPECT_EQ(Must(futures.at(1).Get()), 2);
+  EXPECT_EQ(Must(InvokeAny<int>(*scheduler_, {fail, [] { return 3; }})), 3);
 }
 
 }  // namespace

@@ -26,6 +26,11 @@ struct PermitQueue final : WorkQueue {
     auto node = tasks.extract(place);
     return node ? std::move(node.mapped()) : Task();
   }
+  bool VisitTasks(const std::function<void(std::uint64_t, Task&)>& visit) override {
+    if (!can_visit) return WorkQueue::VisitTasks(visit);
+    for (auto& [place, task] : tasks) visit(place, task);
+    return true;
+  }
   bool has_limits() const override { return true; }
   std::int64_t CountStartable(std::int64_t most) override {
     return std::min({most, permits, size()});
@@ -37,6 +42,7 @@ struct PermitQueue final : WorkQueue {
   std::uint64_t last_place = 0;
   std::int64_t permits = 0;
   absl::Status verdict;
+  bool can_visit = false;
 };
 
 class WorkQueueTest : public PoolFixture {
@@ -104,6 +110,26 @@ TEST_F(WorkQueueTest, AThreadThatCannotStartIsNotTriedForEver) {
   Occupy(1);
   Accept({"a", "b"});
   EXPECT_THAT(Drain(), ElementsAre("a", "b"));
+}
+
+TEST_F(WorkQueueTest, ASnapshotListsHeldTasksByTicketsThatRemoveThem) {
+  queue_->can_visit = true;
+  StartWithQueue({.core_size = 1});
+  const Future<void> a = pool_->Submit(Note("a"));
+  const Future<void> b = pool_->Submit(Note("b"));
+  const std::vector<Ticket> tickets = Must(pool_->QueueSnapshot());
+  ASSERT_THAT(tickets, ElementsAre(a.ticket(), b.ticket()));
+  EXPECT_TRUE(pool_->Remove(tickets[0]));
+  Permit(2);
+  EXPECT_THAT(Drain(), ElementsAre("b"));
+}
+
+TEST_F(WorkQueueTest, WithoutVisitTasksASnapshotIsUnimplemented) {
+  StartWithQueue({.core_size = 1});
+  Accept({"a"});
+  EXPECT_THAT(pool_->QueueSnapshot(), FailsWith(Code::kUnimplemented, "VisitTasks"));
+  Permit(1);
+  EXPECT_THAT(Drain(), ElementsAre("a"));
 }
 
 }  // namespace
