@@ -93,14 +93,6 @@ void FifoQueue::VisitTasks(const std::function<void(std::uint64_t, Task&)>& visi
   }
 }
 
-bool FifoQueue::SetLaneOpen(bool open) {
-  if (open == lane_open_as_set_) return false;
-  lane_open_as_set_ = open;
-  const Locked lock(head_lock_);
-  lane_open_ = open;
-  return true;
-}
-
 Deadline FifoQueue::Trim(Deadline now, std::list<Chunk>& unwanted) {
   if (trim_at_ == kNever || !Below(1)) return kNever;
   if (now < trim_at_) return trim_at_;

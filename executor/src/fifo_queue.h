@@ -68,7 +68,13 @@ class FifoQueue {
   }
 
   // Returns whether that was a change. Once the lane is closed, nothing more leaves through it.
-  bool SetLaneOpen(bool open) ABSL_LOCKS_EXCLUDED(head_lock_);
+  bool SetLaneOpen(bool open) ABSL_LOCKS_EXCLUDED(head_lock_) {
+    if (open == lane_open_as_set_) return false;
+    lane_open_as_set_ = open;
+    const Locked lock(head_lock_);
+    lane_open_ = open;
+    return true;
+  }
 
   // Fills the empty `task`. Returns false if the lane is closed or the queue is empty.
   bool TakeFromLane(Task& task) ABSL_LOCKS_EXCLUDED(head_lock_) {

@@ -40,7 +40,7 @@ class IdleStack {
   }
 
  private:
-  void Push(Worker& worker) {
+  [[gnu::noinline]] void Push(Worker& worker) {
     // Only the top thread, which is the next to be woken, has a reason to spin.
     if (!parked_.empty()) parked_.back()->wake.StopSpinning();
     worker.wake.Reset();
@@ -48,7 +48,7 @@ class IdleStack {
   }
 
   // Threads are claimed from the top, and time out from the bottom.
-  void Erase(const Worker& worker) {
+  [[gnu::noinline]] void Erase(const Worker& worker) {
     if (parked_.back() == &worker) {
       parked_.pop_back();
     } else {

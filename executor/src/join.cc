@@ -16,7 +16,7 @@ void Join::Start() {
     for (Input& input : inputs_) {
       if (input.state->AddDependent(input)) continue;
       --unheard_;
-      if (!progress.decisive) progress.decisive = IndexIfDecisive(input);
+      if (!progress.decisive && IsDecisive(input)) progress.decisive = &input - inputs_.data();
     }
     if (progress.decisive || unheard_ == 0) End(progress, progress.unwanted);
   }
@@ -26,12 +26,19 @@ void Join::Start() {
 }
 
 void Join::Hear(const Input& input, ListenerList& ready) {
+  {
+    const Locked lock(lock_);
+    if (unheard_ > 1 && (ended_ || !IsDecisive(input))) [[likely]] {
+      --unheard_;
+      return;
+    }
+  }
   Progress progress;
   {
     const Locked lock(lock_);
     progress.is_last = --unheard_ == 0;
     if (!ended_) {
-      progress.decisive = IndexIfDecisive(input);
+      if (IsDecisive(input)) progress.decisive = &input - inputs_.data();
       if (progress.decisive || progress.is_last) End(progress, progress.unwanted);
     }
   }
@@ -49,9 +56,8 @@ void Join::Abandon(StateList& unwanted) {
   if (progress.is_last) owner_.Release();
 }
 
-Join::Index Join::IndexIfDecisive(const Input& input) const {
-  if (rule_ == Rule::kAll && !input.state->failure()) return std::nullopt;
-  return &input - inputs_.data();
+bool Join::IsDecisive(const Input& input) const {
+  return rule_ != Rule::kAll || input.state->failure();
 }
 
 // Last first, so that a task that stops does not make way for one about to be cancelled.

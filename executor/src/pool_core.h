@@ -91,13 +91,13 @@ class PoolCore final : public TaskSink, public std::enable_shared_from_this<Pool
 
   // What was decided under the lock and must be done outside it.
   struct DeferredWork {
+    bool empty() const { return wake.empty() && start.empty() && answer.empty() && !terminate; }
+
     absl::InlinedVector<Worker*, 2> wake;
     // Threads to start, each already counted, and with its first task if it has one.
     std::vector<PendingTask> start;
     // Whose `on_admitted` to call, and with what. A task that is still in its entry is dropped.
     std::vector<std::pair<PendingTask, absl::StatusOr<Ticket>>> answer;
-    // Memory to give back, which destroying this does.
-    std::list<Chunk> unmap;
     bool terminate = false;
     bool start_failed = false;  // Trying again at once could go on for ever.
   };
@@ -113,7 +113,7 @@ class PoolCore final : public TaskSink, public std::enable_shared_from_this<Pool
     ~Change() ABSL_UNLOCK_FUNCTION() ABSL_NO_THREAD_SAFETY_ANALYSIS {
       pool_.Rebalance(*this);
       pool_.lock_.Unlock();
-      pool_.Run(*this);
+      if (!empty()) pool_.Run(*this);
     }
 
    private:

@@ -22,7 +22,7 @@ PoolCore::PoolCore(ThreadPoolExecutor& handle, PoolOptions options, const PoolSe
 void PoolCore::Rebalance(DeferredWork& deferred) {
   // No task waits for room that there is. The lane may make some until the moment it closes.
   do {
-    AdmitWaiting(deferred);
+    if (!waiting_.empty()) AdmitWaiting(deferred);
   } while (queue_.SetLaneOpen(waiting_.empty() && !settings_.paused && !has_limits_ &&
                               threads_ <= settings_.max_size));
 

@@ -13,8 +13,6 @@ using Activity = Worker::Activity;
 
 thread_local PoolCore* current_pool = nullptr;
 thread_local Worker* current_worker = nullptr;
-// Not null while this thread is in a task's `OnDone`.
-thread_local Worker* finishing_worker = nullptr;
 
 }  // namespace
 
@@ -156,11 +154,12 @@ void PoolCore::ReplaceThread(Worker& self) {
 
 // Returns an empty task once the thread has retired.
 Task PoolCore::AwaitTask(Worker& self) {
-  const Deadline idle_since = Clock::now();
-  for (Deadline now = idle_since;; now = Clock::now()) {
+  Deadline idle_since = kNever;
+  while (true) {
     Deadline wake_at;
+    std::list<Chunk> unwanted;  // Unmapped once the lock is free.
     {
-      Change change(*this);
+      const Change change(*this);
       MarkIdle(self, Activity::kInSlowCode);
       const bool surplus = threads_ > settings_.max_size;
       // Submitters push under the same lock. So either this look finds their task, or they find
@@ -170,15 +169,18 @@ Task PoolCore::AwaitTask(Worker& self) {
         --idle_threads_;
         return task;
       }
+      const Deadline now = Clock::now();
+      idle_since = std::min(idle_since, now);
       const Deadline retire_at = RetirementTime(idle_since);
       if (surplus || OutOfWork() || now >= retire_at) {
-        if (threads_ == 1) queue_.Trim(kNever, change.unmap);  // Nobody is left to do it later.
+        if (threads_ == 1) queue_.Trim(kNever, unwanted);  // Nobody is left to do it later.
         Retire();
         return {};
       }
-      wake_at = std::min(retire_at, queue_.Trim(now, change.unmap));
+      wake_at = std::min(retire_at, queue_.Trim(now, unwanted));
       idle_.Move(self, Activity::kParked);
     }
+    unwanted.clear();
     Park(self, wake_at);
   }
 }
@@ -232,10 +234,8 @@ void PoolCore::MarkInSlowCode(Worker& worker, bool for_callback) {
   }
 }
 
-void NoteSlowCode(bool for_callback) {
-  Worker* const worker = finishing_worker;
-  if (worker == nullptr) return;
-  finishing_worker = nullptr;
+void HandOverQueue(bool for_callback) {
+  Worker* const worker = std::exchange(finishing_worker, nullptr);
   current_pool->MarkInSlowCode(*worker, for_callback);
   if (!for_callback) finishing_worker = worker;  // A callback may yet follow.
 }

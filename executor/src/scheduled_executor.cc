@@ -38,9 +38,7 @@ absl::StatusOr<internal::TaskLocation> ScheduledExecutor::Add(Task& task,
   return scheduler_->Add(std::move(task), timing);
 }
 
-Task ScheduledExecutor::Remove(Ticket ticket) {
-  return scheduler_->TakeBack(ticket, /*for_good=*/false);
-}
+Task ScheduledExecutor::Remove(Ticket ticket) { return scheduler_->Remove(ticket); }
 
 absl::StatusOr<std::vector<Ticket>> ScheduledExecutor::QueueSnapshot() const {
   return scheduler_->QueueSnapshot();
@@ -54,6 +52,7 @@ void ScheduledExecutor::Shutdown() {
 }
 
 std::vector<Task> ScheduledExecutor::ShutdownNow() {
+  scheduler_->Freeze();
   std::vector<Task> unstarted = pool_->ShutdownNow();
   for (Task& task : scheduler_->Ban(/*delayed=*/true, /*periodic=*/true)) {
     unstarted.push_back(std::move(task));

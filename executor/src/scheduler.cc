@@ -18,7 +18,8 @@ struct Scheduler::Entry {
 
   const Timing timing;
   std::uint64_t id = 0;
-  // These belong to whoever disarmed the timer.
+  // These belong to whoever disarmed the timer. But until a run begins, `Remove` may take the body
+  // under the scheduler's lock.
   Task body = {};
   Reservation reservation = {};
   Deadline due = {};
@@ -26,6 +27,8 @@ struct Scheduler::Entry {
   std::optional<TimerQueue::Id> timer = {};
   Ticket waiting_ticket = {};
   Ticket queue_ticket = {};
+  bool entering_pool = false;
+  bool running = false;
   bool withdrawn = false;
 };
 
@@ -36,6 +39,7 @@ class Scheduler::Turn {
       : scheduler_(std::move(scheduler)), entry_(std::move(entry)) {}
 
   void operator()(const std::stop_token& stop) {
+    if (!scheduler_->BeginRun(*entry_)) return;
     entry_->body.Run(stop);
     again_ = entry_->periodic();  // Unless it threw.
   }
@@ -83,10 +87,11 @@ void Scheduler::Arm(const EntryPtr& entry) {
   bool banned = false;
   {
     const Locked lock(lock_);
-    banned = entry->periodic() ? periodic_banned_ : delayed_banned_;
+    banned = frozen_ || (entry->periodic() ? periodic_banned_ : delayed_banned_);
     if (!entry->withdrawn && !banned) {
       entry->timer =
           timers_->Schedule(entry->due, [self = shared_from_this(), entry] { self->Fire(entry); });
+      entry->running = false;
       ++armed_;
       return;
     }
@@ -106,7 +111,8 @@ void Scheduler::Fire(const EntryPtr& entry) {
   timed_scheduler = this;
   {
     const Locked lock(lock_);
-    if (!Disarm(*entry)) return;
+    if (frozen_ || !Disarm(*entry)) return;
+    entry->entering_pool = true;
   }
   const std::shared_ptr<Scheduler> self = shared_from_this();
   const Ticket waiting =
@@ -117,11 +123,18 @@ void Scheduler::Fire(const EntryPtr& entry) {
   Track(*entry, entry->waiting_ticket, waiting);
 }
 
+bool Scheduler::BeginRun(Entry& entry) {
+  const Locked lock(lock_);
+  entry.running = true;
+  return static_cast<bool>(entry.body);
+}
+
 // Notes where an entry waits in the pool, or takes it out if it was withdrawn on the way there.
 void Scheduler::Track(Entry& entry, Ticket& field, Ticket ticket) {
   {
     const Locked lock(lock_);
     field = ticket;
+    entry.entering_pool = false;
     if (!entry.withdrawn) return;
   }
   pool_->Remove(ticket);
@@ -140,21 +153,25 @@ Task Scheduler::Withdraw(Entry& entry) {
   return turn ? std::move(turn) : pool_->Remove(queued);
 }
 
-Task Scheduler::TakeBack(Ticket ticket, bool for_good) {
+// The body moves to a new entry, since the old one's turn may be on its way into the pool.
+Task Scheduler::Remove(Ticket ticket) {
   if (ticket.line != line_) return pool_->Remove(ticket);
   EntryPtr entry;
-  Task turn;
+  Task taken;
+  Task empty_turn;
   {
     const Locked lock(lock_);
     const auto found = entries_.find(ticket.place);
     if (found == entries_.end()) return {};
     entry = found->second;
-    entry->withdrawn |= for_good || entry->periodic();
-    if (Disarm(*entry)) turn = Turn(shared_from_this(), entry);
+    if (std::exchange(entry->withdrawn, true) || entry->running) return {};
+    taken = Turn(shared_from_this(),
+                 std::make_shared<Entry>(Entry{
+                     .timing = entry->timing, .body = std::move(entry->body), .withdrawn = true}));
+    if (Disarm(*entry)) empty_turn = Turn(shared_from_this(), entry);
   }
-  if (!turn) turn = Withdraw(*entry);
-  if (turn) entry->reservation = {};  // The pool must not wait for a task that it no longer has.
-  return turn;
+  if (!empty_turn) Withdraw(*entry);
+  return taken;
 }
 
 Duration Scheduler::TimeUntilDue(Ticket ticket) const {
@@ -165,9 +182,17 @@ Duration Scheduler::TimeUntilDue(Ticket ticket) const {
   return std::max(found->second->timer->due, now) - now;
 }
 
+// Tasks move from their timers to the pool, so looking in that order misses none.
 absl::StatusOr<std::vector<Ticket>> Scheduler::QueueSnapshot() const {
-  // For each task in the pool, the id of its entry, or 0.
-  std::vector<std::uint64_t> ids;
+  std::map<TimerQueue::Id, std::uint64_t> not_in_pool;
+  {
+    const Locked lock(lock_);
+    for (const auto& [id, entry] : entries_) {
+      if (entry->withdrawn || !(entry->timer || entry->entering_pool)) continue;
+      not_in_pool.emplace(entry->timer.value_or(TimerQueue::Id{.number = id}), id);
+    }
+  }
+  std::vector<std::uint64_t> ids;  // For each task in the pool, that of its entry, or 0.
   absl::StatusOr<std::vector<Ticket>> tickets = pool_->QueueSnapshot([&](Task& task) {
     const Turn* turn = task.target<Turn>();
     ids.push_back(turn != nullptr ? turn->id() : 0);
@@ -177,19 +202,16 @@ absl::StatusOr<std::vector<Ticket>> Scheduler::QueueSnapshot() const {
   for (std::size_t i = 0; i < ids.size(); ++i) {
     if (ids[i] != 0) (*tickets)[i] = {line_, ids[i]};
   }
-  // A periodic task may have run, and be waiting for its time again.
   std::sort(ids.begin(), ids.end());
-  std::map<TimerQueue::Id, std::uint64_t> armed;
-  {
-    const Locked lock(lock_);
-    for (const auto& [id, entry] : entries_) {
-      if (entry->timer && !std::binary_search(ids.begin(), ids.end(), id)) {
-        armed.emplace(*entry->timer, id);
-      }
-    }
+  for (const auto& [timer, id] : not_in_pool) {
+    if (!std::binary_search(ids.begin(), ids.end(), id)) tickets->push_back({line_, id});
   }
-  for (const auto& [timer, id] : armed) tickets->push_back({line_, id});
   return tickets;
+}
+
+void Scheduler::Freeze() {
+  const Locked lock(lock_);
+  frozen_ = true;
 }
 
 std::vector<Task> Scheduler::Ban(bool delayed, bool periodic) {
@@ -202,6 +224,7 @@ std::vector<Task> Scheduler::Ban(bool delayed, bool periodic) {
     for (const auto& [id, entry] : entries_) {
       if (!(entry->periodic() ? periodic : delayed)) continue;
       if (Disarm(*entry)) {
+        entry->withdrawn = true;
         disarmed.emplace(std::pair(entry->due, id), entry);
       } else if (entry->periodic()) {
         entry->withdrawn = true;
@@ -223,6 +246,7 @@ void Scheduler::End(Entry& entry, const absl::Status& verdict) {
   }
   // First, because the body may own the executor, whose destructor waits for every reservation.
   entry.reservation = {};
+  if (!entry.body) return;
   if (verdict.ok()) {
     entry.body.Finish();
   } else {

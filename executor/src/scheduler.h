@@ -24,12 +24,13 @@ class Scheduler final : public TaskHolder, public std::enable_shared_from_this<S
       : pool_(std::move(pool)), timers_(std::move(timers)) {}
 
   absl::StatusOr<TaskLocation> Add(Task body, const Timing& timing) ABSL_LOCKS_EXCLUDED(lock_);
-  // For `Cancel`: a task that is not returned does not start afterwards either.
-  Task Remove(Ticket ticket) override { return TakeBack(ticket, /*for_good=*/true); }
-  // Also takes the pool's own tickets. A periodic task is always taken for good.
-  Task TakeBack(Ticket ticket, bool for_good) ABSL_LOCKS_EXCLUDED(lock_);
+  // Also takes the pool's own tickets. A periodic task that is running does not run again.
+  Task Remove(Ticket ticket) override ABSL_LOCKS_EXCLUDED(lock_);
   Duration TimeUntilDue(Ticket ticket) const override ABSL_LOCKS_EXCLUDED(lock_);
   absl::StatusOr<std::vector<Ticket>> QueueSnapshot() const ABSL_LOCKS_EXCLUDED(lock_);
+
+  // Before the pool is stopped: from now on no timer is set, and none fires.
+  void Freeze() ABSL_LOCKS_EXCLUDED(lock_);
 
   // Bans the chosen kinds of task from now on, and returns those that were waiting for their time,
   // earliest first. Periodic tasks that are already in the pool's queue are cancelled.
@@ -49,6 +50,7 @@ class Scheduler final : public TaskHolder, public std::enable_shared_from_this<S
   void Arm(const EntryPtr& entry) ABSL_LOCKS_EXCLUDED(lock_);
   void Fire(const EntryPtr& entry) ABSL_LOCKS_EXCLUDED(lock_);
   bool Disarm(Entry& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  bool BeginRun(Entry& entry) ABSL_LOCKS_EXCLUDED(lock_);
   void Track(Entry& entry, Ticket& field, Ticket ticket) ABSL_LOCKS_EXCLUDED(lock_);
   Task Withdraw(Entry& entry) ABSL_LOCKS_EXCLUDED(lock_);
   void End(Entry& entry, const absl::Status& verdict) ABSL_LOCKS_EXCLUDED(lock_);
@@ -62,6 +64,7 @@ class Scheduler final : public TaskHolder, public std::enable_shared_from_this<S
   std::int64_t armed_ ABSL_GUARDED_BY(lock_) = 0;
   bool delayed_banned_ ABSL_GUARDED_BY(lock_) = false;
   bool periodic_banned_ ABSL_GUARDED_BY(lock_) = false;
+  bool frozen_ ABSL_GUARDED_BY(lock_) = false;
 };
 
 }  // namespace threadmill::internal

@@ -1,6 +1,7 @@
 // Waiting without the kernel, for spans shorter than a context switch.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 
@@ -50,15 +51,21 @@ inline void SpinUntil(Deadline deadline) {
 
 // Polls `is_over` for about as long as a sleep and a wake-up take, and returns its last answer.
 // Spinning for longer would waste more than it can save.
+//
+// Where threads outnumber CPUs, a spin keeps the CPU from the very thread that it waits for. So a
+// thread whose spins mostly fail tries only now and then, until one succeeds.
 template <typename F>
 bool SpinFor(F is_over) {
-  if (!SpinningHelps()) return is_over();
+  constexpr int kMostCredit = 8;
+  constexpr int kWaitsPerTry = 32;
+  thread_local int credit = kMostCredit;  // Below 1, it counts the waits with no spin.
+  if (is_over()) return true;
+  if (!SpinningHelps() || (credit <= 0 && --credit > -kWaitsPerTry)) return false;
   const Deadline end = Clock::now() + std::chrono::microseconds(20);
-  while (!is_over()) {
-    if (Clock::now() >= end) return false;
-    RelaxCpu();
-  }
-  return true;
+  bool is_in_time = true;
+  while (!is_over() && (is_in_time = Clock::now() < end)) RelaxCpu();
+  credit = std::clamp(std::max(credit, 0) + (is_in_time ? 1 : -1), 0, kMostCredit);
+  return is_in_time;
 }
 
 }  // namespace threadmill::internal

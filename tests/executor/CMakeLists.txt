@@ -1,6 +1,7 @@
 threadmill_test(executor SOURCES
   adaptive_limit_test.cc
   admission_test.cc
+  any_executor_test.cc
   asio_test.cc
   coroutine_test.cc
   cpus_test.cc
@@ -20,13 +21,16 @@ threadmill_test(executor SOURCES
   parallel_for_test.cc
   pause_test.cc
   queue_order_test.cc
+  queue_snapshot_test.cc
   reconfigure_test.cc
   rejection_test.cc
   remove_test.cc
   run_state_test.cc
   scheduled_executor_test.cc
+  scheduled_queue_test.cc
   serial_executor_test.cc
   settings_test.cc
+  stoppable_wait_test.cc
   stress_test.cc
   task_test.cc
   then_test.cc

@@ -131,8 +131,12 @@ class Future {
     return Map(std::move(*this), internal::ValueStep<T, F>{{}, std::move(callable)});
   }
   template <typename F>
-  auto Then(Executor& executor, F callable) const {
-    return Map(*this, On(executor, internal::ValueStep<T, F>{{}, std::move(callable)}));
+  auto Then(Executor& executor, F callable) const& {
+    return Future(*this).Then(executor, std::move(callable));
+  }
+  template <typename F>
+  auto Then(Executor& executor, F callable) && {
+    return Map(std::move(*this), On(executor, internal::ValueStep<T, F>{{}, std::move(callable)}));
   }
 
   // On an error status, calls `callable(status)` for a result to take its place.

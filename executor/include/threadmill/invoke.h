@@ -63,7 +63,7 @@ class AnyCallable {
 
 // A braced list of `N` of them. `T` cannot be deduced from it.
 template <typename T, std::size_t N>
-using CallableList = std::type_identity_t<AnyCallable<T>>[N];  // NOLINT(*-avoid-c-arrays)
+using CallableList = std::type_identity_t<AnyCallable<T>>[N];
 
 template <typename T, std::size_t N>
 std::vector<AnyCallable<T>> ToVector(CallableList<T, N>& list) {
@@ -130,17 +130,29 @@ typename FutureOf<F>::Result InvokeAny(Pool& pool, std::vector<F> callables,
 // The same for a braced list of lambdas. Name their value's type, unless it is void:
 //
 //   auto futures = InvokeAll<int>(pool, {[] { return 1; }, [&] { return Count(); }});
-template <typename T = void, typename Pool, std::size_t N>
+template <typename T, typename Pool, std::size_t N>
 std::vector<Future<T>> InvokeAll(Pool& pool, internal::CallableList<T, N>&& callables,
                                  Duration timeout = kForever, const std::stop_token& stop = {}) {
   return InvokeAll(pool, internal::ToVector<T, N>(callables), timeout, stop);
 }
 
-template <typename T = void, typename Pool, std::size_t N>
+template <typename T, typename Pool, std::size_t N>
 typename Future<T>::Result InvokeAny(Pool& pool, internal::CallableList<T, N>&& callables,
                                      Duration timeout = kForever,
                                      const std::stop_token& stop = {}) {
   return InvokeAny(pool, internal::ToVector<T, N>(callables), timeout, stop);
+}
+
+template <typename Pool, std::size_t N>
+std::vector<Future<void>> InvokeAll(Pool& pool, internal::AnyCallable<void> (&&callables)[N],
+                                    Duration timeout = kForever, const std::stop_token& stop = {}) {
+  return InvokeAll<void>(pool, std::move(callables), timeout, stop);
+}
+
+template <typename Pool, std::size_t N>
+absl::Status InvokeAny(Pool& pool, internal::AnyCallable<void> (&&callables)[N],
+                       Duration timeout = kForever, const std::stop_token& stop = {}) {
+  return InvokeAny<void>(pool, std::move(callables), timeout, stop);
 }
 
 }  // namespace threadmill

@@ -83,7 +83,7 @@ class Promise {
   bool Set(internal::FailurePtr&& failure, F store) const {
     internal::ListenerList ready;
     if (!state_ || !state_->Publish(std::move(failure), ready, store)) return false;
-    NotifyAll(ready);
+    if (!ready.empty()) NotifyAll(ready);
     return true;
   }
 

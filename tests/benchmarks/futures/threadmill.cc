@@ -20,7 +20,7 @@ class ThreadmillFutures {
   }
 
   std::int64_t ChainOnPool() {
-    return Run([this](const Future<int>& last) { return last.Then(*pool_, kAddOne); });
+    return Run([this](Future<int> last) { return std::move(last).Then(*pool_, kAddOne); });
   }
 
   std::int64_t All() {

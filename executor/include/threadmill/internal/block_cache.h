@@ -6,8 +6,9 @@
 
 namespace threadmill::internal {
 
-// A base class whose small objects reuse the blocks that their thread freed last. Each thread keeps
-// at most 256 KiB, until it ends. Under AddressSanitizer it keeps none, which would hide misuse.
+// A base class whose small objects reuse freed blocks. For each size, a thread keeps at most 128
+// blocks until it ends, and the process 2,048 more. Under AddressSanitizer none are kept, since
+// that would hide their misuse.
 class CachedBlock {
  public:
   static void* operator new(std::size_t size);

@@ -55,7 +55,7 @@ class Join {
   struct Progress;
 
   void Hear(const Input& input, ListenerList& ready) ABSL_LOCKS_EXCLUDED(lock_);
-  Index IndexIfDecisive(const Input& input) const;
+  bool IsDecisive(const Input& input) const;
   void End(Progress& progress, StateList& unwanted) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   void Proceed(Progress& progress, ListenerList& ready) ABSL_LOCKS_EXCLUDED(lock_);
 

@@ -12,9 +12,16 @@
 
 namespace threadmill::internal {
 
+struct Worker;
+// Not null while this thread is a pool's, in a task's `OnDone`.
+inline thread_local Worker* finishing_worker = nullptr;
+void HandOverQueue(bool for_callback);
+
 // For a pool thread that is about to run user code, a destructor included, from a task's `OnDone`:
 // hands its duty to look at the queue to another thread. Does nothing elsewhere.
-void NoteSlowCode(bool for_callback = false);
+inline void NoteSlowCode(bool for_callback = false) {
+  if (finishing_worker != nullptr) HandOverQueue(for_callback);
+}
 
 // Somewhere that a task waits, and from which a cancelled future takes it.
 class TaskHolder {
