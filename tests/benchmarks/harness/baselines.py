@@ -6,14 +6,13 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from .program import Figures, start
 from .server import load, running, wait_for
 from .tools import SERVICE_BIN, require
-
-Round = Callable[[int], Figures]
+from .turns import Round
 
 
 def free_port() -> int:
@@ -44,13 +43,14 @@ def bare_grpc(in_flight: int) -> Iterator[Round]:
 
 
 @contextlib.contextmanager
-def gearman(workers: int, io_threads: int) -> Iterator[Round]:
+def gearman(workers: int, io_threads: int, in_flight: int) -> Iterator[Round]:
     port = free_port()
     with tempfile.TemporaryDirectory() as folder, running([
             require("/usr/sbin/gearmand"), "--listen=127.0.0.1", f"--port={port}",
             f"--threads={io_threads}", "--log-file=none", f"--pid-file={folder}/pid"]):
         await_port(port)
-        with start([str(SERVICE_BIN / "bench_gearman"), str(port), str(workers)]) as client:
+        with start([str(SERVICE_BIN / "bench_gearman"), str(port), str(workers),
+                    str(in_flight)]) as client:
             yield client.round
 
 

@@ -45,6 +45,14 @@ def number(value: float) -> str:
     return f"{value:.{max(0, 2 - math.floor(math.log10(abs(value))))}f}"
 
 
+def ratio(what: str, ours: Spread, theirs: Spread, floor: float, goal: float | None = None
+          ) -> Target:
+    """The verdict is on the floor. The goal is only shown."""
+    times = ours.median / theirs.median
+    wanted = f"{floor:g}×" + (f" (goal {goal:g}×)" if goal else "")
+    return Target(what, wanted, f"{number(times)}×", times >= floor)
+
+
 def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)

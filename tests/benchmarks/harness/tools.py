@@ -11,6 +11,7 @@ BUILD = ROOT / "build" / "benchmarks"
 BIN = BUILD / "bin"
 RELEASE = ROOT / "build" / "release"
 SERVICE_BIN = RELEASE / "tests" / "benchmarks" / "service"
+SDK_PATH = ROOT / "sdk" / "python" / "src"
 PEERS = ROOT / "build" / "benchmark-peers"
 
 

@@ -1,66 +1,71 @@
-// gearman PORT WORKERS: native echo workers for the gearmand on that port, and a client that keeps
-// a batch of jobs in flight.
-#include <libgearman/gearman.h>
-
-#include <algorithm>
+// gearman PORT WORKERS IN_FLIGHT: native echo workers for the gearmand on that port, and a client
+// that keeps so many jobs in flight. They speak the protocol themselves, since libgearman waits for
+// an answer to each submission.
 #include <string>
 #include <thread>
 
 #include "driver/protocol.h"
+#include "service/gearman_connection.h"
 
 namespace threadmill::benchmarks {
 namespace {
 
-constexpr std::int64_t kBatch = 256;
+using Packet = GearmanConnection::Packet;
+using Type = GearmanConnection::Type;
+
 constexpr std::size_t kPayloadSize = 64;
 
 void Work(in_port_t port) {
-  gearman_worker_st* worker = gearman_worker_create(nullptr);
-  gearman_worker_add_server(worker, "127.0.0.1", port);
-  const auto echo = [](gearman_job_st* job, void*, std::size_t* size, gearman_return_t* result) {
-    *result = GEARMAN_SUCCESS;
-    return gearman_job_take_workload(job, size);
-  };
-  gearman_worker_add_function(worker, "echo", 0, echo, nullptr);
-  while (gearman_worker_work(worker) == GEARMAN_SUCCESS) {
+  GearmanConnection server(port);
+  server.Queue(Type::kCanDo, {"echo"});
+  server.Queue(Type::kGrabJob);
+  while (true) {
+    Packet packet = server.Receive();
+    if (packet.type == Type::kJobAssign) {
+      const std::string_view handle = packet.TakeArgument();
+      packet.TakeArgument();  // The function's name.
+      server.Queue(Type::kWorkComplete, {handle, packet.body});
+      server.Queue(Type::kGrabJob);
+    } else if (packet.type == Type::kNoJob) {
+      server.Queue(Type::kPreSleep);
+    } else if (packet.type == Type::kNoop) {
+      server.Queue(Type::kGrabJob);
+    } else {
+      Fail("gearmand sent a worker an unexpected packet");
+    }
   }
-  Fail("a gearman worker failed");
 }
 
-Figures Round(gearman_client_st* client, std::int64_t count) {
+Figures Round(GearmanConnection& server, std::int64_t in_flight, std::int64_t count) {
   const std::string payload(kPayloadSize, 'x');
   const Clock::time_point start = Clock::now();
-  std::int64_t echoed = 0;
-  for (std::int64_t sent = 0; sent < count;) {
-    for (const std::int64_t end = std::min(sent + kBatch, count); sent < end; ++sent) {
-      gearman_return_t added = GEARMAN_SUCCESS;
-      gearman_client_add_task(client, nullptr, &echoed, "echo", "", payload.data(), payload.size(),
-                              &added);
+  for (std::int64_t sent = 0, echoed = 0; echoed < count;) {
+    // With no unique id, equal jobs are not merged.
+    for (; sent < count && sent - echoed < in_flight; ++sent) {
+      server.Queue(Type::kSubmitJob, {"echo", "", payload});
     }
-    if (gearman_client_run_tasks(client) != GEARMAN_SUCCESS) Fail(gearman_client_error(client));
+    Packet packet = server.Receive();
+    if (packet.type == Type::kJobCreated) continue;
+    if (packet.type != Type::kWorkComplete) Fail("a gearman job failed");
+    packet.TakeArgument();  // The job's handle.
+    if (packet.body != payload) Fail("a wrong echo");
+    ++echoed;
   }
-  if (echoed != count) Fail("gearman did not echo every job");
   return {{"seconds", SecondsSince(start)}};
 }
 
-void Run(in_port_t port, int workers) {
+void Run(in_port_t port, int workers, int in_flight) {
   for (int i = 0; i < workers; ++i) std::thread(Work, port).detach();
-  gearman_client_st* client = gearman_client_create(nullptr);
-  gearman_client_add_server(client, "127.0.0.1", port);
-  gearman_client_add_options(client, GEARMAN_CLIENT_FREE_TASKS);
-  gearman_client_set_complete_fn(client, [](gearman_task_st* task) {
-    if (gearman_task_data_size(task) == kPayloadSize) {
-      ++*static_cast<std::int64_t*>(gearman_task_context(task));
-    }
-    return GEARMAN_SUCCESS;
-  });
-  Serve([client](std::int64_t count) { return Round(client, count); });
+  GearmanConnection server(port);
+  Serve([&](std::int64_t count) { return Round(server, in_flight, count); });
 }
 
 }  // namespace
 }  // namespace threadmill::benchmarks
 
 int main(int argc, char** argv) {
-  if (argc != 3) threadmill::benchmarks::Fail("usage: gearman PORT WORKERS");
-  threadmill::benchmarks::Run(static_cast<in_port_t>(std::stoi(argv[1])), std::stoi(argv[2]));
+  namespace benchmarks = threadmill::benchmarks;
+  if (argc != 4) benchmarks::Fail("usage: gearman PORT WORKERS IN_FLIGHT");
+  benchmarks::Run(static_cast<in_port_t>(std::stoi(argv[1])), std::stoi(argv[2]),
+                  std::stoi(argv[3]));
 }

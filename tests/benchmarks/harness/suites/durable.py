@@ -9,14 +9,14 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from ..baselines import Round
 from ..program import Figures
 from ..report import Findings, Spread, Target, number, table
 from ..rounds import Plan
 from ..server import Server, serve, wait_for
 from ..stubs import connect, stats, update
 from ..tools import ROOT, BenchmarkError, output
-from .service import BATCH, IN_FLIGHT, Contenders, take_turns
+from ..turns import Contenders, Round, take_turns
+from .service import BATCH, IN_FLIGHT
 
 MILLION = 1_000_000
 IDLE_SECONDS = 0.1

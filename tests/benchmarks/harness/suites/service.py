@@ -4,29 +4,27 @@ import contextlib
 import statistics
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from .. import baselines
-from ..baselines import Round
-from ..program import Figures
-from ..report import Findings, Spread, Target, number, table
+from ..report import Findings, Spread, Target, number, ratio, table
 from ..rounds import Plan
 from ..server import serve
-from ..tools import ROOT, progress
+from ..tools import SDK_PATH, SOURCE
+from ..turns import Contenders, Round, rates_of, take_turns
 
 THREADS = 4
 IN_FLIGHT = 64
 BATCH = 256
-ROUND_SECONDS = 0.5
 IDLE_SECONDS = 2
-WORKER = ROOT / "tests" / "benchmarks" / "service" / "echo_worker.py"
+WORKERS = SOURCE / "service"
 HANDLERS = {
     "echo": {"builtin": "echo"},
-    "python": {"worker": [sys.executable, str(WORKER)]},
+    "python": {"worker": [sys.executable, str(WORKERS / "echo_worker.py")]},
+    "sdk": {"worker": [sys.executable, "-m", "threadmill.worker", "sdk_echo:echo"],
+            "env": {"PYTHONPATH": f"{SDK_PATH}:{WORKERS}"}, "batch": {"size": 64}},
     "true": {"command": ["/bin/true"]},
 }
-
-Contenders = Mapping[str, contextlib.AbstractContextManager[Round]]
 
 
 @contextlib.contextmanager
@@ -38,54 +36,32 @@ def threadmill(mode: str, handler: str, in_flight: int) -> Iterator[Round]:
         yield client.round
 
 
-def fitting_count(run: Round) -> int:
-    """Warms up, and finds the count that makes a round last about ROUND_SECONDS."""
-    count = 20
-    while (seconds := run(count)["seconds"]) < ROUND_SECONDS / 2:
-        count *= 2
-    return max(int(count * ROUND_SECONDS / seconds), 20)
-
-
-def take_turns(contenders: Contenders, rounds: int) -> dict[str, list[Figures]]:
-    """Adds `rate` to each round's figures."""
-    progress(", ".join(contenders))
-    results: dict[str, list[Figures]] = {name: [] for name in contenders}
-    with contextlib.ExitStack() as stack:
-        runs = {name: stack.enter_context(contender) for name, contender in contenders.items()}
-        turns = [(name, run, fitting_count(run)) for name, run in runs.items()]
-        for _ in range(rounds):
-            for name, run, count in turns:
-                figures = run(count)
-                results[name].append({**figures, "rate": count / figures["seconds"]})
-            turns.append(turns.pop(0))
-    return results
-
-
 def throughput(plan: Plan) -> Findings:
     unary, bare = f"Waiting Submit of `echo`, {IN_FLIGHT} in flight", "A bare gRPC echo server"
-    stream, python = "SubmitStream of `echo`", "SubmitStream to warm Python workers"
-    gearmands = {f"gearmand with {count} I/O threads": baselines.gearman(THREADS, count)
-                 for count in (0, 4)}
-    command, spawn = "`/bin/true` as a command, on SubmitStream", "A bare `posix_spawn` loop"
+    stream, python = "SubmitStream of `echo`", "SubmitStream to Python workers, one task a line"
+    sdk = "SubmitStream to the SDK's Python workers, `batch.size: 64`"
+    gearmands = {f"gearmand with `--threads={count}`": baselines.gearman(THREADS, count, IN_FLIGHT)
+                 for count in (0, 1, 4)}
+    command = "`/bin/true` as a command, on SubmitStream"
+    spawn = "`posix_spawn` with the same pipes"
     groups: list[Contenders] = [
         {unary: threadmill("submit", "echo", IN_FLIGHT), bare: baselines.bare_grpc(IN_FLIGHT)},
         {stream: threadmill("stream", "echo", BATCH), python: threadmill("stream", "python", BATCH),
-         **gearmands},
+         sdk: threadmill("stream", "sdk", BATCH), **gearmands},
         {command: threadmill("stream", "true", BATCH), spawn: baselines.spawn(THREADS),
          "webhook": baselines.webhook(THREADS), "GNU parallel": baselines.gnu_parallel(THREADS)},
     ]
-    rates = {name: Spread.of(figures["rate"] for figures in rounds)
-             for group in groups for name, rounds in take_turns(group, plan.rounds).items()}
+    rates = {name: rate for group in groups for name, rate in rates_of(group, plan.rounds).items()}
     gearman = max(gearmands, key=lambda name: rates[name].median)
 
-    def target(ours: str, baseline: str, floor: float) -> Target:
-        ratio = rates[ours].median / rates[baseline].median
-        return Target(f"{ours}, against {baseline[0].lower()}{baseline[1:]}", f"{floor:g}×",
-                      f"{number(ratio)}×", ratio >= floor)
+    def target(ours: str, baseline: str, floor: float, goal: float) -> Target:
+        return ratio(f"{ours}, against {baseline[0].lower()}{baseline[1:]}", rates[ours],
+                     rates[baseline], floor, goal)
 
     return Findings("Service throughput", [table(["What", "Tasks a second"], rates.items())], [
-        target(unary, bare, 0.7), target(stream, gearman, 10), target(python, gearman, 1.4),
-        target(command, spawn, 0.7)])
+        target(unary, bare, 0.9, 0.97), target(stream, gearman, 12, 25),
+        target(python, gearman, 1.4, 3), target(sdk, gearman, 4, 8),
+        target(command, spawn, 0.85, 0.95)])
 
 
 def latency(plan: Plan) -> Findings:
