@@ -76,6 +76,12 @@ def webhook(in_flight: int) -> Iterator[Round]:
                 f"http://127.0.0.1:{port}/hooks/true?n=[1-{count}]"])
 
 
+def parallel(jobs: int) -> list[str]:
+    """GNU parallel at its fastest: with the lightest shell, and no files to collect output in."""
+    return ["env", "PARALLEL_SHELL=/bin/sh", require("parallel"), "--plain", "--ungroup",
+            f"--jobs={jobs}"]
+
+
 @contextlib.contextmanager
 def gnu_parallel(jobs: int) -> Iterator[Round]:
-    yield lambda count: timed([require("parallel"), f"--jobs={jobs}", "/bin/true"], "x\n" * count)
+    yield lambda count: timed([*parallel(jobs), "/bin/true"], "x\n" * count)

@@ -1,19 +1,23 @@
 """Fetches the peers that Debian lacks, and builds the benchmark programs."""
 
 import json
+from collections.abc import Sequence
+from pathlib import Path
 
 from .tools import BUILD, PEERS, RELEASE, ROOT, SOURCE, require, run
 
 CONDA_PACKAGES = ("folly=2026.01.19.00=*jemalloc", "taskflow=4.0.0", "jemalloc", "libboost-headers")
 
 
-def fetch_peers() -> None:
+def conda_environment(prefix: Path, packages: Sequence[str]) -> Path:
+    """Makes it at `prefix`, unless that has been done, and returns `prefix`."""
     # Written last, so that an interrupted or outdated environment is made again.
-    stamp = PEERS / "requested.txt"
-    wanted = "\n".join(CONDA_PACKAGES)
+    stamp = prefix / "requested.txt"
+    wanted = "\n".join(packages)
     if not stamp.exists() or stamp.read_text() != wanted:
-        run("micromamba", "create", "-q", "-y", "-p", PEERS, "-c", "conda-forge", *CONDA_PACKAGES)
+        run("micromamba", "create", "-q", "-y", "-p", prefix, "-c", "conda-forge", *packages)
         stamp.write_text(wanted)
+    return prefix
 
 
 def release_flags() -> str:
@@ -23,7 +27,7 @@ def release_flags() -> str:
 
 
 def configure() -> None:
-    fetch_peers()
+    conda_environment(PEERS, CONDA_PACKAGES)
     run(
         "cmake", "-S", SOURCE, "-B", BUILD, "-G", "Ninja", "--log-level=WARNING",
         "-DCMAKE_BUILD_TYPE=Release",

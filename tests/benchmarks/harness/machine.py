@@ -3,7 +3,9 @@
 import json
 import os
 import platform
+from pathlib import Path
 
+from . import peers
 from .build import release_flags
 from .tools import PEERS, output
 
@@ -19,8 +21,8 @@ def debian_version(package: str) -> str:
     return output("dpkg-query", "--show", "--showformat=${source:Upstream-Version}", package)
 
 
-def conda_version(package: str) -> str:
-    (record,) = (PEERS / "conda-meta").glob(f"{package}-[0-9]*.json")
+def conda_version(package: str, prefix: Path = PEERS) -> str:
+    (record,) = (prefix / "conda-meta").glob(f"{package}-[0-9]*.json")
     return str(json.loads(record.read_text())["version"])
 
 
@@ -43,9 +45,19 @@ def service_peers() -> str:
     return ", ".join(f"{name} {debian_version(package)}" for name, package in packages.items())
 
 
+def python_versions(*names: str) -> str:
+    return ", ".join(f"{name} {conda_version(name.lower(), peers.python())}" for name in names)
+
+
+def http_peers() -> str:
+    versions = python_versions("FastAPI", "uvicorn", "uvloop", "httptools", "Python")
+    return f"{versions}, wrk {debian_version('wrk')}"
+
+
 def durable_peers() -> str:
     return f"PostgreSQL and pgbench {debian_version('postgresql-15')}"
 
 
 # By section.
-PEER_VERSIONS = {"library": library_peers, "service": service_peers, "durable": durable_peers}
+PEER_VERSIONS = {"library": library_peers, "service": service_peers, "http": http_peers,
+                 "durable": durable_peers}

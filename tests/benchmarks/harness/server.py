@@ -26,11 +26,17 @@ def wait_for(what: str, condition: Callable[[], object]) -> None:
 
 
 @contextlib.contextmanager
-def running(command: Sequence[object], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+def running(command: Sequence[object], has_children: bool = False, **options: Any
+            ) -> Iterator["subprocess.Popen[bytes]"]:
+    """One that `has_children` is asked to stop, since killing it would leave them behind."""
     with subprocess.Popen([str(word) for word in command], **options) as process:
         try:
             yield process
         finally:
+            if has_children:
+                process.terminate()
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(PATIENCE_SECONDS)
             process.kill()
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from ..report import Findings
 from ..rounds import Plan
-from . import (alone, deploys, durable, limits, round_trip, service, soak, streams, throughput,
-               weight)
+from . import (alone, deploys, durable, http, limits, round_trip, service, soak, streams,
+               throughput, weight)
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ SUITES = {
     "rates": Suite("service", service.throughput, main_targets=SERVER + BASELINES),
     "latency": Suite("service", service.latency, main_targets=SERVER + BASELINES),
     "weight": Suite("service", weight.run, main_targets=SERVER),
+    "http": Suite("http", http.run, main_targets=("threadmill",)),
     "streams": Suite("streams", streams.run, main_targets=("threadmill", "e2e_stubs")),
     "adaptive": Suite("limits", limits.adaptive, main_targets=("threadmill", "e2e_stubs")),
     "shedding": Suite("limits", limits.shedding, main_targets=("threadmill", "e2e_stubs")),

@@ -17,22 +17,25 @@ THREADS = 4
 IN_FLIGHT = 64
 BATCH = 256
 IDLE_SECONDS = 2
-WORKERS = SOURCE / "service"
+PROGRAMS = SOURCE / "service"
 HANDLERS = {
     "echo": {"builtin": "echo"},
-    "python": {"worker": [sys.executable, str(WORKERS / "echo_worker.py")]},
+    "python": {"worker": [sys.executable, str(PROGRAMS / "echo_worker.py")]},
     "sdk": {"worker": [sys.executable, "-m", "threadmill.worker", "sdk_echo:echo"],
-            "env": {"PYTHONPATH": f"{SDK_PATH}:{WORKERS}"}, "batch": {"size": 64}},
+            "env": {"PYTHONPATH": f"{SDK_PATH}:{PROGRAMS}"}, "batch": {"size": 64}},
     "true": {"command": ["/bin/true"]},
 }
 
 
+def config(handler: str) -> dict[str, object]:
+    """Metrics and retention are as they are by default. The queue holds a stream's whole window."""
+    return {"pools": {"default": {"core_size": THREADS, "queue_capacity": 8192}},
+            "handlers": {handler: HANDLERS[handler]}}
+
+
 @contextlib.contextmanager
 def threadmill(mode: str, handler: str, in_flight: int) -> Iterator[Round]:
-    """Metrics and retention are as they are by default. The queue holds a stream's whole window."""
-    config = {"pools": {"default": {"core_size": THREADS, "queue_capacity": 8192}},
-              "handlers": {handler: HANDLERS[handler]}}
-    with serve(config) as server, server.load(mode, handler, in_flight) as client:
+    with serve(config(handler)) as server, server.load(mode, handler, in_flight) as client:
         yield client.round
 
 
