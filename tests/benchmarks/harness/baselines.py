@@ -1,4 +1,4 @@
-"""What the service is compared with. Each yields a function that runs a round of so many tasks."""
+"""What the service is compared with."""
 
 import contextlib
 import json
@@ -34,12 +34,17 @@ def timed(command: list[str], text: str = "") -> Figures:
 
 
 @contextlib.contextmanager
-def bare_grpc(in_flight: int) -> Iterator[Round]:
+def bare_server() -> Iterator[str]:
+    """Yields the address of a bare gRPC echo server."""
     with running([SERVICE_BIN / "bench_bare_echo"], stdout=subprocess.PIPE) as server:
         assert server.stdout is not None
-        address = f"127.0.0.1:{int(server.stdout.readline())}"
-        with load(address, "submit", "echo", in_flight) as client:
-            yield client.round
+        yield f"127.0.0.1:{int(server.stdout.readline())}"
+
+
+@contextlib.contextmanager
+def bare_grpc(in_flight: int) -> Iterator[Round]:
+    with bare_server() as address, load(address, "submit", "echo", in_flight) as client:
+        yield client.round
 
 
 @contextlib.contextmanager

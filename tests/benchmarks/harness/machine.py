@@ -7,7 +7,7 @@ from pathlib import Path
 
 from . import peers
 from .build import release_flags
-from .tools import PEERS, output
+from .tools import PEERS, SOURCE, output
 
 
 def processor() -> str:
@@ -54,10 +54,18 @@ def http_peers() -> str:
     return f"{versions}, wrk {debian_version('wrk')}"
 
 
+def job_peers() -> str:
+    return (f"{python_versions('Celery', 'redis-server', 'Python')}, "
+            f"GNU parallel {debian_version('parallel')}, gzip {debian_version('gzip')}")
+
+
 def durable_peers() -> str:
-    return f"PostgreSQL and pgbench {debian_version('postgresql-15')}"
+    pins = json.loads((SOURCE / "queues" / "package.json").read_text())["dependencies"]
+    return (f"PostgreSQL {debian_version('postgresql-15')}, "
+            f"graphile-worker {pins['graphile-worker']}, BullMQ {pins['bullmq']}, "
+            f"Node.js {conda_version('nodejs', peers.node())}")
 
 
 # By section.
 PEER_VERSIONS = {"library": library_peers, "service": service_peers, "http": http_peers,
-                 "durable": durable_peers}
+                 "job": job_peers, "durable": durable_peers}

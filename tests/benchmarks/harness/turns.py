@@ -30,9 +30,11 @@ def in_turn(runs: Mapping[str, Callable[[], Result]], rounds: int) -> dict[str, 
 def warmed_up(run: Round, seconds: float = ROUND_SECONDS) -> Callable[[], Figures]:
     """Gives a round that lasts about so long, and adds `rate` to its figures."""
     count = 20
-    while (taken := run(count)["seconds"]) < seconds / 2:
-        count *= 2
-    count = max(int(count * seconds / taken), 20)
+    # Twice, so that one stall does not leave a contender with rounds too short for its best rate.
+    for _ in range(2):
+        while (taken := run(count)["seconds"]) < seconds / 2:
+            count *= 2
+        count = max(int(count * seconds / taken), 20)
 
     def fitted() -> Figures:
         figures = run(count)
@@ -45,7 +47,8 @@ def take_turns(contenders: Contenders, rounds: int, seconds: float = ROUND_SECON
     progress(", ".join(contenders))
     with contextlib.ExitStack() as stack:
         runs = {name: stack.enter_context(contender) for name, contender in contenders.items()}
-        return in_turn({name: warmed_up(run, seconds) for name, run in runs.items()}, rounds)
+        results = in_turn({name: warmed_up(run, seconds) for name, run in runs.items()}, rounds)
+    return results
 
 
 def rates_of(contenders: Contenders, rounds: int, seconds: float = ROUND_SECONDS

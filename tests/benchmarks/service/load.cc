@@ -13,34 +13,17 @@
 #include <thread>
 #include <vector>
 
-#include <grpcpp/create_channel.h>
-
 #include "absl/synchronization/mutex.h"
 #include "driver/protocol.h"
-#include "threadmill/v1/executor.grpc.pb.h"
+#include "service/client.h"
 
 namespace threadmill::benchmarks {
 namespace {
 
-constexpr std::size_t kPayloadSize = 64;
-
-void Require(const grpc::Status& status) {
-  if (!status.ok()) Fail(status.error_message());
-}
-
 class Load {
  public:
   Load(const std::string& address, const std::string& handler, std::int64_t in_flight)
-      : in_flight_(in_flight) {
-    grpc::ChannelArguments arguments;
-    arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-    arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-    stub_ = v1::ExecutorService::NewStub(
-        grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments));
-    request_.set_handler(handler);
-    request_.set_payload(std::string(kPayloadSize, 'x'));
-    request_.set_wait(true);
-  }
+      : in_flight_(in_flight), stub_(Connect(address)), request_(WaitingRequest(handler)) {}
 
   Figures Round(const std::string& mode, std::int64_t count) {
     if (mode == "submit") return Submit(count);
@@ -56,20 +39,13 @@ class Load {
   }
 
  private:
-  // Only the handler named `true` has nothing to say.
-  void RequireResult(const v1::Task& task) const {
-    if (!request_.wait()) return;
-    if (task.state() != v1::TASK_STATE_SUCCEEDED) Fail("a task failed: " + task.DebugString());
-    if (task.output() != request_.payload() && request_.handler() != "true") Fail("a wrong echo");
-  }
-
   Figures Submit(std::int64_t count) {
     return Calls<v1::SubmitResponse>(
         count,
         [&](grpc::ClientContext* context, std::int64_t) {
           return stub_->AsyncSubmit(context, request_, &queue_);
         },
-        [&](const v1::Task& task) { RequireResult(task); });
+        [&](const v1::Task& task) { RequireResult(request_, task); });
   }
 
   Figures Cancel(const std::vector<std::string>& ids) {
@@ -136,7 +112,7 @@ class Load {
       more = stream->Read(response);
       for (const v1::SubmitResult& result : response->results()) {
         if (result.has_refusal()) Fail(result.refusal().message());
-        RequireResult(result.task());
+        RequireResult(request_, result.task());
         ++answered;
       }
     }

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from ..report import Findings
 from ..rounds import Plan
-from . import (alone, deploys, durable, http, limits, round_trip, service, soak, streams,
-               throughput, weight)
+from . import (alone, deploys, durable, half_load, http, job, limits, queues, round_trip, service,
+               soak, streams, throughput, weight)
 
 
 @dataclass(frozen=True)
@@ -40,14 +40,18 @@ SUITES = {
     "backlog": alone_suite("backlog", alone.backlog),
     "rates": Suite("service", service.throughput, main_targets=SERVER + BASELINES),
     "latency": Suite("service", service.latency, main_targets=SERVER + BASELINES),
+    "half-load": Suite("service", half_load.run,
+                       main_targets=(*SERVER, "bench_bare_echo", "bench_open_loop")),
     "weight": Suite("service", weight.run, main_targets=SERVER),
     "http": Suite("http", http.run, main_targets=("threadmill",)),
+    "job": Suite("job", job.run, main_targets=("threadmill",)),
     "streams": Suite("streams", streams.run, main_targets=("threadmill", "e2e_stubs")),
     "adaptive": Suite("limits", limits.adaptive, main_targets=("threadmill", "e2e_stubs")),
     "shedding": Suite("limits", limits.shedding, main_targets=("threadmill", "e2e_stubs")),
     "fair": Suite("limits", limits.fair, main_targets=("threadmill", "e2e_stubs")),
     "quota": Suite("limits", limits.quota, main_targets=("threadmill", "e2e_stubs")),
     "deploys": Suite("deploys", deploys.run, main_targets=("threadmill", "e2e_stubs")),
+    "queues": Suite("durable", queues.run, main_targets=SERVER),
     "durable": Suite("durable", durable.run, main_targets=SERVER),
     "soak": Suite("soak", soak.run, main_targets=SERVER),
 }

@@ -1,0 +1,27 @@
+"""A Celery worker and its Redis, on loopback."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from . import peers
+from .baselines import await_port, free_port
+from .server import running
+
+
+@contextlib.contextmanager
+def serving(app: Path, threads: int) -> Iterator[list[str]]:
+    """`app` reads REDIS_URL. Yields the command that runs it as a client."""
+    programs, port = peers.python() / "bin", free_port()
+    python = ["env", f"REDIS_URL=redis://127.0.0.1:{port}", str(programs / "python")]
+    # Like a memory pool, this Redis keeps nothing on disk.
+    with tempfile.TemporaryDirectory() as folder, running([
+            programs / "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "",
+            "--dir", folder, "--logfile", "log"]):
+        await_port(port)
+        with running([*python, "-m", "celery", "--quiet", f"--workdir={app.parent}",
+                      f"--app={app.stem}", "worker", "--pool=threads", f"--concurrency={threads}",
+                      "--loglevel=ERROR", "--without-gossip", "--without-mingle",
+                      "--without-heartbeat"]):
+            yield [*python, str(app)]
