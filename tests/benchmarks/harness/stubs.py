@@ -3,7 +3,7 @@
 import contextlib
 import importlib
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from .tools import RELEASE, BenchmarkError
@@ -41,9 +41,12 @@ def stats(stub: Any) -> Any:
 
 def enqueue(stub: Any, keys: Sequence[str], **fields: Any) -> None:
     """Submits a task for each key, and returns once all are admitted."""
-    batches = (messages().SubmitStreamRequest(
-        items=[{"key": key, **fields} for key in keys[i:i + 1000]])
-        for i in range(0, len(keys), 1000))
+    enqueue_items(stub, [{"key": key, **fields} for key in keys])
+
+
+def enqueue_items(stub: Any, items: Sequence[Mapping[str, object]]) -> None:
+    batches = (messages().SubmitStreamRequest(items=items[i:i + 1000])
+               for i in range(0, len(items), 1000))
     for response in stub.SubmitStream(batches):
         if response.results[-1].HasField("refusal"):
             raise BenchmarkError(response.results[-1].refusal.message)

@@ -1,18 +1,18 @@
-"""Adaptive sizing, shedding, fair order and shared rates, on real servers."""
+"""Adaptive sizing, shedding, queue orders and shared rates, on real servers."""
 
 import bisect
 import contextlib
 import random
 import statistics
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from .. import backend, chart
 from ..report import Findings, Spread, Target, number, table
 from ..rounds import Plan
 from ..server import Server, serve, wait_for
-from ..stubs import connect, enqueue, messages, stats, update
+from ..stubs import connect, enqueue, enqueue_items, messages, stats, update
 from ..tools import progress
 from .durable import MILLION, postgres
 
@@ -115,14 +115,17 @@ def shedding(_: Plan) -> Findings:
 def drain_rates(database: Any, threads: int, count: int, rounds: int) -> dict[str, Spread]:
     """The pools take turns, and each round starts `count` tasks from a queue that stays long."""
     fair: dict[str, Any] = {"queue_order": "fair"}
-    cases: dict[str, tuple[dict[str, Any], int]] = {
-        "FIFO": ({}, 1), "100,000 keys": (fair, 100_000),
+    # The pool's keys, and the fields of its nth task.
+    cases: dict[str, tuple[dict[str, Any], Callable[[int], dict[str, object]]]] = {
+        "FIFO": ({}, lambda _: {"key": "0"}),
+        "100 priorities": ({"queue_order": "priority"}, lambda n: {"priority": n % 100}),
+        "100,000 keys": (fair, lambda n: {"key": str(n % 100_000)}),
         "100 keys, behind a million tasks of a capped one":
-            ({**fair, "per_key": {"max_running": 1}}, 100)}
+            ({**fair, "per_key": {"max_running": 1}}, lambda n: {"key": str(n % 100)})}
     rates: dict[str, list[float]] = {name: [] for name in cases}
     with contextlib.ExitStack() as stack:
         stubs = {}
-        for name, (keys, key_count) in cases.items():
+        for name, (keys, fields) in cases.items():
             is_capped = "per_key" in keys
             # The capped key's one running task takes a thread.
             stub = stubs[name] = stack.enter_context(pool(
@@ -130,7 +133,7 @@ def drain_rates(database: Any, threads: int, count: int, rounds: int) -> dict[st
             update(stub, paused=True)
             if is_capped:
                 enqueue(stub, ["capped"] * MILLION, handler="sleep", payload=b"1h")
-            enqueue(stub, [str(i % key_count) for i in range(100_000 + count * rounds)])
+            enqueue_items(stub, [fields(n) for n in range(100_000 + count * rounds)])
         for _ in range(rounds):
             for name, stub in stubs.items():
                 before, start = stats(stub).completed_task_count, time.monotonic()
@@ -153,7 +156,7 @@ def fair(plan: Plan) -> Findings:
     cases = list(next(iter(found.values())))
     shares = {case: min(rates[case].median / rates["FIFO"].median for rates in found.values())
               for case in cases[1:]}
-    return Findings("Fair order", [
+    return Findings("Priority and fair order", [
         "Queued `echo` tasks finished a second:",
         table(["Queue", *found], ([case, *(rates[case] for rates in found.values())]
                                   for case in cases))],

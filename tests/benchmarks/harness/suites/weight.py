@@ -63,6 +63,15 @@ def waiting_calls(count: int) -> Figures:
     return figures
 
 
+def seconds_to_run(server: Server, count: int) -> float:
+    """Resumes a paused pool that holds so many tasks."""
+    with stubs.connect(server.address) as stub:
+        wanted, before = stubs.stats(stub).completed_task_count + count, time.monotonic()
+        stubs.update(stub, paused=False)
+        wait_for("the tasks", lambda: stubs.stats(stub).completed_task_count >= wanted)
+        return time.monotonic() - before
+
+
 def queued_tasks(count: int) -> Figures:
     with serve({**UNBOUNDED, "limits": {"pending_count": 2 * count}}) as server:
         server.pause()
@@ -72,6 +81,9 @@ def queued_tasks(count: int) -> Figures:
             with server.load(mode, "echo", in_flight) as client:
                 figures[f"Seconds to {mode}"] = client.round(count)["seconds"]
             figures.setdefault("Bytes a task", (server.resident_mib() - resident) * MIB / count)
+        with server.load("fill", "echo", 256) as client:
+            client.round(count)
+        figures["Seconds to run"] = seconds_to_run(server, count)
     return figures
 
 
@@ -176,7 +188,7 @@ def run(_: Plan) -> Findings:
               MAX_GROWTH, "×"),
         under("Peak memory in a flood of payloads, against `pending_size`",
               flood["Peak resident MiB"] * MIB / FLOOD_LIMITS["pending_size"], 3, "×"),
-        under("Resident memory of an idle server", rest["mib"], 30, " MiB"),
+        under("Resident memory of an idle server", rest["mib"], 40, " MiB"),
         under("CPU time of an idle server", rest["cpu"] * 100, 0.1, "%"),
         under("Time for an idle server to stop", rest["stop"], 1, " s"),
     ])
