@@ -1,4 +1,4 @@
-"""What the service is compared with. Each yields a function that runs a round of so many tasks."""
+"""What the service is compared with."""
 
 import contextlib
 import json
@@ -6,14 +6,13 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from .program import Figures, start
 from .server import load, running, wait_for
 from .tools import SERVICE_BIN, require
-
-Round = Callable[[int], Figures]
+from .turns import Round
 
 
 def free_port() -> int:
@@ -35,22 +34,28 @@ def timed(command: list[str], text: str = "") -> Figures:
 
 
 @contextlib.contextmanager
-def bare_grpc(in_flight: int) -> Iterator[Round]:
+def bare_server() -> Iterator[str]:
+    """Yields the address of a bare gRPC echo server."""
     with running([SERVICE_BIN / "bench_bare_echo"], stdout=subprocess.PIPE) as server:
         assert server.stdout is not None
-        address = f"127.0.0.1:{int(server.stdout.readline())}"
-        with load(address, "submit", "echo", in_flight) as client:
-            yield client.round
+        yield f"127.0.0.1:{int(server.stdout.readline())}"
 
 
 @contextlib.contextmanager
-def gearman(workers: int, io_threads: int) -> Iterator[Round]:
+def bare_grpc(in_flight: int) -> Iterator[Round]:
+    with bare_server() as address, load(address, "submit", "echo", in_flight) as client:
+        yield client.round
+
+
+@contextlib.contextmanager
+def gearman(workers: int, io_threads: int, in_flight: int) -> Iterator[Round]:
     port = free_port()
     with tempfile.TemporaryDirectory() as folder, running([
             require("/usr/sbin/gearmand"), "--listen=127.0.0.1", f"--port={port}",
             f"--threads={io_threads}", "--log-file=none", f"--pid-file={folder}/pid"]):
         await_port(port)
-        with start([str(SERVICE_BIN / "bench_gearman"), str(port), str(workers)]) as client:
+        with start([str(SERVICE_BIN / "bench_gearman"), str(port), str(workers),
+                    str(in_flight)]) as client:
             yield client.round
 
 
@@ -76,6 +81,12 @@ def webhook(in_flight: int) -> Iterator[Round]:
                 f"http://127.0.0.1:{port}/hooks/true?n=[1-{count}]"])
 
 
+def parallel(jobs: int) -> list[str]:
+    """GNU parallel at its fastest: with the lightest shell, and no files to collect output in."""
+    return ["env", "PARALLEL_SHELL=/bin/sh", require("parallel"), "--plain", "--ungroup",
+            f"--jobs={jobs}"]
+
+
 @contextlib.contextmanager
 def gnu_parallel(jobs: int) -> Iterator[Round]:
-    yield lambda count: timed([require("parallel"), f"--jobs={jobs}", "/bin/true"], "x\n" * count)
+    yield lambda count: timed([*parallel(jobs), "/bin/true"], "x\n" * count)
