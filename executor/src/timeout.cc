@@ -1,6 +1,5 @@
 #include "threadmill/timeout.h"
 
-#include <chrono>
 #include <mutex>
 
 #include "threadmill/promise.h"
@@ -18,7 +17,7 @@ absl::StatusOr<ScheduledExecutor*> SharedTimers() {
   if (timers != nullptr) return timers;
   auto made = ScheduledExecutor::Create({.pool = {.core_size = 0,
                                                   .max_size = 64,
-                                                  .keep_alive = std::chrono::seconds(1),
+                                                  .keep_alive = kForever,
                                                   .queue_capacity = 0,
                                                   .name = "timeout",
                                                   .spin_when_idle = false}});

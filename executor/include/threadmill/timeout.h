@@ -35,8 +35,8 @@ Future<void> SharedAlarm(Duration delay);
 }  // namespace internal
 
 // Has the outcome of `future` if that completes within `limit`. Otherwise it cancels `future`, as
-// `Cancel` would, and fails as DEADLINE_EXCEEDED. The first call starts a timer thread that lasts
-// as long as the process.
+// `Cancel` would, and fails as DEADLINE_EXCEEDED. Its timer thread, and those that run the
+// time-outs, last as long as the process.
 //
 //   Future<Page> page = WithTimeout(pool.Submit(Download), 2s);
 template <typename T>
