@@ -36,7 +36,8 @@ TEST_F(AsioTest, ATimersHandlerRunsOnThePool) {
   Start({.core_size = 1});
   BoostAsioContext context(*pool_);
   asio::steady_timer timer(context, 1ms);
-  timer.async_wait([this](const auto&) { journal_.Add(pool_->OwnsCurrentThread() ? "pool" : "other"); });
+  timer.async_wait(
+      [this](const auto&) { journal_.Add(pool_->OwnsCurrentThread() ? "pool" : "other"); });
   ASSERT_TRUE(journal_.AwaitSize(1));
   EXPECT_THAT(journal_.events(), ElementsAre("pool"));
 }
