@@ -1,4 +1,5 @@
 // Submit in bulk.
+#include <chrono>
 #include <optional>
 #include <ranges>
 #include <utility>
@@ -24,7 +25,12 @@ constexpr std::int64_t kSmallOutbox = kMiB;
 // Items taken before other calls are served.
 constexpr int kSlice = 512;
 
-// The items whose tasks have woken the stream. Thread-safe.
+// A message costs both sides more than a small task does. So for this long after one, the next
+// waits until it can answer one in so many of the items under way.
+constexpr std::chrono::milliseconds kGatherTime(1);
+constexpr std::size_t kGatherShare = 16;
+
+// The items whose tasks have something to tell the stream. Thread-safe.
 class Inbox {
  public:
   explicit Inbox(std::function<void()> wake) : wake_(std::move(wake)) {}
@@ -33,13 +39,15 @@ class Inbox {
     {
       const Lock lock(mutex_);
       indexes_.push_back(index);
-      if (indexes_.size() > 1) return;
+      if (indexes_.size() != wake_at_) return;
     }
     wake_();
   }
 
-  std::vector<std::int64_t> Take() {
+  // The stream is woken next once `count` have come.
+  std::vector<std::int64_t> Take(std::size_t count) {
     const Lock lock(mutex_);
+    wake_at_ = count;
     return std::exchange(indexes_, {});
   }
 
@@ -47,6 +55,7 @@ class Inbox {
   const std::function<void()> wake_;
   Mutex mutex_;
   std::vector<std::int64_t> indexes_ ABSL_GUARDED_BY(mutex_);
+  std::size_t wake_at_ ABSL_GUARDED_BY(mutex_) = 1;
 };
 
 // An item moves from `batch_` to `waiting_` to `outbox_` to the wire. `Resume` moves what can move.
@@ -69,7 +78,7 @@ class SubmitStreamCall final : public Call {
 
   void Resume() override {
     if (over()) return;
-    for (const std::int64_t index : inbox_->Take()) {
+    for (const std::int64_t index : inbox_->Take(CountToGather())) {
       outbox_.Add(index, std::move(waiting_.extract(index).mapped().task));
     }
     HoldTasksIfFull();
@@ -86,6 +95,16 @@ class SubmitStreamCall final : public Call {
     if (api().closing && !ending_) ending_ = Exiting();
     if (!ending_ && !reading_) Read();
     if (ending_ && !writing_ && waiting_.empty()) Finish(*ending_);
+  }
+
+  // How many results are worth a wake-up. If more than one, a timer ends the wait for them.
+  std::size_t CountToGather() {
+    const Deadline end = After(kGatherTime, last_write_);
+    if (waiting_.size() < 2 * kGatherShare || api().clock.Now() >= end) return 1;
+    if (std::exchange(gather_end_, end) != end) {
+      api().clock.Cancel(std::exchange(timer_, api().clock.Schedule(end, Waker())));
+    }
+    return waiting_.size() / kGatherShare;
   }
 
   // Newest first, or each cancel would free a thread to start the next.
@@ -150,6 +169,7 @@ class SubmitStreamCall final : public Call {
 
   void Write() {
     writing_ = true;
+    last_write_ = api().clock.Now();
     outbox_.SendBatch(transport());
   }
 
@@ -167,6 +187,9 @@ class SubmitStreamCall final : public Call {
   std::vector<TaskRef> unstarted_;
   absl::btree_map<std::int64_t, Waiting> waiting_;
   Outbox outbox_{api()};
+  Deadline last_write_;
+  Deadline gather_end_;
+  ServiceClock::TimerId timer_;
   bool reading_ = false;
   bool writing_ = false;
   bool holding_ = false;

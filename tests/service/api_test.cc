@@ -184,6 +184,21 @@ TEST_F(ApiTest, AStreamTakesNoItemPastItsWindowUntilResultsAreSent) {
   EXPECT_THAT(call->status(), testing::Optional(test::IsOk()));
 }
 
+TEST_F(ApiTest, ABusyStreamHoldsAResultBackForAMillisecondAtMost) {
+  Start();
+  v1::SubmitRequest slow = Waiting();
+  slow.mutable_delay()->set_seconds(3600);
+  const auto call = Open("SubmitStream");
+  call->Write(Batch(64, slow) + Batch(1, Waiting()));
+  EXPECT_EQ(call->Read<v1::SubmitStreamResponse>().results(0).index(), 64);
+  call->Write(Batch(1, Waiting()));
+  ASSERT_TRUE(loop().RunUntil([&] { return Stats().completed_task_count == 2; }));
+  EXPECT_FALSE(call->has_reply());
+  Advance(milliseconds(1));
+  EXPECT_EQ(call->Read<v1::SubmitStreamResponse>().results(0).index(), 65);
+  call->Leave();
+}
+
 TEST_F(ApiTest, AnItemThatIsRefusedForItsPayloadSaysSo) {
   Start("limits: {payload_size: 1}");
   v1::SubmitRequest unknown;
