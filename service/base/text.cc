@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 
@@ -39,7 +40,9 @@ std::string Printable(std::string_view bytes) {
   return printable;
 }
 
-bool IsUtf8(std::string_view bytes) { return AsUtf8(bytes) == bytes; }
+bool IsUtf8(std::string_view bytes) {
+  return std::ranges::all_of(bytes, absl::ascii_isascii) || AsUtf8(bytes) == bytes;
+}
 
 std::string JoinWords(std::vector<std::string> words, const char* conjunction) {
   const std::string last = words.back();

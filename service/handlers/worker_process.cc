@@ -131,7 +131,7 @@ ExitStatus WorkerProcess::End(Duration grace) {
 }
 
 absl::Status WorkerProcess::PrepareForRequest(bool must_be_silent) {
-  const bool exited = Exchange(Deadline()).exited;
+  const bool exited = Exchange(Deadline(), log_pipe_.get()).exited;
   if (must_be_silent && !CheckNothingFollows().ok()) {
     return Invalid("wrote to THREADMILL_REPLIES while it held no task");
   }
@@ -147,21 +147,30 @@ std::uint64_t WorkerProcess::read_size() const {
   return total_written_ - UnreadBytes(requests_.get());
 }
 
-WorkerProcess::Events WorkerProcess::Exchange(Deadline deadline) {
+WorkerProcess::Events WorkerProcess::Exchange(Deadline deadline, int log_fd) {
   if (std::string_view rest = std::string_view(unsent_).substr(sent_); !rest.empty()) {
     WriteSome(requests_.get(), rest);
     total_written_ += unsent_size() - rest.size();
     sent_ = rest.empty() ? 0 : unsent_.size() - rest.size();
     if (rest.empty()) std::string().swap(unsent_);
   }
-  std::array fds = {Readable(process_->exit_fd()), Readable(launched_exit_.get()),
-                    Readable(wake_up_.fd()), Readable(replies_.get()),
-                    Writable(unsent_.empty() ? -1 : requests_.get())};
+  std::array fds = {Readable(process_->exit_fd()),
+                    Readable(launched_exit_.get()),
+                    Readable(wake_up_.fd()),
+                    Readable(replies_.get()),
+                    Writable(unsent_.empty() ? -1 : requests_.get()),
+                    Readable(log_fd)};
   Poll(fds, deadline);
   const Events events = {.exited = (fds[0].revents | fds[1].revents) != 0,
                          .woken = fds[2].revents != 0};
   if (events.woken) wake_up_.Clear();
-  if (events.exited || fds[3].revents != 0) Receive();
+  const bool has_news = events.exited || fds[3].revents != 0;
+  if (has_news) Receive();
+  // After the replies, so that all that was printed before one is in its task's log.
+  if (has_news || fds[5].revents != 0) {
+    const Lock lock(log_mutex_);
+    CollectLog();
+  }
   return events;
 }
 
@@ -216,16 +225,12 @@ void WorkerProcess::CollectLog() {
 
 void WorkerProcess::AddLog(TaskOutput& log) {
   const Lock lock(log_mutex_);
-  if (logs_.empty()) {
-    CollectLog();
-    recent_from_ = printed_;
-  }
+  if (logs_.empty()) recent_from_ = printed_;
   logs_.insert(&log);
 }
 
 void WorkerProcess::RemoveLog(TaskOutput& log) {
   const Lock lock(log_mutex_);
-  CollectLog();
   logs_.erase(&log);
 }
 

@@ -57,7 +57,7 @@ class WorkerProcess {
     bool exited;
     bool woken;
   };
-  Events Exchange(Deadline deadline);
+  Events Exchange(Deadline deadline) { return Exchange(deadline, /*log_fd=*/-1); }
   const EventFd& wake_up() const { return wake_up_; }
 
   // The next whole line that is not blank, until the next `Exchange`. OUT_OF_RANGE if one has no
@@ -82,6 +82,8 @@ class WorkerProcess {
  private:
   explicit WorkerProcess(const ServiceClock& clock) : clock_(clock) {}
 
+  // With a `log_fd`, it also collects what an idle worker has printed, which is no task's.
+  Events Exchange(Deadline deadline, int log_fd);
   void Receive();
 
   // Finds the worker's own process, if the child is only its launcher.

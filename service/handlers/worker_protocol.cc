@@ -29,75 +29,120 @@ std::string WithValidText(std::string_view line) {
   return text;
 }
 
-// Keeps only the protocol's own keys, and nothing nested, so junk costs no memory.
-absl::StatusOr<Json> ParseObject(std::string_view line) {
-  const auto keep = [](int depth, Json::parse_event_t event, const Json& parsed) {
-    if (depth > 1) return false;
-    if (event != Json::parse_event_t::key) return true;
-    static constexpr std::array<std::string_view, 11> kKeys = {
-        "output",  "id",  "chunk", "error",  "retryable", "progress",
-        "message", "log", "ready", "cancel", "retire"};
-    return std::ranges::count(kKeys, parsed.get_ref<const std::string&>()) > 0;
+// The protocol's own keys in one line. One that is absent is null, and one that holds an array or
+// an object is kept empty, so junk costs no memory.
+struct Fields {
+  Json output, id, chunk, error, retryable, progress, message, log, ready, cancel, retire;
+};
+
+// Fills in `Fields` as the library parses, which is twice as fast as building its tree.
+class FieldReader final : public Json::json_sax_t {
+ public:
+  explicit FieldReader(Fields& fields) : fields_(fields) {}
+
+  bool key(std::string& name) override {
+    static constexpr std::array<std::pair<std::string_view, Json Fields::*>, 11> kKeys = {
+        {{"output", &Fields::output},
+         {"id", &Fields::id},
+         {"chunk", &Fields::chunk},
+         {"error", &Fields::error},
+         {"retryable", &Fields::retryable},
+         {"progress", &Fields::progress},
+         {"message", &Fields::message},
+         {"log", &Fields::log},
+         {"ready", &Fields::ready},
+         {"cancel", &Fields::cancel},
+         {"retire", &Fields::retire}}};
+    const auto* const found =
+        std::ranges::find(kKeys, name, [](const auto& entry) { return entry.first; });
+    next_ = depth_ == 1 && found != kKeys.end() ? &(fields_.*found->second) : nullptr;
+    return true;
+  }
+
+  bool null() override { return Set(nullptr); }
+  bool boolean(bool value) override { return Set(value); }
+  bool number_integer(std::int64_t value) override { return Set(value); }
+  bool number_unsigned(std::uint64_t value) override { return Set(value); }
+  bool number_float(double value, const std::string& /*text*/) override { return Set(value); }
+  bool string(std::string& value) override { return Set(std::move(value)); }
+  bool binary(Json::binary_t& /*value*/) override { return false; }
+  bool start_object(std::size_t /*size*/) override { return Nest(+1); }
+  bool start_array(std::size_t /*size*/) override { return Nest(+1); }
+  bool end_object() override { return Nest(-1); }
+  bool end_array() override { return Nest(-1); }
+  bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
+                   const Json::exception& /*error*/) override {
+    return false;
+  }
+
+ private:
+  template <typename T>
+  bool Set(T&& value) {
+    if (next_ != nullptr) *std::exchange(next_, nullptr) = std::forward<T>(value);
+    return true;
+  }
+
+  bool Nest(int step) {
+    depth_ += step;
+    return Set(Json::value_t::array);
+  }
+
+  Fields& fields_;
+  Json* next_ = nullptr;
+  std::int64_t depth_ = 0;
+};
+
+absl::Status ParseObject(std::string_view line, Fields& fields) {
+  const auto parse = [&fields](std::string_view text) {
+    FieldReader reader(fields);
+    return Json::sax_parse(text, &reader);
   };
   const std::size_t start = line.find_first_not_of(" \t\r\xef\xbb\xbf");
-  if (start != std::string_view::npos && line[start] == '{') {
-    Json object = Json::parse(line, keep, /*allow_exceptions=*/false);
-    if (object.is_discarded()) object = Json::parse(WithValidText(line), keep, false);
-    if (object.is_object()) return object;
+  if (start != std::string_view::npos && line[start] == '{' &&
+      (parse(line) || parse(WithValidText(line)))) {
+    return absl::OkStatus();
   }
   return Invalid("sent a line that is not a JSON object: ", Quoted(line));
 }
 
-// A null counts as absent, as does an empty error beside an output, since that is how many
+const std::string& Text(const Json& string) { return string.get_ref<const std::string&>(); }
+
+// An empty error beside an output counts as absent, as a null does, since that is how many
 // languages write an unset field.
-absl::StatusOr<AttemptResult> ParseFinal(Json& reply, std::string_view line) {
-  if (reply["error"] == Json("") && reply["output"].is_string()) reply["error"] = nullptr;
-  const Json& error = reply["error"];
-  const Json& retryable = reply["retryable"];
-  const Json& output = reply["output"];
-  if (error.is_string() && (retryable.is_null() || retryable.is_boolean())) {
-    return Failed({.reason = FailureReason::kWorkerError,
-                   .message = Shortened(error.get_ref<const std::string&>()),
-                   .retryable = retryable != false});
-  }
-  if (!error.is_null() || !output.is_string()) {
+absl::Status ParseFinal(const Fields& reply, std::string_view line, AttemptResult& result) {
+  const bool has_error = !reply.error.is_null() && !(reply.output.is_string() && reply.error == "");
+  if (has_error && reply.error.is_string() &&
+      (reply.retryable.is_null() || reply.retryable.is_boolean())) {
+    result = Failed({.reason = FailureReason::kWorkerError,
+                     .message = Shortened(Text(reply.error)),
+                     .retryable = reply.retryable != false});
+  } else if (has_error || !reply.output.is_string()) {
     return Invalid(R"(sent neither {"output": base64} nor {"error": text, "retryable": boolean}: )",
                    Quoted(line));
-  }
-  AttemptResult result;
-  if (!absl::Base64Unescape(output.get_ref<const std::string&>(), &result.output)) {
+  } else if (!absl::Base64Unescape(Text(reply.output), &result.output)) {
     return Invalid("sent an output that is not base64: ", Quoted(line));
   }
-  return result;
+  return absl::OkStatus();
 }
 
-// Null if it is absent or null.
-const Json* Find(const Json& object, const char* key) {
-  const auto found = object.find(key);
-  return found == object.end() || found->is_null() ? nullptr : &*found;
-}
-
-absl::Status ParseUpdate(const Json& object, std::string_view line, WorkerLine& parsed) {
-  if (const Json* chunk = Find(object, "chunk")) {
-    if (!chunk->is_string() ||
-        !absl::Base64Unescape(chunk->get_ref<const std::string&>(), &parsed.chunk.emplace())) {
-      return Invalid("sent a chunk that is not base64: ", Quoted(line));
-    }
+absl::Status ParseUpdate(const Fields& update, std::string_view line, WorkerLine& parsed) {
+  if (!update.chunk.is_null() &&
+      (!update.chunk.is_string() ||
+       !absl::Base64Unescape(Text(update.chunk), &parsed.chunk.emplace()))) {
+    return Invalid("sent a chunk that is not base64: ", Quoted(line));
   }
-  if (const Json* log = Find(object, "log")) {
-    if (!log->is_string()) return Invalid("sent a log that is not text: ", Quoted(line));
-    parsed.log = log->get<std::string>();
+  if (!update.log.is_null()) {
+    if (!update.log.is_string()) return Invalid("sent a log that is not text: ", Quoted(line));
+    parsed.log = Text(update.log);
     if (!parsed.log->ends_with('\n')) *parsed.log += '\n';
   }
-  if (const Json* progress = Find(object, "progress")) {
-    if (!progress->is_number() || *progress < 0 || *progress > 1) {
+  if (const Json& progress = update.progress; !progress.is_null()) {
+    if (!progress.is_number() || progress < 0 || progress > 1) {
       return Invalid("sent a progress that is not a number from 0 to 1: ", Quoted(line));
     }
-    const Json* message = Find(object, "message");
-    const bool has_message = message != nullptr && message->is_string();
-    parsed.progress = {*progress, has_message ? Shortened(message->get_ref<const std::string&>(),
-                                                          kLongestProgressMessage)
-                                              : ""};
+    parsed.progress = {progress, update.message.is_string()
+                                     ? Shortened(Text(update.message), kLongestProgressMessage)
+                                     : ""};
   }
   return absl::OkStatus();
 }
@@ -120,26 +165,22 @@ std::string EncodeRequest(const std::string& id, std::string_view payload, const
 }
 
 absl::StatusOr<Handshake> ParseHandshake(std::string_view line) {
-  ASSIGN_OR_RETURN(Json object, ParseObject(line));
-  if (object["ready"] == true) return Handshake{.wants_cancels = object["cancel"] == true};
+  Fields fields;
+  RETURN_IF_ERROR(ParseObject(line, fields));
+  if (fields.ready == true) return Handshake{.wants_cancels = fields.cancel == true};
   return Invalid("sent ", Quoted(line), R"( instead of {"ready": true})");
 }
 
 absl::StatusOr<WorkerLine> ParseLine(std::string_view line) {
-  ASSIGN_OR_RETURN(Json object, ParseObject(line));
-  const auto has = [&object](const char* key) { return Find(object, key) != nullptr; };
+  Fields fields;
+  RETURN_IF_ERROR(ParseObject(line, fields));
   WorkerLine parsed;
-  if (const Json* id = Find(object, "id"); id != nullptr && id->is_string()) parsed.id = *id;
-  parsed.is_final =
-      has("output") || has("error") || !(has("chunk") || has("log") || has("progress"));
-  if (parsed.is_final) {
-    parsed.retires = has("retire") && object["retire"] == true;
-    absl::StatusOr<AttemptResult> result = ParseFinal(object, line);
-    parsed.fault = result.status();
-    parsed.result = std::move(result).value_or(AttemptResult());
-  } else {
-    parsed.fault = ParseUpdate(object, line, parsed);
-  }
+  if (fields.id.is_string()) parsed.id = Text(fields.id);
+  parsed.is_final = !fields.output.is_null() || !fields.error.is_null() ||
+                    (fields.chunk.is_null() && fields.log.is_null() && fields.progress.is_null());
+  parsed.retires = parsed.is_final && fields.retire == true;
+  parsed.fault =
+      parsed.is_final ? ParseFinal(fields, line, parsed.result) : ParseUpdate(fields, line, parsed);
   return parsed;
 }
 

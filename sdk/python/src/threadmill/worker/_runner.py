@@ -6,6 +6,7 @@ import inspect
 import json
 import os
 import queue
+import sys
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
@@ -114,6 +115,9 @@ class Runner:
         elif not isinstance(outcome, list | tuple) or len(outcome) != len(tasks):
             error = PermanentError(f"a batch of {len(tasks)} needs a list of as many outputs")
             outcome = [error] * len(tasks)
-        for task, each in zip(tasks, outcome, strict=True):
+        for task in tasks:
             del self._held[task.id]
-            task._end(each)
+        lines = b"".join(map(Task._end, tasks, outcome))
+        sys.stdout.flush()
+        sys.stderr.flush()
+        self._replies.send_lines(lines)

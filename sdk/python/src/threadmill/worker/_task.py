@@ -1,9 +1,8 @@
 """A task, as the function sees it, and its lines to the server."""
 
-import base64
+import binascii
 import json
 import os
-import sys
 import threading
 import traceback
 from typing import Any
@@ -19,18 +18,23 @@ class Replies:
         self._lock = threading.RLock()
 
     def send(self, **line: object) -> None:
-        data = json.dumps(line, ensure_ascii=False).encode(errors="replace") + b"\n"
+        self.send_lines(_line(**line))
+
+    def send_lines(self, lines: bytes) -> None:
         with self._lock:
-            self._file.write(data)
+            self._file.write(lines)
             self._file.flush()
 
 
-def _encoded(value: object) -> str:
-    if isinstance(value, str):
-        value = value.encode()
-    elif not isinstance(value, bytes | bytearray | memoryview):
-        value = b"" if value is None else json.dumps(value).encode()
-    return base64.b64encode(value).decode()
+def _line(**fields: object) -> bytes:
+    return json.dumps(fields, ensure_ascii=False).encode(errors="replace") + b"\n"
+
+
+def _encoded(value: object) -> bytes:
+    if not isinstance(value, (bytes, bytearray, memoryview)):
+        text = value if isinstance(value, str) else "" if value is None else json.dumps(value)
+        value = text.encode()
+    return binascii.b2a_base64(value, newline=False)
 
 
 class Task:
@@ -38,7 +42,7 @@ class Task:
 
     def __init__(self, request: dict[str, Any], context: Any, replies: Replies) -> None:
         self.id: str = request["id"]
-        self.payload = base64.b64decode(request["payload"])
+        self.payload = binascii.a2b_base64(request["payload"])
         self.params: dict[str, str] = request["params"]
         self.traceparent: str | None = request.get("traceparent")
         self.context = context
@@ -61,21 +65,20 @@ class Task:
             self._print("\n")
 
     def _write(self, chunk: object) -> None:
-        self._replies.send(id=self.id, chunk=_encoded(chunk))
+        self._replies.send(id=self.id, chunk=_encoded(chunk).decode())
 
-    def _end(self, outcome: object) -> None:
-        """`outcome` is the output, or an exception."""
+    def _end(self, outcome: object) -> bytes:
+        """`outcome` is the output, or an exception. Returns the last line to send."""
         if self._unlogged:
             self._print("\n")
         self._has_ended = True
-        sys.stdout.flush()
-        sys.stderr.flush()
         if not isinstance(outcome, BaseException):
             try:
-                return self._replies.send(id=self.id, output=_encoded(outcome))
+                # Neither needs escaping, and `json.dumps` would take longer than all the rest.
+                return b'{"id":"%b","output":"%b"}\n' % (self.id.encode(), _encoded(outcome))
             except (TypeError, ValueError) as error:
                 outcome = PermanentError(f"the output is not bytes, text or fit for JSON: {error}")
         self.log("".join(traceback.format_exception(outcome)).rstrip())
-        self._replies.send(id=self.id, error=f"{type(outcome).__name__}: {outcome}",
-                           retryable=not isinstance(outcome, PermanentError),
-                           retire=isinstance(outcome, MemoryError))
+        return _line(id=self.id, error=f"{type(outcome).__name__}: {outcome}",
+                     retryable=not isinstance(outcome, PermanentError),
+                     retire=isinstance(outcome, MemoryError))
