@@ -27,7 +27,7 @@ class ManualExecutor::Core final : public internal::TaskSink {
         return Ticket{line_, id};
       }
     }
-    const absl::Status refusal = absl::UnavailableError("the manual executor was destroyed");
+    absl::Status refusal = absl::UnavailableError("the manual executor was destroyed");
     task.Drop(refusal);
     return refusal;
   }

@@ -37,7 +37,7 @@ class ParallelLoop::Progress {
       const std::exception_ptr thrown = Catch([&] { body_(Block(static_cast<int>(number))); });
       if (thrown && !failed_.exchange(true)) thrown_ = thrown;
     }
-    if (taken > 0 && (unfinished_ -= taken) == 0) finished_.Set();
+    if (taken > 0 && unfinished_.fetch_sub(taken) == taken) finished_.Set();
   }
 
   void Await() {

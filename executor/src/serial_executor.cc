@@ -30,7 +30,7 @@ class SerialExecutor::Core final : public internal::TaskSink,
       if (!is_shut_down &&
           (capacity_ == kUnbounded || std::ssize(queue_) + (is_in_task_ ? 1 : 0) <= capacity_)) {
         ticket = {line_, ++last_place_};
-        queue_.emplace_hint(queue_.end(), ticket.place, std::move(task));
+        queue_.emplace_hint(queue_.end(), ticket.place, std::exchange(task, {}));
         needs_runner = !std::exchange(has_runner_, true);
       }
     }

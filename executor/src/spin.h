@@ -60,7 +60,10 @@ bool SpinFor(F is_over) {
   constexpr int kWaitsPerTry = 32;
   thread_local int credit = kMostCredit;  // Below 1, it counts the waits with no spin.
   if (is_over()) return true;
-  if (!SpinningHelps() || (credit <= 0 && --credit > -kWaitsPerTry)) return false;
+  if (!SpinningHelps()) return false;
+  if (credit <= 0) {
+    if (--credit > -kWaitsPerTry) return false;
+  }
   const Deadline end = Clock::now() + std::chrono::microseconds(20);
   bool is_in_time = true;
   while (!is_over() && (is_in_time = Clock::now() < end)) RelaxCpu();

@@ -110,7 +110,8 @@ const std::string& Text(const Json& string) { return string.get_ref<const std::s
 // An empty error beside an output counts as absent, as a null does, since that is how many
 // languages write an unset field.
 absl::Status ParseFinal(const Fields& reply, std::string_view line, AttemptResult& result) {
-  const bool has_error = !reply.error.is_null() && !(reply.output.is_string() && reply.error == "");
+  const bool has_error =
+      !reply.error.is_null() && !(reply.output.is_string() && reply.error == Json(""));
   if (has_error && reply.error.is_string() &&
       (reply.retryable.is_null() || reply.retryable.is_boolean())) {
     result = Failed({.reason = FailureReason::kWorkerError,

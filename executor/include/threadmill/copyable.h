@@ -19,6 +19,7 @@ template <typename T>
 inline constexpr bool kIsCopyable<std::vector<T>> = kIsCopyable<T>;
 
 template <typename... T>
-inline constexpr bool kIsCopyable<std::tuple<T...>> = (kIsCopyable<T> && ...);
+inline constexpr bool kIsCopyable<std::tuple<T...>> =
+    std::conjunction_v<std::bool_constant<kIsCopyable<T>>...>;
 
 }  // namespace threadmill

@@ -51,7 +51,7 @@ class TimedExecutor : public Executor {
     return internal::PlaceWithFuture<internal::PeriodicCall>(
         std::move(callable), [&](Task& task) -> absl::StatusOr<internal::TaskLocation> {
           if (timing.period > Duration::zero()) return Add(task, timing);
-          const absl::Status error = absl::InvalidArgumentError("the period must be above 0");
+          absl::Status error = absl::InvalidArgumentError("the period must be above 0");
           task.Drop(error);
           return error;
         });

@@ -19,7 +19,8 @@ namespace threadmill {
 template <typename T>
 auto WhenAll(std::vector<Future<T>> futures) {
   using Values = std::conditional_t<std::is_void_v<T>, void, std::vector<internal::Stored<T>>>;
-  const auto gather = [](auto& output, auto& inputs, auto /*decisive*/) -> internal::FailurePtr {
+  const auto gather = [](auto& output, [[maybe_unused]] auto& inputs,
+                         auto /*decisive*/) -> internal::FailurePtr {
     internal::Stored<Values> values;
     if constexpr (!std::is_void_v<T>) {
       values.reserve(inputs.size());
@@ -44,7 +45,8 @@ Future<std::tuple<internal::Stored<T>...>> WhenAll(Future<T>... futures) {
     return std::apply(
         [&](const auto&... input) {
           internal::FailurePtr taken;
-          if (((taken = internal::FutureAccess::State(input).Claim()) || ...)) return taken;
+          ((taken = taken ? taken : internal::FutureAccess::State(input).Claim()), ...);
+          if (taken) return taken;
           return output.Store(Values(internal::FutureAccess::State(input).Extract()...));
         },
         inputs);

@@ -89,16 +89,21 @@ class CoroutinePromise {
   }
 
  private:
+  friend Self;
+  CoroutinePromise() = default;
+
   CoroutineState<T>* state_ = nullptr;
   FailurePtr failure_;
 };
 
 template <typename T>
 struct ValueCoroutine : CoroutinePromise<T, ValueCoroutine<T>> {
+  ValueCoroutine() = default;  // Or it would be an aggregate, made from the arguments.
   void return_value(absl::StatusOr<T> result) { this->Return(std::move(result)); }
 };
 
 struct VoidCoroutine : CoroutinePromise<void, VoidCoroutine> {
+  VoidCoroutine() = default;
   void return_void() { Return(std::monostate()); }
 };
 

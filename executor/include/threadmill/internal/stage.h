@@ -75,13 +75,13 @@ class Stage final : public ValueState<Out>, Dependency {
   }
 
   template <typename R>
-  void Settle(R result, ListenerList& ready) {
+  void Settle(R&& result, ListenerList& ready) {
     if constexpr (kIsFuture<R> && !std::is_same_v<R, Out>) {
       step_.reset();
       pass_on_ = &Stage::PassOn<typename R::Value>;
-      Follow(*this, FutureAccess::Release(std::move(result)), ready);
+      Follow(*this, FutureAccess::Release(std::forward<R>(result)), ready);
     } else {
-      End(this->Store(std::move(result)), ready);
+      End(this->Store(std::forward<R>(result)), ready);
     }
   }
 
