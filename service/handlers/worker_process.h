@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -122,7 +123,7 @@ class WorkerProcess {
   std::unique_ptr<Process> process_;
   Fd launched_exit_;  // Readable once the worker behind a launcher has exited.
   std::optional<ExitStatus> exit_;
-  bool is_ending_ = false;
+  std::atomic<bool> is_ending_ = false;  // A borrower may set it while the supervisor reads it.
 };
 
 }  // namespace threadmill::service
