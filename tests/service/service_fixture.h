@@ -77,8 +77,9 @@ class ServiceTest : public testing::Test {
     constexpr auto kEnded = TaskHandle::Until::kEnded;
     return Must(Await(api().tasks.Find(task->id(), kEnded), kEnded))->snapshot();
   }
+  // A snapshot waits for the task's lock, so the new state's timer is set before the clock moves.
   [[nodiscard]] bool Reaches(const TaskRef& task, TaskState state) {
-    return Eventually([&] { return Must(Get(task))->state() == state; });
+    return Eventually([&] { return Must(Get(task))->snapshot().state == state; });
   }
 
   test::ManualClock& clock() { return clock_; }
