@@ -14,6 +14,7 @@ from harness import BINARY, PATIENCE, eventually, pb
 from programs import count
 
 SEED = 17
+SCHEDULE_LOCKS = 1953328752  # LockKind::kSchedules
 
 
 def kill_at_random(replicas, start, until):
@@ -40,6 +41,24 @@ def test_each_tick_makes_one_task(database, serve, skewed):
     kill_at_random(replicas, start, lambda: len(seconds()) >= 12)
     made = seconds()
     assert made == list(range(made[0], made[0] + len(made)))
+
+
+def test_a_task_is_not_older_than_its_tick_after_a_wait_for_the_lock(database, replica):
+    replica({"schedules": {"tick": {"every": "1s", "overlap": "allow"}}})
+    eventually(lambda: database.sql("SELECT 1 FROM threadmill_schedules WHERE task_number > 0"))
+    lock = f"{SCHEDULE_LOCKS}, hashtext('tick')"
+    # Locks are granted in order, so the replica has one turn before the row is read.
+    rows = database.sql(f"""
+        SELECT pg_advisory_lock({lock});
+        DO $$ BEGIN
+          WHILE NOT EXISTS (SELECT FROM pg_locks WHERE classid = {SCHEDULE_LOCKS} AND NOT granted)
+          LOOP PERFORM pg_sleep(0.01); END LOOP;
+          PERFORM pg_sleep_until(date_trunc('second', clock_timestamp()) + interval '1 second');
+        END $$;
+        SELECT pg_advisory_unlock({lock});
+        SELECT pg_advisory_lock({lock});
+        SELECT (task_time >= last_tick)::text FROM threadmill_schedules""")
+    assert rows[-1] == ["true"]
 
 
 def test_after_an_outage_only_the_latest_tick_runs(database, replica):

@@ -16,7 +16,8 @@ WITH added AS (
   UPDATE threadmill_schedules SET times = @times, last_tick = greatest(last_tick, now() - interval '1 minute')
   WHERE name = @name AND times <> @times
 )
-SELECT statement_timestamp(), CASE WHEN times = @times THEN last_tick END, task_number, task_time,
+SELECT now(), statement_timestamp(), CASE WHEN times = @times THEN last_tick END,
+  task_number, task_time,
   (SELECT state < {FIRST_FINAL} FROM threadmill_tasks WHERE number = task_number)
 FROM (SELECT) AS one LEFT JOIN threadmill_schedules ON name = @name)";
 
@@ -36,7 +37,13 @@ absl::StatusOr<Deadline> Producer::Tick(const Schedule& schedule, Pool& pool,
   ASSIGN_OR_RETURN(const Rows rows, connection_.Run(kReadSchedule, {{"name", Text(state.name())},
                                                                     {"times", Text(times.text)}}));
   Row row = rows[0];
+  const absl::Time began = *row.Time();
   const absl::Time now = *row.Time();
+  // A task's creation time is its transaction's start, so a later tick needs a new transaction.
+  if (times.Next(began) <= now) {
+    RETURN_IF_ERROR(connection_.Commit());
+    return Clock::now();
+  }
   const Deadline next =
       After(absl::ToChronoNanoseconds(std::min(times.Next(now) - now, absl::Hours(1))));
   const absl::Time last_tick = row.Time().value_or(now);
