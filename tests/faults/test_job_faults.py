@@ -49,6 +49,7 @@ def test_a_task_is_not_older_than_its_tick_after_a_wait_for_the_lock(database, r
     lock = f"{SCHEDULE_LOCKS}, hashtext('tick')"
     # Locks are granted in order, so the replica has one turn before the row is read.
     rows = database.sql(f"""
+        SET statement_timeout = '{PATIENCE}s';
         SELECT pg_advisory_lock({lock});
         DO $$ BEGIN
           WHILE NOT EXISTS (SELECT FROM pg_locks WHERE classid = {SCHEDULE_LOCKS} AND NOT granted)
