@@ -33,23 +33,23 @@ absl::StatusCode WhyGone(const grpc::ServerContext& context, Duration elapsed) {
 // It lives until gRPC is done with it and no step refers to it.
 class GrpcCall final : public Transport, public std::enable_shared_from_this<GrpcCall> {
  public:
-  explicit GrpcCall(const Endpoint& endpoint) : endpoint_(endpoint) {}
+  GrpcCall(const Endpoint& endpoint, Loop& loop) : endpoint_(endpoint), loop_(loop) {}
 
-  void Await(Api& api, Loop& loop) {
+  void Await(Api& api) {
     Loop::Step* const done = Then([this](bool) { OnGone(); });
     context_.AsyncNotifyWhenDone(done);
-    Loop::Step* const arrived = Then([this, &api, &loop, done](bool ok) {
+    Loop::Step* const arrived = Then([this, &api, done](bool ok) {
       if (!ok) {
         delete done;  // gRPC never delivers it for a call that did not begin.
         return;
       }
-      AcceptCalls(endpoint_, api, loop);
+      AcceptCalls(endpoint_, api, loop_);
       arrival_ = Clock::now();
-      call_ = endpoint_.operation.make_call({api, loop, *this});
+      call_ = endpoint_.operation.make_call({api, loop_, *this});
       call_->Start(endpoint_.operation.access, Header("authorization"), Header("traceparent"));
     });
-    endpoint_.service.RequestAsyncBidiStreaming(endpoint_.index, &context_, &stream_, loop.queue(),
-                                                loop.queue(), arrived);
+    endpoint_.service.RequestAsyncBidiStreaming(endpoint_.index, &context_, &stream_, loop_.queue(),
+                                                loop_.queue(), arrived);
   }
 
   void Receive() override {
@@ -85,6 +85,7 @@ class GrpcCall final : public Transport, public std::enable_shared_from_this<Grp
 
   void SendAndFinish(const Message& message) override {
     Count(absl::StatusCode::kOk);
+    loop_.replies().BeforeReply(context_);
     stream_.WriteAndFinish(Serialize(message), {}, grpc::Status::OK, ThenOnSent());
   }
 
@@ -134,6 +135,7 @@ class GrpcCall final : public Transport, public std::enable_shared_from_this<Grp
   }
 
   const Endpoint& endpoint_;
+  Loop& loop_;
   grpc::ServerContext context_;
   Stream stream_{&context_};
   grpc::ByteBuffer received_;
@@ -146,7 +148,7 @@ class GrpcCall final : public Transport, public std::enable_shared_from_this<Grp
 }  // namespace
 
 void AcceptCalls(const Endpoint& endpoint, Api& api, Loop& loop) {
-  std::make_shared<GrpcCall>(endpoint)->Await(api, loop);
+  std::make_shared<GrpcCall>(endpoint, loop)->Await(api);
 }
 
 }  // namespace threadmill::service

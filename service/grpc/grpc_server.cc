@@ -52,6 +52,7 @@ void SetChannelOptions(const Config& config, grpc::ServerBuilder& builder) {
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kUnreadBytes);
   builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kHandshakeMilliseconds);
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);  // Nothing serves what it counts.
   // gRPC applies its limit only once it has the whole message, and its error names no field.
   builder.SetMaxReceiveMessageSize(-1);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);  // See `Inflate`.
@@ -105,7 +106,8 @@ class GrpcServerImpl final : public GrpcServer {
         grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
         MakeCredentials([this] { return api_.pools.snapshot()->config.tls; }));
     for (int i = std::max(AvailableCpus() / kCpusPerLoop, 1); i > 0; --i) {
-      loops_.push_back(std::make_shared<Loop>(api_.clock, builder.AddCompletionQueue()));
+      loops_.push_back(
+          std::make_shared<Loop>(api_.clock, connections_, builder.AddCompletionQueue()));
       RETURN_IF_ERROR(loops_.back()->Start());
     }
     server_ = builder.BuildAndStart();
@@ -117,7 +119,7 @@ class GrpcServerImpl final : public GrpcServer {
       grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
       connection.listener_fd = listening_fd;
       connection.fd = fd;
-      guard_->OnAccepted(fd);
+      connections_.OnAccepted(fd);
       acceptor_->HandleNewConnection(&connection);
     });
   }
@@ -146,7 +148,9 @@ class GrpcServerImpl final : public GrpcServer {
   }
 
   Api& api_;
-  const std::shared_ptr<ReceiveGuard> guard_ = std::make_shared<ReceiveGuard>(api_.clock);
+  ConnectionTable connections_;
+  const std::shared_ptr<ReceiveGuard> guard_ =
+      std::make_shared<ReceiveGuard>(api_.clock, connections_);
   grpc::ResourceQuota quota_;
   std::optional<EventBus::Subscription> on_reload_;
   std::map<std::string, RawService> services_;

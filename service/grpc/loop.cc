@@ -39,7 +39,7 @@ void Loop::Run() {
                              deferred_.empty() ? gpr_inf_future(GPR_CLOCK_MONOTONIC)
                                                : gpr_inf_past(GPR_CLOCK_MONOTONIC));
     if (next == grpc::CompletionQueue::GOT_EVENT) {
-      (*std::unique_ptr<Step>(static_cast<Step*>(tag)))(ok);
+      std::unique_ptr<Step>(static_cast<Step*>(tag))->Run(ok);
       if (deferred_.empty() || ++held_back < kLongestDeferral) continue;
     }
     held_back = 0;
@@ -61,7 +61,8 @@ void Loop::RunPosted() {
     const Lock lock(mutex_);
     batch.swap(posted_);
   }
-  RunEach(std::move(batch));
+  if (batch.size() == 1) return RunEach(std::move(batch));
+  replies_.Coalesce([&batch] { RunEach(std::move(batch)); });
 }
 
 }  // namespace threadmill::service

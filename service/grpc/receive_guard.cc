@@ -4,32 +4,16 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
-#include <string>
 #include <utility>
 
 #include <grpcpp/server.h>
 
-#include "absl/strings/numbers.h"
 #include "service/api/call.h"
 
 namespace threadmill::service {
 namespace {
 
 constexpr std::chrono::milliseconds kGuardInterval(5);
-
-// 0 unless `fd` is a connected TCP socket.
-int PeerPort(int fd) {
-  sockaddr_in6 peer = {};  // Both families keep the port in the same place.
-  socklen_t size = sizeof(peer);
-  getpeername(fd, reinterpret_cast<sockaddr*>(&peer), &size);
-  return peer.sin6_family == AF_INET || peer.sin6_family == AF_INET6 ? ntohs(peer.sin6_port) : 0;
-}
-
-int PeerPort(const grpc::ServerContext& call) {
-  const std::string peer = call.peer();
-  int port = 0;
-  return absl::SimpleAtoi(peer.substr(peer.rfind(':') + 1), &port) ? port : 0;
-}
 
 std::int64_t BytesReceived(int fd) {
   tcp_info info = {};
@@ -49,13 +33,6 @@ class SyncCallbacks final : public grpc::Server::GlobalCallbacks {
 };
 
 }  // namespace
-
-void ReceiveGuard::OnAccepted(int fd) {
-  const int port = PeerPort(fd);
-  const Lock lock(mutex_);
-  if (fd >= std::ssize(port_by_fd_)) port_by_fd_.resize(fd + 1);
-  port_by_fd_[fd] = port;
-}
 
 void ReceiveGuard::Watch(grpc::ServerContext& call) {
   const Lock lock(mutex_);
@@ -84,12 +61,8 @@ void ReceiveGuard::Check() {
     if (watched.port < 0) watched.port = PeerPort(*call);
     received[watched.port] = 0;
   }
-  for (int fd = 0; fd < std::ssize(port_by_fd_); ++fd) {
-    const int port = port_by_fd_[fd];
-    // gRPC may have closed it, and the number may be something else's by now.
-    if (port != 0 && received.contains(port) && PeerPort(fd) == port) {
-      received[port] += BytesReceived(fd);
-    }
+  for (auto& [port, bytes] : received) {
+    for (const int fd : connections_.SocketsFrom(port)) bytes += BytesReceived(fd);
   }
   for (auto& [call, watched] : calls_) {
     if (watched.received_before < 0) watched.received_before = received[watched.port];

@@ -5,12 +5,12 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <vector>
 
 #include <grpcpp/server_context.h>
 
 #include "service/base/clock.h"
 #include "service/base/mutex.h"
+#include "service/grpc/connection_table.h"
 
 namespace threadmill::service {
 
@@ -18,9 +18,9 @@ namespace threadmill::service {
 // call's TCP connection has received meanwhile. Thread-safe.
 class ReceiveGuard : public std::enable_shared_from_this<ReceiveGuard> {
  public:
-  explicit ReceiveGuard(ServiceClock& clock) : clock_(clock) {}
-
-  void OnAccepted(int fd) ABSL_LOCKS_EXCLUDED(mutex_);
+  // `connections` must outlive the calls that it watches.
+  ReceiveGuard(ServiceClock& clock, const ConnectionTable& connections)
+      : clock_(clock), connections_(connections) {}
 
   // Between these, the call is cancelled if its connection receives over `kLargestOpenRequest`.
   void Watch(grpc::ServerContext& call) ABSL_LOCKS_EXCLUDED(mutex_);
@@ -39,8 +39,8 @@ class ReceiveGuard : public std::enable_shared_from_this<ReceiveGuard> {
   void ScheduleCheck() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   ServiceClock& clock_;
+  const ConnectionTable& connections_;
   Mutex mutex_;
-  std::vector<int> port_by_fd_ ABSL_GUARDED_BY(mutex_);
   std::map<grpc::ServerContext*, Watched> calls_ ABSL_GUARDED_BY(mutex_);
   bool scheduled_ ABSL_GUARDED_BY(mutex_) = false;
 };
