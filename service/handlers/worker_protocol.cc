@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "re2/re2.h"
 #include "service/base/status.h"
@@ -148,6 +149,38 @@ absl::Status ParseUpdate(const Fields& update, std::string_view line, WorkerLine
   return absl::OkStatus();
 }
 
+bool Consume(std::string_view& text, std::string_view start) {
+  if (!text.starts_with(start)) return false;
+  text.remove_prefix(start.size());
+  return true;
+}
+
+// Nearly every line is `{"id":"...","output":"..."}`, perhaps with no id or with Python's spaces.
+// The JSON library would take longer over it than all the rest of a small task does. Any other
+// line, and one with an escape, gives nothing.
+std::optional<WorkerLine> ParsePlainOutput(std::string_view line) {
+  const auto consume_key = [&line](std::string_view key) {
+    return Consume(line, key) && (Consume(line, ":\"") || Consume(line, ": \""));
+  };
+  WorkerLine parsed = {.is_final = true};
+  if (!Consume(line, "{") || !line.ends_with("\"}")) return std::nullopt;
+  line.remove_suffix(2);
+  if (line.starts_with("\"id\"")) {
+    if (!consume_key("\"id\"")) return std::nullopt;
+    parsed.id = line.substr(0, line.find('"'));
+    line.remove_prefix(parsed.id.size());
+    const auto is_plain = [](char c) { return absl::ascii_isalnum(c) || c == '-'; };
+    if (!std::ranges::all_of(parsed.id, is_plain)) return std::nullopt;
+    if (!Consume(line, "\", ") && !Consume(line, "\",")) return std::nullopt;
+  }
+  // Base64 has no quote and no backslash.
+  if (!consume_key("\"output\"") ||
+      !absl::Base64Unescape({line.data(), line.size()}, &parsed.result.output)) {
+    return std::nullopt;
+  }
+  return parsed;
+}
+
 }  // namespace
 
 std::string EncodeRequest(const std::string& id, std::string_view payload, const StringMap& params,
@@ -173,6 +206,7 @@ absl::StatusOr<Handshake> ParseHandshake(std::string_view line) {
 }
 
 absl::StatusOr<WorkerLine> ParseLine(std::string_view line) {
+  if (std::optional<WorkerLine> plain = ParsePlainOutput(line)) return *std::move(plain);
   Fields fields;
   RETURN_IF_ERROR(ParseObject(line, fields));
   WorkerLine parsed;
