@@ -58,6 +58,28 @@ pid_t PeekAtZombie() {
   return info.si_pid;
 }
 
+// The kernel's own form, since glibc's call refuses the two signals that it reserves. The handler
+// comes first, and all zeros is SIG_DFL.
+using SignalAction = std::array<std::uint64_t, 4>;
+
+void ExchangeAction(int signal, const SignalAction* next, SignalAction* previous) {
+  syscall(SYS_rt_sigaction, signal, next, previous, sizeof(std::uint64_t));
+}
+
+// The signals that this process ignores or handles. It sets them all before its first child.
+const std::vector<int>& ChangedSignals() {
+  static const auto* const kSignals = [] {
+    auto* const signals = new std::vector<int>;
+    for (int signal = 1; signal < NSIG; ++signal) {
+      SignalAction action = {};
+      ExchangeAction(signal, nullptr, &action);
+      if (action[0] != 0) signals->push_back(signal);
+    }
+    return signals;
+  }();
+  return *kSignals;
+}
+
 // Everything the child needs, built beforehand: until `execve` it shares this process's memory, and
 // may make system calls but not allocate or lock.
 struct Launch {
@@ -65,6 +87,7 @@ struct Launch {
   std::array<int, 3> stdio;
   std::vector<char*> arguments = {};
   std::vector<char*> environment = {};
+  const std::vector<int>& changed_signals = ChangedSignals();
   pid_t parent = getpid();
   rlim_t mark = NewMark();
   volatile int error = 0;
@@ -72,12 +95,8 @@ struct Launch {
 
 [[noreturn]] void BecomeChild(Launch& launch) {
   const ProgramConfig& program = launch.program;
-  // The kernel's own call, since glibc's refuses the two signals that it reserves. All zeros is
-  // SIG_DFL.
-  const std::array<std::uint64_t, 4> default_action = {};
-  for (int signal = 1; signal < NSIG; ++signal) {
-    syscall(SYS_rt_sigaction, signal, default_action.data(), nullptr, sizeof(std::uint64_t));
-  }
+  const SignalAction default_action = {};
+  for (const int signal : launch.changed_signals) ExchangeAction(signal, &default_action, nullptr);
   ScheduleLike(launch.parent);
   const auto bytes = static_cast<rlim_t>(program.memory_limit);
   const rlimit memory = {bytes, bytes};
