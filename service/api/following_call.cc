@@ -24,21 +24,24 @@ void FollowingCall::Follow(TaskRef task, TaskHandle::Until first, Position from)
   position_ = from;
   log_end_ = from.log_offset;
   is_submitter_ = first == TaskHandle::Until::kAdmitted;
-  watch_ = task_->Watch(first, [reached = reached_, wake = Waker()] {
-    *reached = true;
+  if (is_submitter_ && delivery_ == Delivery::kResult) first = TaskHandle::Until::kEnded;
+  watch_ = task_->Watch(first, [signals = signals_, wake = Waker()] {
+    signals->reached = true;
     wake();
   });
-  if (!watch_) *reached_ = true;
-  if (is_submitter_) task_->Start();
+  if (!watch_) signals_->reached = true;
+  if (is_submitter_) loop().Defer([submitted = task_] { submitted->Start(); });
   Resume();
 }
 
 void FollowingCall::OnReached() {
+  watch_.reset();
+  if (delivery_ != Delivery::kLive) return;
   watch_ = task_->Watch(TaskHandle::Until::kEnded, Waker());
-  listener_ = std::make_shared<std::function<void()>>([changed = changed_, wake = Waker()] {
-    if (!changed->exchange(true)) wake();
+  listener_ = std::make_shared<std::function<void()>>([signals = signals_, wake = Waker()] {
+    if (!signals->changed.exchange(true)) wake();
   });
-  if (delivery_ == Delivery::kLive) task_->Follow(listener_);
+  task_->Follow(listener_);
 }
 
 void FollowingCall::OnOver(bool /*aborted*/) {
@@ -55,9 +58,9 @@ void FollowingCall::OnSent(bool ok) {
 void FollowingCall::Resume() {
   if (over() || !is_following()) return;
   absl::Status status = CheckMayGoOn();
-  if (status.ok() && !*reached_) return;
+  if (status.ok() && !signals_->reached) return;
   if (status.ok()) status = task_->refusal();
-  if (status.ok() && !listener_) {
+  if (status.ok() && !std::exchange(has_begun_, true)) {
     if (!is_submitter_) status = api().CheckRoomForCopy(*task_);
     OnReached();
   }
@@ -69,8 +72,8 @@ void FollowingCall::Resume() {
   sending_ = std::move(unsent_.front().charge);
   SendEvent(std::move(unsent_.front().event));
   unsent_.pop_front();
-  if (reading_.is_busy() || !unsent_.empty()) return;
-  Waker()();  // The next is made ready while this one is on its way.
+  if (reading_.is_busy() || !unsent_.empty() || !is_on_disk_) return;
+  Waker()();  // The next chunk is read while this one is on its way.
 }
 
 // Each round has one event of each kind at most, so that a flood of one does not starve the others.
@@ -80,7 +83,7 @@ absl::Status FollowingCall::CollectEvents() {
     AddChunk(**std::move(read));
   }
   if (!unsent_.empty() || reading_.is_busy() || has_all_) return absl::OkStatus();
-  *changed_ = false;
+  signals_->changed = false;
   const TaskHandle::Snapshot now = task_->snapshot();
   // A result that this call keeps from being freed.
   if (IsFinal(now.state) && !result_charge_) {
@@ -95,8 +98,6 @@ absl::Status FollowingCall::CollectResult(const TaskHandle::Snapshot& now) {
     has_all_ = position_.offset >= now.output.size && !reading_.is_busy();
     return absl::OkStatus();
   }
-  if (delivery_ == Delivery::kResult && is_submitter_ && !IsFinal(now.state))
-    return absl::OkStatus();
   v1::Task& task = *unsent_.emplace_back().event.mutable_task();
   ToWire(*task_, now, task);
   if (now.output.log_end > 0) task.set_log(task_->ReadLog(0).bytes);
@@ -140,6 +141,7 @@ absl::Status FollowingCall::CollectOutput(const OutputExtent& extent) {
       ends_with_state_ = false;
     }
   }
+  is_on_disk_ = extent.is_on_disk;
   if (position_.offset >= extent.size) return absl::OkStatus();
   const auto read = [task = task_, from = position_] {
     return task->ReadOutput(from.attempt, from.offset, kLargestChunk);

@@ -4,7 +4,7 @@
 
 #include <atomic>
 #include <cstdint>
-#include <deque>
+#include <list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -63,6 +63,12 @@ class FollowingCall : public Call {
     Budget::Charge charge = {};
   };
 
+  // What other threads tell it.
+  struct Signals {
+    std::atomic<bool> reached = false;  // The task has got far enough for the events to begin.
+    std::atomic<bool> changed = false;
+  };
+
   void OnReached();
   absl::Status CollectEvents();
   absl::Status CollectLive(const TaskHandle::Snapshot& now);
@@ -75,8 +81,8 @@ class FollowingCall : public Call {
   TaskRef task_;
   bool is_submitter_ = false;
   std::optional<TaskHandle::WatchId> watch_;
-  const std::shared_ptr<std::atomic<bool>> reached_ = std::make_shared<std::atomic<bool>>();
-  const std::shared_ptr<std::atomic<bool>> changed_ = std::make_shared<std::atomic<bool>>();
+  const std::shared_ptr<Signals> signals_ = std::make_shared<Signals>();
+  bool has_begun_ = false;
   ChangeListener listener_;
   std::optional<Budget::Charge> result_charge_;
 
@@ -88,8 +94,9 @@ class FollowingCall : public Call {
   bool ends_with_state_ = false;
   bool has_all_ = false;
 
+  bool is_on_disk_ = false;  // The output.
   DiskJob<absl::StatusOr<std::string>> reading_;
-  std::deque<Unsent> unsent_;
+  std::list<Unsent> unsent_;
   Budget::Charge sending_;
   bool writing_ = false;
 };

@@ -59,15 +59,15 @@ class CallResponder : public Responder,
   virtual void ReceiveNext() = 0;
   virtual void SendNext(const google::protobuf::Message& message) = 0;
 
-  // Gives the call a message, or with `ok` false the end of them. `message` is for `Decode`.
+  // Gives the call a message, or with `ok` false the end of them. `message` is for `Decode`. Not
+  // inside the call's own methods.
   void Deliver(bool ok, std::unique_ptr<google::protobuf::Message> message = nullptr) {
     received_ = std::move(message);
-    Soon([this, ok] {
-      if (std::exchange(is_receiving_, false)) call_->OnReceived(ok);
-    });
+    if (std::exchange(is_receiving_, false)) call_->OnReceived(ok);
   }
   // Outside the call's own methods, unless this has been destroyed by then.
-  void Soon(std::function<void()> work) {
+  template <typename F>
+  void Soon(F work) {
     exchange_.loop().Defer([weak = weak_from_this(), work = std::move(work)] {
       if (const auto self = weak.lock()) work();
     });

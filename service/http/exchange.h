@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -15,7 +16,7 @@ namespace threadmill::service {
 
 struct HttpRequest {
   // Empty if it has none. `name` is in lower case.
-  const std::string& Header(const std::string& name) const {
+  const std::string& Header(std::string_view name) const {
     static const std::string kNone;
     const auto found = headers.find(name);
     return found == headers.end() ? kNone : found->second;
@@ -24,8 +25,8 @@ struct HttpRequest {
   std::string method;
   std::string path;  // These two are still percent-encoded.
   std::string query;
-  std::map<std::string, std::string> headers;  // Repeats are joined by commas.
-  std::int64_t content_length = 0;             // 0 if it is not known.
+  std::map<std::string, std::string, std::less<>> headers;  // Repeats are joined by commas.
+  std::int64_t content_length = 0;                          // 0 if it is not known.
 };
 
 // What answers a request. None of these is called inside a method of its `Exchange`.

@@ -25,10 +25,10 @@ class FollowingResponder : public CallResponder {
         first_(std::make_unique<v1::WatchTaskRequest>(std::move(watch))) {}
 
   void OnBody(std::string piece) final {
-    const bool has_more = !piece.empty();
+    if (piece.empty()) return Deliver(false);
     auto message = std::make_unique<v1::RunRequest>();
     message->set_payload(std::move(piece));
-    Deliver(has_more, std::move(message));
+    Deliver(true, std::move(message));
   }
 
  protected:
@@ -44,7 +44,9 @@ class FollowingResponder : public CallResponder {
     return submits_ ? operations::Run(context, delivery_, exchange().request().content_length)
                     : operations::WatchTask(context, delivery_);
   }
-  void ReceiveNext() final { first_ ? Deliver(true, std::move(first_)) : exchange().ReadBody(); }
+  void ReceiveNext() final {
+    first_ ? Soon([this] { Deliver(true, std::move(first_)); }) : exchange().ReadBody();
+  }
   void SendNext(const google::protobuf::Message& message) final {
     SendEvent(submits_ ? static_cast<const v1::RunResponse&>(message).event()
                        : static_cast<const v1::WatchTaskResponse&>(message).event());

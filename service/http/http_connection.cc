@@ -19,6 +19,7 @@ constexpr std::size_t kLargestWrite = 256 * kKiB;
 // Closing with input unread would reset the connection, and could lose the response.
 constexpr std::chrono::seconds kLingerTimeout(5);
 
+constexpr std::size_t kUsualHeadSize = 400;  // Of a response.
 constexpr std::size_t kSmallRead = 2 * kKiB;
 constexpr std::size_t kLargeRead = 256 * kKiB;
 
@@ -123,6 +124,7 @@ void HttpConnection::ParseBody() {
 }
 
 void HttpConnection::AddHeader(const char* name, std::string_view value) {
+  response_.headers.reserve(kUsualHeadSize);
   ((response_.headers += name) += ": ").append(value) += "\r\n";
 }
 
@@ -148,6 +150,7 @@ void HttpConnection::Begin(int status, std::optional<std::int64_t> length) {
   if (response_.is_chunked) AddHeader("Transfer-Encoding", "chunked");
   if (response_.closes || !reader_->takes_chunks())
     AddHeader("Connection", response_.closes ? "close" : "keep-alive");
+  unsent_.reserve(2 * kUsualHeadSize);
   absl::StrAppend(&unsent_, "HTTP/1.1 ", status, " ", StatusPhrase(status),
                   "\r\nDate: ", date.second,
                   "\r\nCache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\n",
@@ -197,7 +200,7 @@ void HttpConnection::EndExchange() {
   is_idle_ = true;
   progress_ = 0;
   reader_.emplace();
-  input_.shrink_to_fit();
+  if (input_.capacity() > kSmallRead) input_.shrink_to_fit();
   read_deadline_ = api().clock.After(is_lingering_ ? kLingerTimeout : kIdleTimeout);
   if (is_lingering_) stream_.EndOutput();
   Pump();

@@ -1,6 +1,7 @@
 #include "service/http/request_fields.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include <curl/curl.h>
 #include <re2/re2.h>
@@ -67,17 +68,19 @@ absl::StatusOr<v1::SubmitRequest> ReadSubmission(const HttpRequest& request,
     submission.set_priority(priority);
   }
   using Submission = v1::SubmitRequest;
-  for (const auto& [name, field] :
-       {std::pair{"Threadmill-Timeout", &Submission::mutable_timeout},
-        {"Threadmill-Queue-Timeout", &Submission::mutable_queue_timeout},
-        {"Threadmill-Delay", &Submission::mutable_delay}}) {
-    const std::string& text = request.Header(absl::AsciiStrToLower(name));
+  for (const auto& [name, key, field] :
+       {std::tuple{"Threadmill-Timeout", "threadmill-timeout", &Submission::mutable_timeout},
+        {"Threadmill-Queue-Timeout", "threadmill-queue-timeout",
+         &Submission::mutable_queue_timeout},
+        {"Threadmill-Delay", "threadmill-delay", &Submission::mutable_delay}}) {
+    const std::string& text = request.Header(key);
     if (!text.empty()) RETURN_IF_ERROR(ReadDurationField(name, text, *(submission.*field)()));
   }
   return submission;
 }
 
 bool Lists(const std::string& header, const char* item) {
+  if (header.empty()) return false;
   const std::vector<absl::string_view> entries = absl::StrSplit(header, ',');
   return std::ranges::any_of(entries, [item](absl::string_view entry) {
     return absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(entry.substr(0, entry.find(';'))),

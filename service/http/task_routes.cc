@@ -15,7 +15,9 @@ class TaskResponder final : public CallResponder {
 
  private:
   void OnBody(std::string /*piece*/) override {}
-  void ReceiveNext() override { Deliver(true, std::move(request_)); }
+  void ReceiveNext() override {
+    Soon([this] { Deliver(true, std::move(request_)); });
+  }
   void SendNext(const google::protobuf::Message& reply) override {
     v1::Task task = *TaskIn(reply);
     task.clear_output();
