@@ -27,7 +27,7 @@ constexpr int kSlice = 512;
 
 // A message costs both sides more than a small task does. So for this long after one, the next
 // waits until it can answer one in so many of the items under way.
-constexpr std::chrono::milliseconds kGatherTime(1);
+constexpr std::chrono::milliseconds kGatherTime(4);
 constexpr std::size_t kGatherShare = 16;
 
 // The items whose tasks have something to tell the stream. Thread-safe.
@@ -78,9 +78,7 @@ class SubmitStreamCall final : public Call {
 
   void Resume() override {
     if (over()) return;
-    for (const std::int64_t index : inbox_->Take(CountToGather())) {
-      outbox_.Add(index, std::move(waiting_.extract(index).mapped().task));
-    }
+    CollectResults();
     HoldTasksIfFull();
     if (const absl::Status allowed = CheckAccess(); !allowed.ok()) {
       ending_ = allowed;
@@ -95,6 +93,17 @@ class SubmitStreamCall final : public Call {
     if (api().closing && !ending_) ending_ = Exiting();
     if (!ending_ && !reading_) Read();
     if (ending_ && !writing_ && waiting_.empty()) Finish(*ending_);
+  }
+
+  void CollectResults() {
+    std::vector<std::pair<std::int64_t, TaskRef>> ready;
+    for (const std::int64_t index : inbox_->Take(CountToGather())) {
+      ready.emplace_back(index, std::move(waiting_.extract(index).mapped().task));
+    }
+    for (std::size_t i = 0; i < ready.size(); ++i) {
+      if (i + 2 < ready.size()) ready[i + 2].second->Prefetch();
+      outbox_.Add(ready[i].first, std::move(ready[i].second));
+    }
   }
 
   // How many results are worth a wake-up. If more than one, a timer ends the wait for them.

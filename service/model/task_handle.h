@@ -46,6 +46,9 @@ class TaskHandle {
   // offered in a row, which wakes the pool's threads once. It does nothing for any other task.
   virtual void Start() {}
 
+  // A hint that this thread will soon use the task.
+  virtual void Prefetch() const {}
+
   // Has `wake` called once, on any thread, when the task gets that far, ends or is refused; it must
   // not block. If the task is there already, it is not called and the result is empty.
   virtual std::optional<WatchId> Watch(Until until, std::function<void()> wake) = 0;

@@ -184,7 +184,7 @@ TEST_F(ApiTest, AStreamTakesNoItemPastItsWindowUntilResultsAreSent) {
   EXPECT_THAT(call->status(), testing::Optional(test::IsOk()));
 }
 
-TEST_F(ApiTest, ABusyStreamHoldsAResultBackForAMillisecondAtMost) {
+TEST_F(ApiTest, ABusyStreamHoldsAResultBackForFourMillisecondsAtMost) {
   Start();
   v1::SubmitRequest slow = Waiting();
   slow.mutable_delay()->set_seconds(3600);
@@ -194,7 +194,7 @@ TEST_F(ApiTest, ABusyStreamHoldsAResultBackForAMillisecondAtMost) {
   call->Write(Batch(1, Waiting()));
   ASSERT_TRUE(loop().RunUntil([&] { return Stats().completed_task_count == 2; }));
   EXPECT_FALSE(call->has_reply());
-  Advance(milliseconds(1));
+  Advance(milliseconds(4));
   EXPECT_EQ(call->Read<v1::SubmitStreamResponse>().results(0).index(), 65);
   call->Leave();
 }

@@ -63,7 +63,9 @@ absl::StatusOr<TaskRef> MemoryBackend::Add(std::shared_ptr<MemoryTask> task) {
   const std::string& request_id = task->request().request_id;
   const std::uint64_t number = task->number();
   std::string fingerprint = request_id.empty() ? "" : Fingerprint(task->request(), QuickDigest);
+  std::shared_ptr<MemoryTask> evicted;  // Destroyed after the unlock.
   const Lock lock(mutex_);
+  evicted = TakeUnfreed();
   if (!request_id.empty()) {
     if (const Original* original = FindOriginal(request_id))
       return Repeat(*original, request_id, fingerprint);

@@ -81,6 +81,7 @@ class MemoryBackend final : public Backend, public std::enable_shared_from_this<
     std::uint64_t number;
     std::int64_t size;
     Deadline ended;
+    bool is_small;
   };
   // In the order in which they ended.
   struct Results {
@@ -108,6 +109,8 @@ class MemoryBackend final : public Backend, public std::enable_shared_from_this<
   bool IsPastLimits(const Results& results) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Returns when the next is too old.
   Deadline DropRequestIds(Deadline now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Null if there is none.
+  std::shared_ptr<MemoryTask> TakeUnfreed() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void ResetSweep() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const BackendContext context_;
@@ -130,6 +133,9 @@ class MemoryBackend final : public Backend, public std::enable_shared_from_this<
   Results delivered_ ABSL_GUARDED_BY(mutex_);
   Results undelivered_ ABSL_GUARDED_BY(mutex_);
   Results unsuccessful_ ABSL_GUARDED_BY(mutex_);
+  // Small evicted tasks, of which each new task frees one. The thread that allocates tasks then
+  // reuses memory that is in its own cache.
+  std::deque<std::shared_ptr<MemoryTask>> unfreed_ ABSL_GUARDED_BY(mutex_);
   // Evicted tasks whose `request_id` is kept, by number.
   std::deque<std::pair<std::uint64_t, std::string>> evicted_ ABSL_GUARDED_BY(mutex_);
   std::set<std::uint64_t> spooled_ ABSL_GUARDED_BY(mutex_);  // Those whose output is on disk.

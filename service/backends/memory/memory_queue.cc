@@ -116,6 +116,9 @@ Task MemoryQueue::Pop(const std::function<bool(Task&)>& wanted) {
     ready_.emplace_hint(ready_.end(), turns_, &group);
   }
   HandlerGate& gate = *slots_[index].route->gate;
+  if (const SlotIndex behind = slots_[index].in_lane.next; behind != kNoSlot) {
+    PrefetchObject(slots_[behind].task.get());
+  }
   Unlink(index);
   if (gate.OnStart(now_)) Refresh();
   return entry;

@@ -11,6 +11,8 @@ namespace {
 constexpr std::chrono::seconds kSweepSlack(1);
 // Each result that is in the spool holds a descriptor.
 constexpr std::size_t kMostSpooledResults = 256;
+// As many as a stream may have under way.
+constexpr std::size_t kMostUnfreed = 4096;
 
 }  // namespace
 
@@ -23,10 +25,12 @@ bool MemoryBackend::IsTooOld(const Entry& entry) const {
 
 void MemoryBackend::Retire(const MemoryTask& task, TaskState state, absl::Time end_time) {
   const Request& request = task.request();
-  const Result result = {.number = task.number(),
-                         .size = task.size() + (task.has_request() ? request.size() : 0),
-                         .ended = clock_.Now()};
+  const std::int64_t size = task.size() + (task.has_request() ? request.size() : 0);
   const bool is_on_disk = request.streamed && task.is_on_disk();
+  const Result result = {.number = task.number(),
+                         .size = size,
+                         .ended = clock_.Now(),
+                         .is_small = size <= kKiB && !is_on_disk};
   const Lock lock(mutex_);
   if (state == TaskState::kRefused || state == TaskState::kDiscarded ||
       state == TaskState::kReturned)
@@ -69,13 +73,14 @@ std::shared_ptr<MemoryTask> MemoryBackend::Forget(std::uint64_t number) {
   const auto entry = tasks_.find(number);
   if (entry == tasks_.end()) return nullptr;
   std::shared_ptr<MemoryTask> task = std::move(entry->second.task);
-  const std::string& request_id = task->request().request_id;
   const auto holder =
-      retention_.request_id_age > Duration() ? request_ids_.find(request_id) : request_ids_.end();
+      request_ids_.empty() ? request_ids_.end() : request_ids_.find(task->request().request_id);
   if (holder != request_ids_.end() && holder->second.number == number) {
-    evicted_.emplace_back(number, request_id);
-  } else {
-    ReleaseRequestId(*task);
+    if (retention_.request_id_age > Duration()) {
+      evicted_.emplace_back(number, holder->first);
+    } else {
+      request_ids_.erase(holder);
+    }
   }
   tasks_.erase(entry);
   spooled_.erase(number);
@@ -114,7 +119,10 @@ void MemoryBackend::Evict(Deadline now) {
       }
       results->queue.pop_front();
       results->size -= oldest.size;
-      if (Forget(oldest.number)) ++evictions_;
+      std::shared_ptr<MemoryTask> task = Forget(oldest.number);
+      if (!task) continue;
+      ++evictions_;
+      if (oldest.is_small && unfreed_.size() < kMostUnfreed) unfreed_.push_back(std::move(task));
     }
   }
   next = std::min(next, DropRequestIds(now));
@@ -144,6 +152,15 @@ void MemoryBackend::ResetSweep() {
   if (sweep_) clock_.Cancel(*std::exchange(sweep_, std::nullopt));
   sweep_due_ = kNever;
   Evict(clock_.Now());
+  unfreed_.clear();
+}
+
+std::shared_ptr<MemoryTask> MemoryBackend::TakeUnfreed() {
+  if (unfreed_.empty()) return nullptr;
+  std::shared_ptr<MemoryTask> task = std::move(unfreed_.front());
+  unfreed_.pop_front();
+  if (unfreed_.size() > 1) PrefetchObject(unfreed_[1].get());
+  return task;
 }
 
 }  // namespace threadmill::service

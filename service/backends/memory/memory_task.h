@@ -12,6 +12,7 @@
 #include "service/backends/memory/memory_pool.h"
 #include "service/base/clock.h"
 #include "service/base/mutex.h"
+#include "service/base/prefetch.h"
 #include "service/execution/attempt_runner.h"
 #include "service/model/task_handle.h"
 
@@ -60,6 +61,7 @@ class MemoryTask final : public TaskHandle,
   void Unwatch(WatchId id) override ABSL_LOCKS_EXCLUDED(mutex_);
   void Abandon(WatchId id) override ABSL_LOCKS_EXCLUDED(mutex_);
   void SetHeld(bool held) override ABSL_LOCKS_EXCLUDED(mutex_);
+  void Prefetch() const override { PrefetchObject(this); }
   bool is_durable() const override { return false; }
   bool is_charged() const override { return false; }
   absl::Status refusal() const override ABSL_LOCKS_EXCLUDED(mutex_);
