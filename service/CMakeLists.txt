@@ -35,6 +35,11 @@ add_library(threadmill_assets STATIC assets.cc)
 target_include_directories(threadmill_assets PRIVATE ${PROJECT_SOURCE_DIR})
 set_target_properties(threadmill_assets PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF)
 
+# Without this, a prefetch for writing is compiled as one for reading.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_compile_options(-mprfchw)
+endif()
+
 # threadmill_layer(<folder> <library>...): the folder's files, as service_<its last part>.
 function(threadmill_layer folder)
   cmake_path(GET folder FILENAME name)
