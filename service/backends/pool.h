@@ -81,6 +81,8 @@ class Pool {
   virtual void OnGateChanged(const Route& route) = 0;
   // The attempts that `ShutdownNow` interrupted, for another replica to make again.
   virtual std::int64_t put_back_count() const { return 0; }
+  // The claims on stored tasks that it gave back before their attempts began.
+  virtual std::int64_t released_claim_count() const { return 0; }
 
   // For the backend.
   ThreadPoolExecutor& executor() { return *executor_; }

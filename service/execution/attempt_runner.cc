@@ -27,6 +27,7 @@ bool IsOverload(const Failure& failure) {
 }  // namespace
 
 const Attempt* AttemptRunner::Begin(Deadline due) {
+  if (is_withheld_) return nullptr;
   const Route& route = subject_.route;
   const Request& request = subject_.request;
   started_ = recorded_start_ = subject_.clock.Now();

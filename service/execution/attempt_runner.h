@@ -62,6 +62,8 @@ class AttemptRunner : public std::enable_shared_from_this<AttemptRunner> {
   // On the thread that runs it, at most once. `due` is when it could first have started. Returns
   // what the handler is to be given, or null if it is over already.
   const Attempt* Begin(Deadline due) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Before that, on the same thread: it is not to begin, and its task goes back to the queue.
+  void Withhold() { is_withheld_ = true; }
   // Takes what the handler made of that.
   AttemptSignal End(AttemptResult result) ABSL_LOCKS_EXCLUDED(mutex_);
 
@@ -87,6 +89,7 @@ class AttemptRunner : public std::enable_shared_from_this<AttemptRunner> {
   Deadline recorded_start_;  // Later, if it has begun afresh.
   int number_ = 0;
   bool is_probe_ = false;
+  bool is_withheld_ = false;
   std::unique_ptr<AttemptTrace> trace_;
   StringMap params_;
   std::optional<Attempt> attempt_;

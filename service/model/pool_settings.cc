@@ -10,6 +10,8 @@
 namespace threadmill::service {
 namespace {
 
+constexpr int kMostPrefetch = 4096;
+
 template <auto kMember>
 PoolSetting::Field FieldAt() {
   using T = std::remove_reference_t<decltype(PoolConfig().*kMember)>;
@@ -48,6 +50,20 @@ absl::Status CheckLimit(const PoolSetting& setting, const PoolConfig& config) {
     return Invalid(name,
                    " cannot go with rejection: caller_runs, which runs tasks past any limit; "
                    "choose another policy");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckPrefetch(const PoolConfig& config) {
+  if (config.prefetch == 0) return absl::OkStatus();
+  if (config.prefetch > kMostPrefetch) {
+    return Invalid("prefetch is ", config.prefetch, "; it must be at most ", kMostPrefetch);
+  }
+  if (!config.durable) return Invalid("prefetch needs a durable pool");
+  if (config.order == TaskOrder::kFair || config.limits_starts()) {
+    return Invalid(
+        "prefetch cannot go with rate, max_running or queue_order: fair, which count a task "
+        "as started when it is claimed; set it to none");
   }
   return absl::OkStatus();
 }
@@ -102,6 +118,9 @@ const std::vector<PoolSetting>& AllPoolSettings() {
       {.name = "durable", .type = kSwitch, .field = FieldAt<&P::durable>(),
        .help = "Keep tasks in PostgreSQL; needs postgres.url in --config", .changed_by = kRestart,
        .is_printed = false},
+      {.name = "prefetch", .type = kCount, .field = FieldAt<&P::prefetch>(),
+       .help = "Most quick tasks that a durable pool claims ahead; or none", .least = 1,
+       .may_be_none = true},
       {.name = "paused", .type = kSwitch, .field = FieldAt<&P::paused>(),
        .changed_by = kUpdate, .is_printed = false},
   };
@@ -129,6 +148,7 @@ absl::Status CheckPoolConfig(const PoolConfig& config, const std::string& worker
   for (const PoolSetting& setting : AllPoolSettings()) {
     RETURN_IF_ERROR(CheckLimit(setting, config));
   }
+  RETURN_IF_ERROR(CheckPrefetch(config));
   if (config.burst < 1) return Invalid("burst is ", config.burst, "; it must be at least 1");
   if (config.durable && config.rejection != RejectionPolicy::kAbort) {
     return Invalid("rejection must be abort in a durable pool");

@@ -26,6 +26,7 @@ struct PoolConfig : PoolSettings {
   bool prestart = false;
   int caller_runs_limit = 64;
   bool durable = false;
+  int prefetch = 0;
   double rate = 0;
   int burst = 1;
   int max_running = 0;

@@ -18,9 +18,12 @@ void AddPoolExtras(const Pools& pools, Families& families) {
   auto running = Family::Gauge(families, "threadmill_pool_running_tasks", "Attempts in progress.");
   auto durable = Family::Gauge(families, "threadmill_pool_durable",
                                "1 if the pool's tasks outlive this process.");
+  auto released = Family::Counter(families, "threadmill_pool_released_claims_total",
+                                  "Durable tasks that were claimed, and put back unstarted.");
   for (const std::shared_ptr<Pool>& pool : pools) {
     running.Add(pool->Stats().running_task_count, {{"pool", pool->name()}});
     durable.Add(pool->Settings().durable, {{"pool", pool->name()}});
+    released.Add(pool->released_claim_count(), {{"pool", pool->name()}});
   }
 }
 

@@ -87,6 +87,8 @@ TEST_F(ConfigErrorTest, AMistakeInAPoolSaysWhatIsAllowed) {
           {"rate: 0/s", "would start nothing; write none for no limit, or pause the pool"},
           {"max_running: 0", "max_running is 0; it must be at least 1, or the word none"},
           {"max_queue_delay: 0s", "must be above 0, or the word none"},
+          {"prefetch: 5", "t.yaml:3: pools.p.prefetch needs a durable pool"},
+          {"prefetch: 5000", "pools.p.prefetch is 5000; it must be at most 4096"},
           {"burst: 5", "pools.p.burst needs a rate"},
           {"rejection: caller_runs\n    rate: 1/s",
            "t.yaml:4: pools.p.rate cannot go with rejection: caller_runs"},

@@ -48,6 +48,17 @@ def test_every_setting_can_be_read_back_and_only_masked_ones_change(serve, pool_
     assert server.stats().settings == expected
 
 
+def test_prefetch_is_for_durable_pools_with_no_limit_on_starts(serve, pool_kind):
+    server = serve()
+    if pool_kind == "memory":
+        with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "prefetch needs a durable pool"):
+            server.update(prefetch=8)
+        return
+    assert server.update(prefetch=8).settings.prefetch == 8
+    with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "prefetch cannot go with rate"):
+        server.update(rate=1)
+
+
 def test_a_paused_pool_queues_and_starts_nothing(serve):
     server = serve()
     server.update(paused=True)

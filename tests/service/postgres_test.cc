@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "service/backends/postgres/connection_options.h"
+#include "service/backends/postgres/prefetch_window.h"
 #include "service/backends/postgres/task_row.h"
 #include "tests/service/service_fixture.h"
 
@@ -50,6 +51,42 @@ TEST(StoredFormsTest, ParamsKeepAnyBytesAndTheFingerprintNeverChanges) {
                            .wait = true,
                            .delay = seconds(4)};
   EXPECT_EQ(Fingerprint(request, show), "<<p><>1000000000 2000000000 3 4000000000 h>");
+}
+
+TEST(ValuesTest, ASparseArrayKeepsTheIndexOfEachElementThatIsNotEmpty) {
+  using Strings = std::vector<std::string>;
+  EXPECT_EQ(postgres::SparseByteas(Strings{"", "a", "", ""}).bytes,
+            postgres::Byteas(Strings{"", "a"}).bytes);
+  EXPECT_EQ(postgres::SparseByteas(Strings{""}).bytes, postgres::Byteas(Strings()).bytes);
+}
+
+class PrefetchWindowTest : public testing::Test {
+ protected:
+  // The size of the window after a second in which four threads each end a task every `period`.
+  std::int64_t SizeAtPace(Duration period) {
+    for (const Deadline end = now + seconds(1); now < end;) window.CountEnded(4, now += period);
+    return window.Size(config, 4, now);
+  }
+
+  PoolConfig config = {{.queue_capacity = kUnbounded}};
+  postgres::PrefetchWindow window;
+  Deadline now;
+};
+
+TEST_F(PrefetchWindowTest, HoldsFiftyMillisecondsOfWorkAndNoSlowTask) {
+  config.prefetch = 1000;
+  EXPECT_NEAR(SizeAtPace(milliseconds(1)), 200, 3);
+  EXPECT_NEAR(SizeAtPace(milliseconds(10)), 20, 3);
+  EXPECT_EQ(window.Size(config, 4, now + milliseconds(200)), 0);
+  EXPECT_EQ(SizeAtPace(milliseconds(200)), 0);
+}
+
+TEST_F(PrefetchWindowTest, KeepsToTheSettingAndTheQueuesCapacity) {
+  EXPECT_EQ(SizeAtPace(milliseconds(1)), 0);
+  config.prefetch = 100;
+  EXPECT_EQ(SizeAtPace(milliseconds(1)), 100);
+  config.queue_capacity = 10;
+  EXPECT_EQ(SizeAtPace(milliseconds(1)), 10);
 }
 
 // Attempts and leases follow the manual clock. Delays, back-off and retention follow the

@@ -15,7 +15,7 @@ std::pair<std::string, std::int64_t> ExampleOf(const PoolSetting& setting) {
   if (setting.type == kDuration) return {"7s", Duration(seconds(7)).count()};
   if (setting.type == kChoice) return {setting.choices.back(), setting.choices.size() - 1};
   if (setting.type == kRate) return {"30/m", std::bit_cast<std::int64_t>(0.5)};
-  return {"7777", 7777};
+  return {"777", 777};
 }
 
 TEST(PoolSettingsTest, EveryFieldOnTheWireHasARowAndEveryValueAChoice) {
@@ -52,6 +52,7 @@ TEST(PoolSettingsTest, EverySettingOfTheFileIsRead) {
     const std::string name = setting.name;
     std::string entry = absl::StrCat(name, ": ", text);
     if (name == "burst") entry += ", rate: 1/s";
+    if (name == "prefetch") entry += ", durable: true";
     if (name.starts_with("per_key."))
       entry = "queue_order: fair, per_key: {" + entry.substr(8) + "}";
     const absl::StatusOr<Config> config =
@@ -64,6 +65,9 @@ TEST(PoolSettingsTest, EverySettingOfTheFileIsRead) {
 
 class LiveSettingsTest : public ServiceTest {
  protected:
+  // The contract suite changes these on a durable pool.
+  static bool NeedsDatabase(const PoolSetting& setting) { return &setting == Setting("prefetch"); }
+
   void StartFor(const PoolSetting& setting) {
     const bool needs_fair = std::string_view(setting.name).starts_with("per_key.");
     Start(absl::StrCat("pools: {default: {core_size: 1, max_size: 9999, queue_order: ",
@@ -73,7 +77,7 @@ class LiveSettingsTest : public ServiceTest {
 
 TEST_F(LiveSettingsTest, EveryUpdatableSettingGoesFromItsFlagToThePoolAndBackInStats) {
   for (const PoolSetting& setting : AllPoolSettings()) {
-    if (!setting.is_updatable()) continue;
+    if (!setting.is_updatable() || NeedsDatabase(setting)) continue;
     StartFor(setting);
     const auto [text, value] = ExampleOf(setting);
     const PoolChanges changes =
@@ -86,7 +90,7 @@ TEST_F(LiveSettingsTest, EveryUpdatableSettingGoesFromItsFlagToThePoolAndBackInS
 
 TEST_F(LiveSettingsTest, AReloadChangesEachSettingOrSaysThatItNeedsARestart) {
   for (const PoolSetting& setting : AllPoolSettings()) {
-    if (!setting.is_in_file()) continue;
+    if (!setting.is_in_file() || NeedsDatabase(setting)) continue;
     StartFor(setting);
     const std::int64_t value = ExampleOf(setting).second;
     Config config = api().pools.snapshot()->config;

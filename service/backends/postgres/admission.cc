@@ -56,7 +56,7 @@ WITH item AS (
     now() + coalesce(nullif(delay, 0), nullif(queue_timeout, 0)) * interval '1 microsecond',
     timeout, queue_timeout, size, worth, nullif(key, ''), nullif(request_id, ''),
     encode(@handlers[n], 'escape'),
-    nullif(@fingerprints[n], ''), @params[n], @payloads[n],
+    nullif(@fingerprints[n], ''), coalesce(@params[n], ''), @payloads[n],
     nullif(encode(@rerun_ofs[n], 'escape'), ''), nullif(encode(@traceparents[n], 'escape'), ''),
     nullif(@follow_ups[n] = 1, false)
   FROM numbered WHERE verdict = 'admitted'
@@ -151,17 +151,19 @@ absl::StatusOr<Rows> Insert(const Batch& batch, const PoolConfig& settings,
        {"sizes", numbers(std::mem_fn(&Request::size))},
        {"worths", numbers(worth)},
        {"handlers", bytes(&Request::handler)},
-       {"fingerprints", Byteas(batch, std::mem_fn(&Submission::fingerprint))},
-       {"params", Byteas(batch, params)},
-       {"rerun_ofs", Byteas(batch,
-                            [](auto* item) {
-                              return item->request.origin ? item->request.origin->rerun_of : "";
-                            })},
-       {"traceparents", Byteas(batch,
-                               [](auto* item) {
-                                 const std::optional<TraceContext> trace = item->request.trace();
-                                 return trace ? trace->ToString() : "";
-                               })},
+       {"fingerprints", SparseByteas(batch, std::mem_fn(&Submission::fingerprint))},
+       {"params", SparseByteas(batch, params)},
+       {"rerun_ofs", SparseByteas(batch,
+                                  [](auto* item) {
+                                    return item->request.origin ? item->request.origin->rerun_of
+                                                                : "";
+                                  })},
+       {"traceparents", SparseByteas(batch,
+                                     [](auto* item) {
+                                       const std::optional<TraceContext> trace =
+                                           item->request.trace();
+                                       return trace ? trace->ToString() : "";
+                                     })},
        {"follow_ups", Bigints(batch, [](auto* item) { return item->route->follow_up ? 1 : 0; })},
        {"payloads", bytes(&Request::payload)}});
 }

@@ -65,7 +65,9 @@ Deadline Claimer::ClaimStep() {
   const bool has_settings = pool_->is_running() && pool_->shared_settings().Sync(connection_);
   const PoolStats stats = pool_->Stats();
   const bool running = stats.run_state == RunState::kRunning;
-  if (stats.settings.paused) ReleaseQueuedClaims();
+  // A claim that crossed with a pause waits in the local queue, where no other replica can have it.
+  if (stats.settings.paused) ReleaseQueuedClaims(kNever);
+  if (Clock::now() >= next_put_back_) ReleaseQueuedClaims(Clock::now());
   if (!Collect()) return linger_until_;
 
   int width = 1;
@@ -89,19 +91,22 @@ Deadline Claimer::ClaimStep() {
   if (linger_until_ != Deadline()) return linger_until_;
   // Nothing says when a thread that has started a task comes to have room for more.
   const Deadline when_full = width > 1 && !in_pool_.empty() ? After(kRecheckDelay) : kNever;
-  return std::min(room.tasks > 0 ? next_claim_ : when_full,
-                  postponed_.empty() ? kNever : next_rewrite_);
+  return std::min({room.tasks > 0 ? next_claim_ : when_full,
+                   postponed_.empty() ? kNever : next_rewrite_, next_put_back_});
 }
 
 Claimer::Room Claimer::CountRoom(int limit, int width) {
   const std::int64_t threads =
       limit - std::max<std::int64_t>(std::ssize(postponed_) - kMostPostponed, 0);
-  if (width == 1) return {threads - std::ssize(in_pool_), threads - std::ssize(in_pool_)};
+  const std::int64_t ahead =
+      prefetch_.Size(*pool_->config(), std::int64_t{limit} * width, Clock::now());
+  const std::int64_t unclaimed = (threads * width) + ahead - std::ssize(in_pool_);
+  if (width == 1) return {unclaimed, unclaimed, ahead};
   const PoolStats local = pool_->executor().Stats();
   const std::int64_t free = std::max<std::int64_t>(threads - local.active_count, 0);
   const std::int64_t tasks = (free * width) + pool_->dispatcher().counts().room -
                              local.queue_depth - local.blocked_task_count;
-  return {free, std::min(tasks, (threads * width) - std::ssize(in_pool_))};
+  return {free + ahead, std::min(tasks + ahead, unclaimed), ahead};
 }
 
 // Takes the claims that are done. Returns false if more should be waited for, to share a commit.
@@ -114,9 +119,13 @@ bool Claimer::Collect() {
     awaited_ = 0;
   }
   linger_until_ = {};
+  std::int64_t ended = 0;
   for (std::shared_ptr<Claim>& claim : done) {
     in_pool_.erase(claim.get());
     AttemptOutcome outcome = claim->Conclude();
+    if (outcome.state != TaskState::kQueued) ++ended;
+    if (outcome.state == TaskState::kQueued && outcome.stopped_by == StopCause::kNone)
+      pool_->CountReleasedClaim();
     const bool lease_lost = outcome.stopped_by == StopCause::kLeaseLost;
     if (lease_lost || outcome.stopped_by == StopCause::kShutdown) {
       Log(Level::kWarning, lease_lost ? "lease lost" : "task put back",
@@ -131,12 +140,16 @@ bool Claimer::Collect() {
       leases_.Remove(*claim);
     }
   }
+  prefetch_.CountEnded(ended, Clock::now());
   return true;
 }
 
-// A claim that crossed with a pause waits in the local queue, where no other replica can have it.
-void Claimer::ReleaseQueuedClaims() {
-  for (const auto& [claim, ticket] : in_pool_) pool_->executor().Remove(ticket);
+void Claimer::ReleaseQueuedClaims(Deadline time) {
+  next_put_back_ = kNever;
+  for (auto& [claim, held] : in_pool_) {
+    if (held.put_back_at <= time) pool_->executor().Remove(std::exchange(held, {}).ticket);
+    next_put_back_ = std::min(next_put_back_, held.put_back_at);
+  }
 }
 
 Deadline Claimer::ChooseHandlers(Room room, const Pool::Routes& routes,
@@ -158,6 +171,7 @@ absl::Status Claimer::WriteAndClaimOnce(Room room) {
   const std::shared_ptr<const PoolConfig> config = pool_->config();
   const std::shared_ptr<const Pool::Routes> routes = pool_->routes();
   const std::span<Report> reports = FirstBatch(unwritten_);
+  std::ranges::sort(reports, {}, [](const Report& report) { return report.claim->number(); });
   const Deadline asked = Clock::now();
   const Deadline lease_start = context_.clock.Now();
   if (asked >= next_rewind_) {
@@ -169,6 +183,7 @@ absl::Status Claimer::WriteAndClaimOnce(Room room) {
   // Connecting takes long enough for `room` to go stale, so claiming is for the next step.
   if (reports.size() == unwritten_.size() && connection_.is_open()) {
     wanted.count = std::clamp<std::int64_t>(room.tasks, 0, kMostClaims);
+    wanted.ahead = std::max<std::int64_t>(wanted.count - (room.tasks - room.ahead), 0);
   }
   const Deadline first_opening = ChooseHandlers(room, *routes, wanted);
 
@@ -190,7 +205,8 @@ absl::Status Claimer::WriteAndClaimOnce(Room room) {
     from_ = std::ranges::min_element(result.claimed, {}, &Claimed::position)->position;
     from_.place -= kLookBack;
   }
-  Dispatch(std::move(result.claimed), *routes, lease_start, result.start_by);
+  Dispatch(std::move(result.claimed), *routes, lease_start, result.start_by,
+           room.ahead > 0 ? After(PrefetchWindow::kLongestWait) : kNever);
   ReportWritten(std::move(result.written), reports);
   for (Report& report : reports) {
     if (result.locked.contains(report.claim->number())) {
@@ -213,6 +229,7 @@ void Claimer::ReportWritten(std::vector<TaskRow> written, std::span<Report> repo
     auto& [claim, outcome, output, log, extent] = *by_number[task.key.number];
     if (task.snapshot.state == TaskState::kQueued) {
       hint.queued.insert(task.pool);
+      from_ = {};
     } else if (task.snapshot.state == TaskState::kScheduled) {
       hint.alarm = std::min(hint.alarm, After(outcome.retry_delay));
     } else {
@@ -227,14 +244,17 @@ void Claimer::ReportWritten(std::vector<TaskRow> written, std::span<Report> repo
 }
 
 void Claimer::Dispatch(std::vector<Claimed> claimed, const Pool::Routes& routes, Deadline asked,
-                       Deadline start_by) {
+                       Deadline start_by, Deadline put_back_at) {
   if (claimed.empty()) return;
+  std::ranges::sort(claimed, {}, &Claimed::position);
+  next_put_back_ = std::min(next_put_back_, put_back_at);
   const bool is_stale = start_by != kNever && Clock::now() > start_by;
   std::vector<Offering> offers;
   std::vector<const Claim*> claims;
   for (Claimed& row : claimed) {
     const std::shared_ptr<const Route>& route = routes.at(row.terms.task.request.handler);
-    route->gate->OnStart(context_.clock.Now());
+    const Deadline now = context_.clock.Now();
+    row.terms.is_probe = route->gate->held_until() <= now && route->gate->OnStart(now);
     auto claim = std::make_shared<Claim>(std::move(row.terms), route, context_, asked,
                                          [this](auto over) { OnClaimDone(std::move(over)); });
     leases_.Add(claim);
@@ -259,8 +279,9 @@ void Claimer::Dispatch(std::vector<Claimed> claimed, const Pool::Routes& routes,
   executor.OfferBatch(std::span(offers).first(fitting));
   for (std::size_t i = 0; i < offers.size(); ++i) {
     Offering& offer = offers[i];
-    in_pool_[claims[i]] =
-        offer.task ? executor.ExecuteWhenRoom(std::move(offer.task)) : offer.admission.ticket;
+    in_pool_[claims[i]] = {
+        offer.task ? executor.ExecuteWhenRoom(std::move(offer.task)) : offer.admission.ticket,
+        put_back_at};
   }
   pool_->dispatcher().OnQueued();
   linger_until_ = After(kLinger);

@@ -19,13 +19,14 @@
 #include "service/backends/postgres/durable_pool.h"
 #include "service/backends/postgres/leases.h"
 #include "service/backends/postgres/limited_claim.h"
+#include "service/backends/postgres/prefetch_window.h"
 #include "service/backends/postgres/queue_sampler.h"
 #include "service/backends/postgres/write_and_claim.h"
 #include "service/base/mutex.h"
 
 namespace threadmill::service::postgres {
 
-// It holds no more claims than the pool has room to run. Thread-safe.
+// It holds no more claims than the pool has room to run, and its `prefetch`. Thread-safe.
 class Claimer final : public BackgroundLoop {
  public:
   Claimer(std::shared_ptr<DurablePool> pool, const Context& context, Leases& leases)
@@ -50,6 +51,12 @@ class Claimer final : public BackgroundLoop {
   struct Room {
     std::int64_t threads = 0;
     std::int64_t tasks = 0;  // More than that, if a thread can run several.
+    std::int64_t ahead = 0;  // Both include so many that would wait for a thread.
+  };
+
+  struct InPool {
+    Ticket ticket = {};
+    Deadline put_back_at = kNever;  // Unless it has started.
   };
 
   using Claims = std::vector<std::shared_ptr<Claim>>;
@@ -58,14 +65,15 @@ class Claimer final : public BackgroundLoop {
   Deadline ClaimStep();
   void OnClaimDone(std::shared_ptr<Claim> claim) ABSL_LOCKS_EXCLUDED(mutex_);
   bool Collect() ABSL_LOCKS_EXCLUDED(mutex_);
-  void ReleaseQueuedClaims();
+  // Those that are to be put back by `time`.
+  void ReleaseQueuedClaims(Deadline time);
   Room CountRoom(int limit, int width);
   absl::Status WriteAndClaimOnce(Room room);
   // Returns when a handler that it leaves out can next be claimed for.
   Deadline ChooseHandlers(Room room, const Pool::Routes& routes, ClaimRequest& wanted) const;
   void ReportWritten(std::vector<TaskRow> written, std::span<Report> reports);
   void Dispatch(std::vector<Claimed> claimed, const Pool::Routes& routes, Deadline asked,
-                Deadline start_by) ABSL_LOCKS_EXCLUDED(mutex_);
+                Deadline start_by, Deadline put_back_at) ABSL_LOCKS_EXCLUDED(mutex_);
   void GiveUpReports(std::vector<Report>& reports, RunState state);
   void ResumeReports(RunState state);
 
@@ -75,7 +83,9 @@ class Claimer final : public BackgroundLoop {
   Connection connection_;
   LimitedClaim limited_{connection_, context_.config.lease};
   QueueSampler sampler_;
-  absl::flat_hash_map<const Claim*, Ticket> in_pool_;
+  absl::flat_hash_map<const Claim*, InPool> in_pool_;
+  PrefetchWindow prefetch_;
+  Deadline next_put_back_ = kNever;
   std::vector<Report> unwritten_;
   std::vector<Report> postponed_;  // Their rows were locked.
   Deadline next_rewrite_;

@@ -67,6 +67,8 @@ class DurablePool final : public Pool, public std::enable_shared_from_this<Durab
 
   std::int64_t put_back_count() const override { return put_back_; }
   void CountPutBack() { ++put_back_; }
+  std::int64_t released_claim_count() const override { return released_claims_; }
+  void CountReleasedClaim() { ++released_claims_; }
 
   // The depth of the queue at which `max_queue_delay` refuses new tasks.
   std::int64_t shedding_depth() const { return shedding_depth_; }
@@ -98,6 +100,7 @@ class DurablePool final : public Pool, public std::enable_shared_from_this<Durab
   RequestBatcher& batcher_;
   SharedSettings shared_{*this, context_};
   std::atomic<std::int64_t> put_back_ = 0;
+  std::atomic<std::int64_t> released_claims_ = 0;
   std::atomic<bool> claiming_ = true;
   std::atomic<bool> wants_threads_ = false;
   std::atomic<Duration> oldest_age_ = Duration();

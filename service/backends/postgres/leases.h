@@ -56,19 +56,20 @@ class Leases final : public BackgroundLoop {
   static constexpr std::chrono::milliseconds kLongestInterval{500};
 
   // It waits for no lock, so it cannot deadlock with a write of results. It returns a row for each
-  // claim, in order: whether it still stands, was renewed, and is to be cancelled.
+  // claim, which must be in the order of their numbers: whether it still stands, was renewed, and
+  // is to be cancelled.
   static constexpr const char* kRenew = R"(
 WITH renewed AS (
   UPDATE threadmill_tasks SET alarm = now() + @lease,
-    thread_name = @thread_names[array_position(@numbers, number)],
-    log = coalesce(nullif(@logs[array_position(@numbers, number)], ''), log),
-    log_end = @log_ends[array_position(@numbers, number)],
-    progress = @progress[array_position(@numbers, number)],
-    progress_message = @progress_messages[array_position(@numbers, number)]
+    thread_name = @thread_names[width_bucket(number, @numbers)],
+    log = coalesce(nullif(@logs[width_bucket(number, @numbers)], ''), log),
+    log_end = @log_ends[width_bucket(number, @numbers)],
+    progress = @progress[width_bucket(number, @numbers)],
+    progress_message = @progress_messages[width_bucket(number, @numbers)]
   WHERE number = ANY (ARRAY(
     SELECT number FROM threadmill_tasks
     WHERE number = ANY (@numbers) AND state = {RUNNING}
-      AND claim = @fences[array_position(@numbers, number)]
+      AND claim = @fences[width_bucket(number, @numbers)]
     FOR UPDATE SKIP LOCKED))
   RETURNING number
 )
@@ -92,6 +93,7 @@ ORDER BY n)";
       const Lock lock(mutex_);
       for (const auto& [number, held] : held_) batch.push_back(held);
     }
+    std::ranges::sort(batch, {}, [](const Held& held) { return held.claim->number(); });
     // It asks even with nothing to renew, so that it finds a dead connection before a lease needs
     // it.
     std::vector<std::string> new_logs;
@@ -110,10 +112,10 @@ ORDER BY n)";
         {{"numbers", Bigints(batch, [](auto& held) { return held.claim->number(); })},
          {"fences", Bigints(batch, [](auto& held) { return held.claim->fence(); })},
          {"thread_names", Byteas(batch, [](auto& held) { return held.claim->thread_name(); })},
-         {"logs", Byteas(new_logs)},
+         {"logs", SparseByteas(new_logs)},
          {"log_ends", Bigints(batch, std::mem_fn(&Held::published_log_end))},
          {"progress", Bigints(progress, TaskRow::Millionths)},
-         {"progress_messages", Byteas(progress, [](auto& p) { return p ? p->message : ""; })},
+         {"progress_messages", SparseByteas(progress, [](auto& p) { return p ? p->message : ""; })},
          {"lease", Interval(lease)}});
     for (int i = 0; rows.ok() && i < rows->size(); ++i) {
       Row row = (*rows)[i];

@@ -19,7 +19,7 @@ constexpr const char* kReadUsage = R"(
 SELECT statement_timestamp(), now(),
   (SELECT sum(tasks) FROM threadmill_tallies WHERE pool = @pool AND state = {RUNNING})::bigint -
   (SELECT count(*) FROM threadmill_tasks WHERE number = ANY (@numbers)
-     AND (state = {RUNNING} AND claim = @fences[array_position(@numbers, number)]) IS TRUE),
+     AND (state = {RUNNING} AND claim = @fences[width_bucket(number, @numbers)]) IS TRUE),
   (SELECT empty_at FROM threadmill_rates WHERE pool = @pool),
   (SELECT min(turn) FROM unnest(@handlers) AS known (name), LATERAL (
      SELECT turn FROM threadmill_turns

@@ -9,6 +9,7 @@
 #include <initializer_list>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -83,6 +84,15 @@ Value Bigints(const Range& items, F number = {}) {
 template <typename Range, typename F = std::identity>
 Value Byteas(const Range& items, F bytes = {}) {
   return Array(1001, 17, items, bytes);
+}
+// For a statement that picks elements by index. PostgreSQL walks to each from the first, unless it
+// is past the end. So empty ones are left off the end, and read as NULL.
+template <typename Range, typename F = std::identity>
+Value SparseByteas(const Range& items, F bytes = {}) {
+  std::span kept(items);
+  while (!kept.empty() && std::string_view(bytes(kept.back())).empty())
+    kept = kept.first(kept.size() - 1);
+  return Byteas(kept, bytes);
 }
 template <typename Range, typename F>
 Value Timestamps(const Range& items, F time) {

@@ -10,10 +10,11 @@
 namespace threadmill::service::postgres {
 namespace {
 
-// Rows are found by `= ANY` and matched to their arguments by position: a join could be planned,
-// while the table is small, as a scan of it. Each handler has its own stretch of the queue's index,
-// so tasks that this replica cannot run cost it nothing. It waits for no lock: a report whose row
-// another session holds comes back as the task that still runs, with no fence.
+// Rows are found by `= ANY`, and matched to their arguments by `width_bucket`, which is a binary
+// search: a join could be planned, while the table is small, as a scan of it. Each handler has its
+// own stretch of the queue's index, so tasks that this replica cannot run cost it nothing. It waits
+// for no lock: a report whose row another session holds comes back as the task that still runs,
+// with no fence.
 constexpr const char* kWriteAndClaim = R"(
 WITH written AS (
   UPDATE threadmill_tasks SET (state, attempts, due_time, alarm, end_time, params, payload, size,
@@ -29,21 +30,22 @@ WITH written AS (
       CASE WHEN next < {FIRST_FINAL} THEN size WHEN keeps_request THEN size + bytes ELSE bytes END,
       CASE WHEN next >= {FIRST_FINAL} AND bytes > @retention_size THEN {TOO_LARGE}
            WHEN next > {SUCCEEDED} THEN {UNSUCCESSFUL} ELSE worth END,
-      @outputs[i], @logs[i], @thread_names[i],
+      new_output, new_log, @thread_names[i],
       CASE WHEN put_back THEN failure_reason ELSE @reasons[i] END,
       CASE WHEN put_back THEN failure_message ELSE @messages[i] END,
       CASE WHEN put_back THEN failure_code ELSE @codes[i] END,
       @log_ends[i], @progress[i], @progress_messages[i], nullif(@histories[i], '')
-    FROM (SELECT i, @states[i] = {QUEUED} AS put_back,
-                 length(@outputs[i]) + length(@logs[i]) AS bytes,
+    FROM (SELECT *, @states[i] = {QUEUED} AS put_back,
+                 coalesce(length(new_output), 0) + coalesce(length(new_log), 0) AS bytes,
                  CASE WHEN cancelled AND @states[i] < {FIRST_FINAL} THEN {CANCELLED}
                       ELSE @states[i] END AS next
-          FROM (SELECT array_position(@numbers, number) AS i OFFSET 0) AS found OFFSET 0) AS report,
+          FROM (SELECT i, @outputs[i] AS new_output, @logs[i] AS new_log
+                FROM (SELECT width_bucket(number, @numbers) AS i) AS place OFFSET 0) AS found OFFSET 0) AS report,
       LATERAL (SELECT next < {FIRST_FINAL} OR next > {SUCCEEDED} AND size + bytes <= @retention_size
                AS keeps_request) AS kept)
   WHERE number = ANY (ARRAY(
     SELECT number FROM threadmill_tasks WHERE number = ANY (@numbers) AND state = {RUNNING}
-      AND claim = @fences[array_position(@numbers, number)]
+      AND claim = @fences[width_bucket(number, @numbers)]
     FOR UPDATE SKIP LOCKED))
   RETURNING {TASK_COLUMNS}
 ), claimed AS (
@@ -57,15 +59,19 @@ SELECT * FROM claimed UNION ALL
 SELECT *, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM written UNION ALL
 SELECT {TASK_COLUMNS}, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM threadmill_tasks
 WHERE number = ANY (ARRAY(SELECT unnest(@numbers) EXCEPT SELECT number FROM written))
-  AND state = {RUNNING} AND claim = @fences[array_position(@numbers, number)])";
+  AND state = {RUNNING} AND claim = @fences[width_bucket(number, @numbers)])";
 
+// A task that has lost a lease is never claimed ahead, where one that crashes replicas would take
+// many others with it each time.
 constexpr const char* kFirstInQueue = R"(
-    SELECT number FROM unnest(@handlers, @counts) AS known (name, most), LATERAL (
-      SELECT number, rank, place FROM threadmill_tasks
-      WHERE state = {QUEUED} AND pool = @pool AND handler = name
-        AND (rank, place) >= (@from_rank, @from_place) AND (alarm IS NULL OR alarm > now())
-      ORDER BY rank, place LIMIT most FOR UPDATE SKIP LOCKED) AS head
-    ORDER BY rank, place LIMIT @count)";
+    SELECT number FROM (
+      SELECT number, lost_leases, row_number() OVER (ORDER BY rank, place) AS n
+      FROM unnest(@handlers, @counts) AS known (name, most), LATERAL (
+        SELECT number, rank, place, lost_leases FROM threadmill_tasks
+        WHERE state = {QUEUED} AND pool = @pool AND handler = name
+          AND (rank, place) >= (@from_rank, @from_place) AND (alarm IS NULL OR alarm > now())
+        ORDER BY rank, place LIMIT most FOR UPDATE SKIP LOCKED) AS head) AS queued
+    WHERE n <= CASE WHEN lost_leases = 0 THEN @count ELSE @count - @ahead END)";
 
 // `IS TRUE` keeps the planner to the numbers.
 constexpr const char* kChosen = R"(
@@ -100,26 +106,28 @@ absl::StatusOr<WrittenAndClaimed> WriteAndClaim(Connection& connection,
        {"fences", Bigints(reports, [](auto& r) { return r.claim->fence(); })},
        {"states", Bigints(reports, [](auto& r) { return static_cast<int>(r.outcome.state); })},
        {"retry_delays", Bigints(reports, retry_delay)},
-       {"outputs", Byteas(reports, [](auto& r) -> auto& { return r.output; })},
-       {"logs", Byteas(reports, [](auto& r) -> auto& { return r.log.bytes; })},
+       {"outputs", SparseByteas(reports, [](auto& r) -> auto& { return r.output; })},
+       {"logs", SparseByteas(reports, [](auto& r) -> auto& { return r.log.bytes; })},
        {"log_ends", Bigints(reports, [](auto& r) { return r.log.end; })},
        {"progress",
         Bigints(reports, [](auto& r) { return TaskRow::Millionths(r.extent.progress); })},
        {"progress_messages",
-        Byteas(reports,
-               [](auto& r) { return r.extent.progress ? r.extent.progress->message : ""; })},
-       {"histories", Byteas(reports, [](auto& r) { return EncodeHistory(r.extent.history); })},
+        SparseByteas(reports,
+                     [](auto& r) { return r.extent.progress ? r.extent.progress->message : ""; })},
+       {"histories",
+        SparseByteas(reports, [](auto& r) { return EncodeHistory(r.extent.history); })},
        {"uncounted", Bigints(reports, [](auto& r) { return r.outcome.counts ? 0 : 1; })},
        {"instance", Text(wanted.instance)},
        {"thread_names", Byteas(reports, [](auto& r) { return r.claim->thread_name(); })},
-       {"reasons", Byteas(reports, reason)},
-       {"messages", Byteas(reports, message)},
+       {"reasons", SparseByteas(reports, reason)},
+       {"messages", SparseByteas(reports, message)},
        {"codes", Bigints(reports, code)},
        {"retention_size", Bigint(retention.size)},
        {"pool", Text(wanted.pool)},
        {"handlers", Texts(std::views::keys(wanted.handlers))},
        {"counts", Bigints(std::views::values(wanted.handlers))},
        {"count", Bigint(wanted.count)},
+       {"ahead", Bigint(wanted.ahead)},
        {"chosen", Bigints(wanted.chosen.value_or(std::vector<std::int64_t>()))},
        {"from_rank", Bigint(wanted.from.rank)},
        {"from_place", Bigint(wanted.from.place)},

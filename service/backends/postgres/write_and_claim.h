@@ -37,6 +37,7 @@ struct ClaimRequest {
   std::string instance;
   std::map<std::string, std::int64_t> handlers = {};  // With the most for each.
   std::int64_t count = 0;
+  std::int64_t ahead = 0;  // So many of those would wait for a thread.
   QueuePosition from = {};
   // If it is set, these tasks are claimed instead of the first in the queue.
   std::optional<std::vector<std::int64_t>> chosen = {};
@@ -58,7 +59,8 @@ struct WrittenAndClaimed {
   Deadline try_again_at = kNever;
 };
 
-// No two reports may be for the same task. It is safe to repeat them after an error.
+// The reports must be in the order of their tasks' numbers, and no two for the same task. It is
+// safe to repeat them after an error.
 absl::StatusOr<WrittenAndClaimed> WriteAndClaim(Connection& connection,
                                                 std::span<const Report> reports,
                                                 const ClaimRequest& wanted, Duration lease,

@@ -37,14 +37,14 @@ def postgres() -> Any:
     return importlib.import_module("postgres")
 
 
-def replica(database: Any, threads: int, retained: int = 100_000
+def replica(database: Any, threads: int, retained: int = 100_000, prefetch: int | str = "none"
             ) -> contextlib.AbstractContextManager[Server]:
     return serve({
         "postgres": {"url": database.url},
         "limits": {"pending_count": 2 * MILLION},
         "retention": {"count": retained},
         "pools": {"default": {"durable": True, "core_size": threads,
-                              "queue_capacity": "unbounded"}},
+                              "queue_capacity": "unbounded", "prefetch": prefetch}},
         "handlers": {"echo": {"builtin": "echo"}}})
 
 

@@ -14,7 +14,8 @@ from .service import IN_FLIGHT
 
 BATCH = 1000
 ROUND_SECONDS = 1
-OURS = "SubmitStream"
+PREFETCH = 500
+OURS = f"SubmitStream, `prefetch: {PREFETCH}`"
 PEERS = {"graphile-worker": "graphile.js", "BullMQ": "bullmq.js"}
 
 
@@ -27,8 +28,10 @@ def after_vacuum(database: Any, program: Program) -> Round:
 
 
 @contextlib.contextmanager
-def threadmill(database: Any, threads: int, mode: str, in_flight: int) -> Iterator[Round]:
-    with replica(database, threads) as server, server.load(mode, "echo", in_flight) as client:
+def threadmill(database: Any, threads: int, mode: str, in_flight: int,
+               prefetch: int | str = "none") -> Iterator[Round]:
+    with (replica(database, threads, prefetch=prefetch) as server,
+          server.load(mode, "echo", in_flight) as client):
         yield after_vacuum(database, client)
 
 
@@ -42,7 +45,8 @@ def peer(database: Any, concurrency: int, script: str) -> Iterator[Round]:
 def measure(at_once: int, rounds: int) -> dict[str, Spread]:
     with postgres().running() as cluster:
         return rates_of({
-            OURS: threadmill(cluster.database(), at_once, "stream", BATCH),
+            OURS: threadmill(cluster.database(), at_once, "stream", BATCH, PREFETCH),
+            "SubmitStream": threadmill(cluster.database(), at_once, "stream", BATCH),
             f"Submit, {IN_FLIGHT} in flight":
                 threadmill(cluster.database(), at_once, "submit", IN_FLIGHT),
             **{name: peer(cluster.database(), at_once, script) for name, script in PEERS.items()},
@@ -54,7 +58,8 @@ def run(plan: Plan) -> Findings:
     targets = []
     for column, rates in found.items():
         best = max(PEERS, key=lambda name: rates[name].median)
-        targets.append(ratio(f"{column}, against {best}", rates[OURS], rates[best], 1.5, 3))
+        targets.append(ratio(f"{column} with `prefetch`, against {best}", rates[OURS], rates[best],
+                             1.5, 3))
     return Findings("Beside other queues", [
         "Tasks a second, each added and finished:",
         table(["What", *found], ([name, *(rates[name] for rates in found.values())]

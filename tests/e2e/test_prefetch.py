@@ -1,0 +1,83 @@
+"""A durable pool that claims quick tasks before it has threads for them."""
+
+import pytest
+from backend import Backend
+from harness import PATIENCE, eventually, pb, state
+from programs import count, worker
+
+QUICK = 300
+RELEASED = "threadmill_pool_released_claims_total"
+
+
+def config(pool=None, **handlers):
+    return {"pools": {"default": {"core_size": 1, "prefetch": 100, **(pool or {})}},
+            "handlers": {"echo": {"builtin": "echo"}, **handlers}}
+
+
+def run_in_order(server, items):
+    """Queues them all before any starts, and returns their tasks."""
+    server.update(paused=True)
+    batch = pb.SubmitStreamRequest(items=items)
+    results = [each for response in server.stub.SubmitStream(iter([batch]), timeout=PATIENCE)
+               for each in response.results]
+    server.update(paused=False)
+    return [each.task for each in sorted(results, key=lambda each: each.index)]
+
+
+def items(handler, number, **fields):
+    return [pb.SubmitRequest(handler=handler, payload=b"%d" % n, **fields) for n in range(number)]
+
+
+def largest_claim(database):
+    """The tasks of one claim share their start time."""
+    return int(database.sql("SELECT count(*) FROM threadmill_tasks "
+                            "GROUP BY start_time ORDER BY 1 DESC LIMIT 1")[0][0])
+
+
+def in_state(database, number):
+    return int(database.sql(f"SELECT count(*) FROM threadmill_tasks WHERE state = {number}")[0][0])
+
+
+@pytest.mark.parametrize("prefetch, sizes", [("none", range(1, 2)), (20, range(2, 22))])
+def test_quick_tasks_share_commits_and_each_runs_once(replica, database, prefetch, sizes):
+    server = replica(config({"prefetch": prefetch}))
+    tasks = [server.result(task) for task in run_in_order(server, items("echo", QUICK))]
+    assert [(task.output, task.attempt_count) for task in tasks] == [
+        (b"%d" % n, 1) for n in range(QUICK)]
+    assert largest_claim(database) in sizes
+
+
+def test_a_handler_with_batches_gets_each_task_once(replica):
+    server = replica(config(default=worker(batch={"size": 4})))
+    tasks = [server.result(task) for task in run_in_order(server, items("default", QUICK))]
+    assert {(state(task), task.attempt_count) for task in tasks} == {("SUCCEEDED", 1)}
+
+
+def test_tasks_that_turn_out_slow_go_back_for_other_replicas(replica, database, gate):
+    first = replica(config(default=gate.handler()))
+    slow = run_in_order(first, items("echo", QUICK) + items("default", 8))[QUICK:]
+    gate.await_arrivals(1)
+    eventually(lambda: in_state(database, 2) == 7 and count(first, RELEASED) > 0)
+    replica(config({"core_size": 7}, default=gate.handler()))
+    gate.await_arrivals(8)
+    gate.release()
+    assert {(state(task), task.attempt_count, len(task.attempts))
+            for task in map(first.result, slow)} == {("SUCCEEDED", 1, 0)}
+
+
+def test_an_open_breaker_holds_the_tasks_that_were_claimed_ahead(replica, database):
+    with Backend(lambda call: call.answer(500, b"down")) as backend:
+        server = replica(config(default={"http": backend.url,
+                                         "breaker": {"failures": 1, "probe_every": "1h"}}))
+        run_in_order(server, items("echo", QUICK) + items("default", 50))
+        eventually(lambda: in_state(database, 5) > 0 and in_state(database, 3) == 0)
+        assert (len(backend.calls), in_state(database, 2)) == (1, 49)
+        assert count(server, RELEASED) > 0
+
+
+def test_a_task_that_has_lost_a_lease_is_not_claimed_ahead(replica, database):
+    server = replica(config())
+    database.sql("ALTER TABLE threadmill_tasks ALTER lost_leases SET DEFAULT 1")
+    tasks = run_in_order(server, items("echo", 100))
+    assert {state(server.result(task)) for task in tasks} == {"SUCCEEDED"}
+    assert largest_claim(database) == 1
