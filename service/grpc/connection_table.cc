@@ -1,21 +1,12 @@
 #include "service/grpc/connection_table.h"
 
-#include <netinet/in.h>
-#include <sys/socket.h>
-
 #include <string>
 #include <utility>
 
 #include "absl/strings/numbers.h"
+#include "service/grpc/tcp_socket.h"
 
 namespace threadmill::service {
-
-int PeerPort(int fd) {
-  sockaddr_in6 peer = {};  // Both families keep the port in the same place.
-  socklen_t size = sizeof(peer);
-  getpeername(fd, reinterpret_cast<sockaddr*>(&peer), &size);
-  return peer.sin6_family == AF_INET || peer.sin6_family == AF_INET6 ? ntohs(peer.sin6_port) : 0;
-}
 
 int PeerPort(const grpc::ServerContext& call) {
   const std::string peer = call.peer();

@@ -10,8 +10,7 @@
 
 namespace threadmill::service {
 
-// These two are the client's TCP port, or 0 if it has none.
-int PeerPort(int fd);
+// The client's TCP port, or 0 if it has none.
 int PeerPort(const grpc::ServerContext& call);
 
 // It is not told when gRPC closes a socket, and it has at most an entry for each descriptor.

@@ -1,26 +1,16 @@
 #include "service/grpc/receive_guard.h"
 
-#include <linux/tcp.h>
-#include <netinet/in.h>
-#include <sys/socket.h>
-
 #include <utility>
 
 #include <grpcpp/server.h>
 
 #include "service/api/call.h"
+#include "service/grpc/tcp_socket.h"
 
 namespace threadmill::service {
 namespace {
 
 constexpr std::chrono::milliseconds kGuardInterval(5);
-
-std::int64_t BytesReceived(int fd) {
-  tcp_info info = {};
-  socklen_t size = sizeof(info);
-  getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size);
-  return static_cast<std::int64_t>(info.tcpi_bytes_received);
-}
 
 class SyncCallbacks final : public grpc::Server::GlobalCallbacks {
  public:

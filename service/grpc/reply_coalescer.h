@@ -1,15 +1,12 @@
 // Has replies that are ready together share packets.
 #pragma once
 
-#include <linux/tcp.h>
-#include <netinet/in.h>
-#include <sys/socket.h>
-
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "service/grpc/connection_table.h"
+#include "service/grpc/tcp_socket.h"
 
 namespace threadmill::service {
 
@@ -25,7 +22,8 @@ class ReplyCoalescer {
     is_coalescing_ = true;
     send_replies();
     is_coalescing_ = false;
-    for (const int fd : corked_) SetCork(fd, 0);
+    // If one has been closed and its number reused, nothing else has corked that.
+    for (const int fd : corked_) SetCorked(fd, false);
     corked_.clear();
     replies_by_port_.clear();
   }
@@ -35,18 +33,12 @@ class ReplyCoalescer {
     const int port = PeerPort(call);
     if (++replies_by_port_[port] != 2) return;
     for (const int fd : connections_.SocketsFrom(port)) {
-      SetCork(fd, 1);
+      SetCorked(fd, true);
       corked_.push_back(fd);
     }
   }
 
  private:
-  // If the socket has been closed and its number reused, clearing a cork that is not set is
-  // harmless.
-  static void SetCork(int fd, int value) {
-    setsockopt(fd, IPPROTO_TCP, TCP_CORK, &value, sizeof(value));
-  }
-
   const ConnectionTable& connections_;
   bool is_coalescing_ = false;
   absl::flat_hash_map<int, int> replies_by_port_;
