@@ -39,4 +39,6 @@ target_link_libraries(threadmill_executor
   PUBLIC absl::any_invocable absl::cleanup absl::core_headers absl::function_ref absl::status
          absl::statusor Threads::Threads
   PRIVATE absl::flat_hash_map absl::inlined_vector absl::memory absl::strings)
+# Their headers take longer to parse than the files do. So file-local names must not collide.
+set_target_properties(threadmill_executor PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 threadmill_public_library(executor)

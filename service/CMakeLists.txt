@@ -45,12 +45,29 @@ function(threadmill_layer folder)
   cmake_path(GET folder FILENAME name)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
   list(FILTER sources EXCLUDE REGEX "/cli/(main|arguments|serve).cc$")
-  add_library(service_${name} STATIC ${sources})
-  target_include_directories(service_${name} PUBLIC ${PROJECT_SOURCE_DIR})
-  target_link_libraries(service_${name} PUBLIC ${ARGN})
+  set(target service_${name})
+  # The fuzzers link the two lowest layers by themselves.
+  if(THREADMILL_MERGE_LAYERS AND NOT name MATCHES "^(base|model)$")
+    set(target service_merged)
+    add_library(service_${name} ALIAS ${target})
+    list(FILTER ARGN EXCLUDE REGEX "^service_")
+  else()
+    add_library(${target} STATIC)
+  endif()
+  target_sources(${target} PRIVATE ${sources})
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${target} PUBLIC ${ARGN})
   # Their headers take longer to parse than the files do. So file-local names must not collide.
-  set_target_properties(service_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
+
+option(THREADMILL_MERGE_LAYERS "Compile the layers as one unit, for a quicker first build" OFF)
+if(THREADMILL_MERGE_LAYERS)
+  add_library(service_merged STATIC)
+  target_link_libraries(service_merged PUBLIC service_model)
+endif()
+# The kernel's header that it needs clashes with the C library's.
+set_source_files_properties(grpc/tcp_socket.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # A layer may include only from those that it links, directly or not. `./dev check layers` sees to it.
 threadmill_layer(base threadmill::executor absl::btree absl::cord absl::flat_hash_map absl::time
@@ -74,7 +91,7 @@ target_compile_definitions(service_base PUBLIC THREADMILL_VERSION="${PROJECT_VER
 
 add_executable(threadmill cli/main.cc cli/arguments.cc cli/serve.cc)
 target_link_libraries(threadmill PRIVATE service_cli CLI11::CLI11 threadmill_allocator)
-set_target_properties(threadmill PROPERTIES UNITY_BUILD OFF
+set_target_properties(threadmill PROPERTIES UNITY_BUILD ON
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 install(TARGETS threadmill)
 install(FILES ${PROJECT_SOURCE_DIR}/deploy/threadmill.service DESTINATION lib/systemd/system)

@@ -23,7 +23,7 @@ constexpr std::int64_t kLargestUnstreamed = 16 * kMiB;
 enum class Arrived : std::uint8_t { kNothing, kBytes, kEnd };
 
 // Appends one read's worth, without blocking.
-absl::StatusOr<Arrived> ReadSome(int fd, const std::string& what, std::string& bytes) {
+absl::StatusOr<Arrived> ReadAvailable(int fd, const std::string& what, std::string& bytes) {
   pollfd input = Readable(fd);
   if (poll(&input, 1, 0) <= 0) return Arrived::kNothing;
   std::array<char, 65536> buffer;
@@ -73,7 +73,7 @@ class Files final : public Inputs {
       if (info.st_size > kLargestUnstreamed) return absl::OutOfRangeError("");
     }
     while (std::ssize(bytes_) <= kLargestPayload) {
-      ASSIGN_OR_RETURN(const Arrived arrived, ReadSome(file_.get(), paths_[next_], bytes_));
+      ASSIGN_OR_RETURN(const Arrived arrived, ReadAvailable(file_.get(), paths_[next_], bytes_));
       if (arrived != Arrived::kBytes) return arrived;
     }
     return Invalid("it is larger than ", kLargestPayload, " bytes");
@@ -99,7 +99,7 @@ class Lines final : public Inputs {
     while (fd() >= 0) {
       if (start_ > kAhead) buffer_.erase(0, std::exchange(start_, 0));
       const auto before = std::ssize(buffer_);
-      ASSIGN_OR_RETURN(const Arrived arrived, ReadSome(fd(), "standard input", buffer_));
+      ASSIGN_OR_RETURN(const Arrived arrived, ReadAvailable(fd(), "standard input", buffer_));
       if (arrived == Arrived::kNothing) break;
       at_end_ = arrived == Arrived::kEnd;
       bytes_read_ += std::ssize(buffer_) - before;

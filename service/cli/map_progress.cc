@@ -14,7 +14,7 @@
 namespace threadmill::service {
 namespace {
 
-using Seconds = std::chrono::duration<double>;
+using FractionalSeconds = std::chrono::duration<double>;
 
 constexpr Duration kDrawInterval = std::chrono::milliseconds(100);
 
@@ -45,7 +45,7 @@ void MapProgress::Note(const std::string& message) {
 }
 
 double MapProgress::Rate() const {
-  return static_cast<double>(succeeded_ + failed_) / Seconds(Elapsed()).count();
+  return static_cast<double>(succeeded_ + failed_) / FractionalSeconds(Elapsed()).count();
 }
 
 void MapProgress::Draw(std::optional<std::int64_t> total) {
@@ -57,7 +57,7 @@ void MapProgress::Draw(std::optional<std::int64_t> total) {
   if (failed_ > 0) absl::StrAppend(&text, "  ", failed_, " failed");
   if (done > 0) absl::StrAppend(&text, "  ", Rounded(Rate()), "/s");
   if (done > 0 && all > 0) {
-    const Seconds left(std::ceil(static_cast<double>(all - done) / Rate()));
+    const FractionalSeconds left(std::ceil(static_cast<double>(all - done) / Rate()));
     absl::StrAppend(&text, "  ", FormatDuration(left), " left");
   }
 

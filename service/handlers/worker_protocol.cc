@@ -32,28 +32,28 @@ std::string WithValidText(std::string_view line) {
 
 // The protocol's own keys in one line. One that is absent is null, and one that holds an array or
 // an object is kept empty, so junk costs no memory.
-struct Fields {
+struct LineFields {
   Json output, id, chunk, error, retryable, progress, message, log, ready, cancel, retire;
 };
 
-// Fills in `Fields` as the library parses, which is twice as fast as building its tree.
+// Fills in `LineFields` as the library parses, which is twice as fast as building its tree.
 class FieldReader final : public Json::json_sax_t {
  public:
-  explicit FieldReader(Fields& fields) : fields_(fields) {}
+  explicit FieldReader(LineFields& fields) : fields_(fields) {}
 
   bool key(std::string& name) override {
-    static constexpr std::array<std::pair<std::string_view, Json Fields::*>, 11> kKeys = {
-        {{"output", &Fields::output},
-         {"id", &Fields::id},
-         {"chunk", &Fields::chunk},
-         {"error", &Fields::error},
-         {"retryable", &Fields::retryable},
-         {"progress", &Fields::progress},
-         {"message", &Fields::message},
-         {"log", &Fields::log},
-         {"ready", &Fields::ready},
-         {"cancel", &Fields::cancel},
-         {"retire", &Fields::retire}}};
+    static constexpr std::array<std::pair<std::string_view, Json LineFields::*>, 11> kKeys = {
+        {{"output", &LineFields::output},
+         {"id", &LineFields::id},
+         {"chunk", &LineFields::chunk},
+         {"error", &LineFields::error},
+         {"retryable", &LineFields::retryable},
+         {"progress", &LineFields::progress},
+         {"message", &LineFields::message},
+         {"log", &LineFields::log},
+         {"ready", &LineFields::ready},
+         {"cancel", &LineFields::cancel},
+         {"retire", &LineFields::retire}}};
     const auto* const found =
         std::ranges::find(kKeys, name, [](const auto& entry) { return entry.first; });
     next_ = depth_ == 1 && found != kKeys.end() ? &(fields_.*found->second) : nullptr;
@@ -88,12 +88,12 @@ class FieldReader final : public Json::json_sax_t {
     return Set(Json::value_t::array);
   }
 
-  Fields& fields_;
+  LineFields& fields_;
   Json* next_ = nullptr;
   std::int64_t depth_ = 0;
 };
 
-absl::Status ParseObject(std::string_view line, Fields& fields) {
+absl::Status ParseObject(std::string_view line, LineFields& fields) {
   const auto parse = [&fields](std::string_view text) {
     FieldReader reader(fields);
     return Json::sax_parse(text, &reader);
@@ -110,7 +110,7 @@ const std::string& Text(const Json& string) { return string.get_ref<const std::s
 
 // An empty error beside an output counts as absent, as a null does, since that is how many
 // languages write an unset field.
-absl::Status ParseFinal(const Fields& reply, std::string_view line, AttemptResult& result) {
+absl::Status ParseFinal(const LineFields& reply, std::string_view line, AttemptResult& result) {
   const bool has_error =
       !reply.error.is_null() && !(reply.output.is_string() && reply.error == Json(""));
   if (has_error && reply.error.is_string() &&
@@ -127,7 +127,7 @@ absl::Status ParseFinal(const Fields& reply, std::string_view line, AttemptResul
   return absl::OkStatus();
 }
 
-absl::Status ParseUpdate(const Fields& update, std::string_view line, WorkerLine& parsed) {
+absl::Status ParseUpdate(const LineFields& update, std::string_view line, WorkerLine& parsed) {
   if (!update.chunk.is_null() &&
       (!update.chunk.is_string() ||
        !absl::Base64Unescape(Text(update.chunk), &parsed.chunk.emplace()))) {
@@ -199,7 +199,7 @@ std::string EncodeRequest(const std::string& id, std::string_view payload, const
 }
 
 absl::StatusOr<Handshake> ParseHandshake(std::string_view line) {
-  Fields fields;
+  LineFields fields;
   RETURN_IF_ERROR(ParseObject(line, fields));
   if (fields.ready == true) return Handshake{.wants_cancels = fields.cancel == true};
   return Invalid("sent ", Quoted(line), R"( instead of {"ready": true})");
@@ -207,7 +207,7 @@ absl::StatusOr<Handshake> ParseHandshake(std::string_view line) {
 
 absl::StatusOr<WorkerLine> ParseLine(std::string_view line) {
   if (std::optional<WorkerLine> plain = ParsePlainOutput(line)) return *std::move(plain);
-  Fields fields;
+  LineFields fields;
   RETURN_IF_ERROR(ParseObject(line, fields));
   WorkerLine parsed;
   if (fields.id.is_string()) parsed.id = Text(fields.id);

@@ -32,7 +32,7 @@ constexpr std::size_t kMostConnections = 32;
 constexpr std::chrono::milliseconds kAcceptDelay(10);  // After `accept` fails.
 
 // One request and its answer.
-struct Exchange {
+struct MetricsExchange {
   Protocol::socket socket;
   boost::beast::flat_buffer buffer{};
   http::request<http::empty_body> request = {};
@@ -59,13 +59,13 @@ class BeastMetricsServer final : public MetricsServer {
  private:
   void Accept() {
     acceptor_.async_accept([this](Error error, Protocol::socket socket) {
-      if (!error) Serve(std::make_shared<Exchange>(Exchange{std::move(socket)}));
+      if (!error) Serve(std::make_shared<MetricsExchange>(MetricsExchange{std::move(socket)}));
       pause_.expires_after(error ? kAcceptDelay : std::chrono::milliseconds(0));
       pause_.async_wait([this](Error) { Accept(); });
     });
   }
 
-  void Serve(const std::shared_ptr<Exchange>& exchange) {
+  void Serve(const std::shared_ptr<MetricsExchange>& exchange) {
     std::erase_if(open_, [](const auto& other) { return other.expired(); });
     open_.push_back(exchange);
     if (open_.size() > kMostConnections) {
@@ -130,7 +130,7 @@ class BeastMetricsServer final : public MetricsServer {
   asio::io_context io_{1};
   asio::basic_socket_acceptor<Protocol> acceptor_{io_};
   asio::steady_timer pause_{io_};
-  std::deque<std::weak_ptr<Exchange>> open_;  // Oldest first.
+  std::deque<std::weak_ptr<MetricsExchange>> open_;  // Oldest first.
   Thread thread_;
 };
 
