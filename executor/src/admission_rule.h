@@ -8,7 +8,7 @@
 
 namespace threadmill::internal {
 
-inline PoolCore::Step PoolCore::Decide(Task& task, bool reserved) {
+[[gnu::always_inline]] inline PoolCore::Step PoolCore::Decide(Task& task, bool reserved) {
   if (!Accepts(reserved)) return Step::kRefuse;
   if (has_limits_) [[unlikely]] {
     return DecideUnderLimits(task, reserved);
@@ -29,7 +29,7 @@ inline bool PoolCore::Accepts(bool reserved) const {
 
 // A task that an idle thread is about to take uses none of the capacity. So a hand-off is simply a
 // capacity of 0, and how fast threads wake up never decides whether a task is admitted.
-inline bool PoolCore::HasRoom() {
+[[gnu::always_inline]] inline bool PoolCore::HasRoom() {
   const std::int64_t capacity = settings_.queue_capacity;
   return capacity == kUnbounded || queue_.Below(capacity) || queue_.Below(capacity + SpokenFor());
 }

@@ -29,7 +29,7 @@ class FifoQueue {
   FifoQueue& operator=(const FifoQueue&) = delete;
 
   // Moves `task` in and returns its place.
-  std::uint64_t Push(Task& task) ABSL_LOCKS_EXCLUDED(head_lock_) {
+  [[gnu::always_inline]] std::uint64_t Push(Task& task) ABSL_LOCKS_EXCLUDED(head_lock_) {
     if (tail_offset_ >= tail_limit_) [[unlikely]] {
       AppendChunk();
     }

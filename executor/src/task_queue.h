@@ -22,7 +22,7 @@ class TaskQueue {
         ordered_(order == QueueOrder::kLifo),
         other_(custom != nullptr ? *custom : ordered_) {}
 
-  std::uint64_t Push(Task& task, int priority) {
+  [[gnu::always_inline]] std::uint64_t Push(Task& task, int priority) {
     if (is_fifo_) [[likely]] {
       return fifo_.Push(task);
     }
