@@ -6,7 +6,7 @@ from harness import PATIENCE, eventually, pb, state
 from programs import count, worker
 
 QUICK = 300
-RELEASED = "threadmill_pool_released_claims_total"
+QUEUED, RUNNING, FAILED = 2, 3, 5
 
 
 def config(pool=None, **handlers):
@@ -47,22 +47,29 @@ def test_quick_tasks_share_commits_and_each_runs_once(replica, database, prefetc
     assert largest_claim(database) in sizes
 
 
-def test_a_handler_with_batches_gets_each_task_once(replica):
-    server = replica(config(default=worker(batch={"size": 4})))
+@pytest.mark.parametrize("shares_its_pool", [False, True])
+def test_batches_are_claimed_ahead_only_in_a_pool_of_their_own(replica, database, shares_its_pool):
+    settings = config(default=worker(batch={"size": 4}))
+    if not shares_its_pool:
+        del settings["handlers"]["echo"]
+    server = replica(settings)
     tasks = [server.result(task) for task in run_in_order(server, items("default", QUICK))]
     assert {(state(task), task.attempt_count) for task in tasks} == {("SUCCEEDED", 1)}
+    assert (largest_claim(database) <= 4) == shares_its_pool
 
 
 def test_tasks_that_turn_out_slow_go_back_for_other_replicas(replica, database, gate):
     first = replica(config(default=gate.handler()))
     slow = run_in_order(first, items("echo", QUICK) + items("default", 8))[QUICK:]
     gate.await_arrivals(1)
-    eventually(lambda: in_state(database, 2) == 7 and count(first, RELEASED) > 0)
+    eventually(lambda: in_state(database, QUEUED) == 7)
     replica(config({"core_size": 7}, default=gate.handler()))
     gate.await_arrivals(8)
     gate.release()
     assert {(state(task), task.attempt_count, len(task.attempts))
             for task in map(first.result, slow)} == {("SUCCEEDED", 1, 0)}
+    extra_claims = int(database.sql("SELECT sum(claim - 1) FROM threadmill_tasks")[0][0])
+    assert count(first, "threadmill_pool_released_claims_total") == extra_claims
 
 
 def test_an_open_breaker_holds_the_tasks_that_were_claimed_ahead(replica, database):
@@ -70,9 +77,22 @@ def test_an_open_breaker_holds_the_tasks_that_were_claimed_ahead(replica, databa
         server = replica(config(default={"http": backend.url,
                                          "breaker": {"failures": 1, "probe_every": "1h"}}))
         run_in_order(server, items("echo", QUICK) + items("default", 50))
-        eventually(lambda: in_state(database, 5) > 0 and in_state(database, 3) == 0)
-        assert (len(backend.calls), in_state(database, 2)) == (1, 49)
-        assert count(server, RELEASED) > 0
+        eventually(lambda: in_state(database, FAILED) > 0 and in_state(database, QUEUED) == 49
+                   and in_state(database, RUNNING) == 0)
+        assert len(backend.calls) == 1
+
+
+def test_a_worker_that_cannot_start_again_fails_none_that_were_claimed_ahead(
+        replica, database, tmp_path):
+    broken = tmp_path / "broken"
+    server = replica(config(default=worker(f"import os; assert not os.path.exists('{broken}')")))
+    assert state(server.submit(payload=b"0")) == "SUCCEEDED"
+    broken.touch()
+    crash = pb.SubmitRequest(payload=b"import os; os._exit(1)")
+    run_in_order(server, [*items("default", QUICK), crash, *items("default", 50)])
+    eventually(lambda: in_state(database, FAILED) > 0 and in_state(database, RUNNING) == 0)
+    # The next task may have begun before the worker's death was noted.
+    assert in_state(database, FAILED) <= 2
 
 
 def test_a_task_that_has_lost_a_lease_is_not_claimed_ahead(replica, database):
@@ -81,3 +101,13 @@ def test_a_task_that_has_lost_a_lease_is_not_claimed_ahead(replica, database):
     tasks = run_in_order(server, items("echo", 100))
     assert {state(server.result(task)) for task in tasks} == {"SUCCEEDED"}
     assert largest_claim(database) == 1
+
+
+def test_a_task_that_has_lost_a_lease_keeps_its_place(replica, database):
+    server = replica(config())
+    database.sql("""
+        CREATE FUNCTION lose() RETURNS trigger LANGUAGE plpgsql AS
+          $$ BEGIN NEW.lost_leases := (NEW.payload = '200')::int; RETURN NEW; END $$;
+        CREATE TRIGGER lose BEFORE INSERT ON threadmill_tasks FOR EACH ROW EXECUTE FUNCTION lose()""")
+    tasks = [server.result(task) for task in run_in_order(server, items("echo", 2 * QUICK))]
+    assert tasks[200].start_time.ToNanoseconds() <= tasks[201].start_time.ToNanoseconds()

@@ -86,7 +86,9 @@ TEST_F(PrefetchWindowTest, KeepsToTheSettingAndTheQueuesCapacity) {
   config.prefetch = 100;
   EXPECT_EQ(SizeAtPace(milliseconds(1)), 100);
   config.queue_capacity = 10;
-  EXPECT_EQ(SizeAtPace(milliseconds(1)), 10);
+  EXPECT_EQ(SizeAtPace(milliseconds(1)), 6);
+  config.queue_capacity = 1;
+  EXPECT_EQ(SizeAtPace(milliseconds(1)), 0);
 }
 
 // Attempts and leases follow the manual clock. Delays, back-off and retention follow the

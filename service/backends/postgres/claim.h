@@ -25,7 +25,7 @@ class Claim final : public PendingAttempt, public std::enable_shared_from_this<C
     std::int64_t fence = 0;
     Duration waited = {};  // Since it fell due.
     std::int64_t rank = 0;
-    bool is_probe = false;  // It may start though its handler's breaker is open.
+    bool is_ahead = false;  // It was claimed before a thread was free.
   };
 
   using OnOver = std::function<void(std::shared_ptr<Claim>)>;
@@ -36,7 +36,7 @@ class Claim final : public PendingAttempt, public std::enable_shared_from_this<C
       : task_(std::move(terms.task)),
         fence_(terms.fence),
         rank_(terms.rank),
-        is_probe_(terms.is_probe),
+        is_ahead_(terms.is_ahead),
         route_(std::move(route)),
         clock_(context.clock),
         due_(clock_.Now() - terms.waited),
@@ -58,8 +58,10 @@ class Claim final : public PendingAttempt, public std::enable_shared_from_this<C
       const Lock lock(mutex_);
       thread_name_ = Thread::CurrentName();
     }
-    // The handler may have come to be held since the claim.
-    if (!is_probe_ && route_->gate->is_limiting(clock_.Now())) attempt_->Withhold();
+    // What allowed the claim may have changed while it waited.
+    if (is_ahead_ && (route_->gate->is_limiting(clock_.Now()) || !route_->handler->CanTakeWork())) {
+      attempt_->Withhold();
+    }
     GuardLease();
     on_shutdown_.emplace(shutdown, [this] { Stop(StopCause::kShutdown); });
     return {*attempt_, due_};
@@ -110,7 +112,7 @@ class Claim final : public PendingAttempt, public std::enable_shared_from_this<C
   const TaskRow task_;
   const std::int64_t fence_;
   const std::int64_t rank_;
-  const bool is_probe_;
+  const bool is_ahead_;
   const std::shared_ptr<const Route> route_;
   ServiceClock& clock_;
   const Deadline due_;

@@ -36,6 +36,12 @@ std::span<Report> FirstBatch(std::span<Report> reports) {
   return reports.first(count);
 }
 
+// Puts them in the queue's order, and marks those for which no thread is free.
+void MarkAhead(std::vector<Claimed>& claimed, std::int64_t free_threads) {
+  std::ranges::sort(claimed, {}, &Claimed::position);
+  for (Claimed& row : claimed) row.terms.is_ahead = --free_threads < 0;
+}
+
 }  // namespace
 
 void Claimer::OnQueued() {
@@ -95,11 +101,19 @@ Deadline Claimer::ClaimStep() {
                    postponed_.empty() ? kNever : next_rewrite_, next_put_back_});
 }
 
+// A probe must start when it is claimed. And a task in the local queue would keep a thread that
+// runs several attempts from those behind it, if it were for another handler.
+std::int64_t Claimer::CountAhead(int limit, int width) const {
+  const std::int64_t window =
+      prefetch_.Size(*pool_->config(), std::int64_t{limit} * width, Clock::now());
+  if (window == 0 || !pool_->HeldHandlers().empty()) return 0;
+  return width > 1 && pool_->routes()->size() > 1 ? 0 : window;
+}
+
 Claimer::Room Claimer::CountRoom(int limit, int width) {
   const std::int64_t threads =
       limit - std::max<std::int64_t>(std::ssize(postponed_) - kMostPostponed, 0);
-  const std::int64_t ahead =
-      prefetch_.Size(*pool_->config(), std::int64_t{limit} * width, Clock::now());
+  const std::int64_t ahead = CountAhead(limit, width);
   const std::int64_t unclaimed = (threads * width) + ahead - std::ssize(in_pool_);
   if (width == 1) return {unclaimed, unclaimed, ahead};
   const PoolStats local = pool_->executor().Stats();
@@ -205,8 +219,8 @@ absl::Status Claimer::WriteAndClaimOnce(Room room) {
     from_ = std::ranges::min_element(result.claimed, {}, &Claimed::position)->position;
     from_.place -= kLookBack;
   }
-  Dispatch(std::move(result.claimed), *routes, lease_start, result.start_by,
-           room.ahead > 0 ? After(PrefetchWindow::kLongestWait) : kNever);
+  if (wanted.ahead > 0) MarkAhead(result.claimed, wanted.count - wanted.ahead);
+  Dispatch(std::move(result.claimed), *routes, lease_start, result.start_by);
   ReportWritten(std::move(result.written), reports);
   for (Report& report : reports) {
     if (result.locked.contains(report.claim->number())) {
@@ -244,22 +258,21 @@ void Claimer::ReportWritten(std::vector<TaskRow> written, std::span<Report> repo
 }
 
 void Claimer::Dispatch(std::vector<Claimed> claimed, const Pool::Routes& routes, Deadline asked,
-                       Deadline start_by, Deadline put_back_at) {
+                       Deadline start_by) {
   if (claimed.empty()) return;
-  std::ranges::sort(claimed, {}, &Claimed::position);
-  next_put_back_ = std::min(next_put_back_, put_back_at);
   const bool is_stale = start_by != kNever && Clock::now() > start_by;
   std::vector<Offering> offers;
   std::vector<const Claim*> claims;
   for (Claimed& row : claimed) {
     const std::shared_ptr<const Route>& route = routes.at(row.terms.task.request.handler);
-    const Deadline now = context_.clock.Now();
-    row.terms.is_probe = route->gate->held_until() <= now && route->gate->OnStart(now);
+    route->gate->OnStart(context_.clock.Now());
+    const Deadline put_back_at = row.terms.is_ahead ? After(PrefetchWindow::kLongestWait) : kNever;
+    next_put_back_ = std::min(next_put_back_, put_back_at);
     auto claim = std::make_shared<Claim>(std::move(row.terms), route, context_, asked,
                                          [this](auto over) { OnClaimDone(std::move(over)); });
     leases_.Add(claim);
     const Claim* const key = claim.get();
-    in_pool_[key] = {};
+    in_pool_[key] = {.put_back_at = put_back_at};
     Task entry = AttemptEntry{std::move(claim), route.get(), &pool_->dispatcher()};
     // Starting late could pass the rate. Dropping the entry puts the task back.
     if (is_stale || pool_->dispatcher().TryHandOver(entry)) continue;
@@ -279,9 +292,8 @@ void Claimer::Dispatch(std::vector<Claimed> claimed, const Pool::Routes& routes,
   executor.OfferBatch(std::span(offers).first(fitting));
   for (std::size_t i = 0; i < offers.size(); ++i) {
     Offering& offer = offers[i];
-    in_pool_[claims[i]] = {
-        offer.task ? executor.ExecuteWhenRoom(std::move(offer.task)) : offer.admission.ticket,
-        put_back_at};
+    in_pool_[claims[i]].ticket =
+        offer.task ? executor.ExecuteWhenRoom(std::move(offer.task)) : offer.admission.ticket;
   }
   pool_->dispatcher().OnQueued();
   linger_until_ = After(kLinger);

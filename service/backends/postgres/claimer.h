@@ -67,13 +67,14 @@ class Claimer final : public BackgroundLoop {
   bool Collect() ABSL_LOCKS_EXCLUDED(mutex_);
   // Those that are to be put back by `time`.
   void ReleaseQueuedClaims(Deadline time);
+  std::int64_t CountAhead(int limit, int width) const;
   Room CountRoom(int limit, int width);
   absl::Status WriteAndClaimOnce(Room room);
   // Returns when a handler that it leaves out can next be claimed for.
   Deadline ChooseHandlers(Room room, const Pool::Routes& routes, ClaimRequest& wanted) const;
   void ReportWritten(std::vector<TaskRow> written, std::span<Report> reports);
   void Dispatch(std::vector<Claimed> claimed, const Pool::Routes& routes, Deadline asked,
-                Deadline start_by, Deadline put_back_at) ABSL_LOCKS_EXCLUDED(mutex_);
+                Deadline start_by) ABSL_LOCKS_EXCLUDED(mutex_);
   void GiveUpReports(std::vector<Report>& reports, RunState state);
   void ResumeReports(RunState state);
 

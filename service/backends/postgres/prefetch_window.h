@@ -27,8 +27,10 @@ class PrefetchWindow {
   // quick.
   std::int64_t Size(const PoolConfig& config, std::int64_t at_once, Deadline now) const {
     std::int64_t most = config.prefetch;
-    if (config.queue_capacity != kUnbounded) most = std::min(most, config.queue_capacity);
-    return std::clamp<std::int64_t>(std::llround(RecentlyEnded(now)) - at_once, 0, most);
+    // Only a claim that fits in the executor's queue can be taken back.
+    if (config.queue_capacity != kUnbounded) most = std::min(most, config.queue_capacity - at_once);
+    const std::int64_t quick = std::llround(RecentlyEnded(now)) - at_once;
+    return std::max<std::int64_t>(std::min(quick, most), 0);
   }
 
  private:

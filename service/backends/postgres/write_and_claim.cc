@@ -62,16 +62,17 @@ WHERE number = ANY (ARRAY(SELECT unnest(@numbers) EXCEPT SELECT number FROM writ
   AND state = {RUNNING} AND claim = @fences[width_bucket(number, @numbers)])";
 
 // A task that has lost a lease is never claimed ahead, where one that crashes replicas would take
-// many others with it each time.
+// many others with it each time. Nor are those behind it, or it would never get a thread.
 constexpr const char* kFirstInQueue = R"(
     SELECT number FROM (
-      SELECT number, lost_leases, row_number() OVER (ORDER BY rank, place) AS n
+      SELECT number, row_number() OVER so_far AS n, max(lost_leases) OVER so_far AS most_lost
       FROM unnest(@handlers, @counts) AS known (name, most), LATERAL (
         SELECT number, rank, place, lost_leases FROM threadmill_tasks
         WHERE state = {QUEUED} AND pool = @pool AND handler = name
           AND (rank, place) >= (@from_rank, @from_place) AND (alarm IS NULL OR alarm > now())
-        ORDER BY rank, place LIMIT most FOR UPDATE SKIP LOCKED) AS head) AS queued
-    WHERE n <= CASE WHEN lost_leases = 0 THEN @count ELSE @count - @ahead END)";
+        ORDER BY rank, place LIMIT most FOR UPDATE SKIP LOCKED) AS head
+      WINDOW so_far AS (ORDER BY rank, place ROWS UNBOUNDED PRECEDING)) AS queued
+    WHERE n <= CASE WHEN most_lost = 0 THEN @count ELSE @count - @ahead END)";
 
 // `IS TRUE` keeps the planner to the numbers.
 constexpr const char* kChosen = R"(
