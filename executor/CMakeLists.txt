@@ -41,4 +41,7 @@ target_link_libraries(threadmill_executor
   PRIVATE absl::flat_hash_map absl::inlined_vector absl::memory absl::strings)
 # Their headers take longer to parse than the files do. So file-local names must not collide.
 set_target_properties(threadmill_executor PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+# Submitting and taking a task are slower when GCC compiles them as part of a large unit.
+set_source_files_properties(src/pool_threads.cc src/thread_pool_executor.cc
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 threadmill_public_library(executor)
