@@ -85,7 +85,7 @@ class GrpcCall final : public Transport, public std::enable_shared_from_this<Grp
 
   void SendAndFinish(const Message& message) override {
     Count(absl::StatusCode::kOk);
-    loop_.replies().BeforeReply(context_);
+    if (loop_.replies().is_coalescing()) loop_.replies().BeforeReply(PeerPort(context_));
     stream_.WriteAndFinish(Serialize(message), {}, grpc::Status::OK, ThenOnSent());
   }
 

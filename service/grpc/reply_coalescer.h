@@ -28,9 +28,10 @@ class ReplyCoalescer {
     replies_by_port_.clear();
   }
 
-  void BeforeReply(const grpc::ServerContext& call) {
-    if (!is_coalescing_) return;
-    const int port = PeerPort(call);
+  bool is_coalescing() const { return is_coalescing_; }
+
+  // Only while it is coalescing. `port` is the client's.
+  void BeforeReply(int port) {
     if (++replies_by_port_[port] != 2) return;
     for (const int fd : connections_.SocketsFrom(port)) {
       SetCorked(fd, true);
