@@ -108,6 +108,7 @@ def test_a_task_that_has_lost_a_lease_keeps_its_place(replica, database):
     database.sql("""
         CREATE FUNCTION lose() RETURNS trigger LANGUAGE plpgsql AS
           $$ BEGIN NEW.lost_leases := (NEW.payload = '200')::int; RETURN NEW; END $$;
-        CREATE TRIGGER lose BEFORE INSERT ON threadmill_tasks FOR EACH ROW EXECUTE FUNCTION lose()""")
+        CREATE TRIGGER lose BEFORE INSERT ON threadmill_tasks
+          FOR EACH ROW EXECUTE FUNCTION lose()""")
     tasks = [server.result(task) for task in run_in_order(server, items("echo", 2 * QUICK))]
     assert tasks[200].start_time.ToNanoseconds() <= tasks[201].start_time.ToNanoseconds()
