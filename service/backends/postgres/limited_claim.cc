@@ -37,7 +37,10 @@ absl::StatusOr<WrittenAndClaimed> LimitedClaim::Run(std::span<const Report> repo
                                                     const Retention& retention) {
   connection_.BeginLocked(LockKind::kClaims, wanted.pool);
   const Deadline sent = Clock::now();
-  ASSIGN_OR_RETURN(Usage usage, ReadUsage(reports, wanted, config));
+  Usage usage;
+  if (config.limits_starts() || config.key_rate_per_second > 0) {
+    ASSIGN_OR_RETURN(usage, ReadUsage(reports, wanted, config));
+  }
   const Deadline asked = After(usage.lock_wait, sent);  // No later than `usage.now`.
   const std::int64_t tokens = usage.bucket.Count(config.pool_rate(), usage.now);
   wanted.count = std::min({wanted.count, tokens, RoomUnder(config.max_running, usage.running)});
@@ -108,7 +111,7 @@ absl::StatusOr<FairPlan> LimitedClaim::Plan(std::span<const Report> reports,
                                             const ClaimRequest& wanted, const PoolConfig& config,
                                             Usage& usage) {
   if (key_rate_ != config.key_rate_per_second) {
-    RETURN_IF_ERROR(WakeKeys(connection_, wanted.pool, usage.now));
+    RETURN_IF_ERROR(WakeKeys(connection_, wanted.pool));
   }
   bool adopted = false;
   if (!turns_from_) {
@@ -116,15 +119,14 @@ absl::StatusOr<FairPlan> LimitedClaim::Plan(std::span<const Report> reports,
   }
 
   const std::int64_t most_keys = std::max(most_keys_, wanted.count);
-  ASSIGN_OR_RETURN(DueKeys due,
-                   ReadDueKeys(connection_, {wanted, reports, config, most_keys,
-                                             turns_from_.value_or(Deadline()), usage.now}));
+  ASSIGN_OR_RETURN(DueKeys due, ReadDueKeys(connection_, {wanted, reports, config, most_keys,
+                                                          turns_from_.value_or(Deadline())}));
   if (!adopted) {
     turns_from_ =
-        std::min(usage.now - kCommitTime, due.keys.empty() ? kNever : due.keys.front().turn);
+        std::min(due.now - kCommitTime, due.keys.empty() ? kNever : due.keys.front().turn);
   }
   FairPlan plan =
-      PlanFairClaim(std::move(due.keys), wanted.count, wanted.handlers, config, usage.now);
+      PlanFairClaim(std::move(due.keys), wanted.count, wanted.handlers, config, due.now);
 
   const bool is_short = std::ssize(plan.numbers) < wanted.count;
   const bool left_some = (due.has_more && !plan.turns.empty()) ||

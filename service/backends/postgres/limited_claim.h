@@ -30,7 +30,7 @@ class LimitedClaim {
   void Rewind() { turns_from_.reset(); }
 
  private:
-  // Times are the database's.
+  // Read only if the pool has a rate or a cap, or its keys have a rate. Times are the database's.
   struct Usage {
     Deadline now;
     Duration lock_wait = {};

@@ -7,14 +7,15 @@ namespace threadmill::service::postgres {
 namespace {
 
 // A key that has several rows counts once for each in `scanned`. Each key gives up to `each` tasks,
-// which is somewhat more than an even share, so that most claims are filled at once.
+// which is somewhat more than an even share, so that most claims are filled at once. If no key is
+// due, there is one row with the time alone.
 constexpr const char* kReadDueKeys = R"(
 WITH due AS MATERIALIZED (
   SELECT rank, min(turn) AS turn, sum(count(turn)) OVER ()::bigint AS scanned,
     least(@count, @count * 3 / 2 / count(*) OVER () + 1) AS each
   FROM ((SELECT rank, turn FROM unnest(@handlers) AS known (name), LATERAL (
            SELECT rank, turn FROM threadmill_turns
-           WHERE pool = @pool AND handler = name AND turn BETWEEN @from AND @now
+           WHERE pool = @pool AND handler = name AND turn BETWEEN @from AND statement_timestamp()
            ORDER BY turn LIMIT @most_keys) AS first
          ORDER BY turn LIMIT @most_keys)
         UNION ALL
@@ -30,15 +31,15 @@ WITH due AS MATERIALIZED (
       SELECT max(empty_at) FROM threadmill_turns t WHERE t.rank = due.rank) END AS empty_at
   FROM due OFFSET 0
 )
-SELECT scanned, each, rank, turn, running, empty_at, number, place, handler
-FROM keys LEFT JOIN LATERAL (
+SELECT statement_timestamp(), scanned, each, rank, turn, running, empty_at, number, place, handler
+FROM (SELECT) AS one LEFT JOIN keys ON true LEFT JOIN LATERAL (
   SELECT number, place, handler
   FROM (SELECT handler, min(place) AS first FROM threadmill_turns t
         WHERE t.rank = keys.rank AND (handler = ANY (@handlers)) IS TRUE GROUP BY handler) AS lane,
     LATERAL (
       SELECT number, place FROM threadmill_tasks t
       WHERE state = {QUEUED} AND pool = @pool AND t.handler = lane.handler AND t.rank = keys.rank
-        AND place >= first AND (alarm IS NULL OR alarm > @now)
+        AND place >= first AND (alarm IS NULL OR alarm > statement_timestamp())
       ORDER BY place LIMIT each) AS queued
   ORDER BY place LIMIT each) AS head ON true
 ORDER BY turn, rank, place)";
@@ -67,8 +68,8 @@ FROM lane LEFT JOIN LATERAL (
 WHERE coalesce(place, @next_places[i]) < 9223372036854775807 OR @owing[i] = 1)";
 
 constexpr const char* kWakeKeys = R"(
-UPDATE threadmill_turns SET turn = @now
-WHERE pool = @pool AND turn > @now)";
+UPDATE threadmill_turns SET turn = statement_timestamp()
+WHERE pool = @pool AND turn > statement_timestamp())";
 
 constexpr const char* kAdoptTasks = R"(
 WITH adopted AS (
@@ -94,7 +95,6 @@ absl::StatusOr<DueKeys> ReadDueKeys(Connection& connection, const TurnQuery& que
                       {"count", Bigint(query.wanted.count)},
                       {"most_keys", Bigint(query.most_keys)},
                       {"from", Timestamp(AsTime(query.from))},
-                      {"now", Timestamp(AsTime(query.now))},
                       {"has_rate", Bigint(query.config.key_rate_per_second > 0 ? 1 : 0)},
                       {"counts_running", Bigint(query.config.key_max_running > 0 ? 1 : 0)},
                       {"freed", Bigints(ended, [](auto& r) { return r.claim->rank(); })},
@@ -102,12 +102,14 @@ absl::StatusOr<DueKeys> ReadDueKeys(Connection& connection, const TurnQuery& que
                       {"fences", Bigints(ended, [](auto& r) { return r.claim->fence(); })}}));
   DueKeys due;
   for (Row row : rows) {
+    due.now = AsDeadline(*row.Time());
     due.has_more = row.Integer() == query.most_keys;
     due.tasks_each = row.Integer();
     const std::int64_t rank = row.Integer();
+    if (rank == 0) break;
     const std::optional<absl::Time> turn = row.Time();
     DueKey key = {.rank = rank,
-                  .turn = turn ? AsDeadline(*turn) : query.now,
+                  .turn = turn ? AsDeadline(*turn) : due.now,
                   .was_asleep = !turn,
                   .running = row.Integer()};
     if (const std::optional<absl::Time> empty_at = row.Time())
@@ -131,9 +133,8 @@ void StoreTurnsAfterNext(Connection& connection, std::span<const NextTurn> turns
        {"owing", Bigints(turns, [](auto& next) { return next.owes_time ? 1 : 0; })}});
 }
 
-absl::Status WakeKeys(Connection& connection, const std::string& pool, Deadline now) {
-  return connection.Run(kWakeKeys, {{"pool", Text(pool)}, {"now", Timestamp(AsTime(now))}})
-      .status();
+absl::Status WakeKeys(Connection& connection, const std::string& pool) {
+  return connection.Run(kWakeKeys, {{"pool", Text(pool)}}).status();
 }
 
 absl::StatusOr<bool> AdoptTasks(Connection& connection, const ClaimRequest& wanted) {

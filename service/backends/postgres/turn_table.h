@@ -16,6 +16,7 @@ namespace threadmill::service::postgres {
 // All need the pool's claim lock.
 
 struct DueKeys {
+  Deadline now = {};  // By the database's clock.
   std::vector<DueKey> keys;
   bool has_more = false;        // Keys, past those that were asked for.
   std::int64_t tasks_each = 0;  // The most `first_tasks` that were read.
@@ -27,7 +28,6 @@ struct TurnQuery {
   const PoolConfig& config;
   std::int64_t most_keys = 0;
   Deadline from = {};  // No earlier turn is looked at.
-  Deadline now = {};
 };
 
 absl::StatusOr<DueKeys> ReadDueKeys(Connection& connection, const TurnQuery& query);
@@ -36,7 +36,7 @@ absl::StatusOr<DueKeys> ReadDueKeys(Connection& connection, const TurnQuery& que
 void StoreTurnsAfterNext(Connection& connection, std::span<const NextTurn> turns);
 
 // Makes every turn due, after a change of `per_key.rate`.
-absl::Status WakeKeys(Connection& connection, const std::string& pool, Deadline now);
+absl::Status WakeKeys(Connection& connection, const std::string& pool);
 
 // Gives turns to some tasks that were queued before the pool was fair. Returns whether it found
 // any.
