@@ -116,12 +116,17 @@ Task MemoryQueue::Pop(const std::function<bool(Task&)>& wanted) {
     ready_.emplace_hint(ready_.end(), turns_, &group);
   }
   HandlerGate& gate = *slots_[index].route->gate;
-  if (const SlotIndex behind = slots_[index].in_lane.next; behind != kNoSlot) {
-    PrefetchObject(slots_[behind].task.get());
-  }
   Unlink(index);
   if (gate.OnStart(now_)) Refresh();
+  PrefetchNext();
   return entry;
+}
+
+void MemoryQueue::PrefetchNext() const {
+  auto group = ready_.begin();
+  if (group == ready_.end()) return;
+  PrefetchObject(slots_[NextOf(*group->second)].task.get());
+  if (++group != ready_.end()) PrefetchObject(group->second);
 }
 
 Task MemoryQueue::RemoveNext() {

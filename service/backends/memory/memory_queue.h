@@ -105,6 +105,8 @@ class MemoryQueue final : public WorkQueue {
   // The group's next task whose handler is not held, if it has one.
   SlotIndex NextOf(const Group& group) const;
   Task EntryOf(const Slot& slot) const;
+  // Asks for the memory of the task that starts next, and of the group after its own.
+  void PrefetchNext() const;
   void Unlink(SlotIndex index);
   Task Extract(SlotIndex index);
   // Puts a group where it now belongs. It may destroy it.
