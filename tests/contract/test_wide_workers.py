@@ -141,11 +141,11 @@ def test_each_task_has_its_own_time_out_log_and_chunks(serve):
     assert (output(done), done.log) == (b"ab", b"mine\n")
 
 
-def test_max_tasks_and_the_worker_index_hold(serve):
-    server = serve(only(worker(concurrency=10, max_tasks=3), core_size=2))
+def test_a_max_tasks_of_one_and_the_worker_index_hold_however_slow_workers_are_to_load(serve):
+    server = serve(only(worker("time.sleep(0.15)", concurrency=10, max_tasks=1), core_size=2))
     show = b"reply = answer(b'%d %s' % (os.getpid(), os.environb[b'THREADMILL_WORKER_INDEX']))"
-    seen = [output(task).split() for task in results(server, *[show] * 20)]
-    assert max(seen.count(each) for each in seen) <= 3
+    seen = [output(task).split() for task in results(server, *[show] * 6)]
+    assert len({pid for pid, _ in seen}) == 6
     assert {index for _, index in seen} <= {b"0", b"1"}
 
 

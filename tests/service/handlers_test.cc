@@ -1,7 +1,9 @@
 // Commands, workers and HTTP calls, with real processes and sockets on the manual clock.
 #include <sys/socket.h>
 
+#include <map>
 #include <thread>
+#include <vector>
 
 #include "service/base/poll.h"
 #include "service/base/text.h"
@@ -122,6 +124,29 @@ TEST_F(HandlersTest, AWorkerIsReplacedIfItsAttemptThrows) {
   ASSERT_TRUE(clock().AwaitDeadline(milliseconds(80), milliseconds(100)));
   clock().Advance(milliseconds(100));
   EXPECT_EQ(Result(Must(Submit({}))).state, TaskState::kSucceeded);
+}
+
+// The clock stands still, so workers load in no time on any machine.
+TEST_F(HandlersTest, AWorkerThatIsQuickToLoadGetsExactlyMaxTasksThoughItHasRoomForMore) {
+  StartWorker(R"(pid=$(printf $$ | base64); ready
+                 while request; do
+                   id=${line#*\"id\":}
+                   echo "{\"id\": ${id%%,*}, \"output\": \"$pid\"}" >&4
+                 done)",
+              "concurrency: 10, max_tasks: 3, ");
+  Must(api().pools.Update("", {{Setting("paused"), 1}}));
+  Tasks tasks;
+  for (int i = 0; i < 10; ++i) tasks.push_back(Must(Submit({})));
+  Must(api().pools.Update("", {{Setting("paused"), 0}}));
+
+  std::map<std::string, int> served_by_pid;
+  for (const TaskRef& task : tasks) {
+    ASSERT_EQ(Result(task).state, TaskState::kSucceeded);
+    ++served_by_pid[Must(task->ReadOutput(1, 0, 20))];
+  }
+  std::vector<int> counts;
+  for (const auto& [pid, served] : served_by_pid) counts.push_back(served);
+  EXPECT_THAT(counts, testing::UnorderedElementsAre(3, 3, 3, 1));
 }
 
 TEST_F(HandlersTest, WorkersServeEveryTaskWhileTheyAreRecycledAndThePoolIsResized) {
