@@ -190,6 +190,7 @@ def test_workers_that_are_slow_to_load_are_recycled_one_at_a_time_and_serve_mean
     server = serve(only(gated(2, slow=True, max_tasks=1000), core_size=2))
     old = await_ready(server, 2)
     assert server.cli("map", input=b"time.sleep(0.0002)\n" * 3000).returncode == 0
+    eventually(lambda: pids(server, ready=False))
     assert pids(server) == old and len(pids(server, ready=False)) == 1
     let_load(server, 3, 4)
     eventually(lambda: output(server.submit()) and not any(map(exists, old)) or
@@ -221,7 +222,7 @@ def test_a_worker_that_fails_at_its_memory_limit_gets_no_more_tasks(serve):
     server = serve(only(worker(memory_limit="128MiB")))
     states = [state(server.submit(payload=leak)) for _ in range(20)]
     assert "FAILED" in states and ("FAILED", "FAILED") not in zip(states, states[1:])
-    assert server.logged("recycling a worker")[0]["cause"] == "memory_limit"
+    assert server.await_log("recycling a worker")["cause"] == "memory_limit"
 
 
 def test_a_death_is_logged_with_its_task_pid_and_traceback(serve):

@@ -96,7 +96,8 @@ def test_a_tick_is_skipped_while_the_last_task_is_unfinished(serve, gate):
 def test_ticks_may_overlap_and_are_missed_while_the_pool_is_full(serve, gate):
     server = serve({**gate.config(core_size=1, queue_capacity=1),
                     "schedules": {"poll": {"every": "1s", "overlap": "allow"}}})
-    eventually(lambda: count(server, "threadmill_schedule_refused"))
+    eventually(lambda: ticks(server, "submitted") >= 2
+               and count(server, "threadmill_schedule_refused"))
     assert (ticks(server, "submitted"), ticks(server, "skipped")) == (2, 0)
     gate.release()
     eventually(lambda: not count(server, "threadmill_schedule_refused"))

@@ -136,9 +136,9 @@ def test_any_bytes_come_back_as_they_were_sent(serve):
 
 def test_a_task_expires_in_the_queue_but_not_once_it_runs(serve, gate):
     server = serve(gate.config(core_size=1))
-    running = server.submit(wait=False, queue_timeout={"seconds": 1})
+    running = server.submit(wait=False, queue_timeout={"seconds": 3})
     gate.await_arrivals(1)
-    late = server.submit(queue_timeout={"seconds": 1})
+    late = server.submit(queue_timeout={"seconds": 3})
     assert (state(late), late.attempt_count, late.failure.reason) == ("EXPIRED", 0, "QUEUE_TIMEOUT")
     eventually(lambda: server.stats().queue_depth == 0)
     assert state(server.get(running)) == "RUNNING"

@@ -46,14 +46,12 @@ def test_a_schema_that_does_not_exist_is_named(database, serve):
 
 
 def test_a_roles_own_time_outs_do_not_apply(database, serve):
-    limits = "".join(f"%20-c{name}_timeout%3D100ms"
-                     for name in ("statement", "lock", "idle_session"))
-    server = serve(durable(database.url + limits))
-    database.sql("""CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS
-                      $$ BEGIN PERFORM pg_sleep(0.3); RETURN NEW; END $$;
-                    CREATE TRIGGER slow BEFORE INSERT ON threadmill_tasks
-                      FOR EACH ROW EXECUTE FUNCTION slow()""")
+    names = ["statement_timeout", "lock_timeout", "idle_session_timeout"]
+    server = serve(durable(database.url + "".join(f"%20-c{name}%3D1h" for name in names)))
+    settings = ", ".join(f"current_setting('{name}')" for name in names)
+    database.sql(f"ALTER TABLE threadmill_tasks ADD time_outs text[] DEFAULT ARRAY[{settings}]")
     assert state(server.submit()) == "SUCCEEDED"
+    assert database.sql("SELECT time_outs FROM threadmill_tasks")[0][0] == "{0,0,0}"
 
 
 def test_a_server_may_lack_a_setting(database, serve):

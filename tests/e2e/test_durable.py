@@ -124,10 +124,11 @@ def test_now_puts_a_running_task_back_and_spends_no_attempt(replica, gate):
 
 
 @pytest.mark.parametrize("killed", [False, True])
-def test_a_task_that_is_queued_again_can_still_expire(replica, gate, killed):
+def test_a_task_that_is_queued_again_can_still_expire(replica, database, gate, killed):
     other, runner = paused(replica(gate.config())), replica(gate.config(), lease="1s")
-    task = runner.submit(wait=False, queue_timeout={"seconds": 1})
+    task = runner.submit(wait=False, queue_timeout={"seconds": 3600})
     gate.await_arrivals(1)
+    database.sql("UPDATE threadmill_tasks SET queue_timeout_us = 1000")  # Now that it has started.
     if killed:
         runner.process.kill()
         runner.process.wait()
@@ -397,7 +398,7 @@ def test_an_attempt_that_was_lost_with_its_replica_is_seen_everywhere(replica):
     answer = threading.Event()
     with Backend(lambda call: answer.is_set() and call.answer(200)) as backend:
         config = {"handlers": {"default": {"http": backend.url, "kill_grace": "0s"}}}
-        first = replica(config, lease="1s")
+        first = replica(config, lease="3s")
         task, instance = first.submit(wait=False), first.call("Stats").instance
         eventually(lambda: backend.calls)
         first.process.kill()

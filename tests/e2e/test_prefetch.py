@@ -60,14 +60,14 @@ def test_batches_are_claimed_ahead_only_in_a_pool_of_their_own(replica, database
 
 def test_tasks_that_turn_out_slow_go_back_for_other_replicas(replica, database, gate):
     first = replica(config(default=gate.handler()))
-    slow = run_in_order(first, items("echo", QUICK) + items("default", 8))[QUICK:]
+    tasks = run_in_order(first, items("echo", QUICK) + items("default", 8))
     gate.await_arrivals(1)
-    eventually(lambda: in_state(database, QUEUED) == 7)
-    replica(config({"core_size": 7}, default=gate.handler()))
+    eventually(lambda: in_state(database, RUNNING) == 1)
+    replica(config({"core_size": 7, "prefetch": "none"}, default=gate.handler()))
     gate.await_arrivals(8)
     gate.release()
     assert {(state(task), task.attempt_count, len(task.attempts))
-            for task in map(first.result, slow)} == {("SUCCEEDED", 1, 0)}
+            for task in map(first.result, tasks)} == {("SUCCEEDED", 1, 0)}
     extra_claims = int(database.sql("SELECT sum(claim - 1) FROM threadmill_tasks")[0][0])
     assert count(first, "threadmill_pool_released_claims_total") == extra_claims
 

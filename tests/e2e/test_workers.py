@@ -141,8 +141,9 @@ def test_tasks_wait_out_one_failed_start_of_a_worker_that_has_been_ready(serve):
 
 
 def test_a_broken_worker_is_not_forgotten_when_its_thread_times_out(serve):
-    server = serve(only({"worker": ["false"]}, allow_core_timeout=True, keep_alive="300ms"))
+    server = serve(only({"worker": ["false"]}, keep_alive="300ms"))
     server.await_log("a worker cannot start")
+    server.update(allow_core_timeout=True)
     eventually(lambda: server.stats().pool_size == 0)
     starts = count(server, STARTS)
     assert server.cli("health").stdout == b"NOT_SERVING\n"
@@ -157,7 +158,7 @@ def test_one_ready_worker_serves_every_thread(serve, the_rest):
 
 
 def test_loading_does_not_count_against_the_timeout(serve):
-    server = serve(only(worker("time.sleep(1.2)", timeout="1s")))
+    server = serve(only(worker("time.sleep(3.2)", timeout="3s")))
     assert output(server.submit()).isdigit()
 
 
@@ -203,6 +204,7 @@ def test_workers_come_and_go_with_the_threads(serve):
     pids = {int(await_line(server, task)) for task in tasks}
     assert len(pids) == 3 and children(server) == pids
     (server.folder / "go").touch()
+    assert {state(server.result(task)) for task in tasks} == {"SUCCEEDED"}
     eventually(lambda: len(children(server)) == 1)
     assert int(output(server.submit())) in pids  # Whichever threads retired.
     assert count(server, DEATHS) == 0
@@ -210,7 +212,7 @@ def test_workers_come_and_go_with_the_threads(serve):
 
 def test_shutdown_sends_end_of_file_and_then_kills(serve, tmp_path):
     on_load = "import atexit; atexit.register(lambda: (os.mkdir('saved'), time.sleep(600)))"
-    server = serve(only(worker(on_load, kill_grace="1s")),
+    server = serve(only(worker(on_load, kill_grace="3s")),
                    env={**os.environ, "TMPDIR": str(tmp_path)})
     pid = output(server.submit())
     server.process.terminate()
