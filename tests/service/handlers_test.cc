@@ -145,6 +145,7 @@ TEST_F(HandlersTest, AWorkerThatIsQuickToLoadGetsExactlyMaxTasksThoughItHasRoomF
     ++served_by_pid[Must(task->ReadOutput(1, 0, 20))];
   }
   std::vector<int> counts;
+  counts.reserve(served_by_pid.size());
   for (const auto& [pid, served] : served_by_pid) counts.push_back(served);
   EXPECT_THAT(counts, testing::UnorderedElementsAre(3, 3, 3, 1));
 }
