@@ -98,9 +98,4 @@ std::vector<int> DescriptorsOf(pid_t pid, FileId file) {
   return fds;
 }
 
-bool ReadsPipe(pid_t pid, FileId except) {
-  const struct stat input = Inspect(pid, STDIN_FILENO);
-  return S_ISFIFO(input.st_mode) && IdOf(input) != except;
-}
-
 }  // namespace threadmill::service

@@ -38,7 +38,4 @@ struct FileId {
 // The descriptors under which the process has that file open.
 std::vector<int> DescriptorsOf(pid_t pid, FileId file);
 
-// Whether its standard input is a pipe other than `except`.
-bool ReadsPipe(pid_t pid, FileId except);
-
 }  // namespace threadmill::service

@@ -12,14 +12,13 @@
 #include "service/handlers/kinds.h"
 #include "service/handlers/pipe.h"
 #include "service/handlers/process.h"
-#include "service/handlers/process_tree.h"
 #include "service/handlers/progress_reader.h"
 
 namespace threadmill::service {
 
 namespace {
 
-// How long the pipes may stay open after the program's exit, before it counts who holds them.
+// After the program's exit, the log may stay open this long, and the output at least this long.
 constexpr std::chrono::seconds kLinger(1);
 constexpr std::chrono::milliseconds kSurvivorCheckInterval(10);
 // How much of a failed program's output goes to its log.
@@ -37,7 +36,8 @@ class ProgramRun {
     const std::stop_callback on_stop(attempt_.stop, [this] { stop_event_.Set(); });
     while (!must_end() && !Exchange(process_->exit_fd(), grace_.block_until())) {
     }
-    const bool is_cut = !must_end() && !AwaitSurvivors();
+    const bool is_cut = !AwaitOutput();
+    AwaitSurvivors();
     const ExitStatus exit = process_->End();
     Collect();
 
@@ -50,9 +50,9 @@ class ProgramRun {
     }
     if (is_cut) {
       return Fail({FailureReason::kOutputIncomplete,
-                   name +
-                       " exited, but a process that it started was still at work on its output " +
-                       "after kill_grace; have it wait for that process"});
+                   name + " exited, but a process that it started still had its output open "
+                          "after kill_grace; wait for that process or, if it is a daemon, start it "
+                          "with >/dev/null 2>&1"});
     }
     return AttemptResult();
   }
@@ -72,7 +72,6 @@ class ProgramRun {
     const std::array stdio = {in.theirs.get(), (options_.log_output ? err : out).theirs.get(),
                               err.theirs.get()};
     ASSIGN_OR_RETURN(process_, Process::Start(program, stdio));
-    input_id_ = FileId::Of(in.ours.get());
     in_ = std::move(in.ours);
     out_ = std::move(out.ours);
     err_ = std::move(err.ours);
@@ -108,31 +107,29 @@ class ProgramRun {
     if (err_ && !ReadSome(err_.get(), log)) err_ = {};
   }
 
-  // After the program's exit. A filter such as `tee` may still hold some output, and the real
-  // program behind a wrapper is owed its grace period. Returns false if the output is incomplete.
-  bool AwaitSurvivors() {
-    const Deadline exited = Clock::now();
-    const std::int64_t size_at_exit = attempt_.output.size();
-    for (; !must_end(); Exchange(-1, After(kSurvivorCheckInterval))) {
-      if (attempt_.stop.stop_requested()) {
-        if (process_->Survivors().empty()) break;
-        continue;
-      }
-      if (!out_ && !err_) break;
-      if (Clock::now() < After(kLinger, exited)) continue;
-      const bool has_output = static_cast<bool>(options_.log_output ? err_ : out_);
-      if (!has_output || (attempt_.output.size() == size_at_exit && !IsAnySurvivorAtWork())) break;
-      if (Clock::now() >= After(attempt_.kill_grace, exited)) return false;
+  // After the program's exit, a filter such as `tee` or a background job may still write. Returns
+  // false if the output stays open past `kill_grace`. An open log alone fails nothing.
+  bool AwaitOutput() {
+    const ServiceClock& clock = attempt_.clock;
+    const Fd& output = options_.log_output ? err_ : out_;
+    const Deadline log_end = clock.After(kLinger);
+    const Deadline output_end = std::max(log_end, clock.After(attempt_.kill_grace));
+    while ((out_ || err_) && !must_end() && !attempt_.stop.stop_requested()) {
+      const Deadline end = output ? output_end : log_end;
+      const bool is_over = clock.Now() >= end;
+      Exchange(-1, clock.BlockUntil(end));
+      if (!is_over) continue;
+      Collect();  // A pipe shows its end only to the read after its last bytes.
+      return !output;
     }
     return true;
   }
 
-  // One that sleeps and is no filter, such as a daemon, has merely inherited the pipe.
-  bool IsAnySurvivorAtWork() const {
-    return std::ranges::any_of(process_->Survivors(), [this](pid_t pid) {
-      const char state = StateLetter(pid);
-      return state == 'R' || state == 'D' || ReadsPipe(pid, input_id_);
-    });
+  // After a stop, the real program behind a wrapper is owed its grace period.
+  void AwaitSurvivors() {
+    while (attempt_.stop.stop_requested() && !must_end() && !process_->Survivors().empty()) {
+      Exchange(-1, After(kSurvivorCheckInterval));
+    }
   }
 
   // Many programs print their last error to standard output.
@@ -152,7 +149,6 @@ class ProgramRun {
   std::string_view input_;
   GracePeriod grace_{attempt_};
   EventFd stop_event_;
-  FileId input_id_;
   Fd in_;
   Fd out_;
   Fd err_;

@@ -16,14 +16,24 @@ def test_output_that_is_still_in_a_filter_is_waited_for(serve, filter):
     assert [output(server.submit()) for _ in range(runs)] == [b"done\n"] * runs
 
 
-@pytest.mark.parametrize("script", ["exec > >(sleep 600; cat); echo done",
+@pytest.mark.parametrize("keys", [{}, {"output_file": "out"}], ids=["stdout", "file"])
+def test_what_a_background_job_writes_late_is_part_of_the_output(serve, keys):
+    to = ">>out" if keys else ""
+    script = f"(sleep 1.5; echo second {to}) & echo first {to}"
+    assert output(serve(bash(script, kill_grace="1h", **keys)).submit()) == b"first\nsecond\n"
+
+
+@pytest.mark.parametrize("script", ["exec > >(sleep 600; cat); echo done", "sleep 600 & echo done",
                                     "while :; do echo more; sleep 0.01; done &"])
 def test_output_that_does_not_end_within_kill_grace_fails_the_task(serve, script):
-    assert failure(serve(bash(script, kill_grace="1ms")).submit()) == ("OUTPUT_INCOMPLETE", 0)
+    task = serve(bash(script, kill_grace="1ms")).submit()
+    assert failure(task) == ("OUTPUT_INCOMPLETE", 0) and ">/dev/null 2>&1" in task.failure.message
 
 
-def test_a_stray_process_that_only_inherited_the_output_is_not_given_kill_grace(serve):
-    assert output(serve(bash("sleep 600 & echo done", kill_grace="1h")).submit()) == b"done\n"
+@pytest.mark.parametrize("detach", [">/dev/null 2>&1", ">/dev/null"])
+def test_a_daemon_whose_output_is_detached_is_not_waited_for(serve, detach):
+    server = serve(bash(f"sleep 600 {detach} & echo done", kill_grace="1h"))
+    assert output(server.submit()) == b"done\n"
 
 
 def test_a_program_keeps_its_kill_grace_when_its_wrapper_dies_first(serve, gate):
