@@ -82,6 +82,7 @@ class MainLoop {
 }  // namespace
 
 Exit RunServe(const ConfigInput& input) {
+  HideFromChildren();
   ConfigWatcher watcher(input);
   ASSIGN_OR_RETURN(const Config config, watcher.Load());
   PrepareToRunChildren();

@@ -15,6 +15,7 @@
 #include <set>
 #include <shared_mutex>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "absl/memory/memory.h"
@@ -155,6 +156,15 @@ void PrepareToRunChildren() {
     original_file_limit = files;
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
+  }
+}
+
+void HideFromChildren() {
+  prctl(PR_SET_DUMPABLE, 0);
+  // Root may read /proc all the same. It shows the memory in which the kernel put the variables.
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    char* const original = std::exchange(*entry, strdup(*entry));
+    std::memset(original, 0, std::strlen(original));
   }
 }
 

@@ -20,6 +20,10 @@ namespace threadmill::service {
 // descriptor limit (children get the original), and has a broken pipe be an error, not a signal.
 void PrepareToRunChildren();
 
+// Keeps this process's environment and memory from its children, which run as the same user and
+// could otherwise read both in /proc. Call it before any other thread starts.
+void HideFromChildren();
+
 // Says which system call that a `Process` needs is missing or forbidden here, if any is.
 absl::Status CheckProcessSupport();
 

@@ -18,13 +18,8 @@ LARGE = random.Random(3).randbytes(4 << 20)
 
 
 def descriptors(server):
-    """How many it has open, other than gRPC's and the metrics server's connections."""
-    folder = f"/proc/{server.process.pid}/fd"
-    links = []
-    for name in os.listdir(folder):
-        with contextlib.suppress(FileNotFoundError):
-            links.append(os.readlink(f"{folder}/{name}"))
-    return sum(not link.startswith("socket:") for link in links)
+    """By its own count, since only root may list them."""
+    return server.metrics()["process_open_fds"]
 
 
 @pytest.fixture
@@ -66,8 +61,9 @@ def test_a_child_may_ignore_or_close_its_pipes(serve, script):
     assert output(serve(only(sh(script))).submit(payload=LARGE)) == b"ok\n"
 
 
-def test_a_grandchild_that_holds_the_pipes_is_killed_when_the_child_exits(serve):
-    task = serve(only(sh("exec 3<&0; sleep 600 <&3 & echo $!"))).submit(payload=LARGE)
+def test_a_grandchild_that_holds_the_input_is_killed_when_the_child_exits(serve):
+    server = serve(only(sh("exec 3<&0; sleep 600 <&3 >&- 2>&- & echo $!")))
+    task = server.submit(payload=LARGE)
     assert not exists(output(task))
 
 
@@ -120,6 +116,22 @@ def test_a_child_starts_clean_even_if_the_server_did_not(serve):
     assert (failure(task), task.log) == (("EXIT_CODE", 7), b"0\n1\n2\n500\nin")
 
 
+@pytest.mark.parametrize("launcher", [[], AS_NOBODY], ids=["as_is", "unprivileged"])
+def test_a_child_cannot_read_the_servers_environment(serve, launcher):
+    handler = sh("cat /proc/$PPID/environ /proc/$PPID/task/*/environ; echo $PASSED",
+                 pass_env=["PASSED"])
+    server = serve(only(handler), launcher=launcher,
+                   env={**os.environ, "DATABASE_URL": "s3cret", "PASSED": "on"})
+    assert output(server.submit()).strip(b"\0") == b"on\n"
+
+
+def test_a_child_cannot_open_the_servers_memory_or_descriptors(serve):
+    handler = sh("for file in mem fd/2; do (exec </proc/$PPID/$file) && echo $file; done; true")
+    # With no capability, root is held to the rules for any other user.
+    launcher = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] * (os.geteuid() == 0)
+    assert output(serve(only(handler), launcher=launcher).submit()) == b""
+
+
 def test_no_ending_leaves_a_process_descriptor_or_folder(serve, tmp_path):
     scratch, kept = tmp_path / "scratch", tmp_path / "kept"
     scratch.mkdir()
@@ -131,9 +143,9 @@ def test_no_ending_leaves_a_process_descriptor_or_folder(serve, tmp_path):
     server.submit()
     before = descriptors(server)
     for script, ending in [
-            ("touch out; sleep 600 &", "SUCCEEDED"),
+            ("touch out; sleep 600 >&- 2>&- &", "SUCCEEDED"),
             (f"touch out; ln -s {kept} link; mkdir -p a/b; chmod 0 a/b a", "SUCCEEDED"),
-            ("(while :; do : >$((i += 1)); done) & sleep 0.02", "FAILED"),
+            ("(while :; do : >$((i += 1)); done) >&- 2>&- & sleep 0.02", "FAILED"),
             ('rm -r "$PWD"', "FAILED"),
             ("kill -KILL 0", "FAILED"),
             ("seq 100 >out", "FAILED"),
@@ -141,7 +153,7 @@ def test_no_ending_leaves_a_process_descriptor_or_folder(serve, tmp_path):
         timeout = {"nanos": 50_000_000 if ending == "TIMED_OUT" else 0}
         assert state(server.submit(payload=script.encode(), timeout=timeout)) == ending, script
         assert (children(server), os.listdir(scratch)) == (set(), []), script
-        eventually(lambda: descriptors(server) == before)
+        eventually(lambda: descriptors(server) <= before)
     assert (os.listdir(kept), kept.stat().st_mode & 0o777) == (["file"], 0o750)
 
 

@@ -1,7 +1,9 @@
 """The histograms, the counts of calls, and the process's own metrics."""
 
+import contextlib
 import os
 import re
+import socket
 import time
 from pathlib import Path
 
@@ -90,7 +92,12 @@ def test_process_metrics_agree_with_the_kernel(serve):
         assert metrics[f"process_{name}_memory_bytes"] == pytest.approx(int(status[key]) * 1024,
                                                                         rel=0.5)
     assert metrics["process_threads"] == pytest.approx(int(status["Threads"]), abs=4)
-    assert metrics["process_open_fds"] == pytest.approx(len(os.listdir(proc / "fd")), abs=3)
+    address = server.address.rsplit(":", 1)
+    with contextlib.ExitStack() as stack:
+        for _ in range(20):
+            stack.enter_context(socket.create_connection(address))
+        expected = pytest.approx(metrics["process_open_fds"] + 20, abs=3)
+        eventually(lambda: server.metrics()["process_open_fds"] == expected)
     limit = re.search(r"open files\s+(\d+)", (proc / "limits").read_text())[1]
     assert metrics["process_max_fds"] == int(limit)
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import subprocess
 import tempfile
 import time
@@ -81,7 +80,7 @@ class Server:
         return self.status(field) / 1024
 
     def descriptors(self) -> int:
-        return len(os.listdir(f"/proc/{self.process.pid}/fd"))
+        return int(self.metrics()["process_open_fds"])
 
     def children(self) -> int:
         found = subprocess.run(["pgrep", "-P", str(self.process.pid)], capture_output=True)
