@@ -5,15 +5,26 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 
 namespace threadmill::service {
 
-std::string AsUtf8(std::string_view bytes) {
-  return nlohmann::json::parse(JsonString(bytes)).get<std::string>();
+namespace {
+
+std::string DumpAsJson(std::string_view bytes) {
+  return nlohmann::json(bytes).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
+}  // namespace
+
+std::string AsUtf8(std::string_view bytes) {
+  return nlohmann::json::parse(DumpAsJson(bytes)).get<std::string>();
+}
+
+// JSON allows Unicode's three other line breaks in a string, but many line readers split at them.
 std::string JsonString(std::string_view bytes) {
-  return nlohmann::json(bytes).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  return absl::StrReplaceAll(DumpAsJson(bytes),
+                             {{"\u0085", "\\u0085"}, {"\u2028", "\\u2028"}, {"\u2029", "\\u2029"}});
 }
 
 std::string Shortened(std::string_view bytes, std::size_t limit) {
