@@ -207,7 +207,7 @@ void WorkerExchange::FailEarly(Held& held, Failure failure) {
 }
 
 void WorkerExchange::SendCancel(const Held& held) {
-  if (!worker_.wants_cancels()) return;
+  if (!worker_.handshake().wants_cancels) return;
   worker_.Send(absl::StrCat(R"({"cancel":")", held.entry.attempt->task_id, R"("})"));
 }
 
@@ -215,7 +215,8 @@ absl::StatusOr<Deadline> WorkerExchange::CheckStops() {
   Deadline first_end = kNever;
   for (const auto& [id, held] : held_) {
     if (held->grace.Begin()) SendCancel(*held);
-    if (held->grace.over()) return absl::CancelledError("did not answer within kill_grace");
+    if (held->grace.over())
+      return absl::CancelledError("did not end a stopped task within kill_grace");
     if (held->grace.begun()) first_end = std::min(first_end, held->grace.block_until());
   }
   any_stopping_ = first_end != kNever;

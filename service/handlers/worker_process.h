@@ -70,7 +70,7 @@ class WorkerProcess {
   // True the first time.
   bool NoteStrayLine() { return !std::exchange(has_strayed_, true); }
 
-  bool wants_cancels() const { return handshake_.wants_cancels; }
+  const Handshake& handshake() const { return handshake_; }
 
   // What the worker prints goes to each of these logs.
   void AddLog(TaskOutput& log) ABSL_LOCKS_EXCLUDED(log_mutex_);

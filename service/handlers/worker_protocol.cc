@@ -33,7 +33,7 @@ std::string WithValidText(std::string_view line) {
 // The protocol's own keys in one line. One that is absent is null, and one that holds an array or
 // an object is kept empty, so junk costs no memory.
 struct LineFields {
-  Json output, id, chunk, error, retryable, progress, message, log, ready, cancel, retire;
+  Json output, id, chunk, error, retryable, progress, message, log, ready, cancel, retire, version;
 };
 
 // Fills in `LineFields` as the library parses, which is twice as fast as building its tree.
@@ -42,7 +42,7 @@ class FieldReader final : public Json::json_sax_t {
   explicit FieldReader(LineFields& fields) : fields_(fields) {}
 
   bool key(std::string& name) override {
-    static constexpr std::array<std::pair<std::string_view, Json LineFields::*>, 11> kKeys = {
+    static constexpr std::array<std::pair<std::string_view, Json LineFields::*>, 12> kKeys = {
         {{"output", &LineFields::output},
          {"id", &LineFields::id},
          {"chunk", &LineFields::chunk},
@@ -53,7 +53,8 @@ class FieldReader final : public Json::json_sax_t {
          {"log", &LineFields::log},
          {"ready", &LineFields::ready},
          {"cancel", &LineFields::cancel},
-         {"retire", &LineFields::retire}}};
+         {"retire", &LineFields::retire},
+         {"version", &LineFields::version}}};
     const auto* const found =
         std::ranges::find(kKeys, name, [](const auto& entry) { return entry.first; });
     next_ = depth_ == 1 && found != kKeys.end() ? &(fields_.*found->second) : nullptr;
@@ -201,7 +202,8 @@ std::string EncodeRequest(const std::string& id, std::string_view payload, const
 absl::StatusOr<Handshake> ParseHandshake(std::string_view line) {
   LineFields fields;
   RETURN_IF_ERROR(ParseObject(line, fields));
-  if (fields.ready == true) return Handshake{.wants_cancels = fields.cancel == true};
+  if (fields.ready == true)
+    return Handshake{.wants_cancels = fields.cancel == true, .version = fields.version.dump()};
   return Invalid("sent ", Quoted(line), R"( instead of {"ready": true})");
 }
 

@@ -17,6 +17,7 @@ std::string EncodeRequest(const std::string& id, std::string_view payload, const
 
 struct Handshake {
   bool wants_cancels = false;
+  std::string version = {};  // Of its code, as JSON. It is only ever compared.
 };
 
 // What a worker says of a task.

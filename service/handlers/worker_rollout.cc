@@ -88,22 +88,25 @@ void WorkerPool::ReplaceAllBefore(std::int64_t serial) {
 // The successor of a worker that died or was recycled runs whatever code is on disk by then. If
 // that is new, the others follow, so that two versions do not answer side by side for long.
 void WorkerPool::OnWorkerReady(const Slot& slot, std::string code_stamp) {
-  const std::string before = std::exchange(slot.version->code_stamp, std::move(code_stamp));
-  if (!rollout_ && shut_down_.ok() && slot.version == newest() && !before.empty() &&
-      before != slot.version->code_stamp) {
+  WorkerVersion& version = *slot.version;
+  const bool differs = version.newest_serial >= 0 && code_stamp != version.code_stamp;
+  if (slot.serial > version.newest_serial) {
+    version.newest_serial = slot.serial;
+    version.code_stamp = std::move(code_stamp);
+  }
+  if (!rollout_ && shut_down_.ok() && slot.version == newest() && differs) {
     Log(Level::kInfo, "rollout started",
         {{"handler", slot.version->context.name}, {"cause", "its code has changed"}});
-    rollout_ = std::make_shared<Rollout>(Rollout{slot.version, slot.serial});
-    ReplaceAllBefore(slot.serial);
+    rollout_ = std::make_shared<Rollout>(Rollout{slot.version, version.newest_serial});
+    ReplaceAllBefore(version.newest_serial);
   } else if (rollout_ && rollout_->phase == Rollout::Phase::kStartingFirst &&
              slot.role == Role::kSurge) {
     rollout_->phase = Rollout::Phase::kAwaitingAdoption;
     if (slot.version->was_adopted) ReplaceAllBefore(rollout_->first_serial);
   } else if (rollout_ && rollout_->phase == Rollout::Phase::kReplacingRest &&
-             slot.version == rollout_->version && slot.serial > rollout_->first_serial &&
-             before != slot.version->code_stamp &&
+             slot.version == rollout_->version && slot.serial > rollout_->first_serial && differs &&
              !std::exchange(rollout_->has_begun_again, true)) {
-    ReplaceAllBefore(rollout_->first_serial = slot.serial);
+    ReplaceAllBefore(rollout_->first_serial = version.newest_serial);
   }
 }
 

@@ -90,7 +90,7 @@ WorkerPool::WorkerEnd WorkerPool::RunWorker(Slot& slot, WorkerVersion& version,
     Plan();
   };
   const Deadline start = clock.Now();
-  std::string code_stamp = CodeStamp(version.config.program);
+  const std::string file_stamp = CodeStamp(version.config.program);
   const absl::StatusOr<std::unique_ptr<WorkerProcess>> started =
       WorkerProcess::Start(version.config.program, index, clock);
   if (!started.ok()) return {.error = started.status()};
@@ -106,7 +106,7 @@ WorkerPool::WorkerEnd WorkerPool::RunWorker(Slot& slot, WorkerVersion& version,
   WorkerEnd end;
   if (const absl::Status ready = worker.AwaitReady(version.config.start_timeout, stop);
       ready.ok()) {
-    MarkReady(slot, worker, clock.Now() - start, std::move(code_stamp));
+    MarkReady(slot, worker, clock.Now() - start, file_stamp + worker.handshake().version);
     version.context.on_workers_changed();
     end = ServeWith(slot, worker, version);
   } else if (const ExitStatus exit = worker.End(Duration::zero()); !stop.stop_requested()) {

@@ -29,8 +29,9 @@ struct WorkerVersion {
   int waiting = 0;        // Attempts that wait for a worker.
   bool ever_ready = false;
   bool ever_failed = false;
-  // Of its latest worker to become ready.
-  Duration load_time = {};
+  Duration load_time = {};  // Of its latest worker to become ready.
+  // Of the worker that started last, among those that became ready.
+  std::int64_t newest_serial = -1;
   std::string code_stamp = {};
 };
 

@@ -131,6 +131,36 @@ def test_the_successor_of_a_crashed_worker_brings_the_others_to_its_code(serve, 
     assert not await_ready(server, 2) & old
 
 
+def test_a_successor_that_states_another_version_brings_the_others_to_it(serve, tmp_path):
+    release = tmp_path / "release"
+    release.write_text("one")
+    server = serve(only(worker(f"reply['version'] = open('{release}').read()"), core_size=3))
+    first, second, third = await_ready(server, 3)
+    os.kill(first, signal.SIGKILL)
+    eventually(lambda: first not in pids(server))
+    assert await_ready(server, 3) > {second, third} and not server.logged("rollout started")
+    release.write_text("two")
+    os.kill(second, signal.SIGKILL)
+    server.await_log("rollout finished")
+    assert third not in await_ready(server, 3)
+
+
+def test_a_worker_that_loads_old_code_slowly_is_replaced_and_not_followed(serve, tmp_path):
+    release = tmp_path / "release"
+    release.write_text("one")
+    on_load = (f"reply['version'] = open('{release}').read(); open(reply['version'], 'w')\n"
+               "if reply['version'] == 'one': await_file('load1')")
+    server = serve(only(worker(on_load), max_size=2))
+    eventually((server.folder / "one").exists)
+    release.write_text("two")
+    server.update(core_size=2)
+    [new] = eventually(lambda: pids(server))
+    [old] = pids(server, ready=False)
+    let_load(server, 1)
+    server.await_log("rollout finished")
+    assert new in await_ready(server, 2) and old not in pids(server)
+
+
 def test_a_reload_follows_a_link_to_another_release(serve, tmp_path):
     for version in ("one", "two"):
         script(tmp_path, f"{version}/w.sh", version)
