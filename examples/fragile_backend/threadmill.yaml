@@ -7,6 +7,4 @@ pools:
 handlers:
   default:
     http: http://127.0.0.1:8080/
-    timeout: 1s
-    # A call that has timed out keeps its thread until the backend answers, or for this long.
-    kill_grace: 1m
+    timeout: 1s  # A call that has timed out keeps its thread until the backend answers.

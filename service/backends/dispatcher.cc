@@ -94,7 +94,7 @@ class Dispatcher::Session final : public AttemptSource {
 
   const Attempt* Start(std::shared_ptr<PendingAttempt> pending) {
     const auto [runner, due] = pending->StartAttempt(shutdown_);
-    const Attempt* const attempt = runner.Begin(due);
+    const Attempt* const attempt = runner.Begin(due, dispatcher_.may_start_more_);
     if (attempt == nullptr) {
       OnEnded(std::move(pending));
     } else {
@@ -141,7 +141,7 @@ void Dispatcher::Run(AttemptEntry& entry, const std::stop_token& shutdown) {
     return;
   }
   const auto [runner, due] = entry.attempt->StartAttempt(shutdown);
-  const Attempt* const attempt = runner.Begin(due);
+  const Attempt* const attempt = runner.Begin(due, may_start_more_);
   if (attempt == nullptr) return;
   AttemptResult result;
   try {

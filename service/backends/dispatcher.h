@@ -62,7 +62,8 @@ class Dispatcher {
   // It is called on the thread that ran each attempt, as that ends.
   using OnSignal = std::function<void(const Route&, AttemptSignal)>;
 
-  explicit Dispatcher(OnSignal on_signal) : on_signal_(std::move(on_signal)) {}
+  Dispatcher(OnSignal on_signal, MayStartMore may_start_more)
+      : on_signal_(std::move(on_signal)), may_start_more_(std::move(may_start_more)) {}
 
   void SetExecutor(ThreadPoolExecutor& executor) { executor_ = &executor; }
 
@@ -89,6 +90,7 @@ class Dispatcher {
   };
 
   const OnSignal on_signal_;
+  const MayStartMore may_start_more_;
   ThreadPoolExecutor* executor_ = nullptr;
   std::atomic<int> session_count_ = 0;
   mutable Mutex mutex_;

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include "service/model/pool_settings.h"
 #include "service/model/token_bucket.h"
 #include "threadmill/duration.h"
 
@@ -17,6 +18,12 @@ struct QueueSample {
   Duration wait = {};           // The longest, among the tasks that could start.
   bool has_held_tasks = false;  // Then the depth does not tell how long a newcomer would wait.
 };
+
+// Whether a change of settings lets tasks start that were held. Their waits then begin afresh.
+inline bool ReleasesTasks(const PoolConfig& before, const PoolConfig& after) {
+  return (before.paused && !after.paused) ||
+         (before.limits_starts_of_keys() && !after.limits_starts_of_keys());
+}
 
 // It refuses while a task has waited too long. That alone would come too late: at three times its
 // capacity, a pool has by then accepted tasks that will wait three times as long. So once waits are

@@ -158,6 +158,13 @@ void Pool::OnSignal(const Route& route, AttemptSignal signal) {
   executor_->ReportOutcome(signal.outcome, wants_threads());
 }
 
+// A durable pool that drains leaves its queue and its retries to other replicas.
+bool Pool::MayStartMore(bool has_retry) const {
+  if (run_state() != RunState::kShutdown || config()->durable) return is_running();
+  const PoolStats stats = Stats();
+  return has_retry || stats.queue_depth + stats.blocked_task_count + stats.scheduled_task_count > 0;
+}
+
 void Pool::CountReason(Reason reason) {
   if (reason == Reason::kKeyFull) ++key_full_count_;
   if (reason == Reason::kQueueDelay) ++queue_delay_count_;

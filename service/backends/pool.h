@@ -119,13 +119,15 @@ class Pool {
 
  private:
   void OnPartFinished();
+  bool MayStartMore(bool has_retry) const;
   void OnSignal(const Route& route, AttemptSignal signal);
 
   const std::string name_;
   const ServiceClock& clock_;
   EventBus& events_;
   const std::shared_ptr<WorkerPool> workers_ = std::make_shared<WorkerPool>();
-  Dispatcher dispatcher_{std::bind_front(&Pool::OnSignal, this)};
+  Dispatcher dispatcher_{std::bind_front(&Pool::OnSignal, this),
+                         std::bind_front(&Pool::MayStartMore, this)};
   Mutex updating_;
   AtomicSnapshot<Routes> routes_;
   AtomicSnapshot<PoolConfig> config_;

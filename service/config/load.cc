@@ -121,6 +121,10 @@ void ReadPoolsAndHandlers(const Node& pools, const Node& handlers, Sources& sour
     config.pools[pool.key] =
         ReadPool(pool, config.WorkerOf(pool.key), config.limits, config.warnings);
   }
+  for (const Node& node : handlers.AsMap()) {
+    HandlerConfig& handler = config.handlers.at(node.key);
+    ReadPoolDependentKeys(node, config.pools.at(handler.pool), handler);
+  }
   if (config.handlers.empty()) {
     config.handlers = {{kDefaultName, {.kind = Builtin::kEcho}},
                        {"echo", {.kind = Builtin::kEcho}},

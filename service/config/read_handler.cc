@@ -11,6 +11,9 @@
 namespace threadmill::service {
 namespace {
 
+// Cutting a connection does not stop the backend's work, so a stopped call is given long.
+constexpr std::chrono::minutes kHttpKillGrace(1);
+
 // The keys that each kind of handler has, beside its own name and the common ones.
 const std::map<std::string, std::vector<std::string>>& KindKeys() {
   static const std::map<std::string, std::vector<std::string>> kKeys = {
@@ -150,6 +153,8 @@ void CheckHttp(const HandlerConfig& config, const Node& node, std::vector<std::s
 
 WorkerConfig ReadWorker(const Node& node, const Section& handler, Sources& sources) {
   WorkerConfig worker = {.program = ReadProgram(node, handler, sources)};
+  // Python would keep one task's prints in its buffer, and write them during a later task.
+  worker.program.environment.try_emplace("PYTHONUNBUFFERED", "1");
   worker.code_paths = ResolveCode(worker.program);
   if (const Node* value = handler["surge"]) worker.surge = value->AsInt(0, 1024);
   if (const Node* value = handler["max_memory"]) {
@@ -163,7 +168,6 @@ WorkerConfig ReadWorker(const Node& node, const Section& handler, Sources& sourc
     worker.start_timeout = value->AsDuration();
     if (worker.start_timeout == Duration::zero()) value->Fail("must be above 0");
   }
-  if (const Node* value = handler["retry_neighbours"]) worker.retry_neighbours = value->AsBool();
   if (const Node* value = handler["concurrency"]) worker.concurrency = value->AsInt(1, 65'536);
   if (const Node* value = handler["batch"]) {
     if (worker.concurrency > 1) value->Fail("cannot go with concurrency; choose one");
@@ -182,6 +186,7 @@ HandlerConfig ReadHandler(const Node& node, Sources& sources, std::vector<std::s
   HandlerConfig config;
   if (const Node* value = handler["pool"]) config.pool = value->AsText();
   if (const Node* value = handler["timeout"]) config.timeout = value->AsDuration();
+  if (handler["http"] != nullptr) config.kill_grace = kHttpKillGrace;
   if (const Node* value = handler["kill_grace"]) config.kill_grace = value->AsDuration();
   if (const Node* value = handler["retry"]) config.retry = ReadRetry(*value);
   if (const Node* value = handler["breaker"]) config.breaker = ReadBreaker(*value);
@@ -202,6 +207,16 @@ HandlerConfig ReadHandler(const Node& node, Sources& sources, std::vector<std::s
     config.kind = handler["builtin"]->AsEnum<Builtin>({"echo", "sleep"});
   }
   return config;
+}
+
+// A batch is taken to be safe to repeat, and a durable pool runs its tasks at least once anyway.
+void ReadPoolDependentKeys(const Node& node, const PoolConfig& pool, HandlerConfig& config) {
+  auto* const worker = std::get_if<WorkerConfig>(&config.kind);
+  if (worker == nullptr) return;
+  const Section handler = OpenHandler(node);
+  const Node* const value = handler["retry_neighbours"];
+  worker->retry_neighbours =
+      value != nullptr ? value->AsBool() : worker->batch_size > 0 || pool.durable;
 }
 
 }  // namespace threadmill::service

@@ -50,8 +50,7 @@ void ReadPostgres(const Node* node, const Node& pools, Sources& sources, Config&
   }
   for (const auto& [name, handler] : config.handlers) {
     if (!config.pools.at(handler.pool).durable) continue;
-    if (!std::holds_alternative<Builtin>(handler.kind) &&
-        handler.kill_grace > config.postgres->lease / 3) {
+    if (handler.runs_programs() && handler.kill_grace > config.postgres->lease / 3) {
       config.warnings.push_back(node->Describe(absl::StrCat(
           "has a lease below three times the kill_grace of handler ", name,
           ", so an attempt that is slow to stop may outlast its lease; raise the lease")));

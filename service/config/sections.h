@@ -26,6 +26,8 @@ void ReadPostgres(const Node* node, const Node& pools, Sources& sources, Config&
 
 // Checks all but that its pool exists.
 HandlerConfig ReadHandler(const Node& node, Sources& sources, std::vector<std::string>& warnings);
+// Reads the rest: the keys whose defaults depend on the handler's pool.
+void ReadPoolDependentKeys(const Node& node, const PoolConfig& pool, HandlerConfig& config);
 // read_jobs.cc. The last two need `config` to have its handlers.
 FollowUpConfig ReadFollowUp(const Node& node);
 void CheckFollowUps(const Node& handlers, const Config& config);

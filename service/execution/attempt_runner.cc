@@ -26,7 +26,7 @@ bool IsOverload(const Failure& failure) {
 
 }  // namespace
 
-const Attempt* AttemptRunner::Begin(Deadline due) {
+const Attempt* AttemptRunner::Begin(Deadline due, const MayStartMore& may_start_more) {
   if (is_withheld_) return nullptr;
   const Route& route = subject_.route;
   const Request& request = subject_.request;
@@ -62,6 +62,8 @@ const Attempt* AttemptRunner::Begin(Deadline due) {
       .clock = subject_.clock,
       .on_start = start_timeout,
       .on_withdraw = [this](const std::optional<Failure>& loss) { Withdraw(loss); },
+      .may_be_followed = [this,
+                          &may_start_more] { return may_start_more(WillBeRetriedAsTimedOut()); },
       .traceparent = trace_ ? std::string_view(trace_->traceparent()) : std::string_view()});
 }
 
@@ -75,6 +77,12 @@ void AttemptRunner::Withdraw(const std::optional<Failure>& loss) {
   number_ = subject_.output.NumberAttempt(1);
 }
 
+bool AttemptRunner::WillBeRetriedAsTimedOut() {
+  const Lock lock(mutex_);
+  return cause_ == StopCause::kTimeout &&
+         (is_probe_ || subject_.attempt_count < subject_.route.config.retry.max_attempts);
+}
+
 void AttemptRunner::Record(std::optional<Failure> failure) const {
   const absl::Time now = subject_.clock.WallTime();
   const absl::Time start = now - absl::FromChrono(subject_.clock.Now() - recorded_start_);
@@ -86,7 +94,8 @@ AttemptSignal AttemptRunner::End(AttemptResult result) {
   if (attempt_ && !result.failure && !result.output.empty()) {
     result.failure = attempt_->WriteLast(std::move(result.output));
   }
-  subject_.route.counters->run_time().Observe(subject_.clock.Now() - started_);
+  const Deadline ended_at = subject_.clock.Now();
+  subject_.route.counters->run_time().Observe(ended_at - started_);
   const Lock lock(mutex_);
   ended_ = true;
   failure_ = std::move(result.failure);
@@ -101,20 +110,20 @@ AttemptSignal AttemptRunner::End(AttemptResult result) {
   const TaskOutcome outcome = !failure_               ? TaskOutcome::kSuccess
                               : IsOverload(*failure_) ? TaskOutcome::kOverload
                                                       : TaskOutcome::kFailure;
-  return {outcome, UpdateGate()};
+  return {outcome, UpdateGate(ended_at)};
 }
 
-bool AttemptRunner::UpdateGate() {
+bool AttemptRunner::UpdateGate(Deadline ended_at) {
   HandlerGate& gate = *subject_.route.gate;
   const std::string& handler = subject_.request.handler;
   const bool pauses = failure_ && IsOverload(*failure_) && failure_->retry_after > Duration();
-  if (pauses) gate.PauseUntil(subject_.clock.After(failure_->retry_after));
+  if (pauses) gate.PauseUntil(After(failure_->retry_after, ended_at));
   if (failure_ && IsRetryable(*failure_, subject_.route.config.retry)) {
-    if (!gate.OnFailure(subject_.clock.Now())) return pauses;
+    if (!gate.OnFailure(ended_at)) return pauses;
     Log(Level::kError, "breaker opened",
         {{"handler", handler}, {"error", Shortened(failure_->message)}});
   } else {
-    if (!gate.OnAnswer()) return pauses;
+    if (!gate.OnAnswer(ended_at)) return pauses;
     Log(Level::kInfo, "breaker closed", {{"handler", handler}});
   }
   return true;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -42,6 +43,9 @@ struct AttemptSignal {
   bool gate_changed = false;
 };
 
+// Whether a pool may start another attempt, given whether a running task is to be retried.
+using MayStartMore = std::function<bool(bool has_retry)>;
+
 // Thread-safe. It must be held by a `shared_ptr`.
 class AttemptRunner : public std::enable_shared_from_this<AttemptRunner> {
  public:
@@ -61,7 +65,8 @@ class AttemptRunner : public std::enable_shared_from_this<AttemptRunner> {
 
   // On the thread that runs it, at most once. `due` is when it could first have started. Returns
   // what the handler is to be given, or null if it is over already.
-  const Attempt* Begin(Deadline due) ABSL_LOCKS_EXCLUDED(mutex_);
+  const Attempt* Begin(Deadline due, const MayStartMore& may_start_more)
+      ABSL_LOCKS_EXCLUDED(mutex_);
   // Before that, on the same thread: it is not to begin, and its task goes back to the queue.
   void Withhold() { is_withheld_ = true; }
   // Takes what the handler made of that.
@@ -79,7 +84,8 @@ class AttemptRunner : public std::enable_shared_from_this<AttemptRunner> {
   Duration TimeLimit() const;
   // For an attempt that a handler takes back, to begin it afresh. `loss` is why, if it had begun.
   void Withdraw(const std::optional<Failure>& loss);
-  bool UpdateGate() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool WillBeRetriedAsTimedOut() ABSL_LOCKS_EXCLUDED(mutex_);
+  bool UpdateGate(Deadline ended_at) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   AttemptOutcome Decide() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Record(std::optional<Failure> failure) const;
 

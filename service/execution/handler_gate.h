@@ -22,6 +22,9 @@ class HandlerGate {
   Deadline paused_until() const { return paused_until_; }
   bool is_breaker_open() const { return next_probe_.load() != Deadline::min(); }
 
+  // When attempts were last held, if they are not now.
+  Deadline released_at() const { return std::max(paused_until(), closed_at_.load()); }
+
   // Whether any attempt may have to wait.
   bool is_limiting(Deadline now) const { return is_breaker_open() || paused_until() > now; }
 
@@ -31,10 +34,10 @@ class HandlerGate {
     paused_until_ = std::max(paused_until(), end);
   }
 
-  bool Configure(const BreakerConfig& breaker) ABSL_LOCKS_EXCLUDED(mutex_) {
+  bool Configure(const BreakerConfig& breaker, Deadline now) ABSL_LOCKS_EXCLUDED(mutex_) {
     const Lock lock(mutex_);
     breaker_ = breaker;
-    return breaker.failures == 0 && Close();
+    return breaker.failures == 0 && Close(now);
   }
 
   // For each attempt that a queue lets start.
@@ -49,10 +52,10 @@ class HandlerGate {
   }
 
   // For each attempt that succeeds, or fails in a way that no retry would mend.
-  bool OnAnswer() ABSL_LOCKS_EXCLUDED(mutex_) {
+  bool OnAnswer(Deadline now) ABSL_LOCKS_EXCLUDED(mutex_) {
     if (failures_ == 0) return false;
     const Lock lock(mutex_);
-    return Close();
+    return Close(now);
   }
   // For each that fails in any other way.
   bool OnFailure(Deadline now) ABSL_LOCKS_EXCLUDED(mutex_) {
@@ -70,7 +73,8 @@ class HandlerGate {
   }
 
  private:
-  bool Close() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+  bool Close(Deadline now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (is_breaker_open()) closed_at_ = now;
     failures_ = 0;
     return MoveProbe(Deadline::min());
   }
@@ -85,6 +89,7 @@ class HandlerGate {
   // Written under `mutex_`.
   std::atomic<Deadline> paused_until_ = Deadline::min();
   std::atomic<Deadline> next_probe_ = Deadline::min();
+  std::atomic<Deadline> closed_at_ = Deadline::min();
   std::atomic<int> failures_ = 0;  // In a row.
 };
 

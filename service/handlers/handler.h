@@ -58,6 +58,8 @@ struct Attempt {
   // Undoes `on_start`, if the work is to begin afresh. It takes the failure that lost what was
   // done, if anything was.
   std::function<void(const std::optional<Failure>&)> on_withdraw;
+  // Whether another attempt may yet take its place. If not, its pool is shutting down.
+  std::function<bool()> may_be_followed;
   std::string_view traceparent = {};  // Empty is none.
 };
 

@@ -30,6 +30,9 @@ constexpr long kConnectionsPerThread = 16;
 constexpr int kSilenceMilliseconds = 45'000;
 constexpr long kProbeSeconds = 10;
 
+// How often a stopped call asks whether it still has a reason to wait.
+constexpr std::chrono::milliseconds kShutdownCheckInterval(100);
+
 int LimitSilence(void* /*context*/, curl_socket_t fd, curlsocktype /*purpose*/) {
   setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &kSilenceMilliseconds, sizeof(int));
   return CURL_SOCKOPT_OK;
@@ -153,7 +156,8 @@ CURLM* ThreadConnections() {
   return kMulti.get();
 }
 
-// Returns nothing if the request outlasted its grace period and was cut.
+// Returns nothing if the request was stopped and then cut. A stopped request is kept for its grace
+// period, so that the backend gets no other in its place; but only while another may follow it.
 std::optional<CURLcode> Perform(CURL* request, const Attempt& attempt) {
   CURLM* multi = ThreadConnections();
   if (curl_multi_add_handle(multi, request) != CURLM_OK) return CURLE_FAILED_INIT;
@@ -164,7 +168,10 @@ std::optional<CURLcode> Perform(CURL* request, const Attempt& attempt) {
     if (curl_multi_perform(multi, &count) != CURLM_OK) return CURLE_FAILED_INIT;
     if (const CURLMsg* done = curl_multi_info_read(multi, &count)) return done->data.result;
     grace.Begin();
-    curl_multi_poll(multi, nullptr, 0, MillisecondsUntil(grace.block_until()), nullptr);
+    if (grace.begun() && !attempt.may_be_followed()) break;
+    const Deadline next_look =
+        grace.begun() ? std::min(grace.block_until(), After(kShutdownCheckInterval)) : kNever;
+    curl_multi_poll(multi, nullptr, 0, MillisecondsUntil(next_look), nullptr);
   }
   return std::nullopt;
 }

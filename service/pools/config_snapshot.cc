@@ -88,7 +88,7 @@ Route MakeRoute(const std::string& name, const Config& config, Pool& pool, const
                  .handler = nullptr,
                  .counters = before ? before->counters : std::make_shared<HandlerCounters>()};
   if (before != nullptr) route.gate = before->gate;
-  if (route.gate->Configure(handler.breaker)) pool.OnGateChanged(route);
+  if (route.gate->Configure(handler.breaker, context.clock.Now())) pool.OnGateChanged(route);
   if (tried.contains(name)) {
     route.handler = tried.at(name);
   } else if (before != nullptr && CanKeepHandler(before->config, handler)) {

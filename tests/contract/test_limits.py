@@ -144,6 +144,20 @@ def test_newcomers_are_refused_while_the_queue_stands(serve, gate, order):
     eventually(lambda: not refusal())
 
 
+@pytest.mark.parametrize("order", ["fifo", "fair"])
+def test_time_in_a_paused_pool_sheds_nothing_once_it_resumes(serve, gate, order):
+    limit = 2
+    server = serve(gate.config(core_size=1, queue_order=order, max_queue_delay=f"{limit}s"))
+    server.update(paused=True)
+    submit_all(server, "abc")
+    eventually(lambda: server.stats().oldest_queued_age.seconds >= limit)
+    before_resuming = time.monotonic()
+    server.update(paused=False)
+    eventually(lambda: submit_all(server, "d")[0].refusal.reason == "QUEUE_DELAY")
+    assert time.monotonic() - before_resuming >= limit * 0.9
+    gate.release()
+
+
 def test_limits_that_cannot_hold_are_refused(serve):
     server = serve()
     for settings, naming in [({"rate": -1}, "settings.rate is -1"),

@@ -2,10 +2,12 @@
 
 import signal
 import sys
+import threading
 
 import grpc
 import health_pb2
 import pytest
+from backend import Backend
 from harness import PATIENCE, eventually, pb, refused, state
 
 NOW = "SHUTDOWN_MODE_NOW"
@@ -255,3 +257,30 @@ def test_a_now_from_a_client_during_a_signal_s_drain_counts_as_cutting_short(ser
     server.call("Shutdown", mode=NOW)
     assert server.process.wait(PATIENCE) == 1
     assert cut_short(server) == {tasks[0].id}
+
+
+@pytest.mark.parametrize("mode", ["SHUTDOWN_MODE_DRAIN", NOW])
+def test_a_stopped_http_call_does_not_lengthen_a_shutdown(serve, mode):
+    with Backend(lambda call: call.rfile.read()) as backend:
+        server = serve({"handlers": {"default": {"http": backend.url, "kill_grace": "1h"}}})
+        task = server.submit(wait=False)
+        eventually(lambda: backend.calls)
+        server.call("CancelTasks", filter={"ids": [task.id]})
+        stopped = server.call("Shutdown", mode=mode, wait_timeout=LONG)
+        assert run_state(stopped.pools[0]) == "TERMINATED"
+
+
+def test_by_default_a_cancelled_http_call_keeps_its_slot_until_the_backend_answers(serve):
+    answer = threading.Event()
+    with Backend(lambda call: answer.wait(PATIENCE) and call.answer(200)) as backend:
+        server = serve({"pools": {"default": {"core_size": 1}},
+                        "handlers": {"default": {"http": backend.url}}})
+        task = server.submit(wait=False)
+        eventually(lambda: backend.calls)
+        server.call("CancelTasks", filter={"ids": [task.id]})
+        late = server.submit(wait=False, queue_timeout={"seconds": 3})
+        eventually(lambda: state(server.get(late)) != "QUEUED")
+        answer.set()
+        assert (state(server.result(late)), len(backend.calls)) == ("EXPIRED", 1)
+        assert state(server.result(task)) == "CANCELLED"
+        assert not server.logged("doubtful configuration")

@@ -121,8 +121,19 @@ def test_neighbours_that_must_not_repeat_die_with_the_worker(serve):
     assert [task.failure.reason for task in tasks] == ["", "WORKER_DIED", "WORKER_DIED"]
 
 
+def test_a_concurrent_workers_tasks_run_again_by_default_only_in_a_durable_pool(serve, pool_kind):
+    server = serve(only(worker(concurrency=2)))
+    effect = b"open('effects', 'a').write('.')\nif os.path.getsize('effects') == 1: reply = None"
+    neighbour = server.submit(payload=effect, wait=False)
+    eventually((server.folder / "effects").exists)
+    assert failure(server.submit(payload=b"os._exit(3)")) == ("WORKER_DIED", 3)
+    done = server.result(neighbour)
+    assert (done.failure.reason, (server.folder / "effects").read_text()) == {
+        "memory": ("WORKER_DIED", "."), "durable": ("", "..")}[pool_kind]
+
+
 def test_the_neighbours_of_a_task_that_outlasts_kill_grace_run_again(serve):
-    server = serve(only(worker(concurrency=2, kill_grace="1ms")))
+    server = serve(only(worker(concurrency=2, kill_grace="1ms", retry_neighbours=True)))
     once = b"if not os.path.exists('seen'): open('seen', 'w'); print('first'); reply = None"
     stuck, neighbour = hold(server, 1)[0], server.submit(payload=once, wait=False)
     eventually(lambda: server.get(stuck).log == b"first\n")  # Each gets what the worker prints.

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import signal
+import sys
 
 import pytest
 from harness import eventually, state
@@ -285,3 +286,30 @@ for name in "abc":
     assert output(server.submit(payload=show)) == b"new"
     (server.folder / "go").touch()
     assert state(server.result(held)) == "SUCCEEDED" and count(server, DEATHS) == 0
+
+
+PLAIN_WORKER = """
+import json, os
+replies = open(os.environ['THREADMILL_REPLIES'], 'w')
+print('{"ready": true}', file=replies, flush=True)
+for line in open(os.environ['THREADMILL_REQUESTS'], encoding='utf-8'):
+    [whole] = line.splitlines()
+    print(json.loads(whole)['params']['text'], end='')
+    print('{"output": ""}', file=replies, flush=True)
+"""
+
+
+def plain_worker():
+    return only({"worker": [sys.executable, "-Xutf8", "-c", PLAIN_WORKER], "params": {"text": {}}})
+
+
+def test_what_a_python_worker_prints_without_flushing_stays_with_its_task(serve):
+    server = serve(plain_worker())
+    texts = ["a line\n", "half a line", "x" * 20_000]
+    assert [server.submit(params={"text": text}).log.decode() for text in texts] == texts
+
+
+def test_a_request_is_one_line_for_any_line_reader(serve):
+    text = "a\u2028b\u2029c\x85d\x1ce\vf\fg\rh"
+    task = serve(plain_worker()).submit(params={"text": text})
+    assert (state(task), task.log.decode()) == ("SUCCEEDED", text)

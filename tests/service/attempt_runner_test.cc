@@ -32,7 +32,7 @@ class AttemptRunnerTest : public testing::Test {
       void OnDropped(const absl::Status& /*reason*/) override {}
       Started started;
     };
-    Dispatcher dispatcher([](const Route&, AttemptSignal) {});
+    Dispatcher dispatcher([](const Route&, AttemptSignal) {}, [](bool) { return true; });
     const PendingAttempt::Started started = {*runner, clock.Now() - seconds(3)};
     AttemptEntry{std::make_shared<Pending>(started), &runner->route(), &dispatcher}({});
     runner->Stop(StopCause::kCancelled);  // Too late.

@@ -53,12 +53,12 @@ TEST_F(BreakerTest, TenThousandTasksOutlastFiveMinutesInWhichTheBackendSeesOnlyP
 
 TEST(HandlerGateTest, OnlyFailuresInARowOpenTheBreaker) {
   HandlerGate gate;
-  gate.Configure({.failures = 2, .probe_every = seconds(1)});
   const Deadline now(hours(1));
-  EXPECT_FALSE(gate.OnFailure(now) || gate.OnAnswer() || gate.OnFailure(now));
+  gate.Configure({.failures = 2, .probe_every = seconds(1)}, now);
+  EXPECT_FALSE(gate.OnFailure(now) || gate.OnAnswer(now) || gate.OnFailure(now));
   EXPECT_TRUE(gate.OnFailure(now));
   EXPECT_EQ(gate.held_until(), now + seconds(1));
-  EXPECT_TRUE(gate.OnAnswer());
+  EXPECT_TRUE(gate.OnAnswer(now));
   EXPECT_FALSE(gate.is_limiting(now));
 }
 

@@ -58,14 +58,51 @@ TEST_F(HandlersTest, ACommandThatIgnoresTermIsKilledAfterKillGrace) {
   ExpectCutOffAfterAnHour(task);
 }
 
-TEST_F(HandlersTest, AnHttpCallThatIsNeverAnsweredIsCutAfterKillGrace) {
-  Address address = Must(Address::Parse("127.0.0.1:0"));
-  const Fd silent = Must(address.Listen());
-  Start("handlers: {default: {http: 'http://" + address.ToString() + "', kill_grace: 1h}}");
-  const TaskRef task = Must(Submit({}));
-  std::array connection = {Readable(silent.get())};
-  Poll(connection, After(test::kPatience));
-  ExpectCutOffAfterAnHour(task);
+class SilentBackendTest : public HandlersTest {
+ protected:
+  void StartHttp(const std::string& keys = "") {
+    Start("{pools: {default: {core_size: 1}}, handlers: {default: {" + keys + "http: 'http://" +
+          address_.ToString() + "'}}}");
+  }
+  // Returns the task, once the backend has its call.
+  TaskRef Call(Request request = {}) {
+    TaskRef task = Must(Submit(std::move(request)));
+    std::array connection = {Readable(silent_.get())};
+    Poll(connection, After(test::kPatience));
+    return task;
+  }
+
+ private:
+  Address address_ = Must(Address::Parse("127.0.0.1:0"));
+  const Fd silent_ = Must(address_.Listen());
+};
+
+TEST_F(SilentBackendTest, AStoppedCallIsCutAfterKillGrace) {
+  StartHttp("kill_grace: 1h, ");
+  ExpectCutOffAfterAnHour(Call());
+}
+
+TEST_F(SilentBackendTest, ACallThatTimesOutKeepsItsSlotForAMinuteEvenInADrain) {
+  StartHttp();
+  const TaskRef first = Call({.timeout = seconds(1)});
+  const TaskRef next = Must(Submit({}));
+  Must(api().pools.Shutdown("", /*now=*/false));
+  clock().Advance(seconds(1));
+  ASSERT_TRUE(clock().AwaitDeadline(seconds(60)));
+  clock().Advance(seconds(60) - milliseconds(1));
+  EXPECT_EQ(next->state(), TaskState::kQueued);
+  clock().Advance(milliseconds(1));
+  EXPECT_EQ(Result(first).state, TaskState::kTimedOut);
+  EXPECT_TRUE(Reaches(next, TaskState::kRunning));
+}
+
+TEST_F(SilentBackendTest, ADrainDoesNotWaitForAStoppedCallThatNothingFollows) {
+  StartHttp();
+  const TaskRef task = Call();
+  Must(api().tasks.Cancel(task->id()));
+  ASSERT_TRUE(clock().AwaitDeadline(seconds(60)));
+  Must(api().pools.Shutdown("", /*now=*/false));
+  EXPECT_EQ(Result(task).state, TaskState::kCancelled);
 }
 
 TEST_F(HandlersTest, AWorkerThatDoesNotAnswerIsKilledAfterKillGraceAndReplaced) {
@@ -118,7 +155,7 @@ TEST_F(HandlersTest, AWorkerIsReplacedIfItsAttemptThrows) {
   const Limits limits;
   const Attempt attempt = {id,      1,  "", nullptr, params,  limits,
                            nullptr, {}, {}, log,     clock(), [] { throw std::bad_alloc(); },
-                           {}};
+                           {},      {}};
   EXPECT_THROW(api().pools.snapshot()->handlers.at("default").route->handler->Run(attempt),
                std::bad_alloc);
   ASSERT_TRUE(clock().AwaitDeadline(milliseconds(80), milliseconds(100)));

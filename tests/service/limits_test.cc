@@ -208,5 +208,36 @@ TEST_F(LimitsTest, OnlyTheWaitOfATaskThatCouldStartSheds) {
   EXPECT_THAT(Submit({.key = "d"}), test::IsOk());
 }
 
+TEST_F(LimitsTest, AWaitBeginsAfreshWhenItsPoolResumes) {
+  StartPool("core_size: 1, max_queue_delay: 2s");
+  Pause();
+  const TaskRef first = Sleep();
+  Sleep();
+  clock().Advance(seconds(60));
+  Pause(false);
+  ASSERT_TRUE(Reaches(first, TaskState::kRunning));
+  clock().Advance(seconds(2));
+  EXPECT_THAT(Submit({}), test::IsOk());
+  clock().Advance(milliseconds(1));
+  EXPECT_THAT(Submit({}), IsRefused(Reason::kQueueDelay));
+}
+
+TEST_F(LimitsTest, AWaitBeginsAfreshWhenItsHandlerIsReleased) {
+  StartPool("core_size: 1, max_queue_delay: 2s");
+  ASSERT_TRUE(Reaches(Sleep(), TaskState::kRunning));
+  const auto snapshot = api().pools.snapshot();
+  const ConfigSnapshot::Destination& echo = snapshot->handlers.at("echo");
+  echo.route->gate->PauseUntil(clock().After(seconds(60)));
+  echo.pool->OnGateChanged(*echo.route);
+  Must(Submit({.handler = "echo"}));
+  clock().Advance(seconds(10));
+  const TaskRef other = Sleep();  // So that the queue as a whole is not held.
+  clock().Advance(seconds(50));
+  Must(api().tasks.Cancel(other->id()));
+  EXPECT_THAT(Submit({.handler = "echo"}), test::IsOk());
+  clock().Advance(seconds(2) + milliseconds(1));
+  EXPECT_THAT(Submit({.handler = "echo"}), IsRefused(Reason::kQueueDelay));
+}
+
 }  // namespace
 }  // namespace threadmill::service

@@ -148,6 +148,7 @@ class MemoryQueue final : public WorkQueue {
   TokenBucket bucket_;
   std::vector<WatchedGate> gates_;
   LoadShedder shedder_;
+  Deadline released_at_;  // By a change of settings.
   ServiceClock::TimerId timer_;
   Deadline timer_due_ = kNever;
 };

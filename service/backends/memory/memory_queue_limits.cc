@@ -17,8 +17,9 @@ constexpr int kSampledGroups = 64;
 void MemoryQueue::Configure(const PoolConfig& config) {
   const bool moves_groups = config.key_max_running != config_.key_max_running ||
                             config.key_rate_per_second != config_.key_rate_per_second;
-  config_ = config;
   now_ = clock_.Now();
+  if (ReleasesTasks(config_, config)) released_at_ = now_;
+  config_ = config;
   if (moves_groups) PlaceAll();
   UpdateHasLimits();
 }
@@ -129,17 +130,19 @@ absl::Status MemoryQueue::Check(Task& entry, std::int64_t threads) {
   return QueueDelay(pool_, config_.max_queue_delay);
 }
 
-// The time for which a task's key or handler was held is not counted as waiting.
+// A task's wait begins when its pool, its key and its handler last stopped holding it.
 QueueSample MemoryQueue::Sample() const {
-  QueueSample sample = {.departures = static_cast<std::int64_t>(arrivals_) - size_,
-                        .has_held_tasks = config_.limits_starts_of_keys() || !gates_.empty()};
+  QueueSample sample = {
+      .departures = static_cast<std::int64_t>(arrivals_) - size_,
+      .has_held_tasks = config_.paused || config_.limits_starts_of_keys() || !gates_.empty()};
   auto next = ready_.begin();
   for (int seen = 0; !config_.paused && seen < kSampledGroups && next != ready_.end();
        ++seen, ++next) {
     const Group& group = *next->second;
     for (const Lane& lane : group.lanes) {
-      if (IsHeld(*lane.route)) continue;
-      const Deadline since = std::max(slots_[lane.tasks.first].queued_at, group.ready_since);
+      if (lane.route->gate->is_limiting(now_)) continue;
+      const Deadline since = std::max({slots_[lane.tasks.first].queued_at, released_at_,
+                                       group.ready_since, lane.route->gate->released_at()});
       sample.wait = std::max<Duration>(sample.wait, now_ - since);
     }
   }

@@ -40,7 +40,7 @@ class Claim final : public PendingAttempt, public std::enable_shared_from_this<C
         route_(std::move(route)),
         clock_(context.clock),
         due_(clock_.Now() - terms.waited),
-        safe_span_(SafeSpan(context.config.lease, route_->config.kill_grace)),
+        safe_span_(SafeSpan(context.config.lease, route_->config)),
         on_over_(std::move(on_over)),
         stop_by_(After(safe_span_, asked)),
         attempt_(std::make_shared<AttemptRunner>(
@@ -95,9 +95,12 @@ class Claim final : public PendingAttempt, public std::enable_shared_from_this<C
   }
 
  private:
-  // The part of a lease in which an attempt may run. The rest is for stopping it.
-  static Duration SafeSpan(Duration lease, Duration kill_grace) {
-    return lease - lease / 6 - std::min<Duration>(kill_grace, lease / 3);
+  // The part of a lease in which an attempt may run. The rest is for stopping it. An HTTP backend
+  // works on whenever its call is given up, so nothing is gained by giving that up sooner.
+  static Duration SafeSpan(Duration lease, const HandlerConfig& handler) {
+    const Duration stopping =
+        std::holds_alternative<HttpConfig>(handler.kind) ? Duration() : handler.kill_grace;
+    return lease - lease / 6 - std::min<Duration>(stopping, lease / 3);
   }
 
   // On a timer, since the thread that renews may be the one that is stuck.

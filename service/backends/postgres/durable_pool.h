@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "service/backends/load_shedder.h"
 #include "service/backends/pool.h"
 #include "service/backends/postgres/context.h"
 #include "service/backends/postgres/request_batcher.h"
@@ -76,6 +77,10 @@ class DurablePool final : public Pool, public std::enable_shared_from_this<Durab
     oldest_age_ = oldest_age;
     shedding_depth_ = shedding_depth;
   }
+  // How long ago the pool's settings or the handler's gate last held the handler's tasks.
+  Duration TimeSinceRelease(const Route& route) const {
+    return context_.clock.Now() - std::max(released_at_.load(), route.gate->released_at());
+  }
   // Whether the latest claim got all that the threads had room for.
   void SetWantsThreads(bool wants) { wants_threads_ = wants; }
 
@@ -85,6 +90,11 @@ class DurablePool final : public Pool, public std::enable_shared_from_this<Durab
   }
 
  private:
+  void Apply(const PoolConfig& next) override {
+    if (ReleasesTasks(*config(), next)) released_at_ = context_.clock.Now();
+    Pool::Apply(next);
+  }
+
   Backlog backlog() const override {
     const auto queues = context_.queues.Get();
     const QueueCounts queue = queues->contains(name()) ? queues->at(name()) : QueueCounts();
@@ -104,6 +114,7 @@ class DurablePool final : public Pool, public std::enable_shared_from_this<Durab
   std::atomic<bool> claiming_ = true;
   std::atomic<bool> wants_threads_ = false;
   std::atomic<Duration> oldest_age_ = Duration();
+  std::atomic<Deadline> released_at_ = Deadline();
   std::atomic<std::int64_t> shedding_depth_ = kNoLimit;
 };
 
