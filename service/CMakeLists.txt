@@ -40,10 +40,11 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_compile_options(-mprfchw)
 endif()
 
-# threadmill_layer(<folder> <library>...): the folder's files, as service_<its last part>.
+# threadmill_layer(<folder> <library>...): the files below the folder, as service_<its last part>.
 function(threadmill_layer folder)
   cmake_path(GET folder FILENAME name)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  list(FILTER sources EXCLUDE REGEX "/${folder}/(local|postgres)/")  # Those are layers of their own.
   list(FILTER sources EXCLUDE REGEX "/cli/(main|arguments|serve).cc$")
   set(target service_${name})
   # The fuzzers link the two lowest layers by themselves.
@@ -78,14 +79,14 @@ threadmill_layer(handlers service_config)
 threadmill_layer(tracing service_config)
 threadmill_layer(execution service_handlers service_tracing)
 threadmill_layer(backends service_execution)
-threadmill_layer(backends/memory service_backends)
+threadmill_layer(backends/local service_backends)
 threadmill_layer(backends/postgres service_backends)
 threadmill_layer(pools service_backends)
 threadmill_layer(api service_pools threadmill_protos)
 threadmill_layer(monitor service_pools threadmill::metrics Boost::headers)
 threadmill_layer(grpc service_api service_monitor gRPC::grpc++_reflection ZLIB::ZLIB)
 threadmill_layer(http service_api service_monitor threadmill_assets)
-threadmill_layer(server service_grpc service_http service_memory service_postgres)
+threadmill_layer(server service_grpc service_http service_local service_postgres)
 threadmill_layer(cli service_server)
 target_compile_definitions(service_base PUBLIC THREADMILL_VERSION="${PROJECT_VERSION}")
 

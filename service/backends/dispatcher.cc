@@ -16,7 +16,7 @@ AttemptResult Crashed(const std::exception& error) {
 
 }  // namespace
 
-class Dispatcher::Session final : public AttemptSource {
+class Dispatcher::Session final : public SlotGroup {
  public:
   Session(Dispatcher& dispatcher, Handler& handler, const std::stop_token& shutdown)
       : dispatcher_(dispatcher), handler_(handler), shutdown_(shutdown) {
@@ -36,7 +36,7 @@ class Dispatcher::Session final : public AttemptSource {
     try {
       if (const Attempt* attempt = Start(std::move(first))) handler_.RunMany(*attempt, *this);
     } catch (const std::exception& error) {
-      SetRoom(0, nullptr);
+      Offer(0, nullptr);
       while (Take() != nullptr) {
       }
       while (!running_.empty()) Finish(*running_.begin()->first, Crashed(error));
@@ -44,7 +44,7 @@ class Dispatcher::Session final : public AttemptSource {
     return std::move(last_);
   }
 
-  void SetRoom(std::int64_t room, const EventFd* wake_up) override {
+  void Offer(std::int64_t room, std::function<void()> wake_up) override {
     const Lock lock(dispatcher_.mutex_);
     opening_->room = std::max<std::int64_t>(room - std::ssize(opening_->handed_over), 0);
     opening_->wake_up = opening_->room > 0 ? wake_up : nullptr;
@@ -173,7 +173,7 @@ bool Dispatcher::TryHandOver(Task& entry) {
   if (roomiest == nullptr) return false;
   --roomiest->room;
   roomiest->handed_over.push_back(std::move(entry));
-  if (roomiest->wake_up != nullptr) std::exchange(roomiest->wake_up, nullptr)->Set();
+  if (roomiest->wake_up != nullptr) std::exchange(roomiest->wake_up, nullptr)();
   return true;
 }
 
@@ -181,7 +181,7 @@ void Dispatcher::OnQueued() {
   if (session_count_ == 0) return;
   const Lock lock(mutex_);
   for (Opening& opening : openings_) {
-    if (opening.wake_up != nullptr) std::exchange(opening.wake_up, nullptr)->Set();
+    if (opening.wake_up != nullptr) std::exchange(opening.wake_up, nullptr)();
   }
 }
 

@@ -85,7 +85,7 @@ class Dispatcher {
   struct Opening {
     const Handler* handler;
     std::int64_t room = 0;
-    const EventFd* wake_up = nullptr;  // Null once it has been set.
+    std::function<void()> wake_up = nullptr;  // Null once it has been set.
     std::list<Task> handed_over = {};
   };
 

@@ -34,7 +34,7 @@ class Pool {
 
   // These two are for tasks that the server makes itself, which need no `Start`, and which no
   // rejection policy blocks or discards. `reservation` is this pool's, and lets the task in even if
-  // a memory pool is full or draining.
+  // a local pool is full or draining.
   virtual absl::StatusOr<TaskRef> SubmitReserved(Request request,
                                                  std::shared_ptr<const Route> route,
                                                  Budget::Charge charge,

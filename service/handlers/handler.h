@@ -65,17 +65,19 @@ struct Attempt {
 
 Failure OutputTooLarge(const char* limit_name, std::int64_t limit);
 
-// The attempts that one thread runs at the same time. For that thread alone.
-class AttemptSource {
+// The slots of one worker that holds several attempts at once. The pool's admission rule fills
+// them. They belong to no thread: any thread may use them, one at a time.
+class SlotGroup {
  public:
-  virtual ~AttemptSource() = default;
+  virtual ~SlotGroup() = default;
 
-  // Says how many more the handler would take now. While that is above 0, `wake_up` is set when
-  // there may be one. Afterwards call `Take` until it has none.
-  virtual void SetRoom(std::int64_t room, const EventFd* wake_up) = 0;
-  // Null if there is none now.
+  // Says how many more attempts the worker would take now. `wake` is called, on any thread, when
+  // the pool has put some in those slots; it must not block. It is not called once a later `Offer`
+  // has returned. Afterwards call `Take` until it has none, also after offering 0.
+  virtual void Offer(std::int64_t count, std::function<void()> wake) = 0;
+  // The next attempt that has been put in a slot, or null.
   virtual const Attempt* Take() = 0;
-  // Once for each attempt, the first included.
+  // Reports an attempt's end, once for each.
   virtual void Finish(const Attempt& attempt, AttemptResult result) = 0;
 };
 
@@ -97,7 +99,7 @@ class Handler {
   // How many attempts one thread can run at once. If it is above 1, `RunMany` is called instead.
   virtual int width() const { return 1; }
   // Blocks until it has finished `first` and all that it took, and has left no room.
-  virtual void RunMany(const Attempt& first, AttemptSource& source) {
+  virtual void RunMany(const Attempt& first, SlotGroup& source) {
     source.Finish(first, Run(first));
   }
   // Whether a thread that has room should get an attempt even though another is idle.

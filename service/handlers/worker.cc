@@ -10,9 +10,9 @@ namespace threadmill::service {
 namespace {
 
 // For a worker that takes one attempt at a time.
-class LoneAttempt final : public AttemptSource {
+class LoneAttempt final : public SlotGroup {
  public:
-  void SetRoom(std::int64_t /*room*/, const EventFd* /*wake_up*/) override {}
+  void Offer(std::int64_t /*room*/, std::function<void()> /*wake*/) override {}
   const Attempt* Take() override { return nullptr; }
   void Finish(const Attempt& /*attempt*/, AttemptResult result) override {
     result_ = std::move(result);
@@ -41,7 +41,7 @@ class WorkerHandler final : public Handler {
   int width() const override { return version_->config.width(); }
   bool fills_threads() const override { return version_->config.batch_size > 0; }
 
-  void RunMany(const Attempt& first, AttemptSource& source) override {
+  void RunMany(const Attempt& first, SlotGroup& source) override {
     UnsentAttempts unsent;
     unsent.together.push_back({&first});
     while (!unsent.alone.empty() || !unsent.together.empty()) {

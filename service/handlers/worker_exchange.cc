@@ -28,7 +28,7 @@ std::string RequestFor(const Attempt& attempt) {
 }  // namespace
 
 WorkerExchange::WorkerExchange(WorkerPool::Loan& loan, const WorkerVersion& version,
-                               AttemptSource& source, UnsentAttempts& unsent)
+                               SlotGroup& source, UnsentAttempts& unsent)
     : loan_(loan),
       worker_(loan.worker()),
       version_(version),
@@ -45,7 +45,7 @@ WorkerExchange::WorkerExchange(WorkerPool::Loan& loan, const WorkerVersion& vers
 
 // It holds attempts here only after an exception.
 WorkerExchange::~WorkerExchange() {
-  source_.SetRoom(0, nullptr);
+  source_.Offer(0, nullptr);
   for (const auto& [id, held] : held_) worker_.RemoveLog(held->entry.attempt->output);
 }
 
@@ -55,7 +55,7 @@ void WorkerExchange::Run() {
     return;
   }
   absl::Status fault = Converse();
-  source_.SetRoom(0, nullptr);
+  source_.Offer(0, nullptr);
   if (!fault.ok()) fault = OnFault(fault);
   loan_.report().fault = std::move(fault);
 }
@@ -91,7 +91,8 @@ std::int64_t WorkerExchange::CountRoom() const {
 Deadline WorkerExchange::SendMore() {
   if (config_.concurrency > 1 && sent_ > 0 && !is_retiring_) is_retiring_ = !loan_.Review();
   if (config_.width() > 1 && !is_alone_) {
-    source_.SetRoom(is_retiring_ ? 0 : CountRoom() - std::ssize(queue_), &worker_.wake_up());
+    source_.Offer(is_retiring_ ? 0 : CountRoom() - std::ssize(queue_),
+                  [this] { worker_.wake_up().Set(); });
     while (const Attempt* attempt = source_.Take()) queue_.push_back({attempt});
     has_room_ = !is_retiring_ && CountRoom() > std::ssize(queue_);
   }
@@ -119,7 +120,7 @@ Deadline WorkerExchange::SendBatch() {
   }
   if (!is_due && count < CountRoom()) return clock.BlockUntil(batch_deadline_);
 
-  source_.SetRoom(0, nullptr);
+  source_.Offer(0, nullptr);
   has_room_ = false;
   std::string line = R"({"batch":[)";
   for (; count > 0; --count, queue_.pop_front()) {

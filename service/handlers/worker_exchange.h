@@ -32,7 +32,7 @@ struct UnsentAttempts {
 // that it takes from `unsent` or `source` is finished, or goes back to `unsent`.
 class WorkerExchange {
  public:
-  WorkerExchange(WorkerPool::Loan& loan, const WorkerVersion& version, AttemptSource& source,
+  WorkerExchange(WorkerPool::Loan& loan, const WorkerVersion& version, SlotGroup& source,
                  UnsentAttempts& unsent);
   WorkerExchange(const WorkerExchange&) = delete;
   WorkerExchange& operator=(const WorkerExchange&) = delete;
@@ -80,7 +80,7 @@ class WorkerExchange {
   WorkerProcess& worker_;
   const WorkerVersion& version_;
   const WorkerConfig& config_;
-  AttemptSource& source_;
+  SlotGroup& source_;
   UnsentAttempts& unsent_;
   std::int64_t& sent_;
   const bool is_alone_;

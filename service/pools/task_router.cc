@@ -92,12 +92,12 @@ absl::StatusOr<TaskRef> TaskRouter::SubmitDurable(Request& request) const {
   absl::StatusOr<TaskRef> task =
       looking_up_.contains(request.request_id)
           ? Refuse(Reason::kRequestIdReused, "request_id ", Quoted(request.request_id),
-                   " belongs to a request that is on its way to a memory pool")
+                   " belongs to a request that is on its way to a local pool")
           : SubmitToCurrent(request);
   return task.ok() ? task : context_.durable->FindRepeat(request, task.status());
 }
 
-// Memory pools go on while the database is unavailable.
+// Local pools go on while the database is unavailable.
 absl::StatusOr<TaskRef> TaskRouter::SubmitUnlessStored(Request& request,
                                                        absl::StatusOr<TaskRef> stored) const {
   const Lock lock(mutex_);
@@ -178,7 +178,7 @@ void TaskRouter::ProbeNow(const TaskSelection& selection) const {
   }
 }
 
-// Work on a memory pool goes on while the database is down.
+// Work on a local pool goes on while the database is down.
 std::vector<Backend*> TaskRouter::BackendsOf(const std::string& pool) const {
   const std::shared_ptr<const ConfigSnapshot> snapshot = pools_.snapshot();
   const auto found = snapshot->config.pools.find(pool);

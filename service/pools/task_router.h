@@ -72,7 +72,7 @@ class TaskRouter {
 
   // Held while a `request_id` is given out, so that the two backends never both get it.
   mutable Mutex mutex_;
-  // Those of requests for memory pools, while the database is asked whether it has them.
+  // Those of requests for local pools, while the database is asked whether it has them.
   mutable std::multiset<std::string> looking_up_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -5,7 +5,7 @@
 #include "absl/memory/memory.h"
 #include "service/api/json.h"
 #include "service/api/wire.h"
-#include "service/backends/memory/memory_backend.h"
+#include "service/backends/local/local_backend.h"
 #include "service/backends/postgres/postgres_backend.h"
 
 namespace threadmill::service {
@@ -34,10 +34,10 @@ absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& c
   }
   const BackendContext context = {clock,    core->events_, core->budget_,      *core->spool_,
                                   instance, DescribeEnded, core->tracer_.get()};
-  const auto memory = std::make_shared<MemoryBackend>(context);
+  const auto memory = std::make_shared<LocalBackend>(context);
   core->memory_ = memory;
   core->spool_->SetReclaim([weak = std::weak_ptr(memory)] {
-    const std::shared_ptr<MemoryBackend> backend = weak.lock();
+    const std::shared_ptr<LocalBackend> backend = weak.lock();
     return backend && backend->EvictFromSpool();
   });
   if (config.postgres) {

@@ -1,4 +1,4 @@
-"""Runs each test here twice: on memory pools, and on durable ones."""
+"""Runs each test here twice: on local pools, and on durable ones."""
 
 KINDS = ["memory", "durable"]
 

@@ -9,7 +9,7 @@ from harness import ROOT
 
 @pytest.mark.parametrize("folder, header", [
     ("model", "service/config/config.h"), ("api", "grpcpp/grpcpp.h"), ("pools", "libpq-fe.h"),
-    ("backends/memory", "service/backends/postgres/values.h"), ("base", "../cli/table.h")])
+    ("backends/local", "service/backends/postgres/store/values.h"), ("base", "../cli/table.h")])
 def test_an_include_from_above_or_beside_is_named(tmp_path, folder, header):
     shutil.copytree(ROOT / "service", tmp_path / "service")
     file = tmp_path / "service" / folder / "new.h"

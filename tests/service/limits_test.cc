@@ -4,7 +4,7 @@
 #include <random>
 
 #include "service/backends/load_shedder.h"
-#include "service/backends/postgres/fair_plan.h"
+#include "service/backends/postgres/claiming/fair_plan.h"
 #include "service/model/token_bucket.h"
 #include "tests/service/service_fixture.h"
 

@@ -4,9 +4,9 @@
 #include <cstdlib>
 #include <thread>
 
-#include "service/backends/postgres/connection_options.h"
-#include "service/backends/postgres/prefetch_window.h"
-#include "service/backends/postgres/task_row.h"
+#include "service/backends/postgres/claiming/prefetch_window.h"
+#include "service/backends/postgres/store/connection_options.h"
+#include "service/backends/postgres/store/task_row.h"
 #include "tests/service/service_fixture.h"
 
 namespace threadmill::service {

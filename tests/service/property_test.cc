@@ -12,7 +12,7 @@
 
 #include <gtest/gtest.h>
 
-#include "service/backends/memory/memory_task.h"
+#include "service/backends/local/local_task.h"
 #include "tests/service/service_fixture.h"
 
 namespace threadmill::service {
@@ -127,9 +127,9 @@ Request RandomRequest(Dice& dice) {
 }
 
 struct Waiter {
-  std::shared_ptr<MemoryTask> task;
-  MemoryTask::Until until;
-  std::optional<MemoryTask::WatchId> watch = {};
+  std::shared_ptr<LocalTask> task;
+  LocalTask::Until until;
+  std::optional<LocalTask::WatchId> watch = {};
   bool left = false;
   std::atomic<int> wakes = 0;
   std::atomic<TaskState> woken_in = TaskState::kQueued;
@@ -157,8 +157,8 @@ void ActAsClient(Api& service, Dice& dice, std::deque<Waiter>& waiters) {
     if (!task.ok()) return;
     (*task)->Start();
     Watch(waiters.emplace_back(
-        std::static_pointer_cast<MemoryTask>(*task),
-        request.wait ? MemoryTask::Until::kEnded : MemoryTask::Until::kAdmitted));
+        std::static_pointer_cast<LocalTask>(*task),
+        request.wait ? LocalTask::Until::kEnded : LocalTask::Until::kAdmitted));
     if (request.handler == "echo") waiters.back().output = request.payload;
     return;
   }
@@ -166,7 +166,7 @@ void ActAsClient(Api& service, Dice& dice, std::deque<Waiter>& waiters) {
   Waiter& chosen = *(waiters.rbegin() + dice.Below(recent));
   if (dice.OneIn(2)) {
     if (const auto task = service.tasks.Cancel(chosen.task->id()); task.ok()) {
-      Watch(waiters.emplace_back(chosen.task, MemoryTask::Until::kEnded));
+      Watch(waiters.emplace_back(chosen.task, LocalTask::Until::kEnded));
     }
   } else if (dice.OneIn(3)) {
     chosen.task->SetHeld(true);
@@ -227,8 +227,8 @@ class Scenario {
   }
 
   // Returns each task once.
-  std::set<const MemoryTask*> AuditWaiters() {
-    std::set<const MemoryTask*> tasks;
+  std::set<const LocalTask*> AuditWaiters() {
+    std::set<const LocalTask*> tasks;
     for (const std::deque<Waiter>& of_client : waiters_) {
       for (const Waiter& waiter : of_client) {
         tasks.insert(waiter.task.get());
@@ -236,7 +236,7 @@ class Scenario {
         AuditEvents(waiter);
         EXPECT_THAT(waiter.wakes.load(), testing::AnyOf(1, waiter.left ? 0 : 1));
         if (waiter.wakes > 0 &&
-            (waiter.until == MemoryTask::Until::kEnded || IsFinal(waiter.woken_in))) {
+            (waiter.until == LocalTask::Until::kEnded || IsFinal(waiter.woken_in))) {
           EXPECT_EQ(waiter.woken_in, waiter.task->state());
         } else if (waiter.wakes > 0) {
           EXPECT_TRUE(waiter.task->admitted()) << "it was accepted, and refused later";
@@ -246,14 +246,14 @@ class Scenario {
     return tasks;
   }
 
-  void AuditCounters(const std::set<const MemoryTask*>& tasks) {
+  void AuditCounters(const std::set<const LocalTask*>& tasks) {
     std::map<TaskState, std::int64_t> ended;
     std::int64_t attempts = 0;
     std::int64_t run_by_callers = 0;
     std::int64_t perhaps_by_callers = 0;  // Only the last attempt's thread is known.
-    for (const MemoryTask* task : tasks) {
+    for (const LocalTask* task : tasks) {
       if (task->pool_name() != "default") continue;
-      const MemoryTask::Snapshot snapshot = task->snapshot();
+      const LocalTask::Snapshot snapshot = task->snapshot();
       ++ended[snapshot.state];
       attempts += snapshot.attempt_count;
       run_by_callers += snapshot.thread_name == "caller" ? 1 : 0;
@@ -266,7 +266,7 @@ class Scenario {
                 ended[state])
           << name;
     }
-    auto& pool = static_cast<MemoryPool&>(*snapshot->pools.at("default"));
+    auto& pool = static_cast<LocalPool&>(*snapshot->pools.at("default"));
     const PoolStats stats = pool.Stats();
     const std::int64_t by_callers = pool.callers().Stats().completed_task_count;
     EXPECT_EQ(stats.completed_task_count + by_callers, attempts);
@@ -278,8 +278,8 @@ class Scenario {
     EXPECT_EQ(api().budget.used().bytes, 0);
   }
 
-  void AuditOutcome(const MemoryTask& task) {
-    const MemoryTask::Snapshot snapshot = task.snapshot();
+  void AuditOutcome(const LocalTask& task) {
+    const LocalTask::Snapshot snapshot = task.snapshot();
     EXPECT_EQ(snapshot.failure.has_value(), snapshot.state != TaskState::kSucceeded);
     EXPECT_EQ(task.admitted(), task.refusal().ok());
     EXPECT_LE(snapshot.attempt_count, 3);
@@ -297,7 +297,7 @@ class Scenario {
   void AuditEvents(const Waiter& waiter) const {
     EXPECT_TRUE(waiter.changes > 0 || !waiter.followed_in_time);
     if (!waiter.output) return;
-    const MemoryTask::Snapshot end = waiter.task->snapshot();
+    const LocalTask::Snapshot end = waiter.task->snapshot();
     const std::string whole = (has_workers() ? "!" : "") + *waiter.output;
     EXPECT_EQ(Must(waiter.task->ReadOutput(end.output.attempt, 0, kMiB)),
               end.state == TaskState::kSucceeded ? whole : "");
@@ -319,9 +319,9 @@ TEST(TaskProperties, EveryAcceptedTaskEndsOnceEveryWaiterIsAnsweredAndTheCounter
     SCOPED_TRACE(testing::Message() << "seed " << seed);
     Scenario scenario(seed);
     ASSERT_NO_FATAL_FAILURE(scenario.Play());
-    const std::set<const MemoryTask*> tasks = scenario.AuditWaiters();
+    const std::set<const LocalTask*> tasks = scenario.AuditWaiters();
     scenario.AuditCounters(tasks);
-    for (const MemoryTask* task : tasks) {
+    for (const LocalTask* task : tasks) {
       scenario.AuditOutcome(*task);
       seen.insert(task->state());
     }

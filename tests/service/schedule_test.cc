@@ -1,4 +1,4 @@
-// When ticks come, and what a memory pool makes of them on the manual clock.
+// When ticks come, and what a local pool makes of them on the manual clock.
 #include <string>
 #include <vector>
 

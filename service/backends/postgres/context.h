@@ -7,7 +7,7 @@
 #include <string>
 
 #include "service/backends/backend.h"
-#include "service/backends/postgres/task_row.h"
+#include "service/backends/postgres/store/task_row.h"
 
 namespace threadmill::service::postgres {
 
@@ -31,7 +31,7 @@ struct Replica {
 
   Limits limits = {};
   Retention retention = {};
-  Pools pools = {};  // Memory pools too. It is empty only before the first load.
+  Pools pools = {};  // Local pools too. It is empty only before the first load.
 };
 
 struct QueueCounts {

@@ -8,8 +8,8 @@
 
 #include "service/backends/load_shedder.h"
 #include "service/backends/pool.h"
+#include "service/backends/postgres/calls/request_batcher.h"
 #include "service/backends/postgres/context.h"
-#include "service/backends/postgres/request_batcher.h"
 #include "service/backends/postgres/shared_settings.h"
 
 namespace threadmill::service::postgres {

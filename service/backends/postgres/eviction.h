@@ -4,7 +4,7 @@
 #include <chrono>
 #include <cstdint>
 
-#include "service/backends/postgres/connection.h"
+#include "service/backends/postgres/store/connection.h"
 #include "service/model/limits.h"
 
 namespace threadmill::service::postgres {

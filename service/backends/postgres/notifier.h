@@ -8,8 +8,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "service/backends/postgres/background_loop.h"
-#include "service/backends/postgres/connection.h"
 #include "service/backends/postgres/context.h"
+#include "service/backends/postgres/store/connection.h"
 #include "service/base/mutex.h"
 
 namespace threadmill::service::postgres {

@@ -4,12 +4,12 @@
 #include <utility>
 #include <vector>
 
-#include "service/backends/postgres/bulk_actions.h"
-#include "service/backends/postgres/claimer.h"
-#include "service/backends/postgres/lister.h"
+#include "service/backends/postgres/calls/bulk_actions.h"
+#include "service/backends/postgres/calls/lister.h"
+#include "service/backends/postgres/calls/request_batcher.h"
+#include "service/backends/postgres/claiming/claimer.h"
 #include "service/backends/postgres/notifier.h"
 #include "service/backends/postgres/producer.h"
-#include "service/backends/postgres/request_batcher.h"
 #include "service/backends/postgres/reruns.h"
 #include "service/backends/postgres/sweeper.h"
 

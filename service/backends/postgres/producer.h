@@ -7,8 +7,8 @@
 #include <string>
 
 #include "service/backends/postgres/background_loop.h"
-#include "service/backends/postgres/connection.h"
 #include "service/backends/postgres/context.h"
+#include "service/backends/postgres/store/connection.h"
 
 namespace threadmill::service::postgres {
 

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "absl/strings/substitute.h"
-#include "service/backends/postgres/request_batcher.h"
-#include "service/backends/postgres/selection_scan.h"
+#include "service/backends/postgres/calls/request_batcher.h"
+#include "service/backends/postgres/store/selection_scan.h"
 
 namespace threadmill::service::postgres {
 namespace {

@@ -4,7 +4,7 @@
 #include <ranges>
 
 #include "service/backends/postgres/background_loop.h"
-#include "service/backends/postgres/stored_task.h"
+#include "service/backends/postgres/calls/stored_task.h"
 #include "service/base/log.h"
 
 namespace threadmill::service::postgres {

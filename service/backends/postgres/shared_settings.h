@@ -5,8 +5,8 @@
 #include <map>
 #include <string>
 
-#include "service/backends/postgres/connection.h"
 #include "service/backends/postgres/context.h"
+#include "service/backends/postgres/store/connection.h"
 #include "service/base/mutex.h"
 
 namespace threadmill::service::postgres {

@@ -2,8 +2,8 @@
 #include <chrono>
 #include <vector>
 
+#include "service/backends/postgres/calls/stored_task.h"
 #include "service/backends/postgres/producer.h"
-#include "service/backends/postgres/stored_task.h"
 
 namespace threadmill::service::postgres {
 namespace {

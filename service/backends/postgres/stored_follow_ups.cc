@@ -2,8 +2,8 @@
 // and clears that together, so there is exactly one, and a full pool only delays it.
 #include <vector>
 
+#include "service/backends/postgres/calls/request_batcher.h"
 #include "service/backends/postgres/producer.h"
-#include "service/backends/postgres/request_batcher.h"
 
 namespace threadmill::service::postgres {
 namespace {

@@ -1,7 +1,7 @@
 // The ticks of a durable pool's schedules. They go by the database's clock, and a tick's task is
 // committed together with the note that the tick has been dealt with.
+#include "service/backends/postgres/calls/request_batcher.h"
 #include "service/backends/postgres/producer.h"
-#include "service/backends/postgres/request_batcher.h"
 
 namespace threadmill::service::postgres {
 namespace {

@@ -5,8 +5,8 @@
 #include <cstdint>
 
 #include "service/backends/postgres/background_loop.h"
-#include "service/backends/postgres/connection.h"
 #include "service/backends/postgres/context.h"
+#include "service/backends/postgres/store/connection.h"
 #include "service/base/mutex.h"
 
 namespace threadmill::service::postgres {

@@ -15,7 +15,7 @@ def serving(app: Path, threads: int) -> Iterator[list[str]]:
     """`app` reads REDIS_URL. Yields the command that runs it as a client."""
     programs, port = peers.python() / "bin", free_port()
     python = ["env", f"REDIS_URL=redis://127.0.0.1:{port}", str(programs / "python")]
-    # Like a memory pool, this Redis keeps nothing on disk.
+    # Like a local pool, this Redis keeps nothing on disk.
     with tempfile.TemporaryDirectory() as folder, running([
             programs / "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "",
             "--dir", folder, "--logfile", "log"]):

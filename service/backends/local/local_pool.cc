@@ -1,0 +1,147 @@
+#include "service/backends/local/local_pool.h"
+
+#include <utility>
+
+#include "service/backends/local/local_backend.h"
+#include "service/backends/local/local_task.h"
+
+namespace threadmill::service {
+
+LocalPool::LocalPool(std::string name, LocalBackend& backend, EventBus& events)
+    : Pool(std::move(name), backend.clock(), events),
+      backend_(backend),
+      lasting_name_(backend.Intern(this->name())),
+      follow_ups_(backend.context()) {}
+
+absl::Status LocalPool::Start(const PoolConfig& config) {
+  PoolOptions callers = {.core_size = 0, .max_size = config.caller_runs_limit, .queue_capacity = 0};
+  callers.name = "caller";
+  callers.hooks.on_terminated = [this] { OnBackendFinished(); };
+  ASSIGN_OR_RETURN(callers_, ThreadPoolExecutor::Create(std::move(callers)));
+  queue_ = std::make_shared<LocalQueue>(name(), config, dispatcher(), backend_.clock(),
+                                        [weak = weak_from_this()] {
+                                          const std::shared_ptr<LocalPool> pool = weak.lock();
+                                          if (pool)
+                                            pool->UpdateQueue([&pool] { pool->queue_->OnTimer(); });
+                                        });
+  return StartExecutor(config, queue_);
+}
+
+void LocalPool::UpdateQueue(const std::function<void()>& update) {
+  executor().UpdateQueue(update);
+  dispatcher().OnQueued();
+}
+
+void LocalPool::OnGateChanged(const Route& route) {
+  UpdateQueue([&] { queue_->OnGateChanged(route.gate); });
+}
+
+void LocalPool::OnAttemptStarted(const LocalTask& task) {
+  if (!task.started_by_queue) queue_->CountRunning(+1);
+}
+
+void LocalPool::OnAttemptDone(LocalTask& task) {
+  const bool by_queue = std::exchange(task.started_by_queue, false);
+  queue_->CountRunning(-1);
+  if (has_limits())
+    UpdateQueue([&] {
+      if (by_queue) queue_->OnEnded(task.request().key);
+    });
+}
+
+absl::StatusOr<TaskRef> LocalPool::Submit(Request& request, std::shared_ptr<const Route> route,
+                                          Budget::Charge charge) {
+  auto task = std::make_shared<LocalTask>(std::move(request), shared_from_this(), std::move(route),
+                                          std::move(charge), backend_);
+  if (!Enter(task)) {
+    request = task->ReleaseRequest();
+    return RefuseAsShutDown();
+  }
+  absl::StatusOr<TaskRef> repeated = backend_.Add(task);
+  if (repeated.ok() && *repeated == nullptr) return task;
+  OnStarted();
+  OnEnded(task->pool_entry);
+  return repeated;
+}
+
+absl::StatusOr<TaskRef> LocalPool::SubmitReserved(Request request,
+                                                  std::shared_ptr<const Route> route,
+                                                  Budget::Charge charge, Reservation reservation) {
+  auto task = std::make_shared<LocalTask>(std::move(request), shared_from_this(), std::move(route),
+                                          std::move(charge), backend_);
+  if (!Enter(task, /*is_reserved=*/true)) return PoolShutDown(name());
+  backend_.Add(task).IgnoreError();
+  task->StartReserved(std::move(reservation));
+  OnStarted();
+  return task;
+}
+
+bool LocalPool::Enter(const std::shared_ptr<LocalTask>& task, bool is_reserved) {
+  const Lock lock(mutex_);
+  if (is_reserved ? run_state() >= RunState::kStop : !is_running()) return false;
+  task->pool_entry = unfinished_.insert(unfinished_.end(), task);
+  ++unstarted_;
+  return true;
+}
+
+void LocalPool::OnStarted() {
+  if (--unstarted_ == 0 && !is_running()) executor().Shutdown();
+}
+
+void LocalPool::OnEnded(TaskList::iterator entry) {
+  {
+    const Lock lock(mutex_);
+    unfinished_.erase(entry);
+    if (is_running() || !unfinished_.empty()) return;
+  }
+  callers_->Shutdown();
+}
+
+void LocalPool::Apply(const PoolConfig& config) {
+  callers_->Reconfigure({.max_size = config.caller_runs_limit}).IgnoreError();
+  // The queue's limits come first, so that a resumed or larger pool does not pass them.
+  UpdateQueue([&] { queue_->Configure(config); });
+  Pool::Apply(config);
+}
+
+void LocalPool::Shutdown() {
+  Advance(RunState::kShutdown);
+  // Taking the lock also waits for an `Enter` that saw the pool running.
+  if (!backlog().has_work) callers_->Shutdown();
+  if (unstarted_ == 0) executor().Shutdown();
+}
+
+Tasks LocalPool::ShutdownNow() {
+  Advance(RunState::kStop);
+  // Listed first, since one that is on its way to the executor ends when it finds that stopped.
+  std::vector<std::shared_ptr<LocalTask>> unfinished;
+  {
+    const Lock lock(mutex_);
+    unfinished.assign(unfinished_.begin(), unfinished_.end());
+  }
+  Tasks cut_short;
+  for (Task& entry : executor().ShutdownNow()) {
+    if (TaskRef task = LocalTask::HandBack(std::move(entry))) cut_short.push_back(task);
+  }
+  for (std::shared_ptr<LocalTask>& task : unfinished) {
+    if (task->Stop(StopCause::kShutdown)) cut_short.push_back(std::move(task));
+  }
+  if (unfinished.empty()) callers_->Shutdown();
+  follow_ups_.GiveUp();
+  return cut_short;
+}
+
+void LocalPool::AwaitThreads() {
+  Pool::AwaitThreads();
+  callers_->AwaitTermination();
+}
+
+Pool::Backlog LocalPool::backlog() const {
+  const Lock lock(mutex_);
+  return {.queued = held_,
+          .scheduled = scheduled_,
+          .has_work = !unfinished_.empty(),
+          .oldest_age = queue_->OldestAge()};
+}
+
+}  // namespace threadmill::service

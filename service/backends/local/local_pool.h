@@ -1,0 +1,78 @@
+// A pool whose queue is its executor's.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <string>
+
+#include "service/backends/local/follow_up_sender.h"
+#include "service/backends/local/local_queue.h"
+#include "service/backends/pool.h"
+#include "service/base/mutex.h"
+
+namespace threadmill::service {
+
+class LocalTask;
+class LocalBackend;
+
+// It also knows the unfinished tasks that are outside the executor: those not yet started, those
+// that wait for their time, and those that run under `caller_runs`.
+class LocalPool final : public Pool, public std::enable_shared_from_this<LocalPool> {
+ public:
+  using TaskList = std::list<std::shared_ptr<LocalTask>>;
+
+  LocalPool(std::string name, LocalBackend& backend, EventBus& events);
+  absl::Status Start(const PoolConfig& config);
+
+  absl::StatusOr<TaskRef> Submit(Request& request, std::shared_ptr<const Route> route,
+                                 Budget::Charge charge) override ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::StatusOr<TaskRef> SubmitReserved(Request request, std::shared_ptr<const Route> route,
+                                         Budget::Charge charge, Reservation reservation) override
+      ABSL_LOCKS_EXCLUDED(mutex_);
+  void Shutdown() override ABSL_LOCKS_EXCLUDED(mutex_);
+  Tasks ShutdownNow() override ABSL_LOCKS_EXCLUDED(mutex_);
+  void AwaitThreads() override;
+  void OnGateChanged(const Route& route) override;
+
+  // The rest is for its tasks.
+
+  // Where tasks go under `caller_runs`, since a door's thread cannot stand in for the caller.
+  ThreadPoolExecutor& callers() { return *callers_; }
+  // Once for each task that `Submit` made, when it has been offered to the executor or scheduled.
+  // A DRAIN reaches the executor only after that, so a reload refuses no task that was on its way.
+  void OnStarted();
+  void OnEnded(TaskList::iterator entry) ABSL_LOCKS_EXCLUDED(mutex_);
+  // The name, for tasks that outlast the pool.
+  const std::string& lasting_name() const { return lasting_name_; }
+  // Whether every task must go through the queue.
+  bool has_limits() const { return queue_->has_limits(); }
+  // Around each attempt.
+  void OnAttemptStarted(const LocalTask& task);
+  void OnAttemptDone(LocalTask& task);
+  FollowUpSender& follow_ups() { return follow_ups_; }
+  void CountScheduled(int change) { scheduled_ += change; }
+  void CountHeld(int change) { held_ += change; }
+
+ private:
+  void Apply(const PoolConfig& config) override;
+  Backlog backlog() const override ABSL_LOCKS_EXCLUDED(mutex_);
+  void UpdateQueue(const std::function<void()>& update);
+  bool Enter(const std::shared_ptr<LocalTask>& task, bool is_reserved = false)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+
+  LocalBackend& backend_;
+  const std::string& lasting_name_;
+  FollowUpSender follow_ups_;
+  std::shared_ptr<LocalQueue> queue_;
+  std::atomic<std::int64_t> scheduled_ = 0;
+  std::atomic<std::int64_t> held_ = 0;
+  std::atomic<std::int64_t> unstarted_ = 0;
+  mutable Mutex mutex_;
+  TaskList unfinished_ ABSL_GUARDED_BY(mutex_);
+  // It is shut down once the last task has ended, so its termination is the backend's finish.
+  std::unique_ptr<ThreadPoolExecutor> callers_;
+};
+
+}  // namespace threadmill::service

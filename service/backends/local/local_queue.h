@@ -1,0 +1,156 @@
+// A local pool's queue: its order, and the limits that hold tasks back.
+
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "absl/container/btree_set.h"
+#include "absl/container/inlined_vector.h"
+#include "absl/container/node_hash_map.h"
+#include "service/backends/dispatcher.h"
+#include "service/backends/load_shedder.h"
+#include "service/backends/local/slot_list.h"
+#include "service/base/clock.h"
+#include "service/model/pool_settings.h"
+#include "threadmill/work_queue.h"
+
+namespace threadmill::service {
+
+class LocalTask;
+
+// Tasks are kept in *groups*: one for each key in fair order, one for each priority in priority
+// order, or else just one. A group has a *lane* for each handler. Only groups that could start a
+// task are in `ready_`, so one that is held costs the others nothing.
+//
+// Its executor's lock guards it, except where a method says otherwise.
+class LocalQueue final : public WorkQueue {
+ public:
+  // When held tasks may have become startable, `on_timer` is called, and must call `OnTimer`.
+  LocalQueue(std::string pool, const PoolConfig& config, Dispatcher& dispatcher,
+             ServiceClock& clock, std::function<void()> on_timer);
+  LocalQueue(const LocalQueue&) = delete;
+  LocalQueue& operator=(const LocalQueue&) = delete;
+  ~LocalQueue() override { clock_.Cancel(timer_); }
+
+  // local_queue.cc: the order.
+  std::uint64_t Push(Task& entry, int priority) override;
+  Task Pop(const std::function<bool(Task&)>& wanted) override;
+  Task RemoveNext() override;
+  Task RemoveOldest() override { return by_age_.empty() ? Task() : Extract(by_age_.first); }
+  Task Remove(std::uint64_t place) override;
+  std::int64_t size() const override { return size_; }
+  // Needs no lock.
+  Duration OldestAge() const;
+
+  // local_queue_limits.cc: the limits.
+  bool has_limits() const override { return has_limits_; }  // Needs no lock.
+  std::int64_t CountStartable(std::int64_t most) override;
+  bool WouldStart(Task& entry, std::int64_t others) override;
+  absl::Status Check(Task& entry, std::int64_t threads) override;
+  void Configure(const PoolConfig& config);
+  void OnGateChanged(const std::shared_ptr<HandlerGate>& gate);
+  void OnTimer();
+  // For an attempt that `Pop` started, and that has ended.
+  void OnEnded(const std::string& key);
+  // For every attempt that ends, and each that starts without `Pop`. Needs no lock.
+  void CountRunning(int change) { running_ += change; }
+
+ private:
+  struct Group;
+
+  struct Slot {
+    std::shared_ptr<LocalTask> task;  // Null if the slot is free.
+    const Route* route = nullptr;
+    Group* group = nullptr;
+    std::uint64_t serial = 0;
+    Deadline queued_at;
+    SlotLinks in_lane;
+    SlotLinks in_age;  // Or among the free ones.
+  };
+
+  struct Lane {
+    const Route* route;
+    SlotList<&Slot::in_lane> tasks = {};
+    std::int64_t size = 0;
+  };
+
+  struct Group {
+    const std::string* name = nullptr;
+    absl::InlinedVector<Lane, 1> lanes;
+    std::int64_t size = 0;
+    std::int64_t running = 0;  // Only in fair order.
+    TokenBucket bucket;
+    int priority = 0;
+    std::optional<std::int64_t> rank;  // If it is in `ready_`.
+    std::optional<Deadline> refill;    // If it is in `refilling_`.
+    Deadline ready_since;
+  };
+
+  struct WatchedGate {
+    std::shared_ptr<HandlerGate> gate;
+    bool is_held = false;
+  };
+
+  static LocalTask& TaskOf(Task& entry);
+  Group& GroupNamed(const std::string& name);
+  // The group's next task whose handler is not held, if it has one.
+  SlotIndex NextOf(const Group& group) const;
+  Task EntryOf(const Slot& slot) const;
+  // Asks for the memory of the task that starts next, and of the group after its own.
+  void PrefetchNext() const;
+  void Unlink(SlotIndex index);
+  Task Extract(SlotIndex index);
+  // Puts a group where it now belongs. It may destroy it.
+  void Place(Group& group);
+  void PlaceAll();
+
+  // Catches up with the clock.
+  void Refresh();
+  void SetTimer(Deadline due);
+  void UpdateHasLimits();
+  bool IsHeld(const Route& route) const;
+  std::int64_t PoolRoom() const;
+  std::int64_t KeyRoom(const Group& group) const;
+  QueueSample Sample() const;
+
+  const std::string pool_;
+  Dispatcher& dispatcher_;
+  ServiceClock& clock_;
+  const std::function<void()> on_timer_;
+  PoolConfig config_;
+  std::atomic<bool> has_limits_ = false;
+  Deadline now_;
+
+  std::deque<Slot> slots_;
+  SlotList<&Slot::in_age> by_age_;
+  SlotList<&Slot::in_age> free_;
+  std::int64_t size_ = 0;
+  std::uint64_t arrivals_ = 0;
+  std::atomic<Deadline> oldest_queued_at_ = kNever;
+
+  absl::node_hash_map<std::string, Group> groups_;
+  Group* only_group_ = nullptr;                  // In FIFO and LIFO order.
+  absl::btree_map<std::int64_t, Group*> ready_;  // The lowest rank is next.
+  std::int64_t turns_ = 0;
+  // Groups that wait for their rate. Even an empty one, or its key could start again too soon.
+  absl::btree_set<std::pair<Deadline, Group*>> refilling_;
+
+  std::atomic<std::int64_t> running_ = 0;
+  TokenBucket bucket_;
+  std::vector<WatchedGate> gates_;
+  LoadShedder shedder_;
+  Deadline released_at_;  // By a change of settings.
+  ServiceClock::TimerId timer_;
+  Deadline timer_due_ = kNever;
+};
+
+}  // namespace threadmill::service

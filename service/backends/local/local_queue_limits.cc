@@ -1,0 +1,152 @@
+// What holds a queued task back, or refuses a new one.
+
+#include <algorithm>
+
+#include "service/backends/local/local_queue.h"
+#include "service/backends/local/local_task.h"
+
+namespace threadmill::service {
+
+namespace {
+
+// The longest wait is sought among this many of the groups that are next.
+constexpr int kSampledGroups = 64;
+
+}  // namespace
+
+void LocalQueue::Configure(const PoolConfig& config) {
+  const bool moves_groups = config.key_max_running != config_.key_max_running ||
+                            config.key_rate_per_second != config_.key_rate_per_second;
+  now_ = clock_.Now();
+  if (ReleasesTasks(config_, config)) released_at_ = now_;
+  config_ = config;
+  if (moves_groups) PlaceAll();
+  UpdateHasLimits();
+}
+
+void LocalQueue::OnGateChanged(const std::shared_ptr<HandlerGate>& gate) {
+  if (std::ranges::count(gates_, gate, &WatchedGate::gate) == 0) gates_.push_back({gate});
+  UpdateHasLimits();
+}
+
+void LocalQueue::OnTimer() {
+  timer_due_ = kNever;
+  UpdateHasLimits();
+}
+
+void LocalQueue::UpdateHasLimits() {
+  Refresh();
+  std::erase_if(gates_, [](const WatchedGate& watched) {
+    return !watched.is_held && !watched.gate->is_breaker_open();
+  });
+  has_limits_ = config_.order == TaskOrder::kFair || config_.limits_starts() ||
+                config_.max_queue_delay > Duration() || !gates_.empty();
+}
+
+void LocalQueue::OnEnded(const std::string& key) {
+  if (config_.order != TaskOrder::kFair) return;
+  Group& group = groups_.at(key);
+  --group.running;
+  now_ = clock_.Now();
+  Place(group);
+}
+
+void LocalQueue::Refresh() {
+  now_ = clock_.Now();
+  bool gate_moved = false;
+  for (WatchedGate& watched : gates_) {
+    const Deadline end = watched.gate->held_until();
+    gate_moved |= std::exchange(watched.is_held, end > now_) != (end > now_);
+    if (watched.is_held) SetTimer(end);
+  }
+  if (gate_moved) PlaceAll();
+  while (!refilling_.empty() && refilling_.begin()->first <= now_)
+    Place(*refilling_.begin()->second);
+
+  if (!refilling_.empty()) SetTimer(refilling_.begin()->first);
+  const Deadline token = bucket_.NextToken(config_.pool_rate());
+  if (!ready_.empty() && token > now_) SetTimer(token);
+}
+
+void LocalQueue::SetTimer(Deadline due) {
+  if (due >= timer_due_) return;
+  clock_.Cancel(timer_);
+  timer_due_ = due;
+  timer_ = clock_.Schedule(due, on_timer_);
+}
+
+bool LocalQueue::IsHeld(const Route& route) const {
+  return std::ranges::any_of(gates_, [&route](const WatchedGate& watched) {
+    return watched.is_held && watched.gate == route.gate;
+  });
+}
+
+std::int64_t LocalQueue::PoolRoom() const {
+  return std::min(RoomUnder(config_.max_running, running_),
+                  bucket_.Count(config_.pool_rate(), now_));
+}
+
+std::int64_t LocalQueue::KeyRoom(const Group& group) const {
+  return std::min(RoomUnder(config_.key_max_running, group.running),
+                  group.bucket.Count(config_.key_rate(), now_));
+}
+
+std::int64_t LocalQueue::CountStartable(std::int64_t most) {
+  Refresh();
+  most = std::min(most, PoolRoom());
+  std::int64_t count = 0;
+  for (auto next = ready_.begin(); next != ready_.end() && count < most; ++next) {
+    std::int64_t tasks = 0;
+    for (const Lane& lane : next->second->lanes) {
+      if (!IsHeld(*lane.route)) tasks += lane.route->gate->is_breaker_open() ? 1 : lane.size;
+    }
+    count += std::min(tasks, KeyRoom(*next->second));
+  }
+  return std::min(count, most);
+}
+
+bool LocalQueue::WouldStart(Task& entry, std::int64_t others) {
+  Refresh();
+  if (PoolRoom() <= others || IsHeld(*entry.target<AttemptEntry>()->route)) return false;
+  if (config_.order != TaskOrder::kFair) return true;
+  const auto found = groups_.find(TaskOf(entry).request().key);
+  return found == groups_.end() || KeyRoom(found->second) > found->second.size;
+}
+
+absl::Status LocalQueue::Check(Task& entry, std::int64_t threads) {
+  const std::string& key = TaskOf(entry).request().key;
+  if (const auto found = config_.key_max_queued > 0 ? groups_.find(key) : groups_.end();
+      found != groups_.end() && found->second.size >= config_.key_max_queued) {
+    // Those that a free thread is about to take are as good as running.
+    const Group& group = found->second;
+    const std::int64_t starting = CountStartable(threads);
+    if (group.size - std::min(starting, KeyRoom(group)) >= config_.key_max_queued) {
+      return KeyFull(pool_, key, config_.key_max_queued);
+    }
+  }
+  if (config_.max_queue_delay == Duration()) return absl::OkStatus();
+  Refresh();
+  if (size_ < shedder_.Update(now_, Sample(), config_.max_queue_delay)) return absl::OkStatus();
+  return QueueDelay(pool_, config_.max_queue_delay);
+}
+
+// A task's wait begins when its pool, its key and its handler last stopped holding it.
+QueueSample LocalQueue::Sample() const {
+  QueueSample sample = {
+      .departures = static_cast<std::int64_t>(arrivals_) - size_,
+      .has_held_tasks = config_.paused || config_.limits_starts_of_keys() || !gates_.empty()};
+  auto next = ready_.begin();
+  for (int seen = 0; !config_.paused && seen < kSampledGroups && next != ready_.end();
+       ++seen, ++next) {
+    const Group& group = *next->second;
+    for (const Lane& lane : group.lanes) {
+      if (lane.route->gate->is_limiting(now_)) continue;
+      const Deadline since = std::max({slots_[lane.tasks.first].queued_at, released_at_,
+                                       group.ready_since, lane.route->gate->released_at()});
+      sample.wait = std::max<Duration>(sample.wait, now_ - since);
+    }
+  }
+  return sample;
+}
+
+}  // namespace threadmill::service

@@ -1,0 +1,310 @@
+// A task's way through its executor: it is offered, waits, runs, and perhaps goes round again.
+#include <utility>
+
+#include "service/backends/local/local_task.h"
+#include "service/base/status.h"
+
+namespace threadmill::service {
+
+Task LocalTask::MakeEntry() {
+  return AttemptEntry{shared_from_this(), held_.route.get(), &held_.pool->dispatcher()};
+}
+
+void LocalTask::Start() {
+  std::shared_ptr<LocalPool> pool;
+  {
+    const Lock lock(mutex_);
+    if (std::exchange(started_, true)) return;
+    pool = held_.pool;
+  }
+  int phase = 0;
+  if (Task entry = Prepare(phase)) Offer(*pool, std::move(entry), phase);
+  pool->OnStarted();
+}
+
+// It enters as a task that has just fallen due does.
+void LocalTask::StartReserved(Reservation reservation) {
+  {
+    Change change(*this);
+    started_ = reserved_ = true;
+    held_.reservation = std::move(reservation);
+    held_.follow_up = FollowUpSender::Prepare(*held_.route, *held_.pool);
+    Admit(change);
+    if (cause_ != StopCause::kNone) return EndAsStopped(change);
+    Enter(TaskState::kScheduled);
+  }
+  Wake();
+}
+
+// Returns an entry, and sets its `phase`, if the task is to be offered now.
+Task LocalTask::Prepare(int& phase) {
+  Change change(*this);
+  held_.follow_up = FollowUpSender::Prepare(*held_.route, *held_.pool);
+  const bool delayed = request_.delay > Duration();
+  const HandlerConfig& handler = held_.route->config;
+  if (delayed || handler.retry.max_attempts > 1 || handler.breaker.failures > 0) {
+    absl::StatusOr<Reservation> reservation = held_.pool->executor().Reserve();
+    if (!reservation.ok()) cause_ = StopCause::kShutdown;
+    held_.reservation = std::move(reservation).value_or(Reservation());
+    reserved_ = true;
+  }
+  if (cause_ != StopCause::kNone) {
+    EndAsStopped(change);
+    return {};
+  }
+  if (delayed) {
+    Enter(TaskState::kScheduled);
+    SetAlarm(request_.delay);
+    Admit(change);
+    return {};
+  }
+  if (request_.queue_timeout > Duration()) SetAlarm(request_.queue_timeout);
+  phase = phase_;
+  return MakeEntry();
+}
+
+// The executor has applied the admission rules. This carries out what they leave to the caller.
+void LocalTask::Offer(LocalPool& pool, Task entry, int phase) {
+  if (!pool.has_limits() && pool.dispatcher().TryHandOver(entry)) return OnQueued(phase, {});
+  const TaskOptions options = {.priority = request_.priority};
+  const Admission admission = pool.executor().Offer(entry, options);
+  if (admission.status.ok()) {
+    OnQueued(phase, admission.ticket);
+    pool.dispatcher().OnQueued();
+  } else if (admission.policy == RejectionPolicy::kBlock) {
+    WaitForRoom(pool, std::move(entry), options, phase);
+  } else if (admission.policy == RejectionPolicy::kDiscard) {
+    entry.Drop(absl::AbortedError(admission.status.message()));
+  } else if (admission.policy == RejectionPolicy::kCallerRuns &&
+             !entry.target<AttemptEntry>()->route->gate->is_limiting(clock().Now())) {
+    {
+      const Lock lock(mutex_);
+      caller_runs_ = true;
+    }
+    if (pool.callers().Offer(entry).status.ok()) return;
+    entry.Drop(absl::ResourceExhaustedError(
+        absl::StrCat(admission.status.message(), ", and at its caller_runs_limit")));
+  } else {
+    entry.Drop(admission.status);
+  }
+}
+
+void LocalTask::WaitForRoom(LocalPool& pool, Task entry, const TaskOptions& options, int phase) {
+  const Ticket ticket = pool.executor().ExecuteWhenRoom(
+      std::move(entry), options, [task = shared_from_this(), phase](absl::StatusOr<Ticket> queued) {
+        if (queued.ok()) task->OnQueued(phase, *queued);
+      });
+  pool.dispatcher().OnQueued();
+  {
+    const Lock lock(mutex_);
+    if (phase != phase_) return;
+    waiting_ticket_ = ticket;
+  }
+  if (!DropIfCallersLeft()) Interrupt();
+}
+
+// A blocked task that nobody waits for never becomes a task. Returns whether it has ended so.
+bool LocalTask::DropIfCallersLeft() {
+  std::shared_ptr<LocalPool> pool;
+  Ticket ticket;
+  {
+    const Lock lock(mutex_);
+    if (!callers_left_ || admitted_ || IsFinal(state_)) return false;
+    pool = held_.pool;
+    ticket = waiting_ticket_;
+  }
+  Task entry = pool->executor().Remove(ticket);
+  if (!entry) return false;
+  entry.Drop(absl::ResourceExhaustedError("the call that was waiting for room gave up"));
+  return true;
+}
+
+void LocalTask::OnQueued(int phase, Ticket ticket) {
+  {
+    Change change(*this);
+    if (phase != phase_) return;
+    queue_ticket_ = ticket;
+    Admit(change);
+    if (!is_interrupted() && !on_hold_) return;
+  }
+  Interrupt();
+}
+
+// Acts on a stop, an expiry or a hold. An entry that the executor does not have is on its way to it
+// or to a thread, and the stop is seen when it arrives.
+void LocalTask::Interrupt() {
+  std::shared_ptr<LocalPool> pool;
+  std::shared_ptr<AttemptRunner> attempt;
+  StopCause cause = StopCause::kNone;
+  Ticket waiting;
+  Ticket queued;
+  Task entry;
+  {
+    const Lock lock(mutex_);
+    const bool is_to_be_set_aside = on_hold_ && state_ == TaskState::kQueued;
+    if (IsFinal(state_) || (!is_interrupted() && !is_to_be_set_aside)) return;
+    pool = held_.pool;
+    attempt = attempt_;
+    cause = cause_;
+    waiting = waiting_ticket_;
+    queued = queue_ticket_;
+    entry = TakeSetAside();
+  }
+  if (attempt) return attempt->Stop(cause);
+  if (!entry) entry = pool->executor().Remove(queued);
+  if (!entry) entry = pool->executor().Remove(waiting);
+  if (entry) SetAside(std::move(entry));
+}
+
+void LocalTask::SetAside(Task entry) {
+  std::shared_ptr<LocalPool> pool;
+  TaskOptions options = {.priority = request_.priority};
+  int phase = 0;
+  {
+    const Lock lock(mutex_);
+    if (on_hold_ && !is_interrupted()) {
+      set_aside_ = std::make_unique<Task>(std::move(entry));
+      return held_.pool->CountHeld(+1);
+    }
+    if (!is_interrupted()) pool = held_.pool;
+    options.reservation = &held_.reservation;
+    phase = phase_;
+  }
+  if (!pool) return entry.Drop(absl::DeadlineExceededError(""));
+  WaitForRoom(*pool, std::move(entry), options, phase);
+}
+
+Task LocalTask::TakeSetAside() {
+  if (!set_aside_) return {};
+  held_.pool->CountHeld(-1);
+  return std::move(*std::exchange(set_aside_, nullptr));
+}
+
+// An entry can return to a pool that drains only with a reservation, which such a pool does not
+// give.
+void LocalTask::SetHeld(bool held) {
+  Task entry;
+  {
+    const Lock lock(mutex_);
+    if (IsFinal(state_)) return;
+    if (held && !reserved_) {
+      if (!held_.pool->is_running()) return;
+      absl::StatusOr<Reservation> reservation = held_.pool->executor().Reserve();
+      if (!reservation.ok()) return;
+      held_.reservation = *std::move(reservation);
+      reserved_ = true;
+    }
+    on_hold_ = held;
+    if (!held) entry = TakeSetAside();
+  }
+  if (held) Interrupt();
+  if (entry) SetAside(std::move(entry));
+}
+
+std::shared_ptr<LocalTask> LocalTask::HandBack(Task entry) {
+  const auto task = std::static_pointer_cast<LocalTask>(entry.target<AttemptEntry>()->attempt);
+  task->admitted_ = true;  // It was in the queue, though `OnQueued` may not have heard yet.
+  const bool first = task->Stop(StopCause::kShutdown);
+  entry.Drop(absl::UnavailableError(""));
+  return first ? task : nullptr;
+}
+
+void LocalTask::SetAlarm(Duration after) {
+  const auto fire = state_ == TaskState::kScheduled ? &LocalTask::OnDue : &LocalTask::OnExpired;
+  const Deadline time = clock().After(after);
+  if (state_ == TaskState::kScheduled) due_ = time;
+  alarm_ = clock().Schedule(
+      time, [task = shared_from_this(), fire, phase = phase_] { (*task.*fire)(phase); });
+}
+
+// What was accepted is not rejected later: it gets the next room, even while the pool drains.
+void LocalTask::OnDue(int phase) {
+  const std::shared_ptr<LocalPool> held = pool();
+  if (!held) return;
+  TaskOptions options = {.priority = request_.priority};
+  Task entry;
+  {
+    const Lock lock(mutex_);
+    if (phase != phase_) return;
+    entry = MakeEntry();
+    Enter(TaskState::kQueued);
+    if (request_.queue_timeout > Duration()) SetAlarm(request_.queue_timeout);
+    options.reservation = &held_.reservation;
+    phase = phase_;
+  }
+  WaitForRoom(*held, std::move(entry), options, phase);
+}
+
+bool LocalTask::Wake() {
+  int phase = 0;
+  {
+    const Lock lock(mutex_);
+    if (state_ != TaskState::kScheduled) return false;
+    due_ = std::min(due_, clock().Now());
+    phase = phase_;
+  }
+  OnDue(phase);
+  return true;
+}
+
+void LocalTask::OnExpired(int phase) {
+  {
+    const Lock lock(mutex_);
+    if (phase != phase_) return;
+    expired_ = true;
+  }
+  Interrupt();
+}
+
+// A shutdown reaches a local task through `Stop`.
+PendingAttempt::Started LocalTask::StartAttempt(const std::stop_token& /*shutdown*/) {
+  Change change(*this);
+  held_.pool->OnAttemptStarted(*this);
+  Enter(TaskState::kRunning);
+  ++attempts_;
+  last_start_ = std::make_unique<LastStart>(LastStart{
+      clock().WallTime(), caller_runs_ && !last_start_ ? "caller" : Thread::CurrentName()});
+  Admit(change);
+  output_.Restart();
+  Spool* const spool = request_.streamed ? &backend_.spool() : nullptr;
+  attempt_ = std::make_shared<AttemptRunner>(
+      id(), AttemptRunner::Subject{*held_.route, request_, output_, clock(), backend_.instance(),
+                                   attempts_, spool});
+  if (cause_ != StopCause::kNone) attempt_->Stop(cause_);
+  return {*attempt_, due_};
+}
+
+void LocalTask::OnDone() {
+  running_pool().OnAttemptDone(*this);
+  Change change(*this);
+  AttemptOutcome outcome = attempt_->Conclude();
+  if (cause_ != StopCause::kNone) return EndAsStopped(change);
+  if (IsFinal(outcome.state)) return End(outcome.state, std::move(outcome.failure), change);
+  SetFailure(std::move(outcome.failure));
+  if (!outcome.counts) --attempts_;
+  charge_.Resize(request_.size() + size());  // It keeps its log while it waits.
+  Enter(TaskState::kScheduled);
+  SetAlarm(outcome.retry_delay);
+}
+
+void LocalTask::OnDropped(const absl::Status& reason) {
+  Change change(*this);
+  if (cause_ == StopCause::kNone && absl::IsUnavailable(reason)) {
+    cause_ = StopCause::kShutdown;
+    met_shutdown_ = admitted_;
+  }
+  if (cause_ != StopCause::kNone) {
+    EndAsStopped(change);
+  } else if (absl::IsDeadlineExceeded(reason)) {
+    End(TaskState::kExpired, WaitedTooLong(request_.queue_timeout), change);
+  } else if (absl::IsAborted(reason)) {
+    End(TaskState::kDiscarded, Failure{FailureReason::kPoolFull, MessageOf(reason)}, change);
+  } else if (admitted_) {
+    End(TaskState::kFailed, StartFailed(reason).failure, change);
+  } else {
+    const bool has_reason = ReasonOf(reason) != Reason::kInvalidRequest;
+    EndAsRefused(has_reason ? reason : WithReason(reason, Reason::kPoolFull), change);
+  }
+}
+
+}  // namespace threadmill::service

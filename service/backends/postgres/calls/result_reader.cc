@@ -1,0 +1,87 @@
+#include "service/backends/postgres/calls/result_reader.h"
+
+#include <algorithm>
+
+#include "service/base/text.h"
+
+namespace threadmill::service::postgres {
+namespace {
+
+constexpr std::chrono::milliseconds kRoomCheckInterval(5);
+
+constexpr const char* kReadResult = R"(
+SELECT {TASK_COLUMNS}, output, log, false FROM threadmill_tasks
+WHERE number = @number AND create_time = @create_time)";
+
+constexpr const char* kKeepResults = R"(
+UPDATE threadmill_tasks SET keep_until = now() + interval '30s' WHERE number = ANY (ARRAY(
+  SELECT number FROM threadmill_tasks
+  WHERE number = ANY (@numbers) AND (keep_until > now() + interval '20s') IS NOT TRUE
+  FOR UPDATE SKIP LOCKED)))";
+
+}  // namespace
+
+absl::Status UnknownTask(const std::string& id) {
+  return Refuse(Reason::kUnknownTask, "task ", Quoted(id),
+                " is not in the database; its result is not retained, or it was never accepted");
+}
+
+void ResultReader::Show(const std::shared_ptr<StoredTask>& task,
+                        const std::shared_ptr<const TaskRow>& row) {
+  if (row->lacks_result || !TryShow(*task, row)) unread_.push_back({task, row->key});
+}
+
+bool ResultReader::TryShow(StoredTask& task, const std::shared_ptr<const TaskRow>& row) {
+  const std::int64_t size = std::ssize(row->output) + std::ssize(row->log);
+  if (size <= kSmallResult || !IsFinal(row->snapshot.state)) {
+    task.Update(row);
+  } else if (!task.is_held() && HasRoom()) {
+    task.Update(row, context_.budget.Hold(size));
+  } else {
+    return false;
+  }
+  return true;
+}
+
+bool ResultReader::HasRoom() const {
+  return context_.budget.used().bytes <= context_.replica.Get()->limits.pending_size;
+}
+
+Deadline ResultReader::Step() {
+  unread_.remove_if([](const Unread& unread) { return unread.task.expired(); });
+  const auto next = std::ranges::find_if(unread_, [](const Unread& unread) {
+    const std::shared_ptr<StoredTask> task = unread.task.lock();
+    return task && !task->is_held();
+  });
+  const bool reads = next != unread_.end() && HasRoom();
+  if (reads) Read(next->key);
+  if (unread_.empty()) return kNever;
+  if (Clock::now() >= next_keep_) {
+    next_keep_ = After(std::chrono::seconds(1));
+    const Value numbers = Bigints(unread_, [](const Unread& unread) { return unread.key.number; });
+    connection_.Run(kKeepResults, {{"numbers", numbers}}).IgnoreError();
+  }
+  return reads && connection_.is_open() ? Clock::now() : After(kRoomCheckInterval);
+}
+
+void ResultReader::Read(TaskKey key) {
+  std::shared_ptr<const TaskRow> result;
+  absl::Status error = StoreUnavailable();
+  if (const auto rows = connection_.Run(kReadResult, {{"number", Bigint(key.number)},
+                                                      {"create_time", Timestamp(key.create_time)}});
+      rows.ok()) {
+    error = UnknownTask(key.ToId());
+    for (Row row : *rows) result = TaskRow::ReadWithResult(row);
+  }
+  unread_.remove_if([&](const Unread& unread) {
+    const std::shared_ptr<StoredTask> task =
+        unread.key.number == key.number ? unread.task.lock() : nullptr;
+    if (!task) return false;
+    if (result) return TryShow(*task, result);
+    if (absl::IsUnavailable(error) && task->latest()) return false;  // It waits through an outage.
+    task->Refuse(error);
+    return true;
+  });
+}
+
+}  // namespace threadmill::service::postgres
