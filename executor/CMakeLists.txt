@@ -22,6 +22,7 @@ add_library(threadmill_executor
   src/pool_lifecycle.cc
   src/pool_limits.cc
   src/pool_rejection.cc
+  src/pool_slots.cc
   src/pool_stats.cc
   src/pool_threads.cc
   src/reservation.cc

@@ -10,6 +10,9 @@ namespace threadmill::internal {
 
 [[gnu::always_inline]] inline PoolCore::Step PoolCore::Decide(Task& task, bool reserved) {
   if (!Accepts(reserved)) return Step::kRefuse;
+  if (has_free_slots_ && HasSlotFor(task)) [[unlikely]] {
+    return Step::kFillSlot;
+  }
   if (has_limits_) [[unlikely]] {
     return DecideUnderLimits(task, reserved);
   }
@@ -50,7 +53,8 @@ inline Ticket PoolCore::Enqueue(Task& task, int priority) {
   Worker* sleeper = nullptr;
   if (task) [[likely]] {
     const Locked lock(lock_);
-    if (!has_limits_ && Decide(task, IsReserved(options)) == Step::kQueue) [[likely]] {
+    if (!has_limits_ && !has_free_slots_ && Decide(task, IsReserved(options)) == Step::kQueue)
+        [[likely]] {
       ticket = Enqueue(task, options.priority);
       if (idle_.NeedsSearcher() && !settings_.paused) [[unlikely]] {
         sleeper = &idle_.Claim();

@@ -23,6 +23,9 @@ Admission PoolCore::OfferSlowly(Task& task, const TaskOptions& options) {
       case Step::kDecline:
         ++rejected_;
         return {.status = std::move(declined_)};
+      case Step::kFillSlot:
+        FillSlot(task, options.priority);
+        return {};
       case Step::kQueue:
         return {.ticket = Enqueue(task, options.priority)};
       case Step::kReject:
@@ -33,6 +36,29 @@ Admission PoolCore::OfferSlowly(Task& task, const TaskOptions& options) {
     }
   }
   return StartThreadWith(task, options);
+}
+
+Forecast PoolCore::Predict(Task& task) {
+  const Locked lock(lock_);
+  switch (Decide(task, /*reserved=*/false)) {
+    case Step::kRefuse:
+      return {.status = ShutDownError()};
+    case Step::kDecline:
+      return {.status = std::move(declined_)};
+    case Step::kFillSlot:
+    case Step::kStartThread:
+      return {.starts = true};
+    case Step::kReject: {
+      Admission rejection = PlanRejection(task);
+      return {.status = std::move(rejection.status), .policy = rejection.policy, .is_full = true};
+    }
+    case Step::kQueue:
+      break;
+  }
+  if (!has_limits_) return {.starts = queue_.Below(AvailableThreads())};
+  const std::int64_t capacity = settings_.queue_capacity;
+  const bool has_room = capacity == kUnbounded || queue_.Below(capacity);
+  return {.starts = WouldStartOn(task, CountSpare(has_room ? EagerSize() : settings_.max_size))};
 }
 
 // The thread is already counted.
@@ -55,6 +81,10 @@ absl::StatusOr<Ticket> PoolCore::PlaceIfRoom(Task& task) {
     const Step step = Decide(task, /*reserved=*/false);
     if (step == Step::kQueue) return Enqueue(task, /*priority=*/0);
     if (step == Step::kRefuse) return ShutDownError();
+    if (step == Step::kFillSlot) {
+      FillSlot(task, /*priority=*/0);
+      return Ticket();
+    }
     if (step != Step::kStartThread) return absl::ResourceExhaustedError("");
     CountNewThread();
   }
@@ -97,6 +127,10 @@ void PoolCore::AdmitWaiting(DeferredWork& deferred) {
     const Step step = Decide(waiting_.front().task, waiting_.front().reserved);
     if (step == Step::kStartThread) {
       AddThread(waiting_.PopFront(), deferred);
+    } else if (step == Step::kFillSlot) {
+      PendingTask pending = waiting_.PopFront();
+      FillSlot(pending.task, pending.priority);
+      deferred.answer.emplace_back(std::move(pending), Ticket());
     } else if (step == Step::kQueue) {
       PendingTask pending = waiting_.PopFront();
       const Ticket ticket = Enqueue(pending.task, pending.priority);

@@ -42,8 +42,8 @@ namespace threadmill::internal {
 // and the `mmap` of a queue that grows.
 //
 // The public methods are documented in thread_pool_executor.h, and defined by topic in
-// admission_rule.h, pool_admission.cc, pool_rejection.cc, pool_limits.cc, pool_threads.cc and
-// pool_lifecycle.cc.
+// admission_rule.h, pool_admission.cc, pool_rejection.cc, pool_limits.cc, pool_slots.cc,
+// pool_threads.cc and pool_lifecycle.cc.
 class PoolCore final : public TaskSink, public std::enable_shared_from_this<PoolCore> {
  public:
   PoolCore(ThreadPoolExecutor& handle, PoolOptions options, const PoolSettings& settings);
@@ -53,6 +53,7 @@ class PoolCore final : public TaskSink, public std::enable_shared_from_this<Pool
   // `Offer` without that short cut.
   Admission OfferSlowly(Task& task, const TaskOptions& options) ABSL_LOCKS_EXCLUDED(lock_);
   Admission Offer(Task& task, const TaskOptions& options) ABSL_LOCKS_EXCLUDED(lock_);
+  Forecast Predict(Task& task) ABSL_LOCKS_EXCLUDED(lock_);
   // Does what `Offer` left to the caller.
   absl::StatusOr<Ticket> ApplyPolicy(Task& task, const TaskOptions& options,
                                      const Admission& admission);
@@ -67,6 +68,7 @@ class PoolCore final : public TaskSink, public std::enable_shared_from_this<Pool
       ABSL_LOCKS_EXCLUDED(lock_);
   void UpdateQueue(const std::function<void()>& update);
   void ReportOutcome(TaskOutcome outcome, bool backlog);
+  void FinishInSlot();
 
   absl::StatusOr<bool> PrestartCoreThread() ABSL_LOCKS_EXCLUDED(lock_);
   bool OwnsCurrentThread() const;
@@ -85,9 +87,10 @@ class PoolCore final : public TaskSink, public std::enable_shared_from_this<Pool
   PoolStats Stats() const ABSL_LOCKS_EXCLUDED(lock_);
 
   const PoolOptions& options() const { return options_; }
+  const std::stop_token& stop_token() const { return stop_token_; }
 
  private:
-  enum class Step : std::uint8_t { kRefuse, kDecline, kStartThread, kQueue, kReject };
+  enum class Step : std::uint8_t { kRefuse, kDecline, kFillSlot, kStartThread, kQueue, kReject };
 
   // What was decided under the lock and must be done outside it.
   struct DeferredWork {
@@ -138,6 +141,8 @@ class PoolCore final : public TaskSink, public std::enable_shared_from_this<Pool
   // pool_rejection.cc
   Admission Reject(Task& task, int priority, DeferredWork& deferred)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  // What `Reject` would do. The result is OK if it would take the task in place of another.
+  Admission PlanRejection(Task& task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   absl::StatusOr<Ticket> BlockForRoom(Task& task, const TaskOptions& options);
   absl::Status DiscardedError() const;
 
@@ -150,9 +155,22 @@ class PoolCore final : public TaskSink, public std::enable_shared_from_this<Pool
   int CountStartable(int threads) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   // The size to which the pool grows for startable tasks while its queue is not full.
   int EagerSize() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  // The threads that are free or could be started, in a pool that grows to `size`.
+  int CountSpare(int size) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  // Whether one of so many spare threads would be left for `task`, and could start it.
+  bool WouldStartOn(Task& task, int spare) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   bool IsHeld(Task& task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   void Record(TaskOutcome outcome, bool backlog) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   Worker* CurrentWorker() const;
+
+  // pool_slots.cc
+  bool MayFillSlots() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  bool SlotAccepts(Task& task, bool would_get_new_thread) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  // For a new task.
+  bool HasSlotFor(Task& task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void FillSlot(Task& task, int priority) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  // Returns whether it took any task from the queue.
+  bool FillSlotsFromQueue() ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
 
   // pool_threads.cc
   void CountNewThread() ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
@@ -180,7 +198,7 @@ class PoolCore final : public TaskSink, public std::enable_shared_from_this<Pool
   void CallHook(const std::function<void()>& hook) const;
 
   bool MayGrowTo(int limit) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
-    return threads_ < limit && !settings_.paused;
+    return threads_ < limit && !settings_.paused && !options_.slots_only;
   }
 
   // Idle threads that will take a task if there is one. That many queued tasks are as good as
@@ -218,6 +236,7 @@ class PoolCore final : public TaskSink, public std::enable_shared_from_this<Pool
   // Whether a queued task may have to wait although a thread is free: for the adaptive limit, or
   // because the queue holds it.
   bool has_limits_ ABSL_GUARDED_BY(lock_) = false;
+  bool has_free_slots_ ABSL_GUARDED_BY(lock_) = false;
   int threads_ ABSL_GUARDED_BY(lock_) = 0;           // Starting, busy and idle.
   int starting_threads_ ABSL_GUARDED_BY(lock_) = 0;  // The factory may yet fail.
   int idle_threads_ ABSL_GUARDED_BY(lock_) = 0;
@@ -228,6 +247,7 @@ class PoolCore final : public TaskSink, public std::enable_shared_from_this<Pool
   // Each take from the lane completes a task too; the queue counts those.
   std::int64_t completed_outside_lane_ ABSL_GUARDED_BY(lock_) = 0;
   std::int64_t rejected_ ABSL_GUARDED_BY(lock_) = 0;
+  std::int64_t in_slots_ ABSL_GUARDED_BY(lock_) = 0;
   std::int64_t reservations_ ABSL_GUARDED_BY(lock_) = 0;
   // Exiting threads and calls of `Shutdown` that still have hooks to run. They hold back TIDYING.
   int pending_hooks_ ABSL_GUARDED_BY(lock_) = 0;

@@ -3,6 +3,7 @@
 
 #include "pool_core.h"
 #include "settings.h"
+#include "threadmill/slots.h"
 #include "uncaught.h"
 
 namespace threadmill::internal {
@@ -23,24 +24,25 @@ void PoolCore::Rebalance(DeferredWork& deferred) {
   // No task waits for room that there is. The lane may make some until the moment it closes.
   do {
     if (!waiting_.empty()) AdmitWaiting(deferred);
-  } while (queue_.SetLaneOpen(waiting_.empty() && !settings_.paused && !has_limits_ &&
-                              threads_ <= settings_.max_size));
+  } while ((has_free_slots_ && FillSlotsFromQueue()) ||
+           queue_.SetLaneOpen(waiting_.empty() && !settings_.paused && !has_limits_ &&
+                              !has_free_slots_ && threads_ <= settings_.max_size));
 
   // Some thread will look at a queued task.
   if (has_limits_) [[unlikely]] {
     RebalanceUnderLimits(deferred);
   } else if (!settings_.paused && (threads_ == 0 || idle_.NeedsSearcher()) && !queue_.empty()) {
-    if (threads_ == 0) {
-      AddThread({}, deferred);
-    } else {
+    if (threads_ > 0) {
       deferred.wake.push_back(&idle_.Claim());
+    } else if (MayGrowTo(1)) {
+      AddThread({}, deferred);
     }
   }
 
   // A pool with nothing left to do ends.
   if (!OutOfWork()) return;
   WakeAll(deferred);
-  if (threads_ == 0 && pending_hooks_ == 0 && state_ < RunState::kTidying) {
+  if (threads_ == 0 && in_slots_ == 0 && pending_hooks_ == 0 && state_ < RunState::kTidying) {
     state_ = RunState::kTidying;
     deferred.terminate = true;
   }
@@ -175,8 +177,11 @@ PoolStats PoolCore::Stats() const {
       .blocked_task_count = waiting_.unreserved(),
       .settings = settings_,
       .limit = Limit(),
+      .in_slot_count = in_slots_,
+      .free_slot_count = has_free_slots_ ? options_.slots->free_count() : 0,
   };
-  stats.task_count = stats.completed_task_count + stats.active_count + stats.queue_depth;
+  stats.task_count =
+      stats.completed_task_count + stats.active_count + in_slots_ + stats.queue_depth;
   return stats;
 }
 

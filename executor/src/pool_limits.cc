@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "pool_core.h"
+#include "threadmill/slots.h"
 
 namespace threadmill::internal {
 
@@ -24,6 +25,17 @@ int PoolCore::EagerSize() const {
                                                                 : std::max(settings_.core_size, 1);
 }
 
+int PoolCore::CountSpare(int size) const {
+  if (options_.slots_only) return 0;
+  return CountAllowed(std::min(std::max(size, threads_), settings_.max_size) - BusyThreads());
+}
+
+bool PoolCore::WouldStartOn(Task& task, int spare) {
+  const int startable = CountStartable(spare);
+  WorkQueue* const limits = queue_.limits();
+  return startable < spare && (limits == nullptr || limits->WouldStart(task, startable));
+}
+
 bool PoolCore::IsHeld(Task& task) {
   return queue_.limits() != nullptr && !queue_.limits()->WouldStart(task, 0);
 }
@@ -31,8 +43,7 @@ bool PoolCore::IsHeld(Task& task) {
 PoolCore::Step PoolCore::DecideUnderLimits(Task& task, bool reserved) {
   WorkQueue* const limits = queue_.limits();
   if (limits != nullptr && !reserved) {
-    const int size = std::min(std::max(EagerSize(), threads_), settings_.max_size);
-    declined_ = limits->Check(task, CountAllowed(size - BusyThreads()));
+    declined_ = limits->Check(task, CountSpare(EagerSize()));
     if (!declined_.ok()) return Step::kDecline;
   }
   const std::int64_t capacity = settings_.queue_capacity;
@@ -40,11 +51,9 @@ PoolCore::Step PoolCore::DecideUnderLimits(Task& task, bool reserved) {
   // At the head of those that wait for room, it would keep back the ones that could start.
   if (reserved && IsHeld(task)) return Step::kQueue;
 
-  const int spare = CountAllowed(settings_.max_size - BusyThreads());
-  const int startable = CountStartable(spare);
-  const bool would_start =
-      startable < spare && (limits == nullptr || limits->WouldStart(task, startable));
-  return would_start || queue_.Below(capacity + startable) ? Step::kQueue : Step::kReject;
+  const int spare = CountSpare(settings_.max_size);
+  const bool fits = WouldStartOn(task, spare) || queue_.Below(capacity + CountStartable(spare));
+  return fits ? Step::kQueue : Step::kReject;
 }
 
 void PoolCore::RebalanceUnderLimits(DeferredWork& deferred) {
@@ -69,6 +78,7 @@ void PoolCore::AdoptSettings() {
     adaptive_.emplace(std::max(settings_.core_size, BusyThreads()), settings_.max_size);
   }
   has_limits_ = adaptive_ || queue_.limits() != nullptr;
+  has_free_slots_ = options_.slots && options_.slots->free_count() > 0;
 }
 
 void PoolCore::UpdateQueue(const std::function<void()>& update) {

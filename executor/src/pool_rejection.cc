@@ -7,14 +7,20 @@
 namespace threadmill::internal {
 
 Admission PoolCore::Reject(Task& task, int priority, DeferredWork& deferred) {
-  RejectionPolicy policy = settings_.rejection;
-  if (policy == RejectionPolicy::kDiscardOldest) {
+  if (settings_.rejection == RejectionPolicy::kDiscardOldest) {
     queue_.SetLaneOpen(false);  // Or a thread could make room while a task is dropped for it.
     if (HasRoom()) return {.ticket = Enqueue(task, priority)};
-    if (!queue_.Below(SpokenFor() + 1)) {
-      deferred.answer.emplace_back(PendingTask{.task = queue_.RemoveOldest()}, DiscardedError());
-      return {.ticket = Enqueue(task, priority)};
-    }
+  }
+  Admission rejection = PlanRejection(task);
+  if (!rejection.status.ok()) return rejection;
+  deferred.answer.emplace_back(PendingTask{.task = queue_.RemoveOldest()}, DiscardedError());
+  return {.ticket = Enqueue(task, priority)};
+}
+
+Admission PoolCore::PlanRejection(Task& task) {
+  RejectionPolicy policy = settings_.rejection;
+  if (policy == RejectionPolicy::kDiscardOldest) {
+    if (!queue_.Below(SpokenFor() + 1)) return {};
     policy = RejectionPolicy::kDiscard;
   }
   if ((policy == RejectionPolicy::kBlock && OwnsCurrentThread()) ||

@@ -33,7 +33,8 @@ void PoolCore::AddThread(PendingTask first, DeferredWork& deferred) {
 absl::StatusOr<bool> PoolCore::PrestartCoreThread() {
   {
     const Locked lock(lock_);
-    if (state_ != RunState::kRunning || threads_ >= settings_.core_size) return false;
+    if (state_ != RunState::kRunning || threads_ >= settings_.core_size || options_.slots_only)
+      return false;
     CountNewThread();
   }
   PendingTask nobody;

@@ -61,6 +61,8 @@ Admission ThreadPoolExecutor::Offer(Task& task, const TaskOptions& options) {
   return core_->Offer(task, options);
 }
 
+Forecast ThreadPoolExecutor::Predict(Task& task) const { return core_->Predict(task); }
+
 void ThreadPoolExecutor::OfferBatch(std::span<Offering> batch) { core_->OfferBatch(batch); }
 
 Ticket ThreadPoolExecutor::ExecuteWhenRoom(Task task, const TaskOptions& options,
@@ -82,6 +84,13 @@ absl::StatusOr<std::vector<Ticket>> ThreadPoolExecutor::QueueSnapshot(
 void ThreadPoolExecutor::UpdateQueue(const std::function<void()>& update) {
   core_->UpdateQueue(update);
 }
+
+void ThreadPoolExecutor::FinishInSlot() {
+  // Once the task is counted, the pool may terminate and its owner destroy this object.
+  std::shared_ptr(core_)->FinishInSlot();
+}
+
+const std::stop_token& ThreadPoolExecutor::stop_token() const { return core_->stop_token(); }
 
 void ThreadPoolExecutor::ReportOutcome(TaskOutcome outcome, bool backlog) {
   core_->ReportOutcome(outcome, backlog);

@@ -20,6 +20,7 @@ threadmill_test(executor SOURCES
   offer_test.cc
   parallel_for_test.cc
   pause_test.cc
+  predict_test.cc
   queue_order_test.cc
   queue_snapshot_test.cc
   reconfigure_test.cc
@@ -30,6 +31,7 @@ threadmill_test(executor SOURCES
   scheduled_queue_test.cc
   serial_executor_test.cc
   settings_test.cc
+  slots_test.cc
   stoppable_wait_test.cc
   stress_test.cc
   task_test.cc

@@ -9,7 +9,7 @@
  * for any time. -DPAUSE, -DRESIZE and -DREMOVE each allow any number of those calls as well.
  *
  * Left out: reservations, waiting for room, adaptive limits and custom queues, kThreadsFirst,
- * growth for a thread in a callback, kDiscardOldest, TakeNextIf, prestarting, and changes to other
+ * growth for a thread in a callback, kDiscardOldest, TakeNextIf, slots, prestarting, and changes to other
  * settings. event.pml checks the futex word behind `wake`. Each -DNO_... takes out one safeguard,
  * and `check` expects an error then.
  */

@@ -60,6 +60,17 @@ struct Admission {
   RejectionPolicy policy = RejectionPolicy::kAbort;
 };
 
+// What `Offer` would do.
+struct Forecast {
+  // These two are as in `Admission`.
+  absl::Status status = {};
+  RejectionPolicy policy = RejectionPolicy::kAbort;
+  // Whether the task would start at once, and not wait in the queue.
+  bool starts = false;
+  // Whether the pool is full. It would take the task all the same under `kDiscardOldest`.
+  bool is_full = false;
+};
+
 // One item of `OfferBatch`, which fills in `admission`.
 struct Offering {
   Task task = {};

@@ -17,6 +17,7 @@
 
 namespace threadmill {
 
+class Slots;
 class ThreadPoolExecutor;
 class WorkQueue;
 
@@ -97,6 +98,9 @@ struct PoolOptions {
   bool adaptive = false;
   // Takes the place of `queue_order`.
   std::shared_ptr<WorkQueue> queue = {};
+  // Room for tasks beside the threads. With `slots_only` the pool starts no thread at all.
+  std::shared_ptr<Slots> slots = {};
+  bool slots_only = false;
 };
 
 // The settings in force, with defaults filled in.

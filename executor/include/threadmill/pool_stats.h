@@ -31,7 +31,7 @@ struct PoolStats {
   // Accepted tasks with no thread free for them. Those that fell due in a full pool, or otherwise
   // wait for room with a reservation, can take it past the capacity.
   std::int64_t queue_depth = 0;
-  // Tasks that pool threads have finished, whatever their outcome.
+  // Tasks that pool threads and slots have finished, whatever their outcome.
   std::int64_t completed_task_count = 0;
   // Completed, active and queued together.
   std::int64_t task_count = 0;
@@ -44,6 +44,10 @@ struct PoolStats {
   PoolSettings settings = {};
   // How many threads may run tasks now: `max_size`, or fewer in an adaptive pool.
   int limit = 0;
+  // Tasks running in `PoolOptions::slots`, which `task_count` includes; and the slots that are
+  // free.
+  std::int64_t in_slot_count = 0;
+  std::int64_t free_slot_count = 0;
 };
 
 }  // namespace threadmill

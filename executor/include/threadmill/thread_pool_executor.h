@@ -31,8 +31,8 @@ namespace threadmill {
 //   4. Below `max_size`, a new thread starts with it, ahead of the queued ones.
 //   5. The rejection policy decides.
 //
-// `Growth::kThreadsFirst` tries 4 before 3 when no thread is idle. A task that races with shutdown
-// is run, returned or refused, never stranded.
+// `Growth::kThreadsFirst` tries 4 before 3 when no thread is idle. In a pool with `Slots`, a free
+// slot comes before 2. A task that races with shutdown is run, returned or refused, never stranded.
 //
 //   auto pool = ThreadPoolExecutor::Create({.core_size = 5, .max_size = 10, .queue_capacity = 5});
 //   absl::Status admitted = (*pool)->Execute([] { /* ... */ });
@@ -64,6 +64,10 @@ class ThreadPoolExecutor final : public Executor {
   // is.
   [[nodiscard]] Admission Offer(Task& task, const TaskOptions& options = {});
 
+  // Says what `Offer` would do now, by the same rule. It changes nothing, and `task` stays as it
+  // is.
+  Forecast Predict(Task& task) const;
+
   // `Offer` for each item in order, waking threads once for each run of queued tasks.
   void OfferBatch(std::span<Offering> batch);
 
@@ -89,9 +93,14 @@ class ThreadPoolExecutor final : public Executor {
   // `max_size`. `wanted` runs under the pool's lock, and must only look.
   Task TakeNextIf(const std::function<bool(Task&)>& wanted);
 
-  // Calls `update` under the pool's lock, where it may use `PoolOptions::queue`, and then starts
-  // what that lets start.
+  // Calls `update` under the pool's lock, where it may use `PoolOptions::queue` and `slots`, and
+  // then starts what that lets start.
   void UpdateQueue(const std::function<void()>& update);
+
+  // Counts the end of one task that the pool put in a slot.
+  void FinishInSlot();
+  // The token that `ShutdownNow` stops, for tasks in slots. Threads pass it to their own tasks.
+  const std::stop_token& stop_token() const;
 
   // Tells an adaptive pool how the task on this thread went; elsewhere it does nothing. A task that
   // does not call it counts as a success, unless an exception escapes it; one that does several
