@@ -46,7 +46,8 @@ void FollowingCall::OnReached() {
 
 void FollowingCall::OnOver(bool /*aborted*/) {
   listener_ = nullptr;
-  if (watch_) is_submitter_ ? task_->Abandon(*watch_) : task_->Unwatch(*watch_);
+  using enum TaskHandle::Leaver;
+  if (watch_) task_->Unwatch(*watch_, is_submitter_ ? kSubmitter : kObserver);
 }
 
 void FollowingCall::OnSent(bool ok) {

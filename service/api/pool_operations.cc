@@ -31,7 +31,8 @@ absl::Status AnswerOnceTerminated(UnaryCall& call, const Pools& pools, Duration 
   const auto answer = [pools, subscription, returned](UnaryCall& woken) {
     if (!woken.expired() && !AllTerminated(pools)) return absl::OkStatus();
     v1::ShutdownResponse response = returned;
-    for (const std::shared_ptr<Pool>& pool : pools) ToWire(*pool, *response.add_pools());
+    for (const std::shared_ptr<Pool>& pool : pools)
+      ToWire(*pool, woken.api().budget, *response.add_pools());
     return woken.Reply(response);
   };
   call.Suspend(answer);
@@ -43,7 +44,7 @@ absl::StatusOr<v1::UpdatePoolResponse> Update(const Api& api, const std::string&
                                               const PoolChanges& changes, bool all_replicas) {
   ASSIGN_OR_RETURN(const std::shared_ptr<Pool> pool, api.pools.Update(name, changes, all_replicas));
   v1::UpdatePoolResponse response;
-  ToWire(*pool, *response.mutable_pool());
+  ToWire(*pool, api.budget, *response.mutable_pool());
   return response;
 }
 
@@ -53,7 +54,8 @@ absl::Status Stats(UnaryCall& call) {
   ASSIGN_OR_RETURN(const auto request, call.Read<v1::StatsRequest>());
   ASSIGN_OR_RETURN(const Pools pools, call.api().pools.Find(request.pool()));
   v1::StatsResponse response;
-  for (const std::shared_ptr<Pool>& pool : pools) ToWire(*pool, *response.add_pools());
+  for (const std::shared_ptr<Pool>& pool : pools)
+    ToWire(*pool, call.api().budget, *response.add_pools());
   response.set_instance(call.api().instance);
   response.set_role(call.MayCall(Access::kAdmin)    ? v1::ROLE_ADMIN
                     : call.MayCall(Access::kClient) ? v1::ROLE_CLIENT

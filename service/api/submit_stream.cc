@@ -10,6 +10,7 @@
 #include "service/api/operations.h"
 #include "service/api/outbox.h"
 #include "service/api/wire.h"
+#include "service/base/prefetch.h"
 #include "service/base/status.h"
 
 namespace threadmill::service {
@@ -21,6 +22,9 @@ constexpr std::size_t kWindow = 4096;
 constexpr std::int64_t kUnsentSize = 8 * kMiB;
 // A stream with no more than this of unsent results never holds its tasks back.
 constexpr std::int64_t kSmallOutbox = kMiB;
+
+// About the size of a local task, which is what most handles are.
+constexpr std::size_t kTaskSize = 768;
 
 // Items taken before other calls are served.
 constexpr int kSlice = 512;
@@ -101,7 +105,7 @@ class SubmitStreamCall final : public Call {
       ready.emplace_back(index, std::move(waiting_.extract(index).mapped().task));
     }
     for (std::size_t i = 0; i < ready.size(); ++i) {
-      if (i + 2 < ready.size()) ready[i + 2].second->Prefetch();
+      if (i + 2 < ready.size()) PrefetchObject(ready[i + 2].second.get(), kTaskSize);
       outbox_.Add(ready[i].first, std::move(ready[i].second));
     }
   }
@@ -118,7 +122,8 @@ class SubmitStreamCall final : public Call {
 
   // Newest first, or each cancel would free a thread to start the next.
   void OnOver(bool /*aborted*/) override {
-    for (const auto& [index, item] : std::views::reverse(waiting_)) item.task->Abandon(item.watch);
+    for (const auto& [index, item] : std::views::reverse(waiting_))
+      item.task->Unwatch(item.watch, TaskHandle::Leaver::kSubmitter);
   }
 
   // The tasks that it has taken would otherwise go on making results for a client that reads none.

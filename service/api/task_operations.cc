@@ -10,6 +10,7 @@
 namespace threadmill::service::operations {
 namespace {
 
+using Leaver = TaskHandle::Leaver;
 using Until = TaskHandle::Until;
 
 constexpr int kDefaultPageSize = 100;
@@ -33,23 +34,19 @@ absl::Status Answer(UnaryCall& call, const TaskHandle& task,
                     : Budget::Charge());
 }
 
-template <typename Response>
-absl::Status AnswerWhen(UnaryCall& call, const TaskRef& task, Until until,
-                        void (TaskHandle::*leave)(TaskHandle::WatchId)) {
-  const std::optional<TaskHandle::WatchId> watch = task->Watch(until, call.Waker());
-  if (!watch) return Answer<Response>(call, *task);
-  call.Suspend([task](UnaryCall& woken) { return Answer<Response>(woken, *task); },
-               [task, leave, watch] { (*task.*leave)(*watch); });
+// Goes on with `then` once the task has got as far as `first`.
+absl::Status Once(UnaryCall& call, const TaskRef& task, Until first, Leaver leaver,
+                  UnaryCall::Action then) {
+  const std::optional<TaskHandle::WatchId> watch = task->Watch(first, call.Waker());
+  if (!watch) return then(call);
+  call.Suspend(std::move(then), [task, leaver, watch] { task->Unwatch(*watch, leaver); });
   return absl::OkStatus();
 }
 
-// Goes on with `then` once the task has got as far as `first`.
-absl::Status Once(UnaryCall& call, const TaskRef& task, Until first,
-                  void (TaskHandle::*leave)(TaskHandle::WatchId), const UnaryCall::Action& then) {
-  const std::optional<TaskHandle::WatchId> watch = task->Watch(first, call.Waker());
-  if (!watch) return then(call);
-  call.Suspend(then, [task, leave, watch] { (*task.*leave)(*watch); });
-  return absl::OkStatus();
+template <typename Response>
+absl::Status AnswerWhen(UnaryCall& call, const TaskRef& task, Until until, Leaver leaver) {
+  return Once(call, task, until, leaver,
+              [task](UnaryCall& ready) { return Answer<Response>(ready, *task); });
 }
 
 absl::Status AnswerWithRequest(UnaryCall& call, const TaskRef& task) {
@@ -110,12 +107,12 @@ absl::Status Submit(UnaryCall& call) {
   call.loop().Defer([task] { task->Start(); });
   const Until until = message.wait() ? Until::kEnded : Until::kAdmitted;
   if (!task->is_durable() || !message.wait() || !message.request_id().empty()) {
-    return AnswerWhen<v1::SubmitResponse>(call, task, until, &TaskHandle::Abandon);
+    return AnswerWhen<v1::SubmitResponse>(call, task, until, Leaver::kSubmitter);
   }
   // The task would outlive a broken connection, after which a client might submit it again.
-  return Once(call, task, Until::kAdmitted, &TaskHandle::Abandon, [task](UnaryCall& stored) {
+  return Once(call, task, Until::kAdmitted, Leaver::kSubmitter, [task](UnaryCall& stored) {
     if (!IsFinal(task->state())) stored.Acknowledge(task->id());
-    return AnswerWhen<v1::SubmitResponse>(stored, task, Until::kEnded, &TaskHandle::Abandon);
+    return AnswerWhen<v1::SubmitResponse>(stored, task, Until::kEnded, Leaver::kSubmitter);
   });
 }
 
@@ -132,15 +129,15 @@ absl::Status GetTask(UnaryCall& call) {
   const auto wait_for_end = [task, wait, answer](UnaryCall& known) {
     if (wait == Duration() || IsFinal(task->state())) return answer(known);
     known.LimitWait(wait);
-    return Once(known, task, Until::kEnded, &TaskHandle::Unwatch, answer);
+    return Once(known, task, Until::kEnded, Leaver::kObserver, answer);
   };
-  return Once(call, task, Until::kKnown, &TaskHandle::Unwatch, wait_for_end);
+  return Once(call, task, Until::kKnown, Leaver::kObserver, wait_for_end);
 }
 
 absl::Status CancelTask(UnaryCall& call) {
   ASSIGN_OR_RETURN(const auto request, call.Read<v1::CancelTaskRequest>());
   ASSIGN_OR_RETURN(const auto task, call.api().tasks.Cancel(request.id()));
-  return AnswerWhen<v1::CancelTaskResponse>(call, task, Until::kEnded, &TaskHandle::Unwatch);
+  return AnswerWhen<v1::CancelTaskResponse>(call, task, Until::kEnded, Leaver::kObserver);
 }
 
 absl::Status RunSchedule(UnaryCall& call) {
@@ -154,7 +151,7 @@ absl::Status RunSchedule(UnaryCall& call) {
   }
   ASSIGN_OR_RETURN(const auto task, call.api().tasks.Submit(found->second.config.request));
   task->Start();
-  return AnswerWhen<v1::RunScheduleResponse>(call, task, Until::kAdmitted, &TaskHandle::Abandon);
+  return AnswerWhen<v1::RunScheduleResponse>(call, task, Until::kAdmitted, Leaver::kSubmitter);
 }
 
 absl::Status ListTasks(UnaryCall& call) {

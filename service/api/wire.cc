@@ -36,6 +36,16 @@ void SetAttempt(const AttemptRecord& record, v1::Attempt& message) {
   if (record.failure) SetFailure(*record.failure, *message.mutable_failure());
 }
 
+void SetAdmission(const std::string& handler, const Verdict& verdict, v1::Admission& message) {
+  // In the order of `Verdict::Kind`.
+  static constexpr std::array kVerdicts = {v1::VERDICT_STARTS, v1::VERDICT_QUEUED,
+                                           v1::VERDICT_REFUSED, v1::VERDICT_FAILS};
+  message.set_handler(handler);
+  message.set_verdict(kVerdicts.at(static_cast<std::size_t>(verdict.kind())));
+  message.set_reason(verdict.reason());
+  message.set_message(verdict.message());
+}
+
 constexpr int kMostFilterIds = 10'000;
 
 absl::StatusOr<absl::Time> ReadTime(const google::protobuf::Timestamp& time, const char* field) {
@@ -196,7 +206,7 @@ void ToWire(const WorkerPool::WorkerFigures& worker, v1::Worker& message) {
   message.set_resident_size(MemoryUse::Of(worker.pid).resident);
 }
 
-void ToWire(const Pool& pool, v1::PoolStats& stats) {
+void ToWire(Pool& pool, const Budget& budget, v1::PoolStats& stats) {
   const Pool::Figures now = pool.Stats();
   stats.set_name(pool.name());
   stats.set_run_state(static_cast<v1::RunState>(
@@ -221,6 +231,7 @@ void ToWire(const Pool& pool, v1::PoolStats& stats) {
   const std::shared_ptr<const Pool::Routes> routes = pool.routes();
   for (const auto& [name, route] : *routes) {
     stats.add_handlers(name);
+    SetAdmission(name, pool.Assess(*route, "", budget), *stats.add_admissions());
     for (const FailureReason reason : kAttemptFailures) {
       stats.set_failed_attempt_count(stats.failed_attempt_count() +
                                      route->counters->failed_attempts(reason));

@@ -33,12 +33,6 @@ std::string DescribeChanges(const PoolConfig& before, const PoolConfig& after) {
   return changes.empty() ? "none" : absl::StrJoin(changes, ", ");
 }
 
-bool HasRoom(const PoolStats& stats) {
-  const PoolSettings& settings = stats.settings;
-  return settings.queue_capacity == kUnbounded || stats.queue_depth < settings.queue_capacity ||
-         (stats.queue_depth == 0 && !settings.paused && stats.active_count < stats.limit);
-}
-
 }  // namespace
 
 absl::StatusOr<std::pair<std::shared_ptr<Pool>, std::shared_ptr<const Route>>> FindRoute(
@@ -54,11 +48,44 @@ absl::StatusOr<TaskRef> Pool::SubmitIfRoom(Request request, std::shared_ptr<cons
                                            Budget& budget) {
   absl::StatusOr<Reservation> reservation = executor_->Reserve();
   if (!is_running() || !reservation.ok()) return PoolShutDown(name_);
-  if (!config()->durable && !HasRoom(Stats()))
-    return Refuse(Reason::kPoolFull, "pool \"", name_, "\" is full");
+  // A shared pool's figures may be old, so its database decides.
+  if (!config()->durable) {
+    const Forecast queue =
+        Predict({nullptr, route.get(), &request.key, nullptr, /*may_be_shed=*/false});
+    if (queue.is_full) return Refuse(Reason::kPoolFull, "pool \"", name_, "\" is full");
+    RETURN_IF_ERROR(queue.status);
+  }
   ASSIGN_OR_RETURN(Budget::Charge charge, budget.Admit(request.size(), route->limits));
   return SubmitReserved(std::move(request), std::move(route), std::move(charge),
                         *std::move(reservation));
+}
+
+Forecast Pool::Predict(AttemptEntry entry) const {
+  Task task = std::move(entry);
+  Forecast forecast = executor_->Predict(task);
+  task.Finish();
+  if (absl::IsUnavailable(forecast.status)) forecast.status = PoolShutDown(name_);
+  return forecast;
+}
+
+Verdict Pool::Assess(const Route& route, const std::string& key, const Budget& budget) {
+  absl::Status refusal = Budget::CheckRoom(budget.used(), std::ssize(key), route.limits);
+  if (refusal.ok() && !is_running()) refusal = PoolShutDown(name_);
+  return Judge(route, key,
+               refusal.ok() ? Predict({nullptr, &route, &key, nullptr}) : Forecast{refusal});
+}
+
+Verdict Pool::Judge(const Route& route, const std::string& key, Forecast queue) {
+  const std::shared_ptr<const PoolConfig> settings = config();
+  const Deadline now = clock_.Now();
+  AdmissionState state = {.config = *settings,
+                          .queue = std::move(queue),
+                          .is_breaker_open = route.gate->is_breaker_open(),
+                          .is_probe_due = route.gate->held_until() <= now,
+                          .has_retry_after = route.gate->paused_until() > now,
+                          .readiness = route.handler->readiness()};
+  Describe(key, state);
+  return service::Judge(state);
 }
 
 absl::Status Pool::CheckUpdate(const PoolChanges& changes) const {
@@ -87,7 +114,10 @@ void Pool::Reconfigure(const PoolConfig& config) {
 }
 
 absl::Status Pool::StartExecutor(const PoolConfig& config, std::shared_ptr<WorkQueue> queue) {
-  PoolOptions options = {.name = name_, .spin_when_idle = false, .queue = std::move(queue)};
+  PoolOptions options = {.name = name_,
+                         .spin_when_idle = false,
+                         .queue = std::move(queue),
+                         .slots = dispatcher_.slots()};
   options.hooks.on_thread_start = [this] {
     YieldToWaker();
     workers_->AddThread();
@@ -108,7 +138,6 @@ void Pool::Apply(const PoolConfig& config) {
   config_.Set(config);
   executor_->Reconfigure(ForExecutor(config)).IgnoreError();
   if (config.prestart) Prestart();
-  dispatcher_.OnQueued();
   events_.Publish(Event::kPoolChanged);
 }
 
@@ -138,9 +167,7 @@ Pool::Figures Pool::Stats() const {
   const RunState state = state_;
   const Backlog outside = backlog();
   Figures stats = {executor_->Stats()};
-  const Dispatcher::Counts sessions = dispatcher_.counts();
-  stats.running_task_count = stats.active_count + sessions.running;
-  stats.completed_task_count += sessions.completed;
+  stats.running_task_count = stats.active_count + stats.in_slot_count;
   const bool is_tidying = state != RunState::kRunning && !outside.has_work && stats.pool_size == 0;
   stats.run_state = is_tidying ? std::max(state, RunState::kTidying) : state;
   stats.rejected_task_count += rejections_;
@@ -149,7 +176,7 @@ Pool::Figures Pool::Stats() const {
   stats.oldest_queued_age = outside.oldest_age;
   stats.scheduled_task_count = outside.scheduled;
   stats.queue_depth += outside.queued;
-  stats.task_count += outside.queued + sessions.running + sessions.completed;
+  stats.task_count += outside.queued;
   return stats;
 }
 
@@ -163,6 +190,16 @@ bool Pool::MayStartMore(bool has_retry) const {
   if (run_state() != RunState::kShutdown || config()->durable) return is_running();
   const PoolStats stats = Stats();
   return has_retry || stats.queue_depth + stats.blocked_task_count + stats.scheduled_task_count > 0;
+}
+
+absl::Status Pool::CountRefusal(absl::Status refusal) {
+  const Reason reason = ReasonOf(refusal);
+  if (reason == Reason::kPoolFull || reason == Reason::kKeyFull || reason == Reason::kQueueDelay ||
+      reason == Reason::kPoolShutDown) {
+    ++rejections_;
+  }
+  CountReason(reason);
+  return refusal;
 }
 
 void Pool::CountReason(Reason reason) {

@@ -9,8 +9,9 @@
 #include <string>
 #include <vector>
 
-#include "service/backends/dispatcher.h"
+#include "service/execution/dispatcher.h"
 #include "service/execution/route.h"
+#include "service/execution/verdict.h"
 #include "service/handlers/worker_pool.h"
 #include "service/model/events.h"
 #include "service/model/limits.h"
@@ -41,6 +42,11 @@ class Pool {
                                                  Reservation reservation) = 0;
   absl::StatusOr<TaskRef> SubmitIfRoom(Request request, std::shared_ptr<const Route> route,
                                        Budget& budget);
+
+  // What would become of a new task with that key and an empty payload, submitted now.
+  Verdict Assess(const Route& route, const std::string& key, const Budget& budget);
+  // What becomes of a task with which the queue does that.
+  Verdict Judge(const Route& route, const std::string& key, Forecast queue);
 
   // All of `changes`, or none. It logs what changed.
   absl::Status Update(const PoolChanges& changes) ABSL_LOCKS_EXCLUDED(updating_);
@@ -87,13 +93,10 @@ class Pool {
   // For the backend.
   ThreadPoolExecutor& executor() { return *executor_; }
   Dispatcher& dispatcher() { return dispatcher_; }
-  void CountRejection() { ++rejections_; }
+  // For a refusal that did not come from the executor, which counts its own. Returns `refusal`.
+  absl::Status CountRefusal(absl::Status refusal);
   // For any refusal. It counts those that a limit caused, by their reason.
   void CountReason(Reason reason);
-  absl::Status RefuseAsShutDown() {
-    CountRejection();
-    return PoolShutDown(name_);
-  }
   // Once, after a shutdown, when the backend has no more to do for this pool.
   void OnBackendFinished() { OnPartFinished(); }
 
@@ -114,6 +117,10 @@ class Pool {
   // Does nothing if the pool has got that far already.
   void Advance(RunState state);
   virtual Backlog backlog() const = 0;
+  // What the queue would do with that entry, which has no attempt.
+  virtual Forecast Predict(AttemptEntry entry) const;
+  // Fills in what only the backend knows.
+  virtual void Describe(const std::string& key, AdmissionState& state) = 0;
   // Whether tasks that could start are waiting outside the executor for a thread.
   virtual bool wants_threads() const { return false; }
 

@@ -135,6 +135,7 @@ class Dashboard {
     if (const std::string limits = LimitsOf(pool); !limits.empty()) {
       lines.push_back("  limits   " + limits);
     }
+    for (const std::string& line : DescribeAdmissions(pool)) lines.push_back("  " + line);
     return lines;
   }
 

@@ -1,5 +1,8 @@
 #include "service/cli/describe.h"
 
+#include <array>
+#include <map>
+
 #include <google/protobuf/util/time_util.h>
 
 #include "absl/strings/str_cat.h"
@@ -160,6 +163,25 @@ std::string LimitsOf(const v1::PoolStats& pool) {
   }
   for (const std::string& name : pool.held_handlers()) parts.push_back(OneLine(name) + " is held");
   return absl::StrJoin(parts, ", ");
+}
+
+std::vector<std::string> DescribeAdmissions(const v1::PoolStats& pool) {
+  // In the order of `v1::Verdict`.
+  static constexpr std::array kVerbs = {"", "starts", "is queued", "is refused", "fails"};
+  std::map<std::string, std::vector<std::string>> handlers_by_text;
+  for (const v1::Admission& each : pool.admissions()) {
+    if (!v1::Verdict_IsValid(each.verdict())) continue;
+    const std::string reason = each.reason().empty() ? "" : " (" + each.reason() + ")";
+    const std::string text = absl::StrCat(kVerbs.at(each.verdict()), reason, ". ", each.message());
+    handlers_by_text[text].push_back(each.handler());
+  }
+  std::vector<std::string> lines;
+  for (const auto& [text, handlers] : handlers_by_text) {
+    const std::string whose =
+        handlers_by_text.size() == 1 ? "" : "for " + absl::StrJoin(handlers, ", ") + " ";
+    lines.push_back(OneLine(absl::StrCat("a new task ", whose, text)));
+  }
+  return lines;
 }
 
 std::string DescribeWorkers(const google::protobuf::RepeatedPtrField<v1::Worker>& workers,

@@ -36,6 +36,8 @@ std::string CapacityOf(const v1::PoolStats& pool);
 std::string LimitsOf(const v1::PoolStats& pool);
 std::string PoolTable(const google::protobuf::RepeatedPtrField<v1::PoolStats>& pools);
 // A table, or a line of JSON for each.
+// A line for each verdict that the pool's handlers have.
+std::vector<std::string> DescribeAdmissions(const v1::PoolStats& pool);
 std::string DescribeWorkers(const google::protobuf::RepeatedPtrField<v1::Worker>& workers,
                             bool json);
 std::string ScheduleTable(const v1::ListSchedulesResponse& response);

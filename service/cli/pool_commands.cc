@@ -40,6 +40,9 @@ Exit RunStats(const ClientFlags& common, const std::string& pool) {
                       Count(each.failed_attempt_count(), "attempt"), " failed\n");
     }
     if (!limits.empty()) absl::StrAppend(&text, OneLine(each.name()), ": ", limits, "\n");
+    for (const std::string& line : DescribeAdmissions(each)) {
+      absl::StrAppend(&text, OneLine(each.name()), ": ", line, "\n");
+    }
   }
   RETURN_IF_ERROR(Print(common.json ? JsonLine(response) : text));
   return kExitSuccess;

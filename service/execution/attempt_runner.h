@@ -63,7 +63,7 @@ class AttemptRunner : public std::enable_shared_from_this<AttemptRunner> {
   AttemptRunner(std::string task_id, const Subject& subject)
       : task_id_(std::move(task_id)), subject_(subject) {}
 
-  // On the thread that runs it, at most once. `due` is when it could first have started. Returns
+  // By whoever has its slot, at most once. `due` is when it could first have started. Returns
   // what the handler is to be given, or null if it is over already.
   const Attempt* Begin(Deadline due, const MayStartMore& may_start_more)
       ABSL_LOCKS_EXCLUDED(mutex_);

@@ -59,7 +59,7 @@ class WorkerHandler final : public Handler {
   }
 
   bool IsWarm(int threads) const override { return pool_->IsWarm(version_, threads); }
-  bool CanTakeWork() const override { return pool_->CanTakeWork(version_); }
+  Readiness readiness() const override { return pool_->ReadinessOf(version_); }
   WorkerPool::VersionRef worker_version() const override { return version_; }
 
  private:

@@ -112,16 +112,16 @@ bool WorkerPool::IsWarm(const VersionRef& version, int threads) const {
          std::ranges::count(slots_, true, &Slot::was_ready) >= threads;
 }
 
-// With no slot for it, it takes a task to start a worker.
-bool WorkerPool::CanTakeWork(const VersionRef& version) const {
+Readiness WorkerPool::ReadinessOf(const VersionRef& version) const {
   const Lock lock(mutex_);
-  bool has_slot = false;
+  Readiness readiness = Readiness::kCold;
   for (const Slot& slot : slots_) {
     if (!CanServe(slot, *version)) continue;
-    if (slot.is_live()) return true;
-    has_slot = true;
+    if (slot.is_live()) return Readiness::kReady;
+    const bool is_broken = slot.start_failure && readiness != Readiness::kLoading;
+    readiness = is_broken ? Readiness::kBroken : Readiness::kLoading;
   }
-  return !has_slot;
+  return readiness;
 }
 
 std::vector<WorkerPool::WorkerFigures> WorkerPool::List() const {

@@ -100,7 +100,7 @@ class WorkerPool : public std::enable_shared_from_this<WorkerPool> {
                                AttemptResult& failure) ABSL_LOCKS_EXCLUDED(mutex_);
   // As in `Handler`.
   bool IsWarm(const VersionRef& version, int threads) const ABSL_LOCKS_EXCLUDED(mutex_);
-  bool CanTakeWork(const VersionRef& version) const ABSL_LOCKS_EXCLUDED(mutex_);
+  Readiness ReadinessOf(const VersionRef& version) const ABSL_LOCKS_EXCLUDED(mutex_);
   // Oldest first.
   std::vector<WorkerFigures> List() const ABSL_LOCKS_EXCLUDED(mutex_);
 

@@ -94,22 +94,26 @@ class Budget {
 
   // For a new task.
   absl::StatusOr<Charge> Admit(std::int64_t bytes, const Limits& limits) {
+    const Lock lock(mutex_);
+    RETURN_IF_ERROR(CheckRoom(used_, bytes, limits));
+    used_ = {used_.count + 1, used_.bytes + bytes};
+    return Charge(*this, {1, bytes});
+  }
+
+  // What `Admit` would refuse with, if so much were used.
+  static absl::Status CheckRoom(Amount used, std::int64_t bytes, const Limits& limits) {
     if (bytes > limits.pending_size) {
       return PayloadTooLarge(absl::StrCat("and params are ", bytes, " bytes, more than all of ",
                                           "limits.pending_size, ", limits.pending_size));
     }
-    const Lock lock(mutex_);
-    if (used_.count >= limits.pending_count) {
+    if (used.count >= limits.pending_count) {
       return Refuse(Reason::kPendingLimit, "the server holds limits.pending_count, ",
                     limits.pending_count, ", of unfinished tasks and unsent replies");
     }
-    if (bytes > limits.pending_size - used_.bytes) {
-      return Refuse(Reason::kPendingLimit, "the server holds ", used_.bytes,
-                    " bytes of unfinished tasks and unsent replies, and ", bytes,
-                    " more would pass limits.pending_size, ", limits.pending_size);
-    }
-    used_ = {used_.count + 1, used_.bytes + bytes};
-    return Charge(*this, {1, bytes});
+    if (bytes <= limits.pending_size - used.bytes) return absl::OkStatus();
+    return Refuse(Reason::kPendingLimit, "the server holds ", used.bytes,
+                  " bytes of unfinished tasks and unsent replies, and ", bytes,
+                  " more would pass limits.pending_size, ", limits.pending_size);
   }
 
   // For a reply, which is owed whatever the limits say.

@@ -1,11 +1,13 @@
 // A task as a caller sees it, wherever it is kept.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -40,41 +42,27 @@ class TaskHandle {
     bool is_evicted = false;  // It was found by its `request_id`, and has no result any more.
   };
 
+  // Who stops watching. The call that submitted the task may take the task with it.
+  enum class Leaver : std::uint8_t { kObserver, kSubmitter };
+
   virtual ~TaskHandle() = default;
 
   // Offers a task that was just submitted to its pool. It is a step of its own so that many can be
   // offered in a row, which wakes the pool's threads once. It does nothing for any other task.
   virtual void Start() {}
 
-  // A hint that this thread will soon use the task.
-  virtual void Prefetch() const {}
-
   // Has `wake` called once, on any thread, when the task gets that far, ends or is refused; it must
   // not block. If the task is there already, it is not called and the result is empty.
   virtual std::optional<WatchId> Watch(Until until, std::function<void()> wake) = 0;
   // `wake` may still be called, if it is on its way.
-  virtual void Unwatch(WatchId id) = 0;
-  // `Unwatch` for the call that submitted the task, which may take the task with it.
-  virtual void Abandon(WatchId id) = 0;
-
+  virtual void Unwatch(WatchId id, Leaver leaver) = 0;
   // For a watcher that has no room for more results. While held, a queued task does not start, and
-  // a large result stays in the database. `Abandon` ends that too.
+  // a large result stays in the database. That ends when the submitter leaves.
   virtual void SetHeld(bool held) = 0;
-
-  // Whether it outlives this process.
-  virtual bool is_durable() const = 0;
-  // Whether this handle counts its result against the `Budget`.
-  virtual bool is_charged() const = 0;
 
   // OK unless the caller is to get this error in place of the task.
   virtual absl::Status refusal() const = 0;
-
   virtual std::string id() const = 0;
-  virtual const std::string& pool_name() const = 0;
-  virtual absl::Time create_time() const = 0;
-  // Read more than its handler and request_id only in state RETURNED.
-  virtual const Request& request() const = 0;
-  virtual TaskState state() const = 0;
   virtual Snapshot snapshot() const = 0;
   // As in `TaskOutput`.
   virtual LogTail ReadLog(std::int64_t offset) const = 0;
@@ -83,6 +71,29 @@ class TaskHandle {
   virtual void Follow(const ChangeListener& listener) = 0;
   // The bytes of its result that are in memory. Read this only in a final state.
   virtual std::int64_t size() const = 0;
+
+  const std::string& pool_name() const { return *pool_name_; }
+  absl::Time create_time() const { return create_time_; }
+  // Read more than its handler and request_id only in state RETURNED.
+  const Request& request() const { return request_; }
+  TaskState state() const { return state_; }
+  // Whether it outlives this process.
+  bool is_durable() const { return is_durable_; }
+  // Whether this handle counts its result against the `Budget`.
+  bool is_charged() const { return is_charged_; }
+
+ protected:
+  TaskHandle(Request request, const std::string* pool_name, absl::Time create_time)
+      : request_(std::move(request)), pool_name_(pool_name), create_time_(create_time) {}
+
+  // These four are set before anyone may read them.
+  Request request_;
+  const std::string* pool_name_;
+  absl::Time create_time_;
+  bool is_durable_ = false;
+
+  std::atomic<bool> is_charged_ = false;
+  std::atomic<TaskState> state_ = TaskState::kQueued;
 };
 
 using TaskRef = std::shared_ptr<TaskHandle>;

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "service/base/text.h"
-#include "service/pools/deferred_task.h"
 
 namespace threadmill::service {
 
@@ -18,14 +17,6 @@ absl::Status Normalize(Request& request) {
     }
   }
   return absl::OkStatus();
-}
-
-// Not for a durable pool, whose depth may be half a second old.
-bool IsFull(const PoolStats& stats) {
-  const PoolSettings& settings = stats.settings;
-  return settings.rejection == RejectionPolicy::kAbort && settings.queue_capacity > 0 &&
-         stats.queue_depth >= settings.queue_capacity &&
-         (settings.paused || stats.active_count >= settings.max_size);
 }
 
 }  // namespace
@@ -49,12 +40,13 @@ absl::StatusOr<TaskRouter::PayloadRule> TaskRouter::CheckAhead(Request& request)
   absl::Status fit = destination->route->Check(request).status();
   if (!fit.ok() && FieldOf(fit) != "payload") return fit;
   // A repeat is answered even by a pool that is full or shut down.
-  if (Pool& pool = *destination->pool; request.request_id.empty()) {
-    if (!pool.is_running()) return pool.RefuseAsShutDown();
-    if (request.delay == Duration() && !pool.config()->durable && IsFull(pool.Stats())) {
-      pool.CountRejection();
-      return Refuse(Reason::kPoolFull, "pool \"", pool.name(), "\" is full");
-    }
+  if (!request.request_id.empty()) return RuleOf(*destination);
+  Pool& pool = *destination->pool;
+  if (!pool.is_running()) return pool.CountRefusal(PoolShutDown(pool.name()));
+  // A shared pool's figures may be old, and a delayed task needs no room yet.
+  if (!pool.config()->durable && request.delay == Duration()) {
+    const Verdict verdict = pool.Assess(*destination->route, request.key, context_.budget);
+    if (verdict.kind() == Verdict::Kind::kRefused) return pool.CountRefusal(verdict.refusal);
   }
   return RuleOf(*destination);
 }
@@ -63,48 +55,19 @@ absl::StatusOr<TaskRef> TaskRouter::Submit(Request request) const {
   RETURN_IF_ERROR(Normalize(request));
   if (request.request_id.empty()) return SubmitToCurrent(request);
 
-  std::optional<absl::StatusOr<TaskRef>> lookup;
-  {
-    const Lock lock(mutex_);
-    absl::StatusOr<TaskRef> repeat = context_.memory.FindRepeat(request, absl::NotFoundError(""));
-    if (!absl::IsNotFound(repeat.status())) return repeat;
-    if (context_.durable == nullptr) return SubmitToCurrent(request);
-    if (!IsForMemory(request)) return SubmitDurable(request);
-    Request copy = request;
-    lookup = context_.durable->FindRepeat(copy, Refuse(Reason::kUnknownTask, ""));
-    RETURN_IF_ERROR(lookup->status());
-    looking_up_.insert(request.request_id);
-  }
-  return DeferredTask::Create(
-      **lookup, [this, request = std::move(request)](absl::StatusOr<TaskRef> stored) mutable {
-        return SubmitUnlessStored(request, std::move(stored));
-      });
-}
-
-bool TaskRouter::IsForMemory(const Request& request) const {
+  // A repeat is answered even where a new task is refused. Either backend may have the task of a
+  // handler that has since been removed.
   const std::shared_ptr<const ConfigSnapshot> snapshot = pools_.snapshot();
   const auto found = snapshot->handlers.find(request.handler);
-  return found != snapshot->handlers.end() && found->second.backend == &context_.memory;
-}
-
-// A repeat is answered even where a new task is refused.
-absl::StatusOr<TaskRef> TaskRouter::SubmitDurable(Request& request) const {
-  absl::StatusOr<TaskRef> task =
-      looking_up_.contains(request.request_id)
-          ? Refuse(Reason::kRequestIdReused, "request_id ", Quoted(request.request_id),
-                   " belongs to a request that is on its way to a local pool")
-          : SubmitToCurrent(request);
-  return task.ok() ? task : context_.durable->FindRepeat(request, task.status());
-}
-
-// Local pools go on while the database is unavailable.
-absl::StatusOr<TaskRef> TaskRouter::SubmitUnlessStored(Request& request,
-                                                       absl::StatusOr<TaskRef> stored) const {
-  const Lock lock(mutex_);
-  looking_up_.erase(looking_up_.find(request.request_id));
-  if (stored.ok() || ReasonOf(stored.status()) != Reason::kUnknownTask) return stored;
-  absl::StatusOr<TaskRef> repeat = context_.memory.FindRepeat(request, absl::NotFoundError(""));
-  return absl::IsNotFound(repeat.status()) ? SubmitToCurrent(request) : repeat;
+  const Backend* const backend =
+      found == snapshot->handlers.end() ? nullptr : found->second.backend;
+  if (backend == nullptr || backend == &context_.memory) {
+    absl::StatusOr<TaskRef> repeat = context_.memory.FindRepeat(request, absl::NotFoundError(""));
+    if (!absl::IsNotFound(repeat.status())) return repeat;
+  }
+  absl::StatusOr<TaskRef> task = SubmitToCurrent(request);
+  if (task.ok() || backend == &context_.memory || context_.durable == nullptr) return task;
+  return context_.durable->FindRepeat(request, task.status());
 }
 
 absl::StatusOr<TaskRef> TaskRouter::SubmitToCurrent(Request& request) const {

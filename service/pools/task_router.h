@@ -2,7 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <set>
 #include <string>
 
 #include "service/pools/pool_registry.h"
@@ -59,21 +58,11 @@ class TaskRouter {
   PayloadRule RuleOf(const ConfigSnapshot::Destination& destination) const;
   std::vector<Backend*> BackendsOf(const std::string& pool) const;
   void ProbeNow(const TaskSelection& selection) const;
-  bool IsForMemory(const Request& request) const;
-  absl::StatusOr<TaskRef> SubmitDurable(Request& request) const
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::StatusOr<TaskRef> SubmitUnlessStored(Request& request, absl::StatusOr<TaskRef> stored) const
-      ABSL_LOCKS_EXCLUDED(mutex_);
   absl::StatusOr<TaskRef> SubmitToCurrent(Request& request) const;
   absl::StatusOr<TaskRef> SubmitNew(Request& request, const ConfigSnapshot& snapshot) const;
 
   const PoolRegistry& pools_;
   const PoolsContext& context_;
-
-  // Held while a `request_id` is given out, so that the two backends never both get it.
-  mutable Mutex mutex_;
-  // Those of requests for local pools, while the database is asked whether it has them.
-  mutable std::multiset<std::string> looking_up_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace threadmill::service

@@ -244,6 +244,7 @@ def test_a_replica_starts_without_its_database_and_logs_no_part_of_the_url(datab
     server = serve(durable(database.url.replace("tester:", "nobody:")))
     with refused("UNAVAILABLE", "STORE_UNAVAILABLE"):
         server.submit()
+    assert {each.reason for each in server.stats().admissions} == {"STORE_UNAVAILABLE"}
     assert "authentication failed" in server.await_log("database is unavailable")["error"]
     assert server.metrics()["threadmill_store_up"] == 0
     log = server.log_file.read_text()
@@ -316,19 +317,12 @@ def two_kinds(handlers):
             "handlers": {name: {**ECHO, "pool": pool} for name, pool in handlers.items()}}
 
 
-def test_a_request_id_names_one_task_across_both_kinds_of_pool(database, replica):
+def test_each_kind_of_pool_has_its_own_request_ids(database, replica):
     server = replica(two_kinds({"d": "default", "m": "memory"}))
-    stored = server.submit("d", request_id="d")
-    for first, second in ("dm", "md"):
-        task = server.submit(first, request_id=first)
-        with refused("ALREADY_EXISTS", "REQUEST_ID_REUSED", task.id):
-            server.submit(second, request_id=first)
-    for n in range(50):
-        calls = [server.start("Submit", handler=name, request_id=str(n), wait=True)
-                 for name in ("mdmd", "dmdm")[n % 2]]
-        assert len({call.result().task.id for call in calls if not call.exception()}) == 1
-    server.reload(durable(database.url, two_kinds({"d": "memory"})))
-    assert server.submit("d", request_id="d") == stored
+    tasks = {name: server.submit(name, request_id="r") for name in "dm"}
+    assert tasks["d"].id != tasks["m"].id
+    server.reload(durable(database.url, two_kinds({"other": "default"})))
+    assert server.submit("m", request_id="r") == tasks["m"]  # Though its handler is gone.
 
 
 def test_many_readers_of_large_results_stay_within_pending_size(replica):

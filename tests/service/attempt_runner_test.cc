@@ -3,7 +3,7 @@
 
 #include <stdexcept>
 
-#include "service/backends/dispatcher.h"
+#include "service/execution/dispatcher.h"
 #include "tests/service/service_fixture.h"
 
 namespace threadmill::service {
@@ -34,7 +34,8 @@ class AttemptRunnerTest : public testing::Test {
     };
     Dispatcher dispatcher([](const Route&, AttemptSignal) {}, [](bool) { return true; });
     const PendingAttempt::Started started = {*runner, clock.Now() - seconds(3)};
-    AttemptEntry{std::make_shared<Pending>(started), &runner->route(), &dispatcher}({});
+    AttemptEntry{std::make_shared<Pending>(started), &runner->route(), &request.key,
+                 &dispatcher}({});
     runner->Stop(StopCause::kCancelled);  // Too late.
     return runner->Conclude();
   }

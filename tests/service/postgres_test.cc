@@ -7,7 +7,7 @@
 #include "service/backends/postgres/claiming/prefetch_window.h"
 #include "service/backends/postgres/store/connection_options.h"
 #include "service/backends/postgres/store/task_row.h"
-#include "tests/service/service_fixture.h"
+#include "tests/service/verdict_scenario.h"
 
 namespace threadmill::service {
 namespace {
@@ -123,6 +123,8 @@ class PostgresTest : public ServiceTest {
                      "', end_time = end_time - interval '", span, "'"));
   }
 
+  const std::string& url() const { return url_; }
+
  private:
   std::string url_;
   Owned<PGconn, PQfinish> session_;
@@ -190,6 +192,17 @@ TEST_F(PostgresTest, AReasonThatALaterVersionStoredIsShownAsItIs) {
   const TaskRef task = Must(Submit({.delay = hours(1)}));
   Sql("UPDATE threadmill_tasks SET failure_reason = 'NEWER'");
   EXPECT_EQ(Must(Get(task))->snapshot().failure->ReasonName(), "NEWER");
+}
+
+TEST_F(PostgresTest, WhatASharedPoolStatesOfANewTaskIsWhatHappens) {
+  std::set<std::string> seen;
+  for (unsigned seed = 1; seed <= 25 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(testing::Message() << "seed " << seed);
+    VerdictScenario(seed, url()).Play(seen);
+  }
+  EXPECT_THAT(seen, testing::IsSupersetOf({"starts ", "queued BUSY", "queued PAUSED", "queued RATE",
+                                           "queued MAX_RUNNING", "queued NO_WORKER",
+                                           "refused POOL_FULL", "refused KEY_FULL"}));
 }
 
 // For ThreadSanitizer above all: every thread of the backend is at work.

@@ -173,7 +173,7 @@ void ActAsClient(Api& service, Dice& dice, std::deque<Waiter>& waiters) {
     std::this_thread::sleep_for(dice.Sometimes());
     chosen.task->SetHeld(false);
   } else if (chosen.watch && !std::exchange(chosen.left, true)) {
-    chosen.task->Abandon(*chosen.watch);
+    chosen.task->Unwatch(*chosen.watch, TaskHandle::Leaver::kSubmitter);
   } else {
     std::this_thread::sleep_for(dice.Moment());  // Lets tasks and timers catch up.
   }

@@ -83,7 +83,7 @@ TEST_F(LiveSettingsTest, EveryUpdatableSettingGoesFromItsFlagToThePoolAndBackInS
     const PoolChanges changes =
         Must(FromWire(Must(ReadUpdate({.settings = {{setting.name, text}}}))));
     v1::PoolStats stats;
-    ToWire(*Must(api().pools.Update("", changes)), stats);
+    ToWire(*Must(api().pools.Update("", changes)), api().budget, stats);
     EXPECT_EQ(Must(FromWire(setting, stats.settings())), value) << setting.name;
   }
 }

@@ -19,27 +19,23 @@ class EvictedTask final : public TaskHandle {
     absl::Time end_time;
   };
 
-  EvictedTask(std::string id, std::string request_id, Remains remains)
-      : id_(std::move(id)),
-        remains_(std::move(remains)),
-        request_{.handler = remains_.handler, .request_id = std::move(request_id)} {}
+  EvictedTask(std::string id, std::string request_id, const Remains& remains)
+      : TaskHandle({.handler = remains.handler, .request_id = std::move(request_id)}, remains.pool,
+                   remains.create_time),
+        id_(std::move(id)),
+        end_time_(remains.end_time) {
+    state_ = remains.state;
+  }
 
   std::optional<WatchId> Watch(Until /*until*/, std::function<void()> /*wake*/) override {
     return std::nullopt;
   }
-  void Unwatch(WatchId /*id*/) override {}
-  void Abandon(WatchId /*id*/) override {}
+  void Unwatch(WatchId /*id*/, Leaver /*leaver*/) override {}
   void SetHeld(bool /*held*/) override {}
-  bool is_durable() const override { return false; }
-  bool is_charged() const override { return false; }
   absl::Status refusal() const override { return absl::OkStatus(); }
   std::string id() const override { return id_; }
-  const std::string& pool_name() const override { return *remains_.pool; }
-  absl::Time create_time() const override { return remains_.create_time; }
-  const Request& request() const override { return request_; }
-  TaskState state() const override { return remains_.state; }
   Snapshot snapshot() const override {
-    return {.state = remains_.state, .end_time = remains_.end_time, .is_evicted = true};
+    return {.state = state(), .end_time = end_time_, .is_evicted = true};
   }
   LogTail ReadLog(std::int64_t /*offset*/) const override { return {}; }
   absl::StatusOr<std::string> ReadOutput(int /*attempt*/, std::int64_t /*offset*/,
@@ -51,8 +47,7 @@ class EvictedTask final : public TaskHandle {
 
  private:
   const std::string id_;
-  const Remains remains_;
-  const Request request_;
+  const absl::Time end_time_;
 };
 
 }  // namespace threadmill::service

@@ -18,22 +18,16 @@ absl::Status LocalPool::Start(const PoolConfig& config) {
   callers.name = "caller";
   callers.hooks.on_terminated = [this] { OnBackendFinished(); };
   ASSIGN_OR_RETURN(callers_, ThreadPoolExecutor::Create(std::move(callers)));
-  queue_ = std::make_shared<LocalQueue>(name(), config, dispatcher(), backend_.clock(),
-                                        [weak = weak_from_this()] {
-                                          const std::shared_ptr<LocalPool> pool = weak.lock();
-                                          if (pool)
-                                            pool->UpdateQueue([&pool] { pool->queue_->OnTimer(); });
-                                        });
+  queue_ = std::make_shared<LocalQueue>(
+      name(), config, dispatcher(), backend_.clock(), [weak = weak_from_this()] {
+        const std::shared_ptr<LocalPool> pool = weak.lock();
+        if (pool) pool->executor().UpdateQueue([&pool] { pool->queue_->OnTimer(); });
+      });
   return StartExecutor(config, queue_);
 }
 
-void LocalPool::UpdateQueue(const std::function<void()>& update) {
-  executor().UpdateQueue(update);
-  dispatcher().OnQueued();
-}
-
 void LocalPool::OnGateChanged(const Route& route) {
-  UpdateQueue([&] { queue_->OnGateChanged(route.gate); });
+  executor().UpdateQueue([&] { queue_->OnGateChanged(route.gate); });
 }
 
 void LocalPool::OnAttemptStarted(const LocalTask& task) {
@@ -44,7 +38,7 @@ void LocalPool::OnAttemptDone(LocalTask& task) {
   const bool by_queue = std::exchange(task.started_by_queue, false);
   queue_->CountRunning(-1);
   if (has_limits())
-    UpdateQueue([&] {
+    executor().UpdateQueue([&] {
       if (by_queue) queue_->OnEnded(task.request().key);
     });
 }
@@ -55,7 +49,7 @@ absl::StatusOr<TaskRef> LocalPool::Submit(Request& request, std::shared_ptr<cons
                                           std::move(charge), backend_);
   if (!Enter(task)) {
     request = task->ReleaseRequest();
-    return RefuseAsShutDown();
+    return CountRefusal(PoolShutDown(name()));
   }
   absl::StatusOr<TaskRef> repeated = backend_.Add(task);
   if (repeated.ok() && *repeated == nullptr) return task;
@@ -100,7 +94,7 @@ void LocalPool::OnEnded(TaskList::iterator entry) {
 void LocalPool::Apply(const PoolConfig& config) {
   callers_->Reconfigure({.max_size = config.caller_runs_limit}).IgnoreError();
   // The queue's limits come first, so that a resumed or larger pool does not pass them.
-  UpdateQueue([&] { queue_->Configure(config); });
+  executor().UpdateQueue([&] { queue_->Configure(config); });
   Pool::Apply(config);
 }
 
@@ -134,6 +128,16 @@ Tasks LocalPool::ShutdownNow() {
 void LocalPool::AwaitThreads() {
   Pool::AwaitThreads();
   callers_->AwaitTermination();
+}
+
+void LocalPool::Describe(const std::string& key, AdmissionState& state) {
+  if (state.queue.policy == RejectionPolicy::kCallerRuns) {
+    Task any = [] {};
+    state.has_caller_thread = callers_->Predict(any).starts;
+  }
+  if (has_limits() && state.queue.status.ok()) {
+    executor().UpdateQueue([&] { state.usage = queue_->UsageOf(key); });
+  }
 }
 
 Pool::Backlog LocalPool::backlog() const {

@@ -58,7 +58,7 @@ class LocalPool final : public Pool, public std::enable_shared_from_this<LocalPo
  private:
   void Apply(const PoolConfig& config) override;
   Backlog backlog() const override ABSL_LOCKS_EXCLUDED(mutex_);
-  void UpdateQueue(const std::function<void()>& update);
+  void Describe(const std::string& key, AdmissionState& state) override;
   bool Enter(const std::shared_ptr<LocalTask>& task, bool is_reserved = false)
       ABSL_LOCKS_EXCLUDED(mutex_);
 

@@ -3,19 +3,20 @@
 #include <algorithm>
 
 #include "service/backends/local/local_task.h"
+#include "service/base/prefetch.h"
 
 namespace threadmill::service {
 
 namespace {
 
-// An empty queue keeps no more slots than this.
-constexpr std::size_t kSpareSlots = 4096;
-// A place is a slot's index, with the low bits of its serial number above it.
+// An empty queue keeps no more nodes than this.
+constexpr std::size_t kSpareNodes = 4096;
+// A place is a node's index, with the low bits of its serial number above it.
 constexpr int kIndexBits = 32;
 
 // Lets go of an entry without ending its attempt.
 void Dissolve(Task& entry) {
-  entry.target<AttemptEntry>()->attempt = nullptr;
+  AttemptEntry::In(entry).attempt = nullptr;
   entry.Finish();
 }
 
@@ -34,7 +35,7 @@ LocalQueue::LocalQueue(std::string pool, const PoolConfig& config, Dispatcher& d
 }
 
 LocalTask& LocalQueue::TaskOf(Task& entry) {
-  return static_cast<LocalTask&>(*entry.target<AttemptEntry>()->attempt);
+  return static_cast<LocalTask&>(*AttemptEntry::In(entry).attempt);
 }
 
 LocalQueue::Group& LocalQueue::GroupNamed(const std::string& name) {
@@ -48,58 +49,58 @@ std::uint64_t LocalQueue::Push(Task& entry, int priority) {
   Group* group = only_group_;
   if (group == nullptr) {
     const bool is_fair = config_.order == TaskOrder::kFair;
-    group = &GroupNamed(is_fair ? TaskOf(entry).request().key : std::to_string(priority));
+    group = &GroupNamed(is_fair ? *AttemptEntry::In(entry).key : std::to_string(priority));
     group->priority = priority;
   }
 
-  SlotIndex index = free_.last;
+  NodeIndex index = free_.last;
   if (free_.empty()) {
-    index = static_cast<SlotIndex>(slots_.size());
-    slots_.emplace_back();
+    index = static_cast<NodeIndex>(nodes_.size());
+    nodes_.emplace_back();
   } else {
-    free_.Erase(slots_, index);
+    free_.Erase(nodes_, index);
   }
-  AttemptEntry& parts = *entry.target<AttemptEntry>();
-  Slot& slot = slots_[index];
-  slot.task = std::static_pointer_cast<LocalTask>(std::move(parts.attempt));
-  slot.route = parts.route;
-  slot.group = group;
-  slot.serial = ++arrivals_;
-  slot.queued_at = now_;
+  AttemptEntry& parts = AttemptEntry::In(entry);
+  Node& node = nodes_[index];
+  node.task = std::static_pointer_cast<LocalTask>(std::move(parts.attempt));
+  node.route = parts.route;
+  node.group = group;
+  node.serial = ++arrivals_;
+  node.queued_at = now_;
   Dissolve(entry);
 
-  auto* lane = std::ranges::find(group->lanes, slot.route, &Lane::route);
-  if (lane == group->lanes.end()) lane = &group->lanes.emplace_back(Lane{slot.route});
-  lane->tasks.Append(slots_, index);
+  auto* lane = std::ranges::find(group->lanes, node.route, &Lane::route);
+  if (lane == group->lanes.end()) lane = &group->lanes.emplace_back(Lane{node.route});
+  lane->tasks.Append(nodes_, index);
   if (by_age_.empty()) oldest_queued_at_.store(now_, std::memory_order_relaxed);
-  by_age_.Append(slots_, index);
+  by_age_.Append(nodes_, index);
   ++lane->size;
   ++group->size;
   ++size_;
   if (!group->rank) Place(*group);
-  return slot.serial << kIndexBits | index;
+  return node.serial << kIndexBits | index;
 }
 
-SlotIndex LocalQueue::NextOf(const Group& group) const {
+NodeIndex LocalQueue::NextOf(const Group& group) const {
   const bool is_lifo = config_.order == TaskOrder::kLifo;
-  SlotIndex next = kNoSlot;
+  NodeIndex next = kNoNode;
   for (const Lane& lane : group.lanes) {
     if (IsHeld(*lane.route)) continue;
-    const SlotIndex end = is_lifo ? lane.tasks.last : lane.tasks.first;
-    if (next == kNoSlot || (slots_[end].serial > slots_[next].serial) == is_lifo) next = end;
+    const NodeIndex end = is_lifo ? lane.tasks.last : lane.tasks.first;
+    if (next == kNoNode || (nodes_[end].serial > nodes_[next].serial) == is_lifo) next = end;
   }
   return next;
 }
 
-Task LocalQueue::EntryOf(const Slot& slot) const {
-  return AttemptEntry{slot.task, slot.route, &dispatcher_};
+Task LocalQueue::EntryOf(const Node& node) const {
+  return AttemptEntry{node.task, node.route, &node.task->request().key, &dispatcher_};
 }
 
 Task LocalQueue::Pop(const std::function<bool(Task&)>& wanted) {
   if (has_limits_ ? CountStartable(1) == 0 : ready_.empty()) return {};
   Group& group = *ready_.begin()->second;
-  const SlotIndex index = NextOf(group);
-  Task entry = EntryOf(slots_[index]);
+  const NodeIndex index = NextOf(group);
+  Task entry = EntryOf(nodes_[index]);
   if (wanted && !wanted(entry)) {
     Dissolve(entry);
     return {};
@@ -115,7 +116,7 @@ Task LocalQueue::Pop(const std::function<bool(Task&)>& wanted) {
     group.rank = ++turns_;
     ready_.emplace_hint(ready_.end(), turns_, &group);
   }
-  HandlerGate& gate = *slots_[index].route->gate;
+  HandlerGate& gate = *nodes_[index].route->gate;
   Unlink(index);
   if (gate.OnStart(now_)) Refresh();
   PrefetchNext();
@@ -125,7 +126,7 @@ Task LocalQueue::Pop(const std::function<bool(Task&)>& wanted) {
 void LocalQueue::PrefetchNext() const {
   auto group = ready_.begin();
   if (group == ready_.end()) return;
-  PrefetchObject(slots_[NextOf(*group->second)].task.get());
+  PrefetchObject(nodes_[NextOf(*group->second)].task.get());
   if (++group != ready_.end()) PrefetchObject(group->second);
 }
 
@@ -134,32 +135,32 @@ Task LocalQueue::RemoveNext() {
 }
 
 Task LocalQueue::Remove(std::uint64_t place) {
-  const auto index = static_cast<SlotIndex>(place);
-  const bool is_there = index < slots_.size() && slots_[index].task != nullptr &&
-                        (slots_[index].serial << kIndexBits | index) == place;
+  const auto index = static_cast<NodeIndex>(place);
+  const bool is_there = index < nodes_.size() && nodes_[index].task != nullptr &&
+                        (nodes_[index].serial << kIndexBits | index) == place;
   return is_there ? Extract(index) : Task();
 }
 
-Task LocalQueue::Extract(SlotIndex index) {
-  Task entry = EntryOf(slots_[index]);
+Task LocalQueue::Extract(NodeIndex index) {
+  Task entry = EntryOf(nodes_[index]);
   Unlink(index);
   return entry;
 }
 
-void LocalQueue::Unlink(SlotIndex index) {
-  Slot& slot = slots_[index];
-  Group& group = *slot.group;
-  auto* const lane = std::ranges::find(group.lanes, slot.route, &Lane::route);
-  lane->tasks.Erase(slots_, index);
+void LocalQueue::Unlink(NodeIndex index) {
+  Node& node = nodes_[index];
+  Group& group = *node.group;
+  auto* const lane = std::ranges::find(group.lanes, node.route, &Lane::route);
+  lane->tasks.Erase(nodes_, index);
   if (--lane->size == 0) group.lanes.erase(lane);
-  by_age_.Erase(slots_, index);
-  oldest_queued_at_.store(by_age_.empty() ? kNever : slots_[by_age_.first].queued_at,
+  by_age_.Erase(nodes_, index);
+  oldest_queued_at_.store(by_age_.empty() ? kNever : nodes_[by_age_.first].queued_at,
                           std::memory_order_relaxed);
-  slot.task = nullptr;
-  free_.Append(slots_, index);
+  node.task = nullptr;
+  free_.Append(nodes_, index);
   --group.size;
-  if (--size_ == 0 && slots_.size() > kSpareSlots) {
-    slots_ = std::deque<Slot>();
+  if (--size_ == 0 && nodes_.size() > kSpareNodes) {
+    nodes_ = std::deque<Node>();
     free_ = {};
   }
   Place(group);
@@ -171,7 +172,7 @@ void LocalQueue::Place(Group& group) {
   group.refill = refill > now_ ? std::optional(refill) : std::nullopt;
   if (group.refill) refilling_.emplace(refill, &group);
 
-  const bool is_ready = KeyRoom(group) > 0 && NextOf(group) != kNoSlot;
+  const bool is_ready = KeyRoom(group) > 0 && NextOf(group) != kNoNode;
   if (is_ready && !group.rank) {
     group.rank = config_.order == TaskOrder::kFair ? ++turns_ : -std::int64_t{group.priority};
     group.ready_since = now_;
@@ -182,7 +183,7 @@ void LocalQueue::Place(Group& group) {
 
   if (group.size > 0 || group.running > 0 || group.refill || &group == only_group_) return;
   groups_.erase(groups_.find(*group.name));
-  if (groups_.empty() && groups_.capacity() > kSpareSlots) groups_.rehash(0);
+  if (groups_.empty() && groups_.capacity() > kSpareNodes) groups_.rehash(0);
 }
 
 void LocalQueue::PlaceAll() {

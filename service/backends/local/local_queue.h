@@ -16,10 +16,11 @@
 #include "absl/container/btree_set.h"
 #include "absl/container/inlined_vector.h"
 #include "absl/container/node_hash_map.h"
-#include "service/backends/dispatcher.h"
 #include "service/backends/load_shedder.h"
-#include "service/backends/local/slot_list.h"
+#include "service/backends/local/node_list.h"
 #include "service/base/clock.h"
+#include "service/execution/dispatcher.h"
+#include "service/execution/verdict.h"
 #include "service/model/pool_settings.h"
 #include "threadmill/work_queue.h"
 
@@ -56,6 +57,7 @@ class LocalQueue final : public WorkQueue {
   std::int64_t CountStartable(std::int64_t most) override;
   bool WouldStart(Task& entry, std::int64_t others) override;
   absl::Status Check(Task& entry, std::int64_t threads) override;
+  LimitUsage UsageOf(const std::string& key) const;
   void Configure(const PoolConfig& config);
   void OnGateChanged(const std::shared_ptr<HandlerGate>& gate);
   void OnTimer();
@@ -67,19 +69,19 @@ class LocalQueue final : public WorkQueue {
  private:
   struct Group;
 
-  struct Slot {
-    std::shared_ptr<LocalTask> task;  // Null if the slot is free.
+  struct Node {
+    std::shared_ptr<LocalTask> task;  // Null if the node is free.
     const Route* route = nullptr;
     Group* group = nullptr;
     std::uint64_t serial = 0;
     Deadline queued_at;
-    SlotLinks in_lane;
-    SlotLinks in_age;  // Or among the free ones.
+    NodeLinks in_lane;
+    NodeLinks in_age;  // Or among the free ones.
   };
 
   struct Lane {
     const Route* route;
-    SlotList<&Slot::in_lane> tasks = {};
+    NodeList<&Node::in_lane> tasks = {};
     std::int64_t size = 0;
   };
 
@@ -103,12 +105,12 @@ class LocalQueue final : public WorkQueue {
   static LocalTask& TaskOf(Task& entry);
   Group& GroupNamed(const std::string& name);
   // The group's next task whose handler is not held, if it has one.
-  SlotIndex NextOf(const Group& group) const;
-  Task EntryOf(const Slot& slot) const;
+  NodeIndex NextOf(const Group& group) const;
+  Task EntryOf(const Node& node) const;
   // Asks for the memory of the task that starts next, and of the group after its own.
   void PrefetchNext() const;
-  void Unlink(SlotIndex index);
-  Task Extract(SlotIndex index);
+  void Unlink(NodeIndex index);
+  Task Extract(NodeIndex index);
   // Puts a group where it now belongs. It may destroy it.
   void Place(Group& group);
   void PlaceAll();
@@ -130,9 +132,9 @@ class LocalQueue final : public WorkQueue {
   std::atomic<bool> has_limits_ = false;
   Deadline now_;
 
-  std::deque<Slot> slots_;
-  SlotList<&Slot::in_age> by_age_;
-  SlotList<&Slot::in_age> free_;
+  std::deque<Node> nodes_;
+  NodeList<&Node::in_age> by_age_;
+  NodeList<&Node::in_age> free_;
   std::int64_t size_ = 0;
   std::uint64_t arrivals_ = 0;
   std::atomic<Deadline> oldest_queued_at_ = kNever;

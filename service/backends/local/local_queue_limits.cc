@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "service/backends/local/local_queue.h"
-#include "service/backends/local/local_task.h"
 
 namespace threadmill::service {
 
@@ -91,6 +90,15 @@ std::int64_t LocalQueue::KeyRoom(const Group& group) const {
                   group.bucket.Count(config_.key_rate(), now_));
 }
 
+LimitUsage LocalQueue::UsageOf(const std::string& key) const {
+  LimitUsage usage = {.now = clock_.Now(), .running = running_, .bucket = bucket_};
+  if (const auto found = groups_.find(key); found != groups_.end()) {
+    usage.key_running = found->second.running;
+    usage.key_bucket = found->second.bucket;
+  }
+  return usage;
+}
+
 std::int64_t LocalQueue::CountStartable(std::int64_t most) {
   Refresh();
   most = std::min(most, PoolRoom());
@@ -107,14 +115,14 @@ std::int64_t LocalQueue::CountStartable(std::int64_t most) {
 
 bool LocalQueue::WouldStart(Task& entry, std::int64_t others) {
   Refresh();
-  if (PoolRoom() <= others || IsHeld(*entry.target<AttemptEntry>()->route)) return false;
+  if (PoolRoom() <= others || IsHeld(*AttemptEntry::In(entry).route)) return false;
   if (config_.order != TaskOrder::kFair) return true;
-  const auto found = groups_.find(TaskOf(entry).request().key);
+  const auto found = groups_.find(*AttemptEntry::In(entry).key);
   return found == groups_.end() || KeyRoom(found->second) > found->second.size;
 }
 
 absl::Status LocalQueue::Check(Task& entry, std::int64_t threads) {
-  const std::string& key = TaskOf(entry).request().key;
+  const std::string& key = *AttemptEntry::In(entry).key;
   if (const auto found = config_.key_max_queued > 0 ? groups_.find(key) : groups_.end();
       found != groups_.end() && found->second.size >= config_.key_max_queued) {
     // Those that a free thread is about to take are as good as running.
@@ -124,7 +132,8 @@ absl::Status LocalQueue::Check(Task& entry, std::int64_t threads) {
       return KeyFull(pool_, key, config_.key_max_queued);
     }
   }
-  if (config_.max_queue_delay == Duration()) return absl::OkStatus();
+  if (config_.max_queue_delay == Duration() || !AttemptEntry::In(entry).may_be_shed)
+    return absl::OkStatus();
   Refresh();
   if (size_ < shedder_.Update(now_, Sample(), config_.max_queue_delay)) return absl::OkStatus();
   return QueueDelay(pool_, config_.max_queue_delay);
@@ -141,7 +150,7 @@ QueueSample LocalQueue::Sample() const {
     const Group& group = *next->second;
     for (const Lane& lane : group.lanes) {
       if (lane.route->gate->is_limiting(now_)) continue;
-      const Deadline since = std::max({slots_[lane.tasks.first].queued_at, released_at_,
+      const Deadline since = std::max({nodes_[lane.tasks.first].queued_at, released_at_,
                                        group.ready_since, lane.route->gate->released_at()});
       sample.wait = std::max<Duration>(sample.wait, now_ - since);
     }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "service/backends/local/local_backend.h"
+#include "service/base/prefetch.h"
 
 namespace threadmill::service {
 namespace {

@@ -13,11 +13,9 @@ namespace threadmill::service {
 LocalTask::LocalTask(Request request, std::shared_ptr<LocalPool> pool,
                      std::shared_ptr<const Route> route, Budget::Charge charge,
                      LocalBackend& backend)
-    : backend_(backend),
+    : TaskHandle(std::move(request), &pool->lasting_name(), backend.clock().WallTime()),
+      backend_(backend),
       number_(backend.NextNumber()),
-      pool_name_(pool->lasting_name()),
-      create_time_(clock().WallTime()),
-      request_(std::move(request)),
       held_{.pool = std::move(pool), .route = std::move(route)},
       charge_(std::move(charge)),
       due_(clock().Now()) {}
@@ -89,7 +87,7 @@ void LocalTask::EndAsStopped(Change& change) {
         cause_ == StopCause::kCancelled ? Cancelled() : Cancelled("its caller went away"), change);
     return;
   }
-  const absl::Status shut_down = PoolShutDown(pool_name_);
+  const absl::Status shut_down = PoolShutDown(pool_name());
   if (!admitted_) return EndAsRefused(shut_down, change);
   // A payload that is on disk cannot be handed back.
   End(!last_start_ && !request_.payload_file ? TaskState::kReturned : TaskState::kCancelled,
@@ -123,15 +121,11 @@ std::optional<LocalTask::WatchId> LocalTask::Watch(Until until, std::function<vo
   return last_watch_;
 }
 
-void LocalTask::Unwatch(WatchId id) {
-  const Lock lock(mutex_);
-  std::erase_if(watchers_, [id](const Watcher& watcher) { return watcher.id == id; });
-}
-
-void LocalTask::Abandon(WatchId id) {
+void LocalTask::Unwatch(WatchId id, Leaver leaver) {
   {
     const Lock lock(mutex_);
     std::erase_if(watchers_, [id](const Watcher& watcher) { return watcher.id == id; });
+    if (leaver == Leaver::kObserver) return;
     callers_left_ = watchers_.empty();
   }
   if (!DropIfCallersLeft() && request_.wait && request_.request_id.empty())

@@ -12,7 +12,6 @@
 #include "service/backends/local/local_pool.h"
 #include "service/base/clock.h"
 #include "service/base/mutex.h"
-#include "service/base/prefetch.h"
 #include "service/execution/attempt_runner.h"
 #include "service/model/task_handle.h"
 
@@ -58,18 +57,10 @@ class LocalTask final : public TaskHandle,
 
   std::optional<WatchId> Watch(Until until, std::function<void()> wake) override
       ABSL_LOCKS_EXCLUDED(mutex_);
-  void Unwatch(WatchId id) override ABSL_LOCKS_EXCLUDED(mutex_);
-  void Abandon(WatchId id) override ABSL_LOCKS_EXCLUDED(mutex_);
+  void Unwatch(WatchId id, Leaver leaver) override ABSL_LOCKS_EXCLUDED(mutex_);
   void SetHeld(bool held) override ABSL_LOCKS_EXCLUDED(mutex_);
-  void Prefetch() const override { PrefetchObject(this); }
-  bool is_durable() const override { return false; }
-  bool is_charged() const override { return false; }
   absl::Status refusal() const override ABSL_LOCKS_EXCLUDED(mutex_);
   std::string id() const override;
-  const std::string& pool_name() const override { return pool_name_; }
-  absl::Time create_time() const override { return create_time_; }
-  const Request& request() const override { return request_; }
-  TaskState state() const override { return state_; }
   Snapshot snapshot() const override ABSL_LOCKS_EXCLUDED(mutex_);
   LogTail ReadLog(std::int64_t offset) const override { return output_.ReadLog(offset); }
   absl::StatusOr<std::string> ReadOutput(int attempt, std::int64_t offset,
@@ -163,16 +154,12 @@ class LocalTask final : public TaskHandle,
 
   LocalBackend& backend_;
   const std::uint64_t number_;
-  const std::string& pool_name_;
-  const absl::Time create_time_;
   // Counts changes of state, so that a late call about an earlier one can be told apart.
   int phase_ ABSL_GUARDED_BY(mutex_) = 0;
-  Request request_;
   TaskOutput output_;
 
   mutable Mutex mutex_;
-  // Written under `mutex_`.
-  std::atomic<TaskState> state_ = TaskState::kQueued;
+  // Written under `mutex_`, as the state is.
   std::atomic<bool> admitted_ = false;
   std::atomic<bool> has_request_ = true;
   bool expired_ ABSL_GUARDED_BY(mutex_) = false;  // In the current phase.

@@ -7,7 +7,8 @@
 namespace threadmill::service {
 
 Task LocalTask::MakeEntry() {
-  return AttemptEntry{shared_from_this(), held_.route.get(), &held_.pool->dispatcher()};
+  return AttemptEntry{shared_from_this(), held_.route.get(), &request_.key,
+                      &held_.pool->dispatcher()};
 }
 
 void LocalTask::Start() {
@@ -63,30 +64,25 @@ Task LocalTask::Prepare(int& phase) {
   return MakeEntry();
 }
 
-// The executor has applied the admission rules. This carries out what they leave to the caller.
+// The executor applies the admission rule. This carries out the verdict on a task that it leaves.
 void LocalTask::Offer(LocalPool& pool, Task entry, int phase) {
-  if (!pool.has_limits() && pool.dispatcher().TryHandOver(entry)) return OnQueued(phase, {});
   const TaskOptions options = {.priority = request_.priority};
   const Admission admission = pool.executor().Offer(entry, options);
-  if (admission.status.ok()) {
-    OnQueued(phase, admission.ticket);
-    pool.dispatcher().OnQueued();
-  } else if (admission.policy == RejectionPolicy::kBlock) {
-    WaitForRoom(pool, std::move(entry), options, phase);
-  } else if (admission.policy == RejectionPolicy::kDiscard) {
-    entry.Drop(absl::AbortedError(admission.status.message()));
-  } else if (admission.policy == RejectionPolicy::kCallerRuns &&
-             !entry.target<AttemptEntry>()->route->gate->is_limiting(clock().Now())) {
+  if (admission.status.ok()) return OnQueued(phase, admission.ticket);
+  const Route& route = *AttemptEntry::In(entry).route;
+  Verdict verdict = pool.Judge(route, request_.key, {admission.status, admission.policy});
+  if (verdict.cause == Verdict::Cause::kBlocked) {
+    return WaitForRoom(pool, std::move(entry), options, phase);
+  }
+  if (verdict.cause == Verdict::Cause::kCallerRuns) {
     {
       const Lock lock(mutex_);
       caller_runs_ = true;
     }
     if (pool.callers().Offer(entry).status.ok()) return;
-    entry.Drop(absl::ResourceExhaustedError(
-        absl::StrCat(admission.status.message(), ", and at its caller_runs_limit")));
-  } else {
-    entry.Drop(admission.status);
   }
+  const bool is_discarded = verdict.cause == Verdict::Cause::kDiscarded;
+  entry.Drop(is_discarded ? absl::AbortedError(verdict.refusal.message()) : verdict.refusal);
 }
 
 void LocalTask::WaitForRoom(LocalPool& pool, Task entry, const TaskOptions& options, int phase) {
@@ -94,7 +90,6 @@ void LocalTask::WaitForRoom(LocalPool& pool, Task entry, const TaskOptions& opti
       std::move(entry), options, [task = shared_from_this(), phase](absl::StatusOr<Ticket> queued) {
         if (queued.ok()) task->OnQueued(phase, *queued);
       });
-  pool.dispatcher().OnQueued();
   {
     const Lock lock(mutex_);
     if (phase != phase_) return;
@@ -202,7 +197,7 @@ void LocalTask::SetHeld(bool held) {
 }
 
 std::shared_ptr<LocalTask> LocalTask::HandBack(Task entry) {
-  const auto task = std::static_pointer_cast<LocalTask>(entry.target<AttemptEntry>()->attempt);
+  const auto task = std::static_pointer_cast<LocalTask>(AttemptEntry::In(entry).attempt);
   task->admitted_ = true;  // It was in the queue, though `OnQueued` may not have heard yet.
   const bool first = task->Stop(StopCause::kShutdown);
   entry.Drop(absl::UnavailableError(""));

@@ -7,33 +7,33 @@
 
 namespace threadmill::service {
 
-using SlotIndex = std::uint32_t;
-inline constexpr SlotIndex kNoSlot = std::numeric_limits<SlotIndex>::max();
+using NodeIndex = std::uint32_t;
+inline constexpr NodeIndex kNoNode = std::numeric_limits<NodeIndex>::max();
 
-struct SlotLinks {
-  SlotIndex previous = kNoSlot;
-  SlotIndex next = kNoSlot;
+struct NodeLinks {
+  NodeIndex previous = kNoNode;
+  NodeIndex next = kNoNode;
 };
 
 // `kLinks` is the member of each element that this list uses.
 template <auto kLinks>
-struct SlotList {
-  bool empty() const { return first == kNoSlot; }
+struct NodeList {
+  bool empty() const { return first == kNoNode; }
 
-  void Append(auto& table, SlotIndex index) {
-    table[index].*kLinks = {last, kNoSlot};
+  void Append(auto& table, NodeIndex index) {
+    table[index].*kLinks = {last, kNoNode};
     (empty() ? first : (table[last].*kLinks).next) = index;
     last = index;
   }
 
-  void Erase(auto& table, SlotIndex index) {
+  void Erase(auto& table, NodeIndex index) {
     const auto [previous, next] = table[index].*kLinks;
-    (previous == kNoSlot ? first : (table[previous].*kLinks).next) = next;
-    (next == kNoSlot ? last : (table[next].*kLinks).previous) = previous;
+    (previous == kNoNode ? first : (table[previous].*kLinks).next) = next;
+    (next == kNoNode ? last : (table[next].*kLinks).previous) = previous;
   }
 
-  SlotIndex first = kNoSlot;
-  SlotIndex last = kNoSlot;
+  NodeIndex first = kNoNode;
+  NodeIndex last = kNoNode;
 };
 
 }  // namespace threadmill::service

@@ -34,11 +34,6 @@ struct Replica {
   Pools pools = {};  // Local pools too. It is empty only before the first load.
 };
 
-struct QueueCounts {
-  std::int64_t queued = 0;
-  std::int64_t scheduled = 0;
-};
-
 // Tells the other parts, on every replica, of a change that has been committed. Any hint may be
 // lost, since polling finds the same.
 struct Hint {
@@ -58,7 +53,6 @@ struct Context : BackendContext {
   const PostgresConfig config;
   const std::function<void(Hint)> announce;  // It does not block.
   AtomicSnapshot<Replica> replica = {};
-  AtomicSnapshot<std::map<std::string, QueueCounts>> queues = {};  // By pool, over all replicas.
 };
 
 }  // namespace threadmill::service::postgres

@@ -1,7 +1,6 @@
 #include "service/backends/postgres/sweeper.h"
 
 #include <algorithm>
-#include <map>
 #include <utility>
 
 #include "service/backends/postgres/eviction.h"
@@ -55,11 +54,6 @@ RETURNING {TASK_COLUMNS}, number IN (SELECT number FROM due WHERE state = {RUNNI
 constexpr const char* kNextAlarm = R"(
 SELECT alarm, now() FROM threadmill_tasks WHERE alarm <= now() + @horizon
 ORDER BY alarm LIMIT 1)";
-
-constexpr const char* kReadBacklog = R"(
-SELECT pool, sum(tasks) FILTER (WHERE state = {QUEUED})::bigint,
-  sum(tasks) FILTER (WHERE state = {SCHEDULED})::bigint
-FROM threadmill_tallies GROUP BY pool)";
 
 // Takes over the tallies of sessions that have ended.
 constexpr const char* kFoldTallies = R"(
@@ -137,22 +131,10 @@ absl::Status Sweeper::AdvanceDueTasks() {
 
 absl::Status Sweeper::Maintain() {
   next_maintenance_ = After(kPollInterval);
-  RETURN_IF_ERROR(ReadBacklog());
   if (Clock::now() >= evict_from_) RETURN_IF_ERROR(Evict());
   if (Clock::now() < next_fold_) return absl::OkStatus();
   next_fold_ = After(kFoldInterval);
   return connection_.Run(kFoldTallies).status();
-}
-
-absl::Status Sweeper::ReadBacklog() {
-  ASSIGN_OR_RETURN(const Rows rows, connection_.Run(kReadBacklog));
-  std::map<std::string, QueueCounts> queues;
-  for (Row row : rows) {
-    QueueCounts& queue = queues[row.Bytes()];
-    queue = {.queued = row.Integer(), .scheduled = row.Integer()};
-  }
-  context_.queues.Set(std::move(queues));
-  return absl::OkStatus();
 }
 
 absl::Status Sweeper::Evict() {

@@ -29,7 +29,6 @@ class Sweeper final : public BackgroundLoop {
   Deadline Step() override ABSL_LOCKS_EXCLUDED(mutex_);
   absl::Status AdvanceDueTasks();
   absl::Status Maintain();
-  absl::Status ReadBacklog();
   absl::Status Evict();
 
   Connection connection_;

@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_replace.h"
+#include "service/backends/postgres/calls/queue_limits.h"
 #include "service/backends/postgres/calls/request_batcher.h"
 #include "service/backends/postgres/durable_pool.h"
 #include "service/base/text.h"
@@ -17,7 +18,7 @@ constexpr std::size_t kMostSubmissions = 512;
 constexpr std::int64_t kMostRequestBytes = 8 * kMiB;
 
 // The pool's lock makes the count exact. Payloads are picked by index only at the end, so that the
-// steps before need not copy them. It gives each submission's verdict and number, and the time.
+// steps before need not copy them. It gives each submission's `Fit` and number, and the time.
 constexpr const char* kAdmit = R"(
 WITH item AS (
   SELECT *, CASE WHEN @is_fair = 1 THEN threadmill_key_rank(@pool, key) ELSE priority_rank END AS rank,
@@ -63,9 +64,10 @@ WITH item AS (
   ON CONFLICT (request_id) WHERE request_id IS NOT NULL DO NOTHING
   RETURNING number, request_id
 )
-SELECT CASE WHEN verdict = 'admitted' AND request_id <> '' AND
-                 number NOT IN (SELECT number FROM inserted WHERE request_id IS NOT NULL)
-            THEN 'repeat' ELSE verdict END, number, now()
+SELECT array_position(ARRAY['repeat', 'key full', 'full', 'past limit'],
+    CASE WHEN verdict = 'admitted' AND request_id <> '' AND
+              number NOT IN (SELECT number FROM inserted WHERE request_id IS NOT NULL)
+         THEN 'repeat' ELSE verdict END), number, now()
 FROM numbered ORDER BY n)";
 
 // No key can be full in a pool that holds fewer tasks than one key may.
@@ -91,35 +93,10 @@ WHERE request_id = ANY (@request_ids))";
 
 using Batch = std::vector<Submission*>;
 
-std::int64_t CapacityOf(const PoolConfig& settings) {
-  return settings.queue_capacity == kUnbounded ? kNoLimit : settings.queue_capacity;
-}
-
-// `shedding_depth` is where `max_queue_delay` ends the queue just now.
-absl::Status Explain(const std::string& verdict, const Submission& item, const PoolConfig& settings,
-                     std::int64_t shedding_depth) {
-  const Route& route = *item.route;
-  const std::int64_t capacity = CapacityOf(settings);
-  if (verdict == "key full")
-    return KeyFull(route.config.pool, item.request.key, settings.key_max_queued);
-  if (verdict == "full" && shedding_depth < capacity) {
-    return QueueDelay(route.config.pool, settings.max_queue_delay);
-  }
-  if (verdict == "repeat") {  // Seen only if that task is evicted before it is read.
-    return Refuse(Reason::kStoreUnavailable, "the task with this request_id has just been evicted");
-  }
-  if (verdict == "full") {
-    return Refuse(Reason::kPoolFull, "pool \"", route.config.pool,
-                  "\" is full: the queue that its replicas share is at its capacity, ", capacity);
-  }
-  return Refuse(Reason::kPendingLimit, "the unfinished tasks of pool \"", route.config.pool,
-                "\" would pass limits.pending_count, ", route.limits.pending_count,
-                ", or limits.pending_size, ", route.limits.pending_size);
-}
+using Fit = QueueLimits::Fit;
 
 absl::StatusOr<Rows> Insert(const Batch& batch, const PoolConfig& settings,
-                            std::int64_t shedding_depth, Connection& connection) {
-  const Route& route = *batch.front()->route;
+                            const QueueLimits& limits, Connection& connection) {
   const bool by_priority = settings.order == TaskOrder::kPriority;
   const auto numbers = [&batch](auto field) {
     return Bigints(batch, [&](const Submission* item) { return field(item->request); });
@@ -135,13 +112,13 @@ absl::StatusOr<Rows> Insert(const Batch& batch, const PoolConfig& settings,
   const auto params = [](const Submission* item) { return EncodeParams(item->request.params); };
   return connection.Run(
       AdmitStatement(settings.key_max_queued > 0),
-      {{"pool", Text(route.config.pool)},
-       {"capacity", Bigint(std::min(CapacityOf(settings), shedding_depth))},
-       {"key_capacity", Bigint(settings.key_max_queued)},
+      {{"pool", Text(limits.pool)},
+       {"capacity", Bigint(limits.capacity)},
+       {"key_capacity", Bigint(limits.key_capacity)},
        {"is_fair", Bigint(settings.order == TaskOrder::kFair ? 1 : 0)},
        {"keys", bytes(&Request::key)},
-       {"pending_count", Bigint(route.limits.pending_count)},
-       {"pending_size", Bigint(route.limits.pending_size)},
+       {"pending_count", Bigint(limits.limits.pending_count)},
+       {"pending_size", Bigint(limits.limits.pending_size)},
        {"direction", Bigint(settings.order == TaskOrder::kLifo ? -1 : 1)},
        {"request_ids", bytes(&Request::request_id)},
        {"ranks", numbers(rank)},
@@ -217,10 +194,11 @@ struct Admitter {
       for (Submission* item : batch) item->task->Refuse(StoreUnavailable());
       return;
     }
-    const auto& pool = static_cast<const DurablePool&>(*batch.front()->pool);
+    auto& pool = static_cast<DurablePool&>(*batch.front()->pool);
     const std::shared_ptr<const PoolConfig> settings = pool.config();
-    const std::int64_t shedding_depth = pool.shedding_depth();
-    const absl::StatusOr<Rows> rows = Insert(batch, *settings, shedding_depth, connection);
+    const QueueLimits limits(*settings, *batch.front()->route,
+                             pool.shared_queue().Get()->shedding_depth);
+    const absl::StatusOr<Rows> rows = Insert(batch, *settings, limits, connection);
     if (!rows.ok()) {
       const absl::Status refusal = StoreUnavailable(
           "the task may or may not have been stored, and a repeat with a request_id is safe");
@@ -230,11 +208,10 @@ struct Admitter {
     Batch rest;
     for (int i = 0; i < rows->size(); ++i) {
       Row row = (*rows)[i];
-      const std::string verdict = row.Bytes();
-      if (verdict == "admitted") {
+      if (const auto fit = static_cast<Fit>(row.Integer()); fit == Fit::kAdmitted) {
         Acknowledge(*batch[i], {.number = row.Integer(), .create_time = *row.Time()});
       } else {
-        batch[i]->refusal = Explain(verdict, *batch[i], *settings, shedding_depth);
+        batch[i]->refusal = limits.Explain(fit, batch[i]->request.key);
         rest.push_back(batch[i]);
       }
     }
@@ -269,13 +246,7 @@ struct Admitter {
   void Answer(Submission& item, const Original& original) {
     item.charge = {};
     if (!original.task) {
-      const Reason reason = ReasonOf(item.refusal);
-      if (item.pool && (reason == Reason::kPoolFull || reason == Reason::kKeyFull ||
-                        reason == Reason::kQueueDelay)) {
-        item.pool->CountRejection();
-        item.pool->CountReason(reason);
-      }
-      item.task->Refuse(item.refusal);
+      item.task->Refuse(item.pool ? item.pool->CountRefusal(item.refusal) : item.refusal);
     } else if (original.fingerprint == item.fingerprint) {
       waiters.Add(item.task, original.task);
     } else {
@@ -311,11 +282,12 @@ absl::StatusOr<std::vector<absl::StatusOr<MadeTask>>> InsertOwn(
   if (submissions.empty()) return made;
   Batch batch;
   for (Submission& item : submissions) batch.push_back(&item);
-  ASSIGN_OR_RETURN(const Rows rows, Insert(batch, *settings, kNoLimit, connection));
+  const QueueLimits limits(*settings, *route, kNoLimit);
+  ASSIGN_OR_RETURN(const Rows rows, Insert(batch, *settings, limits, connection));
   for (int i = 0; i < rows.size(); ++i) {
     Row row = rows[i];
-    if (const std::string verdict = row.Bytes(); verdict != "admitted") {
-      made.emplace_back(Explain(verdict, *batch[i], *settings, kNoLimit));
+    if (const auto fit = static_cast<Fit>(row.Integer()); fit != Fit::kAdmitted) {
+      made.emplace_back(limits.Explain(fit, batch[i]->request.key));
       continue;
     }
     const TaskKey key = {.number = row.Integer(), .create_time = *row.Time()};

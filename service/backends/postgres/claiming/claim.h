@@ -9,10 +9,10 @@
 #include <string>
 #include <utility>
 
-#include "service/backends/dispatcher.h"
 #include "service/backends/postgres/context.h"
 #include "service/backends/postgres/store/task_row.h"
 #include "service/execution/attempt_runner.h"
+#include "service/execution/dispatcher.h"
 
 namespace threadmill::service::postgres {
 

@@ -60,11 +60,12 @@ void Claimer::OnClaimDone(std::shared_ptr<Claim> claim) {
 }
 
 Deadline Claimer::Step() {
-  if (finished_) return kNever;
-  const Deadline next = ClaimStep();
-  if (!pool_->is_running()) return next;
-  if (!connection_.is_open()) return std::min(next, After(kPollInterval / 2));
-  return std::min(next, sampler_.Step(connection_, *pool_));
+  const Deadline next_claim = finished_ ? kNever : ClaimStep();
+  // A pool that has stopped goes on reporting the queue, until it is removed.
+  const bool may_sample = connection_.is_open() || finished_;
+  const Deadline next_sample = may_sample ? sampler_.Step(connection_, *pool_, clock_.Now())
+                                          : clock_.After(kPollInterval / 2);
+  return clock_.BlockUntil(std::min(next_claim, next_sample));
 }
 
 Deadline Claimer::ClaimStep() {
@@ -73,7 +74,7 @@ Deadline Claimer::ClaimStep() {
   const bool running = stats.run_state == RunState::kRunning;
   // A claim that crossed with a pause waits in the local queue, where no other replica can have it.
   if (stats.settings.paused) ReleaseQueuedClaims(kNever);
-  if (Clock::now() >= next_put_back_) ReleaseQueuedClaims(Clock::now());
+  if (clock_.Now() >= next_put_back_) ReleaseQueuedClaims(clock_.Now());
   if (!Collect()) return linger_until_;
 
   int width = 1;
@@ -81,11 +82,11 @@ Deadline Claimer::ClaimStep() {
   for (const auto& [name, route] : *routes) width = std::max(width, route->handler->width());
   const Room room =
       running && has_settings && !stats.settings.paused ? CountRoom(stats.limit, width) : Room();
-  if (Clock::now() >= next_rewrite_) ResumeReports(stats.run_state);
-  const bool look = room.tasks > 0 && (hinted_ || Clock::now() >= next_claim_);
+  if (clock_.Now() >= next_rewrite_) ResumeReports(stats.run_state);
+  const bool look = room.tasks > 0 && (hinted_ || clock_.Now() >= next_claim_);
   if ((look || !unwritten_.empty()) && !WriteAndClaimOnce(room).ok()) {
     GiveUpReports(unwritten_, stats.run_state);
-    next_claim_ = After(kPollInterval / 2);
+    next_claim_ = clock_.After(kPollInterval / 2);
     if (running || !unwritten_.empty()) return next_claim_;
   }
   if (!running && in_pool_.empty() && unwritten_.empty() && postponed_.empty()) {
@@ -93,10 +94,10 @@ Deadline Claimer::ClaimStep() {
     finished_ = true;
     return kNever;
   }
-  if (!unwritten_.empty()) return Clock::now();
+  if (!unwritten_.empty()) return clock_.Now();
   if (linger_until_ != Deadline()) return linger_until_;
   // Nothing says when a thread that has started a task comes to have room for more.
-  const Deadline when_full = width > 1 && !in_pool_.empty() ? After(kRecheckDelay) : kNever;
+  const Deadline when_full = width > 1 && !in_pool_.empty() ? clock_.After(kRecheckDelay) : kNever;
   return std::min({room.tasks > 0 ? next_claim_ : when_full,
                    postponed_.empty() ? kNever : next_rewrite_, next_put_back_});
 }
@@ -105,7 +106,7 @@ Deadline Claimer::ClaimStep() {
 // runs several attempts from those behind it, if it were for another handler.
 std::int64_t Claimer::CountAhead(int limit, int width) const {
   const std::int64_t window =
-      prefetch_.Size(*pool_->config(), std::int64_t{limit} * width, Clock::now());
+      prefetch_.Size(*pool_->config(), std::int64_t{limit} * width, clock_.Now());
   if (window == 0 || !pool_->HeldHandlers().empty()) return 0;
   return width > 1 && pool_->routes()->size() > 1 ? 0 : window;
 }
@@ -118,8 +119,8 @@ Claimer::Room Claimer::CountRoom(int limit, int width) {
   if (width == 1) return {unclaimed, unclaimed, ahead};
   const PoolStats local = pool_->executor().Stats();
   const std::int64_t free = std::max<std::int64_t>(threads - local.active_count, 0);
-  const std::int64_t tasks = (free * width) + pool_->dispatcher().counts().room -
-                             local.queue_depth - local.blocked_task_count;
+  const std::int64_t tasks =
+      (free * width) + local.free_slot_count - local.queue_depth - local.blocked_task_count;
   return {free + ahead, std::min(tasks + ahead, unclaimed), ahead};
 }
 
@@ -128,7 +129,7 @@ bool Claimer::Collect() {
   Claims done;
   {
     const Lock lock(mutex_);
-    if (done_.size() < awaited_ && Clock::now() < linger_until_) return false;
+    if (done_.size() < awaited_ && clock_.Now() < linger_until_) return false;
     done.swap(done_);
     awaited_ = 0;
   }
@@ -154,7 +155,7 @@ bool Claimer::Collect() {
       leases_.Remove(*claim);
     }
   }
-  prefetch_.CountEnded(ended, Clock::now());
+  prefetch_.CountEnded(ended, clock_.Now());
   return true;
 }
 
@@ -170,8 +171,8 @@ Deadline Claimer::ChooseHandlers(Room room, const Pool::Routes& routes,
                                  ClaimRequest& wanted) const {
   Deadline first_opening = kNever;
   for (const auto& [name, route] : routes) {
-    if (const Deadline opening = route->gate->held_until(); opening > context_.clock.Now()) {
-      first_opening = std::min(first_opening, context_.clock.BlockUntil(opening));
+    if (const Deadline opening = route->gate->held_until(); opening > clock_.Now()) {
+      first_opening = std::min(first_opening, opening);
     } else if (route->handler->CanTakeWork()) {
       const std::int64_t most = route->handler->width() > 1 ? room.tasks : room.threads;
       if (most > 0)
@@ -186,8 +187,7 @@ absl::Status Claimer::WriteAndClaimOnce(Room room) {
   const std::shared_ptr<const Pool::Routes> routes = pool_->routes();
   const std::span<Report> reports = FirstBatch(unwritten_);
   std::ranges::sort(reports, {}, [](const Report& report) { return report.claim->number(); });
-  const Deadline asked = Clock::now();
-  const Deadline lease_start = context_.clock.Now();
+  const Deadline asked = clock_.Now();
   if (asked >= next_rewind_) {
     from_ = {};
     limited_.Rewind();
@@ -209,7 +209,8 @@ absl::Status Claimer::WriteAndClaimOnce(Room room) {
                                                                  context_.config.lease, retention));
   const bool is_filled = std::ssize(result.claimed) == wanted.count;
   if (wanted.count > 0) pool_->SetWantsThreads(is_filled);
-  const Deadline recheck = hinted || !result.claimed.empty() ? After(kRecheckDelay) : next_rewind_;
+  const Deadline recheck =
+      hinted || !result.claimed.empty() ? clock_.After(kRecheckDelay) : next_rewind_;
   next_claim_ = is_filled ? asked : std::min({recheck, result.try_again_at, first_opening});
   // Another replica may be waiting for the share of a cap that this one has no use for.
   if (std::ssize(result.claimed) < std::ssize(reports) && config->max_running > 0) {
@@ -220,7 +221,7 @@ absl::Status Claimer::WriteAndClaimOnce(Room room) {
     from_.place -= kLookBack;
   }
   if (wanted.ahead > 0) MarkAhead(result.claimed, wanted.count - wanted.ahead);
-  Dispatch(std::move(result.claimed), *routes, lease_start, result.start_by);
+  Dispatch(std::move(result.claimed), *routes, asked, result.start_by);
   ReportWritten(std::move(result.written), reports);
   for (Report& report : reports) {
     if (result.locked.contains(report.claim->number())) {
@@ -230,7 +231,8 @@ absl::Status Claimer::WriteAndClaimOnce(Room room) {
     }
   }
   if (postponed_.empty()) rewrites_ = 0;
-  if (!result.locked.empty()) next_rewrite_ = After(Backoff(kLinger, kPollInterval, ++rewrites_));
+  if (!result.locked.empty())
+    next_rewrite_ = clock_.After(Backoff(kLinger, kPollInterval, ++rewrites_));
   unwritten_.erase(unwritten_.begin(), unwritten_.begin() + std::ssize(reports));
   return absl::OkStatus();
 }
@@ -245,7 +247,8 @@ void Claimer::ReportWritten(std::vector<TaskRow> written, std::span<Report> repo
       hint.queued.insert(task.pool);
       from_ = {};
     } else if (task.snapshot.state == TaskState::kScheduled) {
-      hint.alarm = std::min(hint.alarm, After(outcome.retry_delay));
+      hint.alarm =
+          std::min(hint.alarm, After(outcome.retry_delay));  // For the sweeper, in real time.
     } else {
       ++claim->route().counters->ended(task.snapshot.state);
       task.LogIfUnsuccessful();
@@ -260,22 +263,24 @@ void Claimer::ReportWritten(std::vector<TaskRow> written, std::span<Report> repo
 void Claimer::Dispatch(std::vector<Claimed> claimed, const Pool::Routes& routes, Deadline asked,
                        Deadline start_by) {
   if (claimed.empty()) return;
-  const bool is_stale = start_by != kNever && Clock::now() > start_by;
+  const bool is_stale = start_by != kNever && clock_.Now() > start_by;
   std::vector<Offering> offers;
   std::vector<const Claim*> claims;
   for (Claimed& row : claimed) {
     const std::shared_ptr<const Route>& route = routes.at(row.terms.task.request.handler);
-    route->gate->OnStart(context_.clock.Now());
-    const Deadline put_back_at = row.terms.is_ahead ? After(PrefetchWindow::kLongestWait) : kNever;
+    route->gate->OnStart(clock_.Now());
+    const Deadline put_back_at =
+        row.terms.is_ahead ? clock_.After(PrefetchWindow::kLongestWait) : kNever;
     next_put_back_ = std::min(next_put_back_, put_back_at);
     auto claim = std::make_shared<Claim>(std::move(row.terms), route, context_, asked,
                                          [this](auto over) { OnClaimDone(std::move(over)); });
     leases_.Add(claim);
     const Claim* const key = claim.get();
     in_pool_[key] = {.put_back_at = put_back_at};
-    Task entry = AttemptEntry{std::move(claim), route.get(), &pool_->dispatcher()};
+    Task entry =
+        AttemptEntry{std::move(claim), route.get(), &key->task().request.key, &pool_->dispatcher()};
     // Starting late could pass the rate. Dropping the entry puts the task back.
-    if (is_stale || pool_->dispatcher().TryHandOver(entry)) continue;
+    if (is_stale) continue;
     claims.push_back(key);
     offers.push_back({.task = std::move(entry)});
   }
@@ -295,8 +300,7 @@ void Claimer::Dispatch(std::vector<Claimed> claimed, const Pool::Routes& routes,
     in_pool_[claims[i]].ticket =
         offer.task ? executor.ExecuteWhenRoom(std::move(offer.task)) : offer.admission.ticket;
   }
-  pool_->dispatcher().OnQueued();
-  linger_until_ = After(kLinger);
+  linger_until_ = clock_.After(kLinger);
 }
 
 // A renewal's lock is brief, so even a pool that has stopped tries a few times.

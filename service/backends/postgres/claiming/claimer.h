@@ -1,4 +1,4 @@
-// Claims stored tasks into one local pool, and writes back what came of them.
+// Claims stored tasks into one pool's executor, and writes back what came of them.
 #pragma once
 
 #include <atomic>
@@ -80,9 +80,10 @@ class Claimer final : public BackgroundLoop {
 
   const std::shared_ptr<DurablePool> pool_;
   const Context& context_;
+  const ServiceClock& clock_ = context_.clock;
   Leases& leases_;
   Connection connection_;
-  LimitedClaim limited_{connection_, context_.config.lease};
+  LimitedClaim limited_{connection_, clock_, context_.config.lease};
   QueueSampler sampler_;
   absl::flat_hash_map<const Claim*, InPool> in_pool_;
   PrefetchWindow prefetch_;

@@ -36,7 +36,7 @@ absl::StatusOr<WrittenAndClaimed> LimitedClaim::Run(std::span<const Report> repo
                                                     ClaimRequest wanted, const PoolConfig& config,
                                                     const Retention& retention) {
   connection_.BeginLocked(LockKind::kClaims, wanted.pool);
-  const Deadline sent = Clock::now();
+  const Deadline sent = clock_.Now();
   Usage usage;
   if (config.limits_starts() || config.key_rate_per_second > 0) {
     ASSIGN_OR_RETURN(usage, ReadUsage(reports, wanted, config));
@@ -76,7 +76,7 @@ absl::StatusOr<WrittenAndClaimed> LimitedClaim::Run(std::span<const Report> repo
   const double fastest = std::max(config.rate, config.key_rate_per_second);
   if (!result.claimed.empty() && fastest > 0) {
     result.start_by = After(usual_latency_ + TokenBucket::MostLateness(fastest), asked);
-    usual_latency_ += (Clock::now() - asked - usual_latency_) / 8;
+    usual_latency_ += (clock_.Now() - asked - usual_latency_) / 8;
   }
   return result;
 }

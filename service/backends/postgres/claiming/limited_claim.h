@@ -20,7 +20,8 @@ class LimitedClaim {
     return config.order == TaskOrder::kFair || config.limits_starts();
   }
 
-  LimitedClaim(Connection& connection, Duration lease) : connection_(connection), lease_(lease) {}
+  LimitedClaim(Connection& connection, const ServiceClock& clock, Duration lease)
+      : connection_(connection), clock_(clock), lease_(lease) {}
 
   // As `WriteAndClaim`, but it claims no more than `config` allows.
   absl::StatusOr<WrittenAndClaimed> Run(std::span<const Report> reports, ClaimRequest wanted,
@@ -46,6 +47,7 @@ class LimitedClaim {
                                 const PoolConfig& config, Usage& usage);
 
   Connection& connection_;
+  const ServiceClock& clock_;
   const Duration lease_;
   std::optional<Deadline> turns_from_;
   std::int64_t most_keys_ = 0;      // Raised while claims pass many keys over.
