@@ -55,10 +55,7 @@ Forecast PoolCore::Predict(Task& task) {
     case Step::kQueue:
       break;
   }
-  if (!has_limits_) return {.starts = queue_.Below(AvailableThreads())};
-  const std::int64_t capacity = settings_.queue_capacity;
-  const bool has_room = capacity == kUnbounded || queue_.Below(capacity);
-  return {.starts = WouldStartOn(task, CountSpare(has_room ? EagerSize() : settings_.max_size))};
+  return {.starts = has_limits_ ? WouldStartUnderLimits(task) : queue_.Below(AvailableThreads())};
 }
 
 // The thread is already counted.

@@ -159,6 +159,8 @@ class PoolCore final : public TaskSink, public std::enable_shared_from_this<Pool
   int CountSpare(int size) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   // Whether one of so many spare threads would be left for `task`, and could start it.
   bool WouldStartOn(Task& task, int spare) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  // For a task that is to be queued.
+  bool WouldStartUnderLimits(Task& task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   bool IsHeld(Task& task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   void Record(TaskOutcome outcome, bool backlog) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   Worker* CurrentWorker() const;

@@ -36,6 +36,18 @@ bool PoolCore::WouldStartOn(Task& task, int spare) {
   return startable < spare && (limits == nullptr || limits->WouldStart(task, startable));
 }
 
+bool PoolCore::WouldStartUnderLimits(Task& task) {
+  const int spare = CountSpare(EagerSize());
+  if (WouldStartOn(task, spare)) return true;
+  // A task that overfills the queue adds one thread, which takes whichever task is next.
+  const std::int64_t capacity = settings_.queue_capacity;
+  WorkQueue* const limits = queue_.limits();
+  return limits != nullptr && capacity != kUnbounded &&
+         !queue_.Below(capacity + CountStartable(spare)) &&
+         CountSpare(settings_.max_size) > spare &&
+         (WouldStartOn(task, spare + 1) || (limits->WouldGoFirst(task) && !IsHeld(task)));
+}
+
 bool PoolCore::IsHeld(Task& task) {
   return queue_.limits() != nullptr && !queue_.limits()->WouldStart(task, 0);
 }

@@ -50,7 +50,7 @@ TEST_F(ThreadlessSlotsTest, AnAttemptTakesASlotAndReportsItsEndLater) {
   const std::unique_ptr<SlotGroup> slots = dispatcher.OpenSlots(*route.handler);
   int wakes = 0;
   slots->Offer(2, [&wakes] { ++wakes; });
-  for (const char* payload : {"a", "b", "c"}) Must(Submit(payload));
+  for (const char* payload : {"a", "b", "c"}) ASSERT_THAT(Submit(payload), test::IsOk());
   EXPECT_THAT(Submit("d"), test::FailsWith(absl::StatusCode::kResourceExhausted, "is full"));
   EXPECT_EQ(wakes, 1);
   const Attempt& first = *slots->Take();

@@ -69,6 +69,7 @@ class VerdictScenario {
          .growth = is_shared_ ? Growth::kThreadsFirst : static_cast<Growth>(Below(2)),
          .rejection = static_cast<RejectionPolicy>(is_shared_ ? 0 : Below(5))}};
     pool.durable = is_shared_;
+    if (OneIn(3)) pool.order = TaskOrder::kLifo;
     pool.caller_runs_limit = 1;
     if (pool.queue_capacity == 0 || pool.rejection == RejectionPolicy::kCallerRuns) return pool;
     constexpr double kDaily = 1.0 / 86'400;
@@ -93,8 +94,12 @@ class VerdictScenario {
     } else if (choice < 8 && !is_shared_) {
       clock_.Advance(seconds(31));
     } else if (choice < 10) {
-      Must(api().tasks.ApplyToAll(BulkAction::kCancel, {.pool = name_, .handler = "sleep"}, false));
-      ASSERT_TRUE(TickUntil([&] { return CountRunning("sleep") == 0; }));
+      // A task that was blocked cannot be cancelled until it is admitted.
+      ASSERT_TRUE(TickUntil([&] {
+        Must(api().tasks.ApplyToAll(BulkAction::kCancel, {.pool = name_, .handler = "sleep"},
+                                    false));
+        return RunningTasks("sleep").empty();
+      }));
     } else if (choice < 12) {
       choice == 10 ? route->gate->PauseUntil(clock_.After(hours(10)))
                    : static_cast<void>(route->gate->OnFailure(clock_.Now()));
@@ -144,10 +149,6 @@ class VerdictScenario {
     });
   }
 
-  std::int64_t CountRunning(const std::string& handler) {
-    return std::ssize(RunningTasks(handler));
-  }
-
   // Whether each task that is running in a worker has reached it.
   std::vector<bool> RunningTasks(const std::string& handler) {
     std::vector<bool> reached;
@@ -167,7 +168,9 @@ class VerdictScenario {
       const Pool::Figures stats = pool_->Stats();
       const std::int64_t outside = std::ssize(reached) - stats.running_task_count;
       const bool may_run_outside = stats.settings.rejection == RejectionPolicy::kCallerRuns;
-      return std::ranges::count(reached, false) == 0 &&
+      const bool is_loading =
+          has_worker_ && pool_->routes()->at("wide")->handler->readiness() == Readiness::kLoading;
+      return !is_loading && std::ranges::count(reached, false) == 0 &&
              (outside == 0 || (outside == 1 && may_run_outside)) &&
              std::ranges::all_of(pool_->workers()->List(),
                                  [](auto& worker) { return worker.is_ready; });

@@ -47,6 +47,9 @@ class WorkQueue {
   virtual std::int64_t CountStartable(std::int64_t most) = 0;
   // Whether `task`, if it were pushed, could start together with `others` startable ones.
   virtual bool WouldStart(Task& task, std::int64_t others) = 0;
+  // Whether `task`, if it were pushed with priority 0, would be ahead of all the others. Only
+  // `ThreadPoolExecutor::Predict` asks.
+  virtual bool WouldGoFirst(Task& /*task*/) { return false; }
   // An error refuses a new task, whatever the rejection policy. `threads` are free for tasks.
   virtual absl::Status Check(Task& task, std::int64_t threads) = 0;
 };

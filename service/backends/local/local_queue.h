@@ -56,6 +56,7 @@ class LocalQueue final : public WorkQueue {
   bool has_limits() const override { return has_limits_; }  // Needs no lock.
   std::int64_t CountStartable(std::int64_t most) override;
   bool WouldStart(Task& entry, std::int64_t others) override;
+  bool WouldGoFirst(Task& entry) override;
   absl::Status Check(Task& entry, std::int64_t threads) override;
   LimitUsage UsageOf(const std::string& key) const;
   void Configure(const PoolConfig& config);

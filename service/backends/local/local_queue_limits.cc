@@ -121,6 +121,11 @@ bool LocalQueue::WouldStart(Task& entry, std::int64_t others) {
   return found == groups_.end() || KeyRoom(found->second) > found->second.size;
 }
 
+bool LocalQueue::WouldGoFirst(Task& /*entry*/) {
+  return config_.order == TaskOrder::kLifo ||
+         (config_.order == TaskOrder::kPriority && ready_.lower_bound(1) == ready_.begin());
+}
+
 absl::Status LocalQueue::Check(Task& entry, std::int64_t threads) {
   const std::string& key = *AttemptEntry::In(entry).key;
   if (const auto found = config_.key_max_queued > 0 ? groups_.find(key) : groups_.end();
