@@ -48,6 +48,17 @@ class Sdk:
         self.finish(self.start(case, *servers, **env))
 
 
+class PythonSdk(Sdk):
+    @property
+    def interpreter(self):
+        return self.cases[0]
+
+    def using(self, module):
+        """The same SDK, with this module's cases or functions, and with installed libraries."""
+        return PythonSdk(self.folder, [self.interpreter, f"{module}.py"],
+                         [self.interpreter, "-m", "threadmill.worker"], module)
+
+
 @pytest.fixture(scope="session")
 def pythons(tmp_path_factory):
     """Debian's Python installs from a git URL, and the newest from the wheel."""
@@ -64,11 +75,11 @@ def pythons(tmp_path_factory):
         folder = tmp_path_factory.mktemp(name)
         call(python, "-m", "pip", "install", "--no-index", "--no-deps", "--no-build-isolation",
              "--target", folder, packages[name], env={"PATH": os.environ["PATH"]})
-        for file in ("cases.py", "functions.py"):
-            shutil.copy(HERE / file, folder)
+        for file in (HERE / "cases.py", HERE / "functions.py", *HERE.glob("python_*.py")):
+            shutil.copy(file, folder)
         # With -S the worker finds no gRPC.
-        made[name] = Sdk(folder, [python, "cases.py"], [python, "-S", "-m", "threadmill.worker"],
-                         "functions")
+        made[name] = PythonSdk(folder, [python, "cases.py"],
+                               [python, "-S", "-m", "threadmill.worker"], "functions")
     return made
 
 

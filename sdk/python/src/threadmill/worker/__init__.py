@@ -3,6 +3,7 @@
 It needs only the standard library.
 """
 
-from threadmill.worker._task import PermanentError, Task
+from threadmill.worker._output import PermanentError
+from threadmill.worker._task import Task
 
 __all__ = ["PermanentError", "Task"]

@@ -5,10 +5,11 @@ import asyncio
 import inspect
 import os
 import pkgutil
-from typing import Any
 
 from threadmill.worker import _printing
+from threadmill.worker._process import exiting_on_error
 from threadmill.worker._runner import Runner
+from threadmill.worker._version import SourceRecorder
 
 
 def main() -> None:
@@ -24,22 +25,27 @@ def main() -> None:
         parser.error("the server starts this: threadmill serve --worker -- python3 -m "
                      f"threadmill.worker {flags.function}")
     _printing.redirect()
+    sources = SourceRecorder(filter(None, [flags.function, flags.setup]))
     function = pkgutil.resolve_name(flags.function)
     if not callable(function) or flags.threads < 1:
         parser.error(f"{flags.function} must be a function, and --threads at least 1")
 
-    async def set_up() -> Any:
-        return await context if inspect.isawaitable(context) else context
+    async def set_up() -> Runner:
+        ready = await context if inspect.isawaitable(context) else context
+        return Runner(function, ready, sources.finish())
 
     async def serve() -> None:
-        await Runner(function, await set_up()).serve_async()
+        await (await set_up()).serve_async()
 
     context = pkgutil.resolve_name(flags.setup)() if flags.setup else None
     if any(inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each)
            for each in (function, type(function).__call__)):
-        asyncio.run(serve())
+        # Closing the loop waits for its tasks and threads, so an error must exit before that.
+        with asyncio.Runner() as loop, exiting_on_error():
+            loop.run(serve())
     else:
-        Runner(function, asyncio.run(set_up())).serve(flags.threads)
+        asyncio.run(set_up()).serve(flags.threads)
 
 
-main()
+with exiting_on_error():
+    main()

@@ -11,29 +11,38 @@ import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
-from threadmill.worker._printing import current_task
-from threadmill.worker._task import PermanentError, Replies, Task
-
-Work = Task | list[Task]  # A list is a batch.
+from threadmill.worker import _process
+from threadmill.worker._output import PermanentError, is_numpy
+from threadmill.worker._printing import Work, current_work
+from threadmill.worker._replies import Replies, line_of
+from threadmill.worker._task import Task
 
 
 class Runner:
-    def __init__(self, function: Callable[[Any], Any], context: Any) -> None:
+    def __init__(self, function: Callable[[Any], Any], context: Any, version: str) -> None:
         self._function = function
         self._context = context
+        self._version = version
         self._replies = Replies()
         self._held: dict[str, Task] = {}
 
     def serve(self, threads: int) -> None:
         """With one thread, the function runs on the main one."""
         waiting: queue.SimpleQueue[Work | None] = queue.SimpleQueue()
-        self._start_reading(waiting.put, lambda _: None)
-        with concurrent.futures.ThreadPoolExecutor(threads) as pool:
+
+        @_process.exiting_on_error()
+        def call_each() -> None:
             while (work := waiting.get()) is not None:
-                if threads == 1:
-                    self._call(work)
-                else:
-                    pool.submit(self._call, work)
+                self._call(work)
+            waiting.put(None)  # For the next thread.
+        self._start_reading(waiting.put, lambda _: None)
+        if threads == 1:
+            return call_each()
+        callers = [threading.Thread(target=call_each) for _ in range(threads)]
+        for caller in callers:
+            caller.start()
+        for caller in callers:
+            caller.join()
 
     async def serve_async(self) -> None:
         loop = asyncio.get_running_loop()
@@ -51,20 +60,19 @@ class Runner:
 
     def _start_reading(self, take: Callable[[Work | None], object],
                        interrupt: Callable[[str], object]) -> None:
+        @_process.exiting_on_error()
         def read() -> None:
-            try:
-                with open(os.environ["THREADMILL_REQUESTS"], "rb") as requests:
-                    self._replies.send(ready=True, cancel=True)
-                    for line in map(json.loads, requests):
-                        if "batch" in line:
-                            take([self._hold(request) for request in line["batch"]])
-                        elif "id" in line:
-                            take(self._hold(line))
-                        elif task := self._held.get(line.get("cancel")):
-                            task.cancelled = True
-                            interrupt(task.id)
-            finally:
-                take(None)
+            with open(os.environ["THREADMILL_REQUESTS"], "rb") as requests:
+                self._replies.send(line_of(ready=True, cancel=True, version=self._version))
+                for line in map(json.loads, requests):
+                    if "batch" in line:
+                        take([self._hold(request) for request in line["batch"]])
+                    elif "id" in line:
+                        take(self._hold(line))
+                    elif task := self._held.get(line.get("cancel")):
+                        task.cancelled = True
+                        interrupt(task.id)
+            take(None)
         threading.Thread(target=read, daemon=True).start()
 
     def _hold(self, request: dict[str, Any]) -> Task:
@@ -72,7 +80,7 @@ class Runner:
         return task
 
     def _begin(self, work: Work) -> Any:
-        current_task.set(work if isinstance(work, Task) else None)
+        current_work.set(work)
         if isinstance(work, Task) and work.cancelled:
             raise concurrent.futures.CancelledError()
         return self._function(work)
@@ -88,7 +96,7 @@ class Runner:
                 outcome = None
             elif isinstance(outcome, Iterator):
                 outcome = list(outcome)
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             outcome = error
         self._end(work, outcome)
 
@@ -103,16 +111,18 @@ class Runner:
                 outcome = None
             elif inspect.isawaitable(outcome):
                 outcome = await outcome
-        except (Exception, SystemExit, asyncio.CancelledError) as error:
+        except BaseException as error:
             outcome = error
         del running[name]
         self._end(work, outcome)
 
     def _end(self, work: Work, outcome: Any) -> None:
+        if _process.is_forked_child:  # It has left the function, and only the worker may answer.
+            _process.exit_now(outcome if isinstance(outcome, BaseException) else SystemExit())
         tasks = [work] if isinstance(work, Task) else work
         if isinstance(work, Task) or isinstance(outcome, BaseException):
             outcome = [outcome] * len(tasks)
-        elif not isinstance(outcome, list | tuple) or len(outcome) != len(tasks):
+        elif not _is_sequence(outcome) or len(outcome) != len(tasks):
             error = PermanentError(f"a batch of {len(tasks)} needs a list of as many outputs")
             outcome = [error] * len(tasks)
         for task in tasks:
@@ -120,4 +130,8 @@ class Runner:
         lines = b"".join(map(Task._end, tasks, outcome))
         sys.stdout.flush()
         sys.stderr.flush()
-        self._replies.send_lines(lines)
+        self._replies.send(lines)
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, list | tuple) or (is_numpy(value, "ndarray") and value.ndim > 0)

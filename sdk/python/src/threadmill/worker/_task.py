@@ -1,44 +1,25 @@
 """A task, as the function sees it, and its lines to the server."""
 
 import binascii
-import json
 import os
-import threading
 import traceback
-from typing import Any
+from typing import Any, SupportsFloat
 
+from threadmill.worker import _process
+from threadmill.worker._children import Children, Update
+from threadmill.worker._output import PermanentError, base64_of
+from threadmill.worker._replies import Replies, line_of
 
-class PermanentError(Exception):
-    """Fails the task with no retry."""
-
-
-class Replies:
-    def __init__(self) -> None:
-        self._file = open(os.environ["THREADMILL_REPLIES"], "wb")
-        self._lock = threading.RLock()
-
-    def send(self, **line: object) -> None:
-        self.send_lines(_line(**line))
-
-    def send_lines(self, lines: bytes) -> None:
-        with self._lock:
-            self._file.write(lines)
-            self._file.flush()
-
-
-def _line(**fields: object) -> bytes:
-    return json.dumps(fields, ensure_ascii=False).encode(errors="replace") + b"\n"
-
-
-def _encoded(value: object) -> bytes:
-    if not isinstance(value, (bytes, bytearray, memoryview)):
-        text = value if isinstance(value, str) else "" if value is None else json.dumps(value)
-        value = text.encode()
-    return binascii.b2a_base64(value, newline=False)
+_LONGEST_UNLOGGED = 4096  # Characters. Printed text with no newline is logged once it is longer.
 
 
 class Task:
     """`context` is what the set-up function returned. Long work should check `cancelled`."""
+
+    _unlogged = ""  # Printed, with no newline yet.
+    _is_line_ended = False  # A flush has logged the current line, and the server has ended it.
+    _children: Children | None = None
+    _has_ended = False
 
     def __init__(self, request: dict[str, Any], context: Any, replies: Replies) -> None:
         self.id: str = request["id"]
@@ -48,37 +29,71 @@ class Task:
         self.context = context
         self.cancelled = False
         self._replies = replies
-        self._unlogged = ""  # Printed, with no newline yet.
-        self._has_ended = False
 
-    def progress(self, fraction: float, message: str = "") -> None:
-        self._replies.send(id=self.id, progress=min(1.0, max(0.0, fraction)), message=message)
+    def progress(self, fraction: SupportsFloat, message: str = "") -> None:
+        self._send({"progress": min(1.0, max(0.0, float(fraction))), "message": str(message)})
 
     def log(self, text: str) -> None:
-        self._replies.send(id=self.id, log=text)
+        """Once the task has ended, the text goes to the worker's standard error."""
+        line = str(text).removesuffix("\n") + "\n"
+        if not self._send({"log": line}):
+            os.write(2, line.encode(errors="replace"))
+
+    def _send(self, update: Update) -> bool:
+        """False means that the task has ended. The server would take the line for another's."""
+        if _process.is_forked_child:
+            return self._children is not None and self._children.send(self.id, update)
+        with self._replies.lock:
+            if not self._has_ended:
+                self._replies.send(line_of(id=self.id, **update))
+            return not self._has_ended
 
     def _print(self, text: str) -> None:
+        if text and self._is_line_ended:
+            self._is_line_ended = False
+            text = text.removeprefix("\n")
         lines, newline, self._unlogged = (self._unlogged + text).rpartition("\n")
         if newline:
-            self.log(lines)
-        if len(self._unlogged) > 4096:
-            self._print("\n")
+            self.log(lines + newline)
+        if len(self._unlogged) > _LONGEST_UNLOGGED:
+            self._flush()
+
+    def _flush(self) -> None:
+        text, self._unlogged = self._unlogged, ""
+        if text:
+            self._is_line_ended = True
+            self.log(text)
 
     def _write(self, chunk: object) -> None:
-        self._replies.send(id=self.id, chunk=_encoded(chunk).decode())
+        if _process.is_forked_child:
+            raise RuntimeError("a forked process cannot yield the task's output")
+        self._send({"chunk": base64_of(chunk).decode()})
 
     def _end(self, outcome: object) -> bytes:
-        """`outcome` is the output, or an exception. Returns the last line to send."""
+        """`outcome` is the output, or an exception. Returns the last lines to send."""
+        if self._children:
+            self._children.close()
         if self._unlogged:
-            self._print("\n")
+            self._flush()
         self._has_ended = True
         if not isinstance(outcome, BaseException):
             try:
                 # Neither needs escaping, and `json.dumps` would take longer than all the rest.
-                return b'{"id":"%b","output":"%b"}\n' % (self.id.encode(), _encoded(outcome))
-            except (TypeError, ValueError) as error:
-                outcome = PermanentError(f"the output is not bytes, text or fit for JSON: {error}")
-        self.log("".join(traceback.format_exception(outcome)).rstrip())
-        return _line(id=self.id, error=f"{type(outcome).__name__}: {outcome}",
-                     retryable=not isinstance(outcome, PermanentError),
-                     retire=isinstance(outcome, MemoryError))
+                return b'{"id":"%b","output":"%b"}\n' % (self.id.encode(), base64_of(outcome))
+            except Exception as error:
+                outcome = error
+        report = traceback.TracebackException.from_exception(outcome)
+        return line_of(id=self.id, log="".join(report.format())) + line_of(
+            id=self.id, error=f"{type(outcome).__name__}: {report}",
+            retryable=not isinstance(outcome, PermanentError),
+            retire=isinstance(outcome, MemoryError))
+
+
+def listen_to_children(tasks: list[Task]) -> None:
+    """Call it before a fork, with one task or the whole of a batch."""
+    first = tasks[0]
+    with first._replies.lock:
+        if not first._children and not first._has_ended:
+            children = Children({task.id: task._send for task in tasks})
+            for task in tasks:
+                task._children = children
