@@ -5,7 +5,6 @@ import concurrent.futures
 import contextlib
 import io
 import itertools
-import multiprocessing
 import os
 import pickle
 import sys
@@ -136,25 +135,6 @@ def with_asyncio():
     asyncio.run(main())
 
 
-def echo(text):
-    return client.run("echo", text)
-
-
-def forking():
-    with multiprocessing.get_context("fork").Pool(2) as pool:
-        assert pool.map(echo, "ab") == [b"a", b"b"]
-    assert echo("c") == b"c"
-    sys.modules["warnings"].simplefilter("ignore", DeprecationWarning)  # Of a fork beside threads.
-    for _ in range(5):
-        if (child := os.fork()) == 0:
-            try:
-                echo("d")
-            except RuntimeError as error:
-                sys.exit(7 if "forked" in str(error) else 1)
-        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
-    assert echo("e") == b"e"
-
-
 def secure():
     tls = threadmill.Tls(os.environ["CA"], os.environ["CERT"], os.environ["KEY"], "mill.test")
     assert threadmill.Client(ADDRESSES, token=os.environ["TOKEN"], tls=tls).run("echo", "a") == b"a"
@@ -181,5 +161,10 @@ def ten_thousand():
     assert outputs == [b"%d" % i for i in range(10_000)]
 
 
-globals()[sys.argv[1]]()
-print("passed")
+def run_case(cases):
+    cases[sys.argv[1]]()
+    print("passed")
+
+
+if __name__ == "__main__":
+    run_case(globals())

@@ -50,10 +50,6 @@ def test_python_also_cancels_from_asyncio_and_at_exit(serve, python, case):
     assert await_all_ended(server)[-1] == "CANCELLED"
 
 
-def test_a_fork_works_before_the_first_call_and_is_refused_after_it(serve, python):
-    python.check("forking", serve(CONFIG))
-
-
 def test_tokens_and_tls(serve, sdk, tmp_path):
     authority = issue(tmp_path, "ca")
     ours, theirs = (issue(tmp_path, name, authority) for name in ("mill.test", "client"))

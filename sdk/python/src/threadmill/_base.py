@@ -24,28 +24,51 @@ class Base:
         """Connects at the first call.
 
         `address` may list several replicas, and is $THREADMILL_ADDRESS or 127.0.0.1:50051 by
-        default. A call rides out `patience` seconds without a server, and any time in a full pool.
+        default. The default `token` is the first in $THREADMILL_TOKEN_FILE. A call rides out
+        `patience` seconds without a server, and any time in a full pool.
         """
         self._settings = (address, token, tls, patience, wait_for_room)
-        self._core: Core | None = None
-        self._futures: set[concurrent.futures.Future[bytes]] = set()
+        # Each is by generation, since a forked child cannot use what its parent has begun.
+        self._cores: dict[int, Core] = {}
+        self._futures: dict[int, set[concurrent.futures.Future[bytes]]] = {}
 
     async def _on_core(self, work: Callable[["Core"], Coroutine[Any, Any, T]]) -> T:
         from threadmill._core import Core  # So that a worker needs no gRPC.
 
-        self._core = self._core or Core(*self._settings)
-        self._core.track(asyncio.current_task())
-        return await work(self._core)
+        if not (core := self._cores.get(_runtime.generation)):
+            core = self._cores[_runtime.generation] = Core(*self._settings)
+        core.track(asyncio.current_task())
+        return await work(core)
 
     def _start(self, work: Callable[["Core"], Coroutine[Any, Any, T]]
                ) -> concurrent.futures.Future[T]:
         return _runtime.start(self._on_core(work))
 
 
-class Window:
+class Iteration:
+    """A `map`, `stream` or `watch` that is under way. It stays with the process that began it."""
+
+    def __init__(self, close: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        self._close = close
+        self._generation = _runtime.generation
+
+    def check_process(self) -> None:
+        if self._generation != _runtime.generation:
+            raise RuntimeError("a forked child cannot continue its parent's map, stream or watch")
+
+    def close(self) -> concurrent.futures.Future[None] | None:
+        """Gives a future of the cancels, if this thread may wait for them."""
+        if self._generation != _runtime.generation:
+            return None
+        closed = _runtime.start(self._close())
+        return closed if _runtime.can_wait() else None
+
+
+class Window(Iteration):
     """The tasks of one `map` whose outputs have yet to be given, in order."""
 
     def __init__(self, client: Base, bulk: "Bulk", size: int) -> None:
+        super().__init__(bulk.close)
         self._client = client
         self._bulk = bulk
         self._size = size
@@ -54,6 +77,7 @@ class Window:
             collections.deque())
 
     def add(self, payload: Payload) -> None:
+        self.check_process()
         data = payload.encode() if isinstance(payload, str) else payload
         self.tasks.append((self._client._start(lambda _: self._bulk.run(data)), len(data)))
         self._bytes += len(data)
@@ -64,11 +88,7 @@ class Window:
                                      or self._bytes >= _MOST_BYTES_IN_FLIGHT)
 
     def take(self) -> concurrent.futures.Future[bytes]:
+        self.check_process()
         future, size = self.tasks.popleft()
         self._bytes -= size
         return future
-
-    def close(self) -> None:
-        for future, _ in self.tasks:
-            future.cancel()
-        _runtime.start(self._bulk.close())

@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from threadmill import _runtime
-from threadmill._base import Base, Window
+from threadmill._base import Base, Iteration, Window
 from threadmill._types import Event, Options, Payload, Pool, Source, Task
 
 if TYPE_CHECKING:
@@ -21,13 +21,17 @@ class Client(Base):
         """Gives the output, or raises `TaskFailed` or `Refused`. Giving up cancels the task."""
         return self._call(lambda core: core.run(handler, payload, options))
 
-    def start(self, handler: str, payload: Payload = b"", **options: Unpack[Options]) -> Task:
-        """Returns once the task is admitted. It goes on without this client."""
-        return self._call(lambda core: core.start(handler, payload, options))
+    def start(self, handler: str, payload: Payload = b"", *, deadline: float | None = None,
+              **options: Unpack[Options]) -> Task:
+        """Returns once the task is admitted. It goes on without this client.
 
-    def result(self, task_id: str) -> bytes:
-        """Waits for any task's output. Giving up cancels nothing."""
-        return self._call(lambda core: core.result(task_id))
+        After `deadline` seconds it raises `DeadlineExceeded`, and the task may or may not exist.
+        """
+        return self._call(lambda core: core.start(handler, payload, deadline, options))
+
+    def result(self, task_id: str, *, deadline: float | None = None) -> bytes:
+        """Waits for any task's output, for up to `deadline` seconds. Giving up cancels nothing."""
+        return self._call(lambda core: core.result(task_id, deadline))
 
     def get(self, task_id: str) -> Task:
         return self._call(lambda core: core.get(task_id))
@@ -48,8 +52,9 @@ class Client(Base):
                **options: Unpack[Options]) -> concurrent.futures.Future[bytes]:
         """`run`, as a future. Cancelling that cancels the task, also while it runs."""
         future = self._start(lambda core: core.run(handler, payload, options))
-        self._futures.add(future)
-        future.add_done_callback(self._futures.discard)
+        futures = self._futures.setdefault(_runtime.generation, set())
+        futures.add(future)
+        future.add_done_callback(futures.discard)
         return future
 
     def map(self, handler: str, payloads: Iterable[Payload], *, window: int | None = None,
@@ -65,7 +70,8 @@ class Client(Base):
             while ahead.tasks:
                 yield _runtime.result_of(ahead.take())
         finally:
-            ahead.close()
+            if closed := ahead.close():
+                closed.result()
 
     def stream(self, handler: str, source: Source = b"",
                **options: Unpack[Options]) -> Iterator[bytes]:
@@ -78,16 +84,16 @@ class Client(Base):
 
     def close(self) -> None:
         """Cancels the tasks that are still awaited."""
-        if self._core and not _runtime.is_in_forked_child():
-            _runtime.wait_for(self._core.close())
+        if core := self._cores.get(_runtime.generation):
+            _runtime.wait_for(core.close())
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
         try:
-            if error is None and not _runtime.is_in_forked_child():
-                concurrent.futures.wait(self._futures.copy())
+            if error is None:
+                concurrent.futures.wait(self._futures.get(_runtime.generation, set()).copy())
         finally:
             self.close()
 
@@ -96,8 +102,10 @@ class Client(Base):
 
     def _read(self, begin: Callable[["Core"], Coroutine[Any, Any, "Feed[T]"]]) -> Iterator[T]:
         feed = self._call(begin)
+        iteration = Iteration(feed.close)
         try:
             while (item := _runtime.wait_for(feed.next())) is not None:
                 yield item
+                iteration.check_process()
         finally:
-            _runtime.start(feed.close())
+            iteration.close()

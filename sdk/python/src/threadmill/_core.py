@@ -1,19 +1,34 @@
 """Each operation, once for both clients. All of it runs on the runtime's thread."""
 
 import asyncio
+import contextlib
 import functools
-from collections.abc import Awaitable, Callable, Coroutine
+import math
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import Any, Generic, TypeVar
 
 from threadmill import _follow
-from threadmill._bulk import Bulk
-from threadmill._errors import OutputRestarted
+from threadmill._bulk import Bulk, fitting_window
+from threadmill._errors import DeadlineExceeded, OutputRestarted
 from threadmill._runtime import cancel_all
-from threadmill._session import Session, Submission
+from threadmill._session import Session
+from threadmill._submission import Submission
 from threadmill._types import Event, Options, Output, Payload, Pool, Source, Task
 from threadmill._wire import MESSAGES, duration, pool_of, request_of, task_of
 
 T = TypeVar("T")
+
+
+@contextlib.asynccontextmanager
+async def _within(deadline: float | None, goal: str, task_id: str = "") -> AsyncIterator[None]:
+    if deadline is not None and math.isnan(deadline):
+        raise ValueError("deadline must be a number of seconds, not NaN")
+    try:
+        async with asyncio.timeout(deadline):
+            yield
+    except TimeoutError:
+        message = f"the task was not {goal} within the deadline of {deadline:g} s"
+        raise DeadlineExceeded("DEADLINE_EXCEEDED", message, task_id) from None
 
 
 class Feed(Generic[T]):
@@ -44,16 +59,19 @@ class Core(Session):
         return await _follow.output_of(
             functools.partial(_follow.run, self, handler, payload, options))
 
-    async def start(self, handler: str, payload: Payload, options: Options) -> Task:
+    async def start(self, handler: str, payload: Payload, deadline: float | None,
+                    options: Options) -> Task:
         submission = Submission(request_of(handler, options))
         submission.request.payload = payload.encode() if isinstance(payload, str) else payload
-        reply = await self.repeat(
-            lambda to: to.call("Submit", submission.request, options.get("traceparent")),
-            submission)
+        async with _within(deadline, "admitted"):
+            reply = await self.repeat(
+                lambda to: to.call("Submit", submission.request, options.get("traceparent")),
+                submission)
         return task_of(reply.task)
 
-    async def result(self, task_id: str) -> bytes:
-        return await _follow.output_of(functools.partial(_follow.watch, self, task_id))
+    async def result(self, task_id: str, deadline: float | None) -> bytes:
+        async with _within(deadline, "finished", task_id):
+            return await _follow.output_of(functools.partial(_follow.watch, self, task_id))
 
     async def get(self, task_id: str) -> Task:
         return task_of((await self.call("GetTask", id=task_id)).task)
@@ -94,5 +112,7 @@ class Core(Session):
         return Feed(self, produce)
 
     async def bulk(self, handler: str, options: Options) -> tuple[Bulk, int]:
-        bulk = Bulk(self, handler, options)
-        return bulk, await bulk.window()
+        if "request_id" in options:
+            raise ValueError("map takes no request_id, since each task would need its own")
+        window = await fitting_window(self, handler)
+        return Bulk(self, handler, options), window

@@ -7,7 +7,7 @@ class Error(Exception):
     """`reason` is a fixed word, such as POOL_FULL. `task_id` is empty if no task is known."""
 
     def __init__(self, reason: str, message: str, task_id: str = "") -> None:
-        super().__init__(reason, message, task_id)
+        Exception.__init__(self, reason, message, task_id)  # OSError's would take an errno.
         self.reason = reason
         self.message = message
         self.task_id = task_id
@@ -22,6 +22,10 @@ class Refused(Error):
 
 class Disconnected(Error):
     """No server answered. With the reason CONNECTION_LOST, the task may or may not have run."""
+
+
+class DeadlineExceeded(Error, TimeoutError):
+    """The `deadline` of `start` or `result` has passed. No task is cancelled."""
 
 
 class OutputRestarted(Error):

@@ -1,41 +1,20 @@
 """Running or watching one task, through lost connections."""
 
-import asyncio
 import contextlib
-import io
-import shutil
-import tempfile
-from collections.abc import Awaitable, Callable, Iterator
-from typing import IO, Any, cast
+from collections.abc import Awaitable, Callable
+from typing import Any
 
-from threadmill._connection import Connection, refusal_of
+from threadmill._connection import Connection, MessageCall
 from threadmill._errors import Disconnected, Error, TaskFailed
-from threadmill._session import Session, Submission
+from threadmill._session import Session
+from threadmill._source import upload_of
+from threadmill._submission import Submission
 from threadmill._types import Event, Log, Options, Output, Progress, Source, Task
 from threadmill._wire import MESSAGES, request_of, task_of
 
 Listener = Callable[[Event], Awaitable[None]]
 
-_PIECE = 1 << 20
 _KEPT_LOG = 64 << 10
-
-
-@contextlib.contextmanager
-def _rereadable(source: Source) -> Iterator[IO[bytes]]:
-    """A refused payload must be sent again, so what cannot seek is first copied."""
-    if isinstance(source, str | bytes | bytearray | memoryview):
-        yield io.BytesIO(source.encode() if isinstance(source, str) else source)
-    elif isinstance(source, io.IOBase) and source.seekable():
-        yield cast(IO[bytes], source)
-    else:
-        with tempfile.SpooledTemporaryFile(_PIECE) as copy:
-            if hasattr(source, "read"):
-                shutil.copyfileobj(cast(IO[bytes], source), copy)
-            else:
-                for piece in source:
-                    copy.write(piece)
-            copy.seek(0)
-            yield copy
 
 
 class _Follower:
@@ -47,19 +26,16 @@ class _Follower:
 
     async def watch(self, connection: Connection) -> Task:
         request = MESSAGES["WatchTaskRequest"](id=self._submission.task_id, **self._place)
-        return await self.read(connection, connection.open("unary_stream", "WatchTask", request))
+        with contextlib.closing(connection.open("unary_stream", "WatchTask", request)) as call:
+            return await self.read(call)
 
-    async def read(self, connection: Connection, call: Any) -> Task:
+    async def read(self, call: MessageCall) -> Task:
         last = None
-        try:
-            with connection.translating():
-                async for response in call:
-                    event = self._note(response.event)
-                    last = response.event.task if isinstance(event, Task) else None
-                    if event:
-                        await self._listener(event)
-        finally:
-            call.cancel()
+        async for response in call:
+            event = self._note(response.event)
+            last = response.event.task if isinstance(event, Task) else None
+            if event:
+                await self._listener(event)
         if last is None or not self._submission.has_ended:
             raise Disconnected("CONNECTION_LOST", "the task's events broke off")
         check_retained(last)
@@ -70,6 +46,7 @@ class _Follower:
             case "task":
                 task = task_of(event.task, self._log)
                 self._submission.task_id = task.id
+                self._submission.is_running = task.state == "running"
                 self._submission.has_ended = task.end_time is not None
                 return task
             case "output":
@@ -98,38 +75,29 @@ async def run(session: Session, handler: str, source: Source, options: Options,
     follower = _Follower(submission, listener)
     message = MESSAGES["RunRequest"]
 
-    async def off_loop(read: Callable[..., Any], *arguments: Any) -> Any:
-        is_in_memory = isinstance(source, str | bytes)
-        return read(*arguments) if is_in_memory else await asyncio.to_thread(read, *arguments)
-
     async def attempt(connection: Connection) -> Task:
         if submission.task_id:
             return await follower.watch(connection)
-        file.seek(start)
+        upload.rewind()
         call = connection.open("stream_stream", "Run", traceparent=options.get("traceparent"))
         first = {"request": submission.request}
-        refusal = asyncio.create_task(refusal_of(call))
         is_sent = True
-        try:
-            while is_sent and ((piece := await off_loop(file.read, _PIECE)) or first):
-                is_sent = await connection.write(call, message(payload=piece, **first))
+        # If a read fails there is no half-close, and so no task with half its payload.
+        with contextlib.closing(call):
+            while is_sent and ((piece := await upload.read()) or first):
+                is_sent = await call.write(message(payload=piece, **first))
                 first = {}
-            await connection.write(call, None)
-        except BaseException:
-            call.cancel()  # No half-close, so no task with half its payload.
-            raise
-        try:
-            return await follower.read(connection, call)
-        except Disconnected as error:
-            # An upload that broke off made no task, so it is safe to repeat.
-            unsent = Disconnected("UNREACHABLE", error.message)
-            raise await refusal or (error if is_sent else unsent) from None
+            if is_sent:
+                submission.sends += 1
+                await call.write(None)
+            try:
+                return await follower.read(call)
+            except Disconnected as error:
+                # An upload that broke off made no task, so it is safe to repeat.
+                raise error if is_sent else Disconnected("UNREACHABLE", error.message) from None
 
-    with contextlib.ExitStack() as stack:
-        file = await off_loop(stack.enter_context, _rereadable(source))
-        start = file.tell()
-        async with session.cancelling(submission):
-            return await session.repeat(attempt, submission)
+    async with upload_of(source) as upload, session.canceller.if_abandoned(submission):
+        return await session.repeat(attempt, submission)
 
 
 def check_retained(task: Any) -> None:

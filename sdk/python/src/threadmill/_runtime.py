@@ -4,39 +4,60 @@ import asyncio
 import atexit
 import concurrent.futures
 import contextlib
+import ctypes
+import gc
+import importlib
 import os
+import sys
 import threading
+import weakref
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_lock = threading.Lock()
+_lock = threading.RLock()  # Held while the thread starts, and over a fork.
 _loop: asyncio.AbstractEventLoop | None = None
 _tasks: set[asyncio.Task[Any]] = set()  # Ours, as opposed to those that gRPC and asyncio make.
-_owner = 0  # The process that started it.
+
+# The objects that hold channels.
+sessions: "weakref.WeakSet[object]" = weakref.WeakSet()
+# Rises in a child that is forked from a process with a running thread. An object that was used in
+# an earlier generation belongs to that process.
+generation = 0
 
 
-def is_in_forked_child() -> bool:
-    return _owner not in (0, os.getpid())
-
-
-def start(work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
-    global _loop, _owner
-    if is_in_forked_child():
-        work.close()
-        raise RuntimeError(
-            "this process was forked after its parent had called Threadmill, and gRPC does not "
-            "survive that; make the first call after the fork, or use multiprocessing's 'spawn'")
+def _running_loop() -> asyncio.AbstractEventLoop:
+    global _loop
     with _lock:
         if _loop is None:
-            _owner = os.getpid()
             # gRPC's own handlers can hang a fork.
             os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+            # Under the lock, since a child could not finish an import that its fork interrupted.
+            importlib.import_module("threadmill._core")
             _loop = asyncio.new_event_loop()
             threading.Thread(target=_loop.run_forever, name="threadmill", daemon=True).start()
             atexit.register(_cancel_at_exit)
-    loop = _loop
+        return _loop
+
+
+def _after_fork_in_child() -> None:
+    global _loop, _tasks, generation
+    if _loop:
+        # Freeing a channel or a call would act on the parent's connection, so none is ever freed.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object([_loop, _tasks, *sessions]))
+        gc.freeze()
+        _loop, _tasks = None, set()
+        generation += 1
+    _lock.release()
+
+
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release,
+                    after_in_child=_after_fork_in_child)
+
+
+def start(work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
+    loop = _loop or _running_loop()
     future: concurrent.futures.Future[T] = concurrent.futures.Future()
 
     def settle(task: asyncio.Task[T]) -> None:
@@ -85,8 +106,13 @@ def result_of(future: concurrent.futures.Future[T]) -> T:
         future.cancel()
 
 
+def can_wait() -> bool:
+    """False on the runtime's own thread, and once the interpreter's exit has stopped that."""
+    return threading.current_thread().name != "threadmill" and not sys.is_finalizing()
+
+
 def wait_for(work: Coroutine[Any, Any, T]) -> T:
-    if threading.current_thread().name == "threadmill":
+    if not can_wait():
         work.close()
         raise RuntimeError("a future's callback cannot wait for the server; use submit there")
     return result_of(start(work))
@@ -105,5 +131,5 @@ async def cancel_all(tasks: set[asyncio.Task[Any]]) -> None:
 def _cancel_at_exit() -> None:
     async def cancel_others() -> None:
         await cancel_all(_tasks - {asyncio.current_task()})
-    if not is_in_forked_child():
+    if _loop:
         wait_for(cancel_others())

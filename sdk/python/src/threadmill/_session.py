@@ -1,20 +1,17 @@
 """Which replica a client talks to, and when a call may be made again."""
 
 import asyncio
-import contextlib
-import ctypes
-import itertools
-import os
 import random
 import time
 import uuid
-import weakref
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any, TypeVar
 
+from threadmill import _access, _cancelling
 from threadmill._connection import Connection
-from threadmill._errors import Error, OutputRestarted
-from threadmill._runtime import cancel_all, spawn
+from threadmill._errors import Error
+from threadmill._runtime import cancel_all, sessions, spawn
+from threadmill._submission import Submission
 from threadmill._types import Pool, Tls
 from threadmill._wire import MESSAGES
 
@@ -22,28 +19,7 @@ T = TypeVar("T")
 
 _FULL = {"POOL_FULL", "PENDING_LIMIT", "KEY_FULL", "QUEUE_DELAY"}
 _AWAY = {"POOL_SHUT_DOWN", "STORE_UNAVAILABLE", "UNREACHABLE", "CONNECTION_LOST"}
-_CANCEL_SECONDS = 10
 _STEADY_SECONDS = 5  # A connection that lasted this long has ended the outage before it.
-
-_sessions: "weakref.WeakSet[Session]" = weakref.WeakSet()
-# Freeing a channel or a call in a forked child would act on its parent's connection.
-os.register_at_fork(
-    after_in_child=lambda: ctypes.pythonapi.Py_IncRef(ctypes.py_object(list(_sessions))))
-
-
-class Submission:
-    """A request, and what is known of its task."""
-
-    def __init__(self, request: Any, task_id: str = "") -> None:
-        self.request = request
-        self.task_id = task_id
-        self.is_durable = False
-        self.has_ended = False
-
-    def may_run_twice(self, error: Error) -> bool:
-        """Whether the task may exist, with nothing by which a repeat would be sure to find it."""
-        may_exist = error.task_id or error.reason in ("CONNECTION_LOST", "STORE_UNAVAILABLE")
-        return bool(may_exist and self.request and not self.is_durable)
 
 
 class Session:
@@ -51,15 +27,15 @@ class Session:
 
     def __init__(self, address: str | Sequence[str] | None, token: str | None, tls: Tls | None,
                  patience: float, wait_for_room: bool) -> None:
-        address = address or os.environ.get("THREADMILL_ADDRESS") or "127.0.0.1:50051"
-        addresses = itertools.cycle([address] if isinstance(address, str) else address)
-        self._connections = map(lambda each: Connection(each, token, tls), addresses)
+        self._targets = _access.Targets(address, tls)
+        self._token = _access.token_from_environment() if token is None else token
         self._patience = patience
         self._wait_for_room = wait_for_room
         self._connection: Connection | None = None
         self._reading_pools = asyncio.Lock()
         self._tasks: set[asyncio.Task[Any]] = set()
-        _sessions.add(self)
+        self.canceller = _cancelling.Canceller(self._call_to_cancel)
+        sessions.add(self)
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = spawn(work)
@@ -90,13 +66,16 @@ class Session:
         return await self.repeat(lambda connection: connection.call(method, request))
 
     async def repeat(self, attempt: Callable[[Connection], Awaitable[T]],
-                     submission: Submission | None = None) -> T:
+                     submission: Submission | None = None, *, is_cancel: bool = False) -> T:
         """Tries again while the server is full or away, unless a task might then run twice."""
+        patience = _cancelling.PATIENCE if is_cancel else self._patience
         away_since = None
         pause = 0.01
         while True:
-            connection = self._connection = self._connection or next(self._connections)
+            connection = self._connection or Connection(self._targets.next(), self._token)
+            self._connection = connection
             began = time.monotonic()
+            sends = submission.sends if submission else 0
             try:
                 if submission and not submission.task_id:
                     await self._identify(connection, submission)
@@ -110,11 +89,13 @@ class Session:
                     away_since = now if away_since is None or was_steady else away_since
                     if submission:
                         error.task_id = error.task_id or submission.task_id
-                    if now - away_since >= self._patience or (
+                    if now - away_since >= patience or (
                             submission and submission.may_run_twice(error)):
                         raise
-                elif error.reason in _FULL and self._wait_for_room:
+                elif error.reason in _FULL and (self._wait_for_room or is_cancel):
                     away_since = None
+                    if submission and not error.task_id:
+                        submission.sends = sends
                 else:
                     raise
             await asyncio.sleep(random.uniform(pause / 2, pause))
@@ -127,25 +108,6 @@ class Session:
         if submission.is_durable and not request.request_id:
             request.request_id = uuid.uuid4().hex
 
-    @contextlib.asynccontextmanager
-    async def cancelling(self, submission: Submission) -> AsyncIterator[None]:
-        """If the caller gives up. The server does that only for a task with no request_id."""
-        try:
-            yield
-        except (asyncio.CancelledError, OutputRestarted):
-            if submission.request.request_id and not submission.has_ended:
-                with contextlib.suppress(Error, TimeoutError):
-                    cancel = asyncio.create_task(self._cancel(submission))
-                    await asyncio.wait_for(cancel, _CANCEL_SECONDS)
-            raise
-
-    async def _cancel(self, submission: Submission) -> None:
-        ids = [submission.task_id] if submission.task_id else []
-        for pause in (0, 0.5):  # It may still be on its way in.
-            if not ids:
-                await asyncio.sleep(pause)
-                found = await self.call(
-                    "ListTasks", filter={"request_id": submission.request.request_id})
-                ids = [task.id for task in found.tasks]
-        for task_id in ids:
-            await self.call("CancelTask", id=task_id)
+    async def _call_to_cancel(self, method: str, **fields: Any) -> Any:
+        request = MESSAGES[method + "Request"](**fields)
+        return await self.repeat(lambda to: to.call(method, request), is_cancel=True)

@@ -33,8 +33,17 @@ class Tls:
 
 
 @dataclass(frozen=True)
+class Progress:
+    fraction: float
+    message: str
+
+
+@dataclass(frozen=True)
 class Task:
-    """`state` is in lower case, as in "timed_out". `reason` and `message` say why it failed."""
+    """`state` is in lower case, as in "timed_out". `reason` and `message` say why it failed.
+
+    `progress` is what the latest attempt last reported, if anything.
+    """
 
     id: str
     handler: str
@@ -49,6 +58,7 @@ class Task:
     create_time: datetime
     end_time: datetime | None
     log: bytes = field(repr=False)
+    progress: Progress | None = None
 
 
 @dataclass(frozen=True)
@@ -62,12 +72,6 @@ class Output:
 @dataclass(frozen=True)
 class Log:
     data: bytes
-
-
-@dataclass(frozen=True)
-class Progress:
-    fraction: float
-    message: str
 
 
 Event = Task | Output | Log | Progress

@@ -7,7 +7,7 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, message_factory
 
-from threadmill._types import Options, Pool, Task
+from threadmill._types import Options, Pool, Progress, Task
 
 _FILES = descriptor_pb2.FileDescriptorSet.FromString(
     resources.files("threadmill").joinpath("executor.binpb").read_bytes())
@@ -37,10 +37,12 @@ def _word(message: Any, name: str, prefix: str) -> str:
 def task_of(message: Any, log: bytes = b"") -> Task:
     failure = message.failure
     has_ended = message.HasField("end_time")
+    progress = Progress(message.progress.fraction, message.progress.message)
     return Task(message.id, message.handler, message.pool, _word(message, "state", "TASK_STATE_"),
                 failure.reason, failure.message, failure.code, message.attempt_count,
                 message.request_id, message.key, message.create_time.ToDatetime(UTC),
-                message.end_time.ToDatetime(UTC) if has_ended else None, message.log or log)
+                message.end_time.ToDatetime(UTC) if has_ended else None, message.log or log,
+                progress if message.HasField("progress") else None)
 
 
 def pool_of(message: Any) -> Pool:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine, I
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from threadmill import _runtime
-from threadmill._base import Base, Window
+from threadmill._base import Base, Iteration, Window
 from threadmill._types import Event, Options, Payload, Pool, Source, Task
 
 if TYPE_CHECKING:
@@ -29,11 +29,12 @@ class Client(Base):
     async def run(self, handler: str, payload: Source = b"", **options: Unpack[Options]) -> bytes:
         return await self._call(lambda core: core.run(handler, payload, options))
 
-    async def start(self, handler: str, payload: Payload = b"", **options: Unpack[Options]) -> Task:
-        return await self._call(lambda core: core.start(handler, payload, options))
+    async def start(self, handler: str, payload: Payload = b"", *, deadline: float | None = None,
+                    **options: Unpack[Options]) -> Task:
+        return await self._call(lambda core: core.start(handler, payload, deadline, options))
 
-    async def result(self, task_id: str) -> bytes:
-        return await self._call(lambda core: core.result(task_id))
+    async def result(self, task_id: str, *, deadline: float | None = None) -> bytes:
+        return await self._call(lambda core: core.result(task_id, deadline))
 
     async def get(self, task_id: str) -> Task:
         return await self._call(lambda core: core.get(task_id))
@@ -60,7 +61,8 @@ class Client(Base):
             while ahead.tasks:
                 yield await asyncio.wrap_future(ahead.take())
         finally:
-            ahead.close()
+            if closed := ahead.close():
+                await asyncio.shield(asyncio.wrap_future(closed))
 
     def stream(self, handler: str, source: Source = b"",
                **options: Unpack[Options]) -> AsyncIterator[bytes]:
@@ -70,8 +72,8 @@ class Client(Base):
         return self._read(lambda core: core.watch(task_id))
 
     async def close(self) -> None:
-        if self._core:
-            await asyncio.wrap_future(_runtime.start(self._core.close()))
+        if core := self._cores.get(_runtime.generation):
+            await asyncio.wrap_future(_runtime.start(core.close()))
 
     async def __aenter__(self) -> Self:
         return self
@@ -85,8 +87,10 @@ class Client(Base):
     async def _read(self, begin: Callable[["Core"], Coroutine[Any, Any, "Feed[T]"]]
                     ) -> AsyncIterator[T]:
         feed = await self._call(begin)
+        iteration = Iteration(feed.close)
         try:
             while (item := await asyncio.wrap_future(_runtime.start(feed.next()))) is not None:
                 yield item
+                iteration.check_process()
         finally:
-            _runtime.start(feed.close())
+            iteration.close()
