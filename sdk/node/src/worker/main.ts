@@ -3,12 +3,17 @@
 
 import { pathToFileURL } from "node:url";
 import { parseArgs } from "node:util";
-import { serve } from "./serve";
+import { serveFrom } from "./serve";
 
 const USAGE = "usage: threadmill-worker FILE:FUNCTION [--setup FILE:FUNCTION]";
 
-async function load(name: string): Promise<() => unknown> {
+function parseName(name: string): { file: string; key: string } {
   const [, file = name, key = "default"] = /^(.*):(\w+)$/.exec(name) ?? [];
+  return { file, key };
+}
+
+async function load(name: string): Promise<() => unknown> {
+  const { file, key } = parseName(name);
   const exported = (await import(pathToFileURL(file).href)) as Record<string, unknown>;
   const found = exported[key] ?? (exported.default as Record<string, unknown> | undefined)?.[key];
   if (typeof found !== "function") throw new Error(`${file} exports no function ${key}; ${USAGE}`);
@@ -21,7 +26,8 @@ async function main(): Promise<void> {
     allowPositionals: true,
   });
   if (positionals.length !== 1) throw new Error(USAGE);
-  await serve(await load(positionals[0]!), {
+  const name = positionals[0]!;
+  await serveFrom(parseName(name).file, await load(name), {
     setup: values.setup ? await load(values.setup) : undefined,
   });
   process.exit(); // What the set-up opened must not keep it running.

@@ -1,0 +1,33 @@
+// The lines that the server sends to a worker.
+
+import { openSync } from "node:fs";
+import { Socket } from "node:net";
+
+export interface Request {
+  id: string;
+  payload: string;
+  params: Record<string, string>;
+  traceparent?: string;
+}
+
+export type ServerLine = Request | { batch: Request[] } | { cancel: string };
+
+/**
+ * Opens the FIFO as a socket, which the event loop polls. A file stream would block one of Node's
+ * threads in `read`, and the process could then not exit, even after an uncaught exception.
+ */
+export function openRequests(path: string): AsyncGenerator<ServerLine> {
+  const fifo = new Socket({ fd: openSync(path, "r"), readable: true, writable: false });
+  return parseLines(fifo.setEncoding("utf8"));
+}
+
+/** Only LF ends a line. `readline` also splits at U+2028 and U+2029, which JSON allows in text. */
+async function* parseLines(pieces: AsyncIterable<string>): AsyncGenerator<ServerLine> {
+  let unfinished = "";
+  for await (const piece of pieces) {
+    const lines = piece.split("\n");
+    lines[0] = unfinished + lines[0];
+    unfinished = lines.pop()!;
+    for (const line of lines) yield JSON.parse(line) as ServerLine;
+  }
+}

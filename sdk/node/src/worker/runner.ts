@@ -1,0 +1,83 @@
+// Calls the function for each task or batch that the server sends.
+
+import { currentPrinter, type Printer } from "./printing";
+import type { Request, ServerLine } from "./requests";
+import { HeldTask, isError, PermanentError } from "./task";
+
+export type Handle = (work: HeldTask | HeldTask[]) => unknown;
+
+const hasChunks = (value: unknown): value is AsyncIterable<unknown> =>
+  typeof value === "object" &&
+  value !== null &&
+  (Symbol.asyncIterator in value || (Symbol.iterator in value && "next" in value));
+
+/** Awaits a function's result for one task, and sends its chunks if it has any. */
+async function outputOf(task: HeldTask, result: unknown): Promise<unknown> {
+  const output = await result;
+  if (isError(output)) throw output;
+  if (!hasChunks(output)) return output;
+  for await (const chunk of output) {
+    await task.write(chunk);
+    task.signal.throwIfAborted();
+  }
+}
+
+export class Runner {
+  readonly #held = new Map<string, HeldTask>();
+
+  constructor(
+    private readonly handle: Handle,
+    private readonly context: unknown,
+    private readonly reply: (line: object) => void,
+  ) {}
+
+  take(line: ServerLine): void {
+    if ("batch" in line) this.#runBatch(line.batch.map((request) => this.#hold(request)));
+    else if ("cancel" in line) this.#held.get(line.cancel)?.cancel();
+    else this.#runOne(this.#hold(line));
+  }
+
+  flushPrints(): void {
+    for (const task of this.#held.values()) task.flushPrints();
+  }
+
+  #hold(request: Request): HeldTask {
+    const task = new HeldTask(request, this.context, this.reply);
+    this.#held.set(task.id, task);
+    return task;
+  }
+
+  #runOne(task: HeldTask): void {
+    currentPrinter.run(task, () => void this.#finish(task, this.#call(task)));
+  }
+
+  #runBatch(tasks: HeldTask[]): void {
+    // A worker holds one batch at a time, and the server logs its streams for each of those tasks.
+    const printer: Printer = {
+      print(_, toStream) {
+        if (tasks.some((task) => !task.hasEnded)) toStream();
+      },
+    };
+    currentPrinter.run(printer, () => {
+      const results = this.#call([...tasks]).then((list) => {
+        if (Array.isArray(list) && list.length === tasks.length) return list as unknown[];
+        throw new PermanentError(`a batch of ${tasks.length} needs an array of as many outputs`);
+      });
+      for (const [index, task] of tasks.entries()) {
+        const result = results.then((list) => list[index]);
+        void this.#finish(task, result);
+      }
+    });
+  }
+
+  /** A throw becomes a rejection. */
+  #call(work: HeldTask | HeldTask[]): Promise<unknown> {
+    const { handle } = this;
+    return new Promise((resolve) => resolve(handle(work)));
+  }
+
+  async #finish(task: HeldTask, result: Promise<unknown>): Promise<void> {
+    await task.end(outputOf(task, result));
+    this.#held.delete(task.id);
+  }
+}
