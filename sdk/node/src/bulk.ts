@@ -89,7 +89,7 @@ function windowFor(pool?: Pool): number {
 export async function* map(
   session: Session,
   handler: string,
-  payloads: Iterable<Payload> | AsyncIterable<Payload>,
+  payloads: AsyncIterable<Payload>,
   { window, ...given }: TaskOptions & { window?: number },
 ): AsyncGenerator<Buffer> {
   if (given.requestId)
@@ -125,7 +125,7 @@ export async function* map(
   const ahead: { output: Promise<Buffer>; size: number; isDone: boolean }[] = [];
   let bytes = 0;
   try {
-    window ??= windowFor(await session.repeat((to) => to.poolOf(handler, signal), signal));
+    window ??= windowFor(await session.repeat((to) => to.pools.find(handler, signal), signal));
     for await (const payload of payloads) {
       const data = bytesOf(payload);
       const entry = { output: runOne(data), size: data.length, isDone: false };

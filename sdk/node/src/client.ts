@@ -1,10 +1,14 @@
 import { map } from "./bulk";
-import { OutputRestarted } from "./errors";
-import { outputOf, outputs, run, watch } from "./follow";
+import type { Connection } from "./connection";
+import { defaultAddress, defaultToken } from "./environment";
+import { outputOf, piecesOf, run, watch } from "./follow";
 import { Session } from "./session";
+import { withDeadline } from "./signals";
+import { claimPayload, startReading } from "./sources";
 import type {
   CallOptions,
   ClientOptions,
+  DeadlineOptions,
   Payload,
   Pool,
   Source,
@@ -22,13 +26,16 @@ export class Client {
 
   /** `address` may list several replicas. It is $THREADMILL_ADDRESS or 127.0.0.1:50051 by default. */
   constructor(address?: string | string[], options: ClientOptions = {}) {
-    address ||= process.env.THREADMILL_ADDRESS || "127.0.0.1:50051";
-    this.#session = new Session([address].flat(), options);
+    this.#session = new Session([address || defaultAddress()].flat(), {
+      ...options,
+      token: options.token ?? defaultToken(),
+      mayUseProxy: Boolean(address), // The command line uses no proxy for the default address.
+    });
   }
 
   /** Gives the output, or throws `TaskFailed` or `Refused`. */
-  run(handler: string, payload: Source = "", options: TaskOptions = {}): Promise<Buffer> {
-    return outputOf(run(this.#session, handler, payload, options));
+  async run(handler: string, payload: Source = "", options: TaskOptions = {}): Promise<Buffer> {
+    return outputOf(run(this.#session, handler, claimPayload(payload, options.signal), options));
   }
 
   /** Outputs in order, with at most `window` tasks ahead. A failure cancels the rest. */
@@ -37,38 +44,39 @@ export class Client {
     payloads: Iterable<Payload> | AsyncIterable<Payload>,
     options: TaskOptions & { window?: number } = {},
   ): AsyncGenerator<Buffer> {
-    return map(this.#session, handler, payloads, options);
+    return map(this.#session, handler, startReading(payloads, options.signal), options);
   }
 
   /** The output in pieces, as it is made. It counts only if no error follows. */
-  async *stream(
-    handler: string,
-    source: Source = "",
-    options: TaskOptions = {},
-  ): AsyncGenerator<Buffer> {
-    let given = 0;
-    for await (const { offset, data } of outputs(run(this.#session, handler, source, options))) {
-      if (offset < given)
-        throw new OutputRestarted("OUTPUT_RESTARTED", "a retry began the output again");
-      given += data.length;
-      if (data.length > 0) yield data;
-    }
+  stream(handler: string, payload: Source = "", options: TaskOptions = {}): AsyncGenerator<Buffer> {
+    return piecesOf(run(this.#session, handler, claimPayload(payload, options.signal), options));
   }
 
   /** Resolves once the task is admitted. It goes on without this client. */
-  async start(handler: string, payload: Payload = "", options: TaskOptions = {}): Promise<Task> {
+  async start(
+    handler: string,
+    payload: Payload = "",
+    options: TaskOptions & DeadlineOptions = {},
+  ): Promise<Task> {
     const request = { ...requestOf(handler, options), payload: bytesOf(payload) };
-    const reply = await this.#session.repeat(
-      (to) => to.call<TaskReply>("Submit", request, options),
-      options.signal,
-      { request },
+    const reply = await withDeadline(
+      options,
+      { what: "the server said that it admitted the task" },
+      (signal) =>
+        this.#session.repeat(
+          (to) => to.call<TaskReply>("Submit", request, { ...options, signal }),
+          signal,
+          { request },
+        ),
     );
     return taskOf(reply.task);
   }
 
-  /** Waits for any task's output. An abort cancels nothing. */
-  result(id: string, options: CallOptions = {}): Promise<Buffer> {
-    return outputOf(this.watch(id, options));
+  /** Waits for any task's output. An abort or a deadline that passes cancels nothing. */
+  result(id: string, options: DeadlineOptions = {}): Promise<Buffer> {
+    return withDeadline(options, { what: `task ${id} ended`, taskId: id }, (signal) =>
+      outputOf(this.watch(id, { signal })),
+    );
   }
 
   /** From the task as it stands to its final state. */
@@ -95,18 +103,13 @@ export class Client {
   ): Promise<Record<string, Pool>> {
     const { pool, now, wait, exit, signal } = options;
     const mode = now ? "SHUTDOWN_MODE_NOW" : "SHUTDOWN_MODE_DRAIN";
-    // It is sent once, since a repeat could stop another replica.
-    const connection = await this.#session.repeat(
-      (to) => to.poolOf("", signal).then(() => to),
-      signal,
-    );
-    return poolsOf(
-      await connection.call(
-        "Shutdown",
-        { pool, mode, waitTimeout: duration(wait), exitProcess: exit },
-        { signal },
-      ),
-    );
+    const request = { pool, mode, waitTimeout: duration(wait), exitProcess: exit };
+    const attempt = async (to: Connection): Promise<{ pools: Pool[] }> => {
+      await to.pools.find("", signal); // A replica that is away fails here, before the request.
+      return to.call("Shutdown", request, { signal });
+    };
+    // A repeat could stop another replica.
+    return poolsOf(await this.#session.repeat(attempt, signal, { isUnsafeToRepeat: true }));
   }
 
   /** Resolves once what was given up has been cancelled. Calls under way go on. */

@@ -2,9 +2,10 @@
 
 import { readFileSync } from "node:fs";
 import * as grpc from "@grpc/grpc-js";
-import { Disconnected, Refused } from "./errors";
-import type { ClientOptions, Pool, TaskOptions } from "./types";
-import { METHODS, poolsOf } from "./wire";
+import { CallNotTaken, Disconnected, Refused } from "./errors";
+import { PoolDirectory } from "./pools";
+import type { ClientOptions, TaskOptions } from "./types";
+import { METHODS } from "./wire";
 
 const BROKEN = [
   grpc.status.UNAVAILABLE,
@@ -13,6 +14,12 @@ const BROKEN = [
   grpc.status.INTERNAL,
 ];
 
+/**
+ * How grpc-js reports a call that met a connection which the server was ending. HTTP/2 guarantees
+ * that a refused stream was not processed. gRPC's own retries would miss a request above 1 MiB.
+ */
+const NOT_TAKEN = /Stream refused by server|NGHTTP2_REFUSED_STREAM|Failed to start HTTP\/2 stream/;
+
 function describe(
   method: string,
 ): [string, (message: object) => Buffer, (bytes: Buffer) => object] {
@@ -20,16 +27,21 @@ function describe(
   return [path, requestSerialize, responseDeserialize];
 }
 
+export interface ConnectionOptions extends ClientOptions {
+  /** Whether gRPC obeys proxy variables such as `https_proxy`. */
+  mayUseProxy: boolean;
+}
+
 export class Connection {
+  readonly pools = new PoolDirectory((signal) => this.call("Stats", {}, { signal }));
   readonly #client: grpc.Client;
   readonly #token?: string;
-  #pools?: Promise<Pool[]>;
   #calls = 0;
   #isRetired = false;
 
   constructor(
     readonly address: string,
-    { token, tls }: ClientOptions,
+    { token, tls, mayUseProxy }: ConnectionOptions,
   ) {
     const read = (path?: string): Buffer | null => (path ? readFileSync(path) : null);
     this.#token = token?.trim();
@@ -42,6 +54,7 @@ export class Connection {
         "grpc.max_receive_message_length": -1,
         "grpc.use_local_subchannel_pool": 1, // A new channel may so reach another replica.
         "grpc.enable_retries": 0,
+        "grpc.enable_http_proxy": Number(mayUseProxy),
         "grpc.keepalive_time_ms": 15_000,
         "grpc.keepalive_timeout_ms": 30_000,
         ...(tls?.serverName && { "grpc.ssl_target_name_override": tls.serverName }),
@@ -70,35 +83,6 @@ export class Connection {
     return call;
   }
 
-  /** Calls share one look-up, which so goes on after an abort. */
-  poolOf(handler: string, signal?: AbortSignal): Promise<Pool | undefined> {
-    return new Promise((resolve, reject) => {
-      const abort = (): void => reject(signal?.reason as Error);
-      signal?.addEventListener("abort", abort);
-      void this.#findPool(handler)
-        .then(resolve, reject)
-        .finally(() => signal?.removeEventListener("abort", abort));
-    });
-  }
-
-  async #findPool(handler: string): Promise<Pool | undefined> {
-    const read = (): Promise<Pool[]> =>
-      (this.#pools ??= this.call<{ pools: Pool[] }>("Stats", {}).then(
-        (reply) => Object.values(poolsOf(reply)),
-        (error: unknown) => {
-          this.#pools = undefined;
-          throw error instanceof Disconnected
-            ? new Disconnected("UNREACHABLE", error.message.replace(/ \(\w+\)$/, ""))
-            : error;
-        },
-      ));
-    const find = async (): Promise<Pool | undefined> =>
-      (await read()).find((pool) => pool.handlers.includes(handler || "default"));
-    const known = await find();
-    if (!known) this.#pools = undefined;
-    return known ?? find();
-  }
-
   /** It closes once its calls have ended. */
   retire(): void {
     this.#isRetired = true;
@@ -112,7 +96,9 @@ export class Connection {
     if (trailer("threadmill-reason"))
       return new Refused(trailer("threadmill-reason"), details, trailer("threadmill-task-id"));
     if (!BROKEN.includes(code)) return new Refused(grpc.status[code], details);
-    // Only these words say that nothing was sent.
+    if (NOT_TAKEN.test(details))
+      return new CallNotTaken("UNREACHABLE", `${this.address}: ${details}`);
+    // Of the rest, only these words say that nothing was sent.
     const reason = details.includes("No connection established")
       ? "UNREACHABLE"
       : "CONNECTION_LOST";

@@ -18,6 +18,14 @@ export class Refused extends ThreadmillError {}
 /** No server answered. With the reason CONNECTION_LOST, the task may or may not have run. */
 export class Disconnected extends ThreadmillError {}
 
+/** The server took no part of a call, as when it ends an old connection. A repeat is safe. */
+export class CallNotTaken extends Disconnected {
+  override name = "Disconnected";
+}
+
+/** The `deadline` of `start` or `result` passed. That cancels no task. */
+export class DeadlineExceeded extends ThreadmillError {}
+
 /** A retry began the output again, after `stream` had given some. */
 export class OutputRestarted extends ThreadmillError {}
 

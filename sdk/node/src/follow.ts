@@ -2,7 +2,7 @@
 
 import type { ClientDuplexStream } from "@grpc/grpc-js";
 import type { Connection } from "./connection";
-import { Disconnected, TaskFailed, ThreadmillError } from "./errors";
+import { Disconnected, OutputRestarted, TaskFailed, ThreadmillError } from "./errors";
 import type { Session, Submission } from "./session";
 import type { CallOptions, Source, TaskEvent, TaskOptions } from "./types";
 import { Upload } from "./upload";
@@ -97,7 +97,7 @@ export async function* run(
   const request = requestOf(handler, options);
   const submission: Submission = { request };
   const follower = new Follower(submission);
-  const upload = await Upload.of(source, options.signal);
+  const upload = await Upload.of(source);
   const attempt = (to: Connection): AsyncGenerator<TaskEvent> => {
     if (submission.taskId) return follower.watch(to, options);
     const call = to.open("Run", options);
@@ -120,12 +120,22 @@ export async function* run(
 }
 
 /** The output's pieces. It throws unless the task succeeds. */
-export async function* outputs(
+async function* outputs(
   events: AsyncIterable<TaskEvent>,
 ): AsyncGenerator<{ offset: number; data: Buffer }> {
   let last: TaskEvent | undefined;
   for await (last of events) if (last.kind === "output") yield last;
   if (last?.kind === "task" && last.task.state !== "succeeded") throw new TaskFailed(last.task);
+}
+
+export async function* piecesOf(events: AsyncIterable<TaskEvent>): AsyncGenerator<Buffer> {
+  let given = 0;
+  for await (const { offset, data } of outputs(events)) {
+    if (offset < given)
+      throw new OutputRestarted("OUTPUT_RESTARTED", "a retry began the output again");
+    given += data.length;
+    if (data.length > 0) yield data;
+  }
 }
 
 export async function outputOf(events: AsyncIterable<TaskEvent>): Promise<Buffer> {

@@ -1,3 +1,10 @@
 export { Client } from "./client";
-export { Disconnected, OutputRestarted, Refused, TaskFailed, ThreadmillError } from "./errors";
+export {
+  DeadlineExceeded,
+  Disconnected,
+  OutputRestarted,
+  Refused,
+  TaskFailed,
+  ThreadmillError,
+} from "./errors";
 export type * from "./types";

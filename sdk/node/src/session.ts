@@ -2,15 +2,17 @@
 
 import { randomUUID } from "node:crypto";
 import { setTimeout } from "node:timers/promises";
-import { Connection } from "./connection";
-import { ThreadmillError } from "./errors";
-import type { CallOptions, ClientOptions } from "./types";
+import { Cancels } from "./cancels";
+import { Connection, type ConnectionOptions } from "./connection";
+import { CallNotTaken, ThreadmillError } from "./errors";
+import type { CallOptions } from "./types";
 import type { WireRequest } from "./wire";
 
 const FULL = ["POOL_FULL", "PENDING_LIMIT", "KEY_FULL", "QUEUE_DELAY"];
 const AWAY = ["POOL_SHUT_DOWN", "STORE_UNAVAILABLE", "UNREACHABLE", "CONNECTION_LOST"];
-const CANCEL_MS = 10_000;
 const STEADY_MS = 5000; // A connection that lasted this long has ended the outage before it.
+/** How often in a row a call that the server did not take is repeated before that is an outage. */
+const MOST_UNTAKEN = 5;
 
 /** A request, and what is known of its task. A task that is only watched has no request. */
 export interface Submission {
@@ -18,29 +20,31 @@ export interface Submission {
   taskId?: string;
   isDurable?: boolean;
   hasEnded?: boolean;
+  /** For a call that submits no task, and yet must not take effect twice. */
+  isUnsafeToRepeat?: boolean;
 }
 
 /** Whether the task may exist, with nothing by which a repeat would be sure to find it. */
 const mayRunTwice = (
-  { request, isDurable }: Submission,
+  { request, isDurable, isUnsafeToRepeat = request !== undefined && !isDurable }: Submission,
   { reason, taskId }: ThreadmillError,
 ): boolean =>
-  request !== undefined &&
-  !isDurable &&
-  (taskId !== "" || ["CONNECTION_LOST", "STORE_UNAVAILABLE"].includes(reason));
+  isUnsafeToRepeat && (taskId !== "" || ["CONNECTION_LOST", "STORE_UNAVAILABLE"].includes(reason));
 
 export class Session {
   #connection?: Connection;
   #connections = 0;
-  readonly #cancels = new Set<Promise<void>>();
+  readonly #cancels = new Cancels((method, request, signal) =>
+    this.call(method, request, { signal }),
+  );
 
   constructor(
     readonly addresses: string[],
-    readonly options: ClientOptions,
+    readonly options: ConnectionOptions,
   ) {}
 
   async close(): Promise<void> {
-    await Promise.all(this.#cancels);
+    await this.#cancels.settled();
     this.#connection?.retire();
     this.#connection = undefined;
   }
@@ -69,6 +73,7 @@ export class Session {
   ): AsyncGenerator<T, void> {
     const { patience = 60_000, waitForRoom = true } = this.options;
     let awaySince: number | undefined;
+    let untaken = 0;
     for (let pause = 10; ; pause = Math.min(2 * pause, 1000)) {
       signal?.throwIfAborted();
       const connection = (this.#connection ??= new Connection(
@@ -79,7 +84,7 @@ export class Session {
       try {
         const { request } = submission;
         if (request && !submission.taskId) {
-          submission.isDurable = (await connection.poolOf(request.handler, signal))?.settings
+          submission.isDurable = (await connection.pools.find(request.handler, signal))?.settings
             .durable;
           if (submission.isDurable) request.requestId ||= randomUUID();
         }
@@ -88,6 +93,9 @@ export class Session {
       } catch (error) {
         signal?.throwIfAborted();
         if (!(error instanceof ThreadmillError)) throw error;
+        untaken = error instanceof CallNotTaken ? untaken + 1 : 0;
+        // The channel reconnects by itself, to the address that knows this client's memory tasks.
+        if (untaken > 0 && untaken <= MOST_UNTAKEN) continue;
         if (AWAY.includes(error.reason)) {
           if (this.#connection === connection) this.#connection = undefined;
           connection.retire();
@@ -112,25 +120,7 @@ export class Session {
   abandon(submission: Submission): void {
     if (!submission.request?.requestId || submission.hasEnded) return;
     submission.hasEnded = true;
-    const done: Promise<void> = this.#cancel(submission.taskId, submission.request.requestId)
-      .catch(() => undefined)
-      .finally(() => this.#cancels.delete(done));
-    this.#cancels.add(done);
-  }
-
-  async #cancel(id: string | undefined, requestId: string): Promise<void> {
-    const options = { signal: AbortSignal.timeout(CANCEL_MS) };
-    // It may still be on its way in.
-    for (const pause of [0, 500]) {
-      if (id) break;
-      await setTimeout(pause);
-      const { tasks } = await this.call<{ tasks: { id: string }[] }>(
-        "ListTasks",
-        { filter: { requestId } },
-        options,
-      );
-      id = tasks[0]?.id;
-    }
-    if (id) await this.call("CancelTask", { id }, options);
+    if (submission.taskId) this.#cancels.byId(submission.taskId);
+    else this.#cancels.byRequestId(submission.request.requestId);
   }
 }

@@ -5,6 +5,7 @@ export type Payload = Uint8Array | string;
 export type Source = Payload | AsyncIterable<Payload>;
 
 export interface ClientOptions {
+  /** By default, the first token in the file that $THREADMILL_TOKEN_FILE names. */
   token?: string;
   /** Paths of PEM files. With no `caFile`, Node's authorities are trusted. */
   tls?: { caFile?: string; certFile?: string; keyFile?: string; serverName?: string };
@@ -16,6 +17,11 @@ export interface ClientOptions {
 
 export interface CallOptions {
   signal?: AbortSignal;
+}
+
+export interface DeadlineOptions extends CallOptions {
+  /** How long from now the call may wait, before it throws `DeadlineExceeded`. */
+  deadline?: number;
 }
 
 /** The fields of `SubmitRequest`, and the caller's trace. */
@@ -30,6 +36,12 @@ export interface TaskOptions extends CallOptions {
   traceparent?: string;
 }
 
+export interface Progress {
+  /** From 0 to 1. */
+  fraction: number;
+  message: string;
+}
+
 export interface Task {
   id: string;
   handler: string;
@@ -37,6 +49,8 @@ export interface Task {
   /** In lower case, as in "timed_out". */
   state: string;
   failure?: { reason: string; message: string; code: number };
+  /** What the latest attempt last reported, if it has. */
+  progress?: Progress;
   attemptCount: number;
   requestId: string;
   key: string;
@@ -50,7 +64,7 @@ export type TaskEvent =
   | { kind: "task"; task: Task }
   | { kind: "output"; offset: number; data: Buffer }
   | { kind: "log"; data: Buffer }
-  | { kind: "progress"; fraction: number; message: string };
+  | ({ kind: "progress" } & Progress);
 
 export interface Pool {
   name: string;

@@ -12,17 +12,14 @@ const PIECE = 1 << 20;
 export class Upload {
   private constructor(private readonly content: Buffer | FileHandle) {}
 
-  static async of(source: Source, signal?: AbortSignal): Promise<Upload> {
+  static async of(source: Source): Promise<Upload> {
     if (typeof source === "string" || source instanceof Uint8Array)
       return new Upload(bytesOf(source));
     const path = join(tmpdir(), `threadmill-${randomUUID()}`);
     const file = await open(path, "wx+", 0o600);
     try {
       await unlink(path);
-      for await (const piece of source) {
-        signal?.throwIfAborted();
-        await file.appendFile(piece);
-      }
+      for await (const piece of source) await file.appendFile(piece);
     } catch (error) {
       await file.close();
       throw error;

@@ -2,7 +2,7 @@
 
 import { join } from "node:path";
 import { loadSync, type ServiceDefinition } from "@grpc/proto-loader";
-import type { Payload, Pool, Task, TaskOptions } from "./types";
+import type { Payload, Pool, Progress, Task, TaskOptions } from "./types";
 
 export const METHODS = loadSync(join(__dirname, "executor.proto"), {
   longs: Number,
@@ -34,7 +34,7 @@ export type WireEvent =
   | { kind: "task"; task: WireTask }
   | { kind: "output"; output: { attempt: number; offset: number; data: Buffer } }
   | { kind: "log"; log: Buffer; logEnd: number }
-  | { kind: "progress"; progress: { fraction: number; message: string } };
+  | { kind: "progress"; progress: Progress };
 
 export interface WireResult {
   index: number;
@@ -72,6 +72,7 @@ export function taskOf(task: WireTask, log = task.log): Task {
     ...{ id, handler, pool, attemptCount, requestId, key, log },
     state: word(task.state, "TASK_STATE_"),
     failure: task.failure ?? undefined,
+    ...(task.progress && { progress: task.progress }),
     createTime: dateOf(task.createTime),
     endTime: task.endTime ? dateOf(task.endTime) : undefined,
   };

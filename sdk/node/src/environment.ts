@@ -1,0 +1,69 @@
+// A client's defaults, from the same variables and by the same rules as the command line.
+
+import { closeSync, openSync, readSync } from "node:fs";
+
+const LONGEST_SOCKET_PATH = 107;
+const LARGEST_TOKEN_FILE = 4 << 20;
+const LONGEST_TOKEN = 4096;
+const MOST_TOKENS = 64;
+
+/** $THREADMILL_ADDRESS or the default address, as a gRPC target. */
+export function defaultAddress(): string {
+  const text = process.env.THREADMILL_ADDRESS || "127.0.0.1:50051";
+  const [, path] = /^unix:(?:\/\/)?(.+)$/.exec(text) ?? [];
+  if (path && Buffer.byteLength(path) > LONGEST_SOCKET_PATH)
+    throw new Error(
+      `THREADMILL_ADDRESS is too long; a socket's path holds ${LONGEST_SOCKET_PATH} bytes`,
+    );
+  if (path) return `unix:${path}`;
+  const [, host, port] = /^(\[[\da-f:.]+\]|[\w.-]*):(\d{1,5})$/.exec(text.toLowerCase()) ?? [];
+  if (!port || Number(port) > 65535) {
+    throw new Error(
+      `THREADMILL_ADDRESS is ${JSON.stringify(text)}; write HOST:PORT, such as 127.0.0.1:50051`,
+    );
+  }
+  return `${host === "localhost" ? "127.0.0.1" : host || "0.0.0.0"}:${port}`;
+}
+
+/** The first token in the file that $THREADMILL_TOKEN_FILE names, if it is set. */
+export function defaultToken(): string | undefined {
+  const path = process.env.THREADMILL_TOKEN_FILE;
+  if (!path) return undefined;
+  const invalid = (fault: string): Error =>
+    new Error(`THREADMILL_TOKEN_FILE is ${JSON.stringify(path)}, which ${fault}`);
+  let content: Buffer;
+  try {
+    content = readStart(path, LARGEST_TOKEN_FILE + 1);
+  } catch (error) {
+    throw invalid(`cannot be read: ${(error as Error).message}`);
+  }
+  if (content.length > LARGEST_TOKEN_FILE) throw invalid("is larger than 4 MiB");
+  const tokens: string[] = [];
+  for (const [index, line] of new TextDecoder().decode(content).split("\n").entries()) {
+    const [token, extra] = line.match(/[^\t-\r ]+/g) ?? [];
+    if (!token) continue;
+    if (extra || token.length > LONGEST_TOKEN || /[^!-~]/.test(token)) {
+      throw invalid(
+        `has no token on line ${index + 1}; ` +
+          `a token is up to ${LONGEST_TOKEN} printable ASCII characters, with no spaces`,
+      );
+    }
+    tokens.push(token);
+  }
+  if (tokens.length === 0) throw invalid("is empty; make a token with: openssl rand -hex 32");
+  if (tokens.length > MOST_TOKENS) throw invalid(`has more than ${MOST_TOKENS} tokens`);
+  return tokens[0];
+}
+
+/** At most `limit` bytes, since the path may name a pipe or a device that never ends. */
+function readStart(path: string, limit: number): Buffer {
+  const buffer = Buffer.allocUnsafe(limit);
+  const descriptor = openSync(path, "r");
+  try {
+    let size = 0;
+    for (let count; (count = readSync(descriptor, buffer.subarray(size))) > 0;) size += count;
+    return buffer.subarray(0, size);
+  } finally {
+    closeSync(descriptor);
+  }
+}
