@@ -17,6 +17,7 @@ const BROKEN = [
 /**
  * How grpc-js reports a call that met a connection which the server was ending. HTTP/2 guarantees
  * that a refused stream was not processed. gRPC's own retries would miss a request above 1 MiB.
+ * Early releases of Node 22 report the refusal as an internal error, hence `engines` is 22.17.
  */
 const NOT_TAKEN = /Stream refused by server|NGHTTP2_REFUSED_STREAM|Failed to start HTTP\/2 stream/;
 
