@@ -10,7 +10,7 @@ FILES = {
     "main.mjs": """import "./imported.mjs"; import "./required.cjs"; import "package";
                    import data from "./imported.json" with {type: "json"};
                    export const handle = () => data;""",
-    "imported.mjs": "export const number = 1;",
+    "imported.mjs": "export const number = 1; //# sourceURL=renamed.js",
     "imported.json": "1",
     "required.cjs": "exports.number = require('./required.json') + require('./nested.cjs');",
     "required.json": "2",

@@ -2,9 +2,11 @@
 
 import { createHash } from "node:crypto";
 import { existsSync, readFileSync, realpathSync } from "node:fs";
-import { Session } from "node:inspector";
+import { type Debugger, Session } from "node:inspector";
 import { dirname, relative, sep } from "node:path";
 import { fileURLToPath } from "node:url";
+
+type Script = Debugger.ScriptParsedEventDataType & { embedderName: string };
 
 const sha256 = (content: Buffer | string): string =>
   createHash("sha256").update(content).digest("hex");
@@ -45,7 +47,9 @@ export class LoadedCode {
   #noteEsModules(): void {
     const session = new Session();
     session.connect();
-    session.on("Debugger.scriptParsed", ({ params: { url, isModule, hash } }) => {
+    session.on("Debugger.scriptParsed", ({ params }) => {
+      // Unlike `url`, `embedderName` is not replaced by a `sourceURL` comment in the file.
+      const { embedderName: url, isModule, hash } = params as Script;
       const path = isModule && url.startsWith("file:") && fileURLToPath(url);
       if (path && this.#isUsers(path)) this.#digests.set(path, hash);
     });
