@@ -27,9 +27,9 @@ SpoolFile::~SpoolFile() {
 
 absl::Status SpoolFile::Append(std::string_view bytes) {
   const std::int64_t count = std::ssize(bytes);
-  while (spool_.used_.fetch_add(count) + count > spool_.limit_) {
+  const std::int64_t retained = spool_.retained_.size();
+  if (spool_.used_.fetch_add(count) + count - retained > spool_.limit_) {
     spool_.used_ -= count;
-    if (spool_.MakeRoom()) continue;
     return absl::ResourceExhaustedError(absl::StrCat(
         "the payloads and outputs on disk would pass limits.spool_size, ", spool_.limit()));
   }
@@ -87,7 +87,7 @@ absl::StatusOr<std::shared_ptr<SpoolFile>> Spool::CreateFile() {
 
 bool Spool::MakeRoom() const {
   is_making_room = true;
-  const bool freed = reclaim_();
+  const bool freed = retained_.evict_oldest();
   is_making_room = false;
   return freed;
 }

@@ -38,25 +38,33 @@ class SpoolFile {
   std::atomic<std::int64_t> size_ = 0;
 };
 
-// Thread-safe. It outlives its files.
+// The files that calls and tasks are using may hold `limit` bytes together. Retained results do not
+// count against that, so a file never evicts one before it is known to fit. Their owner keeps them
+// within a `limit` of their own. Thread-safe. It outlives its files.
 class Spool {
  public:
-  // Frees some file, and returns false if there is none that may go.
-  using Reclaim = std::function<bool()>;
+  // The files that are kept only in case a client asks for them.
+  struct Retained {
+    std::function<std::int64_t()> size = [] { return 0; };
+    // For when the disk itself is full. Returns false if there is no file to evict.
+    std::function<bool()> evict_oldest = [] { return false; };
+  };
 
   static absl::StatusOr<std::unique_ptr<Spool>> Create();
   ~Spool();
 
   // Call this one before any file is made.
-  void SetReclaim(Reclaim reclaim) { reclaim_ = std::move(reclaim); }
+  void SetRetained(Retained retained) { retained_ = std::move(retained); }
   void Configure(std::string folder, std::int64_t limit);
 
+  // It blocks.
   absl::StatusOr<std::shared_ptr<SpoolFile>> CreateFile();
 
-  // For the reads and writes that a door's thread must not wait for.
+  // For the reads and writes that an event loop must not wait for.
   Executor& threads() { return *threads_; }
 
   std::string folder() const { return *folder_.Get(); }
+  // With the retained results.
   std::int64_t used() const { return used_; }
   std::int64_t limit() const { return limit_; }
 
@@ -68,7 +76,7 @@ class Spool {
   AtomicSnapshot<std::string> folder_;
   std::atomic<std::int64_t> limit_ = 0;
   std::atomic<std::int64_t> used_ = 0;
-  Reclaim reclaim_ = [] { return false; };
+  Retained retained_;
   std::unique_ptr<ThreadPoolExecutor> threads_;
 };
 

@@ -19,6 +19,18 @@ std::string DescribeEnded(const TaskHandle& task) {
   return ToJson(message);
 }
 
+Spool::Retained RetainedBy(const std::weak_ptr<MemoryBackend>& weak) {
+  const auto size = [weak] {
+    const std::shared_ptr<MemoryBackend> backend = weak.lock();
+    return backend ? backend->spooled_size() : 0;
+  };
+  const auto evict_oldest = [weak] {
+    const std::shared_ptr<MemoryBackend> backend = weak.lock();
+    return backend && backend->EvictFromSpool();
+  };
+  return {size, evict_oldest};
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& config,
@@ -36,10 +48,7 @@ absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& c
                                   instance, DescribeEnded, core->tracer_.get()};
   const auto memory = std::make_shared<MemoryBackend>(context);
   core->memory_ = memory;
-  core->spool_->SetReclaim([weak = std::weak_ptr(memory)] {
-    const std::shared_ptr<MemoryBackend> backend = weak.lock();
-    return backend && backend->EvictFromSpool();
-  });
+  core->spool_->SetRetained(RetainedBy(memory));
   if (config.postgres) {
     ASSIGN_OR_RETURN(core->durable_, postgres::OpenBackend(
                                          *config.postgres,

@@ -2,6 +2,8 @@
 
 #include "service/model/task_output.h"
 
+#include <fcntl.h>
+
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -38,12 +40,14 @@ TEST(TaskOutputTest, ALogReaderThatFallsBehindGetsTheLast64KiB) {
   EXPECT_LE(output.footprint(), 128 * kKiB);
 }
 
-TEST(TaskOutputTest, ALargeOutputMovesToTheSpoolWhichReclaimsBeforeItRefuses) {
+TEST(TaskOutputTest, ALargeOutputMovesToTheSpoolAndEvictsNoResultAsItGrows) {
   const std::unique_ptr<Spool> spool = Must(Spool::Create());
   spool->Configure(testing::TempDir(), 3 * kMiB);
-  std::shared_ptr<SpoolFile> old = Must(spool->CreateFile());
+  const std::shared_ptr<SpoolFile> old = Must(spool->CreateFile());
   ASSERT_THAT(old->Append(std::string(2 * kMiB, 'o')), test::IsOk());
-  spool->SetReclaim([&old] { return std::exchange(old, nullptr) != nullptr; });
+  testing::MockFunction<bool()> evict;
+  EXPECT_CALL(evict, Call).Times(0);
+  spool->SetRetained({[&old] { return old->size(); }, evict.AsStdFunction()});
   TaskOutput output;
   for (const char letter : {'a', 'b', 'c'}) {
     ASSERT_THAT(output.Append(std::string(kMiB, letter), spool.get()), test::IsOk());
@@ -52,6 +56,17 @@ TEST(TaskOutputTest, ALargeOutputMovesToTheSpoolWhichReclaimsBeforeItRefuses) {
   EXPECT_EQ(Must(output.Read(0, kMiB - 1, 2)), "ab");
   EXPECT_THAT(MessageOf(output.Append("d", spool.get())), testing::HasSubstr("spool_size"));
   output.Discard();
+  EXPECT_EQ(spool->used(), 2 * kMiB);
+}
+
+TEST(SpoolTest, AFullDiskEvictsResultsBeforeAWriteFails) {
+  const std::unique_ptr<Spool> spool = Must(Spool::Create());
+  spool->Configure(testing::TempDir(), kMiB);
+  testing::MockFunction<bool()> evict;
+  EXPECT_CALL(evict, Call).WillOnce(testing::Return(true)).WillOnce(testing::Return(false));
+  spool->SetRetained({.evict_oldest = evict.AsStdFunction()});
+  SpoolFile file(*spool, Must(Fd::Open("/dev/full", O_WRONLY)));
+  EXPECT_THAT(MessageOf(file.Append("a")), testing::HasSubstr("spool_dir"));
   EXPECT_EQ(spool->used(), 0);
 }
 

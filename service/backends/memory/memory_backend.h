@@ -43,6 +43,8 @@ class MemoryBackend final : public Backend, public std::enable_shared_from_this<
   bool IsUp() const override { return true; }
   std::int64_t evictions() const override { return evictions_; }
 
+  // The bytes of the results that are in the spool.
+  std::int64_t spooled_size() const ABSL_LOCKS_EXCLUDED(mutex_);
   // Evicts the oldest result that is in the spool. Returns false if there is none.
   bool EvictFromSpool() ABSL_LOCKS_EXCLUDED(mutex_);
 
@@ -104,6 +106,8 @@ class MemoryBackend final : public Backend, public std::enable_shared_from_this<
   void ReleaseRequestId(const MemoryTask& task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Returns the task, or null if it has gone already.
   std::shared_ptr<MemoryTask> Forget(std::uint64_t number) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Counts an output that is on disk, and evicts the oldest such results to make room for it.
+  void RetainInSpool(std::uint64_t number, std::int64_t size) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Evicts what is past the limits, and sets a timer for the rest.
   void Evict(Deadline now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool IsPastLimits(const Results& results) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -138,7 +142,9 @@ class MemoryBackend final : public Backend, public std::enable_shared_from_this<
   std::deque<std::shared_ptr<MemoryTask>> unfreed_ ABSL_GUARDED_BY(mutex_);
   // Evicted tasks whose `request_id` is kept, by number.
   std::deque<std::pair<std::uint64_t, std::string>> evicted_ ABSL_GUARDED_BY(mutex_);
-  std::set<std::uint64_t> spooled_ ABSL_GUARDED_BY(mutex_);  // Those whose output is on disk.
+  // The size of each result's output that is on disk, by number, and their sum.
+  absl::btree_map<std::uint64_t, std::int64_t> spooled_ ABSL_GUARDED_BY(mutex_);
+  std::int64_t spooled_size_ ABSL_GUARDED_BY(mutex_) = 0;
   Deadline sweep_due_ ABSL_GUARDED_BY(mutex_) = kNever;
   std::optional<ServiceClock::TimerId> sweep_ ABSL_GUARDED_BY(mutex_);
 };

@@ -26,11 +26,11 @@ bool MemoryBackend::IsTooOld(const Entry& entry) const {
 void MemoryBackend::Retire(const MemoryTask& task, TaskState state, absl::Time end_time) {
   const Request& request = task.request();
   const std::int64_t size = task.size() + (task.has_request() ? request.size() : 0);
-  const bool is_on_disk = request.streamed && task.is_on_disk();
+  const std::int64_t size_on_disk = request.streamed ? task.size_on_disk() : 0;
   const Result result = {.number = task.number(),
                          .size = size,
                          .ended = clock_.Now(),
-                         .is_small = size <= kKiB && !is_on_disk};
+                         .is_small = size <= kKiB && size_on_disk == 0};
   const Lock lock(mutex_);
   if (state == TaskState::kRefused || state == TaskState::kDiscarded ||
       state == TaskState::kReturned)
@@ -57,9 +57,20 @@ void MemoryBackend::Retire(const MemoryTask& task, TaskState state, absl::Time e
   results.queue.push_back(result);
   results.size += result.size;
   tasks_.at(result.number).retained_since = result.ended;
-  if (is_on_disk) spooled_.insert(result.number);
-  if (spooled_.size() > kMostSpooledResults && Forget(*spooled_.begin())) ++evictions_;
+  if (size_on_disk > 0) RetainInSpool(result.number, size_on_disk);
   Evict(result.ended);
+}
+
+void MemoryBackend::RetainInSpool(std::uint64_t number, std::int64_t size) {
+  spooled_.emplace(number, size);
+  spooled_size_ += size;
+  while (spooled_.size() > kMostSpooledResults || spooled_size_ > spool().limit()) {
+    auto oldest = spooled_.begin();
+    // The new result goes last, even if its task was submitted first.
+    if (oldest->first == number && spooled_.size() > 1) ++oldest;
+    Forget(oldest->first);
+    ++evictions_;
+  }
 }
 
 void MemoryBackend::ReleaseRequestId(const MemoryTask& task) {
@@ -83,15 +94,20 @@ std::shared_ptr<MemoryTask> MemoryBackend::Forget(std::uint64_t number) {
     }
   }
   tasks_.erase(entry);
-  spooled_.erase(number);
+  if (const auto spooled = spooled_.extract(number)) spooled_size_ -= spooled.mapped();
   return task;
+}
+
+std::int64_t MemoryBackend::spooled_size() const {
+  const Lock lock(mutex_);
+  return spooled_size_;
 }
 
 bool MemoryBackend::EvictFromSpool() {
   std::shared_ptr<MemoryTask> evicted;  // Destroyed after the unlock.
   const Lock lock(mutex_);
   if (spooled_.empty()) return false;
-  evicted = Forget(*spooled_.begin());
+  evicted = Forget(spooled_.begin()->first);
   ++evictions_;
   return true;
 }

@@ -79,7 +79,7 @@ class MemoryTask final : public TaskHandle,
   void Follow(const ChangeListener& listener) override { output_.Follow(listener); }
   std::int64_t size() const override { return output_.footprint(); }
 
-  bool is_on_disk() const { return output_.extent().is_on_disk; }
+  std::int64_t size_on_disk() const { return output_.extent().is_on_disk ? output_.size() : 0; }
   std::uint64_t number() const { return number_; }
   // Whether it is a task, as opposed to refused or still blocked.
   bool admitted() const { return admitted_; }
