@@ -142,6 +142,7 @@ struct Config {
   std::string http_listen = {};             // Empty is off.
   std::set<std::string> http_origins = {};  // These two are in lower case.
   std::set<std::string> http_hosts = {};
+  Duration http_idle_timeout = std::chrono::seconds(75);  // 0 is none.
   Duration drain_timeout = std::chrono::seconds(25);
   Duration max_connection_age = {};  // 0 is none.
   Duration max_connection_age_grace = std::chrono::hours(24);

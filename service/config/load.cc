@@ -135,9 +135,9 @@ Config ReadConfig(Node root, Sources& sources) {
   std::erase_if(root.children,
                 [](const Node& node) { return Canonical(node.key).starts_with("x_"); });
   const Section top(root, {"listen", "metrics_listen", "http_listen", "http_origins", "http_hosts",
-                           "drain_timeout", "max_connection_age", "max_connection_age_grace", "tls",
-                           "auth", "spool_dir", "limits", "retention", "postgres", "pools",
-                           "handlers", "schedules", "tracing"});
+                           "http_idle_timeout", "drain_timeout", "max_connection_age",
+                           "max_connection_age_grace", "tls", "auth", "spool_dir", "limits",
+                           "retention", "postgres", "pools", "handlers", "schedules", "tracing"});
   Config config;
   ReadServer(top, sources, config);
   config.spool_dir = ReadSpoolDir(top["spool_dir"]);

@@ -69,6 +69,7 @@ TEST_F(ConfigErrorTest, AMistakeInTheFileNamesItsLine) {
                 {"http_listen: 127.0.0.1:50051", "but listen and http_listen need a port each"},
                 {"http_origins: ['*']", "write one origin, such as https://app.example"},
                 {"http_hosts: ['http://a']", "write one host's name"},
+                {"http_idle_timeout: 75", "http_idle_timeout is \"75\""},
                 {"drain_timeout:", "drain_timeout has no value"},
                 {"limits: {payload_size: 2GiB}", "payload_size is \"2GiB\"; it must be at most"},
                 {"limits: {output_size: 64Q}", "output_size is \"64Q\"; write a size in"},
