@@ -51,6 +51,9 @@ struct Api : BackendContext {
   std::unique_ptr<ThreadPoolExecutor> listings = {};
   std::unique_ptr<ThreadPoolExecutor> changes = {};
   std::unique_ptr<ThreadPoolExecutor> bulk = {};
+  // For reading workers' memory use from /proc, which can block.
+  std::unique_ptr<ThreadPoolExecutor> stats = {};
+  Budget uploads = {};  // What each `Upload` holds in memory.
   std::atomic<std::int64_t> calls_in_flight = 0;
   std::atomic<bool> closing = false;  // See `Event::kClosing`.
 };

@@ -8,27 +8,35 @@
 #include <optional>
 #include <utility>
 
-#include "service/api/call.h"
+#include "service/base/spool.h"
+#include "service/base/status.h"
+#include "service/model/refusal.h"
 
 namespace threadmill::service {
+
+// The refusal of a request for which the spool has failed, which a later try may get past.
+inline absl::Status SpoolRefusal(const absl::Status& error) {
+  return Refusal(Reason::kPendingLimit, MessageOf(error));
+}
 
 // One job at a time. For the call's loop alone.
 template <typename Result>
 class DiskJob {
  public:
-  // `work` must own what it touches. The call is woken when it is done.
-  void Start(Call& call, std::function<Result()> work) {
+  // `work` must own what it touches. `wake` is called, on any thread, when it is done.
+  void Start(Spool& spool, const std::function<void()>& wake, std::function<Result()> work) {
     state_ = std::make_shared<State>();
-    const absl::Status accepted = call.api().spool.threads().Execute(
-        [state = state_, work = std::move(work), wake = call.Waker()] {
-          state->result = work();
+    const absl::Status accepted =
+        spool.threads().Execute([state = state_, work = std::move(work), wake]() mutable {
+          // The work lets go of its buffers and files before the call goes on.
+          state->result = std::exchange(work, nullptr)();
           state->done = true;
           wake();
         });
     if (accepted.ok()) return;
     state_->result = Result(WithReason(accepted, Reason::kPendingLimit));
     state_->done = true;
-    call.Waker()();
+    wake();
   }
 
   // From `Start` until `Take` has given the result.

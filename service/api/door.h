@@ -36,6 +36,8 @@ class Transport {
 
   // Asks for the next message. `Call::OnReceived` always follows, and never inside this.
   virtual void Receive() = 0;
+  // Whether a message that has only partly arrived is held in memory, however large it is.
+  virtual bool receives_into_memory() const { return true; }
   // Use one of these on the message received. The bytes are binary, and last until `Receive`.
   // A compressed message may come to `limit` bytes.
   virtual absl::Status Decode(google::protobuf::Message& message, std::int64_t limit) = 0;

@@ -147,7 +147,7 @@ absl::Status FollowingCall::CollectOutput(const OutputExtent& extent) {
     return task->ReadOutput(from.attempt, from.offset, kLargestChunk);
   };
   if (extent.is_on_disk) {
-    reading_.Start(*this, read);
+    reading_.Start(api().spool, Waker(), read);
     return absl::OkStatus();
   }
   ASSIGN_OR_RETURN(std::string bytes, read());

@@ -1,4 +1,5 @@
 // The operations that are about pools, and the rest of the configuration.
+#include <algorithm>
 #include <array>
 #include <memory>
 
@@ -6,9 +7,37 @@
 #include "service/api/wire.h"
 #include "service/base/status.h"
 #include "service/base/text.h"
+#include "service/handlers/process_tree.h"
 
 namespace threadmill::service::operations {
 namespace {
+
+// Each fills in `resident_size` from /proc, which blocks while a worker's memory map is locked.
+void MeasureWorkers(google::protobuf::RepeatedPtrField<v1::Worker>& workers) {
+  for (v1::Worker& worker : workers)
+    worker.set_resident_size(MemoryUse::Of(static_cast<pid_t>(worker.pid())).resident);
+}
+void MeasureWorkers(v1::RestartWorkersResponse& response) {
+  MeasureWorkers(*response.mutable_workers());
+}
+void MeasureWorkers(auto& response) {
+  for (v1::PoolStats& pool : *response.mutable_pools()) MeasureWorkers(*pool.mutable_workers());
+}
+
+template <typename Response>
+absl::Status MeasureAndReply(UnaryCall& call, Response response) {
+  return call.Offload(*call.api().stats, [response = std::move(response)](Api& /*api*/) mutable {
+    MeasureWorkers(response);
+    return UnaryCall::ReplyWith<Response>(std::move(response));
+  });
+}
+
+// For a response with `pools`. One with no workers is sent at once.
+absl::Status ReplyWithPools(UnaryCall& call, const Pools& pools, auto response) {
+  for (const std::shared_ptr<Pool>& pool : pools) ToWire(*pool, *response.add_pools());
+  const bool has_workers = std::ranges::any_of(response.pools(), &v1::PoolStats::workers_size);
+  return has_workers ? MeasureAndReply(call, std::move(response)) : call.Reply(response);
+}
 
 v1::ShutdownResponse ListReturned(const Tasks& cut_short) {
   v1::ShutdownResponse response;
@@ -30,9 +59,7 @@ absl::Status AnswerOnceTerminated(UnaryCall& call, const Pools& pools, Duration 
       call.api().events, std::vector{Event::kPoolChanged}, call.Waker());
   const auto answer = [pools, subscription, returned](UnaryCall& woken) {
     if (!woken.expired() && !AllTerminated(pools)) return absl::OkStatus();
-    v1::ShutdownResponse response = returned;
-    for (const std::shared_ptr<Pool>& pool : pools) ToWire(*pool, *response.add_pools());
-    return woken.Reply(response);
+    return ReplyWithPools(woken, pools, returned);
   };
   call.Suspend(answer);
   call.LimitWait(wait);
@@ -44,6 +71,7 @@ absl::StatusOr<v1::UpdatePoolResponse> Update(const Api& api, const std::string&
   ASSIGN_OR_RETURN(const std::shared_ptr<Pool> pool, api.pools.Update(name, changes, all_replicas));
   v1::UpdatePoolResponse response;
   ToWire(*pool, *response.mutable_pool());
+  MeasureWorkers(*response.mutable_pool()->mutable_workers());
   return response;
 }
 
@@ -53,7 +81,6 @@ absl::Status Stats(UnaryCall& call) {
   ASSIGN_OR_RETURN(const auto request, call.Read<v1::StatsRequest>());
   ASSIGN_OR_RETURN(const Pools pools, call.api().pools.Find(request.pool()));
   v1::StatsResponse response;
-  for (const std::shared_ptr<Pool>& pool : pools) ToWire(*pool, *response.add_pools());
   response.set_instance(call.api().instance);
   response.set_role(call.MayCall(Access::kAdmin)    ? v1::ROLE_ADMIN
                     : call.MayCall(Access::kClient) ? v1::ROLE_CLIENT
@@ -61,7 +88,7 @@ absl::Status Stats(UnaryCall& call) {
   response.set_version(kVersion);
   response.set_spool_used_size(call.api().spool.used());
   response.set_spool_size(call.api().spool.limit());
-  return call.Reply(response);
+  return ReplyWithPools(call, pools, std::move(response));
 }
 
 absl::Status ListHandlers(UnaryCall& call) {
@@ -138,7 +165,7 @@ absl::Status RestartWorkers(UnaryCall& call) {
     for (const WorkerPool::WorkerFigures& worker : workers->List()) {
       if (worker.is_ready) ToWire(worker, *response.add_workers());
     }
-    return woken.Reply(response);
+    return MeasureAndReply(woken, std::move(response));
   });
   return absl::OkStatus();
 }

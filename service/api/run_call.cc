@@ -5,22 +5,13 @@
 
 #include "service/api/following_call.h"
 #include "service/api/operations.h"
+#include "service/api/upload.h"
 
 namespace threadmill::service {
 
 namespace {
 
-// A payload goes to the spool once it is larger than this.
-constexpr std::int64_t kLargestUnspooled = 64 * kKiB;
-
-// No more is received while this much waits to be written.
-constexpr std::int64_t kLargestUnwritten = kMiB;
-
-absl::Status AsPendingLimit(const absl::Status& error) {
-  return error.ok() ? error : Refusal(Reason::kPendingLimit, MessageOf(error));
-}
-
-// Puts a whole payload that is in `file` into its request.
+// Puts a whole payload that is in the spool into its request. It blocks.
 absl::Status AttachPayload(Request& request, std::shared_ptr<SpoolFile> file, bool as_file) {
   if (!as_file) {
     ASSIGN_OR_RETURN(request.payload, file->Read(0, file->size()));
@@ -65,48 +56,44 @@ class RunCall final : public FollowingCall {
       ASSIGN_OR_RETURN(rule_, api().tasks.CheckAhead(*request_));
       request_->streamed = true;
       request_->wait = delivery() != Delivery::kAdmission;
-      unwritten_ = std::exchange(request_->payload, {});
-      size_ = std::ssize(unwritten_);
+      upload_.Add(std::exchange(request_->payload, {}));
     }
-    size_ += std::ssize(message.payload());
-    if (unwritten_.empty()) unwritten_.swap(*message.mutable_payload());
-    unwritten_ += message.payload();
-    return rule_->Check(std::max(size_, declared_size_));
+    upload_.Add(std::move(*message.mutable_payload()));
+    const std::int64_t size = std::max(upload_.size(), declared_size_);
+    RETURN_IF_ERROR(rule_->Check(size));
+    return upload_.Expect(size);
   }
 
   void Resume() override {
     if (over()) return;
     if (is_following()) return FollowingCall::Resume();
-    if (const absl::Status status = Upload(); !status.ok()) Finish(status);
+    if (const absl::Status status = ReceiveOrSubmit(); !status.ok()) Finish(status);
   }
 
-  absl::Status Upload() {
+  absl::Status ReceiveOrSubmit() {
     RETURN_IF_ERROR(CheckMayGoOn());
-    RETURN_IF_ERROR(AsPendingLimit(spooling_.Take().value_or(absl::OkStatus())));
-    if (!spooling_.is_busy() && size_ > kLargestUnspooled && !unwritten_.empty()) {
-      if (!file_) {
-        absl::StatusOr<std::shared_ptr<SpoolFile>> file = api().spool.CreateFile();
-        RETURN_IF_ERROR(AsPendingLimit(file.status()));
-        file_ = *std::move(file);
-      }
-      spooling_.Start(*this, [file = file_, bytes = std::exchange(unwritten_, {})] {
-        return file->Append(bytes);
-      });
-    }
-    if (!is_received_ && !receiving_ && std::ssize(unwritten_) < kLargestUnwritten) {
+    if (const std::optional<absl::Status> attached = attaching_.Take())
+      return attached->ok() ? SubmitAndFollow() : SpoolRefusal(*attached);
+    RETURN_IF_ERROR(upload_.Flush());
+    if (!is_received_ && !receiving_ && upload_.has_room()) {
       receiving_ = true;
       transport().Receive();
     }
-    if (!is_received_ || spooling_.is_busy()) return absl::OkStatus();
+    if (!is_received_ || upload_.is_writing() || attaching_.is_busy()) return absl::OkStatus();
     if (!rule_) return Invalid("request must be in the first message, but there was none");
-    if (file_) {
-      spooling_.Start(*this,
-                      [request = request_, file = std::move(file_), as_file = rule_->takes_file] {
-                        return AttachPayload(*request, file, as_file);
-                      });
-      return absl::OkStatus();
+    Upload::Contents payload = upload_.Take();
+    if (!payload.file) {
+      request_->payload = std::move(payload.bytes);
+      return SubmitAndFollow();
     }
-    if (size_ <= kLargestUnspooled) request_->payload = std::move(unwritten_);
+    const bool as_file = rule_->takes_file && upload_.size() > Upload::kLargestInMemory;
+    attaching_.Start(api().spool, Waker(), [request = request_, file = payload.file, as_file] {
+      return AttachPayload(*request, file, as_file);
+    });
+    return absl::OkStatus();
+  }
+
+  absl::Status SubmitAndFollow() {
     Trace(*request_);
     ASSIGN_OR_RETURN(TaskRef task, api().tasks.Submit(std::move(*request_)));
     Follow(std::move(task), TaskHandle::Until::kAdmitted, {});
@@ -122,10 +109,8 @@ class RunCall final : public FollowingCall {
   const std::int64_t declared_size_;
   const std::shared_ptr<Request> request_ = std::make_shared<Request>();
   std::optional<TaskRouter::PayloadRule> rule_;
-  std::int64_t size_ = 0;
-  std::string unwritten_;
-  std::shared_ptr<SpoolFile> file_;
-  DiskJob<absl::Status> spooling_;
+  Upload upload_{api(), [this] { return Waker(); }};
+  DiskJob<absl::Status> attaching_;
   bool receiving_ = false;
   bool is_received_ = false;
 };

@@ -14,16 +14,48 @@ using Until = TaskHandle::Until;
 
 constexpr int kDefaultPageSize = 100;
 constexpr int kLargestPageSize = 1000;
+
+// It blocks if the task's output is in the spool, and is at most `largest_output`.
 template <typename Response>
-absl::Status Answer(UnaryCall& call, const TaskHandle& task,
-                    const std::optional<Request>& request = {}) {
-  RETURN_IF_ERROR(task.refusal());
-  if constexpr (!std::is_same_v<Response, v1::SubmitResponse>) {
-    RETURN_IF_ERROR(call.api().CheckRoomForCopy(task));
-  }
-  Response response;
-  RETURN_IF_ERROR(ToWire(task, call.api().LargestOutput(task), *response.mutable_task()));
+absl::Status Describe(const TaskHandle& task, std::int64_t largest_output,
+                      const std::optional<Request>& request, Response& response) {
+  RETURN_IF_ERROR(ToWire(task, largest_output, *response.mutable_task()));
   if (request) ToWire(*request, *response.mutable_task()->mutable_request());
+  return absl::OkStatus();
+}
+
+template <typename Response>
+absl::Status AnswerFromSpool(UnaryCall& call, const TaskRef& task,
+                             const std::optional<Request>& request) {
+  const std::int64_t size = task->snapshot().output.size;
+  const auto charge = std::make_shared<Budget::Charge>(call.api().budget.Hold(size));
+  return call.Offload(call.api().spool.threads(), [=](Api& /*api*/) -> UnaryCall::Action {
+    const auto response = std::make_shared<Response>();
+    const absl::Status read = Describe(*task, size, request, *response);
+    return [=](UnaryCall& woken) {
+      return read.ok() ? woken.Reply(*response, std::move(*charge)) : read;
+    };
+  });
+}
+
+// Whether a reply about `task` has to read its output from the spool.
+bool NeedsSpool(const TaskHandle& task, std::int64_t largest_output) {
+  if (!task.request().streamed || !IsFinal(task.state())) return false;
+  const OutputExtent output = task.snapshot().output;
+  return output.is_on_disk && output.size <= largest_output;
+}
+
+template <typename Response>
+absl::Status Answer(UnaryCall& call, const TaskRef& task,
+                    const std::optional<Request>& request = {}) {
+  RETURN_IF_ERROR(task->refusal());
+  if constexpr (!std::is_same_v<Response, v1::SubmitResponse>) {
+    RETURN_IF_ERROR(call.api().CheckRoomForCopy(*task));
+  }
+  const std::int64_t largest_output = call.api().LargestOutput(*task);
+  if (NeedsSpool(*task, largest_output)) return AnswerFromSpool<Response>(call, task, request);
+  Response response;
+  RETURN_IF_ERROR(Describe(*task, largest_output, request, response));
   // The reply takes the place in the budget that the task has given up.
   const v1::Task& sent = response.task();
   return call.Reply(
@@ -37,8 +69,8 @@ template <typename Response>
 absl::Status AnswerWhen(UnaryCall& call, const TaskRef& task, Until until,
                         void (TaskHandle::*leave)(TaskHandle::WatchId)) {
   const std::optional<TaskHandle::WatchId> watch = task->Watch(until, call.Waker());
-  if (!watch) return Answer<Response>(call, *task);
-  call.Suspend([task](UnaryCall& woken) { return Answer<Response>(woken, *task); },
+  if (!watch) return Answer<Response>(call, task);
+  call.Suspend([task](UnaryCall& woken) { return Answer<Response>(woken, task); },
                [task, leave, watch] { (*task.*leave)(*watch); });
   return absl::OkStatus();
 }
@@ -59,7 +91,7 @@ absl::Status AnswerWithRequest(UnaryCall& call, const TaskRef& task) {
         api.CheckRoom().ok() ? api.tasks.FindRequest(task->id()) : api.CheckRoom();
     return [task, request](UnaryCall& found) {
       RETURN_IF_ERROR(request.status());
-      return Answer<v1::GetTaskResponse>(found, *task, *request);
+      return Answer<v1::GetTaskResponse>(found, task, *request);
     };
   });
 }
@@ -126,8 +158,7 @@ absl::Status GetTask(UnaryCall& call) {
   ASSIGN_OR_RETURN(const auto task, call.api().tasks.Find(request.id(), until));
   // The wait begins only once there is a task to show when it runs out.
   const auto answer = [task, with_request = request.with_request()](UnaryCall& ready) {
-    return with_request ? AnswerWithRequest(ready, task)
-                        : Answer<v1::GetTaskResponse>(ready, *task);
+    return with_request ? AnswerWithRequest(ready, task) : Answer<v1::GetTaskResponse>(ready, task);
   };
   const auto wait_for_end = [task, wait, answer](UnaryCall& known) {
     if (wait == Duration() || IsFinal(task->state())) return answer(known);

@@ -15,7 +15,7 @@ class UnaryCall final : public Call {
   using Action = std::function<absl::Status(UnaryCall&)>;
   using Body = absl::Status (*)(UnaryCall&);
 
-  // Large requests go through the `ReceiveLimiter`.
+  // Large requests go through the `ReceiveLimiter`, if they are received into memory.
   enum class Size : std::uint8_t { kSmall, kLarge };
 
   UnaryCall(const CallContext& context, Body body, Size size)
@@ -90,7 +90,7 @@ class UnaryCall final : public Call {
 
  private:
   void Begin() override {
-    if (size_ == Size::kSmall) return transport().Receive();
+    if (size_ == Size::kSmall || !transport().receives_into_memory()) return transport().Receive();
     const auto receive = [this, weak = weak_from_this()](ReceiveLimiter::Permit permit) {
       if (weak.expired() || over()) return false;
       permit_ = permit;

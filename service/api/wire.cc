@@ -193,7 +193,6 @@ void ToWire(const WorkerPool::WorkerFigures& worker, v1::Worker& message) {
   message.set_ready(worker.is_ready);
   ToWire(worker.start_time, *message.mutable_start_time());
   message.set_completed_task_count(worker.served);
-  message.set_resident_size(MemoryUse::Of(worker.pid).resident);
 }
 
 void ToWire(const Pool& pool, v1::PoolStats& stats) {

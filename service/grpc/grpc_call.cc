@@ -1,10 +1,14 @@
 #include "service/grpc/grpc_call.h"
 
+#include <span>
+#include <vector>
+
+#include <grpc/byte_buffer.h>
 #include <grpcpp/impl/codegen/proto_utils.h>
 
 #include "absl/strings/numbers.h"
+#include "service/api/inflate.h"
 #include "service/base/text.h"
-#include "service/grpc/inflate.h"
 
 namespace threadmill::service {
 namespace {
@@ -19,6 +23,27 @@ grpc::ByteBuffer Serialize(const Message& message) {
   bool owned = false;
   Codec::Serialize(message, &bytes, &owned);  // The limits keep a reply far below what could fail.
   return bytes;
+}
+
+// gRPC would apply no limit. It does nothing if `message` is not compressed.
+absl::Status Decompress(grpc::ByteBuffer& message, std::int64_t limit) {
+  // A ByteBuffer is a pointer to this, and has no other way to tell that it is compressed.
+  const grpc_byte_buffer* const buffer = *reinterpret_cast<grpc_byte_buffer**>(&message);
+  if (buffer == nullptr || buffer->data.raw.compression == GRPC_COMPRESS_NONE) {
+    return absl::OkStatus();
+  }
+  std::vector<std::string_view> compressed;
+  const grpc_slice_buffer& slices = buffer->data.raw.slice_buffer;
+  for (const grpc_slice& slice : std::span(slices.slices, slices.count)) {
+    compressed.emplace_back(reinterpret_cast<const char*>(GRPC_SLICE_START_PTR(slice)),
+                            GRPC_SLICE_LENGTH(slice));
+  }
+  std::vector<grpc::Slice> pieces;
+  RETURN_IF_ERROR(Inflate(compressed, limit, [&pieces](std::string_view piece) {
+    pieces.emplace_back(piece.data(), piece.size());
+  }));
+  grpc::ByteBuffer(pieces.data(), pieces.size()).Swap(&message);
+  return absl::OkStatus();
 }
 
 // A client gives up at its deadline with the same signal that it cancels with. The server's copy of
@@ -65,12 +90,12 @@ class GrpcCall final : public Transport, public std::enable_shared_from_this<Grp
   }
 
   absl::Status Decode(Message& message, std::int64_t limit) override {
-    RETURN_IF_ERROR(Inflate(received_, limit));
+    RETURN_IF_ERROR(Decompress(received_, limit));
     return Codec::Deserialize(&received_, &message).ok() ? absl::OkStatus() : Garbled(message);
   }
 
   absl::StatusOr<std::string_view> Bytes(std::int64_t limit) override {
-    RETURN_IF_ERROR(Inflate(received_, limit));
+    RETURN_IF_ERROR(Decompress(received_, limit));
     if (!received_.TrySingleSlice(&flattened_).ok()) received_.DumpToSingleSlice(&flattened_);
     received_.Clear();
     return std::string_view(reinterpret_cast<const char*>(flattened_.begin()), flattened_.size());

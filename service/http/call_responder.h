@@ -33,7 +33,8 @@ class CallResponder : public Responder,
     is_receiving_ = true;
     ReceiveNext();
   }
-  absl::Status Decode(google::protobuf::Message& message, std::int64_t /*limit*/) override {
+  bool receives_into_memory() const final { return false; }
+  absl::Status Decode(google::protobuf::Message& message, std::int64_t /*limit*/) final {
     message.GetReflection()->Swap(&message, received_.get());
     return absl::OkStatus();
   }
@@ -75,6 +76,8 @@ class CallResponder : public Responder,
 
   Exchange& exchange() const { return exchange_; }
   Call& call() const { return *call_; }
+  // Whether the call is waiting for `Deliver`.
+  bool is_receiving() const { return is_receiving_; }
 
  private:
   Exchange& exchange_;

@@ -1,5 +1,6 @@
 #include "service/http/http_connection.h"
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
@@ -11,7 +12,6 @@ namespace threadmill::service {
 namespace {
 
 constexpr std::chrono::seconds kHeadTimeout(10);  // It includes the TLS handshake.
-constexpr std::chrono::seconds kIdleTimeout(75);  // Longer than most proxies keep theirs.
 // In that time a body must bring `kLeastProgress`, and a client must take `kLargestWrite`.
 constexpr std::chrono::seconds kStallTimeout(60);
 constexpr std::size_t kLeastProgress = kKiB;
@@ -21,7 +21,7 @@ constexpr std::chrono::seconds kLingerTimeout(5);
 
 constexpr std::size_t kUsualHeadSize = 400;  // Of a response.
 constexpr std::size_t kSmallRead = 2 * kKiB;
-constexpr std::size_t kLargeRead = 256 * kKiB;
+constexpr std::size_t kLargeRead = 64 * kKiB;
 
 }  // namespace
 
@@ -66,9 +66,13 @@ void HttpConnection::Pump() {
   }
   if (is_closed_ || is_reading_ || input_.size() >= RequestReader::kLargestHead) return;
   is_reading_ = true;
+  // A read may wait for long, so its buffer is large only for bytes that have arrived already.
+  const bool expects_much = wants_body_ && reader_->ExpectsMoreThan(kSmallRead, input_.size());
   const std::size_t size =
-      reader_->ExpectsMoreThan(kSmallRead, input_.size()) ? kLargeRead : kSmallRead;
-  if (landing_.size() != size) landing_ = std::string(size, '\0');
+      expects_much ? std::clamp(stream_.Available(), kSmallRead, kLargeRead) : kSmallRead;
+  if (landing_.size() != size) std::string(size, '\0').swap(landing_);
+  if (size == kSmallRead && input_.capacity() > input_.size() + 2 * kSmallRead)
+    input_.shrink_to_fit();
   stream_.ReadSome(boost::asio::buffer(landing_),
                    std::bind_front(&HttpConnection::OnRead, shared_from_this()));
 }
@@ -201,7 +205,9 @@ void HttpConnection::EndExchange() {
   progress_ = 0;
   reader_.emplace();
   if (input_.capacity() > kSmallRead) input_.shrink_to_fit();
-  read_deadline_ = api().clock.After(is_lingering_ ? kLingerTimeout : kIdleTimeout);
+  const Duration wait =
+      is_lingering_ ? kLingerTimeout : api().pools.snapshot()->config.http_idle_timeout;
+  read_deadline_ = wait > Duration() ? api().clock.After(wait) : kNever;
   if (is_lingering_) stream_.EndOutput();
   Pump();
 }

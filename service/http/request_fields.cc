@@ -6,7 +6,7 @@
 #include <curl/curl.h>
 #include <re2/re2.h>
 
-#include "absl/strings/match.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
@@ -19,6 +19,22 @@ namespace {
 absl::StatusOr<std::string> ReadTextField(const char* name, const std::string& text) {
   if (!IsUtf8(text)) return Invalid(name, " is ", Quoted(text), ", which is not UTF-8");
   return text;
+}
+
+// The header's draft standard makes the key a string of RFC 9651, in quotes, whose parameters are
+// ignored. Most clients send it bare, and both forms are the same key.
+absl::StatusOr<std::string> ReadIdempotencyKey(const std::string& text) {
+  static const RE2 kItem(
+      R"re("((?:[ !#-\[\]-~]|\\["\\])+)")re"
+      R"re((?:; *[a-z*][a-z0-9_.*-]*(?:=(?:%?"(?:[^"\\]|\\.)*"|[^ ",;]+))?)*)re");
+  if (!text.starts_with('"')) return ReadTextField("Idempotency-Key", text);
+  std::string escaped;
+  if (!RE2::FullMatch(text, kItem, &escaped)) {
+    return Invalid("Idempotency-Key is ", Quoted(text),
+                   "; in quotes, write one key of printable ASCII, with a backslash before each "
+                   "quote or backslash");
+  }
+  return absl::StrReplaceAll(escaped, {{R"(\")", R"(")"}, {R"(\\)", R"(\)"}});
 }
 
 }  // namespace
@@ -58,7 +74,7 @@ absl::StatusOr<v1::SubmitRequest> ReadSubmission(const HttpRequest& request,
   ASSIGN_OR_RETURN(const StringMap params, ReadQuery(request));
   submission.mutable_params()->insert(params.begin(), params.end());
   ASSIGN_OR_RETURN(*submission.mutable_request_id(),
-                   ReadTextField("Idempotency-Key", request.Header("idempotency-key")));
+                   ReadIdempotencyKey(request.Header("idempotency-key")));
   ASSIGN_OR_RETURN(*submission.mutable_key(),
                    ReadTextField("Threadmill-Key", request.Header("threadmill-key")));
   if (const std::string& text = request.Header("threadmill-priority"); !text.empty()) {
@@ -79,13 +95,10 @@ absl::StatusOr<v1::SubmitRequest> ReadSubmission(const HttpRequest& request,
   return submission;
 }
 
-bool Lists(const std::string& header, const char* item) {
-  if (header.empty()) return false;
-  const std::vector<absl::string_view> entries = absl::StrSplit(header, ',');
-  return std::ranges::any_of(entries, [item](absl::string_view entry) {
-    return absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(entry.substr(0, entry.find(';'))),
-                                  item);
-  });
+std::string ContentCodingOf(const HttpRequest& request) {
+  const std::string coding = absl::AsciiStrToLower(request.Header("content-encoding"));
+  if (coding == "x-gzip") return "gzip";
+  return coding.empty() ? "identity" : coding;
 }
 
 std::optional<ByteRange> ReadRange(const std::string& header, std::int64_t size) {

@@ -19,8 +19,8 @@ absl::Status ReadDurationField(const char* name, const std::string& text,
 absl::StatusOr<v1::SubmitRequest> ReadSubmission(const HttpRequest& request,
                                                  const std::string& handler);
 
-// Whether a header that is a list has that item, whatever parameters follow it.
-bool Lists(const std::string& header, const char* item);
+// The body's Content-Encoding, in lower case. It is "identity" if the request gives none.
+std::string ContentCodingOf(const HttpRequest& request);
 
 struct ByteRange {
   std::int64_t start;

@@ -9,6 +9,14 @@
 
 namespace threadmill::service {
 
+// The media type of a handler's output.
+inline std::string OutputTypeOf(const Api& api, const std::string& handler) {
+  const std::shared_ptr<const ConfigSnapshot> snapshot = api.pools.snapshot();
+  const auto found = snapshot->config.handlers.find(handler);
+  return found == snapshot->config.handlers.end() ? HandlerConfig().content_type
+                                                  : found->second.content_type;
+}
+
 class ResultResponder final : public FollowingResponder {
  public:
   using FollowingResponder::FollowingResponder;
@@ -24,7 +32,8 @@ class ResultResponder final : public FollowingResponder {
   void SendHead(const v1::Task& task) {
     exchange().AddHeader(kTaskIdField, task.id());
     if (delivery() == Delivery::kAdmission) {
-      exchange().AddHeader("Location", "/v1/tasks/" + task.id());
+      // Relative to /v1/handlers/NAME, so that it holds under any prefix that a proxy adds.
+      exchange().AddHeader("Location", "../tasks/" + task.id());
       exchange().AddHeader("Preference-Applied", "respond-async");
       return exchange().Respond(202, "application/json", ToJson(task) + "\n");
     }
@@ -58,11 +67,7 @@ class ResultResponder final : public FollowingResponder {
       following_call().SkipOutput(range->start);
     }
     if (!submits()) exchange().AddHeader("Accept-Ranges", "bytes");
-    const std::shared_ptr<const ConfigSnapshot> snapshot = exchange().api().pools.snapshot();
-    const auto handler = snapshot->config.handlers.find(task.handler());
-    exchange().AddHeader("Content-Type", handler == snapshot->config.handlers.end()
-                                             ? HandlerConfig().content_type
-                                             : handler->second.content_type);
+    exchange().AddHeader("Content-Type", OutputTypeOf(exchange().api(), task.handler()));
     // A browser shows it, if at all, with no scripts and outside this origin.
     exchange().AddHeader("Content-Security-Policy", "sandbox; default-src 'none'");
     left_ = range ? range->end - range->start : size;

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <boost/asio/write.hpp>
 
 #include "service/base/status.h"
@@ -76,6 +77,15 @@ void SocketStream::ReadSome(boost::asio::mutable_buffer buffer, Done done) {
 void SocketStream::WriteAll(boost::asio::const_buffer buffer, Done done) {
   if (uses_tls_) return boost::asio::async_write(*tls_, buffer, WithoutErrorCode(std::move(done)));
   boost::asio::async_write(socket_, buffer, WithoutErrorCode(std::move(done)));
+}
+
+std::size_t SocketStream::Available() const {
+  SocketError ignored;
+  const std::size_t arrived = socket_.available(ignored);
+  if (!uses_tls_) return arrived;
+  // A read gives one record at most.
+  return std::min<std::size_t>(arrived + SSL_pending(tls_->native_handle()),
+                               SSL3_RT_MAX_PLAIN_LENGTH);
 }
 
 bool SocketStream::HasPeerLeft() {

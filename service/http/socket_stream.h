@@ -30,6 +30,8 @@ class SocketStream {
   void Greet(std::function<void(Greeting)> done);
   void ReadSome(boost::asio::mutable_buffer buffer, Done done);
   void WriteAll(boost::asio::const_buffer buffer, Done done);
+  // About how many bytes a read would get without waiting.
+  std::size_t Available() const;
   // Also while its input is unread.
   bool HasPeerLeft();
   void EndOutput();

@@ -1,5 +1,6 @@
 // The paths under /v1.
 #include "service/http/event_stream_responder.h"
+#include "service/http/header_list.h"
 #include "service/http/result_responder.h"
 #include "service/http/router.h"
 
@@ -32,8 +33,8 @@ class TaskResponder final : public CallResponder {
 
 MaybeResponder ServeRun(Exchange& exchange, const std::string& handler) {
   const HttpRequest& request = exchange.request();
-  if (const std::string& encoding = request.Header("content-encoding");
-      !encoding.empty() && encoding != "identity") {
+  if (ContentCodingOf(request) != "identity") {
+    exchange.AddHeader("Accept-Encoding", "identity");
     RespondWith(exchange, {415, "INVALID_REQUEST",
                            "a body is not decoded, so send it with no Content-Encoding"});
     return nullptr;
@@ -42,7 +43,7 @@ MaybeResponder ServeRun(Exchange& exchange, const std::string& handler) {
   if (Lists(request.Header("prefer"), "respond-async")) {
     return std::make_shared<ResultResponder>(exchange, Delivery::kAdmission, std::move(submission));
   }
-  if (Lists(request.Header("accept"), "text/event-stream")) {
+  if (PrefersEvents(request.Header("accept"), OutputTypeOf(exchange.api(), handler))) {
     return std::make_shared<EventStreamResponder>(exchange, std::move(submission));
   }
   return std::make_shared<ResultResponder>(exchange, Delivery::kResult, std::move(submission));

@@ -65,6 +65,7 @@ absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& c
   ASSIGN_OR_RETURN(core->api_->listings, start_thread("listings"));
   ASSIGN_OR_RETURN(core->api_->changes, start_thread("changes"));
   ASSIGN_OR_RETURN(core->api_->bulk, start_thread("bulk"));
+  ASSIGN_OR_RETURN(core->api_->stats, start_thread("stats"));
   return core;
 }
 

@@ -1,8 +1,10 @@
 """The paths under /v1, and the Connect protocol."""
 
 import base64
+import gzip
 import json
 import random
+from urllib.parse import urljoin
 
 import pytest
 from harness import SANITIZED, eventually, pb, state
@@ -18,7 +20,7 @@ def submit(server, body=b"", **headers):
     assert response.status == 202
     task = json.loads(response.body)
     assert response.headers["Threadmill-Task-Id"] == task["id"]
-    return response.headers["Location"], task
+    return urljoin(RUN, response.headers["Location"]), task
 
 
 def test_the_body_is_the_payload_and_the_answer_is_the_output(serve):
@@ -160,3 +162,80 @@ def test_unary_methods_speak_connect_in_json_and_in_binary(serve):
     ]:
         assert (reply.status, json.loads(reply.body)["code"]) == (status, code)
     assert call("Stats", "{}", "text/plain").status == 415
+
+
+def test_accept_chooses_events_only_if_it_ranks_them_above_the_plain_answer(serve):
+    server = serve(only(sh("exit 3", content_type="text/csv; header=present")), HTTP)
+    plain = [
+        "", "*/*", "text/*", "image/png", "text/event-streams",
+        "application/json, text/event-stream;q=0", "text/event-stream; Q=0.000, */*",
+        "application/json, text/event-stream", "text/event-stream, application/problem+json",
+        "text/event-stream, */*", "text/event-stream;q=0.5, text/csv;q=0.501",
+        "text/event-stream;q=0.5, text/*", "text/event-stream;version=2",
+        'text/event-stream;q=0.5, text/csv;q=0.1, text/csv;header="present"',
+        r'text/html;note="a\", text/event-stream, b"', "text/event-stream;q=high",
+        "text/event-stream;q=2",
+    ]
+    streamed = [
+        "text/event-stream", "TEXT/Event-Stream ; charset=UTF-8", ",, text/event-stream;",
+        "text/event-stream, */*;q=0.9", "application/json;q=0.5, text/event-stream",
+        "text/event-stream;q=0.001, image/png", "*/*, text/csv;q=0", "text/*, text/csv;q=0.5",
+        "text/event-stream;q=0.5, text/csv;header=absent",
+    ]
+    assert {accept: ask(server, "POST", RUN, Accept=accept).status for accept in plain + streamed
+            } == {**dict.fromkeys(plain, 502), **dict.fromkeys(streamed, 200)}
+
+
+def test_a_preference_inside_quotes_is_not_one(serve):
+    server = serve(arguments=HTTP)
+    assert ask(server, "POST", RUN, Prefer='note="a, respond-async, b"').status == 200
+    assert ask(server, "POST", RUN, Prefer='note="a, b", Respond-Async; x=1').status == 202
+
+
+def test_an_idempotency_key_is_the_same_in_quotes_or_bare(serve):
+    server = serve(arguments=HTTP)
+    for bare, quoted in [("a-1", '"a-1"'), ('b "c" \\d', r'"b \"c\" \\d"'),
+                         ("e", '"e";ttl=60; note="x;\\"";flag')]:
+        _, task = submit(server, Idempotency_Key=quoted)
+        assert task["request_id"] == bare
+        assert submit(server, Idempotency_Key=bare)[1]["id"] == task["id"]
+    for malformed in ['"', '""', '"a', '"a"b', r'"a\b"', '"a", "b"', '"\xe9"', '"a";=1']:
+        response = ask(server, "POST", RUN, Idempotency_Key=malformed)
+        assert response.status == 400 and b"Idempotency-Key" in response.body, malformed
+
+
+def test_location_and_the_openapi_server_hold_under_a_prefix(serve):
+    server = serve(arguments=HTTP)
+    base = "https://proxy.example/some/prefix"
+    response = ask(server, "POST", RUN, **ASYNC)
+    assert urljoin(base + RUN, response.headers["Location"]) == (
+        f"{base}/v1/tasks/{response.headers['Threadmill-Task-Id']}")
+    [described] = json.loads(ask(server, "GET", "/openapi.json").body)["servers"]
+    assert urljoin(base + "/openapi.json", described["url"]) == base + "/"
+
+
+def test_a_connect_request_may_be_gzip_within_the_limit_on_a_message(serve):
+    server = serve(arguments=HTTP)
+
+    def call(method, body, coding="gzip", content_type="application/json"):
+        return ask(server, "POST", CONNECT + method, body, Content_Type=content_type,
+                   Content_Encoding=coding)
+    for payload in (b"hi", bytes(64 << 10), random.Random(3).randbytes(1 << 20)):
+        body = gzip.compress(pb.SubmitRequest(payload=payload, wait=True).SerializeToString())
+        reply = call("Submit", body, content_type="application/proto")
+        assert pb.SubmitResponse.FromString(reply.body).task.output == payload
+    largest = b"{}".ljust(4 << 20)
+    for reply in [call("Stats", gzip.compress(b"{}"), "GZip"), call("Stats", b""),
+                  call("Stats", gzip.compress(b"{") + gzip.compress(b"}"), "x-gzip"),
+                  call("Stats", gzip.compress(largest))]:
+        assert json.loads(reply.body)["pools"]
+    for reply, code, words in [
+        (call("Stats", gzip.compress(largest + b" ")), "invalid_argument", "over 4194304 bytes"),
+        (call("Stats", gzip.compress(largest) * 2), "invalid_argument", "over 4194304 bytes"),
+        (call("Stats", gzip.compress(b"{}")[:-1]), "invalid_argument", "ends too soon"),
+        (call("Stats", gzip.compress(b"{}") + b"more"), "invalid_argument", "decompressed"),
+        (call("Stats", b"{}"), "invalid_argument", "decompressed"),
+        (call("Stats", b"{}", "br"), "unimplemented", "gzip"),
+    ]:
+        error = json.loads(reply.body)
+        assert error["code"] == code and words in error["message"]

@@ -170,17 +170,19 @@ def test_run_repeats_by_request_id_and_is_cancelled_when_its_caller_leaves(serve
 
 
 @pytest.mark.memory_only
-@pytest.mark.parametrize("limit, launcher, cause", [
-    ("7MiB", [], "spool_size"), ("1GiB", ["prlimit", f"--fsize={7 * MIB}"], "spool_dir")])
-def test_a_full_spool_or_disk_fails_only_what_does_not_fit(serve, limit, launcher, cause):
+@pytest.mark.parametrize("limit, launcher, cause, refusal", [
+    ("7MiB", [], "spool_size", ("INVALID_ARGUMENT", "INVALID_REQUEST")),
+    ("1GiB", ["prlimit", f"--fsize={7 * MIB}"], "spool_dir",
+     ("RESOURCE_EXHAUSTED", "PENDING_LIMIT"))])
+def test_a_full_spool_or_disk_fails_only_what_does_not_fit(serve, limit, launcher, cause, refusal):
     server = serve({"limits": {"spool_size": limit},
                     "handlers": {"default": CAT, "much": sh("head -c 8M /dev/zero")}},
                    launcher=launcher)
-    with refused("RESOURCE_EXHAUSTED", "PENDING_LIMIT", cause):
+    with refused(*refusal, cause):
         next(server.run(*pieces(bytes(8 * MIB))))
     failure = Watcher(server.run(handler="much")).to_end().tasks[-1].failure
     assert failure.reason == "OUTPUT_TOO_LARGE" and cause in failure.message
-    for _ in range(5):  # Each makes room by evicting the last one's output.
+    for _ in range(5):  # The earlier ones' outputs are in no later one's way.
         eventually(lambda: count(server, "threadmill_pending_tasks") == 0)
         assert len(Watcher(server.run(*pieces(bytes(3 * MIB)))).to_end().output) == 3 * MIB
 

@@ -146,6 +146,12 @@ def test_a_connection_past_its_age_ends_with_the_next_response(serve):
         eventually(is_last)
 
 
+def test_a_reload_sets_how_long_a_connection_may_be_idle(serve):
+    server = serve({"http_idle_timeout": "1h"}, HTTP)
+    server.reload({"http_idle_timeout": "1ms"})
+    assert statuses(exchange(server, POST + b"\r\n")) == [200]
+
+
 def test_ten_thousand_waiting_or_watching_connections_add_no_thread(serve):
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     server = serve({"pools": {"default": {"queue_capacity": "unbounded"}}}, HTTP)

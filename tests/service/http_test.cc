@@ -12,8 +12,8 @@ namespace {
 
 class HttpDoorTest : public ServiceTest {
  protected:
-  HttpDoorTest() {
-    Start();
+  explicit HttpDoorTest(const std::string& yaml = "{}") {
+    Start(yaml);
     server_ = Must(HttpServer::Start("127.0.0.1:0", api(), metrics_));
     const int port = Must(Address::Parse(server_->address())).port;
     const sockaddr_in to = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
@@ -69,6 +69,16 @@ TEST_F(HttpDoorTest, AnIdleConnectionIsClosedWithoutAWord) {
   Send("HEAD / HTTP/1.1\r\nHost: localhost\r\n\r\n");
   EXPECT_THAT(SecondsUntilClosed(), testing::Ge(75));
   EXPECT_THAT(received(), testing::Not(HasSubstr("408")));
+}
+
+class HttpLongIdleTest : public HttpDoorTest {
+ protected:
+  HttpLongIdleTest() : HttpDoorTest("http_idle_timeout: 620s") {}
+};
+
+TEST_F(HttpLongIdleTest, AnIdleConnectionLastsForTheConfiguredTime) {
+  Send("HEAD / HTTP/1.1\r\nHost: localhost\r\n\r\n");
+  EXPECT_GE(SecondsUntilClosed(), 620);
 }
 
 TEST_F(HttpDoorTest, AQuietStreamHasHeartbeatsAndNoTimeLimit) {

@@ -14,7 +14,7 @@ import SwaggerParser from "@apidevtools/swagger-parser";
 import { createFileRegistry, fromBinary } from "@bufbuild/protobuf";
 import { FileDescriptorSetSchema } from "@bufbuild/protobuf/wkt";
 import { Code, createClient } from "@connectrpc/connect";
-import { createConnectTransport } from "@connectrpc/connect-node";
+import { compressionGzip, createConnectTransport } from "@connectrpc/connect-node";
 import Ajv from "ajv";
 import { Webhook } from "standardwebhooks";
 import { LATER, launchBrowser, ROOT, serve, sh, temporaryFolder, WORKER } from "./harness.js";
@@ -52,8 +52,12 @@ test("buf curl calls a method and reads a refusal", async (t) => {
   assert.equal(JSON.parse(curl("GetTask", '{"id": "x"}').stderr).code, "not_found");
 });
 
-for (const useBinaryFormat of [true, false]) {
-  test(`Connect's own client works, in ${useBinaryFormat ? "binary" : "JSON"}`, async (t) => {
+for (const [name, options] of Object.entries({
+  binary: { useBinaryFormat: true },
+  JSON: { useBinaryFormat: false },
+  gzip: { sendCompression: compressionGzip, compressMinBytes: 0 },
+})) {
+  test(`Connect's own client works, in ${name}`, async (t) => {
     const server = await serve(t);
     const files = fromBinary(
       FileDescriptorSetSchema,
@@ -61,7 +65,7 @@ for (const useBinaryFormat of [true, false]) {
     );
     const client = createClient(
       createFileRegistry(files).getService(SERVICE),
-      createConnectTransport({ baseUrl: server.url, httpVersion: "1.1", useBinaryFormat }),
+      createConnectTransport({ baseUrl: server.url, httpVersion: "1.1", ...options }),
     );
     const payload = new Uint8Array(randomBytes(100_000));
     assert.deepEqual(
@@ -131,7 +135,7 @@ test("openapi.json is valid, and has the routes and their answers", async (t) =>
   }
 });
 
-test("nginx in front passes uploads, events as they come, and a caller's leaving", async (t) => {
+test("nginx in front passes uploads, Location, events as they come, and a caller's leaving", async (t) => {
   const server = await serve(t, { handlers: { default: WORKER, cat: { command: ["cat"] } } });
   const folder = temporaryFolder(t);
   const location = readFileSync(join(ROOT, "docs/http.md"), "utf8").match(/```nginx\n(.*?)```/s)[1];
@@ -163,6 +167,12 @@ test("nginx in front passes uploads, events as they come, and a caller's leaving
       input,
     ),
   );
+  const admit = curl("cat", "-d", "", "-H", "Prefer: respond-async", "-o", "/dev/null");
+  const reference = execFileSync("curl", [...admit, "-w", "%header{location}"]).toString();
+  const { href } = new URL(reference, admit.at(-1));
+  const task = execFileSync("curl", ["-sSf", "--unix-socket", join(folder, "socket"), href]);
+  assert.equal(JSON.parse(task).handler, "cat");
+
   const watcher = spawn(
     "curl",
     curl(
@@ -200,7 +210,9 @@ test("a page of a listed origin has an EventSource and fetch, and any other has 
     async ([url, body]) => {
       const headers = { Prefer: "respond-async", "Threadmill-Key": "k" };
       const response = await fetch(`${url}/v1/handlers/default`, { method: "POST", headers, body });
-      const source = new EventSource(`${url}${response.headers.get("Location")}/events`);
+      const source = new EventSource(
+        new URL(`${response.headers.get("Location")}/events`, response.url),
+      );
       let output = "";
       source.addEventListener("output", ({ data }) =>
         release((output += atob(JSON.parse(data).data))),

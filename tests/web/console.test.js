@@ -2,7 +2,9 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { createServer, request } from "node:http";
 import { after, test } from "node:test";
 import axe from "axe-core";
 import { LATER, launchBrowser, serve, sh, WORKER } from "./harness.js";
@@ -79,6 +81,29 @@ test("a pool shows why a task is queued or refused, and is resized, paused and d
   await page.push("Drain…");
   await page.push("Drain for good");
   await page.sees("the pool is shut down");
+});
+
+test("it works behind a proxy that adds a prefix", async (t) => {
+  const server = await serve(t);
+  const prefix = "/some/prefix";
+  const proxy = createServer((incoming, outgoing) => {
+    if (!incoming.url.startsWith(`${prefix}/`)) return outgoing.writeHead(404).end();
+    const { method, headers } = incoming;
+    const upstream = request(server.url + incoming.url.slice(prefix.length), { method, headers });
+    upstream.on("response", (reply) =>
+      reply.pipe(outgoing.writeHead(reply.statusCode, reply.headers)),
+    );
+    incoming.pipe(upstream).on("error", () => outgoing.destroy());
+  }).listen(0, "127.0.0.1");
+  await once(proxy, "listening");
+  t.after(() => proxy.close().closeAllConnections());
+  const url = `http://127.0.0.1:${proxy.address().port}${prefix}`;
+  const page = await open(t, { url }, "#/try?handler=echo");
+  await page.sees(`${url}/v1/handlers/echo`);
+  await page.getByRole("textbox").first().fill("through the proxy");
+  await page.push("Run");
+  await page.waitForURL(/prefix\/#\/tasks\//);
+  await page.sees("through the proxy");
 });
 
 test("workers are listed and restarted", async (t) => {
