@@ -4,7 +4,6 @@ if(NOT Protobuf_FOUND)
   find_package(Protobuf MODULE REQUIRED)
 endif()
 find_package(gRPC CONFIG REQUIRED GLOBAL)
-find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto PATH_SUFFIXES share/grpc-proto REQUIRED)
 
 add_library(threadmill_protos STATIC)
 target_include_directories(threadmill_protos SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
@@ -12,7 +11,8 @@ target_link_libraries(threadmill_protos PUBLIC gRPC::grpc++ protobuf::libprotobu
 target_compile_options(threadmill_protos PRIVATE -w)
 set_target_properties(threadmill_protos PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF)
 
-function(threadmill_generate root stem)
+function(threadmill_generate stem)
+  set(root ${CMAKE_CURRENT_SOURCE_DIR})
   set(outputs ${stem}.pb.h ${stem}.pb.cc ${stem}.grpc.pb.h ${stem}.grpc.pb.cc)
   add_custom_command(OUTPUT ${outputs}
     COMMAND protobuf::protoc -I${root} --cpp_out=. --grpc_out=.
@@ -22,7 +22,7 @@ function(threadmill_generate root stem)
   target_sources(threadmill_protos PRIVATE ${outputs})
 endfunction()
 
-threadmill_generate(${CMAKE_CURRENT_SOURCE_DIR} threadmill/v1/executor)
-threadmill_generate(${GRPC_PROTO_DIR} grpc/health/v1/health)
+threadmill_generate(threadmill/v1/executor)
+threadmill_generate(grpc/health/v1/health)
 
 install(DIRECTORY threadmill DESTINATION ${CMAKE_INSTALL_DATADIR}/threadmill/protos)

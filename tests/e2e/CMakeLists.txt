@@ -6,7 +6,7 @@ set(contract ${PROJECT_SOURCE_DIR}/protos/threadmill/v1/executor.proto)
 add_custom_command(OUTPUT threadmill/v1/executor_pb2.py
   COMMAND ${PROTOC} -I${PROJECT_SOURCE_DIR}/protos --python_out=. --grpc_out=.
     --plugin=protoc-gen-grpc=${GRPC_PYTHON_PLUGIN} ${contract}
-  COMMAND ${PROTOC} -I${GRPC_PROTO_DIR}/grpc/health/v1 --python_out=. health.proto
+  COMMAND ${PROTOC} -I${PROJECT_SOURCE_DIR}/protos/grpc/health/v1 --python_out=. health.proto
   DEPENDS ${contract})
 add_custom_target(e2e_stubs ALL DEPENDS threadmill/v1/executor_pb2.py)
 
