@@ -83,10 +83,29 @@ def test_processes_share_the_other_half_of_the_memory():
                      "page": {"pool": "web", "http": "http://127.0.0.1:1/"}}}
 
     def limits(**values):
-        handlers = config_of({"config": config, **values})["handlers"]
+        handlers = config_of({"config": config, "resources": {"limits": {"memory": "6Gi"}},
+                              **values})["handlers"]
         return [handlers[name].get("memory_limit") for name in ("zip", "model", "own", "page")]
-    assert limits() == ["128MiB", "128MiB", "1GB", None]
+    assert limits() == ["384MiB", "384MiB", "1GB", None]
     assert limits(limitHandlerMemory=False) == [None, None, "1GB", None]
+
+
+@pytest.mark.parametrize("handler, limit", [
+    ({"command": ["gzip"]}, "256MiB"),
+    ({"command": ["nodetool", "node"]}, "256MiB"),
+    ({"command": "/usr/bin/node"}, "768MiB"),
+    ({"worker": ["node_modules/.bin/threadmill-worker", "model.mjs:predict"]}, "768MiB"),
+    ({"worker": ["python3"], "max_memory": "300MiB"}, "600MiB")])
+def test_a_small_share_of_the_memory_is_raised_to_what_the_handler_needs(handler, limit):
+    config = config_of({"config": {"pools": {"default": {"max_size": 16}},
+                                   "handlers": {"default": handler}}})
+    assert config["handlers"]["default"]["memory_limit"] == limit
+
+
+def test_http_hosts_keeps_the_names_that_are_given_and_follows_the_clusters_domain():
+    hosts = config_of({"ingress": EVERYTHING["ingress"], "clusterDomain": "east.example",
+                       "config": {"http_hosts": ["proxy.example"]}})["http_hosts"]
+    assert {"proxy.example", "jobs.example", "mill-threadmill.jobs.svc.east.example"} <= set(hosts)
 
 
 def test_only_settings_that_need_a_restart_replace_the_pods():

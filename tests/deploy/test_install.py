@@ -10,7 +10,8 @@ from certificates import issue
 from chart import EVERYTHING, manual_values
 from cluster import Refused
 from gate import Gate
-from harness import eventually, state
+from harness import ROOT, eventually, state
+from programs import output
 from promtool import expect
 from web import ask
 
@@ -134,6 +135,42 @@ def test_the_ingress_leads_to_the_http_door_where_a_viewer_may_only_read(deploy,
     assert [ask(pod.server, "POST", "/v1/handlers/echo", Host=rule["host"],
                 Authorization=b"Bearer " + tokens[name]).status
             for name in ("token", "viewer-token")] == [200, 403]
+
+
+def test_without_tokens_the_http_api_answers_to_each_name_of_the_service(deploy, namespace):
+    pod = deploy({"http": {"enabled": True}, "auth": {"enabled": False}})
+    pod.start()
+    service = namespace.get("services", "mill-threadmill")["metadata"]
+
+    def status(host):
+        return ask(pod.server, "POST", "/v1/handlers/echo", Host=f"{host}:8080").status
+    assert status(service["name"]) == 200
+    for suffix in ("", ".svc", ".svc.cluster.local", ".svc.cluster.local."):
+        assert status(f"{service['name']}.{service['namespace']}{suffix}") == 200
+    assert status(f"{service['name']}.example") == 403
+
+
+THREADED_PYTHON = """
+import sys, threading
+barrier = threading.Barrier(17)
+for _ in range(16):
+    threading.Thread(target=barrier.wait, daemon=True).start()
+barrier.wait()
+sys.stdout.write(input().upper())
+"""
+
+
+@pytest.mark.parametrize("handler", [
+    {"command": ["/usr/bin/python3", "-c", THREADED_PYTHON]},
+    {"worker": [f"{ROOT}/build/tools/bin/node", f"{ROOT}/examples/workers/node/worker.js"]},
+    {"worker": ["/usr/bin/python3", f"{ROOT}/examples/workers/python/worker.py"],
+     "max_memory": "1GiB"},
+], ids=["python", "node", "max_memory"])
+def test_a_runtime_starts_in_a_pool_of_many_threads(deploy, handler):
+    pod = deploy({"auth": {"enabled": False}, "config": {
+        "pools": {"default": {"core_size": 1, "max_size": 16}}, "handlers": {"default": handler}}})
+    pod.start()
+    assert output(pod.server.submit(payload=b"hello")) == b"HELLO"
 
 
 def test_an_upgrade_reaches_the_running_pod_and_keeps_its_tokens(deploy, namespace):

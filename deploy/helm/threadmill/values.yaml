@@ -26,7 +26,8 @@ resources:
   limits: {}
 
 # Shares half of the memory among the threads that run commands and workers, as the memory_limit
-# of each handler that has none. One process that passes the pod's limit kills the whole container.
+# of each handler that has none. No such limit is below 256MiB, so that a runtime can start.
+# One process that passes the pod's limit kills the whole container.
 limitHandlerMemory: true
 
 # The two writable folders. A pod that writes more is evicted. The first is /tmp. The second holds the
@@ -48,6 +49,8 @@ auth:
 # The HTTP API and the console, on port 8080.
 http:
   enabled: false
+# The cluster's DNS domain, which ends the Service's full name in http_hosts.
+clusterDomain: cluster.local
 
 # To that port, which it turns on.
 ingress:

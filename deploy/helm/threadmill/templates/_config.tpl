@@ -6,13 +6,10 @@
 {{- end -}}
 {{- $_ := set $config "listen" ":50051" -}}
 {{- $_ := set $config "metrics_listen" ":9464" -}}
-{{- if include "threadmill.servesHttp" . }}{{ $_ := set $config "http_listen" ":8080" }}{{ end -}}
-{{- if (.Values.ingress).enabled -}}
-  {{- $_ := set $config "http_hosts" (append ($config.http_hosts | default list) (required "ingress.enabled needs ingress.host" .Values.ingress.host)) -}}
-{{- end -}}
 {{- $memory := include "threadmill.bytes" (list "resources.limits.memory" (include "threadmill.resources" . | fromYaml).limits.memory) | int64 -}}
-{{- $step := dict "config" $config "memory" $memory "Values" .Values -}}
+{{- $step := dict "config" $config "memory" $memory "Values" .Values "Release" .Release -}}
 {{- include "threadmill.checkKeys" (list "config" $config) -}}
+{{- if include "threadmill.servesHttp" . }}{{ include "threadmill.addHttp" $step }}{{ end -}}
 {{- include "threadmill.addAccess" $step -}}
 {{- include "threadmill.addSpool" $step -}}
 {{- include "threadmill.sizePools" $step -}}
@@ -32,6 +29,19 @@
   {{- end -}}
   {{- if kindIs "map" $value }}{{ include "threadmill.checkKeys" (list (print (first $) "." $key) $value) }}{{ end -}}
 {{- end -}}
+{{- end -}}
+
+{{/* The hosts are the Service's name, in each form that a pod's resolver completes, and the Ingress's. */}}
+{{- define "threadmill.addHttp" -}}
+{{- $_ := set .config "http_listen" ":8080" -}}
+{{- $name := include "threadmill.name" . -}}
+{{- $qualified := print $name "." .Release.Namespace -}}
+{{- $full := print $qualified ".svc." (.Values.clusterDomain | default "cluster.local") -}}
+{{- $hosts := list $name $qualified (print $qualified ".svc") $full (print $full ".") -}}
+{{- if (.Values.ingress).enabled -}}
+  {{- $hosts = append $hosts (required "ingress.enabled needs ingress.host" .Values.ingress.host) -}}
+{{- end -}}
+{{- $_ := set .config "http_hosts" (concat (.config.http_hosts | default list) $hosts) -}}
 {{- end -}}
 
 {{- define "threadmill.addAccess" -}}
@@ -141,8 +151,27 @@
   {{- if lt $mebibytes 16 -}}
     {{- fail (printf "config.handlers.%s would get %dMiB, as %d threads share half of resources.limits.memory; raise that, shrink the pools or their caller_runs_limit, or give the handler a memory_limit" $name $mebibytes $threads) -}}
   {{- end -}}
-  {{- $_ := set $handler "memory_limit" (printf "%dMiB" $mebibytes) -}}
+  {{- $_ := set $handler "memory_limit" (include "threadmill.memoryLimit" (list $name $handler $mebibytes)) -}}
 {{- end -}}
+{{- end -}}
+
+{{/*
+(list NAME HANDLER SHARE): the memory_limit of a handler whose share is that many MiB. The limit counts
+memory that is mapped and never touched, so a runtime needs far more of it than it uses: Python maps
+8 MiB for each thread, and current Node.js 512 MiB for compiled code.
+*/}}
+{{- define "threadmill.memoryLimit" -}}
+{{- $handler := index . 1 -}}
+{{- $mebibytes := max (last .) 256 -}}
+{{- with $handler.max_memory -}}
+  {{- /* The server refuses a memory_limit that is not above it. */ -}}
+  {{- $bytes := include "threadmill.bytes" (list (printf "config.handlers.%s.max_memory" (first $)) .) -}}
+  {{- $mebibytes = max $mebibytes (div (mul 2 $bytes) 1048576) -}}
+{{- end -}}
+{{- if regexMatch `^\[?(\S*/)?(node|npm|npx|threadmill-worker)( |]|$)` (or $handler.command $handler.worker | toString) -}}
+  {{- $mebibytes = add $mebibytes 512 -}}
+{{- end -}}
+{{- printf "%dMiB" $mebibytes -}}
 {{- end -}}
 
 {{/* A digest of the settings that a running server cannot change, and the pod does not already show. */}}
