@@ -297,7 +297,7 @@ tests:
     interval: 1m
     input_series:
       - *up
-      - {series: 'threadmill_leases_lost_total{job="threadmill",pool="p",handler="h"}', values: 4 4 4 5x30}
+      - {series: 'threadmill_leases_lost_total{job="threadmill",pool="p",handler="h"}', values: 0 0 0 1x30}
     promql_expr_test:
       - {expr: *firing, eval_time: 2m, exp_samples: []}
       - expr: *firing
@@ -382,3 +382,71 @@ tests:
         eval_time: 12m
         exp_samples:
           - {value: 1, labels: 'ALERTS{alertname="ThreadmillFollowUpsWaiting",alertstate="firing",severity="warning",job="threadmill",pool="p",handler="h"}'}
+
+  - name: a new replica counts losses before its first scrape
+    interval: 1m
+    input_series:
+      - {series: 'up{job="threadmill",instance="a"}', values: 1x120}
+      - {series: 'threadmill_schedule_ticks_total{job="threadmill",instance="a",schedule="s",result="missed"}', values: _x30 2x60}
+      - {series: 'threadmill_leases_lost_total{job="threadmill",instance="a",pool="p",handler="h"}', values: _x30 2x60}
+      - {series: 'threadmill_follow_ups_total{job="threadmill",instance="a",pool="p",handler="h",result="lost"}', values: _x30 2x60}
+      - {series: 'threadmill_schedule_ticks_total{job="threadmill",instance="a",schedule="fine",result="missed"}', values: _x30 0x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 29m, exp_samples: []}
+      - expr: *firing
+        eval_time: 30m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillTicksNotRun",alertstate="firing",severity="warning",job="threadmill",schedule="s",result="missed"}'}
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillLeasesLost",alertstate="firing",severity="warning",job="threadmill",pool="p",handler="h"}'}
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillFollowUpsLost",alertstate="firing",severity="warning",job="threadmill",pool="p",handler="h"}'}
+      - {expr: *firing, eval_time: 46m, exp_samples: []}
+
+  - name: a replica comes back from an outage, and counts as many losses as it had before
+    interval: 1m
+    input_series:
+      - {series: 'up{job="threadmill",instance="a"}', values: 1x120}
+      - {series: 'threadmill_schedule_ticks_total{job="threadmill",instance="a",schedule="s",result="missed"}', values: 0 2x29 _x29 2x60}
+      - {series: 'threadmill_leases_lost_total{job="threadmill",instance="a",pool="p",handler="h"}', values: 0 2x29 _x29 2x60}
+      - {series: 'threadmill_follow_ups_total{job="threadmill",instance="a",pool="p",handler="h",result="lost"}', values: 0 2x29 _x29 2x60}
+      - {series: 'process_start_time_seconds{job="threadmill",instance="a"}', values: 0x30 _x29 3590x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 59m, exp_samples: []}
+      - expr: *firing
+        eval_time: 60m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillTicksNotRun",alertstate="firing",severity="warning",job="threadmill",schedule="s",result="missed"}'}
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillLeasesLost",alertstate="firing",severity="warning",job="threadmill",pool="p",handler="h"}'}
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillFollowUpsLost",alertstate="firing",severity="warning",job="threadmill",pool="p",handler="h"}'}
+      - {expr: *firing, eval_time: 76m, exp_samples: []}
+
+  - name: old losses stay quiet after a gap in scraping, and one in the gap does not
+    interval: 1m
+    input_series:
+      - {series: 'up{job="threadmill",instance="a"}', values: 1x120}
+      - {series: 'threadmill_schedule_ticks_total{job="threadmill",instance="a",schedule="s",result="missed"}', values: 0 2x29 _x29 2x60}
+      - {series: 'threadmill_leases_lost_total{job="threadmill",instance="a",pool="p",handler="h"}', values: 0 2x29 _x29 2x60}
+      - {series: 'threadmill_follow_ups_total{job="threadmill",instance="a",pool="p",handler="h",result="lost"}', values: 0 2x29 _x29 2x60}
+      - {series: 'threadmill_schedule_ticks_total{job="threadmill",instance="a",schedule="gap",result="missed"}', values: 0x30 _x29 1x60}
+      - {series: 'process_start_time_seconds{job="threadmill",instance="a"}', values: 0x30 _x29 0x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 59m, exp_samples: []}
+      - expr: *firing
+        eval_time: 60m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillTicksNotRun",alertstate="firing",severity="warning",job="threadmill",schedule="gap",result="missed"}'}
+      - {expr: *firing, eval_time: 76m, exp_samples: []}
+
+  - name: a new replica's attempts fail before its first scrape
+    interval: 1m
+    input_series:
+      - {series: 'up{job="threadmill",instance="a"}', values: 1x120}
+      - {series: 'threadmill_attempts_total{job="threadmill",pool="p",handler="h",reason="HTTP_STATUS"}', values: _x30 160x90}
+      - {series: 'threadmill_attempts_total{job="threadmill",pool="p",handler="h",reason="NONE"}', values: _x30 0x90}
+      - {series: 'threadmill_pool_scheduled_tasks{job="threadmill",pool="p"}', values: _x30 160x90}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 31m, exp_samples: []}
+      - expr: *firing
+        eval_time: 32m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillRetriesWaiting",alertstate="firing",severity="warning",job="threadmill",pool="p",handler="h"}'}
+      - {expr: *firing, eval_time: 91m, exp_samples: []}

@@ -31,6 +31,7 @@ def test_the_chart_has_the_same_alerts_confined_to_its_release():
     own = '{namespace="jobs",job="mill-threadmill"'
     for made, rule in zip(group["rules"], RULES, strict=True):
         assert {**made, "expr": made["expr"].replace(own, '{job="threadmill"')} == rule
-        for selector in re.findall(r"\b(?:up|threadmill_\w+|grpc_server_\w+)(.*)", made["expr"]):
+        for selector in re.findall(r"\b(?:up|(?:threadmill|grpc_server|process)_\w+)(.*)",
+                                   made["expr"]):
             assert selector.startswith(own)
         assert 'job="threadmill"' not in made["expr"]

@@ -1,5 +1,9 @@
 # A Prometheus rule file as it stands, for a scrape job named threadmill. The chart swaps that
 # job's matcher for its release's, so every selector must have it, spelled the same way.
+#
+# `increase` misses what a counter counted before its first scrape, such as the ticks and leases that
+# a replica finds lost as it starts. So an alert on single events has three terms: the counter rose;
+# or it is above zero and was not last seen with this value; or it is above zero in a new process.
 groups:
   - name: threadmill
     rules:
@@ -177,10 +181,18 @@ groups:
             with `threadmill task get`. Look for a new image, bad input, or too low a timeout or
             memory_limit.
 
+      # A series that is less than an hour old counts whole.
       - alert: ThreadmillRetriesWaiting
         expr: |
-          sum by (namespace, job, pool, handler) (increase(threadmill_attempts_total{job="threadmill",reason!="NONE"}[1h])) >= 10
-          > 0.05 * sum by (namespace, job, pool, handler) (increase(threadmill_attempts_total{job="threadmill"}[1h]))
+          (
+            sum by (namespace, job, pool, handler) (
+              threadmill_attempts_total{job="threadmill",reason!="NONE"} unless threadmill_attempts_total{job="threadmill"} offset 1h
+              or increase(threadmill_attempts_total{job="threadmill",reason!="NONE"}[1h])
+            ) >= 10
+          ) > 0.05 * sum by (namespace, job, pool, handler) (
+            threadmill_attempts_total{job="threadmill"} unless threadmill_attempts_total{job="threadmill"} offset 1h
+            or increase(threadmill_attempts_total{job="threadmill"}[1h])
+          )
           and on (namespace, job, pool) threadmill_pool_scheduled_tasks{job="threadmill"} > 0
         for: 2m
         labels: {severity: warning}
@@ -205,8 +217,13 @@ groups:
       - alert: ThreadmillLeasesLost
         expr: |
           sum by (namespace, job, pool, handler) (
-            increase(threadmill_leases_lost_total{job="threadmill"}[10m])
-          ) > 0
+            increase(threadmill_leases_lost_total{job="threadmill"}[10m]) > 0
+            or threadmill_leases_lost_total{job="threadmill"} > 0
+              unless threadmill_leases_lost_total{job="threadmill"}
+              == last_over_time(threadmill_leases_lost_total{job="threadmill"}[1d] offset 10m)
+            or threadmill_leases_lost_total{job="threadmill"} > 0
+              and on (namespace, job, instance) time() - process_start_time_seconds{job="threadmill"} < 600
+          )
         labels: {severity: warning}
         annotations:
           summary: A replica died or lost the database while it ran tasks of handler {{ $labels.handler }}.
@@ -217,8 +234,13 @@ groups:
       - alert: ThreadmillTicksNotRun
         expr: |
           sum by (namespace, job, schedule, result) (
-            increase(threadmill_schedule_ticks_total{job="threadmill",result=~"missed|skipped"}[15m])
-          ) > 0
+            increase(threadmill_schedule_ticks_total{job="threadmill",result=~"missed|skipped"}[15m]) > 0
+            or threadmill_schedule_ticks_total{job="threadmill",result=~"missed|skipped"} > 0
+              unless threadmill_schedule_ticks_total{job="threadmill",result=~"missed|skipped"}
+              == last_over_time(threadmill_schedule_ticks_total{job="threadmill",result=~"missed|skipped"}[1d] offset 15m)
+            or threadmill_schedule_ticks_total{job="threadmill",result=~"missed|skipped"} > 0
+              and on (namespace, job, instance) time() - process_start_time_seconds{job="threadmill"} < 900
+          )
         labels: {severity: warning}
         annotations:
           summary: A tick of schedule {{ $labels.schedule }} was {{ $labels.result }}.
@@ -237,8 +259,13 @@ groups:
       - alert: ThreadmillFollowUpsLost
         expr: |
           sum by (namespace, job, pool, handler) (
-            increase(threadmill_follow_ups_total{job="threadmill",result="lost"}[15m])
-          ) > 0
+            increase(threadmill_follow_ups_total{job="threadmill",result="lost"}[15m]) > 0
+            or threadmill_follow_ups_total{job="threadmill",result="lost"} > 0
+              unless threadmill_follow_ups_total{job="threadmill",result="lost"}
+              == last_over_time(threadmill_follow_ups_total{job="threadmill",result="lost"}[1d] offset 15m)
+            or threadmill_follow_ups_total{job="threadmill",result="lost"} > 0
+              and on (namespace, job, instance) time() - process_start_time_seconds{job="threadmill"} < 900
+          )
         labels: {severity: warning}
         annotations:
           summary: Tasks of handler {{ $labels.handler }} ended without their follow-up.
