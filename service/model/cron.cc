@@ -130,4 +130,25 @@ absl::Time Cron::Next(absl::Time after, absl::TimeZone zone) const {
   return next;
 }
 
+std::int64_t Cron::Count(absl::Time from, absl::Time until, absl::TimeZone zone) const {
+  std::int64_t count = 0;
+  for (absl::Time start = from; start < until;) {
+    const absl::CivilSecond clock = absl::ToCivilSecond(start, zone);
+    const absl::CivilHour hour(clock);
+    const absl::Time end =
+        std::min(until, start + absl::Seconds(absl::CivilSecond(hour + 1) - clock));
+    const bool is_near_clock_change =
+        zone.At(start - kLargestClockChange).offset != zone.At(end).offset;
+    if (is_near_clock_change || end - start < absl::Hours(1)) {
+      for (absl::Time time = Next(start - absl::Seconds(1), zone); time < end;
+           time = Next(time, zone))
+        ++count;
+    } else if (IsOn(absl::CivilDay(hour)) && hours_.values[hour.hour()]) {
+      count += static_cast<std::int64_t>(minutes_.values.count());
+    }
+    start = end;
+  }
+  return count;
+}
+
 }  // namespace threadmill::service

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bitset>
+#include <cstdint>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -20,6 +21,10 @@ class Cron {
   // after a gap that had its time, and the first time round of a repeat. A job whose minute or hour
   // begins with * follows the clock.
   absl::Time Next(absl::Time after, absl::TimeZone zone) const;
+
+  // How many of the times that `Next` gives are at or after `from` and before `until`, which must
+  // be whole seconds. It takes a step for each hour, not for each time.
+  std::int64_t Count(absl::Time from, absl::Time until, absl::TimeZone zone) const;
 
  private:
   struct Field {

@@ -1,7 +1,6 @@
 // When a schedule makes its tasks.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -15,7 +14,7 @@ struct Timetable {
   // The ticks that have come since the last one that was dealt with.
   struct Due {
     absl::Time latest;
-    std::int64_t earlier = 0;  // They are missed. Only those of the last day are counted.
+    std::int64_t earlier = 0;  // They are missed.
   };
 
   // `every` counts from 1970, so that all replicas agree.
@@ -24,14 +23,8 @@ struct Timetable {
                 : absl::UnixEpoch() + absl::Floor(after - absl::UnixEpoch(), every) + every;
   }
 
-  std::optional<Due> DueSince(absl::Time last, absl::Time now) const {
-    const absl::Time day_ago = now - absl::Hours(24);
-    if (last < day_ago && Next(day_ago) <= now) last = day_ago;
-    std::optional<Due> due;
-    for (absl::Time tick = Next(last); tick <= now; tick = Next(tick))
-      due = {tick, due ? due->earlier + 1 : 0};
-    return due;
-  }
+  // Nothing if no tick has come after `last`.
+  std::optional<Due> DueSince(absl::Time last, absl::Time now) const;
 
   std::optional<Cron> cron = {};
   absl::TimeZone zone = {};

@@ -8,10 +8,12 @@ import socket
 import subprocess
 import time
 
+import yaml
 from durable import durable
 from fleet import MISCOUNTED
-from harness import BINARY, PATIENCE, eventually, pb
+from harness import BINARY, PATIENCE, ROOT, eventually, pb
 from programs import count
+from prometheus import scraping
 
 SEED = 17
 SCHEDULE_LOCKS = 1953328752  # LockKind::kSchedules
@@ -72,6 +74,26 @@ def test_after_an_outage_only_the_latest_tick_runs(database, replica):
     series = 'threadmill_schedule_ticks_total{schedule="tick",result="%s"}'
     eventually(lambda: count(server, series % "submitted"))
     assert count(server, series % "missed") >= 4 and count(server, series % "submitted") <= 2
+
+
+def test_an_outage_of_days_is_counted_whole_and_raises_the_alert(database, replica, tmp_path):
+    # Half a day from now, so that no tick comes during the test.
+    config = {"schedules": {"daily": {"cron": f"0 {(time.gmtime().tm_hour + 12) % 24} * * *"}}}
+    first = replica(config)
+    eventually(lambda: database.sql("SELECT name FROM threadmill_schedules"))
+    first.close()
+    database.sql("UPDATE threadmill_schedules SET last_tick = last_tick - interval '240 hours'")
+    server = replica(config)
+    series = 'threadmill_schedule_ticks_total{schedule="daily",result="%s"}'
+    eventually(lambda: count(server, series % "submitted"))
+    assert count(server, series % "missed") == 9
+
+    alerts = yaml.safe_load((ROOT / "deploy/helm/threadmill/files/alerts.yaml").read_text())
+    [rule] = [rule for rule in alerts["groups"][0]["rules"]
+              if rule["alert"] == "ThreadmillTicksNotRun"]
+    with scraping(tmp_path, server.metrics_address) as query:
+        assert eventually(lambda: query(rule["expr"])) == [
+            ({"job": "threadmill", "schedule": "daily", "result": "missed"}, 9)]
 
 
 def test_each_ended_task_has_one_follow_up_through_kills(database, serve):

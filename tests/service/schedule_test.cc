@@ -78,6 +78,41 @@ TEST(TimetableTest, OnlyTheLatestOfTheTicksThatHaveComeIsDue) {
   EXPECT_EQ(due.earlier, 2);
 }
 
+TEST(TimetableTest, EachTickOfALongOutageIsCounted) {
+  const auto missed = [](const Timetable& times) {
+    const absl::Time latest = At("2037-01-01 00:00+00:00");
+    const Timetable::Due due =
+        times.DueSince(At("2027-01-01 00:00+00:00"), latest + absl::Milliseconds(500))
+            .value_or(Timetable::Due());
+    EXPECT_EQ(due.latest, latest);
+    return due.earlier;
+  };
+  constexpr int kDays = 3653;
+  EXPECT_EQ(missed({.cron = Must(Cron::Parse("@daily"))}), kDays - 1);
+  EXPECT_EQ(missed({.cron = Must(Cron::Parse("* * * * *"))}), kDays * 24 * 60 - 1);
+  EXPECT_EQ(missed({.every = absl::Hours(24)}), kDays - 1);
+  EXPECT_EQ(missed({.every = absl::Seconds(1)}), kDays * 24 * 60 * 60 - 1);
+}
+
+TEST(TimetableTest, TheMissedTicksAreThoseThatWouldHaveComeThroughClockChanges) {
+  const absl::Time last = At("2027-03-01 05:17+00:00");
+  const absl::Time now = At("2027-11-20 16:43+00:00");
+  // Their clocks move by an hour, by half an hour, by two hours, and across midnight.
+  for (const char* zone :
+       {"Europe/Berlin", "Australia/Lord_Howe", "Antarctica/Troll", "America/Nuuk"}) {
+    for (const char* line : {"0,30 1-3,23 * * *", "15,45 * * * sat,sun", "0 0 1,28 * wed"}) {
+      Timetable times = {.cron = Must(Cron::Parse(line))};
+      ASSERT_TRUE(absl::LoadTimeZone(zone, &times.zone));
+      Timetable::Due expected = {times.Next(last)};
+      while (times.Next(expected.latest) <= now)
+        expected = {times.Next(expected.latest), expected.earlier + 1};
+      const Timetable::Due due = times.DueSince(last, now).value_or(Timetable::Due());
+      EXPECT_EQ(due.latest, expected.latest) << line << " in " << zone;
+      EXPECT_EQ(due.earlier, expected.earlier) << line << " in " << zone;
+    }
+  }
+}
+
 using ScheduleTest = ServiceTest;
 
 TEST_F(ScheduleTest, EachTickMakesATaskUnlessTheLastIsUnfinished) {
@@ -90,6 +125,15 @@ TEST_F(ScheduleTest, EachTickMakesATaskUnlessTheLastIsUnfinished) {
   EXPECT_EQ(figures("lax").submitted, 5);
   EXPECT_EQ(figures("strict").submitted, 1);
   EXPECT_EQ(figures("strict").skipped, 4);
+}
+
+TEST_F(ScheduleTest, ADailyScheduleCountsTheTicksOfDaysForWhichTheServerWasSuspended) {
+  Start("schedules: {daily: {cron: '@daily'}}");
+  ScheduleState& state = *api().pools.snapshot()->schedules.at("daily").state;
+  state.SetLast(clock().WallTime() - absl::Hours(10 * 24), std::nullopt);
+  clock().Advance(std::chrono::minutes(1));
+  EXPECT_EQ(state.figures().submitted, 1);
+  EXPECT_EQ(state.figures().missed, 9);
 }
 
 }  // namespace
