@@ -24,5 +24,6 @@ endfunction()
 
 threadmill_generate(threadmill/v1/executor)
 threadmill_generate(grpc/health/v1/health)
+threadmill_generate(otlp/v1/traces)
 
 install(DIRECTORY threadmill DESTINATION ${CMAKE_INSTALL_DATADIR}/threadmill/protos)

@@ -75,7 +75,7 @@ threadmill_layer(base threadmill::executor absl::btree absl::cord absl::flat_has
 threadmill_layer(model service_base)
 threadmill_layer(config service_model CURL::libcurl OpenSSL::SSL PostgreSQL::PostgreSQL yaml-cpp)
 threadmill_layer(handlers service_config)
-threadmill_layer(tracing service_config)
+threadmill_layer(tracing service_config threadmill_protos)
 threadmill_layer(execution service_handlers service_tracing)
 threadmill_layer(backends service_execution)
 threadmill_layer(backends/memory service_backends)

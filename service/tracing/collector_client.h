@@ -1,14 +1,15 @@
 // Posts to a collector, on a connection that it keeps.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <string>
 
 #include <curl/curl.h>
 
-#include "absl/status/status.h"
 #include "service/base/fd.h"
 #include "service/config/tracing.h"
+#include "service/tracing/otlp.h"
 
 namespace threadmill::service {
 
@@ -16,11 +17,17 @@ class CollectorClient {
  public:
   // A call is given up once `give_up_at` has passed. Both must outlive this.
   CollectorClient(const TracingConfig& config, const std::atomic<Deadline>& give_up_at);
+  CollectorClient(const CollectorClient&) = delete;
+  CollectorClient& operator=(const CollectorClient&) = delete;
+  ~CollectorClient() = default;
 
-  // UNAVAILABLE means that a later try may succeed.
-  absl::Status Post(const std::string& body);
+  // Makes one call. `body` is from `EncodeExportRequest`.
+  ExportResult Export(const std::string& body);
 
  private:
+  const OtlpEncoding encoding_;
+  std::string answer_;
+  std::array<char, CURL_ERROR_SIZE> error_ = {};
   Owned<curl_slist, curl_slist_free_all> headers_;
   Owned<CURL, curl_easy_cleanup> request_;
 };

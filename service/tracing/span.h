@@ -1,8 +1,7 @@
-// A finished span, and its form in OTLP.
+// A finished span.
 #pragma once
 
 #include <optional>
-#include <span>
 #include <string>
 
 #include "absl/time/time.h"
@@ -23,8 +22,5 @@ struct Span {
   int attempt = 0;
   std::optional<Failure> failure = {};
 };
-
-// An ExportTraceServiceRequest, in JSON.
-std::string EncodeSpans(std::span<const Span> spans, const StringMap& resource);
 
 }  // namespace threadmill::service

@@ -1,5 +1,6 @@
 #include "service/tracing/tracer.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <iterator>
@@ -8,6 +9,7 @@
 #include "service/base/log.h"
 #include "service/base/text.h"
 #include "service/tracing/collector_client.h"
+#include "service/tracing/otlp.h"
 
 namespace threadmill::service {
 namespace {
@@ -70,30 +72,49 @@ bool Tracer::HasFullBatch() {
   return std::ssize(queue_) >= config_.batch_size;
 }
 
+void Tracer::Wait(Deadline until, absl::FunctionRef<bool()> is_over) {
+  while (!is_over() && Clock::now() < until) {
+    std::array fds = {Readable(wake_up_.fd())};
+    Poll(fds, until);
+    wake_up_.Clear();
+  }
+}
+
+ExportResult Tracer::ExportWithRetries(CollectorClient& collector, std::span<const Span> batch) {
+  const std::string body = EncodeExportRequest(batch, config_);
+  for (int tries = 1;; ++tries) {
+    Wait(throttled_until_, [this] { return give_up_at_.load() < throttled_until_; });
+    if (Clock::now() < throttled_until_)
+      return {.error = "the server exits before the collector's Retry-After has passed"};
+    ExportResult result = collector.Export(body);
+    throttled_until_ = After(result.retry_after);
+    if (!result.is_retryable || tries == kMostExportTries || IsStopping()) return result;
+    Wait(After(Backoff(config_.delay, 8 * config_.delay, tries)), [this] { return IsStopping(); });
+  }
+}
+
+void Tracer::Count(std::int64_t spans, const ExportResult& result) {
+  const std::int64_t dropped =
+      result.is_delivered ? std::clamp<std::int64_t>(result.rejected_spans, 0, spans) : spans;
+  const char* const warning = !result.is_delivered    ? "spans cannot be exported"
+                              : dropped > 0           ? "the collector rejected spans"
+                              : !result.error.empty() ? "the collector sent a warning"
+                                                      : "";
+  const bool is_new = std::exchange(last_warning_, warning) != warning;
+  if (is_new && !last_warning_.empty())
+    Log(Level::kWarning, warning, {{"dropped", dropped}, {"error", Shortened(result.error)}});
+  exported_ += spans - dropped;
+  dropped_ += dropped;
+}
+
 void Tracer::ExportUntilStopped() {
   CollectorClient collector(config_, give_up_at_);
-  const auto is_stopping = [this] { return give_up_at_.load() != kNever; };
-  const auto pause = [&](Duration span) {
-    std::array fds = {Readable(wake_up_.fd())};
-    if (!is_stopping()) Poll(fds, After(span));
-    wake_up_.Clear();
-  };
-  for (bool was_up = true; Clock::now() < give_up_at_.load();) {
-    if (!HasFullBatch()) pause(config_.delay);
-    const bool is_last = is_stopping();
+  while (Clock::now() < give_up_at_.load()) {
+    Wait(After(config_.delay), [this] { return HasFullBatch() || IsStopping(); });
+    const bool is_last = IsStopping();
     const std::vector<Span> batch = TakeBatch();
     if (batch.empty() && is_last) return;
-    if (batch.empty()) continue;
-    const std::string body = EncodeSpans(batch, config_.resource);
-    absl::Status sent = collector.Post(body);
-    for (int tries = 1; absl::IsUnavailable(sent) && tries < kMostExportTries && !is_stopping();
-         ++tries) {
-      pause(Backoff(config_.delay, 8 * config_.delay, tries));
-      sent = collector.Post(body);
-    }
-    (sent.ok() ? exported_ : dropped_) += std::ssize(batch);
-    if (std::exchange(was_up, sent.ok()) && !sent.ok())
-      Log(Level::kWarning, "spans cannot be exported", {{"error", MessageOf(sent)}});
+    if (!batch.empty()) Count(std::ssize(batch), ExportWithRetries(collector, batch));
   }
 }
 

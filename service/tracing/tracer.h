@@ -4,9 +4,11 @@
 #include <atomic>
 #include <deque>
 #include <memory>
-#include <stop_token>
+#include <span>
+#include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "service/base/mutex.h"
 #include "service/base/poll.h"
 #include "service/config/tracing.h"
@@ -14,6 +16,9 @@
 #include "threadmill/thread_pool_executor.h"
 
 namespace threadmill::service {
+
+class CollectorClient;
+struct ExportResult;
 
 // Thread-safe. A thread of its own does the sending, and a span for which there is no room is
 // dropped.
@@ -39,6 +44,13 @@ class Tracer {
 
  private:
   void ExportUntilStopped();
+  ExportResult ExportWithRetries(CollectorClient& collector, std::span<const Span> batch);
+  // Counts a batch's spans as exported or dropped. Logs a warning, unless the last batch had the
+  // same one.
+  void Count(std::int64_t spans, const ExportResult& result);
+  // Returns at `until`, or earlier if `is_over`, which it asks at each wake-up.
+  void Wait(Deadline until, absl::FunctionRef<bool()> is_over);
+  bool IsStopping() const { return give_up_at_.load() != kNever; }
   std::vector<Span> TakeBatch() ABSL_LOCKS_EXCLUDED(mutex_);
   bool HasFullBatch() ABSL_LOCKS_EXCLUDED(mutex_);
 
@@ -47,6 +59,9 @@ class Tracer {
   std::atomic<Deadline> give_up_at_ = kNever;
   std::atomic<std::int64_t> exported_ = 0;
   std::atomic<std::int64_t> dropped_ = 0;
+  // Only the sending thread uses these two.
+  Deadline throttled_until_;  // The end of the collector's Retry-After.
+  std::string_view last_warning_;
   Mutex mutex_;
   std::deque<Span> queue_ ABSL_GUARDED_BY(mutex_);
   std::unique_ptr<ThreadPoolExecutor> thread_;
