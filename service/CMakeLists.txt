@@ -45,7 +45,7 @@ function(threadmill_layer folder)
   cmake_path(GET folder FILENAME name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
   list(FILTER sources EXCLUDE REGEX "/${folder}/(local|postgres)/")  # Those are layers of their own.
-  list(FILTER sources EXCLUDE REGEX "/cli/(main|arguments|serve).cc$")
+  list(FILTER sources EXCLUDE REGEX "/cli/(main|arguments|commands/serve).cc$")
   set(target service_${name})
   # The fuzzers link the two lowest layers by themselves.
   if(THREADMILL_MERGE_LAYERS AND NOT name MATCHES "^(base|model)$")
@@ -90,7 +90,7 @@ threadmill_layer(server service_grpc service_http service_local service_postgres
 threadmill_layer(cli service_server)
 target_compile_definitions(service_base PUBLIC THREADMILL_VERSION="${PROJECT_VERSION}")
 
-add_executable(threadmill cli/main.cc cli/arguments.cc cli/serve.cc)
+add_executable(threadmill cli/main.cc cli/arguments.cc cli/commands/serve.cc)
 target_link_libraries(threadmill PRIVATE service_cli CLI11::CLI11 threadmill_allocator)
 set_target_properties(threadmill PROPERTIES UNITY_BUILD ON
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -7,10 +7,10 @@
 #include "absl/strings/str_split.h"
 #include "service/base/status.h"
 #include "service/base/text.h"
-#include "service/cli/commands.h"
+#include "service/cli/commands/commands.h"
 #include "service/cli/completion.h"
-#include "service/cli/console.h"
 #include "service/cli/help.h"
+#include "service/cli/render/console.h"
 
 namespace threadmill::service {
 namespace {

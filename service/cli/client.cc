@@ -5,7 +5,7 @@
 #include <grpcpp/create_channel.h>
 
 #include "service/base/grpc_log.h"
-#include "service/cli/console.h"
+#include "service/cli/render/console.h"
 #include "service/config/address.h"
 #include "service/grpc/keepalive.h"
 #include "service/model/refusal.h"

@@ -6,7 +6,7 @@
 
 #include <grpcpp/channel.h>
 
-#include "service/cli/commands.h"
+#include "service/cli/commands/commands.h"
 #include "threadmill/duration.h"
 #include "threadmill/v1/executor.grpc.pb.h"
 

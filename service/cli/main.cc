@@ -2,8 +2,8 @@
 
 #include "absl/synchronization/mutex.h"
 #include "service/base/status.h"
-#include "service/cli/commands.h"
-#include "service/cli/console.h"
+#include "service/cli/commands/commands.h"
+#include "service/cli/render/console.h"
 
 int main(int argc, char** argv) {
   // Debian's abseil looks for deadlocks at every lock, gRPC's included, which triples its cost.

@@ -1,11 +1,11 @@
 // The command line's parts that need no server.
 #include "service/cli/client.h"
-#include "service/cli/console.h"
-#include "service/cli/dashboard.h"
-#include "service/cli/describe.h"
-#include "service/cli/outputs.h"
-#include "service/cli/requests.h"
-#include "service/cli/throttle.h"
+#include "service/cli/commands/requests.h"
+#include "service/cli/map/outputs.h"
+#include "service/cli/map/throttle.h"
+#include "service/cli/render/console.h"
+#include "service/cli/render/dashboard.h"
+#include "service/cli/render/describe.h"
 #include "tests/service/service_fixture.h"
 
 namespace threadmill::service {

@@ -2,7 +2,7 @@
 #include <bit>
 
 #include "service/api/wire.h"
-#include "service/cli/requests.h"
+#include "service/cli/commands/requests.h"
 #include "tests/service/service_fixture.h"
 
 namespace threadmill::service {

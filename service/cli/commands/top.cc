@@ -5,12 +5,12 @@
 #include "service/base/status.h"
 #include "service/base/text.h"
 #include "service/cli/client.h"
-#include "service/cli/commands.h"
-#include "service/cli/console.h"
-#include "service/cli/dashboard.h"
+#include "service/cli/commands/commands.h"
+#include "service/cli/commands/requests.h"
 #include "service/cli/interrupts.h"
-#include "service/cli/requests.h"
-#include "service/cli/terminal.h"
+#include "service/cli/render/console.h"
+#include "service/cli/render/dashboard.h"
+#include "service/cli/render/terminal.h"
 
 namespace threadmill::service {
 namespace {

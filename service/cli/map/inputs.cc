@@ -1,4 +1,4 @@
-#include "service/cli/inputs.h"
+#include "service/cli/map/inputs.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -13,7 +13,7 @@
 #include "absl/strings/strip.h"
 #include "service/base/poll.h"
 #include "service/base/status.h"
-#include "service/cli/commands.h"
+#include "service/cli/commands/commands.h"
 
 namespace threadmill::service {
 namespace {

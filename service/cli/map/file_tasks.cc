@@ -1,4 +1,4 @@
-#include "service/cli/file_tasks.h"
+#include "service/cli/map/file_tasks.h"
 
 #include <fcntl.h>
 

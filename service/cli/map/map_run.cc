@@ -1,4 +1,4 @@
-#include "service/cli/map_run.h"
+#include "service/cli/map/map_run.h"
 
 #include <algorithm>
 #include <array>
@@ -6,9 +6,9 @@
 
 #include "absl/strings/ascii.h"
 #include "service/base/text.h"
-#include "service/cli/console.h"
-#include "service/cli/describe.h"
 #include "service/cli/interrupts.h"
+#include "service/cli/render/console.h"
+#include "service/cli/render/describe.h"
 #include "service/model/refusal.h"
 #include "service/model/task_output.h"
 

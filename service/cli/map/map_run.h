@@ -10,12 +10,12 @@
 
 #include "service/base/poll.h"
 #include "service/cli/client.h"
-#include "service/cli/file_tasks.h"
-#include "service/cli/inputs.h"
-#include "service/cli/map_progress.h"
-#include "service/cli/outputs.h"
-#include "service/cli/task_stream.h"
-#include "service/cli/throttle.h"
+#include "service/cli/map/file_tasks.h"
+#include "service/cli/map/inputs.h"
+#include "service/cli/map/map_progress.h"
+#include "service/cli/map/outputs.h"
+#include "service/cli/map/task_stream.h"
+#include "service/cli/map/throttle.h"
 
 namespace threadmill::service {
 

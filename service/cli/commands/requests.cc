@@ -1,4 +1,4 @@
-#include "service/cli/requests.h"
+#include "service/cli/commands/requests.h"
 
 #include <bit>
 #include <limits>
@@ -9,7 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "service/base/text.h"
-#include "service/cli/describe.h"
+#include "service/cli/render/describe.h"
 
 namespace threadmill::service {
 namespace {

@@ -1,4 +1,4 @@
-#include "service/cli/describe.h"
+#include "service/cli/render/describe.h"
 
 #include <array>
 #include <map>

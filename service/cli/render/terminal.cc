@@ -1,4 +1,4 @@
-#include "service/cli/terminal.h"
+#include "service/cli/render/terminal.h"
 
 #include <sys/ioctl.h>
 #include <unistd.h>

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "service/base/fd.h"
-#include "service/cli/commands.h"
+#include "service/cli/commands/commands.h"
 
 namespace threadmill::service {
 

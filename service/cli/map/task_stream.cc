@@ -1,4 +1,4 @@
-#include "service/cli/task_stream.h"
+#include "service/cli/map/task_stream.h"
 
 #include <utility>
 

@@ -1,4 +1,4 @@
-#include "service/cli/outputs.h"
+#include "service/cli/map/outputs.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -9,7 +9,7 @@
 
 #include "service/base/status.h"
 #include "service/base/text.h"
-#include "service/cli/console.h"
+#include "service/cli/render/console.h"
 
 namespace threadmill::service {
 namespace {

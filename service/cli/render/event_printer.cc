@@ -1,4 +1,4 @@
-#include "service/cli/event_printer.h"
+#include "service/cli/render/event_printer.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -11,8 +11,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "service/base/text.h"
-#include "service/cli/console.h"
-#include "service/cli/terminal.h"
+#include "service/cli/render/console.h"
+#include "service/cli/render/terminal.h"
 
 namespace threadmill::service {
 

@@ -6,10 +6,10 @@
 
 #include "service/base/backoff.h"
 #include "service/cli/client.h"
-#include "service/cli/commands.h"
-#include "service/cli/console.h"
-#include "service/cli/describe.h"
-#include "service/cli/requests.h"
+#include "service/cli/commands/commands.h"
+#include "service/cli/commands/requests.h"
+#include "service/cli/render/console.h"
+#include "service/cli/render/describe.h"
 #include "service/model/refusal.h"
 
 namespace threadmill::service {

@@ -1,4 +1,4 @@
-#include "service/cli/output_folder.h"
+#include "service/cli/map/output_folder.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -6,11 +6,11 @@
 
 #include "service/base/status.h"
 #include "service/base/text.h"
-#include "service/cli/commands.h"
-#include "service/cli/console.h"
+#include "service/cli/commands/commands.h"
+#include "service/cli/commands/requests.h"
 #include "service/cli/interrupts.h"
-#include "service/cli/map_run.h"
-#include "service/cli/requests.h"
+#include "service/cli/map/map_run.h"
+#include "service/cli/render/console.h"
 #include "service/config/config.h"
 
 namespace threadmill::service {

@@ -1,9 +1,9 @@
 // `schedule list` and `schedule run`.
 #include "service/cli/client.h"
-#include "service/cli/commands.h"
-#include "service/cli/console.h"
-#include "service/cli/describe.h"
-#include "service/cli/requests.h"
+#include "service/cli/commands/commands.h"
+#include "service/cli/commands/requests.h"
+#include "service/cli/render/console.h"
+#include "service/cli/render/describe.h"
 
 namespace threadmill::service {
 

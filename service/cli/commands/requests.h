@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "service/cli/commands.h"
+#include "service/cli/commands/commands.h"
 #include "threadmill/v1/executor.pb.h"
 
 namespace threadmill::service {

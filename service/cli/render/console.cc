@@ -1,4 +1,4 @@
-#include "service/cli/console.h"
+#include "service/cli/render/console.h"
 
 #include <unistd.h>
 

@@ -1,4 +1,4 @@
-#include "service/cli/map_progress.h"
+#include "service/cli/map/map_progress.h"
 
 #include <unistd.h>
 
@@ -8,8 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "service/base/units.h"
-#include "service/cli/console.h"
-#include "service/cli/terminal.h"
+#include "service/cli/render/console.h"
+#include "service/cli/render/terminal.h"
 
 namespace threadmill::service {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "service/cli/console.h"
+#include "service/cli/render/console.h"
 
 namespace threadmill::service {
 

@@ -12,9 +12,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "service/base/units.h"
-#include "service/cli/console.h"
-#include "service/cli/describe.h"
-#include "service/cli/terminal.h"
+#include "service/cli/render/console.h"
+#include "service/cli/render/describe.h"
+#include "service/cli/render/terminal.h"
 #include "threadmill/duration.h"
 #include "threadmill/v1/executor.pb.h"
 

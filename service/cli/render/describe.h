@@ -5,7 +5,7 @@
 
 #include "service/api/json.h"
 #include "service/api/wire.h"
-#include "service/cli/table.h"
+#include "service/cli/render/table.h"
 #include "threadmill/v1/executor.pb.h"
 
 namespace threadmill::service {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "service/base/poll.h"
-#include "service/cli/output_folder.h"
+#include "service/cli/map/output_folder.h"
 #include "service/cli/task_events.h"
 
 namespace threadmill::service {
