@@ -6,6 +6,7 @@ find_package(nlohmann_json CONFIG REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(PostgreSQL REQUIRED)
+find_package(simdjson CONFIG REQUIRED)
 find_package(yaml-cpp CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
 pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET GLOBAL re2)
@@ -19,7 +20,7 @@ if(THREADMILL_USE_JEMALLOC)
   target_link_libraries(threadmill_allocator INTERFACE PkgConfig::JEMALLOC)
 endif()
 
-# The console, bundled, and the other files that the HTTP door serves.
+# The console, bundled, and the other files that the HTTP API serves.
 find_program(ESBUILD esbuild REQUIRED)
 file(GLOB_RECURSE console_sources CONFIGURE_DEPENDS console/src/*)
 set(console ${CMAKE_CURRENT_SOURCE_DIR}/console/src)
@@ -72,7 +73,8 @@ set_source_files_properties(grpc/tcp_socket.cc PROPERTIES SKIP_UNITY_BUILD_INCLU
 
 # A layer may include only from those that it links, directly or not. `./dev check layers` sees to it.
 threadmill_layer(base threadmill::executor absl::btree absl::cord absl::flat_hash_map absl::time
-  $<TARGET_NAME_IF_EXISTS:absl::log_initialize> nlohmann_json::nlohmann_json PkgConfig::RE2)
+  $<TARGET_NAME_IF_EXISTS:absl::log_initialize> nlohmann_json::nlohmann_json PkgConfig::RE2
+  simdjson::simdjson)
 threadmill_layer(model service_base)
 threadmill_layer(config service_model CURL::libcurl OpenSSL::SSL PostgreSQL::PostgreSQL yaml-cpp)
 threadmill_layer(handlers service_config)
@@ -83,9 +85,9 @@ threadmill_layer(backends/local service_backends)
 threadmill_layer(backends/postgres service_backends)
 threadmill_layer(pools service_backends)
 threadmill_layer(api service_pools threadmill_protos ZLIB::ZLIB)
-threadmill_layer(monitor service_pools threadmill::metrics Boost::headers)
+threadmill_layer(monitor service_pools threadmill::metrics)
 threadmill_layer(grpc service_api service_monitor gRPC::grpc++_reflection)
-threadmill_layer(http service_api service_monitor threadmill_assets)
+threadmill_layer(http service_api service_monitor threadmill_assets Boost::headers)
 threadmill_layer(server service_grpc service_http service_local service_postgres)
 threadmill_layer(cli service_server)
 target_compile_definitions(service_base PUBLIC THREADMILL_VERSION="${PROJECT_VERSION}")

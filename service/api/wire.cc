@@ -127,6 +127,13 @@ google::protobuf::Duration ToWire(Duration duration) {
   return google::protobuf::util::TimeUtil::NanosecondsToDuration(duration.count());
 }
 
+absl::Status ReadDuration(const char* name, const std::string& text,
+                          google::protobuf::Duration& to) {
+  ASSIGN_OR_RETURN(const Duration duration, Named(name, ParseDuration(text)));
+  to = ToWire(duration);
+  return absl::OkStatus();
+}
+
 void ToWire(const Request& request, v1::SubmitRequest& message) {
   message.set_handler(request.handler);
   message.set_payload(request.payload);

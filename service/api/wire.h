@@ -20,6 +20,9 @@ inline constexpr std::int64_t kBatchSize = 3 * kMiB;
 
 absl::StatusOr<Duration> FromWire(const google::protobuf::Duration& duration, const char* field);
 google::protobuf::Duration ToWire(Duration duration);
+// From text such as "1m30s". The error begins with `name`.
+absl::Status ReadDuration(const char* name, const std::string& text,
+                          google::protobuf::Duration& to);
 void ToWire(absl::Time time, google::protobuf::Timestamp& timestamp);
 // Takes the payload out of `message`.
 absl::StatusOr<Request> FromWire(v1::SubmitRequest& message);

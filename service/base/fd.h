@@ -33,7 +33,6 @@ class Fd {
   }
 
   int get() const { return fd_; }
-  int Release() { return std::exchange(fd_, -1); }
   explicit operator bool() const { return fd_ >= 0; }
 
  private:

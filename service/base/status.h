@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 
 #define RETURN_IF_ERROR(expression) \
@@ -32,6 +33,13 @@ absl::Status Invalid(const Parts&... parts) {
 inline absl::Status SystemError(const std::string& what, int error = errno) {
   return absl::Status(error == ENOENT ? absl::StatusCode::kNotFound : absl::StatusCode::kUnknown,
                       absl::StrCat(what, ": ", std::generic_category().message(error)));
+}
+
+// For an error that reads on from a name, as "is empty" does from "--pool".
+template <typename T>
+absl::StatusOr<T> Named(const std::string& name, absl::StatusOr<T> result) {
+  if (result.ok()) return result;
+  return Invalid(name, " ", result.status().message());
 }
 
 inline std::string MessageOf(const absl::Status& status) { return std::string(status.message()); }

@@ -1,11 +1,13 @@
 #include "service/base/text.h"
 
+#include <simdjson.h>
+
 #include <nlohmann/json.hpp>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "service/base/status.h"
 
 namespace threadmill::service {
 
@@ -18,7 +20,9 @@ std::string DumpAsJson(std::string_view bytes) {
 }  // namespace
 
 std::string AsUtf8(std::string_view bytes) {
-  return nlohmann::json::parse(DumpAsJson(bytes)).get<std::string>();
+  if (IsUtf8(bytes)) return std::string(bytes);
+  simdjson::dom::parser parser;
+  return std::string(parser.parse(DumpAsJson(bytes)).get_string().value());
 }
 
 // JSON allows Unicode's three other line breaks in a string, but many line readers split at them.
@@ -51,8 +55,11 @@ std::string Printable(std::string_view bytes) {
   return printable;
 }
 
-bool IsUtf8(std::string_view bytes) {
-  return std::ranges::all_of(bytes, absl::ascii_isascii) || AsUtf8(bytes) == bytes;
+bool IsUtf8(std::string_view bytes) { return simdjson::validate_utf8(bytes.data(), bytes.size()); }
+
+absl::StatusOr<std::string> ReadText(const std::string& name, const std::string& text) {
+  if (!IsUtf8(text)) return Invalid(name, " is ", Quoted(text), ", which is not UTF-8");
+  return text;
 }
 
 std::string JoinWords(std::vector<std::string> words, const char* conjunction) {

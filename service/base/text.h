@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/status/statusor.h"
+
 namespace threadmill::service {
 
 inline constexpr const char* kVersion = THREADMILL_VERSION;
@@ -25,6 +27,8 @@ std::string Quoted(std::string_view bytes);
 std::string Printable(std::string_view bytes);
 
 bool IsUtf8(std::string_view bytes);
+// `text` itself if it is UTF-8, as a proto string must be. The error begins with `name`.
+absl::StatusOr<std::string> ReadText(const std::string& name, const std::string& text);
 
 // "a, b or c", with "or" as the `conjunction`.
 std::string JoinWords(std::vector<std::string> words, const char* conjunction);

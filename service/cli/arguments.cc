@@ -7,6 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "service/base/status.h"
 #include "service/base/text.h"
+#include "service/cli/client.h"
 #include "service/cli/commands/commands.h"
 #include "service/cli/completion.h"
 #include "service/cli/help.h"
@@ -17,7 +18,8 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-CLI::Option* AddFlag(CLI::App& command, const std::string& name, Flag& flag, const char* type,
+// `flag` is a `Flag` or a string. A name without dashes is a positional argument.
+CLI::Option* AddFlag(CLI::App& command, const std::string& name, auto& flag, const char* type,
                      const char* help) {
   const auto store = [&flag](const std::string& value) { flag = value; };
   return command.add_option_function<std::string>(name, store, help)->type_name(type);
@@ -50,8 +52,7 @@ CLI::Option* AddSetting(CLI::App& command, const PoolSetting& setting, Flag& fla
 }
 
 void AddTaskFlags(CLI::App& command, TaskFlags& task) {
-  command.add_option("HANDLER", task.handler, "The handler to run (default: default)")
-      ->type_name("");
+  AddFlag(command, "HANDLER", task.handler, "", "The handler to run (default: default)");
   command.add_option("-p,--param", task.params, "A parameter of the handler; may be repeated")
       ->type_name("NAME=VALUE")
       ->allow_extra_args(false);
@@ -60,7 +61,7 @@ void AddTaskFlags(CLI::App& command, TaskFlags& task) {
           "Give up on a task that has not started by then");
   AddFlag(command, "--delay", task.delay, "DURATION", "Wait this long before queueing");
   AddFlag(command, "--priority", task.priority, "N", "Higher runs first, in a priority queue");
-  command.add_option("--key", task.key, "Whose task it is, in a fair queue")->type_name("KEY");
+  AddFlag(command, "--key", task.key, "KEY", "Whose task it is, in a fair queue");
 }
 
 // The order that CLI11 wants. It would also take the word after "--flag=" for that flag's value, so
@@ -108,19 +109,18 @@ std::string SettingName(const Words& path) {
 }
 
 void AddPool(CLI::App& command, std::string& pool) {
-  command.add_option("--pool", pool, "Only this pool")->type_name("NAME");
+  AddFlag(command, "--pool", pool, "NAME", "Only this pool");
 }
 
 void AddFilterFlags(CLI::App& command, FilterFlags& filter) {
   AddPool(command, filter.pool);
-  command.add_option("--handler", filter.handler, "Only this handler")->type_name("NAME");
-  command.add_option("--key", filter.key, "Only this key")->type_name("KEY");
-  command.add_option("--request-id", filter.request_id, "Only this request")->type_name("ID");
+  AddFlag(command, "--handler", filter.handler, "NAME", "Only this handler");
+  AddFlag(command, "--key", filter.key, "KEY", "Only this key");
+  AddFlag(command, "--request-id", filter.request_id, "ID", "Only this request");
   command.add_option("--state", filter.states, "Only this state; may be repeated")
       ->type_name("STATE")
       ->allow_extra_args(false);
-  command.add_option("--reason", filter.reason, "Only this failure, such as HTTP_STATUS")
-      ->type_name("REASON");
+  AddFlag(command, "--reason", filter.reason, "REASON", "Only this failure, such as HTTP_STATUS");
   AddFlag(command, "--since", filter.since, "TIME",
           "Only tasks made since: 2h, or an RFC 3339 time");
   AddFlag(command, "--until", filter.until, "TIME", "Only tasks made before");
@@ -144,18 +144,15 @@ class CommandLine {
     AddSubmit();
     AddMap();
     AddStatsAndTop();
-    AddHealth();
+    AddPlainClient(app_, kHealthHelp, RunHealth, liveness_)
+        .add_flag("--liveness", liveness_, "Ask only whether it answers");
     AddTask();
     AddPoolUpdate();
-    AddClient(Add(app_, kHandlerHelp), kHandlerListHelp,
-              [this] { return RunHandlerList(common_); });
+    AddClient(Add(app_, kHandlerHelp), kHandlerListHelp, RunHandlerList);
     AddWorker();
     AddSchedule();
     AddShutdown();
-    Add(app_, kCompletionHelp, [this]() -> Exit {
-      RETURN_IF_ERROR(Print(BashCompletion(app_)));
-      return kExitSuccess;
-    });
+    Add(app_, kCompletionHelp, [this] { return Conclude(BashCompletion(app_)); });
   }
 
   Exit Run(Words words) {
@@ -198,18 +195,27 @@ class CommandLine {
             "The server (default: $THREADMILL_ADDRESS, else 127.0.0.1:50051)");
   }
 
-  CLI::App& AddClient(CLI::App& parent, const CommandHelp& help, std::function<Exit()> action) {
-    CLI::App& command = Add(parent, help, std::move(action));
+  // For a command that calls a server, as `run(client, flags...)`, and has no JSON to print.
+  CLI::App& AddPlainClient(CLI::App& parent, const CommandHelp& help, auto run,
+                           const auto&... flags) {
+    CLI::App& command = Add(parent, help, [this, run, &flags...]() -> Exit {
+      ASSIGN_OR_RETURN(const Client client, Client::Create(common_));
+      return run(client, flags...);
+    });
     AddAddress(command);
     AddAccessFlags(command, common_.access);
+    return command;
+  }
+
+  CLI::App& AddClient(CLI::App& parent, const CommandHelp& help, auto run, const auto&... flags) {
+    CLI::App& command = AddPlainClient(parent, help, run, flags...);
     command.add_flag("--json", common_.json, "Print JSON, one object a line");
     return command;
   }
 
   void AddServe() {
     CLI::App& command = Add(app_, kServeHelp, [this] { return CheckAndServe(); });
-    command.add_option("--config", serve_.file, "A YAML file; flags override it")
-        ->type_name("FILE");
+    AddFlag(command, "--config", serve_.file, "FILE", "A YAML file; flags override it");
     command.add_flag("--worker", serve_.program_is_worker,
                      "Keep PROGRAM running, and speak the worker protocol to it");
     for (const std::string key :
@@ -244,16 +250,14 @@ class CommandLine {
 
   void AddCheck() {
     CLI::App& command = Add(app_, kCheckHelp, [this] { return RunCheck(serve_.file); });
-    command.add_option("FILE", serve_.file, "The configuration")->type_name("")->required();
+    AddFlag(command, "FILE", serve_.file, "", "The configuration")->required();
   }
 
   void AddSubmit() {
-    CLI::App& command =
-        AddClient(app_, kSubmitHelp, [this] { return RunSubmit(common_, submit_); });
+    CLI::App& command = AddClient(app_, kSubmitHelp, RunSubmit, submit_);
     AddTaskFlags(command, submit_.task);
     AddFlag(command, "--payload", submit_.payload, "TEXT", "Send this instead of standard input");
-    command.add_option("--request-id", submit_.request_id, "The same id gives the same task")
-        ->type_name("ID");
+    AddFlag(command, "--request-id", submit_.request_id, "ID", "The same id gives the same task");
     command.add_flag("--no-wait", submit_.no_wait, "Print the task's id once it is admitted");
     command
         .add_flag("--stream", submit_.stream,
@@ -262,7 +266,7 @@ class CommandLine {
   }
 
   void AddMap() {
-    CLI::App& command = AddClient(app_, kMapHelp, [this] { return RunMap(common_, map_); });
+    CLI::App& command = AddClient(app_, kMapHelp, RunMap, map_);
     AddTaskFlags(command, map_.task);
     AddWords(command, "FILE", map_.files, "A task each; with none, each line of standard input");
     CLI::Option* list = AddFlag(command, "--files-from", map_.files_from, "FILE",
@@ -282,27 +286,16 @@ class CommandLine {
   }
 
   void AddStatsAndTop() {
-    AddPool(AddClient(app_, kStatsHelp, [this] { return RunStats(common_, top_.pool); }),
-            top_.pool);
-    CLI::App& top = Add(app_, kTopHelp, [this] { return RunTop(common_, top_); });
-    AddAddress(top);
-    AddAccessFlags(top, common_.access);
+    AddPool(AddClient(app_, kStatsHelp, RunStats, top_.pool), top_.pool);
+    CLI::App& top = AddPlainClient(app_, kTopHelp, RunTop, top_);
     AddPool(top, top_.pool);
-    top.add_option("--interval", top_.interval, "Time between samples (default: 1s)")
-        ->type_name("DURATION");
-  }
-
-  void AddHealth() {
-    CLI::App& command = Add(app_, kHealthHelp, [this] { return RunHealth(common_, liveness_); });
-    AddAddress(command);
-    AddAccessFlags(command, common_.access);
-    command.add_flag("--liveness", liveness_, "Ask only whether it answers");
+    AddFlag(top, "--interval", top_.interval, "DURATION", "Time between samples (default: 1s)");
   }
 
   void AddTask() {
     CLI::App& task = Add(app_, kTaskHelp);
-    CLI::App& get = AddClient(task, kGetHelp, [this] { return RunTaskGet(common_, get_); });
-    get.add_option("ID", get_.id, "The task")->type_name("")->required();
+    CLI::App& get = AddClient(task, kGetHelp, RunTaskGet, get_);
+    AddFlag(get, "ID", get_.id, "", "The task")->required();
     AddFlag(get, "--wait", get_.wait, "DURATION", "Wait this long for it to end");
     get.add_flag("--output", get_.output, "Print its output, as submit would")->excludes("--json");
     get.add_flag("--request", get_.request, "Also show its request, unless it has succeeded");
@@ -310,28 +303,21 @@ class CommandLine {
         ->excludes("--json")
         ->excludes("--output");
 
-    AddClient(task, kWatchHelp, [this] { return RunTaskWatch(common_, get_.id); })
-        .add_option("ID", get_.id, "The task")
-        ->type_name("")
+    AddFlag(AddClient(task, kWatchHelp, RunTaskWatch, get_.id), "ID", get_.id, "", "The task")
         ->required();
 
-    AddBulkFlags(AddClient(task, kCancelHelp, [this] { return RunTaskCancel(common_, filter_); }),
-                 filter_);
-    AddBulkFlags(AddClient(task, kWakeHelp, [this] { return RunTaskWake(common_, filter_); }),
-                 filter_);
+    AddBulkFlags(AddClient(task, kCancelHelp, RunTaskCancel, filter_), filter_);
+    AddBulkFlags(AddClient(task, kWakeHelp, RunTaskWake, filter_), filter_);
+    AddBulkFlags(AddClient(task, kRerunHelp, RunTaskRerun, filter_), filter_);
 
-    AddBulkFlags(AddClient(task, kRerunHelp, [this] { return RunTaskRerun(common_, filter_); }),
-                 filter_);
-
-    CLI::App& list = AddClient(task, kListHelp, [this] { return RunTaskList(common_, list_); });
+    CLI::App& list = AddClient(task, kListHelp, RunTaskList, list_);
     AddFilterFlags(list, list_.filter);
     list.add_flag("--newest-first", list_.newest_first, "Begin with the latest");
     AddFlag(list, "--limit", list_.limit, "N", "Stop after this many");
   }
 
   void AddPoolUpdate() {
-    CLI::App& command = AddClient(Add(app_, kPoolHelp), kUpdateHelp,
-                                  [this] { return RunPoolUpdate(common_, update_); });
+    CLI::App& command = AddClient(Add(app_, kPoolHelp), kUpdateHelp, RunPoolUpdate, update_);
     AddFlag(command, "POOL,--pool", update_.pool, "NAME", "The pool (default: default)");
     for (const PoolSetting& setting : AllPoolSettings()) {
       if (setting.changed_by != PoolSetting::ChangedBy::kReloadOrUpdate) continue;
@@ -349,26 +335,21 @@ class CommandLine {
 
   void AddWorker() {
     CLI::App& worker = Add(app_, kWorkerHelp);
-    AddPool(
-        AddClient(worker, kWorkerListHelp, [this] { return RunWorkerList(common_, top_.pool); }),
-        top_.pool);
-    AddClient(worker, kRestartHelp, [this] { return RunWorkerRestart(common_, name_); })
-        .add_option("HANDLER", name_, "The handler (default: default)")
-        ->type_name("");
+    AddPool(AddClient(worker, kWorkerListHelp, RunWorkerList, top_.pool), top_.pool);
+    AddFlag(AddClient(worker, kRestartHelp, RunWorkerRestart, name_), "HANDLER", name_, "",
+            "The handler (default: default)");
   }
 
   void AddSchedule() {
     CLI::App& schedule = Add(app_, kScheduleHelp);
-    AddClient(schedule, kScheduleListHelp, [this] { return RunScheduleList(common_); });
-    AddClient(schedule, kRunNowHelp, [this] { return RunScheduleNow(common_, name_); })
-        .add_option("NAME", name_, "The schedule")
-        ->type_name("")
+    AddClient(schedule, kScheduleListHelp, RunScheduleList);
+    AddFlag(AddClient(schedule, kRunNowHelp, RunScheduleNow, name_), "NAME", name_, "",
+            "The schedule")
         ->required();
   }
 
   void AddShutdown() {
-    CLI::App& command =
-        AddClient(app_, kShutdownHelp, [this] { return RunShutdown(common_, shutdown_); });
+    CLI::App& command = AddClient(app_, kShutdownHelp, RunShutdown, shutdown_);
     AddPool(command, shutdown_.pool);
     command.add_flag("--now", shutdown_.now, "Cancel running tasks, and hand back the rest");
     AddFlag(command, "--wait", shutdown_.wait, "DURATION", "Wait this long for termination");

@@ -1,10 +1,14 @@
 #include "service/cli/client.h"
 
 #include <cstdlib>
+#include <functional>
 
 #include <grpcpp/create_channel.h>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "service/base/grpc_log.h"
+#include "service/base/text.h"
 #include "service/cli/render/console.h"
 #include "service/config/address.h"
 #include "service/grpc/keepalive.h"
@@ -14,14 +18,69 @@
 namespace threadmill::service {
 namespace {
 
-absl::StatusOr<Address> ChooseAddress(const Flag& flag) {
-  constexpr const char* kVariable = "THREADMILL_ADDRESS";
-  const char* variable = std::getenv(kVariable);
-  const bool has_variable = variable != nullptr && *variable != '\0';
-  absl::StatusOr<Address> address =
-      Address::Parse(flag.value_or(has_variable ? variable : kDefaultAddress));
-  if (address.ok()) return address;
-  return Invalid(flag ? "--address" : kVariable, " ", address.status().message());
+// The contents of the files that flags, or else environment variables, name. Empty means not given.
+struct ClientAccess {
+  std::string token;
+  bool tls = false;
+  std::string ca;
+  std::string certificates;
+  std::string key;
+  std::string server_name;
+};
+
+struct Choice {
+  std::string origin;  // The flag or the variable.
+  Flag value;
+};
+
+// For the key "token_file": --token-file, else THREADMILL_TOKEN_FILE unless that is empty.
+Choice Choose(const Flag& flag, const std::string& key) {
+  const std::string name = "THREADMILL_" + absl::AsciiStrToUpper(key);
+  const char* variable = std::getenv(name.c_str());
+  if (flag || variable == nullptr || *variable == '\0') return {FlagFor(key), flag};
+  return {name, variable};
+}
+
+absl::StatusOr<std::string> ReadChosenFile(
+    const Choice& path, const std::function<absl::Status(const std::string&)>& check) {
+  if (!path.value) return "";
+  if (const absl::Status named = CheckIsPath(*path.value); !named.ok()) {
+    return Invalid(path.origin, " ", named.message());
+  }
+  ASSIGN_OR_RETURN(std::string content,
+                   Named(path.origin + " cannot be read:", ReadFile(*path.value, 4 * kMiB)));
+  const absl::Status fit = check(content);
+  if (fit.ok()) return content;
+  return Invalid(path.origin, " is ", Quoted(*path.value), ", which ", fit.message());
+}
+
+absl::StatusOr<ClientAccess> ReadClientAccess(const AccessFlags& flags) {
+  ClientAccess access;
+  const auto take_token = [&access](const std::string& content) {
+    const auto tokens = ParseTokens(content);
+    if (tokens.ok()) access.token = tokens->front();
+    return tokens.status();
+  };
+  RETURN_IF_ERROR(ReadChosenFile(Choose(flags.token_file, "token_file"), take_token).status());
+
+  const Choice certificates = Choose(flags.cert_file, "tls_cert_file");
+  const Choice key = Choose(flags.key_file, "tls_key_file");
+  if (certificates.value.has_value() != key.value.has_value()) {
+    return Invalid("a client certificate needs both ", certificates.origin, " and ", key.origin);
+  }
+  const auto check_key = [&](const std::string& pem) { return CheckKey(pem, access.certificates); };
+  ASSIGN_OR_RETURN(access.ca,
+                   ReadChosenFile(Choose(flags.ca_file, "tls_ca_file"), CheckCertificates));
+  ASSIGN_OR_RETURN(access.certificates, ReadChosenFile(certificates, CheckCertificates));
+  ASSIGN_OR_RETURN(access.key, ReadChosenFile(key, check_key));
+  access.server_name = Choose(flags.server_name, "tls_server_name").value.value_or("");
+
+  const Choice tls = Choose(flags.tls, "tls");
+  if (tls.value && !absl::SimpleAtob(*tls.value, &access.tls)) {
+    return Invalid(tls.origin, " is ", Quoted(*tls.value), "; it must be true or false");
+  }
+  access.tls |= !access.ca.empty() || !access.key.empty() || !access.server_name.empty();
+  return access;
 }
 
 // gRPC chains its causes with colons, and only the last means anything to a user.
@@ -44,8 +103,10 @@ std::shared_ptr<grpc::ChannelCredentials> CredentialsFor(const ClientAccess& acc
 }  // namespace
 
 absl::StatusOr<Client> Client::Create(const ClientFlags& flags) {
-  ASSIGN_OR_RETURN(const Address address, ChooseAddress(flags.address));
-  ASSIGN_OR_RETURN(const ClientAccess access, ClientAccess::Read(flags.access));
+  const Choice server = Choose(flags.address, "address");
+  ASSIGN_OR_RETURN(const Address address,
+                   Named(server.origin, Address::Parse(server.value.value_or(kDefaultAddress))));
+  ASSIGN_OR_RETURN(const ClientAccess access, ReadClientAccess(flags.access));
   grpc::ChannelArguments arguments;
   if (!access.server_name.empty()) arguments.SetSslTargetNameOverride(access.server_name);
   arguments.SetMaxReceiveMessageSize(-1);
@@ -58,10 +119,17 @@ absl::StatusOr<Client> Client::Create(const ClientFlags& flags) {
   client.address_ = address.ToString();
   client.token_ = access.token;
   client.tls_ = access.tls;
+  client.wants_json_ = flags.json;
   // Without a scheme, a host named like one would be taken for it.
   const std::string target = (address.unix_path.empty() ? "dns:///" : "") + client.address_;
   client.channel_ = grpc::CreateCustomChannel(target, CredentialsFor(access), arguments);
   return client;
+}
+
+absl::StatusOr<v1::StatsResponse> Client::Stats(const std::string& pool, Duration timeout) const {
+  v1::StatsRequest request;
+  ASSIGN_OR_RETURN(*request.mutable_pool(), ReadText("--pool", pool));
+  return Call(&Stub::Stats, request, timeout);
 }
 
 grpc::ClientContext* Client::AddHeaders(grpc::ClientContext& context) const {

@@ -40,7 +40,13 @@ class Client {
     return response;
   }
 
+  // Of every pool, unless `pool`, from --pool, names one.
+  absl::StatusOr<v1::StatsResponse> Stats(const std::string& pool = "",
+                                          Duration timeout = kCallTimeout) const;
+
   const std::string& address() const { return address_; }
+  // Whether the user asked for its answers in JSON.
+  bool wants_json() const { return wants_json_; }
 
   // For streams.
   Stub stub() const { return Stub(channel_); }
@@ -55,19 +61,8 @@ class Client {
   std::string address_;
   std::string token_;
   bool tls_ = false;
+  bool wants_json_ = false;
   std::shared_ptr<grpc::Channel> channel_;
-};
-
-// The contents of the files that flags, or else environment variables, name. Empty means not given.
-struct ClientAccess {
-  static absl::StatusOr<ClientAccess> Read(const AccessFlags& flags);
-
-  std::string token = {};
-  bool tls = false;
-  std::string ca = {};
-  std::string certificates = {};
-  std::string key = {};
-  std::string server_name = {};
 };
 
 }  // namespace threadmill::service

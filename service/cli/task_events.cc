@@ -54,8 +54,9 @@ absl::StatusOr<v1::SubmitResult> CallRun(const Client& client, grpc::ClientConte
   return ReadEvents<v1::RunResponse>(client, context, *stream, sent, handle);
 }
 
-absl::StatusOr<v1::SubmitResult> CallWatch(const Client& client, grpc::ClientContext& context,
-                                           const std::string& id, const EventHandler& handle) {
+absl::StatusOr<v1::SubmitResult> CallWatch(const Client& client, const std::string& id,
+                                           const EventHandler& handle) {
+  grpc::ClientContext context;
   v1::WatchTaskRequest request;
   request.set_id(id);
   const auto stream = client.stub().WatchTask(client.AddHeaders(context), request);

@@ -7,8 +7,6 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include <memory>
-
 #include <re2/re2.h>
 
 #include "absl/strings/ascii.h"
@@ -45,7 +43,7 @@ absl::StatusOr<Fd> BindTcp(const std::string& host, int& port, const std::string
   if (const int error = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found)) {
     return Invalid(what, ": ", gai_strerror(error));
   }
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
+  const Owned<addrinfo, freeaddrinfo> owner(found);
   ASSIGN_OR_RETURN(Fd bound, NewSocket(found->ai_family, what));
   const int on = 1;
   const int off = 0;

@@ -50,24 +50,18 @@ std::int64_t Node::AsInteger(std::int64_t least, std::int64_t most) const {
   return number;
 }
 
-Duration Node::AsDuration() const {
-  const absl::StatusOr<Duration> duration = ParseDuration(AsText());
-  if (!duration.ok()) Fail(duration.status().message());
-  return *duration;
-}
+Duration Node::AsDuration() const { return Check(ParseDuration(AsText())); }
 
-double Node::AsRate() const {
-  const absl::StatusOr<double> rate = ParseRate(AsText());
-  if (!rate.ok()) Fail(rate.status().message());
-  return *rate;
+Duration Node::AsPositiveDuration() const {
+  if (AsDuration() == Duration()) Fail("must be above 0");
+  return AsDuration();
 }
 
 std::int64_t Node::AsSize(std::int64_t least, std::int64_t most) const {
-  const absl::StatusOr<std::int64_t> size = ParseSize(AsText());
-  if (!size.ok()) Fail(size.status().message());
-  if (*size < least) Fail("is ", Quoted(text), "; it must be at least ", least, "B");
-  if (*size > most) Fail("is ", Quoted(text), "; it must be at most ", most, "B");
-  return *size;
+  const std::int64_t size = Check(ParseSize(AsText()));
+  if (size < least) Fail("is ", Quoted(text), "; it must be at least ", least, "B");
+  if (size > most) Fail("is ", Quoted(text), "; it must be at most ", most, "B");
+  return size;
 }
 
 std::vector<Node> Node::AsList() const {

@@ -5,8 +5,10 @@
 #include <limits>
 #include <stdexcept>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "threadmill/duration.h"
 
@@ -29,6 +31,13 @@ struct Node {
     throw ConfigError(Describe(absl::StrCat(parts...)));
   }
 
+  // The value of `result`, whose error reads on from this node's name.
+  template <typename T>
+  T Check(absl::StatusOr<T> result) const {
+    if (!result.ok()) Fail(result.status().message());
+    return *std::move(result);
+  }
+
   const std::string& AsText() const;
   bool AsBool() const;
   std::int64_t AsInteger(std::int64_t least,
@@ -37,7 +46,7 @@ struct Node {
     return static_cast<int>(AsInteger(least, most));
   }
   Duration AsDuration() const;
-  double AsRate() const;  // A second.
+  Duration AsPositiveDuration() const;
   std::int64_t AsSize(std::int64_t least,
                       std::int64_t most = std::numeric_limits<std::int64_t>::max()) const;
   // A lone value counts as a list of one.

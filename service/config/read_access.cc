@@ -11,9 +11,7 @@ namespace {
 std::string ReadNamedFile(const Node& path, Sources& sources) {
   if (const absl::Status named = CheckIsPath(path.AsText()); !named.ok())
     path.Fail(named.message());
-  const absl::StatusOr<std::string> content = sources.Read(path.text);
-  if (!content.ok()) path.Fail("cannot be read: ", content.status().message());
-  return *content;
+  return ReadFileAt(path, sources);
 }
 
 void Require(const Node& path, const absl::Status& check) {

@@ -84,10 +84,7 @@ BreakerConfig ReadBreaker(const Node& node) {
   const Section section(node, {"failures", "probe_every"});
   BreakerConfig breaker = {.failures = 5};
   if (const Node* value = section["failures"]) breaker.failures = value->AsInt(1);
-  if (const Node* value = section["probe_every"]) {
-    breaker.probe_every = value->AsDuration();
-    if (breaker.probe_every == Duration()) value->Fail("must be above 0");
-  }
+  if (const Node* value = section["probe_every"]) breaker.probe_every = value->AsPositiveDuration();
   return breaker;
 }
 
@@ -164,10 +161,8 @@ WorkerConfig ReadWorker(const Node& node, const Section& handler, Sources& sourc
     }
   }
   if (const Node* value = handler["max_tasks"]) worker.max_tasks = value->AsInteger(0);
-  if (const Node* value = handler["start_timeout"]) {
-    worker.start_timeout = value->AsDuration();
-    if (worker.start_timeout == Duration::zero()) value->Fail("must be above 0");
-  }
+  if (const Node* value = handler["start_timeout"])
+    worker.start_timeout = value->AsPositiveDuration();
   if (const Node* value = handler["concurrency"]) worker.concurrency = value->AsInt(1, 65'536);
   if (const Node* value = handler["batch"]) {
     if (worker.concurrency > 1) value->Fail("cannot go with concurrency; choose one");

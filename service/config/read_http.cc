@@ -1,4 +1,3 @@
-#include <memory>
 #include <set>
 
 #include <curl/curl.h>
@@ -20,13 +19,13 @@ bool IsToken(const std::string& text) {
   return RE2::FullMatch(text, kToken);
 }
 
-// Errors leave the URL out, since it may hold a password.
 }  // namespace
 
+// Errors leave the URL out, since it may hold a password.
 std::string ReadUrl(const Node& node) {
   static const RE2 kScheme("(?is)https?://.*");
   if (!RE2::FullMatch(node.AsText(), kScheme)) node.Fail("must begin with http:// or https://");
-  const std::unique_ptr<CURLU, void (*)(CURLU*)> url(curl_url(), curl_url_cleanup);
+  const Owned<CURLU, curl_url_cleanup> url(curl_url());
   const CURLUcode error = curl_url_set(url.get(), CURLUPART_URL, node.text.c_str(), 0);
   if (error != CURLUE_OK) node.Fail("is not a URL: ", curl_url_strerror(error));
   return node.text;
@@ -64,9 +63,7 @@ HttpConfig ReadHttp(const Node& node, Sources& sources) {
   }
   if (const Node* ca_file = http["ca_file"]) {
     config.ca_file = ca_file->AsText();
-    const absl::StatusOr<std::string> pem = sources.Read(config.ca_file);
-    if (!pem.ok()) ca_file->Fail("cannot be read: ", pem.status().message());
-    const absl::Status sound = CheckCertificates(*pem);
+    const absl::Status sound = CheckCertificates(ReadFileAt(*ca_file, sources));
     if (!sound.ok()) ca_file->Fail(sound.message());
   }
   return config;

@@ -43,9 +43,7 @@ Timetable ReadTimetable(const Node& node, const Section& schedule) {
       every->Fail("must be at least 1s, in whole milliseconds");
     return {.every = absl::FromChrono(period), .text = "every " + FormatDuration(period)};
   }
-  const absl::StatusOr<Cron> parsed = Cron::Parse(cron->AsText());
-  if (!parsed.ok()) cron->Fail(parsed.status().message());
-  Timetable times = {.cron = *parsed,
+  Timetable times = {.cron = cron->Check(Cron::Parse(cron->AsText())),
                      .zone = zone != nullptr ? ReadZone(*zone) : absl::UTCTimeZone()};
   times.text = cron->text + " " + times.zone.name();
   if (times.Next(absl::Now()) == absl::InfiniteFuture())

@@ -16,7 +16,8 @@ std::int64_t ReadValue(const PoolSetting& setting, const Node& node) {
   if (setting.may_be_none && node.Is("none")) return 0;
   if (setting.type == kSwitch) return node.AsBool() ? 1 : 0;
   if (setting.type == kChoice) return static_cast<std::int64_t>(node.AsChoice(setting.choices));
-  if (setting.type == kRate) return std::bit_cast<std::int64_t>(node.AsRate());
+  if (setting.type == kRate)
+    return std::bit_cast<std::int64_t>(node.Check(ParseRate(node.AsText())));
   if (setting.type == kDuration) {
     const std::int64_t span = node.AsDuration().count();
     if (span == 0 && setting.may_be_none) node.Fail("must be above 0, or the word none");

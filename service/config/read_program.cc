@@ -90,9 +90,8 @@ std::string ReadSecret(const Node& node, Sources& sources) {
     return value;
   }
   const Node& path = *secret["file"];
-  const absl::StatusOr<std::string> content = sources.Read(path.AsText());
-  if (!content.ok()) path.Fail("cannot be read: ", content.status().message());
-  absl::string_view value = absl::StripPrefix(*content, "\xef\xbb\xbf");
+  const std::string content = ReadFileAt(path, sources);
+  absl::string_view value = absl::StripPrefix(content, "\xef\xbb\xbf");
   if (absl::ConsumeSuffix(&value, "\n")) absl::ConsumeSuffix(&value, "\r");
   if (absl::StrContains(value, '\0')) path.Fail("holds a NUL character; save it as UTF-8");
   return std::string(value);

@@ -10,14 +10,8 @@
 namespace threadmill::service {
 namespace {
 
-Address ReadAddress(const Node& node) {
-  const absl::StatusOr<Address> address = Address::Parse(node.AsText());
-  if (!address.ok()) node.Fail(address.status().message());
-  return *address;
-}
-
-std::string ReadDoor(const Node& node, bool may_listen_anywhere) {
-  const Address address = ReadAddress(node);
+std::string ReadApiAddress(const Node& node, bool may_listen_anywhere) {
+  const Address address = node.Check(Address::Parse(node.AsText()));
   if (!address.IsLocal() && !may_listen_anywhere) {
     node.Fail(
         "is beyond loopback, where anyone who can connect could run handlers and shut the "
@@ -57,11 +51,11 @@ std::set<std::string> ReadNames(const Node* list, const RE2& shape, const char* 
 
 void ReadServer(const Section& top, Sources& sources, Config& config) {
   const bool may_listen_anywhere = ReadAccess(top, sources, config);
-  if (const Node* node = top["listen"]) config.listen = ReadDoor(*node, may_listen_anywhere);
+  if (const Node* node = top["listen"]) config.listen = ReadApiAddress(*node, may_listen_anywhere);
   if (const Node* node = top["http_listen"])
-    config.http_listen = ReadDoor(*node, may_listen_anywhere);
+    config.http_listen = ReadApiAddress(*node, may_listen_anywhere);
   if (const Node* node = top["metrics_listen"]) {
-    const Address address = ReadAddress(*node);
+    const Address address = node->Check(Address::Parse(node->AsText()));
     if (!address.unix_path.empty()) node->Fail("must be HOST:PORT, which Prometheus can scrape");
     config.metrics_listen = address.ToString();
   }

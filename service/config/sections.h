@@ -42,6 +42,10 @@ HttpConfig ReadHttp(const Node& node, Sources& sources);
 // `command_line` is the handler's `command` or `worker`. Finds the program, as a child would.
 ProgramConfig ReadProgram(const Node& command_line, const Section& handler, Sources& sources);
 
+// The contents of the file that `path` names.
+inline std::string ReadFileAt(const Node& path, Sources& sources) {
+  return path.Check(Named("cannot be read:", sources.Read(path.AsText())));
+}
 // Plain text, `{env: NAME}` or `{file: PATH}`. No error shows the value.
 std::string ReadSecret(const Node& node, Sources& sources);
 

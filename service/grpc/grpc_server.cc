@@ -16,7 +16,6 @@
 #include "service/api/listener.h"
 #include "service/base/grpc_log.h"
 #include "service/base/log.h"
-#include "service/config/address.h"
 #include "service/grpc/grpc_call.h"
 #include "service/grpc/keepalive.h"
 #include "service/grpc/loop.h"
@@ -93,8 +92,7 @@ class GrpcServerImpl final : public GrpcServer {
   }
 
   absl::Status Listen(const Config& config, CallMetrics& metrics) {
-    ASSIGN_OR_RETURN(const Address address, Address::Parse(config.listen));
-    ASSIGN_OR_RETURN(listener_, Listener::Open(address));
+    ASSIGN_OR_RETURN(listener_, Listener::Open(config.listen));
 
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     guard_->WatchReflection();
@@ -124,7 +122,7 @@ class GrpcServerImpl final : public GrpcServer {
     });
   }
 
-  std::string address() const override { return listener_->address().ToString(); }
+  std::string address() const override { return listener_->address(); }
 
  private:
   void LimitResources(grpc::ServerBuilder& builder) {

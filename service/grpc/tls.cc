@@ -11,6 +11,7 @@
 #include <grpc/credentials.h>
 #endif
 
+#include "service/base/fd.h"
 #include "service/base/mutex.h"
 
 namespace threadmill::service {
@@ -38,10 +39,9 @@ class RotatingCredentials final : public grpc::ServerCredentials {
     const auto fetch = [](void* self, grpc_ssl_server_certificate_config** config) {
       return static_cast<RotatingCredentials*>(self)->Fetch(*config);
     };
-    const std::unique_ptr<grpc_server_credentials, void (*)(grpc_server_credentials*)> credentials(
+    const Owned<grpc_server_credentials, grpc_server_credentials_release> credentials(
         grpc_ssl_server_credentials_create_with_options(
-            grpc_ssl_server_credentials_create_options_using_config_fetcher(clients, fetch, this)),
-        grpc_server_credentials_release);
+            grpc_ssl_server_credentials_create_options_using_config_fetcher(clients, fetch, this)));
     return grpc_server_add_http2_port(server, address.c_str(), credentials.get());
   }
 

@@ -6,7 +6,6 @@
 
 #include "absl/strings/match.h"
 #include "absl/time/time.h"
-#include "service/http/router.h"
 
 namespace threadmill::service {
 namespace {
@@ -25,7 +24,9 @@ constexpr std::size_t kLargeRead = 64 * kKiB;
 
 }  // namespace
 
-void HttpConnection::Start() {
+void HttpConnection::Start(std::function<void()> on_closed) {
+  on_closed_ = std::move(on_closed);
+  if (context_.metrics != nullptr) context_.metrics->CountConnections(+1);
   if (const Duration age = api().pools.snapshot()->config.max_connection_age; age > Duration())
     too_old_at_ = api().clock.After(age);
   read_deadline_ = api().clock.After(kHeadTimeout);
@@ -97,7 +98,7 @@ void HttpConnection::ParseHead() {
   if (const std::optional<Problem> problem = reader_->ReadHead(input_)) return Refuse(*problem);
   if (!reader_->has_head()) return;
   read_deadline_ = kNever;
-  responder_ = Dispatch(*this);
+  responder_ = context_.router(*this);
   if (responder_) responder_->Start();
 }
 
@@ -143,7 +144,7 @@ void HttpConnection::Begin(int status, std::optional<std::int64_t> length) {
   response_.is_chunked = !length && reader_->takes_chunks();
   response_.closes |= !reader_->is_done() || !reader_->keeps_alive() || api().closing ||
                       api().clock.Now() >= too_old_at_ || (!length && !response_.is_chunked);
-  context_.metrics.CountRequest(response_.route, status);
+  if (context_.metrics != nullptr) context_.metrics->CountRequest(response_.route, status);
 
   thread_local std::pair<std::int64_t, std::string> date;
   if (const absl::Time now = api().clock.WallTime();
@@ -231,7 +232,8 @@ void HttpConnection::Cut() {
   read_deadline_ = write_deadline_ = response_.wake_at = kNever;
   loop().Defer([self = shared_from_this()] {
     self->DropResponder();
-    self->context_.on_closed(*self);
+    if (self->context_.metrics != nullptr) self->context_.metrics->CountConnections(-1);
+    self->on_closed_();
   });
 }
 

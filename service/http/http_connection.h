@@ -7,6 +7,7 @@
 #include <string>
 
 #include "service/http/request_reader.h"
+#include "service/http/router.h"
 #include "service/http/socket_stream.h"
 #include "service/monitor/http_metrics.h"
 
@@ -19,15 +20,15 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
   struct Context {
     Api& api;
     EventLoop& loop;
-    HttpMetrics& metrics;
-    std::function<void(HttpConnection&)> on_closed;
+    Router router;
+    HttpMetrics* metrics;  // It may be null.
   };
 
   HttpConnection(const Context& context, boost::asio::io_context& io, int fd,
                  std::shared_ptr<TlsContext> tls)
       : context_(context), stream_(io, fd, std::move(tls)) {}
 
-  void Start();
+  void Start(std::function<void()> on_closed);
   // Acts on the time limits.
   void Tick(Deadline now);
 
@@ -69,6 +70,7 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
 
   const Context& context_;
   SocketStream stream_;
+  std::function<void()> on_closed_;
   Deadline too_old_at_ = kNever;  // From then on, a response is its last.
   bool is_closed_ = false;
   bool is_lingering_ = false;  // Its last response is out, and input is dropped until it ends.

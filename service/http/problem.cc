@@ -1,6 +1,7 @@
 #include "service/http/problem.h"
 
 #include <boost/beast/http/status.hpp>
+#include <map>
 
 #include "service/api/call.h"
 #include "service/api/json.h"
@@ -34,30 +35,13 @@ Problem ProblemOf(const v1::Task& task) {
 
 int HttpStatusOf(const absl::Status& refusal) {
   using enum absl::StatusCode;
-  switch (refusal.code()) {
-    case kInvalidArgument:
-      return IsTooLarge(refusal) ? 413 : 400;
-    case kFailedPrecondition:
-      return 400;
-    case kUnauthenticated:
-      return 401;
-    case kPermissionDenied:
-      return 403;
-    case kNotFound:
-      return 404;
-    case kAlreadyExists:
-      return 409;
-    case kResourceExhausted:
-      return 429;
-    case kUnimplemented:
-      return 501;
-    case kUnavailable:
-      return 503;
-    case kDeadlineExceeded:
-      return 504;
-    default:
-      return 500;
-  }
+  static const std::map<absl::StatusCode, int> kStatuses = {
+      {kInvalidArgument, 400},   {kFailedPrecondition, 400}, {kUnauthenticated, 401},
+      {kPermissionDenied, 403},  {kNotFound, 404},           {kAlreadyExists, 409},
+      {kResourceExhausted, 429}, {kUnimplemented, 501},      {kUnavailable, 503},
+      {kDeadlineExceeded, 504}};
+  if (IsTooLarge(refusal)) return 413;
+  return kStatuses.contains(refusal.code()) ? kStatuses.at(refusal.code()) : 500;
 }
 
 void AddRefusalHeaders(Exchange& exchange, const absl::Status& refusal) {

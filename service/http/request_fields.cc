@@ -16,18 +16,13 @@
 namespace threadmill::service {
 namespace {
 
-absl::StatusOr<std::string> ReadTextField(const char* name, const std::string& text) {
-  if (!IsUtf8(text)) return Invalid(name, " is ", Quoted(text), ", which is not UTF-8");
-  return text;
-}
-
 // The header's draft standard makes the key a string of RFC 9651, in quotes, whose parameters are
 // ignored. Most clients send it bare, and both forms are the same key.
 absl::StatusOr<std::string> ReadIdempotencyKey(const std::string& text) {
   static const RE2 kItem(
       R"re("((?:[ !#-\[\]-~]|\\["\\])+)")re"
       R"re((?:; *[a-z*][a-z0-9_.*-]*(?:=(?:%?"(?:[^"\\]|\\.)*"|[^ ",;]+))?)*)re");
-  if (!text.starts_with('"')) return ReadTextField("Idempotency-Key", text);
+  if (!text.starts_with('"')) return ReadText("Idempotency-Key", text);
   std::string escaped;
   if (!RE2::FullMatch(text, kItem, &escaped)) {
     return Invalid("Idempotency-Key is ", Quoted(text),
@@ -43,7 +38,7 @@ absl::StatusOr<std::string> PercentDecoded(const std::string& text) {
   int size = 0;
   const Owned<char, curl_free> bytes(
       curl_easy_unescape(nullptr, text.c_str(), static_cast<int>(text.size()), &size));
-  return ReadTextField("a part of the URL", std::string(bytes.get(), size));
+  return ReadText("a part of the URL", std::string(bytes.get(), size));
 }
 
 absl::StatusOr<StringMap> ReadQuery(const HttpRequest& request) {
@@ -58,14 +53,6 @@ absl::StatusOr<StringMap> ReadQuery(const HttpRequest& request) {
   return values;
 }
 
-absl::Status ReadDurationField(const char* name, const std::string& text,
-                               google::protobuf::Duration& to) {
-  const absl::StatusOr<Duration> duration = ParseDuration(text);
-  if (!duration.ok()) return Invalid(name, " ", duration.status().message());
-  to = ToWire(*duration);
-  return absl::OkStatus();
-}
-
 absl::StatusOr<v1::SubmitRequest> ReadSubmission(const HttpRequest& request,
                                                  const std::string& handler) {
   v1::SubmitRequest submission;
@@ -76,7 +63,7 @@ absl::StatusOr<v1::SubmitRequest> ReadSubmission(const HttpRequest& request,
   ASSIGN_OR_RETURN(*submission.mutable_request_id(),
                    ReadIdempotencyKey(request.Header("idempotency-key")));
   ASSIGN_OR_RETURN(*submission.mutable_key(),
-                   ReadTextField("Threadmill-Key", request.Header("threadmill-key")));
+                   ReadText("Threadmill-Key", request.Header("threadmill-key")));
   if (const std::string& text = request.Header("threadmill-priority"); !text.empty()) {
     std::int32_t priority = 0;
     if (!absl::SimpleAtoi(text, &priority))
@@ -90,7 +77,7 @@ absl::StatusOr<v1::SubmitRequest> ReadSubmission(const HttpRequest& request,
          &Submission::mutable_queue_timeout},
         {"Threadmill-Delay", "threadmill-delay", &Submission::mutable_delay}}) {
     const std::string& text = request.Header(key);
-    if (!text.empty()) RETURN_IF_ERROR(ReadDurationField(name, text, *(submission.*field)()));
+    if (!text.empty()) RETURN_IF_ERROR(ReadDuration(name, text, *(submission.*field)()));
   }
   return submission;
 }

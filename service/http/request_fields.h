@@ -13,8 +13,6 @@ namespace threadmill::service {
 // The result is UTF-8.
 absl::StatusOr<std::string> PercentDecoded(const std::string& text);
 absl::StatusOr<StringMap> ReadQuery(const HttpRequest& request);
-absl::Status ReadDurationField(const char* name, const std::string& text,
-                               google::protobuf::Duration& to);
 // Without a payload.
 absl::StatusOr<v1::SubmitRequest> ReadSubmission(const HttpRequest& request,
                                                  const std::string& handler);

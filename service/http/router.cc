@@ -3,6 +3,8 @@
 #include <array>
 #include <optional>
 
+#include <prometheus/text_serializer.h>
+
 #include "service/base/text.h"
 #include "service/http/browser_guard.h"
 #include "service/http/request_fields.h"
@@ -50,7 +52,7 @@ MaybeResponder Serve(Exchange& exchange, const HttpRoute& route, std::string_vie
 
 }  // namespace
 
-std::shared_ptr<Responder> Dispatch(Exchange& exchange) {
+std::shared_ptr<Responder> RouteApi(Exchange& exchange) {
   const HttpRequest& request = exchange.request();
   const std::shared_ptr<const ConfigSnapshot> snapshot = exchange.api().pools.snapshot();
   if (const std::optional<Problem> problem = CheckBrowserRules(request, snapshot->config)) {
@@ -79,6 +81,19 @@ std::shared_ptr<Responder> Dispatch(Exchange& exchange) {
   } else {
     exchange.AddHeader("Allow", allowed);
     RespondWith(exchange, {405, "METHOD_NOT_ALLOWED", "this path takes " + allowed});
+  }
+  return nullptr;
+}
+
+std::shared_ptr<Responder> RouteProbes(const ServiceMetrics& metrics, Exchange& exchange) {
+  const std::string& path = exchange.request().path;
+  if (path == "/metrics" || path == "/metrics/") {
+    exchange.Respond(200, "text/plain; version=0.0.4; charset=utf-8",
+                     prometheus::TextSerializer().Serialize(metrics.Collect()));
+  } else if (path == "/readyz") {
+    exchange.Respond(exchange.api().Probe() ? 200 : 503, nullptr, "");
+  } else {
+    exchange.Respond(path == "/livez" ? 200 : 404, nullptr, "");
   }
   return nullptr;
 }

@@ -1,15 +1,22 @@
 // Which responder answers which request.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
 #include "service/http/exchange.h"
+#include "service/monitor/service_metrics.h"
 
 namespace threadmill::service {
 
-// Null if the request has been answered already.
-std::shared_ptr<Responder> Dispatch(Exchange& exchange);
+// Gives a request's responder, or null if it has answered the request itself.
+using Router = std::function<std::shared_ptr<Responder>(Exchange&)>;
+
+// The router of the HTTP API and the console.
+std::shared_ptr<Responder> RouteApi(Exchange& exchange);
+// The router of /metrics, /readyz and /livez, which need no token. A scrape holds up its thread.
+std::shared_ptr<Responder> RouteProbes(const ServiceMetrics& metrics, Exchange& exchange);
 
 // These take the decoded segment of the path that names a handler, a task or a method. An error is
 // to be the response.

@@ -1,6 +1,7 @@
 // The console and the OpenAPI description, which need no token.
 #include <nlohmann/json.hpp>
 
+#include "absl/strings/str_replace.h"
 #include "service/api/operations.h"
 #include "service/base/text.h"
 #include "service/http/assets.h"
@@ -71,12 +72,19 @@ struct SchemaWriter {
   bool is_connect;
 };
 
-// openapi.json has the paths under /v1. The messages and the methods come from the contract.
+// An object's members, without its braces.
+std::string MembersOf(const Document& object) {
+  const std::string text = object.dump(1);
+  return text.substr(1, text.size() - 2);
+}
+
+// openapi.json has the paths under /v1, and a placeholder for each part that comes from the
+// contract.
 std::string DescribeApi() {
-  Document document = Document::parse(Asset("openapi.json"));
-  document["info"]["version"] = kVersion;
-  SchemaWriter{document["components"]["schemas"], false}.OfMessage(*v1::Task::descriptor());
-  SchemaWriter writer = {document["components"]["schemas"], true};
+  Document paths;
+  Document schemas;
+  SchemaWriter{schemas, false}.OfMessage(*v1::Task::descriptor());
+  SchemaWriter writer = {schemas, true};
   const auto content = [&writer](const google::protobuf::Descriptor* type) {
     return Document{{"application/json", {{"schema", writer.OfMessage(*type)}}},
                     {"application/proto", Document::object()}};
@@ -86,7 +94,7 @@ std::string DescribeApi() {
     const google::protobuf::MethodDescriptor& method = *service.method(i);
     if (method.server_streaming()) continue;
     const std::string name(method.name());
-    document["paths"][absl::StrCat("/", kApiService, "/", name)]["post"] = {
+    paths[absl::StrCat("/", kApiService, "/", name)]["post"] = {
         {"operationId", name},
         {"tags", {"Connect"}},
         {"requestBody", {{"content", content(method.input_type())}}},
@@ -94,7 +102,10 @@ std::string DescribeApi() {
          {{"200", {{"description", "The reply."}, {"content", content(method.output_type())}}},
           {"default", {{"$ref", "#/components/responses/ConnectError"}}}}}};
   }
-  return document.dump(1) + "\n";
+  return absl::StrReplaceAll(std::string(Asset("openapi.json")),
+                             {{"@version", kVersion},
+                              {R"("@paths": {})", MembersOf(paths)},
+                              {R"("@schemas": {})", MembersOf(schemas)}});
 }
 
 }  // namespace

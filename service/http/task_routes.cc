@@ -55,7 +55,7 @@ MaybeResponder ServeGetTask(Exchange& exchange, const std::string& id) {
   ASSIGN_OR_RETURN(const StringMap query, ReadQuery(exchange.request()));
   for (const auto& [name, value] : query) {
     if (name != "wait") return Invalid("the query has ", Quoted(name), "; it takes only wait");
-    RETURN_IF_ERROR(ReadDurationField("wait", value, *request->mutable_wait_timeout()));
+    RETURN_IF_ERROR(ReadDuration("wait", value, *request->mutable_wait_timeout()));
   }
   return std::make_shared<TaskResponder>(exchange, "GetTask", std::move(request));
 }

@@ -11,7 +11,7 @@
 #include "absl/status/status.h"
 #include "service/base/histogram.h"
 #include "service/base/mutex.h"
-#include "service/monitor/family.h"
+#include "service/monitor/metrics_page.h"
 
 namespace threadmill::service {
 
@@ -47,20 +47,17 @@ class CallMetrics {
                                         {"grpc_method", method}});
   }
 
-  void Collect(Families& families) const ABSL_LOCKS_EXCLUDED(mutex_) {
-    auto handled =
-        Family::Counter(families, "grpc_server_handled_total", "Calls that ended, by status code.");
-    auto handling = Family::Distribution(families, "grpc_server_handling_seconds",
-                                         "Time from a call's arrival to its end.");
+  void Collect(MetricsPage& page) const ABSL_LOCKS_EXCLUDED(mutex_) {
     const Lock lock(mutex_);
     for (const Method& method : methods_) {
       // Zeros too, or `rate` would miss the first call with each code.
       for (std::size_t code = 0; code < kCodeCount; ++code) {
-        Labels labels = method.labels_;
-        labels.push_back({"grpc_code", kCodeNames.at(code)});
-        handled.Add(method.handled_.at(code), std::move(labels));
+        page.Counter("grpc_server_handled_total", "Calls that ended, by status code.",
+                     method.handled_.at(code),
+                     With(method.labels_, "grpc_code", kCodeNames.at(code)));
       }
-      handling.Add(method.handling_, method.labels_);
+      page.Distribution("grpc_server_handling_seconds", "Time from a call's arrival to its end.",
+                        method.handling_, method.labels_);
     }
   }
 

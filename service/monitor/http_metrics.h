@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "service/base/mutex.h"
-#include "service/monitor/family.h"
+#include "service/monitor/metrics_page.h"
 
 namespace threadmill::service {
 
@@ -23,14 +23,11 @@ class HttpMetrics {
   }
   void CountConnections(int change) { connections_ += change; }
 
-  void Collect(Families& families) const ABSL_LOCKS_EXCLUDED(mutex_) {
-    Family::Gauge(families, "threadmill_http_connections", "Open connections to http_listen.")
-        .Add(connections_);
-    auto requests = Family::Counter(families, "threadmill_http_requests_total",
-                                    "HTTP requests, by route and status.");
+  void Collect(MetricsPage& page) const ABSL_LOCKS_EXCLUDED(mutex_) {
+    page.Gauge("threadmill_http_connections", "Open connections to http_listen.", connections_);
     const Lock lock(mutex_);
     for (const auto& [labels, count] : requests_) {
-      requests.Add(count,
+      page.Counter("threadmill_http_requests_total", "HTTP requests, by route and status.", count,
                    {{"route", std::string(labels.first)}, {"code", std::to_string(labels.second)}});
     }
   }

@@ -12,7 +12,7 @@
 #include "absl/strings/str_split.h"
 #include "service/base/fd.h"
 #include "service/base/units.h"
-#include "service/monitor/family.h"
+#include "service/monitor/metrics_page.h"
 
 namespace threadmill::service {
 namespace {
@@ -34,29 +34,29 @@ std::vector<std::string> WordsAfter(const char* path, const std::string& mark) {
 
 double Number(const std::string& word) { return std::strtod(word.c_str(), nullptr); }
 
-void AddStat(Families& families) {
+void AddStat(MetricsPage& page) {
   const std::vector<std::string> stat = WordsAfter("/proc/self/stat", ") ");
   if (stat.size() + kFirstAfterName <= kResidentPages) return;
   const auto field = [&stat](std::size_t number) { return Number(stat[number - kFirstAfterName]); };
-  Family::Gauge(families, "process_threads", "Threads in the process.").Add(field(kThreads));
-  Family::Gauge(families, "process_virtual_memory_bytes", "Size of the address space.")
-      .Add(field(kVirtualBytes));
-  Family::Gauge(families, "process_resident_memory_bytes", "Memory that is resident.")
-      .Add(field(kResidentPages) * static_cast<double>(sysconf(_SC_PAGESIZE)));
+  page.Gauge("process_threads", "Threads in the process.", field(kThreads));
+  page.Gauge("process_virtual_memory_bytes", "Size of the address space.", field(kVirtualBytes));
+  page.Gauge("process_resident_memory_bytes", "Memory that is resident.",
+             field(kResidentPages) * static_cast<double>(sysconf(_SC_PAGESIZE)));
   const std::vector<std::string> boot = WordsAfter("/proc/stat", "\nbtime ");
   if (boot.empty()) return;
-  Family::Gauge(families, "process_start_time_seconds", "When the process started, in Unix time.")
-      .Add(Number(boot.front()) + (field(kStartTicks) / static_cast<double>(sysconf(_SC_CLK_TCK))));
+  page.Gauge(
+      "process_start_time_seconds", "When the process started, in Unix time.",
+      Number(boot.front()) + (field(kStartTicks) / static_cast<double>(sysconf(_SC_CLK_TCK))));
 }
 
-void AddOpenDescriptors(Families& families) {
+void AddOpenDescriptors(MetricsPage& page) {
   std::error_code error;
   int count = -1;  // The listing holds one itself.
   for (std::filesystem::directory_iterator entry("/proc/self/fd", error), end;
        !error && entry != end; entry.increment(error)) {
     ++count;
   }
-  if (!error) Family::Gauge(families, "process_open_fds", "Open file descriptors.").Add(count);
+  if (!error) page.Gauge("process_open_fds", "Open file descriptors.", count);
 }
 
 rlim_t SoftLimit(int resource) {
@@ -67,15 +67,14 @@ rlim_t SoftLimit(int resource) {
 
 }  // namespace
 
-void AddProcess(Families& families) {
-  Family::Counter(families, "process_cpu_seconds_total", "User and system CPU time.")
-      .Add(static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
-  Family::Gauge(families, "process_max_fds", "Limit on open file descriptors.")
-      .Add(SoftLimit(RLIMIT_NOFILE));
-  Family::Gauge(families, "process_virtual_memory_max_bytes", "Limit on the address space.")
-      .Add(SoftLimit(RLIMIT_AS));
-  AddOpenDescriptors(families);
-  AddStat(families);
+void AddProcess(MetricsPage& page) {
+  page.Counter("process_cpu_seconds_total", "User and system CPU time.",
+               static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
+  page.Gauge("process_max_fds", "Limit on open file descriptors.", SoftLimit(RLIMIT_NOFILE));
+  page.Gauge("process_virtual_memory_max_bytes", "Limit on the address space.",
+             SoftLimit(RLIMIT_AS));
+  AddOpenDescriptors(page);
+  AddStat(page);
 }
 
 }  // namespace threadmill::service

@@ -3,10 +3,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <vector>
-
-#include <prometheus/collectable.h>
-#include <prometheus/metric_family.h>
 
 #include "service/monitor/call_metrics.h"
 #include "service/monitor/http_metrics.h"
@@ -15,7 +11,7 @@
 namespace threadmill::service {
 
 // Reads counters and snapshots when it is scraped, so it costs tasks nothing. Thread-safe.
-class ServiceMetrics final : public prometheus::Collectable {
+class ServiceMetrics {
  public:
   explicit ServiceMetrics(const PoolRegistry& pools) : pools_(pools) {}
 
@@ -27,7 +23,7 @@ class ServiceMetrics final : public prometheus::Collectable {
   CallMetrics& calls() { return calls_; }
   HttpMetrics& http() { return http_; }
 
-  std::vector<prometheus::MetricFamily> Collect() const override;
+  Families Collect() const;
 
  private:
   const PoolRegistry& pools_;

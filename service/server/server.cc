@@ -27,17 +27,15 @@ absl::Status Server::Listen(const Config& config) {
   Api& api = core_->api();
   metrics_ = std::make_unique<ServiceMetrics>(api.pools);
   ASSIGN_OR_RETURN(reloader_, Reloader::Start(api.pools, *metrics_));
-  auto grpc_server = GrpcServer::Start(config, api, metrics_->calls());
-  if (!grpc_server.ok()) return Invalid("listen: ", grpc_server.status().message());
-  grpc_server_ = *std::move(grpc_server);
-  auto metrics_server =
-      MetricsServer::Start(config.metrics_listen, *metrics_, [&api] { return api.Probe(); });
-  if (!metrics_server.ok()) return Invalid("metrics_listen: ", metrics_server.status().message());
-  metrics_server_ = *std::move(metrics_server);
+  ASSIGN_OR_RETURN(grpc_server_,
+                   Named("listen:", GrpcServer::Start(config, api, metrics_->calls())));
+  const HttpServer::Options probes = {.listen = config.metrics_listen,
+                                      .router = std::bind_front(RouteProbes, std::cref(*metrics_)),
+                                      .is_for_probes = true};
+  ASSIGN_OR_RETURN(metrics_server_, Named("metrics_listen:", HttpServer::Start(probes, api)));
   if (!config.http_listen.empty()) {
-    auto http_server = HttpServer::Start(config.http_listen, api, metrics_->http());
-    if (!http_server.ok()) return Invalid("http_listen: ", http_server.status().message());
-    http_server_ = *std::move(http_server);
+    const HttpServer::Options options = {config.http_listen, RouteApi, &metrics_->http()};
+    ASSIGN_OR_RETURN(http_server_, Named("http_listen:", HttpServer::Start(options, api)));
   }
   Log(Level::kInfo, "listening",
       {{"address", grpc_server_->address()},

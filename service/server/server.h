@@ -5,7 +5,6 @@
 
 #include "service/grpc/grpc_server.h"
 #include "service/http/http_server.h"
-#include "service/monitor/metrics_server.h"
 #include "service/monitor/service_metrics.h"
 #include "service/server/reloader.h"
 #include "service/server/service_core.h"
@@ -40,7 +39,7 @@ class Server {
   std::unique_ptr<ServiceCore> core_;
   std::unique_ptr<ServiceMetrics> metrics_;
   std::unique_ptr<Reloader> reloader_;
-  std::unique_ptr<MetricsServer> metrics_server_;
+  std::unique_ptr<HttpServer> metrics_server_;
   std::unique_ptr<GrpcServer> grpc_server_;
   std::unique_ptr<HttpServer> http_server_;
   bool draining_ = false;

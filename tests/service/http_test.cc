@@ -1,4 +1,4 @@
-// The HTTP door's time limits, on a real socket and the manual clock.
+// The HTTP API's time limits, on a real socket and the manual clock.
 #include <arpa/inet.h>
 #include <sys/socket.h>
 
@@ -10,11 +10,11 @@
 namespace threadmill::service {
 namespace {
 
-class HttpDoorTest : public ServiceTest {
+class HttpApiTest : public ServiceTest {
  protected:
-  explicit HttpDoorTest(const std::string& yaml = "{}") {
+  explicit HttpApiTest(const std::string& yaml = "{}") {
     Start(yaml);
-    server_ = Must(HttpServer::Start("127.0.0.1:0", api(), metrics_));
+    server_ = Must(HttpServer::Start({"127.0.0.1:0", RouteApi}, api()));
     const int port = Must(Address::Parse(server_->address())).port;
     const sockaddr_in to = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
     EXPECT_EQ(connect(client_.get(), reinterpret_cast<const sockaddr*>(&to), sizeof(to)), 0);
@@ -44,7 +44,6 @@ class HttpDoorTest : public ServiceTest {
     return is_closed_ |= size == 0;
   }
 
-  HttpMetrics metrics_;
   std::unique_ptr<HttpServer> server_;
   const Fd client_ = Must(Fd::From(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket"));
   std::string received_;
@@ -53,27 +52,27 @@ class HttpDoorTest : public ServiceTest {
 
 using testing::HasSubstr;
 
-TEST_F(HttpDoorTest, HeadersThatDoNotComeInTenSecondsAreRefused) {
+TEST_F(HttpApiTest, HeadersThatDoNotComeInTenSecondsAreRefused) {
   Send("GET / HTTP/1.1\r\n");
   EXPECT_GE(SecondsUntilClosed(), 10);
   EXPECT_THAT(received(), HasSubstr("did not come within 10 s"));
 }
 
-TEST_F(HttpDoorTest, ABodyThatStallsForAMinuteIsRefused) {
+TEST_F(HttpApiTest, ABodyThatStallsForAMinuteIsRefused) {
   Send("POST /v1/handlers/echo HTTP/1.0\r\nContent-Length: 9\r\n\r\nx");
   EXPECT_GE(SecondsUntilClosed(), 60);
   EXPECT_THAT(received(), HasSubstr("408 Request Timeout"));
 }
 
-TEST_F(HttpDoorTest, AnIdleConnectionIsClosedWithoutAWord) {
+TEST_F(HttpApiTest, AnIdleConnectionIsClosedWithoutAWord) {
   Send("HEAD / HTTP/1.1\r\nHost: localhost\r\n\r\n");
   EXPECT_THAT(SecondsUntilClosed(), testing::Ge(75));
   EXPECT_THAT(received(), testing::Not(HasSubstr("408")));
 }
 
-class HttpLongIdleTest : public HttpDoorTest {
+class HttpLongIdleTest : public HttpApiTest {
  protected:
-  HttpLongIdleTest() : HttpDoorTest("http_idle_timeout: 620s") {}
+  HttpLongIdleTest() : HttpApiTest("http_idle_timeout: 620s") {}
 };
 
 TEST_F(HttpLongIdleTest, AnIdleConnectionLastsForTheConfiguredTime) {
@@ -81,7 +80,7 @@ TEST_F(HttpLongIdleTest, AnIdleConnectionLastsForTheConfiguredTime) {
   EXPECT_GE(SecondsUntilClosed(), 620);
 }
 
-TEST_F(HttpDoorTest, AQuietStreamHasHeartbeatsAndNoTimeLimit) {
+TEST_F(HttpApiTest, AQuietStreamHasHeartbeatsAndNoTimeLimit) {
   Send(
       "POST /v1/handlers/sleep HTTP/1.0\r\nAccept: text/event-stream\r\nContent-Length: "
       "2\r\n\r\n5m");

@@ -25,30 +25,28 @@ absl::StatusOr<Message> ReadChange(const FilterFlags& flags, const char* done) {
   return Invalid("name a task to be ", done, ", or a filter such as --handler");
 }
 
-absl::Status PrintChanged(const ClientFlags& common, const FilterFlags& flags, const auto& response,
-                          const char* done) {
-  return Print(common.json ? JsonLine(response)
-                           : absl::StrCat(Count(response.task_count(), "task"),
-                                          flags.dry_run ? " would be " : " ", done, "\n"));
+Exit ConcludeChange(const Client& client, const FilterFlags& flags, const auto& response,
+                    const char* done) {
+  return Conclude(client.wants_json()
+                      ? JsonLine(response)
+                      : absl::StrCat(Count(response.task_count(), "task"),
+                                     flags.dry_run ? " would be " : " ", done, "\n"));
 }
 
 template <typename Message, typename Response>
-Exit ChangeByFilter(const ClientFlags& common, const FilterFlags& flags,
+Exit ChangeByFilter(const Client& client, const FilterFlags& flags,
                     grpc::Status (Stub::*method)(grpc::ClientContext*, const Message&, Response*),
                     const char* done) {
   ASSIGN_OR_RETURN(const Message request, ReadChange<Message>(flags, done));
-  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
   ASSIGN_OR_RETURN(const auto response, client.Call(method, request, kForever));
-  RETURN_IF_ERROR(PrintChanged(common, flags, response, done));
-  return kExitSuccess;
+  return ConcludeChange(client, flags, response, done);
 }
 
 }  // namespace
 
 // While a pool is full it asks again, for the tasks that there were when it began.
-Exit RunTaskRerun(const ClientFlags& common, const FilterFlags& flags) {
+Exit RunTaskRerun(const Client& client, const FilterFlags& flags) {
   ASSIGN_OR_RETURN(auto request, ReadChange<v1::RerunTasksRequest>(flags, "rerun"));
-  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
   v1::RerunTasksResponse total;
   for (int round = 0, idle_rounds = 0;; ++round) {
     ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::RerunTasks, request, kForever));
@@ -71,25 +69,24 @@ Exit RunTaskRerun(const ClientFlags& common, const FilterFlags& flags) {
         Backoff(std::chrono::milliseconds(20), std::chrono::seconds(2), idle_rounds));
   }
   if (total.refused_task_count() == 0) total.clear_refusal();
-  RETURN_IF_ERROR(PrintChanged(common, flags, total, "rerun"));
+  RETURN_IF_ERROR(ConcludeChange(client, flags, total, "rerun").status());
   if (total.refused_task_count() == 0) return kExitSuccess;
   Say(absl::StrCat(Count(total.refused_task_count(), "task"),
                    " cannot be rerun: ", AsError(total.refusal()).message()));
   return kExitRefused;
 }
 
-Exit RunTaskWake(const ClientFlags& common, const FilterFlags& flags) {
-  return ChangeByFilter(common, flags, &Stub::WakeTasks, "woken");
+Exit RunTaskWake(const Client& client, const FilterFlags& flags) {
+  return ChangeByFilter(client, flags, &Stub::WakeTasks, "woken");
 }
 
-Exit RunTaskCancel(const ClientFlags& common, const FilterFlags& flags) {
+Exit RunTaskCancel(const Client& client, const FilterFlags& flags) {
   const std::vector<std::string>& ids = flags.ids;
   ASSIGN_OR_RETURN(v1::TaskFilter filter, ReadFilter(flags));
   filter.clear_ids();
   if (ids.empty() || filter.ByteSizeLong() > 0 || flags.dry_run) {
-    return ChangeByFilter(common, flags, &Stub::CancelTasks, "cancelled");
+    return ChangeByFilter(client, flags, &Stub::CancelTasks, "cancelled");
   }
-  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
   int code = kExitSuccess;
   for (const std::string& id : ids) {
     v1::CancelTaskRequest request;
@@ -98,7 +95,8 @@ Exit RunTaskCancel(const ClientFlags& common, const FilterFlags& flags) {
         client.Call(&Stub::CancelTask, request, kForever);
     if (response.ok()) {
       const v1::Task& task = response->task();
-      RETURN_IF_ERROR(Print(common.json ? JsonLine(task) : id + " " + Word(task.state()) + "\n"));
+      RETURN_IF_ERROR(
+          Print(client.wants_json() ? JsonLine(task) : id + " " + Word(task.state()) + "\n"));
     } else if (ReasonOf(response.status()) == Reason::kUnknownTask) {
       Say(MessageOf(response.status()));  // One that is gone is no reason to spare the rest.
       code = kExitRefused;

@@ -7,7 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_replace.h"
 #include "service/base/units.h"
+#include "service/cli/render/console.h"
 #include "service/config/load.h"
 
 namespace threadmill::service {
@@ -23,6 +25,14 @@ inline constexpr int kExitRefused = 3;     // Or the server is unreachable.
 
 // No server can be set to take more.
 inline constexpr std::int64_t kLargestPayload = kGiB;
+
+// Prints a command's answer, and gives `code` unless that fails.
+inline Exit Conclude(std::string_view answer, int code = kExitSuccess) {
+  RETURN_IF_ERROR(Print(answer));
+  return code;
+}
+
+class Client;
 
 using Flag = std::optional<std::string>;
 
@@ -127,31 +137,28 @@ Exit RunCommandLine(std::vector<std::string> words);
 // call it from the main thread, before any other thread exists.
 Exit RunServe(const ConfigInput& input);
 Exit RunCheck(const std::string& file);
-Exit RunSubmit(const ClientFlags& common, const SubmitFlags& flags);
-Exit RunMap(const ClientFlags& common, MapFlags flags);
-Exit RunTaskGet(const ClientFlags& common, const GetFlags& flags);
-Exit RunTaskWatch(const ClientFlags& common, const std::string& id);
-Exit RunTaskCancel(const ClientFlags& common, const FilterFlags& flags);
-Exit RunTaskRerun(const ClientFlags& common, const FilterFlags& flags);
-Exit RunTaskWake(const ClientFlags& common, const FilterFlags& flags);
-Exit RunTaskList(const ClientFlags& common, const ListFlags& flags);
-Exit RunStats(const ClientFlags& common, const std::string& pool);
-Exit RunHealth(const ClientFlags& common, bool liveness);
-Exit RunTop(const ClientFlags& common, const TopFlags& flags);
-Exit RunPoolUpdate(const ClientFlags& common, const UpdateFlags& flags);
-Exit RunScheduleList(const ClientFlags& common);
-Exit RunScheduleNow(const ClientFlags& common, const std::string& name);
-Exit RunHandlerList(const ClientFlags& common);
-Exit RunWorkerList(const ClientFlags& common, const std::string& pool);
-Exit RunWorkerRestart(const ClientFlags& common, const std::string& handler);
-Exit RunShutdown(const ClientFlags& common, const ShutdownFlags& flags);
+Exit RunSubmit(const Client& client, const SubmitFlags& flags);
+Exit RunMap(const Client& client, MapFlags flags);
+Exit RunTaskGet(const Client& client, const GetFlags& flags);
+Exit RunTaskWatch(const Client& client, const std::string& id);
+Exit RunTaskCancel(const Client& client, const FilterFlags& flags);
+Exit RunTaskRerun(const Client& client, const FilterFlags& flags);
+Exit RunTaskWake(const Client& client, const FilterFlags& flags);
+Exit RunTaskList(const Client& client, const ListFlags& flags);
+Exit RunStats(const Client& client, const std::string& pool);
+Exit RunHealth(const Client& client, bool liveness);
+Exit RunTop(const Client& client, const TopFlags& flags);
+Exit RunPoolUpdate(const Client& client, const UpdateFlags& flags);
+Exit RunScheduleList(const Client& client);
+Exit RunScheduleNow(const Client& client, const std::string& name);
+Exit RunHandlerList(const Client& client);
+Exit RunWorkerList(const Client& client, const std::string& pool);
+Exit RunWorkerRestart(const Client& client, const std::string& handler);
+Exit RunShutdown(const Client& client, const ShutdownFlags& flags);
 
 // "max_size" gives "--max-size".
-inline std::string FlagFor(std::string key) {
-  for (char& letter : key) {
-    if (letter == '_' || letter == '.') letter = '-';
-  }
-  return "--" + key;
+inline std::string FlagFor(const std::string& key) {
+  return "--" + absl::StrReplaceAll(key, {{"_", "-"}, {".", "-"}});
 }
 
 }  // namespace threadmill::service

@@ -1,4 +1,6 @@
 // `stats`, `health`, `pool update`, `handler`, `worker` and `shutdown`.
+#include <algorithm>
+
 #include "grpc/health/v1/health.grpc.pb.h"
 #include "service/base/status.h"
 #include "service/cli/client.h"
@@ -13,7 +15,7 @@ namespace {
 
 // `default` always exists, also when every handler is in another pool.
 absl::Status CheckDefaultIsMeant(const Client& client) {
-  ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::Stats, {}));
+  ASSIGN_OR_RETURN(const auto response, client.Stats());
   std::vector<std::string> others;
   for (const v1::PoolStats& pool : response.pools()) {
     if (pool.handlers().empty()) continue;
@@ -25,99 +27,74 @@ absl::Status CheckDefaultIsMeant(const Client& client) {
                  JoinWords(others, "or"), ", as in: threadmill pool update ", others.front());
 }
 
-}  // namespace
-
-Exit RunStats(const ClientFlags& common, const std::string& pool) {
-  v1::StatsRequest request;
-  ASSIGN_OR_RETURN(*request.mutable_pool(), ReadText("--pool", pool));
-  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
-  ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::Stats, request));
-  std::string text = PoolTable(response.pools());
-  for (const v1::PoolStats& each : response.pools()) {
-    const std::string limits = LimitsOf(each);
-    if (each.failed_attempt_count() > 0) {
-      absl::StrAppend(&text, OneLine(each.name()), ": ",
-                      Count(each.failed_attempt_count(), "attempt"), " failed\n");
-    }
-    if (!limits.empty()) absl::StrAppend(&text, OneLine(each.name()), ": ", limits, "\n");
-    for (const std::string& line : DescribeAdmissions(each)) {
-      absl::StrAppend(&text, OneLine(each.name()), ": ", line, "\n");
-    }
-  }
-  RETURN_IF_ERROR(Print(common.json ? JsonLine(response) : text));
-  return kExitSuccess;
+// Prints a table of `items`, or a line of JSON for each.
+Exit ConcludeList(const Client& client, const auto& items, auto make_table) {
+  return Conclude(client.wants_json() ? JsonLines(items) : make_table(items));
 }
 
-Exit RunHealth(const ClientFlags& common, bool liveness) {
-  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
+}  // namespace
+
+Exit RunStats(const Client& client, const std::string& pool) {
+  ASSIGN_OR_RETURN(const auto response, client.Stats(pool));
+  if (client.wants_json()) return Conclude(JsonLine(response));
+  std::string text = PoolTable(response.pools());
+  for (const v1::PoolStats& each : response.pools()) {
+    const auto note = [&](const std::string& line) {
+      if (!line.empty()) absl::StrAppend(&text, OneLine(each.name()), ": ", line, "\n");
+    };
+    if (each.failed_attempt_count() > 0)
+      note(Count(each.failed_attempt_count(), "attempt") + " failed");
+    note(LimitsOf(each));
+    std::ranges::for_each(DescribeAdmissions(each), note);
+  }
+  return Conclude(text);
+}
+
+Exit RunHealth(const Client& client, bool liveness) {
   namespace health = grpc::health::v1;
   health::HealthCheckRequest request;
   request.set_service(liveness ? "liveness" : "");
   ASSIGN_OR_RETURN(const auto response, client.Call(&health::Health::Stub::Check, request));
   const bool serving = response.status() == health::HealthCheckResponse::SERVING;
-  RETURN_IF_ERROR(Print(serving ? "SERVING\n" : "NOT_SERVING\n"));
-  return serving ? kExitSuccess : kExitRefused;
+  return serving ? Conclude("SERVING\n") : Conclude("NOT_SERVING\n", kExitRefused);
 }
 
-Exit RunPoolUpdate(const ClientFlags& common, const UpdateFlags& flags) {
+Exit RunPoolUpdate(const Client& client, const UpdateFlags& flags) {
   ASSIGN_OR_RETURN(const v1::UpdatePoolRequest request, ReadUpdate(flags));
-  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
   if (!flags.pool) RETURN_IF_ERROR(CheckDefaultIsMeant(client));
   ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::UpdatePool, request));
-  RETURN_IF_ERROR(Print(common.json ? JsonLine(response.pool()) : Settings(response.pool())));
-  return kExitSuccess;
+  return Conclude(client.wants_json() ? JsonLine(response.pool()) : Settings(response.pool()));
 }
 
-Exit RunHandlerList(const ClientFlags& common) {
-  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
+Exit RunHandlerList(const Client& client) {
   ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::ListHandlers, {}));
-  std::string lines;
-  Table table("<<<<");
-  table.Add({"HANDLER", "POOL", "KIND", "PARAMS"});
-  for (const v1::Handler& handler : response.handlers()) {
-    std::string params;
-    for (const v1::Param& param : handler.params()) {
-      absl::StrAppend(&params, params.empty() ? "" : " ", param.name(), param.required() ? "" : "=",
-                      param.default_value());
-    }
-    table.Add({handler.name(), handler.pool(), handler.kind(), params});
-    lines += JsonLine(handler);
-  }
-  RETURN_IF_ERROR(Print(common.json ? lines : table.Take()));
-  return kExitSuccess;
+  return ConcludeList(client, response.handlers(), HandlerTable);
 }
 
-Exit RunWorkerList(const ClientFlags& common, const std::string& pool) {
-  v1::StatsRequest request;
-  ASSIGN_OR_RETURN(*request.mutable_pool(), ReadText("--pool", pool));
-  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
-  ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::Stats, request));
+Exit RunWorkerList(const Client& client, const std::string& pool) {
+  ASSIGN_OR_RETURN(const auto response, client.Stats(pool));
   google::protobuf::RepeatedPtrField<v1::Worker> workers;
   for (const v1::PoolStats& each : response.pools()) workers.MergeFrom(each.workers());
-  RETURN_IF_ERROR(Print(DescribeWorkers(workers, common.json)));
-  return kExitSuccess;
+  return ConcludeList(client, workers, WorkerTable);
 }
 
-Exit RunWorkerRestart(const ClientFlags& common, const std::string& handler) {
+Exit RunWorkerRestart(const Client& client, const std::string& handler) {
   v1::RestartWorkersRequest request;
   ASSIGN_OR_RETURN(*request.mutable_handler(), ReadText("the handler", handler));
-  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
   ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::RestartWorkers, request, kForever));
-  RETURN_IF_ERROR(Print(DescribeWorkers(response.workers(), common.json)));
-  return kExitSuccess;
+  return ConcludeList(client, response.workers(), WorkerTable);
 }
 
-Exit RunShutdown(const ClientFlags& common, const ShutdownFlags& flags) {
+Exit RunShutdown(const Client& client, const ShutdownFlags& flags) {
   v1::ShutdownRequest request;
   ASSIGN_OR_RETURN(*request.mutable_pool(), ReadText("--pool", flags.pool));
   request.set_mode(flags.now ? v1::SHUTDOWN_MODE_NOW : v1::SHUTDOWN_MODE_DRAIN);
   request.set_exit_process(flags.exit);
   if (flags.wait)
     RETURN_IF_ERROR(ReadDuration("--wait", *flags.wait, *request.mutable_wait_timeout()));
-  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
   ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::Shutdown, request, kForever));
 
-  RETURN_IF_ERROR(Print(common.json ? JsonLine(response) : PoolTable(response.pools())));
+  RETURN_IF_ERROR(Print(client.wants_json() ? JsonLine(response) : PoolTable(response.pools())));
   if (response.returned_task_count() > 0) {
     Say(absl::StrCat(Count(response.returned_task_count(), "task"), " handed back, never started",
                      flags.exit ? "" : "; see threadmill task list --state returned"));

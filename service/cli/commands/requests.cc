@@ -8,8 +8,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "service/api/wire.h"
 #include "service/base/text.h"
-#include "service/cli/render/describe.h"
+#include "service/config/node.h"
 
 namespace threadmill::service {
 namespace {
@@ -28,18 +29,26 @@ absl::Status ReadParam(const std::string& word, v1::SubmitRequest& request) {
   return absl::OkStatus();
 }
 
+// The number of the value whose `Word` is `text`, in any letter case.
+absl::StatusOr<int> ReadEnum(const std::string& flag, const std::string& text,
+                             const google::protobuf::EnumDescriptor& type) {
+  if (const std::optional<int> number = EnumNumber(type, Canonical(text))) return *number;
+  std::vector<std::string> words;
+  for (int i = 1; i < type.value_count(); ++i) words.push_back(Word(type, type.value(i)->number()));
+  return Invalid(flag, " is ", Quoted(text), "; write one of ", absl::StrJoin(words, ", "));
+}
+
 absl::StatusOr<std::int64_t> ReadSetting(const PoolSetting& setting, const std::string& text) {
   using enum PoolSetting::Type;
   const std::string flag = FlagFor(setting.name);
   if (setting.type == kSwitch) return text == "true" ? 1 : 0;
   if (setting.may_be_none && absl::EqualsIgnoreCase(text, "none")) return 0;
   if (setting.type == kRate) {
-    const absl::StatusOr<double> rate = ParseRate(text);
-    if (!rate.ok()) return Invalid(flag, " ", rate.status().message());
-    return std::bit_cast<std::int64_t>(*rate);
+    ASSIGN_OR_RETURN(const double rate, Named(flag, ParseRate(text)));
+    return std::bit_cast<std::int64_t>(rate);
   }
   if (setting.type == kDuration) {
-    ASSIGN_OR_RETURN(const Duration duration, ReadDuration(flag, text));
+    ASSIGN_OR_RETURN(const Duration duration, Named(flag, ParseDuration(text)));
     return duration.count();
   }
   if (setting.type == kChoice) {
@@ -71,39 +80,11 @@ absl::Status ReadMoment(const char* flag, const std::string& text,
 
 }  // namespace
 
-absl::StatusOr<std::string> ReadText(const std::string& flag, const std::string& text) {
-  if (!IsUtf8(text)) return Invalid(flag, " is ", Quoted(text), ", which is not UTF-8");
-  return text;
-}
-
 absl::StatusOr<std::int64_t> ReadInteger(const std::string& flag, const std::string& text,
                                          std::int64_t least, std::int64_t most) {
   std::int64_t number = 0;
   if (absl::SimpleAtoi(text, &number) && number >= least && number <= most) return number;
   return Invalid(flag, " is ", Quoted(text), "; write a whole number from ", least, " to ", most);
-}
-
-absl::StatusOr<Duration> ReadDuration(const std::string& flag, const std::string& text) {
-  absl::StatusOr<Duration> duration = ParseDuration(text);
-  return duration.ok() ? duration : Invalid(flag, " ", duration.status().message());
-}
-
-absl::Status ReadDuration(const char* flag, const std::string& text,
-                          google::protobuf::Duration& to) {
-  ASSIGN_OR_RETURN(const Duration duration, ReadDuration(flag, text));
-  to = ToWire(duration);
-  return absl::OkStatus();
-}
-
-absl::StatusOr<int> ReadEnum(const std::string& flag, const std::string& text,
-                             const google::protobuf::EnumDescriptor& type) {
-  const std::string wanted = absl::StrReplaceAll(absl::AsciiStrToLower(text), {{"-", "_"}});
-  std::vector<std::string> words;
-  for (int i = 1; i < type.value_count(); ++i) {
-    const int number = type.value(i)->number();
-    if (words.emplace_back(Word(type, number)) == wanted) return number;
-  }
-  return Invalid(flag, " is ", Quoted(text), "; write one of ", absl::StrJoin(words, ", "));
 }
 
 absl::StatusOr<v1::SubmitRequest> ReadTask(const TaskFlags& flags) {

@@ -34,18 +34,18 @@ Exit PrintResult(const v1::Task& task) {
 absl::StatusOr<std::string> ReadPayload(const Client& client, const Flag& flag) {
   if (flag) return *flag;
   if (isatty(STDIN_FILENO) != 0) {
-    RETURN_IF_ERROR(client.Call(&Stub::Stats, {}).status());  // Before anything is typed.
+    RETURN_IF_ERROR(client.Stats().status());  // Before anything is typed.
     Say("type the payload, then Ctrl-D");
   }
   return ReadAll(STDIN_FILENO, "standard input", kLargestPayload);
 }
 
 // Shows the events that `call` gives.
-Exit Follow(const ClientFlags& common,
+Exit Follow(const Client& client,
             const std::function<absl::StatusOr<v1::SubmitResult>(const EventHandler&)>& call) {
   EventPrinter printer;
   const absl::StatusOr<v1::SubmitResult> result = call([&](const v1::TaskEvent& event) {
-    return common.json ? Print(JsonLine(event)) : printer.Show(event);
+    return client.wants_json() ? Print(JsonLine(event)) : printer.Show(event);
   });
   const bool succeeded = result.ok() && HasSucceeded(result->task()) && !result->task().evicted();
   RETURN_IF_ERROR(printer.Close(succeeded));
@@ -62,16 +62,15 @@ Exit Follow(const ClientFlags& common,
 
 }  // namespace
 
-Exit RunSubmit(const ClientFlags& common, const SubmitFlags& flags) {
+Exit RunSubmit(const Client& client, const SubmitFlags& flags) {
   ASSIGN_OR_RETURN(v1::SubmitRequest request, ReadTask(flags.task));
   ASSIGN_OR_RETURN(*request.mutable_request_id(), ReadText("--request-id", flags.request_id));
   request.set_wait(!flags.no_wait);
   request.set_cancel_on_leave(request.wait());
-  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
   if (flags.stream) {
     request.set_payload(flags.payload.value_or(""));
     if (!flags.payload && isatty(STDIN_FILENO) != 0) Say("type the payload, then Ctrl-D");
-    return Follow(common, [&](const EventHandler& handle) {
+    return Follow(client, [&](const EventHandler& handle) {
       grpc::ClientContext context;
       const int input = flags.payload ? -1 : STDIN_FILENO;
       return CallRun(client, context, request, input, "standard input", handle);
@@ -81,20 +80,19 @@ Exit RunSubmit(const ClientFlags& common, const SubmitFlags& flags) {
   ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::Submit, request, kForever));
 
   const v1::Task& task = response.task();
-  if (!common.json && !flags.no_wait) return PrintResult(task);
-  RETURN_IF_ERROR(Print(common.json ? JsonLine(task) : task.id() + "\n"));
+  if (!client.wants_json() && !flags.no_wait) return PrintResult(task);
+  RETURN_IF_ERROR(Print(client.wants_json() ? JsonLine(task) : task.id() + "\n"));
   const int code = ExitCodeFor(task);
   if (code != kExitSuccess) Say(absl::StrCat("task ", task.id(), " ", Outcome(task)));
   return code;
 }
 
-Exit RunTaskGet(const ClientFlags& common, const GetFlags& flags) {
+Exit RunTaskGet(const Client& client, const GetFlags& flags) {
   v1::GetTaskRequest request;
   ASSIGN_OR_RETURN(*request.mutable_id(), ReadText("the id", flags.id));
   request.set_with_request(flags.request || flags.payload);
   if (flags.wait)
     RETURN_IF_ERROR(ReadDuration("--wait", *flags.wait, *request.mutable_wait_timeout()));
-  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
   ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::GetTask, request, kForever));
 
   const v1::Task& task = response.task();
@@ -102,55 +100,37 @@ Exit RunTaskGet(const ClientFlags& common, const GetFlags& flags) {
     Say(absl::StrCat("task ", task.id(), " no longer has its request"));
     return kExitTaskFailed;
   }
-  if (flags.payload) {
-    RETURN_IF_ERROR(Print(task.request().payload()));
-    return kExitSuccess;
-  }
+  if (flags.payload) return Conclude(task.request().payload());
   if (flags.output && HasSucceeded(task) && task.output_size() > std::ssize(task.output())) {
-    return RunTaskWatch(common, task.id());
+    return RunTaskWatch(client, task.id());
   }
   if (flags.output) return PrintResult(task);
-  RETURN_IF_ERROR(Print(common.json ? JsonLine(task) : Details(task)));
-  return flags.wait && !HasEnded(task) ? kExitTaskFailed : ExitCodeFor(task);
+  return Conclude(client.wants_json() ? JsonLine(task) : Details(task),
+                  flags.wait && !HasEnded(task) ? kExitTaskFailed : ExitCodeFor(task));
 }
 
-Exit RunTaskWatch(const ClientFlags& common, const std::string& id) {
+Exit RunTaskWatch(const Client& client, const std::string& id) {
   RETURN_IF_ERROR(ReadText("the id", id).status());
-  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
-  return Follow(common, [&](const EventHandler& handle) {
-    grpc::ClientContext context;
-    return CallWatch(client, context, id, handle);
-  });
+  return Follow(client, [&](const EventHandler& handle) { return CallWatch(client, id, handle); });
 }
 
-Exit RunTaskList(const ClientFlags& common, const ListFlags& flags) {
+Exit RunTaskList(const Client& client, const ListFlags& flags) {
   constexpr std::int64_t kPageSize = 1000;
   v1::ListTasksRequest request;
-  ASSIGN_OR_RETURN(v1::TaskFilter filter, ReadFilter(flags.filter));
-  // A server of the first release knows only these two, and would ignore a filter.
-  request.set_pool(filter.pool());
-  if (filter.states_size() == 1) request.set_state(filter.states(0));
-  *request.mutable_filter() = std::move(filter);
+  ASSIGN_OR_RETURN(*request.mutable_filter(), ReadFilter(flags.filter));
   request.set_newest_first(flags.newest_first);
   std::int64_t left = std::numeric_limits<std::int32_t>::max();
   if (flags.limit) {
     ASSIGN_OR_RETURN(left, ReadInteger("--limit", *flags.limit, 1, left));
   }
-  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
 
   Table table = TaskTable();
   do {
     request.set_page_size(static_cast<std::int32_t>(std::min(left, kPageSize)));
     ASSIGN_OR_RETURN(const auto page, client.Call(&Stub::ListTasks, request));
-    std::string json;
-    for (const v1::Task& task : page.tasks()) {
-      if (common.json) {
-        json += JsonLine(task);
-      } else {
-        table.Add(TaskRow(task));
-      }
-    }
-    RETURN_IF_ERROR(Print(common.json ? json : table.Take()));
+    for (const v1::Task& task : page.tasks()) table.Add(TaskRow(task));
+    const std::string rows = table.Take();
+    RETURN_IF_ERROR(Print(client.wants_json() ? JsonLines(page.tasks()) : rows));
     left -= page.tasks_size();
     request.set_page_token(page.next_page_token());
   } while (left > 0 && !request.page_token().empty());

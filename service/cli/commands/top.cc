@@ -6,7 +6,6 @@
 #include "service/base/text.h"
 #include "service/cli/client.h"
 #include "service/cli/commands/commands.h"
-#include "service/cli/commands/requests.h"
 #include "service/cli/interrupts.h"
 #include "service/cli/render/console.h"
 #include "service/cli/render/dashboard.h"
@@ -22,7 +21,7 @@ constexpr Duration kCallTimeout = std::chrono::seconds(2);
 constexpr Duration kRedrawInterval = std::chrono::milliseconds(250);
 
 absl::StatusOr<Duration> ReadInterval(const std::string& text) {
-  ASSIGN_OR_RETURN(const Duration interval, ReadDuration("--interval", text));
+  ASSIGN_OR_RETURN(const Duration interval, Named("--interval", ParseDuration(text)));
   if (interval >= kShortestInterval) return interval;
   return Invalid("--interval is ", Quoted(text), "; the shortest is ",
                  FormatDuration(kShortestInterval));
@@ -47,12 +46,9 @@ bool Wait(const Screen& screen, const EventFd& wake_up, Deadline deadline) {
 
 }  // namespace
 
-Exit RunTop(const ClientFlags& common, const TopFlags& flags) {
-  v1::StatsRequest request;
-  ASSIGN_OR_RETURN(*request.mutable_pool(), ReadText("--pool", flags.pool));
+Exit RunTop(const Client& client, const TopFlags& flags) {
   ASSIGN_OR_RETURN(const Duration interval, ReadInterval(flags.interval));
-  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
-  RETURN_IF_ERROR(client.Call(&Stub::Stats, request).status());
+  RETURN_IF_ERROR(client.Stats(flags.pool).status());
   if (!CanDrawOn(STDOUT_FILENO)) {
     return Invalid("top needs a terminal; in a script, use threadmill stats --json");
   }
@@ -66,8 +62,7 @@ Exit RunTop(const ClientFlags& common, const TopFlags& flags) {
   do {
     if (Clock::now() >= next_sample) {
       // It keeps trying after an error, so that it can watch a restart.
-      const absl::StatusOr<v1::StatsResponse> stats =
-          client.Call(&Stub::Stats, request, kCallTimeout);
+      const absl::StatusOr<v1::StatsResponse> stats = client.Stats(flags.pool, kCallTimeout);
       next_sample = After(interval);
       if (stats.ok()) dashboard.Add(*stats, Clock::now());
       title = stats.ok() ? absl::StrCat("threadmill ", stats->version(), " at ", client.address(),

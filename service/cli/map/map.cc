@@ -25,7 +25,7 @@ constexpr std::int64_t kMostFileJobs = 64;
 using PoolsByHandler = std::map<std::string, v1::PoolStats>;
 
 absl::StatusOr<PoolsByHandler> FindHandlers(const Client& client) {
-  ASSIGN_OR_RETURN(const v1::StatsResponse stats, client.Call(&Stub::Stats, {}));
+  ASSIGN_OR_RETURN(const v1::StatsResponse stats, client.Stats());
   PoolsByHandler pools;
   for (const v1::PoolStats& pool : stats.pools()) {
     for (const std::string& handler : pool.handlers()) pools[handler] = pool;
@@ -102,10 +102,9 @@ absl::StatusOr<MapPlan> Plan(const Client& client, MapFlags& flags) {
 
 }  // namespace
 
-Exit RunMap(const ClientFlags& common, MapFlags flags) {
-  ASSIGN_OR_RETURN(const Client client, Client::Create(common));
+Exit RunMap(const Client& client, MapFlags flags) {
   ASSIGN_OR_RETURN(MapPlan plan, Plan(client, flags));
-  plan.json = common.json;
+  plan.json = client.wants_json();
   ASSIGN_OR_RETURN(const EventFd wake_up, EventFd::Create());
   const Interrupts interrupts(wake_up);
   return MapRun(client, std::move(plan), wake_up).Run();

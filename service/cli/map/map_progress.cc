@@ -9,7 +9,6 @@
 #include "absl/strings/str_join.h"
 #include "service/base/units.h"
 #include "service/cli/render/console.h"
-#include "service/cli/render/terminal.h"
 
 namespace threadmill::service {
 namespace {
@@ -61,19 +60,13 @@ void MapProgress::Draw(std::optional<std::int64_t> total) {
     absl::StrAppend(&text, "  ", FormatDuration(left), " left");
   }
 
-  DrawBar(
+  bar_.Draw(
       all > 0 ? std::optional(static_cast<double>(done) / static_cast<double>(all)) : std::nullopt,
       text);
-  is_drawn_ = true;
 }
 
 void MapProgress::BeforeOutput() {
-  if (is_drawn_ && isatty(STDOUT_FILENO) != 0) Erase();
-}
-
-void MapProgress::Erase() {
-  if (is_drawn_) EraseBar();
-  is_drawn_ = false;
+  if (bar_.is_drawn() && isatty(STDOUT_FILENO) != 0) Erase();
 }
 
 void MapProgress::Summarize(bool is_complete) {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "service/cli/render/terminal.h"
 #include "threadmill/duration.h"
 
 namespace threadmill::service {
@@ -26,7 +27,7 @@ class MapProgress {
   Deadline next_draw() const { return next_draw_; }
   // Makes way for standard output, if that shares the terminal.
   void BeforeOutput();
-  void Erase();
+  void Erase() { bar_.Erase(); }
   // A run that went well gets a summary only on a terminal.
   void Summarize(bool is_complete);
 
@@ -40,7 +41,7 @@ class MapProgress {
   const bool quiet_;
   const Deadline start_ = Clock::now();
   Deadline next_draw_ = kNever;
-  bool is_drawn_ = false;
+  ProgressBar bar_;
   std::int64_t succeeded_ = 0;
   std::int64_t failed_ = 0;
   std::map<std::string, std::int64_t> failures_by_kind_;

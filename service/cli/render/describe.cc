@@ -88,31 +88,29 @@ std::string Outcome(const v1::Task& task) {
 }
 
 std::string Details(const v1::Task& task) {
-  const std::string fields = Fields(
-      {{"id", task.id()},
-       {"state", Word(task.state())},
-       {"failure", FailureOf(task)},
-       {"progress", task.has_progress() && !HasSucceeded(task)
-                        ? absl::StrFormat("%.0f%% %s", 100 * task.progress().fraction(),
-                                          task.progress().message())
-                        : ""},
-       {"handler", task.handler()},
-       {"pool", task.pool()},
-       {"thread", task.thread_name()},
-       {"request id", task.request_id()},
-       {"key", task.key()},
-       {"rerun of", task.rerun_of()},
-       {"params", ParamsOf(task.request())},
-       {"payload", task.has_request() ? Quoted(task.request().payload()) : ""},
-       {"attempts", AttemptCount(task)},
-       {"created", TimeOf(task.create_time())},
-       {"due", TimeOf(task.due_time())},
-       {"started", TimeOf(task.start_time())},
-       {"ended", TimeOf(task.end_time())},
-       {"run time", RunTime(task)},
-       {"output", HasEnded(task)
-                      ? Count(std::max(task.output_size(), std::ssize(task.output())), "byte")
-                      : ""}});
+  const std::string fields =
+      Fields({{"id", task.id()},
+              {"state", Word(task.state())},
+              {"failure", FailureOf(task)},
+              {"progress", task.has_progress() && !HasSucceeded(task)
+                               ? absl::StrFormat("%.0f%% %s", 100 * task.progress().fraction(),
+                                                 task.progress().message())
+                               : ""},
+              {"handler", task.handler()},
+              {"pool", task.pool()},
+              {"thread", task.thread_name()},
+              {"request id", task.request_id()},
+              {"key", task.key()},
+              {"rerun of", task.rerun_of()},
+              {"params", ParamsOf(task.request())},
+              {"payload", task.has_request() ? Quoted(task.request().payload()) : ""},
+              {"attempts", AttemptCount(task)},
+              {"created", TimeOf(task.create_time())},
+              {"due", TimeOf(task.due_time())},
+              {"started", TimeOf(task.start_time())},
+              {"ended", TimeOf(task.end_time())},
+              {"run time", RunTime(task)},
+              {"output", HasEnded(task) ? Count(task.output_size(), "byte") : ""}});
   return fields + AttemptTable(task) +
          (task.log().empty() ? "" : "\nlog:\n" + Printable(task.log()));
 }
@@ -184,18 +182,27 @@ std::vector<std::string> DescribeAdmissions(const v1::PoolStats& pool) {
   return lines;
 }
 
-std::string DescribeWorkers(const google::protobuf::RepeatedPtrField<v1::Worker>& workers,
-                            bool json) {
-  std::string lines;
+std::string HandlerTable(const google::protobuf::RepeatedPtrField<v1::Handler>& handlers) {
+  Table table("<<<<");
+  table.Add({"HANDLER", "POOL", "KIND", "PARAMS"});
+  const auto describe = [](std::string* text, const v1::Param& param) {
+    absl::StrAppend(text, param.name(), param.required() ? "" : "=", param.default_value());
+  };
+  for (const v1::Handler& each : handlers) {
+    table.Add({each.name(), each.pool(), each.kind(), absl::StrJoin(each.params(), " ", describe)});
+  }
+  return table.Take();
+}
+
+std::string WorkerTable(const google::protobuf::RepeatedPtrField<v1::Worker>& workers) {
   Table table("<><<>>");
   table.Add({"HANDLER", "PID", "READY", "STARTED", "TASKS", "RESIDENT"});
   for (const v1::Worker& worker : workers) {
-    lines += JsonLine(worker);
     table.Add({worker.handler(), std::to_string(worker.pid()), worker.ready() ? "yes" : "no",
                TimeOf(worker.start_time()), std::to_string(worker.completed_task_count()),
                absl::StrCat(worker.resident_size() / kMiB, " MiB")});
   }
-  return json ? lines : table.Take();
+  return table.Take();
 }
 
 std::string ScheduleTable(const v1::ListSchedulesResponse& response) {

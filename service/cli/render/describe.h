@@ -19,6 +19,12 @@ inline std::string JsonLine(const google::protobuf::Message& message) {
   return ToJson(message) + "\n";
 }
 
+std::string JsonLines(const auto& messages) {
+  std::string lines;
+  for (const auto& message : messages) lines += JsonLine(message);
+  return lines;
+}
+
 inline bool HasEnded(const v1::Task& task) { return task.state() >= v1::TASK_STATE_SUCCEEDED; }
 inline bool HasSucceeded(const v1::Task& task) { return task.state() == v1::TASK_STATE_SUCCEEDED; }
 
@@ -35,11 +41,10 @@ std::string CapacityOf(const v1::PoolStats& pool);
 // What holds its tasks back or refuses them, beside its sizes; empty if nothing does.
 std::string LimitsOf(const v1::PoolStats& pool);
 std::string PoolTable(const google::protobuf::RepeatedPtrField<v1::PoolStats>& pools);
-// A table, or a line of JSON for each.
 // A line for each verdict that the pool's handlers have.
 std::vector<std::string> DescribeAdmissions(const v1::PoolStats& pool);
-std::string DescribeWorkers(const google::protobuf::RepeatedPtrField<v1::Worker>& workers,
-                            bool json);
+std::string HandlerTable(const google::protobuf::RepeatedPtrField<v1::Handler>& handlers);
+std::string WorkerTable(const google::protobuf::RepeatedPtrField<v1::Worker>& workers);
 std::string ScheduleTable(const v1::ListSchedulesResponse& response);
 // A line for each setting, named as in the configuration.
 std::string Settings(const v1::PoolStats& pool);

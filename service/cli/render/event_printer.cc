@@ -12,7 +12,6 @@
 #include "absl/strings/str_split.h"
 #include "service/base/text.h"
 #include "service/cli/render/console.h"
-#include "service/cli/render/terminal.h"
 
 namespace threadmill::service {
 
@@ -46,7 +45,10 @@ absl::Status EventPrinter::Show(const v1::TaskEvent& event) {
   if (event.has_log()) ShowLog(event.log());
   if (event.has_progress()) progress_ = event.progress();
   if (event.task().has_progress()) progress_ = event.task().progress();
-  if (progress_ && (!is_drawn_ || event.has_progress())) ShowProgress(*progress_);
+  if (progress_ && can_draw_ && !is_mid_line_ && (!bar_.is_drawn() || event.has_progress())) {
+    bar_.Draw(progress_->fraction(), absl::StrFormat("%3.0f%%  %s", 100 * progress_->fraction(),
+                                                     OneLine(Shortened(progress_->message(), 40))));
+  }
   return absl::OkStatus();
 }
 
@@ -58,7 +60,7 @@ absl::Status EventPrinter::ShowOutput(const v1::OutputChunk& chunk) {
   partial_character_ = text.substr(WholeCharacters(text));
   text.resize(text.size() - partial_character_.size());
   if (text.empty()) return absl::OkStatus();
-  EraseProgress();
+  bar_.Erase();
   is_mid_line_ = text.back() != '\n';
   return WriteOutput(Printable(text));
 }
@@ -67,7 +69,7 @@ absl::Status EventPrinter::TakeBackOutput() {
   written_ = 0;
   partial_character_.clear();
   if (to_terminal_) {
-    EraseProgress();
+    bar_.Erase();
     if (std::exchange(is_mid_line_, false)) RETURN_IF_ERROR(WriteOutput("\n"));
     Say("a new attempt starts the output again");
     return absl::OkStatus();
@@ -92,24 +94,13 @@ void EventPrinter::ShowLog(const std::string& bytes) {
   partial_log_ = std::move(lines.back());
   lines.pop_back();
   for (const std::string& line : lines) {
-    EraseProgress();
+    bar_.Erase();
     PrintLog(line + "\n");
   }
 }
 
-void EventPrinter::ShowProgress(const v1::Progress& progress) {
-  if (!can_draw_ || is_mid_line_) return;
-  DrawBar(progress.fraction(), absl::StrFormat("%3.0f%%  %s", 100 * progress.fraction(),
-                                               OneLine(Shortened(progress.message(), 40))));
-  is_drawn_ = true;
-}
-
-void EventPrinter::EraseProgress() {
-  if (std::exchange(is_drawn_, false)) EraseBar();
-}
-
 absl::Status EventPrinter::Close(bool succeeded) {
-  EraseProgress();
+  bar_.Erase();
   if (is_mid_line_ || !partial_character_.empty()) {
     RETURN_IF_ERROR(WriteOutput(Printable(partial_character_) + "\n"));
   }

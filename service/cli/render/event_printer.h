@@ -7,6 +7,7 @@
 #include <string>
 
 #include "service/cli/client.h"
+#include "service/cli/render/terminal.h"
 
 namespace threadmill::service {
 
@@ -24,8 +25,6 @@ class EventPrinter {
   absl::Status ShowOutput(const v1::OutputChunk& chunk);
   absl::Status TakeBackOutput();
   void ShowLog(const std::string& bytes);
-  void ShowProgress(const v1::Progress& progress);
-  void EraseProgress();
 
   const bool to_terminal_;
   const bool can_draw_;
@@ -35,7 +34,7 @@ class EventPrinter {
   bool is_mid_line_ = false;  // On the terminal.
   std::string partial_log_;
   std::optional<v1::Progress> progress_;
-  bool is_drawn_ = false;
+  ProgressBar bar_;
 };
 
 }  // namespace threadmill::service

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -12,6 +13,14 @@
 #include "service/base/text.h"
 
 namespace threadmill::service {
+namespace {
+
+constexpr const char* kEraseLine = "\x1b[K";  // From the cursor on.
+
+// `text` goes as it is, so nothing in it may come from elsewhere unless made printable.
+void DrawOn(int fd, std::string_view text) { WriteAll(fd, "the terminal", text).IgnoreError(); }
+
+}  // namespace
 
 bool CanDrawOn(int fd) {
   const char* type = std::getenv("TERM");
@@ -23,8 +32,6 @@ TerminalSize SizeOf(int fd) {
   if (ioctl(fd, TIOCGWINSZ, &size) != 0 || size.ws_row == 0 || size.ws_col == 0) return {};
   return {.rows = size.ws_row, .columns = size.ws_col};
 }
-
-void DrawOn(int fd, std::string_view text) { WriteAll(fd, "the terminal", text).IgnoreError(); }
 
 Screen::Screen() {
   if (termios mode = {}; tcgetattr(STDIN_FILENO, &mode) == 0) {
@@ -50,7 +57,7 @@ void Screen::Show(const std::vector<std::string>& lines) {
 
 int Screen::keyboard() const { return saved_ ? STDIN_FILENO : -1; }
 
-void DrawBar(std::optional<double> fraction, const std::string& text) {
+void ProgressBar::Draw(std::optional<double> fraction, const std::string& text) {
   constexpr int kWidestBar = 30;
   constexpr int kNarrowestBar = 5;
   // The last column stays empty, since a line that wraps cannot be erased.
@@ -62,8 +69,11 @@ void DrawBar(std::optional<double> fraction, const std::string& text) {
     line += "  ";
   }
   DrawOn(STDERR_FILENO, line + AsUtf8(text.substr(0, columns)) + kEraseLine + "\r");
+  is_drawn_ = true;
 }
 
-void EraseBar() { DrawOn(STDERR_FILENO, std::string("\r") + kEraseLine); }
+void ProgressBar::Erase() {
+  if (std::exchange(is_drawn_, false)) DrawOn(STDERR_FILENO, std::string("\r") + kEraseLine);
+}
 
 }  // namespace threadmill::service

@@ -10,8 +10,6 @@
 
 namespace threadmill::service {
 
-inline constexpr const char* kEraseLine = "\x1b[K";  // From the cursor on.
-
 struct TerminalSize {
   int rows = 24;
   int columns = 80;
@@ -20,8 +18,6 @@ struct TerminalSize {
 // Whether it is a terminal that obeys escape sequences.
 bool CanDrawOn(int fd);
 TerminalSize SizeOf(int fd);
-// `text` goes as it is, so nothing in it may come from elsewhere unless made printable.
-void DrawOn(int fd, std::string_view text);
 
 // The whole of standard output's terminal, with keys read as they are pressed. The destructor
 // brings back what was there.
@@ -41,9 +37,16 @@ class Screen {
   std::optional<termios> saved_;
 };
 
-// Draws a line on standard error that the next replaces: a bar, if there is a `fraction` and room
-// for it, and then `text`, which must be printable.
-void DrawBar(std::optional<double> fraction, const std::string& text);
-void EraseBar();
+// A line on standard error, which each `Draw` replaces.
+class ProgressBar {
+ public:
+  // A bar, if there is a `fraction` and room for it, and then `text`, which must be printable.
+  void Draw(std::optional<double> fraction, const std::string& text);
+  void Erase();
+  bool is_drawn() const { return is_drawn_; }
+
+ private:
+  bool is_drawn_ = false;
+};
 
 }  // namespace threadmill::service
