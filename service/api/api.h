@@ -1,4 +1,4 @@
-// What the calls of every door share.
+// What the calls of the gRPC API and the HTTP API share.
 #pragma once
 
 #include <algorithm>
@@ -46,7 +46,7 @@ struct Api : BackendContext {
 
   PoolRegistry& pools;
   const TaskRouter tasks;
-  // For work that takes time in proportion to the number of tasks, which a door's thread must not
+  // For work that takes time in proportion to the number of tasks, which an event loop must not
   // do. They are apart so that no listing delays a shutdown.
   std::unique_ptr<ThreadPoolExecutor> listings = {};
   std::unique_ptr<ThreadPoolExecutor> changes = {};

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "service/api/api.h"
-#include "service/api/door.h"
+#include "service/api/transport.h"
 
 namespace threadmill::service {
 
@@ -30,7 +30,7 @@ class Call : public std::enable_shared_from_this<Call> {
   Call& operator=(const Call&) = delete;
   virtual ~Call() { --api().calls_in_flight; }
 
-  // A door calls these four. `authorization` is the value of that header, or empty, and
+  // The transport calls these four. `authorization` is the value of that header, or empty, and
   // lasts as long as the call.
   void Start(Access access, std::string_view authorization, std::string_view traceparent = {});
   // `ok` is false if the client has no more to send.

@@ -1,4 +1,4 @@
-// Every operation of ExecutorService, and who may call it. A door serves whatever is listed here.
+// Every operation of ExecutorService, and who may call it. Both APIs serve what is listed here.
 #pragma once
 
 #include <functional>

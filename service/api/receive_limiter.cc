@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "service/api/door.h"
+#include "service/api/transport.h"
 
 namespace threadmill::service {
 namespace {

@@ -31,11 +31,7 @@ class UnaryCall final : public Call {
   void Acknowledge(const std::string& task_id) const { transport().Acknowledge(task_id); }
 
   // `charge` is held until the reply is sent.
-  absl::Status Reply(const google::protobuf::Message& reply, Budget::Charge charge = {}) {
-    charge_ = std::move(charge);
-    SendAndFinish(reply);
-    return absl::OkStatus();
-  }
+  absl::Status Reply(const google::protobuf::Message& reply, Budget::Charge charge = {});
 
   template <typename Response>
   static Action ReplyWith(absl::StatusOr<Response> reply) {
@@ -46,16 +42,10 @@ class UnaryCall final : public Call {
 
   // Has `on_wake` run whenever `Waker` is called, until it replies or refuses. `on_leave` runs if
   // the wait ends without a wake-up: the client left, or the time limit passed.
-  void Suspend(Action on_wake, std::function<void()> on_leave = nullptr) {
-    on_wake_ = std::move(on_wake);
-    on_leave_ = std::move(on_leave);
-  }
+  void Suspend(Action on_wake, std::function<void()> on_leave = nullptr);
 
   // Wakes the call once more after `limit`, with `expired` true.
-  void LimitWait(Duration limit) {
-    time_limit_ = api().clock.After(limit);
-    timer_ = api().clock.Schedule(time_limit_, Waker());
-  }
+  void LimitWait(Duration limit);
 
   bool expired() const { return time_limit_ != kNever && api().clock.Now() >= time_limit_; }
 
@@ -63,63 +53,14 @@ class UnaryCall final : public Call {
 
   // Runs `work` on `executor`, and then what it returns on the loop, if the client is still there.
   absl::Status Offload(Executor& executor, std::function<Action(Api&)> work,
-                       IfClientLeft if_left = IfClientLeft::kSkip) {
-    struct Outcome {
-      Action then;
-      std::atomic<bool> is_ready = false;  // An earlier wait may still wake the call.
-      std::atomic<bool> is_skipped = false;
-    };
-    const auto outcome = std::make_shared<Outcome>();
-    Suspend(
-        [outcome](UnaryCall& call) {
-          return outcome->is_ready ? outcome->then(call) : absl::OkStatus();
-        },
-        [this, outcome, if_left] {
-          outcome->is_skipped = if_left == IfClientLeft::kSkip && over();
-        });
-    absl::Status accepted =
-        executor.Execute([&api = api(), outcome, wake = Waker(), work = std::move(work)] {
-          if (outcome->is_skipped) return;
-          outcome->then = work(api);
-          outcome->is_ready = true;
-          wake();
-        });
-    if (accepted.ok()) return accepted;
-    return Refuse(Reason::kPendingLimit, "too many such calls are waiting: ", accepted.message());
-  }
+                       IfClientLeft if_left = IfClientLeft::kSkip);
 
  private:
-  void Begin() override {
-    if (size_ == Size::kSmall || !transport().receives_into_memory()) return transport().Receive();
-    const auto receive = [this, weak = weak_from_this()](ReceiveLimiter::Permit permit) {
-      if (weak.expired() || over()) return false;
-      permit_ = permit;
-      transport().Receive();
-      return true;
-    };
-    loop().receive_limiter().Acquire(api().limits(), receive);
-  }
-
-  void OnReceived(bool ok) override {
-    if (permit_) loop().receive_limiter().Release(*permit_);
-    if (over()) return;
-    const absl::Status status = ok ? body_(*this) : absl::CancelledError("no request came");
-    if (!status.ok()) Finish(status);
-  }
-
+  void Begin() override;
+  void OnReceived(bool ok) override;
   void OnSent(bool /*ok*/) override { charge_ = {}; }
-  void Resume() override {
-    if (expired() && on_leave_) on_leave_();
-    Action on_wake = std::exchange(on_wake_, nullptr);  // It may call `Suspend`.
-    if (const absl::Status status = on_wake(*this); !status.ok()) Finish(status);
-    if (!on_wake_ && !over()) on_wake_ = std::move(on_wake);
-  }
-
-  void OnOver(bool aborted) override {
-    if (aborted && on_leave_) on_leave_();
-    Suspend(nullptr);
-    api().clock.Cancel(timer_);
-  }
+  void Resume() override;
+  void OnOver(bool aborted) override;
 
   const Body body_;
   const Size size_;

@@ -11,7 +11,7 @@
 #include <grpcpp/server.h>
 
 #include "absl/status/status.h"
-#include "service/api/door.h"
+#include "service/api/transport.h"
 #include "service/base/mutex.h"
 #include "service/grpc/reply_coalescer.h"
 #include "threadmill/thread.h"

@@ -1,4 +1,5 @@
-// What the door needs of the kernel's TCP. Each does nothing, or gives 0, for another descriptor.
+// What the gRPC API needs of the kernel's TCP. Each does nothing, or gives 0, for another
+// descriptor.
 #pragma once
 
 #include <cstdint>

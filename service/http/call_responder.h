@@ -13,8 +13,10 @@ class CallResponder : public Responder,
                       public Transport,
                       public std::enable_shared_from_this<CallResponder> {
  public:
-  CallResponder(Exchange& exchange, const Operation& operation)
-      : exchange_(exchange), operation_(operation) {}
+  // `first` is the call's first message, if the request's head has it all.
+  CallResponder(Exchange& exchange, const Operation& operation,
+                std::unique_ptr<google::protobuf::Message> first = nullptr)
+      : exchange_(exchange), operation_(operation), first_(std::move(first)) {}
 
   void Start() override {
     call_ = MakeCall({exchange_.api(), exchange_.loop(), *this});
@@ -31,7 +33,7 @@ class CallResponder : public Responder,
 
   void Receive() final {
     is_receiving_ = true;
-    ReceiveNext();
+    first_ ? Soon([this] { Deliver(true, std::move(first_)); }) : ReceiveNext();
   }
   bool receives_into_memory() const final { return false; }
   absl::Status Decode(google::protobuf::Message& message, std::int64_t /*limit*/) final {
@@ -57,7 +59,7 @@ class CallResponder : public Responder,
     return operation_.make_call(context);
   }
   // `Deliver` must follow, unless the exchange ends first.
-  virtual void ReceiveNext() = 0;
+  virtual void ReceiveNext() { exchange_.ReadBody(); }
   virtual void SendNext(const google::protobuf::Message& message) = 0;
 
   // Gives the call a message, or with `ok` false the end of them. `message` is for `Decode`. Not
@@ -82,6 +84,7 @@ class CallResponder : public Responder,
  private:
   Exchange& exchange_;
   const Operation& operation_;
+  std::unique_ptr<google::protobuf::Message> first_;
   std::shared_ptr<Call> call_;
   std::unique_ptr<google::protobuf::Message> received_;
   bool is_receiving_ = false;

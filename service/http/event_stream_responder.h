@@ -32,8 +32,8 @@ class EventStreamResponder final : public FollowingResponder {
     return absl::OkStatus();
   }
 
-  EventStreamResponder(Exchange& exchange, v1::SubmitRequest submission)
-      : FollowingResponder(exchange, Delivery::kLive, std::move(submission)) {}
+  EventStreamResponder(Exchange& exchange, v1::RunRequest first)
+      : FollowingResponder(exchange, Delivery::kLive, std::move(first)) {}
   EventStreamResponder(Exchange& exchange, const v1::WatchTaskRequest& watch)
       : FollowingResponder(exchange, Delivery::kLive, watch), place_(watch) {}
 

@@ -10,7 +10,7 @@
 #include <string_view>
 
 #include "service/api/api.h"
-#include "service/api/door.h"
+#include "service/api/transport.h"
 
 namespace threadmill::service {
 

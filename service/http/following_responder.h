@@ -12,17 +12,16 @@ namespace threadmill::service {
 // It gives the call its first message and, for Run, the body as the rest of the payload.
 class FollowingResponder : public CallResponder {
  public:
-  FollowingResponder(Exchange& exchange, Delivery delivery, v1::SubmitRequest submission)
-      : CallResponder(exchange, *FindOperation("Run")), delivery_(delivery), submits_(true) {
-    auto first = std::make_unique<v1::RunRequest>();
-    *first->mutable_request() = std::move(submission);
-    first_ = std::move(first);
-  }
-  FollowingResponder(Exchange& exchange, Delivery delivery, v1::WatchTaskRequest watch)
-      : CallResponder(exchange, *FindOperation("WatchTask")),
+  FollowingResponder(Exchange& exchange, Delivery delivery, v1::RunRequest first)
+      : CallResponder(exchange, *FindOperation("Run"),
+                      std::make_unique<v1::RunRequest>(std::move(first))),
         delivery_(delivery),
-        submits_(false),
-        first_(std::make_unique<v1::WatchTaskRequest>(std::move(watch))) {}
+        submits_(true) {}
+  FollowingResponder(Exchange& exchange, Delivery delivery, v1::WatchTaskRequest watch)
+      : CallResponder(exchange, *FindOperation("WatchTask"),
+                      std::make_unique<v1::WatchTaskRequest>(std::move(watch))),
+        delivery_(delivery),
+        submits_(false) {}
 
   void OnBody(std::string piece) final {
     if (piece.empty()) return Deliver(false);
@@ -44,9 +43,6 @@ class FollowingResponder : public CallResponder {
     return submits_ ? operations::Run(context, delivery_, exchange().request().content_length)
                     : operations::WatchTask(context, delivery_);
   }
-  void ReceiveNext() final {
-    first_ ? Soon([this] { Deliver(true, std::move(first_)); }) : exchange().ReadBody();
-  }
   void SendNext(const google::protobuf::Message& message) final {
     SendEvent(submits_ ? static_cast<const v1::RunResponse&>(message).event()
                        : static_cast<const v1::WatchTaskResponse&>(message).event());
@@ -54,7 +50,6 @@ class FollowingResponder : public CallResponder {
 
   const Delivery delivery_;
   const bool submits_;
-  std::unique_ptr<google::protobuf::Message> first_;
 };
 
 }  // namespace threadmill::service

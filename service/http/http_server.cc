@@ -5,6 +5,7 @@
 #include <future>
 #include <list>
 
+#include "service/base/log.h"
 #include "service/http/http_connection.h"
 #include "threadmill/cpus.h"
 

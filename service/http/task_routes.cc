@@ -10,23 +10,16 @@ namespace {
 // For an operation that takes one message, and answers with a task.
 class TaskResponder final : public CallResponder {
  public:
-  TaskResponder(Exchange& exchange, const char* operation,
-                std::unique_ptr<google::protobuf::Message> request)
-      : CallResponder(exchange, *FindOperation(operation)), request_(std::move(request)) {}
+  using CallResponder::CallResponder;
 
  private:
   void OnBody(std::string /*piece*/) override {}
-  void ReceiveNext() override {
-    Soon([this] { Deliver(true, std::move(request_)); });
-  }
   void SendNext(const google::protobuf::Message& reply) override {
     v1::Task task = *TaskIn(reply);
     task.clear_output();
     exchange().AddHeader(kTaskIdField, task.id());
     exchange().Respond(200, "application/json", ToJson(task) + "\n");
   }
-
-  std::unique_ptr<google::protobuf::Message> request_;
 };
 
 }  // namespace
@@ -39,14 +32,15 @@ MaybeResponder ServeRun(Exchange& exchange, const std::string& handler) {
                            "a body is not decoded, so send it with no Content-Encoding"});
     return nullptr;
   }
-  ASSIGN_OR_RETURN(v1::SubmitRequest submission, ReadSubmission(request, handler));
+  v1::RunRequest first;
+  ASSIGN_OR_RETURN(*first.mutable_request(), ReadSubmission(request, handler));
   if (Lists(request.Header("prefer"), "respond-async")) {
-    return std::make_shared<ResultResponder>(exchange, Delivery::kAdmission, std::move(submission));
+    return std::make_shared<ResultResponder>(exchange, Delivery::kAdmission, std::move(first));
   }
   if (PrefersEvents(request.Header("accept"), OutputTypeOf(exchange.api(), handler))) {
-    return std::make_shared<EventStreamResponder>(exchange, std::move(submission));
+    return std::make_shared<EventStreamResponder>(exchange, std::move(first));
   }
-  return std::make_shared<ResultResponder>(exchange, Delivery::kResult, std::move(submission));
+  return std::make_shared<ResultResponder>(exchange, Delivery::kResult, std::move(first));
 }
 
 MaybeResponder ServeGetTask(Exchange& exchange, const std::string& id) {
@@ -57,13 +51,14 @@ MaybeResponder ServeGetTask(Exchange& exchange, const std::string& id) {
     if (name != "wait") return Invalid("the query has ", Quoted(name), "; it takes only wait");
     RETURN_IF_ERROR(ReadDuration("wait", value, *request->mutable_wait_timeout()));
   }
-  return std::make_shared<TaskResponder>(exchange, "GetTask", std::move(request));
+  return std::make_shared<TaskResponder>(exchange, *FindOperation("GetTask"), std::move(request));
 }
 
 MaybeResponder ServeCancelTask(Exchange& exchange, const std::string& id) {
   auto request = std::make_unique<v1::CancelTaskRequest>();
   request->set_id(id);
-  return std::make_shared<TaskResponder>(exchange, "CancelTask", std::move(request));
+  return std::make_shared<TaskResponder>(exchange, *FindOperation("CancelTask"),
+                                         std::move(request));
 }
 
 MaybeResponder ServeOutput(Exchange& exchange, const std::string& id) {

@@ -66,7 +66,7 @@ Request AsRerun(Request request, const std::string& id);
 // PostgreSQL stores these two forms, so they never change.
 std::string EncodeParams(const StringMap& params);
 StringMap DecodeParams(std::string_view bytes);
-// For a door's thread, which hashes whole payloads. It need not outlast the process.
+// For an event loop, which hashes whole payloads. It need not outlast the process.
 std::string QuickDigest(std::string_view bytes);
 // The same, for a file. It blocks.
 absl::StatusOr<std::string> QuickDigestOf(const SpoolFile& file);

@@ -1,4 +1,4 @@
-// The whole service but for its doors and its metrics.
+// The whole service but for its servers and its metrics.
 #pragma once
 
 #include <memory>

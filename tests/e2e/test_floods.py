@@ -27,6 +27,7 @@ def test_silent_connections_leave_descriptors_for_tasks_and_the_server_recovers(
             last = stack.enter_context(socket.create_connection((host, int(port)), PATIENCE))
         assert last.recv(1) == b""
         assert server.submit(payload=b"still served").output == b"still served"
+        assert fetch(f"http://{server.metrics_address}/livez") == ""
     server.await_log("refusing connections")
     eventually(lambda: server.cli("submit", input=b"again").stdout == b"again")
 

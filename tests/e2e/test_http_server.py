@@ -1,4 +1,4 @@
-"""The HTTP door's connections, limits and guards."""
+"""The HTTP API's connections, limits and guards."""
 
 import contextlib
 import http.client

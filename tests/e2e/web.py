@@ -1,4 +1,4 @@
-"""Calling the HTTP door."""
+"""Calling the HTTP API."""
 
 import base64
 import contextlib

@@ -1,8 +1,8 @@
-// The operations, through a door that is not gRPC.
+// The operations, through a fake transport.
 #include <set>
 
 #include "service/api/wire.h"
-#include "tests/service/fake_door.h"
+#include "tests/service/fake_transport.h"
 #include "tests/service/service_fixture.h"
 
 namespace threadmill::service {
@@ -11,7 +11,7 @@ namespace {
 class ApiTest : public ServiceTest {
  protected:
   std::unique_ptr<FakeCall> Open(const std::string& name, const std::string& authorization = "") {
-    return std::make_unique<FakeCall>(api(), *loop_, name, authorization);
+    return std::make_unique<FakeCall>(api(), *loop_, *FindOperation(name), authorization);
   }
   std::unique_ptr<FakeCall> Send(const std::string& name,
                                  const google::protobuf::Message& request) {

@@ -1,4 +1,4 @@
-// The service on a manual clock, with no door.
+// The service on a manual clock, with no gRPC or HTTP server.
 #pragma once
 
 #include <sys/mman.h>

@@ -1,4 +1,4 @@
-// The HTTP door, through clients and a proxy that we did not write.
+// The HTTP API, through clients and a proxy that we did not write.
 
 import assert from "node:assert/strict";
 import { execFileSync, spawn, spawnSync } from "node:child_process";

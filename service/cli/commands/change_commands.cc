@@ -25,12 +25,11 @@ absl::StatusOr<Message> ReadChange(const FilterFlags& flags, const char* done) {
   return Invalid("name a task to be ", done, ", or a filter such as --handler");
 }
 
-Exit ConcludeChange(const Client& client, const FilterFlags& flags, const auto& response,
-                    const char* done) {
-  return Conclude(client.wants_json()
-                      ? JsonLine(response)
-                      : absl::StrCat(Count(response.task_count(), "task"),
-                                     flags.dry_run ? " would be " : " ", done, "\n"));
+std::string DescribeChange(const Client& client, const FilterFlags& flags, const auto& response,
+                           const char* done) {
+  if (client.wants_json()) return JsonLine(response);
+  return absl::StrCat(Count(response.task_count(), "task"), flags.dry_run ? " would be " : " ",
+                      done, "\n");
 }
 
 template <typename Message, typename Response>
@@ -39,7 +38,7 @@ Exit ChangeByFilter(const Client& client, const FilterFlags& flags,
                     const char* done) {
   ASSIGN_OR_RETURN(const Message request, ReadChange<Message>(flags, done));
   ASSIGN_OR_RETURN(const auto response, client.Call(method, request, kForever));
-  return ConcludeChange(client, flags, response, done);
+  return Conclude(DescribeChange(client, flags, response, done));
 }
 
 }  // namespace
@@ -69,7 +68,7 @@ Exit RunTaskRerun(const Client& client, const FilterFlags& flags) {
         Backoff(std::chrono::milliseconds(20), std::chrono::seconds(2), idle_rounds));
   }
   if (total.refused_task_count() == 0) total.clear_refusal();
-  RETURN_IF_ERROR(ConcludeChange(client, flags, total, "rerun").status());
+  RETURN_IF_ERROR(Print(DescribeChange(client, flags, total, "rerun")));
   if (total.refused_task_count() == 0) return kExitSuccess;
   Say(absl::StrCat(Count(total.refused_task_count(), "task"),
                    " cannot be rerun: ", AsError(total.refusal()).message()));

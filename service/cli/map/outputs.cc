@@ -1,14 +1,8 @@
 #include "service/cli/map/outputs.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
-#include <filesystem>
-#include <optional>
 #include <utility>
 
 #include "service/base/status.h"
-#include "service/base/text.h"
 #include "service/cli/render/console.h"
 
 namespace threadmill::service {

@@ -1,13 +1,11 @@
 // One attempt at a stored task, by the replica that holds its lease.
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <memory>
 #include <stop_token>
 #include <string>
-#include <utility>
 
 #include "service/backends/postgres/context.h"
 #include "service/backends/postgres/store/task_row.h"
@@ -32,44 +30,13 @@ class Claim final : public PendingAttempt, public std::enable_shared_from_this<C
 
   // `asked` is when that statement was sent. `on_over` is called once it has run, or never will.
   Claim(Terms terms, std::shared_ptr<const Route> route, const Context& context, Deadline asked,
-        OnOver on_over)
-      : task_(std::move(terms.task)),
-        fence_(terms.fence),
-        rank_(terms.rank),
-        is_ahead_(terms.is_ahead),
-        route_(std::move(route)),
-        clock_(context.clock),
-        due_(clock_.Now() - terms.waited),
-        safe_span_(SafeSpan(context.config.lease, route_->config)),
-        on_over_(std::move(on_over)),
-        stop_by_(After(safe_span_, asked)),
-        attempt_(std::make_shared<AttemptRunner>(
-            task_.key.ToId(),
-            AttemptRunner::Subject{*route_, task_.request, output_, clock_, context.instance,
-                                   task_.snapshot.attempt_count})) {
-    output_.Restore({task_.log, task_.log_end()}, task_.snapshot.output.history);
-  }
+        OnOver on_over);
   Claim(const Claim&) = delete;
   Claim& operator=(const Claim&) = delete;
   ~Claim() override { clock_.Cancel(lease_timer_); }
 
-  Started StartAttempt(const std::stop_token& shutdown) override ABSL_LOCKS_EXCLUDED(mutex_) {
-    {
-      const Lock lock(mutex_);
-      thread_name_ = Thread::CurrentName();
-    }
-    // What allowed the claim may have changed while it waited.
-    if (is_ahead_ && (route_->gate->is_limiting(clock_.Now()) || !route_->handler->CanTakeWork())) {
-      attempt_->Withhold();
-    }
-    GuardLease();
-    on_shutdown_.emplace(shutdown, [this] { Stop(StopCause::kShutdown); });
-    return {*attempt_, due_};
-  }
-  void OnDone() override {
-    on_shutdown_.reset();
-    on_over_(shared_from_this());
-  }
+  Started StartAttempt(const std::stop_token& shutdown) override ABSL_LOCKS_EXCLUDED(mutex_);
+  void OnDone() override;
   void OnDropped(const absl::Status& /*reason*/) override { OnDone(); }
 
   void Stop(StopCause cause) { attempt_->Stop(cause); }
@@ -89,28 +56,11 @@ class Claim final : public PendingAttempt, public std::enable_shared_from_this<C
   const Route& route() const { return *route_; }
   TaskOutput& output() { return output_; }
   // Empty until it starts.
-  std::string thread_name() const ABSL_LOCKS_EXCLUDED(mutex_) {
-    const Lock lock(mutex_);
-    return thread_name_;
-  }
+  std::string thread_name() const ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
-  // The part of a lease in which an attempt may run. The rest is for stopping it. An HTTP backend
-  // works on whenever its call is given up, so nothing is gained by giving that up sooner.
-  static Duration SafeSpan(Duration lease, const HandlerConfig& handler) {
-    const Duration stopping =
-        std::holds_alternative<HttpConfig>(handler.kind) ? Duration() : handler.kill_grace;
-    return lease - lease / 6 - std::min<Duration>(stopping, lease / 3);
-  }
-
   // On a timer, since the thread that renews may be the one that is stuck.
-  void GuardLease() ABSL_LOCKS_EXCLUDED(mutex_) {
-    if (lapsed()) return Stop(StopCause::kLeaseLost);
-    const Lock lock(mutex_);
-    lease_timer_ = clock_.Schedule(stop_by_, [weak = weak_from_this()] {
-      if (const std::shared_ptr<Claim> claim = weak.lock()) claim->GuardLease();
-    });
-  }
+  void GuardLease() ABSL_LOCKS_EXCLUDED(mutex_);
 
   const TaskRow task_;
   const std::int64_t fence_;

@@ -1,4 +1,4 @@
-"""The HTTP door under wrk, beside FastAPI in front of a thread pool."""
+"""The HTTP API under wrk, beside FastAPI in front of a thread pool."""
 
 import contextlib
 import functools

@@ -1,4 +1,4 @@
-// A door whose loop is the test's own thread, and whose client is the test.
+// A transport whose loop is the test's own thread, and whose client is the test.
 #pragma once
 
 #include <deque>
@@ -45,9 +45,8 @@ class FakeLoop final : public EventLoop {
 
 class FakeCall final : public Transport {
  public:
-  FakeCall(Api& api, FakeLoop& loop, const std::string& name, std::string authorization)
+  FakeCall(Api& api, FakeLoop& loop, const Operation& operation, std::string authorization)
       : loop_(loop), authorization_(std::move(authorization)) {
-    const Operation& operation = *std::ranges::find(AllOperations(), name, &Operation::name);
     call_ = operation.make_call({api, loop, *this});
     call_->Start(operation.access, authorization_);
   }

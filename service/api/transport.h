@@ -1,4 +1,4 @@
-// What a door, such as gRPC, gives the operations. It translates, and decides nothing.
+// What the gRPC API and the HTTP API each give the operations. They translate, and decide nothing.
 #pragma once
 
 #include <functional>
@@ -11,7 +11,7 @@
 
 namespace threadmill::service {
 
-// One thread of a door. A call is only touched on its loop, so calls need no locks.
+// One thread of a server. A call is only touched on its loop, so calls need no locks.
 class EventLoop : public std::enable_shared_from_this<EventLoop> {
  public:
   explicit EventLoop(ServiceClock& clock) : receive_limiter_(clock, *this) {}
