@@ -170,15 +170,16 @@ std::vector<std::string> DescribeAdmissions(const v1::PoolStats& pool) {
   static constexpr std::array kVerbs = {"", "starts", "is queued", "is refused", "fails"};
   std::map<std::string, std::vector<std::string>> handlers_by_text;
   for (const v1::Admission& each : pool.admissions()) {
-    if (!v1::Verdict_IsValid(each.verdict())) continue;
-    const std::string reason = each.reason().empty() ? "" : " (" + each.reason() + ")";
-    const std::string text = absl::StrCat(kVerbs.at(each.verdict()), reason, ". ", each.message());
+    if (each.verdict() == v1::VERDICT_STARTS || !v1::Verdict_IsValid(each.verdict())) continue;
+    const std::string text =
+        absl::StrCat(kVerbs.at(each.verdict()), " (", each.reason(), "). ", each.message());
     handlers_by_text[text].push_back(each.handler());
   }
   std::vector<std::string> lines;
   for (const auto& [text, handlers] : handlers_by_text) {
-    const std::string whose =
-        handlers_by_text.size() == 1 ? "" : "for " + absl::StrJoin(handlers, ", ") + " ";
+    const std::string whose = std::ssize(handlers) == pool.admissions_size()
+                                  ? ""
+                                  : "for " + absl::StrJoin(handlers, ", ") + " ";
     lines.push_back(OneLine(absl::StrCat("a new task ", whose, text)));
   }
   return lines;

@@ -36,7 +36,7 @@ std::string CapacityOf(const v1::PoolStats& pool);
 std::string LimitsOf(const v1::PoolStats& pool);
 std::string PoolTable(const google::protobuf::RepeatedPtrField<v1::PoolStats>& pools);
 // A table, or a line of JSON for each.
-// A line for each verdict that the pool's handlers have.
+// A line for each reason why a new task would not start at once.
 std::vector<std::string> DescribeAdmissions(const v1::PoolStats& pool);
 std::string DescribeWorkers(const google::protobuf::RepeatedPtrField<v1::Worker>& workers,
                             bool json);

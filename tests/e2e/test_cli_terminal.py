@@ -73,7 +73,8 @@ def test_top_draws_sparklines_and_restores_the_terminal(server):
         terminal.expect(re.compile(r"rate +0/s.*▁█▁"))
         server.update(rate=5)
         terminal.expect(re.compile(r"limits +rate 5/s"))
-        terminal.resize(rows=8, columns=80)
+        terminal.expect(re.compile(r"a new task is queued \(BUSY\)"))
+        terminal.resize(rows=9, columns=80)
         terminal.expect(re.compile("No room for 1 pool"))
         terminal.press("q")
         assert terminal.wait() == 0

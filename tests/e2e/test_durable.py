@@ -244,7 +244,7 @@ def test_a_replica_starts_without_its_database_and_logs_no_part_of_the_url(datab
     server = serve(durable(database.url.replace("tester:", "nobody:")))
     with refused("UNAVAILABLE", "STORE_UNAVAILABLE"):
         server.submit()
-    assert {each.reason for each in server.stats().admissions} == {"STORE_UNAVAILABLE"}
+    eventually(lambda: {each.reason for each in server.stats().admissions} == {"STORE_UNAVAILABLE"})
     assert "authentication failed" in server.await_log("database is unavailable")["error"]
     assert server.metrics()["threadmill_store_up"] == 0
     log = server.log_file.read_text()

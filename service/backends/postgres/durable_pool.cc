@@ -71,7 +71,7 @@ Pool::Backlog DurablePool::backlog() const {
 
 // The database admits the task. It starts at once if this replica's executor has a slot for it.
 Forecast DurablePool::Predict(AttemptEntry entry) const {
-  if (!batcher_.is_up()) return {StoreUnavailable()};
+  if (batcher_.is_down()) return {StoreUnavailable()};
   const std::shared_ptr<const SharedQueue> queue = queue_.Get();
   const QueueLimits limits(*config(), *entry.route, queue->shedding_depth);
   const QueueLimits::Fit fit = limits.Test(queue->queued, queue->key_queued, queue->unfinished);

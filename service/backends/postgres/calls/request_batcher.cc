@@ -117,6 +117,7 @@ Deadline RequestBatcher::Step() {
   const bool poll = Clock::now() >= next_poll_;
   if (poll) {
     up_ = waiters_.Poll().ok();
+    down_ = !up_;
     next_poll_ = After(kPollInterval);
   }
   if (pools_changed_.exchange(false) || poll) DismissFromStoppedPools();

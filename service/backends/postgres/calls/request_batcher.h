@@ -63,7 +63,9 @@ class RequestBatcher final : public BackgroundLoop {
   void OnEnded(std::vector<std::shared_ptr<const TaskRow>> results) ABSL_LOCKS_EXCLUDED(mutex_);
   void OnPoolsChanged();
 
+  // Neither is true until the database has first been asked.
   bool is_up() const { return up_; }
+  bool is_down() const { return down_; }
   // Whether the database has stopped answering. Calls are then refused at once.
   bool is_hung() const { return hung_; }
 
@@ -97,6 +99,7 @@ class RequestBatcher final : public BackgroundLoop {
   std::atomic<std::size_t> cancel_count_ = 0;
   Deadline next_poll_;
   std::atomic<bool> up_ = false;
+  std::atomic<bool> down_ = false;
   std::atomic<bool> hung_ = false;
   std::atomic<bool> pools_changed_ = false;
 
