@@ -41,7 +41,7 @@ std::string CapacityOf(const v1::PoolStats& pool);
 // What holds its tasks back or refuses them, beside its sizes; empty if nothing does.
 std::string LimitsOf(const v1::PoolStats& pool);
 std::string PoolTable(const google::protobuf::RepeatedPtrField<v1::PoolStats>& pools);
-// A line for each verdict that the pool's handlers have.
+// A line for each reason why a new task would not start at once.
 std::vector<std::string> DescribeAdmissions(const v1::PoolStats& pool);
 std::string HandlerTable(const google::protobuf::RepeatedPtrField<v1::Handler>& handlers);
 std::string WorkerTable(const google::protobuf::RepeatedPtrField<v1::Worker>& workers);
