@@ -97,7 +97,7 @@ absl::Status ListSchedules(UnaryCall& call) {
     message.set_handler(schedule.config.request.handler);
     message.set_when(schedule.config.times.text);
     ToWire(schedule.config.times.Next(call.api().clock.WallTime()), *message.mutable_next_time());
-    if (const std::optional<MadeTask> last = schedule.state->figures().last_task) {
+    if (const std::optional<MadeTask> last = schedule.state->Get()->last_task) {
       message.set_last_task_id(last->id);
       ToWire(last->create_time, *message.mutable_last_time());
     }

@@ -12,9 +12,6 @@
 
 namespace threadmill::service {
 
-// A follow-up's payload leaves out a larger output.
-inline constexpr std::int64_t kLargestFollowedOutput = kMiB;
-
 // What these refer to outlives the backend.
 struct BackendContext {
   ServiceClock& clock;
@@ -22,20 +19,10 @@ struct BackendContext {
   Budget& budget;
   Spool& spool;
   const std::string instance;  // Names this process.
-  // The payload of a follow-up of that task, which has ended. It does not block.
+  // A task as a JSON object, with an empty `output` and no `request`.
   std::string (*const describe)(const TaskHandle&);
   Tracer* const tracer;  // Null without tracing.
 };
-
-// For a task of `route`, which has an `on_end`.
-inline Request FollowUpOf(const TaskHandle& ended, const Route& route,
-                          const BackendContext& context) {
-  Request request = {.handler = route.config.on_end.handler,
-                     .payload = context.describe(ended),
-                     .key = ended.request().key};
-  request.SetTrace(ended.request().trace());
-  return request;
-}
 
 // Thread-safe; only `List`, `ApplyToAll`, `Rerun` and `FindRequest` block. A refusal comes at once,
 // or later through the task's handle.

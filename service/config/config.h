@@ -92,7 +92,8 @@ struct HttpConfig {
   std::string method = "POST";
   StringMap headers = {};  // They may hold secrets.
   std::string ca_file = {};
-  std::string signing_key = {};  // A secret. Empty is none.
+  std::string signing_key = {};   // A secret. Empty is none.
+  bool takes_follow_ups = false;  // Whether any handler's `on_end` names this one.
   bool operator==(const HttpConfig&) const = default;
 };
 

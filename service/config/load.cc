@@ -148,7 +148,7 @@ Config ReadConfig(Node root, Sources& sources) {
   if (const Node* node = top["limits"]) config.limits = ReadLimits(*node);
   if (const Node* node = top["retention"]) config.retention = ReadRetention(*node);
   ReadPoolsAndHandlers(*top["pools"], *top["handlers"], sources, config);
-  CheckFollowUps(*top["handlers"], config);
+  LinkFollowUps(*top["handlers"], config);
   if (const Node* schedules = top["schedules"]) {
     for (const Node& node : schedules->AsMap())
       config.schedules.emplace(ReadName(node), ReadSchedule(node, config));

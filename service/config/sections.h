@@ -30,7 +30,8 @@ HandlerConfig ReadHandler(const Node& node, Sources& sources, std::vector<std::s
 void ReadPoolDependentKeys(const Node& node, const PoolConfig& pool, HandlerConfig& config);
 // read_jobs.cc. The last two need `config` to have its handlers.
 FollowUpConfig ReadFollowUp(const Node& node);
-void CheckFollowUps(const Node& handlers, const Config& config);
+// Checks each `on_end`, and tells the HTTP handlers that one names.
+void LinkFollowUps(const Node& handlers, Config& config);
 ScheduleConfig ReadSchedule(const Node& node, const Config& config);
 
 // `node` is null if there is no such section. The OTEL_ variables give what it does not.

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <string>
 
 #include "service/base/histogram.h"
 #include "service/base/status.h"
@@ -64,11 +65,12 @@ struct Route {
 
   // The same, for a stored request that no door has held to the limits.
   absl::Status CheckStored(const Request& request) const {
-    if (std::ssize(request.payload) > limits.payload_size)
+    if (!request.streamed && std::ssize(request.payload) > limits.payload_size)
       return Invalid("payload is past limits.payload_size, ", limits.payload_size);
     return Check(request).status();
   }
 
+  std::string name;
   HandlerConfig config;
   Limits limits;
   Params params;

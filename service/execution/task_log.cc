@@ -46,13 +46,14 @@ void LogRetry(const std::string& id, const Request& request, const Failure& fail
        {"omitted", *omitted}});
 }
 
-void LogLostFollowUp(const std::string& id, const Request& request, const absl::Status& cause) {
+void LogLostFollowUp(const std::string& id, const std::string& handler, const Request& request,
+                     const absl::Status& cause) {
   static LogLimiter limiter;
   const std::optional<std::int64_t> omitted = limiter.Admit();
   if (!omitted) return;
   Log(Level::kError, "follow-up lost",
       {{"task", id},
-       {"handler", request.handler},
+       {"handler", handler},
        TraceField(request),
        {"error", MessageOf(cause)},
        {"omitted", *omitted}});

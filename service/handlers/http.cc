@@ -113,8 +113,8 @@ HeaderList ListHeaders(const HttpConfig& call, const Attempt& attempt) {
     add("webhook-timestamp: " + time);
     add("webhook-signature: " + Sign(call.signing_key, attempt.task_id, time, attempt.payload));
   }
-  add_default("Content-Type",
-              call.signing_key.empty() ? "application/octet-stream" : "application/json");
+  const bool is_json = call.takes_follow_ups || !call.signing_key.empty();
+  add_default("Content-Type", is_json ? "application/json" : "application/octet-stream");
   add_default("Idempotency-Key", attempt.task_id);
   add_default("Threadmill-Task-Id", attempt.task_id);
   add_default("Threadmill-Attempt", std::to_string(attempt.number));

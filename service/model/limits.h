@@ -1,7 +1,6 @@
 // How much the server holds for its clients, and for how long.
 #pragma once
 
-#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <utility>
@@ -24,12 +23,6 @@ struct Limits {
 };
 
 struct Retention {
-  // Of `count` or `size`. Unsuccessful tasks may take it all, and new results must still be
-  // readable.
-  static std::int64_t LeftForSuccesses(std::int64_t limit, std::int64_t taken) {
-    return std::max(limit - taken, limit / 10);
-  }
-
   Duration age = std::chrono::hours(1);
   Duration failed_age = age;
   Duration request_id_age = {};

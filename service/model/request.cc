@@ -29,14 +29,6 @@ std::string TakeString(std::string_view& bytes) {
 
 }  // namespace
 
-Request AsRerun(Request request, const std::string& id) {
-  request.request_id.clear();
-  request.delay = {};
-  request.wait = request.cancel_on_leave = false;
-  request.origin = std::make_shared<Origin>(Origin{.rerun_of = id});
-  return request;
-}
-
 std::string EncodeParams(const StringMap& params) {
   std::string bytes;
   for (const auto& [name, value] : params) {

@@ -60,9 +60,6 @@ struct Request {
   std::shared_ptr<const Origin> origin = {};
 };
 
-// The request that runs the task `id` again, at once and for no caller.
-Request AsRerun(Request request, const std::string& id);
-
 // PostgreSQL stores these two forms, so they never change.
 std::string EncodeParams(const StringMap& params);
 StringMap DecodeParams(std::string_view bytes);

@@ -131,7 +131,7 @@ void AddJobs(const ConfigSnapshot& snapshot, Families& families) {
   auto follow_ups = Family::Counter(families, "threadmill_follow_ups_total",
                                     "Tries to submit the follow-up of one of the handler's tasks.");
   for (const auto& [name, schedule] : snapshot.schedules) {
-    const ScheduleState::Figures figures = schedule.state->figures();
+    const ScheduleState figures = *schedule.state->Get();
     for (const auto& [result, count] : {std::pair{"submitted", figures.submitted},
                                         {"skipped", figures.skipped},
                                         {"missed", figures.missed}}) {

@@ -82,7 +82,8 @@ std::shared_ptr<Handler> NewHandler(const std::string& name, const HandlerConfig
 Route MakeRoute(const std::string& name, const Config& config, Pool& pool, const Route* before,
                 const ConfigSnapshot::Handlers& tried, const PoolsContext& context) {
   const HandlerConfig& handler = config.handlers.at(name);
-  Route route = {.config = handler,
+  Route route = {.name = name,
+                 .config = handler,
                  .limits = config.limits,
                  .params = Params(handler.params),
                  .handler = nullptr,
@@ -101,17 +102,6 @@ Route MakeRoute(const std::string& name, const Config& config, Pool& pool, const
   return route;
 }
 
-// A schedule whose times have changed owes no earlier tick.
-Schedule MakeSchedule(const std::string& name, const ScheduleConfig& config,
-                      const ConfigSnapshot& previous, absl::Time now) {
-  const auto before = previous.schedules.find(name);
-  if (before == previous.schedules.end()) return {config, std::make_shared<ScheduleState>(name)};
-  ScheduleState& state = *before->second.state;
-  if (before->second.config.times.text != config.times.text)
-    state.SetLast(now, state.figures().last_task);
-  return {config, before->second.state};
-}
-
 void AddRoutes(const ConfigSnapshot& previous, ConfigSnapshot& next,
                const ConfigSnapshot::Handlers& tried, const PoolsContext& context) {
   std::map<std::string, std::shared_ptr<Route>> routes;
@@ -125,7 +115,9 @@ void AddRoutes(const ConfigSnapshot& previous, ConfigSnapshot& next,
                            &context.BackendOf(next.config.pools.at(handler.pool))};
   }
   for (const auto& [name, schedule] : next.config.schedules) {
-    next.schedules[name] = MakeSchedule(name, schedule, previous, context.clock.WallTime());
+    next.schedules[name] = {name, schedule};
+    if (previous.schedules.contains(name))
+      next.schedules[name].state = previous.schedules.at(name).state;
     routes.at(schedule.request.handler)->schedules.push_back(next.schedules[name]);
   }
   std::map<std::string, Pool::Routes> by_pool;

@@ -12,7 +12,6 @@ namespace threadmill::service {
 bool AllTerminated(const Pools& pools) { return std::ranges::all_of(pools, &Pool::is_terminated); }
 
 PoolRegistry::~PoolRegistry() {
-  context_.memory.Configure(snapshot()->config, {});  // That stops its schedules.
   Shutdown("", /*now=*/true).IgnoreError();
   for (const std::shared_ptr<Pool>& pool : All()) pool->AwaitThreads();
 }

@@ -92,8 +92,9 @@ std::int64_t Server::ReportExit() const {
   // A durable pool has logged its own.
   for (const std::shared_ptr<Pool>& pool : pools.All())
     count += draining_ ? pool->put_back_count() : 0;
-  Log(Level::kInfo, "exiting", {{"tasks_cut_short", count}});
-  return count;
+  const std::int64_t lost = core_->lost_follow_up_count();
+  Log(Level::kInfo, "exiting", {{"tasks_cut_short", count}, {"follow_ups_lost", lost}});
+  return count + lost;
 }
 
 }  // namespace threadmill::service

@@ -25,7 +25,8 @@ class Server {
   Deadline Drain();
   void StopNow(const char* why);
   bool ShouldExit() const { return core_->api().pools.ShouldExit(); }
-  // Logs the tasks that were cut short since `Drain`, and returns how many there are.
+  // Logs the tasks that were cut short since `Drain`. Returns their number plus the lost
+  // follow-ups.
   std::int64_t ReportExit() const;
 
   bool is_draining() const { return draining_; }

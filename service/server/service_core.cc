@@ -5,7 +5,6 @@
 #include "absl/memory/memory.h"
 #include "service/api/json.h"
 #include "service/api/wire.h"
-#include "service/backends/local/local_backend.h"
 #include "service/backends/postgres/postgres_backend.h"
 
 namespace threadmill::service {
@@ -14,7 +13,7 @@ namespace {
 
 std::string DescribeEnded(const TaskHandle& task) {
   v1::Task message;
-  if (!ToWire(task, kLargestFollowedOutput, message).ok()) ToWireWithoutOutput(task, message);
+  ToWireWithoutOutput(task, message);
   message.clear_request();
   return ToJson(message);
 }
@@ -34,12 +33,8 @@ absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& c
   }
   const BackendContext context = {clock,    core->events_, core->budget_,      *core->spool_,
                                   instance, DescribeEnded, core->tracer_.get()};
-  const auto memory = std::make_shared<LocalBackend>(context);
-  core->memory_ = memory;
-  core->spool_->SetReclaim([weak = std::weak_ptr(memory)] {
-    const std::shared_ptr<LocalBackend> backend = weak.lock();
-    return backend && backend->EvictFromSpool();
-  });
+  core->memory_ = std::make_unique<LocalBackend>(context);
+  RETURN_IF_ERROR(core->memory_->jobs().Start("jobs"));
   if (config.postgres) {
     ASSIGN_OR_RETURN(core->durable_, postgres::OpenBackend(
                                          *config.postgres,
@@ -57,6 +52,15 @@ absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& c
   ASSIGN_OR_RETURN(core->api_->changes, start_thread("changes"));
   ASSIGN_OR_RETURN(core->api_->bulk, start_thread("bulk"));
   return core;
+}
+
+// Local jobs can use durable pools, so they stop before either backend is destroyed.
+ServiceCore::~ServiceCore() {
+  api_.reset();
+  pools_.reset();
+  if (!memory_) return;
+  memory_->jobs().Stop();
+  memory_->jobs().Join();
 }
 
 }  // namespace threadmill::service

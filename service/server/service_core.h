@@ -1,9 +1,11 @@
 // The whole service but for its doors and its metrics.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 
 #include "service/api/api.h"
+#include "service/backends/local/local_backend.h"
 
 namespace threadmill::service {
 
@@ -16,8 +18,10 @@ class ServiceCore {
   static absl::StatusOr<std::unique_ptr<ServiceCore>> Create(const Config& config,
                                                              ServiceClock& clock,
                                                              ServiceClock* lease_clock);
+  ~ServiceCore();
 
   Api& api() { return *api_; }
+  std::int64_t lost_follow_up_count() const { return memory_->jobs().lost_follow_up_count(); }
 
  private:
   // Each uses those above it.
@@ -25,7 +29,7 @@ class ServiceCore {
   EventBus events_;
   Budget budget_;
   std::unique_ptr<Spool> spool_;
-  std::shared_ptr<Backend> memory_;
+  std::unique_ptr<LocalBackend> memory_;
   std::unique_ptr<Backend> durable_;
   std::unique_ptr<PoolRegistry> pools_;
   std::unique_ptr<Api> api_;

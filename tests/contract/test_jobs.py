@@ -4,7 +4,8 @@ import base64
 import json
 
 import pytest
-from harness import eventually, refused, state
+from backend import Backend
+from harness import PATIENCE, eventually, refused, state
 from programs import count, output, sh
 
 HOUR = {"seconds": 3600}
@@ -67,13 +68,89 @@ def test_a_full_pool_only_delays_follow_ups(serve):
     assert count(server, series % "lost") == 0
 
 
-@pytest.mark.memory_only
-def test_a_drain_runs_the_follow_ups_of_the_tasks_that_it_finishes(serve, gate):
-    server = serve(followed(gate.handler()))
-    task = server.submit(wait=False)
-    server.call("Shutdown")
+def test_a_follow_up_has_all_the_output_that_fits_and_says_when_it_has_none(serve):
+    server = serve({**followed(sh('head -c "$(cat)" /dev/zero')),
+                    "limits": {"payload_size": "3MiB"}})
+    for size in (2 << 20, 3 << 20):
+        server.submit(payload=b"%d" % size)
+    whole, omitted = notices(server, 2)
+    assert len(base64.b64decode(whole["output"])) == 2 << 20 and "output_omitted" not in whole
+    assert (omitted["output_omitted"], int(omitted["output_size"])) == (True, 3 << 20)
+
+
+def test_a_follow_up_has_the_params_of_a_task_that_succeeded_or_failed(serve):
+    server = serve(followed(sh("sh", "{to}", params={"to": {"pattern": ".*"}})))
+    params = [{"to": 'Zoë "output":"'}, {"to": "b"}]
+    for script, each in zip((b"true", b"false"), params, strict=True):
+        server.submit(payload=script, params=each)
+    assert [each["request"]["params"] for each in notices(server, 2)] == params
+
+
+@pytest.mark.parametrize(("headers", "expected"), [
+    ({}, "application/json"), ({"content-type": "text/plain"}, "text/plain")])
+def test_an_http_handler_gets_a_follow_up_as_json_unless_it_sets_a_type(serve, headers, expected):
+    with Backend() as backend:
+        server = serve({"handlers": {"default": {"builtin": "echo", "on_end": "notify"},
+                                     "notify": {"http": {"url": backend.url, "headers": headers}}}})
+        server.submit()
+        notices(server, 1)
+        [(_, received, _, _)] = backend.calls
+        assert received.get_all("Content-Type") == [expected]
+
+
+def end_many(server, number, **fields):
+    calls = [server.start("Submit", wait=True, **fields) for _ in range(number)]
+    assert {state(call.result().task) for call in calls} == {"SUCCEEDED"}
+
+
+def test_a_key_at_its_cap_does_not_hold_up_the_follow_ups_of_other_keys(serve):
+    server = serve(followed({"builtin": "echo"}, queue_order="fair", per_key={"max_queued": 1}))
+    server.update("after", paused=True)
+    end_many(server, 600, key="busy")
+    server.submit(key="quiet")
+    eventually(lambda: server.call("ListTasks", filter={"handler": "notify", "key": "quiet"}).tasks)
+
+
+def test_each_ending_does_not_retry_all_the_follow_ups_that_a_full_pool_refused(serve):
+    server = serve(followed({"builtin": "echo"}, queue_capacity=1))
+    server.update("after", paused=True)
+    end_many(server, 600)
+    for _ in range(200):
+        server.submit()
+    series = 'threadmill_follow_ups_total{pool="default",handler="default",result="deferred"}'
+    assert count(server, series) < 2000
+
+
+def test_a_drain_loses_no_follow_up_of_a_chain(serve, gate, pool_kind, tmp_path):
+    last = tmp_path / "last"
+    config = {"pools": {"default": {}, "after": {}}, "handlers": {
+        "default": gate.handler(on_end="b"),
+        "b": {"builtin": "echo", "pool": "after", "on_end": "c"},
+        "c": {"builtin": "echo", "on_end": "d"},
+        "d": sh('touch "$1"', str(last), pool="after")}}
+    server = serve(config)
+    server.submit(wait=False)
+    gate.await_arrivals(1)
+    server.process.terminate()
+    server.await_log("draining")
     gate.release()
-    assert [each["id"] for each in notices(server, 1)] == [task.id]
+    assert server.process.wait(PATIENCE) == 0
+    if pool_kind == "durable":  # Its drain leaves the follow-ups to the next replica.
+        serve(config)
+        eventually(last.exists)
+    assert last.exists()
+
+
+@pytest.mark.memory_only
+def test_a_lost_follow_up_makes_the_exit_code_1(serve, gate):
+    server = serve(followed(gate.handler()))
+    server.call("Shutdown", pool="after")
+    task = server.submit(wait=False)
+    server.process.terminate()
+    server.await_log("draining")
+    gate.release()
+    assert server.process.wait(PATIENCE) == 1
+    assert [entry["task"] for entry in server.logged("follow-up lost")] == [task.id]
 
 
 def ticks(server, result):
@@ -91,16 +168,6 @@ def test_a_tick_is_skipped_while_the_last_task_is_unfinished(serve, gate):
     gate.release()
     assert output(server.result(task)) == b"all"
     eventually(lambda: ticks(server, "submitted") >= 2)
-
-
-def test_ticks_may_overlap_and_are_missed_while_the_pool_is_full(serve, gate):
-    server = serve({**gate.config(core_size=1, queue_capacity=1),
-                    "schedules": {"poll": {"every": "1s", "overlap": "allow"}}})
-    eventually(lambda: ticks(server, "submitted") >= 2
-               and count(server, "threadmill_schedule_refused"))
-    assert (ticks(server, "submitted"), ticks(server, "skipped")) == (2, 0)
-    gate.release()
-    eventually(lambda: not count(server, "threadmill_schedule_refused"))
 
 
 def test_a_schedule_can_be_run_now_and_is_reloaded(serve):

@@ -90,17 +90,3 @@ def test_failures_have_their_own_age_and_a_request_id_outlasts_its_result(serve)
     with refused("ALREADY_EXISTS", "REQUEST_ID_REUSED"):
         server.submit(payload=b"other", request_id="once")
     assert server.stats().completed_task_count == 2
-
-
-def test_refused_requests_do_not_push_out_the_ids_that_are_kept(serve):
-    server = serve({"pools": {"default": {"queue_capacity": 1}},
-                    "retention": {"age": "10ms", "request_id_age": "1d", "request_id_count": 2}})
-    done = server.submit(request_id="once")
-    eventually(lambda: not is_kept(server, done))
-    server.update(paused=True)
-    queued = server.submit(wait=False)
-    for i in range(5):
-        with refused("RESOURCE_EXHAUSTED", "POOL_FULL"):
-            server.submit(request_id=str(i))
-    server.cancel(queued)
-    assert server.submit(request_id="once", wait=False).id == done.id

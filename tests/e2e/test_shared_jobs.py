@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import ROOT, eventually, pb, refused, state
+from harness import PATIENCE, ROOT, eventually, pb, refused, state
 from programs import only, output, sh
 
 GREET = only(sh('cat; echo "$1"', "{to}", params={"to": {"pattern": "[a-z]*", "default": ""}}))
@@ -78,6 +78,26 @@ def test_tasks_that_owe_a_follow_up_do_not_keep_others_from_eviction(replica):
     owing = [server.submit("owing").id for _ in range(3)]
     server.submit()
     eventually(lambda: [task.id for task in server.call("ListTasks").tasks] == owing)
+
+
+def test_a_drain_stores_the_follow_ups_of_local_tasks_in_a_durable_pool(database, replica, gate):
+    server = replica({"pools": {"default": {"durable": False}, "stored": {}}, "handlers": {
+        "default": gate.handler(on_end="next"), "next": {"builtin": "echo", "on_end": "notify"},
+        "notify": {"builtin": "echo", "pool": "stored"}}})
+    for _ in range(3):
+        server.submit(wait=False)
+    server.process.terminate()
+    server.await_log("draining")
+    gate.release()
+    assert server.process.wait(PATIENCE) == 0
+    assert database.sql("SELECT handler FROM threadmill_tasks") == [["notify"]] * 3
+
+
+def test_a_row_that_does_not_say_where_its_log_ends_shows_all_of_it(database, replica):
+    server = replica(only(sh("echo noted >&2")))
+    task = server.submit()
+    database.sql("UPDATE threadmill_tasks SET log_end = NULL")
+    assert server.get(task).log == server.call("ListTasks").tasks[0].log == b"noted\n"
 
 
 def test_the_manuals_grant_allows_the_call_and_nothing_else(database, replica):

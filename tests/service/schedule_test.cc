@@ -2,6 +2,7 @@
 #include <string>
 #include <vector>
 
+#include "service/base/background_loop.h"
 #include "service/model/timetable.h"
 #include "tests/service/service_fixture.h"
 
@@ -83,13 +84,17 @@ using ScheduleTest = ServiceTest;
 TEST_F(ScheduleTest, EachTickMakesATaskUnlessTheLastIsUnfinished) {
   Start("schedules: {strict: {every: 1h}, lax: {every: 1h, overlap: allow}}");
   Pause();
-  clock().Advance(hours(5));
-  const auto figures = [&](const char* name) {
-    return api().pools.snapshot()->schedules.at(name).state->figures();
+  const auto state = [&](const char* name) {
+    return *api().pools.snapshot()->schedules.at(name).state->Get();
   };
-  EXPECT_EQ(figures("lax").submitted, 5);
-  EXPECT_EQ(figures("strict").submitted, 1);
-  EXPECT_EQ(figures("strict").skipped, 4);
+  ASSERT_TRUE(clock().AwaitDeadline(kPollInterval));
+  for (int ticks = 1; ticks <= 3; ++ticks) {
+    clock().Advance(hours(1));
+    ASSERT_TRUE(clock().AwaitDeadline(kPollInterval));
+    EXPECT_EQ(state("lax").submitted, ticks);
+    EXPECT_EQ(state("strict").submitted, 1);
+    EXPECT_EQ(state("strict").skipped, ticks - 1);
+  }
 }
 
 }  // namespace

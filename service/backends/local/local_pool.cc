@@ -6,12 +6,27 @@
 #include "service/backends/local/local_task.h"
 
 namespace threadmill::service {
+namespace {
+
+// Null if `route` has no `on_end`.
+std::unique_ptr<FollowUpTicket> ReserveFollowUps(const Route& route) {
+  if (!route.follow_up) return nullptr;
+  auto ticket = std::make_unique<FollowUpTicket>(FollowUpTicket{route.follow_up_pool.lock()});
+  if (!ticket->pool || ticket->pool->config()->durable || !ticket->pool->is_running())
+    return ticket;
+  if (absl::StatusOr<Reservation> reservation = ticket->pool->executor().Reserve();
+      reservation.ok())
+    ticket->reservation = *std::move(reservation);
+  ticket->next = ReserveFollowUps(*route.follow_up);
+  return ticket;
+}
+
+}  // namespace
 
 LocalPool::LocalPool(std::string name, LocalBackend& backend, EventBus& events)
     : Pool(std::move(name), backend.clock(), events),
       backend_(backend),
-      lasting_name_(backend.Intern(this->name())),
-      follow_ups_(backend.context()) {}
+      lasting_name_(backend.Intern(this->name())) {}
 
 absl::Status LocalPool::Start(const PoolConfig& config) {
   PoolOptions callers = {.core_size = 0, .max_size = config.caller_runs_limit, .queue_capacity = 0};
@@ -51,13 +66,14 @@ void LocalPool::OnAttemptDone(LocalTask& task) {
 
 absl::StatusOr<TaskRef> LocalPool::Submit(Request& request, std::shared_ptr<const Route> route,
                                           Budget::Charge charge) {
+  std::unique_ptr<FollowUpTicket> ticket = ReserveFollowUps(*route);
   auto task = std::make_shared<LocalTask>(std::move(request), shared_from_this(), std::move(route),
-                                          std::move(charge), backend_);
+                                          std::move(charge), std::move(ticket), backend_);
   if (!Enter(task)) {
     request = task->ReleaseRequest();
     return RefuseAsShutDown();
   }
-  absl::StatusOr<TaskRef> repeated = backend_.Add(task);
+  absl::StatusOr<TaskRef> repeated = backend_.tasks().Add(task);
   if (repeated.ok() && *repeated == nullptr) return task;
   OnStarted();
   OnEnded(task->pool_entry);
@@ -67,10 +83,19 @@ absl::StatusOr<TaskRef> LocalPool::Submit(Request& request, std::shared_ptr<cons
 absl::StatusOr<TaskRef> LocalPool::SubmitReserved(Request request,
                                                   std::shared_ptr<const Route> route,
                                                   Budget::Charge charge, Reservation reservation) {
+  std::unique_ptr<FollowUpTicket> ticket = ReserveFollowUps(*route);
+  return SubmitWithTicket(std::move(request), std::move(route), std::move(charge),
+                          std::move(reservation), std::move(ticket));
+}
+
+absl::StatusOr<TaskRef> LocalPool::SubmitWithTicket(Request request,
+                                                    std::shared_ptr<const Route> route,
+                                                    Budget::Charge charge, Reservation reservation,
+                                                    std::unique_ptr<FollowUpTicket> ticket) {
   auto task = std::make_shared<LocalTask>(std::move(request), shared_from_this(), std::move(route),
-                                          std::move(charge), backend_);
+                                          std::move(charge), std::move(ticket), backend_);
   if (!Enter(task, /*is_reserved=*/true)) return PoolShutDown(name());
-  backend_.Add(task).IgnoreError();
+  backend_.tasks().Add(task).IgnoreError();
   task->StartReserved(std::move(reservation));
   OnStarted();
   return task;
@@ -127,7 +152,6 @@ Tasks LocalPool::ShutdownNow() {
     if (task->Stop(StopCause::kShutdown)) cut_short.push_back(std::move(task));
   }
   if (unfinished.empty()) callers_->Shutdown();
-  follow_ups_.GiveUp();
   return cut_short;
 }
 

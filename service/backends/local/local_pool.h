@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <list>
 #include <memory>
+#include <optional>
 #include <string>
 
-#include "service/backends/local/follow_up_sender.h"
 #include "service/backends/local/local_queue.h"
 #include "service/backends/pool.h"
 #include "service/base/mutex.h"
@@ -16,6 +16,15 @@ namespace threadmill::service {
 
 class LocalTask;
 class LocalBackend;
+
+// What a task with an `on_end` holds from its submission, so that neither a drain nor a full pool
+// can lose any follow-up of its chain.
+struct FollowUpTicket {
+  std::shared_ptr<Pool> pool;                   // The follow-up's.
+  std::optional<Reservation> reservation = {};  // None if that pool is durable, or was shut down.
+  std::unique_ptr<FollowUpTicket> next = {};    // For the follow-up's own follow-up.
+  StringMap params = {};                        // The task's, once it has ended.
+};
 
 // It also knows the unfinished tasks that are outside the executor: those not yet started, those
 // that wait for their time, and those that run under `caller_runs`.
@@ -30,6 +39,11 @@ class LocalPool final : public Pool, public std::enable_shared_from_this<LocalPo
                                  Budget::Charge charge) override ABSL_LOCKS_EXCLUDED(mutex_);
   absl::StatusOr<TaskRef> SubmitReserved(Request request, std::shared_ptr<const Route> route,
                                          Budget::Charge charge, Reservation reservation) override
+      ABSL_LOCKS_EXCLUDED(mutex_);
+  // The same, for a follow-up, which brings the ticket for its own.
+  absl::StatusOr<TaskRef> SubmitWithTicket(Request request, std::shared_ptr<const Route> route,
+                                           Budget::Charge charge, Reservation reservation,
+                                           std::unique_ptr<FollowUpTicket> ticket)
       ABSL_LOCKS_EXCLUDED(mutex_);
   void Shutdown() override ABSL_LOCKS_EXCLUDED(mutex_);
   Tasks ShutdownNow() override ABSL_LOCKS_EXCLUDED(mutex_);
@@ -51,7 +65,6 @@ class LocalPool final : public Pool, public std::enable_shared_from_this<LocalPo
   // Around each attempt.
   void OnAttemptStarted(const LocalTask& task);
   void OnAttemptDone(LocalTask& task);
-  FollowUpSender& follow_ups() { return follow_ups_; }
   void CountScheduled(int change) { scheduled_ += change; }
   void CountHeld(int change) { held_ += change; }
 
@@ -64,7 +77,6 @@ class LocalPool final : public Pool, public std::enable_shared_from_this<LocalPo
 
   LocalBackend& backend_;
   const std::string& lasting_name_;
-  FollowUpSender follow_ups_;
   std::shared_ptr<LocalQueue> queue_;
   std::atomic<std::int64_t> scheduled_ = 0;
   std::atomic<std::int64_t> held_ = 0;

@@ -12,13 +12,13 @@ namespace threadmill::service {
 
 LocalTask::LocalTask(Request request, std::shared_ptr<LocalPool> pool,
                      std::shared_ptr<const Route> route, Budget::Charge charge,
-                     LocalBackend& backend)
+                     std::unique_ptr<FollowUpTicket> follow_up, LocalBackend& backend)
     : backend_(backend),
-      number_(backend.NextNumber()),
+      number_(backend.tasks().NextNumber()),
       pool_name_(pool->lasting_name()),
       create_time_(clock().WallTime()),
       request_(std::move(request)),
-      held_{.pool = std::move(pool), .route = std::move(route)},
+      held_{.pool = std::move(pool), .route = std::move(route), .follow_up = std::move(follow_up)},
       charge_(std::move(charge)),
       due_(clock().Now()) {}
 
@@ -30,9 +30,13 @@ LocalTask::Change::Change(LocalTask& task) : task_(task) { task.mutex_.lock(); }
 LocalTask::Change::~Change() {
   task_.mutex_.unlock();
   for (const Watcher& watcher : woken) watcher.wake();
-  if (ended.follow_up)
-    ended.pool->follow_ups().Send(task_, ended.pool, ended.route, std::move(*ended.follow_up));
-  if (ended.pool) ended.pool->OnEnded(task_.pool_entry);
+  if (ended.follow_up && ended.route->config.on_end.states.contains(task_.state())) {
+    task_.backend_.job_store().Owe(task_.shared_from_this(), std::move(ended.pool),
+                                   std::move(ended.route), std::move(ended.follow_up));
+    task_.backend_.jobs().Wake();
+  } else if (ended.pool) {
+    ended.pool->OnEnded(task_.pool_entry);
+  }
 }
 
 void LocalTask::Enter(TaskState state) {
@@ -62,9 +66,10 @@ void LocalTask::SetFailure(std::optional<Failure> failure) {
 // The one place where a task ends. All is counted before anyone can see the result.
 void LocalTask::End(TaskState state, std::optional<Failure> failure, Change& change) {
   if (state != TaskState::kSucceeded) output_.Discard();
+  if (held_.follow_up) held_.follow_up->params = request_.params;
   has_request_ = state == TaskState::kReturned ||
                  (state != TaskState::kSucceeded && state != TaskState::kRefused &&
-                  !request_.payload_file && backend_.MayRetain(request_.size() + size()));
+                  !request_.payload_file && backend_.tasks().MayRetain(request_.size() + size()));
   if (!has_request_) {
     std::string().swap(request_.payload);
     request_.params.clear();
@@ -75,7 +80,7 @@ void LocalTask::End(TaskState state, std::optional<Failure> failure, Change& cha
   if (failure && state != TaskState::kRefused) LogUnsuccessful(id(), request_, state, *failure);
   SetFailure(std::move(failure));
   end_time_ = clock().WallTime();
-  backend_.Retire(*this, state, *end_time_);
+  backend_.tasks().Retire(*this, state, *end_time_);
   Enter(state);
   admitted_ = state != TaskState::kRefused;
   if (change.woken.empty()) change.woken.swap(watchers_);
@@ -144,7 +149,7 @@ std::optional<Request> LocalTask::CopyRequest() const {
   return has_request_ ? std::optional(request_) : std::nullopt;
 }
 
-std::string LocalTask::id() const { return backend_.IdOf(number_); }
+std::string LocalTask::id() const { return backend_.tasks().IdOf(number_); }
 
 LocalTask::Snapshot LocalTask::snapshot() const {
   const Lock lock(mutex_);

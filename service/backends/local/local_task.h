@@ -1,4 +1,4 @@
-// An in-local task's record and state machine.
+// A local task's record and state machine.
 #pragma once
 
 #include <atomic>
@@ -33,7 +33,8 @@ class LocalTask final : public TaskHandle,
  public:
   // For a request that has been checked against `route`.
   LocalTask(Request request, std::shared_ptr<LocalPool> pool, std::shared_ptr<const Route> route,
-            Budget::Charge charge, LocalBackend& backend);
+            Budget::Charge charge, std::unique_ptr<FollowUpTicket> follow_up,
+            LocalBackend& backend);
   // For a task that its pool did not take.
   Request ReleaseRequest() { return std::move(request_); }
 
@@ -107,7 +108,7 @@ class LocalTask final : public TaskHandle,
     std::shared_ptr<LocalPool> pool = {};
     std::shared_ptr<const Route> route = {};
     Reservation reservation = {};
-    std::unique_ptr<FollowUpSender::Promise> follow_up = {};
+    std::unique_ptr<FollowUpTicket> follow_up = {};
   };
 
   // Holds `mutex_`, and afterwards does what may not be done under it.

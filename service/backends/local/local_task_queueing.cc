@@ -28,7 +28,6 @@ void LocalTask::StartReserved(Reservation reservation) {
     Change change(*this);
     started_ = reserved_ = true;
     held_.reservation = std::move(reservation);
-    held_.follow_up = FollowUpSender::Prepare(*held_.route, *held_.pool);
     Admit(change);
     if (cause_ != StopCause::kNone) return EndAsStopped(change);
     Enter(TaskState::kScheduled);
@@ -39,7 +38,6 @@ void LocalTask::StartReserved(Reservation reservation) {
 // Returns an entry, and sets its `phase`, if the task is to be offered now.
 Task LocalTask::Prepare(int& phase) {
   Change change(*this);
-  held_.follow_up = FollowUpSender::Prepare(*held_.route, *held_.pool);
   const bool delayed = request_.delay > Duration();
   const HandlerConfig& handler = held_.route->config;
   if (delayed || handler.retry.max_attempts > 1 || handler.breaker.failures > 0) {

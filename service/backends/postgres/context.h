@@ -3,8 +3,10 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "service/backends/backend.h"
 #include "service/backends/postgres/store/task_row.h"
@@ -13,21 +15,9 @@ namespace threadmill::service::postgres {
 
 // This replica, as of the latest load of its configuration.
 struct Replica {
-  // Null if this replica lacks the handler.
-  std::shared_ptr<HandlerCounters> CountersOf(const std::string& pool_name,
-                                              const std::string& handler) const {
-    for (const std::shared_ptr<Pool>& pool : pools) {
-      const std::shared_ptr<const Pool::Routes> routes = pool->routes();
-      if (pool->name() == pool_name && routes->contains(handler))
-        return routes->at(handler)->counters;
-    }
-    return nullptr;
-  }
-  // For the replica that committed those tasks' final state.
-  void CountEnded(const std::string& pool_name, const std::string& handler, TaskState state,
-                  std::int64_t count = 1) const {
-    if (const auto counters = CountersOf(pool_name, handler)) counters->ended(state) += count;
-  }
+  std::vector<std::shared_ptr<const Route>> DurableRoutes() const;
+  // Null if this replica lacks the task's handler.
+  std::shared_ptr<HandlerCounters> CountersOf(const TaskRow& task) const;
 
   Limits limits = {};
   Retention retention = {};
@@ -53,8 +43,16 @@ struct Hint {
   std::vector<std::shared_ptr<const TaskRow>> results = {};  // Also ended; they spare a query.
 };
 
+// The one place where a stored task ends. The replica that has committed its final state counts it,
+// logs it, and adds it to `hint`. `counters` may be null.
+void RecordEnd(TaskRow task, HandlerCounters* counters, Hint& hint);
+
 // Thread-safe.
 struct Context : BackendContext {
+  // For the rows that a committed statement returned, without their results. It records the end of
+  // those that have ended. One that is still RUNNING must have been asked to cancel.
+  void AnnounceChanged(std::vector<TaskRow> tasks) const;
+
   const PostgresConfig config;
   const std::function<void(Hint)> announce;  // It does not block.
   AtomicSnapshot<Replica> replica = {};

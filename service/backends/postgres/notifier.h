@@ -7,9 +7,9 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "service/backends/postgres/background_loop.h"
 #include "service/backends/postgres/context.h"
 #include "service/backends/postgres/store/connection.h"
+#include "service/base/background_loop.h"
 #include "service/base/mutex.h"
 
 namespace threadmill::service::postgres {

@@ -1,5 +1,7 @@
 #include "service/backends/postgres/postgres_backend.h"
 
+#include <algorithm>
+#include <atomic>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -9,9 +11,10 @@
 #include "service/backends/postgres/calls/request_batcher.h"
 #include "service/backends/postgres/claiming/claimer.h"
 #include "service/backends/postgres/notifier.h"
-#include "service/backends/postgres/producer.h"
-#include "service/backends/postgres/reruns.h"
-#include "service/backends/postgres/sweeper.h"
+#include "service/backends/postgres/shared_job_store.h"
+#include "service/backends/postgres/upkeep/sweeper.h"
+#include "service/jobs/job_runner.h"
+#include "service/jobs/reruns.h"
 
 namespace threadmill::service::postgres {
 namespace {
@@ -23,7 +26,7 @@ class PostgresBackend final : public Backend {
 
   ~PostgresBackend() override {
     subscription_.reset();
-    std::vector<BackgroundLoop*> loops = {&batcher_, &leases_, &sweeper_, &notifier_, &producer_};
+    std::vector<BackgroundLoop*> loops = {&batcher_, &leases_, &sweeper_, &notifier_, &jobs_};
     EachClaimer([&](Claimer& claimer) { loops.push_back(&claimer); });
     for (BackgroundLoop* loop : loops) loop->Stop();
     for (BackgroundLoop* loop : loops) loop->Join();
@@ -36,7 +39,7 @@ class PostgresBackend final : public Backend {
     RETURN_IF_ERROR(leases_.Start("pg-leases"));
     RETURN_IF_ERROR(sweeper_.Start("pg-sweeper"));
     RETURN_IF_ERROR(batcher_.Start("pg-batcher"));
-    RETURN_IF_ERROR(producer_.Start("pg-producer"));
+    RETURN_IF_ERROR(jobs_.Start("pg-jobs"));
     const std::vector events = {Event::kConfigApplied, Event::kPoolChanged, Event::kWorkersChanged};
     subscription_.emplace(context_.events, events, [this] {
       batcher_.OnPoolsChanged();
@@ -59,7 +62,10 @@ class PostgresBackend final : public Backend {
   void Configure(const Config& config, const Pools& pools) override {
     context_.replica.Set({config.limits, config.retention, pools});
     sweeper_.Wake();
-    producer_.Wake();
+    has_follow_ups_ =
+        std::ranges::any_of(context_.replica.Get()->DurableRoutes(),
+                            [](const auto& route) { return route->follow_up != nullptr; });
+    jobs_.Configure(pools);
     DropFinishedClaimers();
   }
 
@@ -90,8 +96,11 @@ class PostgresBackend final : public Backend {
 
   absl::Status Rerun(const TaskSelection& selection, bool count_only,
                      RerunResult& result) override {
-    return batcher_.is_hung() ? StoreUnavailable()
-                              : RerunStored(selection, count_only, context_, result);
+    if (batcher_.is_hung()) return StoreUnavailable();
+    SharedJobStore store(context_, "bulk");
+    if (RerunTasks(selection, count_only, jobs_.pools(), store, result).ok())
+      return absl::OkStatus();
+    return StoreUnavailable("some tasks may have been run again, and a repeat is safe");
   }
   absl::StatusOr<std::optional<Request>> FindRequest(const std::string& id) override {
     return lister_.FindRequest(id);
@@ -116,7 +125,8 @@ class PostgresBackend final : public Backend {
       if (hint.settings_changed || hint.queued.contains(claimer.pool().name())) claimer.OnQueued();
     });
     batcher_.OnEnded(hint.ended);
-    producer_.OnHint(hint);
+    if (has_follow_ups_ && (!hint.ended.empty() || !hint.results.empty())) jobs_.Wake();
+    if (hint.submitted) sweeper_.OnSubmittedFromSql();
     if (hint.cancel_requested) leases_.Wake();
   }
 
@@ -153,7 +163,9 @@ class PostgresBackend final : public Backend {
   Leases leases_{context_};
   RequestBatcher batcher_{context_, leases_};
   Sweeper sweeper_{context_};
-  Producer producer_{context_};
+  SharedJobStore job_store_{context_, "jobs"};
+  JobRunner jobs_{job_store_, context_};
+  std::atomic<bool> has_follow_ups_ = false;  // Whether any durable handler has an `on_end`.
   Notifier notifier_{context_.config.url, [this](const Hint& hint) { Deliver(hint); }};
   Lister lister_{context_.config};
   Mutex mutex_;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
-#include "service/backends/postgres/background_loop.h"
 #include "service/backends/postgres/calls/stored_task.h"
+#include "service/base/background_loop.h"
 #include "service/base/log.h"
 
 namespace threadmill::service::postgres {

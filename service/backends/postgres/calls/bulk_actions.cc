@@ -9,33 +9,29 @@ namespace {
 // Task numbers for one statement, which keeps its transaction short.
 constexpr std::int64_t kStretch = 10'000;
 
-// Each gives how many tasks it was for, by pool, handler and whether they still run.
+// Those that change tasks return only as much of each as `AnnounceChanged` needs.
 struct Statements {
   explicit Statements(bool wakes)
       : selected(absl::StrCat(
             "number BETWEEN @first AND @last AND ", SelectionScan::kMatches, " AND (",
             wakes ? "state = {SCHEDULED} AND alarm IS NOT NULL" : "state < {FIRST_FINAL}",
             " AND NOT cancelled) IS TRUE")),
-        change(absl::StrCat(
-            "WITH changed AS (UPDATE threadmill_tasks SET ", wakes ? kAsDue : "{AS_CANCELLED}",
-            " WHERE ", selected,
-            " RETURNING pool, handler, state) "
-            "SELECT count(*), pool, handler, state = {RUNNING} FROM changed GROUP BY 2, 3, 4")) {}
+        change(absl::StrCat("UPDATE threadmill_tasks SET ", wakes ? kAsDue : "{AS_CANCELLED}",
+                            " WHERE ", selected,
+                            " RETURNING number, create_time, pool, handler, state")) {}
 
   static constexpr const char* kAsDue = R"(state = {QUEUED}, due_time = now(),
       alarm = now() + nullif(queue_timeout_us, 0) * interval '1 microsecond')";
 
   const std::string selected;
   const std::string change;
-  const std::string count =
-      absl::StrCat("SELECT count(*), pool, handler, false FROM threadmill_tasks WHERE ", selected,
-                   " GROUP BY 2, 3");
+  const std::string count = "SELECT count(*) FROM threadmill_tasks WHERE " + selected;
   // Not those that a caller waits for, or could ask for again.
   const std::string evict = absl::StrCat(
-      "WITH gone AS (DELETE FROM threadmill_tasks WHERE ", selected,
+      "DELETE FROM threadmill_tasks WHERE ", selected,
       " AND state <> {RUNNING} AND worth = {UNDELIVERED} AND request_id IS NULL AND owes_follow_up "
       "IS NULL "
-      "RETURNING pool, handler) SELECT count(*), pool, handler, false FROM gone GROUP BY 2, 3");
+      "RETURNING number, create_time, pool, handler, {CANCELLED}");
 };
 
 class BulkChange {
@@ -65,20 +61,18 @@ class BulkChange {
  private:
   absl::Status RunOnStretch(const std::string& sql, bool count_only) {
     ASSIGN_OR_RETURN(const Rows rows, connection_.Run(sql.c_str(), scan_.arguments()));
+    count_ += count_only ? rows[0].Integer() : rows.size();
+    if (count_only) return absl::OkStatus();
+    std::vector<TaskRow> changed;
     for (Row row : rows) {
-      const std::int64_t count = row.Integer();
-      const std::string pool = row.Bytes();
-      const std::string handler = row.Bytes();
-      count_ += count;
-      if (count_only) continue;
-      if (row.Integer() != 0) {
-        context_.announce({.cancel_requested = true});
-      } else if (wakes_) {
-        context_.announce({.queued = {pool}});
-      } else {
-        context_.replica.Get()->CountEnded(pool, handler, TaskState::kCancelled, count);
-      }
+      TaskRow& task = changed.emplace_back(
+          TaskRow{.key = {row.Integer(), *row.Time()},
+                  .pool = row.Bytes(),
+                  .request = {.handler = row.Bytes()},
+                  .snapshot = {.state = static_cast<TaskState>(row.Integer())}});
+      if (IsFinal(task.snapshot.state)) task.snapshot.failure = Cancelled();
     }
+    context_.AnnounceChanged(std::move(changed));
     return absl::OkStatus();
   }
 

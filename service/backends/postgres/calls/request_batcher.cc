@@ -137,20 +137,16 @@ void RequestBatcher::CancelSome(std::vector<Lookup>& lookups) {
        {"create_times", Timestamps(batch, [](auto& cancel) { return cancel.key.create_time; })}});
 
   std::set<std::int64_t> skipped;
-  Hint hint;
+  std::vector<TaskRow> changed;
   for (int i = 0; rows.ok() && i < rows->size(); ++i) {
     Row row = (*rows)[i];
     if (const std::int64_t number = row.Integer(); row.Integer() != 0) {
       skipped.insert(number);
-    } else if (const TaskRow task = TaskRow::Read(row); IsFinal(task.snapshot.state)) {
-      context_.replica.Get()->CountEnded(task.pool, task.request.handler, task.snapshot.state);
-      task.LogIfUnsuccessful();
-      hint.ended.push_back(number);
     } else {
-      hint.cancel_requested = true;
+      changed.push_back(TaskRow::Read(row));
     }
   }
-  context_.announce(std::move(hint));
+  context_.AnnounceChanged(std::move(changed));
 
   next_cancel_ = rows.ok() && skipped.empty() ? Deadline() : After(kLockedRowDelay);
   for (const Lookup& cancel : batch) {

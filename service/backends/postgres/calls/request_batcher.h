@@ -9,12 +9,12 @@
 #include <string>
 #include <vector>
 
-#include "service/backends/postgres/background_loop.h"
 #include "service/backends/postgres/calls/stored_task.h"
 #include "service/backends/postgres/calls/waiter_table.h"
 #include "service/backends/postgres/claiming/leases.h"
 #include "service/backends/postgres/context.h"
 #include "service/backends/postgres/store/connection.h"
+#include "service/base/background_loop.h"
 #include "service/base/mutex.h"
 
 namespace threadmill::service::postgres {

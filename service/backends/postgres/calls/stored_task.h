@@ -102,12 +102,11 @@ class StoredTask final : public TaskHandle, public std::enable_shared_from_this<
     const std::shared_ptr<const TaskRow> row = latest();
     Snapshot snapshot = row->snapshot;
     snapshot.output.size = std::max(snapshot.output.size, std::ssize(row->output));
-    snapshot.output.log_end = row->log_end();
     return snapshot;
   }
   LogTail ReadLog(std::int64_t offset) const override {
     const std::shared_ptr<const TaskRow> row = latest();
-    return LogTail::After(offset, row->log, row->log_end());
+    return LogTail::After(offset, row->log, row->snapshot.output.log_end);
   }
   // Only a task that has succeeded has any.
   absl::StatusOr<std::string> ReadOutput(int /*attempt*/, std::int64_t offset,

@@ -47,7 +47,7 @@ class Claim final : public PendingAttempt, public std::enable_shared_from_this<C
             task_.key.ToId(),
             AttemptRunner::Subject{*route_, task_.request, output_, clock_, context.instance,
                                    task_.snapshot.attempt_count})) {
-    output_.Restore({task_.log, task_.log_end()}, task_.snapshot.output.history);
+    output_.Restore({task_.log, task_.snapshot.output.log_end}, task_.snapshot.output.history);
   }
   Claim(const Claim&) = delete;
   Claim& operator=(const Claim&) = delete;

@@ -247,11 +247,9 @@ void Claimer::ReportWritten(std::vector<TaskRow> written, std::span<Report> repo
     } else if (task.snapshot.state == TaskState::kScheduled) {
       hint.alarm = std::min(hint.alarm, After(outcome.retry_delay));
     } else {
-      ++claim->route().counters->ended(task.snapshot.state);
-      task.LogIfUnsuccessful();
       task.output = std::move(output);
       task.log = std::move(log.bytes);
-      hint.results.push_back(std::make_shared<TaskRow>(std::move(task)));
+      RecordEnd(std::move(task), claim->route().counters.get(), hint);
     }
   }
   if (!written.empty()) context_.announce(std::move(hint));

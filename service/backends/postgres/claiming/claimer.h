@@ -13,7 +13,6 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "service/backends/postgres/background_loop.h"
 #include "service/backends/postgres/claiming/claim.h"
 #include "service/backends/postgres/claiming/leases.h"
 #include "service/backends/postgres/claiming/limited_claim.h"
@@ -22,6 +21,7 @@
 #include "service/backends/postgres/claiming/write_and_claim.h"
 #include "service/backends/postgres/durable_pool.h"
 #include "service/backends/postgres/store/connection.h"
+#include "service/base/background_loop.h"
 #include "service/base/mutex.h"
 
 namespace threadmill::service::postgres {

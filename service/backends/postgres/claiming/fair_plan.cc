@@ -4,7 +4,7 @@
 #include <chrono>
 #include <deque>
 
-#include "service/backends/postgres/background_loop.h"
+#include "service/base/background_loop.h"
 
 namespace threadmill::service::postgres {
 

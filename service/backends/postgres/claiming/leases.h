@@ -9,10 +9,10 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/hash/hash.h"
-#include "service/backends/postgres/background_loop.h"
 #include "service/backends/postgres/claiming/claim.h"
 #include "service/backends/postgres/context.h"
 #include "service/backends/postgres/store/connection.h"
+#include "service/base/background_loop.h"
 #include "service/base/mutex.h"
 
 namespace threadmill::service::postgres {

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "service/backends/load_shedder.h"
-#include "service/backends/postgres/background_loop.h"
 #include "service/backends/postgres/durable_pool.h"
 #include "service/backends/postgres/store/connection.h"
+#include "service/base/background_loop.h"
 
 namespace threadmill::service::postgres {
 

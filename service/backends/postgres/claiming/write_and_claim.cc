@@ -25,7 +25,7 @@ WITH written AS (
                         WHEN {QUEUED} THEN nullif(queue_timeout_us, 0) END
               * interval '1 microsecond',
       CASE WHEN next >= {FIRST_FINAL} THEN greatest(now(), start_time) END,
-      CASE WHEN keeps_request THEN params END,
+      CASE WHEN keeps_request OR owes_follow_up THEN params END,
       CASE WHEN keeps_request THEN payload END,
       CASE WHEN next < {FIRST_FINAL} THEN size WHEN keeps_request THEN size + bytes ELSE bytes END,
       CASE WHEN next >= {FIRST_FINAL} AND bytes > @retention_size THEN {TOO_LARGE}

@@ -12,9 +12,9 @@
 #include "service/base/status.h"
 #include "threadmill/thread.h"
 
-namespace threadmill::service::postgres {
+namespace threadmill::service {
 
-// How often a loop queries the database for changes of which no hint has told it.
+// How often a loop looks for changes that nothing has woken it for.
 inline constexpr std::chrono::milliseconds kPollInterval(500);
 
 // Loops call one another, so their owner stops and joins them all before it destroys any.
@@ -67,4 +67,4 @@ class BackgroundLoop {
   Thread thread_;
 };
 
-}  // namespace threadmill::service::postgres
+}  // namespace threadmill::service

@@ -1,10 +1,13 @@
-#include "service/backends/postgres/sweeper.h"
+#include "service/backends/postgres/upkeep/sweeper.h"
 
 #include <algorithm>
 #include <map>
 #include <utility>
+#include <vector>
 
-#include "service/backends/postgres/eviction.h"
+#include "service/backends/postgres/upkeep/eviction.h"
+#include "service/backends/postgres/upkeep/sql_submissions.h"
+#include "service/execution/task_log.h"
 
 namespace threadmill::service::postgres {
 namespace {
@@ -97,7 +100,9 @@ Deadline Sweeper::Step() {
   }
   last_sweep_ = now;
   absl::Status done = AdvanceDueTasks();
-  if (done.ok() && now >= next_maintenance_) done = Maintain();
+  const bool polls = now >= next_maintenance_;
+  if (done.ok()) CheckFromSql(polls).IgnoreError();  // The next poll tries again.
+  if (done.ok() && polls) done = Maintain();
   if (!done.ok()) {
     next_maintenance_ = After(kPollInterval);
     evict_from_ = After(kShortestRetention + kPollInterval);  // Waiters were cut off too.
@@ -109,22 +114,15 @@ absl::Status Sweeper::AdvanceDueTasks() {
   ASSIGN_OR_RETURN(const Rows rows,
                    connection_.Run(kAdvanceDueTasks, {{"most", Bigint(kMostRows)},
                                                       {"lease", Interval(context_.config.lease)}}));
-  const std::shared_ptr<const Replica> replica = context_.replica.Get();
-  Hint hint;
+  std::vector<TaskRow> changed;
   for (Row row : rows) {
-    const TaskRow task = TaskRow::Read(row);
-    if (row.Integer() != 0) {
-      LogExpiredLease(task.key.ToId(), task.request, task.snapshot.output.history->back().instance);
-      const auto counters = replica->CountersOf(task.pool, task.request.handler);
-      if (counters) ++counters->failed_attempts(FailureReason::kLeaseLost);
-    }
-    if (task.snapshot.state == TaskState::kQueued) hint.queued.insert(task.pool);
-    if (!IsFinal(task.snapshot.state)) continue;
-    replica->CountEnded(task.pool, task.request.handler, task.snapshot.state);
-    task.LogIfUnsuccessful();
-    hint.ended.push_back(task.key.number);
+    const TaskRow& task = changed.emplace_back(TaskRow::Read(row));
+    if (row.Integer() == 0) continue;
+    LogExpiredLease(task.key.ToId(), task.request, task.snapshot.output.history->back().instance);
+    const auto counters = context_.replica.Get()->CountersOf(task);
+    if (counters) ++counters->failed_attempts(FailureReason::kLeaseLost);
   }
-  context_.announce(std::move(hint));
+  context_.AnnounceChanged(std::move(changed));
 
   ASSIGN_OR_RETURN(const Rows next,
                    connection_.Run(kNextAlarm, {{"horizon", Interval(kPollInterval)}}));
@@ -133,6 +131,15 @@ absl::Status Sweeper::AdvanceDueTasks() {
     SweepBy(After(absl::ToChronoMicroseconds(alarm - *row.Time())));
   }
   return absl::OkStatus();
+}
+
+absl::Status Sweeper::CheckFromSql(bool polls) {
+  const bool is_due = has_submissions_.exchange(false) || polls;
+  if (!is_due || std::ranges::none_of(context_.replica.Get()->pools, &Pool::is_running))
+    return absl::OkStatus();
+  ASSIGN_OR_RETURN(const bool has_more, CheckSubmissions(connection_, context_));
+  if (has_more) OnSubmittedFromSql();
+  return polls ? FailStrays(connection_, context_) : absl::OkStatus();
 }
 
 absl::Status Sweeper::Maintain() {

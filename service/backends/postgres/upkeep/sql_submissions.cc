@@ -1,9 +1,9 @@
-// Checks the tasks that `threadmill_submit` has stored, and lets them run or fails them.
+#include "service/backends/postgres/upkeep/sql_submissions.h"
+
 #include <chrono>
 #include <vector>
 
 #include "service/backends/postgres/calls/stored_task.h"
-#include "service/backends/postgres/producer.h"
 
 namespace threadmill::service::postgres {
 namespace {
@@ -66,13 +66,10 @@ struct Verdict {
   bool owes_follow_up = false;
 };
 
-Value DurableRoutes(const Replica& replica) {
+Value RouteNames(const Replica& replica) {
   std::vector<std::string> names;
-  for (const std::shared_ptr<Pool>& pool : replica.pools) {
-    const std::shared_ptr<const Pool::Routes> routes = pool->routes();
-    if (!pool->config()->durable) continue;
-    for (const auto& [name, route] : *routes) names.push_back(pool->name() + " " + name);
-  }
+  for (const std::shared_ptr<const Route>& route : replica.DurableRoutes())
+    names.push_back(route->config.pool + " " + route->name);
   return Texts(names);
 }
 
@@ -99,47 +96,40 @@ Verdict Judge(Row row, const Replica& replica) {
   return verdict;
 }
 
-void AnnounceChecked(const Rows& rows, const Replica& replica, const Context& context) {
-  Hint hint;
-  for (Row row : rows) {
-    const TaskRow task = TaskRow::Read(row);
-    if (task.snapshot.state == TaskState::kQueued) hint.queued.insert(task.pool);
-    if (task.snapshot.due_time) hint.alarm = Clock::now();
-    if (!IsFinal(task.snapshot.state)) continue;
-    replica.CountEnded(task.pool, task.request.handler, task.snapshot.state);
-    task.LogIfUnsuccessful();
-    hint.ended.push_back(task.key.number);
-  }
-  if (rows.size() > 0) context.announce(std::move(hint));
+void AnnounceChecked(const Rows& rows, const Context& context) {
+  std::vector<TaskRow> tasks;
+  for (Row row : rows) tasks.push_back(TaskRow::Read(row));
+  context.AnnounceChanged(std::move(tasks));
 }
 
 }  // namespace
 
-absl::StatusOr<bool> Producer::CheckSubmissions(const Replica& replica) {
+absl::StatusOr<bool> CheckSubmissions(Connection& connection, const Context& context) {
+  const std::shared_ptr<const Replica> replica = context.replica.Get();
   ASSIGN_OR_RETURN(const Rows rows,
-                   connection_.Run(kReadSubmissions, {{"routes", DurableRoutes(replica)}}));
+                   connection.Run(kReadSubmissions, {{"routes", RouteNames(*replica)}}));
   std::vector<Verdict> verdicts;
-  for (const Row row : rows) verdicts.push_back(Judge(row, replica));
+  for (const Row row : rows) verdicts.push_back(Judge(row, *replica));
   if (verdicts.empty()) return false;
   std::vector<std::string> orders;
   std::ranges::transform(verdicts, std::back_inserter(orders), &Verdict::order);
   ASSIGN_OR_RETURN(
       const Rows changed,
-      connection_.Run(kApplyVerdicts,
-                      {{"numbers", Bigints(verdicts, std::mem_fn(&Verdict::number))},
-                       {"orders", Texts(orders)},
-                       {"errors", Byteas(verdicts, std::mem_fn(&Verdict::error))},
-                       {"fingerprints", Byteas(verdicts, std::mem_fn(&Verdict::fingerprint))},
-                       {"follow_ups", Bigints(verdicts, std::mem_fn(&Verdict::owes_follow_up))}}));
-  AnnounceChecked(changed, replica, context_);
+      connection.Run(kApplyVerdicts,
+                     {{"numbers", Bigints(verdicts, std::mem_fn(&Verdict::number))},
+                      {"orders", Texts(orders)},
+                      {"errors", Byteas(verdicts, std::mem_fn(&Verdict::error))},
+                      {"fingerprints", Byteas(verdicts, std::mem_fn(&Verdict::fingerprint))},
+                      {"follow_ups", Bigints(verdicts, std::mem_fn(&Verdict::owes_follow_up))}}));
+  AnnounceChecked(changed, context);
   return changed.size() > 0;
 }
 
-absl::Status Producer::FailStrays(const Replica& replica) {
+absl::Status FailStrays(Connection& connection, const Context& context) {
   ASSIGN_OR_RETURN(const Rows changed,
-                   connection_.Run(kFailStrays, {{"routes", DurableRoutes(replica)},
-                                                 {"grace", Interval(kStrayGrace)}}));
-  AnnounceChecked(changed, replica, context_);
+                   connection.Run(kFailStrays, {{"routes", RouteNames(*context.replica.Get())},
+                                                {"grace", Interval(kStrayGrace)}}));
+  AnnounceChecked(changed, context);
   return absl::OkStatus();
 }
 

@@ -1,6 +1,7 @@
-#include "service/backends/postgres/eviction.h"
+#include "service/backends/postgres/upkeep/eviction.h"
 
 #include "service/base/status.h"
+#include "service/jobs/retention.h"
 
 namespace threadmill::service::postgres {
 namespace {
@@ -9,23 +10,16 @@ constexpr std::int64_t kMostEvicted = 2000;
 // So that a task whose `on_end` no replica has any more does not stay for ever.
 constexpr std::chrono::days kLongestFollowUpWait(7);
 
-// For the rows whose worth is from @lowest to @highest. Replicas that run it at the same time
-// choose the same rows, so together they evict no more. The share of successes is that of
-// `Retention`.
+// Carries out a `Quota`. Replicas that run it at the same time choose the same rows, so together
+// they evict no more. It gives how many it evicted, and what is left.
 constexpr const char* kEvict = R"(
 WITH held AS (
-  SELECT sum(tasks) FILTER (WHERE state = 0) AS ids,
-    sum(tasks) FILTER (WHERE state = {SUCCEEDED}) AS good,
-    sum(bytes) FILTER (WHERE state = {SUCCEEDED}) AS good_bytes,
-    coalesce(sum(tasks) FILTER (WHERE state > {SUCCEEDED}), 0) AS bad,
-    coalesce(sum(bytes) FILTER (WHERE state > {SUCCEEDED}), 0) AS bad_bytes
+  SELECT coalesce(sum(tasks), 0)::bigint AS tasks, coalesce(sum(bytes), 0)::bigint AS bytes
   FROM threadmill_tallies
+  WHERE CASE @highest WHEN {EVICTED} THEN state = 0 WHEN {UNSUCCESSFUL} THEN state > {SUCCEEDED}
+                      ELSE state = {SUCCEEDED} END
 ), excess AS (
-  SELECT CASE @highest WHEN {EVICTED} THEN ids - @id_count WHEN {UNSUCCESSFUL} THEN bad - @count
-                       ELSE good - greatest(@count - bad, @count / 10) END AS tasks,
-         CASE @highest WHEN {EVICTED} THEN 0 WHEN {UNSUCCESSFUL} THEN bad_bytes - @size
-                       ELSE good_bytes - greatest(@size - bad_bytes, @size / 10) END AS bytes
-  FROM held
+  SELECT tasks - @count AS tasks, bytes - @size AS bytes FROM held
 ), least_worth AS (
   SELECT number, end_time, count(*) OVER so_far AS n, sum(size) OVER so_far - size AS before
   FROM (SELECT number, worth, end_time, size FROM threadmill_tasks
@@ -36,7 +30,7 @@ WITH held AS (
                FROM excess)) AS results
   WINDOW so_far AS (ORDER BY worth, end_time ROWS UNBOUNDED PRECEDING)
 ), chosen AS MATERIALIZED (
-  SELECT number,
+  SELECT number, size,
     request_id IS NOT NULL AND worth <> {EVICTED} AND end_time > now() - @id_age AS keeps_id
   FROM threadmill_tasks WHERE number = ANY (ARRAY(
     SELECT number FROM least_worth, excess
@@ -61,37 +55,35 @@ WITH held AS (
 ), deleted AS (
   DELETE FROM threadmill_tasks WHERE number = ANY (ARRAY(SELECT number FROM chosen WHERE NOT keeps_id))
 )
-SELECT count(*) FROM chosen)";
-
-struct Kind {
-  EvictionOrder lowest;
-  EvictionOrder highest;
-  Duration age;
-};
+SELECT gone, tasks - gone, bytes - freed
+FROM held, (SELECT count(*) AS gone, coalesce(sum(size), 0)::bigint AS freed FROM chosen) AS evicted)";
 
 }  // namespace
 
 absl::StatusOr<Evicted> EvictSome(Connection& connection, const Retention& retention) {
-  using enum EvictionOrder;
   Evicted evicted;
-  for (const Kind& kind : {Kind{kUnsuccessful, kUnsuccessful, retention.failed_age},
-                           Kind{kTooLarge, kUndelivered, retention.age},
-                           Kind{kEvicted, kEvicted, retention.request_id_age}}) {
-    ASSIGN_OR_RETURN(const Rows rows,
-                     connection.Run(kEvict, {{"lowest", Bigint(static_cast<int>(kind.lowest))},
-                                             {"highest", Bigint(static_cast<int>(kind.highest))},
-                                             {"age", Interval(kind.age)},
-                                             {"most", Bigint(kMostEvicted)},
-                                             {"count", Bigint(retention.count)},
-                                             {"size", Bigint(retention.size)},
-                                             {"id_age", Interval(retention.request_id_age)},
-                                             {"id_count", Bigint(retention.request_id_count)},
-                                             {"shortest", Interval(kShortestRetention)},
-                                             {"follow_up_wait", Interval(kLongestFollowUpWait)}}));
-    const std::int64_t count = rows[0].Integer();
-    if (kind.highest != kEvicted) evicted.results += count;
+  absl::Status status;
+  ApplyRetention(retention, [&](const Quota& quota) -> Budget::Amount {
+    if (!status.ok()) return {};
+    const absl::StatusOr<Rows> rows =
+        connection.Run(kEvict, {{"lowest", Bigint(static_cast<int>(quota.lowest))},
+                                {"highest", Bigint(static_cast<int>(quota.highest))},
+                                {"age", Interval(quota.age)},
+                                {"count", Bigint(quota.most.count)},
+                                {"size", Bigint(quota.most.bytes)},
+                                {"most", Bigint(kMostEvicted)},
+                                {"id_age", Interval(retention.request_id_age)},
+                                {"shortest", Interval(kShortestRetention)},
+                                {"follow_up_wait", Interval(kLongestFollowUpWait)}});
+    status = rows.status();
+    if (!status.ok()) return {};
+    Row row = (*rows)[0];
+    const std::int64_t count = row.Integer();
+    if (quota.highest != EvictionOrder::kEvicted) evicted.results += count;
     evicted.has_more |= count >= kMostEvicted;
-  }
+    return {.count = row.Integer(), .bytes = row.Integer()};
+  });
+  RETURN_IF_ERROR(status);
   return evicted;
 }
 

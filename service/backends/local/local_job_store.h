@@ -1,0 +1,64 @@
+// The `JobStore` of local pools.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "service/backends/local/task_table.h"
+#include "service/jobs/job_store.h"
+
+namespace threadmill::service {
+
+// One thread may make ticks and follow-ups while another makes reruns. Any thread may call `Owe`.
+class LocalJobStore final : public JobStore {
+ public:
+  LocalJobStore(TaskTable& tasks, const BackendContext& context)
+      : tasks_(tasks), context_(context) {}
+
+  // For a task that has ended. `pool` counts it as unfinished until its follow-up is settled.
+  void Owe(std::shared_ptr<LocalTask> task, std::shared_ptr<LocalPool> pool,
+           std::shared_ptr<const Route> route, std::unique_ptr<FollowUpTicket> ticket)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+
+  bool is_shared() const override { return false; }
+  absl::StatusOr<Made> Insert(NewTasks tasks) override;
+  absl::StatusOr<LastTick> ReadLastTick(const Schedule& schedule) override;
+  // The schedule's state is the only record of its ticks.
+  absl::Status CommitTick(const Schedule& /*schedule*/,
+                          const std::optional<LastTick>& /*last*/) override {
+    return absl::OkStatus();
+  }
+  std::vector<std::shared_ptr<const Route>> ListOwing() override ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::StatusOr<std::vector<Ended>> ReadOwing(const Route& route, std::int64_t count,
+                                               const std::set<std::string>& skipped_keys,
+                                               std::int64_t largest_output) override;
+  absl::Status CommitFollowUps(const std::vector<std::int64_t>& settled) override;
+  absl::StatusOr<std::vector<Group>> ListUnsuccessful(const TaskSelection& selection) override;
+  absl::StatusOr<std::vector<Ended>> ReadUnsuccessful(const TaskSelection& selection,
+                                                      const Group& group) override;
+  absl::Status CommitReruns(const std::vector<std::int64_t>& rerun) override;
+
+ private:
+  struct Owing {
+    std::shared_ptr<LocalTask> task;
+    std::shared_ptr<LocalPool> pool;
+    std::shared_ptr<const Route> route;
+    std::unique_ptr<FollowUpTicket> ticket;
+    Budget::Charge charge;  // So the budget limits how many there are.
+  };
+
+  absl::StatusOr<TaskRef> SubmitFollowUp(Request request, const NewTasks& target, Owing& owing);
+
+  TaskTable& tasks_;
+  const BackendContext& context_;
+  // These two are for the thread that makes follow-ups. The inner maps are by task number.
+  std::map<const Route*, std::map<std::int64_t, Owing>> owing_;
+  const Route* reading_ = nullptr;  // That of the latest `ReadOwing`.
+
+  Mutex mutex_;
+  std::vector<Owing> newly_owing_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace threadmill::service

@@ -1,0 +1,285 @@
+#include "service/backends/local/task_table.h"
+
+#include <algorithm>
+#include <iterator>
+#include <span>
+
+#include <re2/re2.h>
+
+#include "absl/strings/numbers.h"
+#include "service/base/text.h"
+
+namespace threadmill::service {
+namespace {
+
+// How many tasks a listing looks at under the lock, so that it never holds up others for long.
+constexpr int kScanBatch = 256;
+// Results that are too old are evicted this much later at most, so that many go at once.
+constexpr std::chrono::seconds kSweepSlack(1);
+// Each result that is in the spool holds a descriptor.
+constexpr std::size_t kMostSpooledResults = 256;
+// As many as a stream may have under way.
+constexpr std::size_t kMostUnfreed = 4096;
+
+}  // namespace
+
+void TaskTable::SetRetention(const Retention& retention) {
+  largest_retained_ = retention.size;
+  const Lock lock(mutex_);
+  retention_ = retention;
+  ResetSweep();
+}
+
+std::optional<std::uint64_t> TaskTable::NumberOf(const std::string& id) const {
+  std::uint64_t number = 0;
+  if (!absl::SimpleAtoi(id.substr(id.find('-') + 1), &number) || id != IdOf(number)) return {};
+  return number <= last_number_ ? std::optional(number) : std::nullopt;
+}
+
+bool TaskTable::IsTooOld(const Entry& entry) const {
+  if (entry.retained_since == kNever) return false;
+  const TaskState state = entry.task->state();  // It becomes final just after it is retained.
+  const Duration age = state > TaskState::kSucceeded ? retention_.failed_age : retention_.age;
+  return IsFinal(state) && After(age, entry.retained_since) <= clock_.Now();
+}
+
+absl::StatusOr<TaskRef> TaskTable::FindOriginal(const std::string& request_id,
+                                                const std::string& fingerprint) const {
+  const auto found = request_ids_.find(request_id);
+  if (found == request_ids_.end()) return nullptr;
+  const Original& original = found->second;
+  const auto entry = tasks_.find(original.number);
+  const bool is_retained = entry != tasks_.end() && !IsTooOld(entry->second);
+  if (!is_retained && After(retention_.request_id_age, original.ended) <= clock_.Now())
+    return nullptr;
+  if (original.fingerprint != fingerprint)
+    return RequestIdReused(request_id, IdOf(original.number));
+  if (is_retained) return entry->second.task;
+  return std::make_shared<EvictedTask>(IdOf(original.number), request_id, original.remains);
+}
+
+absl::StatusOr<TaskRef> TaskTable::FindRepeat(const Request& request,
+                                              const absl::Status& otherwise) const {
+  if (const Lock lock(mutex_); !request_ids_.contains(request.request_id)) return otherwise;
+  const std::string fingerprint = Fingerprint(request, QuickDigest);
+  const Lock lock(mutex_);
+  ASSIGN_OR_RETURN(TaskRef original, FindOriginal(request.request_id, fingerprint));
+  if (original) return original;
+  return otherwise;
+}
+
+absl::StatusOr<TaskRef> TaskTable::Add(std::shared_ptr<LocalTask> task) {
+  const std::string& request_id = task->request().request_id;
+  const std::uint64_t number = task->number();
+  std::string fingerprint = request_id.empty() ? "" : Fingerprint(task->request(), QuickDigest);
+  std::shared_ptr<LocalTask> evicted;  // Destroyed after the unlock.
+  const Lock lock(mutex_);
+  if (!unfreed_.empty()) {
+    evicted = std::move(unfreed_.front());
+    unfreed_.pop_front();
+    if (unfreed_.size() > 1) PrefetchObject(unfreed_[1].get());
+  }
+  if (!request_id.empty()) {
+    ASSIGN_OR_RETURN(TaskRef original, FindOriginal(request_id, fingerprint));
+    if (original) return original;
+    request_ids_[request_id] = {number, std::move(fingerprint)};
+  }
+  tasks_.emplace_hint(tasks_.end(), number, Entry{std::move(task)});
+  return nullptr;
+}
+
+absl::StatusOr<std::shared_ptr<LocalTask>> TaskTable::Find(const std::string& id) const {
+  if (id.empty()) return Invalid("id is empty; give the id that Submit returned");
+  const std::optional<std::uint64_t> number = NumberOf(id);
+  if (!number) {
+    return Refuse(Reason::kUnknownTask, "no task ", Quoted(id), " was accepted by this process (",
+                  instance_,
+                  "); another replica, or one that has since restarted, may have had it");
+  }
+  const Lock lock(mutex_);
+  const auto found = tasks_.find(*number);
+  if (found != tasks_.end() && found->second.task->admitted() && !IsTooOld(found->second)) {
+    return found->second.task;
+  }
+  return Refuse(Reason::kUnknownTask, "task ", id, " is not retained; results are kept for ",
+                FormatDuration(retention_.age), ", up to a count of ", retention_.count,
+                " and a size of ", retention_.size, " bytes");
+}
+
+std::vector<std::shared_ptr<LocalTask>> TaskTable::FindNext(const TaskListing& listing,
+                                                            std::uint64_t& last) const {
+  std::vector<std::shared_ptr<LocalTask>> batch;
+  const TaskSelection& selection = listing.selection;
+  // Returns whether it has come to the end.
+  const auto take = [&](auto next, const auto& end) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    for (int seen = 0; next != end && seen < kScanBatch; ++next, ++seen) {
+      const LocalTask& task = *next->second.task;
+      last = next->first;
+      if (!selection.states.empty() && !selection.states.contains(task.state())) continue;
+      if (task.admitted() && !IsTooOld(next->second)) batch.push_back(next->second.task);
+    }
+    return next == end;
+  };
+  for (bool at_end = false; batch.empty() && !at_end;) {
+    {
+      const Lock lock(mutex_);
+      at_end = listing.newest_first
+                   ? take(std::make_reverse_iterator(tasks_.lower_bound(last)), tasks_.rend())
+                   : take(tasks_.upper_bound(last), tasks_.end());
+    }
+    std::erase_if(batch, [&selection](const auto& task) { return !selection.Matches(*task); });
+  }
+  return batch;
+}
+
+void TaskTable::ForEach(const TaskListing& listing,
+                        const std::function<void(LocalTask&)>& visit) const {
+  const std::uint64_t newest = last_number_;
+  std::uint64_t last = listing.newest_first ? newest + 1 : 0;
+  for (auto batch = FindNext(listing, last); !batch.empty(); batch = FindNext(listing, last)) {
+    for (const std::shared_ptr<LocalTask>& task : batch) {
+      if (task->number() > newest) return;
+      visit(*task);
+    }
+  }
+}
+
+absl::StatusOr<Tasks> TaskTable::List(const TaskListing& listing, const std::string& after) const {
+  static const RE2 kId("[0-9a-f]{16}-[0-9]{1,20}");
+  const std::uint64_t start = listing.newest_first ? last_number_ + 1 : 0;
+  std::optional<std::uint64_t> last = after.empty() ? start : NumberOf(after);
+  if (!last) {
+    const bool is_foreign = RE2::FullMatch(after, kId) && !after.starts_with(instance_);
+    return absl::Status(
+        is_foreign ? absl::StatusCode::kFailedPrecondition : absl::StatusCode::kInvalidArgument,
+        absl::StrCat("page_token ", Quoted(after), " did not come from this process"));
+  }
+  const std::vector<std::shared_ptr<LocalTask>> found = FindNext(listing, *last);
+  return Tasks(found.begin(), found.end());
+}
+
+TaskTable::Original* TaskTable::RecordOf(const std::string& request_id, std::uint64_t number) {
+  const auto found = request_id.empty() ? request_ids_.end() : request_ids_.find(request_id);
+  return found != request_ids_.end() && found->second.number == number ? &found->second : nullptr;
+}
+
+void TaskTable::Retire(const LocalTask& task, TaskState state, absl::Time end_time) {
+  const Request& request = task.request();
+  const std::int64_t size = task.size() + (task.has_request() ? request.size() : 0);
+  const bool is_on_disk = request.streamed && task.is_on_disk();
+  const Result result = {.number = task.number(),
+                         .size = size,
+                         .ended = clock_.Now(),
+                         .is_small = size <= kKiB && !is_on_disk};
+  const Lock lock(mutex_);
+  if (Original* const original = RecordOf(request.request_id, result.number)) {
+    original->ended = result.ended;
+    original->remains = {request.handler, &task.pool_name(), state, task.create_time(), end_time};
+    if (state == TaskState::kRefused || state == TaskState::kDiscarded ||
+        state == TaskState::kReturned)
+      request_ids_.erase(request.request_id);
+  }
+  if (state == TaskState::kRefused) Forget(result.number);
+  // A returned task may be the only copy of its request.
+  if (state == TaskState::kRefused || state == TaskState::kReturned) return;
+  if (result.size > retention_.size) {  // `EvictionOrder::kTooLarge`.
+    Forget(result.number);
+    ++evictions_;
+    return Evict(result.ended);
+  }
+  const EvictionOrder order =
+      state == TaskState::kSucceeded ? EvictionOrderOf(request) : EvictionOrder::kUnsuccessful;
+  Results& results = results_.at(static_cast<std::size_t>(order));
+  results.queue.push_back(result);
+  results.size += result.size;
+  tasks_.at(result.number).retained_since = result.ended;
+  if (is_on_disk) spooled_.insert(result.number);
+  if (spooled_.size() > kMostSpooledResults && Forget(*spooled_.begin())) ++evictions_;
+  Evict(result.ended);
+}
+
+std::shared_ptr<LocalTask> TaskTable::Forget(std::uint64_t number) {
+  const auto entry = tasks_.find(number);
+  if (entry == tasks_.end()) return nullptr;
+  std::shared_ptr<LocalTask> task = std::move(entry->second.task);
+  if (const std::string& request_id = task->request().request_id; RecordOf(request_id, number))
+    evicted_.emplace_back(number, request_id);
+  tasks_.erase(entry);
+  spooled_.erase(number);
+  return task;
+}
+
+bool TaskTable::EvictFromSpool() {
+  std::shared_ptr<LocalTask> evicted;  // Destroyed after the unlock.
+  const Lock lock(mutex_);
+  if (spooled_.empty()) return false;
+  evicted = Forget(*spooled_.begin());
+  ++evictions_;
+  return true;
+}
+
+void TaskTable::Evict(Deadline now) {
+  Deadline next = kNever;
+  ApplyRetention(retention_, [&](const Quota& quota) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return quota.lowest == EvictionOrder::kEvicted ? DropRequestIds(quota, now, next)
+                                                   : EvictResults(quota, now, next);
+  });
+  if (next >= sweep_due_) return;
+  clock_.Cancel(sweep_);
+  sweep_due_ = next;
+  sweep_ = clock_.Schedule(After(kSweepSlack, next), [weak = weak_from_this()] {
+    const std::shared_ptr<TaskTable> table = weak.lock();
+    if (!table) return;
+    const Lock lock(table->mutex_);
+    table->ResetSweep();
+  });
+}
+
+Budget::Amount TaskTable::EvictResults(const Quota& quota, Deadline now, Deadline& next) {
+  const std::span<Results> covered(results_.begin() + static_cast<int>(quota.lowest),
+                                   results_.begin() + static_cast<int>(quota.highest) + 1);
+  Budget::Amount held;
+  for (const Results& results : covered)
+    held = {held.count + std::ssize(results.queue), held.bytes + results.size};
+  for (Results& results : covered) {
+    for (; !results.queue.empty(); results.queue.pop_front()) {
+      const Result& oldest = results.queue.front();
+      const Deadline expiry = After(quota.age, oldest.ended);
+      if (expiry > now && held.count <= quota.most.count && held.bytes <= quota.most.bytes) {
+        next = std::min(next, expiry);
+        break;
+      }
+      results.size -= oldest.size;
+      held = {held.count - 1, held.bytes - oldest.size};
+      std::shared_ptr<LocalTask> task = Forget(oldest.number);
+      if (!task) continue;
+      ++evictions_;
+      if (oldest.is_small && unfreed_.size() < kMostUnfreed) unfreed_.push_back(std::move(task));
+    }
+  }
+  return held;
+}
+
+Budget::Amount TaskTable::DropRequestIds(const Quota& quota, Deadline now, Deadline& next) {
+  for (; !evicted_.empty(); evicted_.pop_front()) {
+    const auto& [number, request_id] = evicted_.front();
+    const Original* const original = RecordOf(request_id, number);
+    if (original == nullptr) continue;
+    const Deadline expiry = After(quota.age, original->ended);
+    if (expiry > now && std::ssize(evicted_) <= quota.most.count) {
+      next = std::min(next, expiry);
+      break;
+    }
+    request_ids_.erase(request_id);
+  }
+  return {.count = std::ssize(evicted_)};
+}
+
+void TaskTable::ResetSweep() {
+  clock_.Cancel(std::exchange(sweep_, {}));
+  sweep_due_ = kNever;
+  Evict(clock_.Now());
+  unfreed_.clear();
+}
+
+}  // namespace threadmill::service

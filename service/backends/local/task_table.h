@@ -1,0 +1,123 @@
+// The local pools' tasks: the unfinished ones, the retained results, and their request ids.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "absl/container/flat_hash_map.h"
+#include "service/backends/local/evicted_task.h"
+#include "service/backends/local/local_task.h"
+#include "service/jobs/retention.h"
+#include "service/model/task_selection.h"
+
+namespace threadmill::service {
+
+// A task's id is this process's name and a serial number. A result that is too old is hidden at
+// once, and evicted soon after. Thread-safe; a task's lock may be held when calling it, so it never
+// takes one under its own. It must be held by a `shared_ptr`.
+class TaskTable : public std::enable_shared_from_this<TaskTable> {
+ public:
+  TaskTable(std::string instance, ServiceClock& clock)
+      : instance_(std::move(instance)), clock_(clock) {}
+
+  void SetRetention(const Retention& retention) ABSL_LOCKS_EXCLUDED(mutex_);
+  std::uint64_t NextNumber() { return ++last_number_; }
+  std::string IdOf(std::uint64_t number) const { return absl::StrCat(instance_, "-", number); }
+  // Adds `task` and returns null, unless it is a repeat: then it answers as `FindRepeat` would.
+  absl::StatusOr<TaskRef> Add(std::shared_ptr<LocalTask> task) ABSL_LOCKS_EXCLUDED(mutex_);
+  bool MayRetain(std::int64_t size) const { return size <= largest_retained_; }
+  // For a task that is ending in `state`.
+  void Retire(const LocalTask& task, TaskState state, absl::Time end_time)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+  // Evicts the oldest result that is in the spool. Returns false if there is none.
+  bool EvictFromSpool() ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // These four are as in `Backend`.
+  absl::StatusOr<TaskRef> FindRepeat(const Request& request, const absl::Status& otherwise) const;
+  absl::StatusOr<std::shared_ptr<LocalTask>> Find(const std::string& id) const;
+  absl::StatusOr<Tasks> List(const TaskListing& listing, const std::string& after) const;
+  std::int64_t evictions() const { return evictions_; }
+  // Visits the tasks that match, but none that is added meanwhile.
+  void ForEach(const TaskListing& listing, const std::function<void(LocalTask&)>& visit) const;
+
+ private:
+  struct Entry {
+    std::shared_ptr<LocalTask> task;
+    Deadline retained_since = kNever;
+  };
+  struct Original {
+    std::uint64_t number = 0;
+    std::string fingerprint = {};
+    // Once it has ended.
+    Deadline ended = kNever;
+    EvictedTask::Remains remains = {};
+  };
+  struct Result {
+    std::uint64_t number;
+    std::int64_t size;
+    Deadline ended;
+    bool is_small;
+  };
+  // In the order in which they ended.
+  struct Results {
+    std::deque<Result> queue;
+    std::int64_t size = 0;
+  };
+
+  std::optional<std::uint64_t> NumberOf(const std::string& id) const;
+  // The next few that match after the number `last`, which it moves on. None means no more.
+  std::vector<std::shared_ptr<LocalTask>> FindNext(const TaskListing& listing,
+                                                   std::uint64_t& last) const
+      ABSL_LOCKS_EXCLUDED(mutex_);
+  bool IsTooOld(const Entry& entry) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Null if no task has the `request_id`.
+  absl::StatusOr<TaskRef> FindOriginal(const std::string& request_id,
+                                       const std::string& fingerprint) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Null unless the task of that number still has the `request_id`.
+  Original* RecordOf(const std::string& request_id, std::uint64_t number)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Returns the task, or null if it has gone already.
+  std::shared_ptr<LocalTask> Forget(std::uint64_t number) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Evicts what is past the limits, and sets a timer for the rest.
+  void Evict(Deadline now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // These two carry out a quota, and lower `next` to the time at which more will be too old.
+  Budget::Amount EvictResults(const Quota& quota, Deadline now, Deadline& next)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Budget::Amount DropRequestIds(const Quota& quota, Deadline now, Deadline& next)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void ResetSweep() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  const std::string instance_;
+  ServiceClock& clock_;
+  std::atomic<std::int64_t> largest_retained_ = 0;
+  std::atomic<std::uint64_t> last_number_ = 0;
+  std::atomic<std::int64_t> evictions_ = 0;
+
+  mutable Mutex mutex_;
+  Retention retention_ ABSL_GUARDED_BY(mutex_);
+  absl::btree_map<std::uint64_t, Entry> tasks_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<std::string, Original> request_ids_ ABSL_GUARDED_BY(mutex_);
+  // By `EvictionOrder`.
+  std::array<Results, static_cast<int>(EvictionOrder::kEvicted)> results_ ABSL_GUARDED_BY(mutex_);
+  // Small evicted tasks, of which each new task frees one. The thread that allocates tasks then
+  // reuses memory that is in its own cache.
+  std::deque<std::shared_ptr<LocalTask>> unfreed_ ABSL_GUARDED_BY(mutex_);
+  // Evicted tasks whose `request_id` is kept, by number.
+  std::deque<std::pair<std::uint64_t, std::string>> evicted_ ABSL_GUARDED_BY(mutex_);
+  std::set<std::uint64_t> spooled_ ABSL_GUARDED_BY(mutex_);  // Those whose output is on disk.
+  Deadline sweep_due_ ABSL_GUARDED_BY(mutex_) = kNever;
+  ServiceClock::TimerId sweep_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace threadmill::service
