@@ -9,8 +9,9 @@
 #include <string>
 #include <vector>
 
-#include "service/backends/dispatcher.h"
+#include "service/execution/dispatcher.h"
 #include "service/execution/route.h"
+#include "service/execution/verdict.h"
 #include "service/handlers/worker_pool.h"
 #include "service/model/events.h"
 #include "service/model/limits.h"
@@ -42,6 +43,11 @@ class Pool {
   absl::StatusOr<TaskRef> SubmitIfRoom(Request request, std::shared_ptr<const Route> route,
                                        Budget& budget);
 
+  // What would become of a new task with that key and an empty payload, submitted now.
+  Verdict Assess(const Route& route, const std::string& key, const Budget& budget);
+  // What becomes of a task with which the queue does that.
+  Verdict Judge(const Route& route, const std::string& key, Forecast queue);
+
   // All of `changes`, or none. It logs what changed.
   absl::Status Update(const PoolChanges& changes) ABSL_LOCKS_EXCLUDED(updating_);
   absl::Status CheckUpdate(const PoolChanges& changes) const;
@@ -54,6 +60,9 @@ class Pool {
   void SetRoutes(Routes routes) { routes_.Set(std::move(routes)); }
   void Prestart();
 
+  // Before several pools are shut down, so that none accepts a task whose follow-up is for one that
+  // has been shut down already.
+  virtual void RefuseNewTasks() {}
   virtual void Shutdown() = 0;
   // Returns the tasks that it returned or cancelled, the queued ones first and in their order.
   virtual Tasks ShutdownNow() = 0;
@@ -87,13 +96,10 @@ class Pool {
   // For the backend.
   ThreadPoolExecutor& executor() { return *executor_; }
   Dispatcher& dispatcher() { return dispatcher_; }
-  void CountRejection() { ++rejections_; }
+  // For a refusal that did not come from the executor, which counts its own. Returns `refusal`.
+  absl::Status CountRefusal(absl::Status refusal);
   // For any refusal. It counts those that a limit caused, by their reason.
   void CountReason(Reason reason);
-  absl::Status RefuseAsShutDown() {
-    CountRejection();
-    return PoolShutDown(name_);
-  }
   // Once, after a shutdown, when the backend has no more to do for this pool.
   void OnBackendFinished() { OnPartFinished(); }
 
@@ -114,6 +120,10 @@ class Pool {
   // Does nothing if the pool has got that far already.
   void Advance(RunState state);
   virtual Backlog backlog() const = 0;
+  // What the queue would do with that entry, which has no attempt.
+  virtual Forecast Predict(AttemptEntry entry) const;
+  // Fills in what only the backend knows.
+  virtual void Describe(const std::string& key, AdmissionState& state) = 0;
   // Whether tasks that could start are waiting outside the executor for a thread.
   virtual bool wants_threads() const { return false; }
 

@@ -48,8 +48,8 @@ absl::Status RerunBatch(const TaskSelection& selection, JobStore::Group& group,
 
 }  // namespace
 
-absl::Status RerunTasks(const TaskSelection& selection, bool count_only, const Pools& pools,
-                        JobStore& store, RerunResult& result) {
+absl::Status RerunUnsuccessful(const TaskSelection& selection, bool count_only, const Pools& pools,
+                               JobStore& store, RerunResult& result) {
   ASSIGN_OR_RETURN(std::vector<JobStore::Group> groups, store.ListUnsuccessful(selection));
   std::map<std::string, absl::Status> refusals;  // By handler, so that later tasks do not overtake.
   for (JobStore::Group& group : groups) {

@@ -2,6 +2,9 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <memory>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -130,7 +133,7 @@ class JobRulesTest : public ServiceTest {
 
   RerunResult Rerun(bool count_only = false) {
     RerunResult result;
-    EXPECT_THAT(RerunTasks({}, count_only, api().pools.All(), store, result), test::IsOk());
+    EXPECT_THAT(RerunUnsuccessful({}, count_only, api().pools.All(), store, result), test::IsOk());
     return result;
   }
 
@@ -308,6 +311,19 @@ TEST_F(LocalJobsTest, ADrainWaitsForAChainThatBeginsLater) {
   clock().Advance(hours(1));
   ASSERT_TRUE(Eventually([&] { return AllTerminated(api().pools.All()); }));
   EXPECT_EQ(CountTasksOf("d"), 1);
+}
+
+TEST_F(LocalJobsTest, ADrainAcceptsNoTaskOnceThePoolOfItsFollowUpIsShutDown) {
+  Start(R"({pools: {after: {}, default: {}},
+            handlers: {default: {builtin: echo, on_end: b}, b: {builtin: echo, pool: after}}})");
+  std::optional<absl::Status> between_the_pools;
+  {
+    const EventBus::Subscription subscription(api().events, {Event::kPoolChanged}, [&] {
+      if (!between_the_pools) between_the_pools = Submit({}).status();
+    });
+    Must(api().pools.Shutdown("", /*now=*/false));
+  }
+  EXPECT_THAT(between_the_pools, testing::Optional(IsRefused(Reason::kPoolShutDown)));
 }
 
 TEST_F(LocalJobsTest, RefusedRequestsDoNotPushOutTheRequestIdsThatAreKept) {

@@ -44,7 +44,7 @@ absl::StatusOr<std::int64_t> LocalBackend::ApplyToAll(BulkAction action,
 absl::Status LocalBackend::Rerun(const TaskSelection& selection, bool count_only,
                                  RerunResult& result) {
   const Lock lock(rerunning_);
-  return RerunTasks(selection, count_only, jobs_.pools(), job_store_, result);
+  return RerunUnsuccessful(selection, count_only, jobs_.pools(), job_store_, result);
 }
 
 absl::StatusOr<std::optional<Request>> LocalBackend::FindRequest(const std::string& id) {

@@ -14,7 +14,7 @@
 
 namespace threadmill::service {
 
-// Start `jobs` before it is given any task, and join that before destroying it. Thread-safe.
+// Its owner starts the thread of `jobs` first, and stops and joins that thread last. Thread-safe.
 class LocalBackend final : public Backend {
  public:
   explicit LocalBackend(const BackendContext& context);

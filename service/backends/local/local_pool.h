@@ -45,6 +45,7 @@ class LocalPool final : public Pool, public std::enable_shared_from_this<LocalPo
                                            Budget::Charge charge, Reservation reservation,
                                            std::unique_ptr<FollowUpTicket> ticket)
       ABSL_LOCKS_EXCLUDED(mutex_);
+  void RefuseNewTasks() override { refuses_new_tasks_ = true; }
   void Shutdown() override ABSL_LOCKS_EXCLUDED(mutex_);
   Tasks ShutdownNow() override ABSL_LOCKS_EXCLUDED(mutex_);
   void AwaitThreads() override;
@@ -71,7 +72,7 @@ class LocalPool final : public Pool, public std::enable_shared_from_this<LocalPo
  private:
   void Apply(const PoolConfig& config) override;
   Backlog backlog() const override ABSL_LOCKS_EXCLUDED(mutex_);
-  void UpdateQueue(const std::function<void()>& update);
+  void Describe(const std::string& key, AdmissionState& state) override;
   bool Enter(const std::shared_ptr<LocalTask>& task, bool is_reserved = false)
       ABSL_LOCKS_EXCLUDED(mutex_);
 
@@ -81,6 +82,7 @@ class LocalPool final : public Pool, public std::enable_shared_from_this<LocalPo
   std::atomic<std::int64_t> scheduled_ = 0;
   std::atomic<std::int64_t> held_ = 0;
   std::atomic<std::int64_t> unstarted_ = 0;
+  std::atomic<bool> refuses_new_tasks_ = false;
   mutable Mutex mutex_;
   TaskList unfinished_ ABSL_GUARDED_BY(mutex_);
   // It is shut down once the last task has ended, so its termination is the backend's finish.

@@ -7,6 +7,7 @@
 #include <re2/re2.h>
 
 #include "absl/strings/numbers.h"
+#include "service/base/prefetch.h"
 #include "service/base/text.h"
 
 namespace threadmill::service {

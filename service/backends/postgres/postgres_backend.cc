@@ -98,7 +98,7 @@ class PostgresBackend final : public Backend {
                      RerunResult& result) override {
     if (batcher_.is_hung()) return StoreUnavailable();
     SharedJobStore store(context_, "bulk");
-    if (RerunTasks(selection, count_only, jobs_.pools(), store, result).ok())
+    if (RerunUnsuccessful(selection, count_only, jobs_.pools(), store, result).ok())
       return absl::OkStatus();
     return StoreUnavailable("some tasks may have been run again, and a repeat is safe");
   }

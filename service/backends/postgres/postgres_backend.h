@@ -5,7 +5,8 @@
 //                               Sweeper    Leases
 //
 // Each is a thread with its own connection, and every statement is its own transaction. The
-// Notifier passes their hints to other replicas.
+// Notifier passes their hints to other replicas. A JobRunner makes ticks and follow-ups, through
+// the SharedJobStore.
 #pragma once
 
 #include <memory>

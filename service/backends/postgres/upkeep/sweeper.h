@@ -12,8 +12,8 @@
 
 namespace threadmill::service::postgres {
 
-// Every replica sweeps every pool's tasks, and skips the rows that another has locked. It also
-// keeps `Context::queues` up to date. Thread-safe.
+// Every replica sweeps every pool's tasks, and skips the rows that another has locked.
+// Thread-safe.
 class Sweeper final : public BackgroundLoop {
  public:
   explicit Sweeper(Context& context)
@@ -35,7 +35,6 @@ class Sweeper final : public BackgroundLoop {
   absl::Status AdvanceDueTasks();
   absl::Status CheckFromSql(bool polls);
   absl::Status Maintain();
-  absl::Status ReadBacklog();
   absl::Status Evict();
 
   Connection connection_;
