@@ -70,7 +70,6 @@ struct Route {
     return Check(request).status();
   }
 
-  std::string name;
   HandlerConfig config;
   Limits limits;
   Params params;
@@ -78,6 +77,7 @@ struct Route {
   std::shared_ptr<HandlerCounters> counters;
   std::shared_ptr<HandlerGate> gate = std::make_shared<HandlerGate>();
   Tracer* tracer = nullptr;  // Null without tracing.
+  std::string name = {};     // The handler's.
   std::vector<Schedule> schedules = {};
   // Where `config.on_end` leads.
   std::shared_ptr<const Route> follow_up = {};

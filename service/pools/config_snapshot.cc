@@ -82,8 +82,7 @@ std::shared_ptr<Handler> NewHandler(const std::string& name, const HandlerConfig
 Route MakeRoute(const std::string& name, const Config& config, Pool& pool, const Route* before,
                 const ConfigSnapshot::Handlers& tried, const PoolsContext& context) {
   const HandlerConfig& handler = config.handlers.at(name);
-  Route route = {.name = name,
-                 .config = handler,
+  Route route = {.config = handler,
                  .limits = config.limits,
                  .params = Params(handler.params),
                  .handler = nullptr,
@@ -98,6 +97,7 @@ Route MakeRoute(const std::string& name, const Config& config, Pool& pool, const
     route.handler = NewHandler(name, handler, pool, *route.counters, context);
   }
   route.tracer = context.tracer;
+  route.name = name;
   if (const auto version = route.handler->worker_version()) pool.workers()->Adopt(version);
   return route;
 }

@@ -20,7 +20,7 @@ class AttemptRunnerTest : public testing::Test {
       std::function<AttemptResult(const Attempt&)> run;
     };
     const auto handler = std::make_shared<Scripted>();
-    const Route route = {"", config, {}, Params({}), handler, counters};
+    const Route route = {config, {}, Params({}), handler, counters};
     output.Restart();
     const auto runner = std::make_shared<AttemptRunner>(
         "id", AttemptRunner::Subject{route, request, output, clock, instance, attempts});
