@@ -5,10 +5,16 @@
 namespace threadmill::service {
 
 LocalBackend::LocalBackend(const BackendContext& context) : context_(context) {
-  context.spool.SetReclaim([weak = std::weak_ptr(tasks_)] {
+  const std::weak_ptr<TaskTable> weak = tasks_;
+  const auto size = [weak] {
+    const std::shared_ptr<TaskTable> tasks = weak.lock();
+    return tasks ? tasks->spooled_size() : 0;
+  };
+  const auto evict_oldest = [weak] {
     const std::shared_ptr<TaskTable> tasks = weak.lock();
     return tasks && tasks->EvictFromSpool();
-  });
+  };
+  context.spool.SetRetained({size, evict_oldest});
 }
 
 absl::StatusOr<std::shared_ptr<Pool>> LocalBackend::CreatePool(const std::string& name,

@@ -56,7 +56,8 @@ class LocalBackend final : public Backend {
 
  private:
   const BackendContext context_;
-  const std::shared_ptr<TaskTable> tasks_ = std::make_shared<TaskTable>(instance(), clock());
+  const std::shared_ptr<TaskTable> tasks_ =
+      std::make_shared<TaskTable>(instance(), clock(), spool());
   LocalJobStore job_store_{*tasks_, context_};
   JobRunner jobs_{job_store_, context_};
   Mutex rerunning_;

@@ -167,11 +167,11 @@ TaskTable::Original* TaskTable::RecordOf(const std::string& request_id, std::uin
 void TaskTable::Retire(const LocalTask& task, TaskState state, absl::Time end_time) {
   const Request& request = task.request();
   const std::int64_t size = task.size() + (task.has_request() ? request.size() : 0);
-  const bool is_on_disk = request.streamed && task.is_on_disk();
+  const std::int64_t size_on_disk = request.streamed ? task.size_on_disk() : 0;
   const Result result = {.number = task.number(),
                          .size = size,
                          .ended = clock_.Now(),
-                         .is_small = size <= kKiB && !is_on_disk};
+                         .is_small = size <= kKiB && size_on_disk == 0};
   const Lock lock(mutex_);
   if (Original* const original = RecordOf(request.request_id, result.number)) {
     original->ended = result.ended;
@@ -194,9 +194,20 @@ void TaskTable::Retire(const LocalTask& task, TaskState state, absl::Time end_ti
   results.queue.push_back(result);
   results.size += result.size;
   tasks_.at(result.number).retained_since = result.ended;
-  if (is_on_disk) spooled_.insert(result.number);
-  if (spooled_.size() > kMostSpooledResults && Forget(*spooled_.begin())) ++evictions_;
+  if (size_on_disk > 0) RetainInSpool(result.number, size_on_disk);
   Evict(result.ended);
+}
+
+void TaskTable::RetainInSpool(std::uint64_t number, std::int64_t size) {
+  spooled_.emplace(number, size);
+  spooled_size_ += size;
+  while (spooled_.size() > kMostSpooledResults || spooled_size_ > spool_.limit()) {
+    auto oldest = spooled_.begin();
+    // The new result goes last, even if its task was submitted first.
+    if (oldest->first == number && spooled_.size() > 1) ++oldest;
+    Forget(oldest->first);
+    ++evictions_;
+  }
 }
 
 std::shared_ptr<LocalTask> TaskTable::Forget(std::uint64_t number) {
@@ -206,15 +217,20 @@ std::shared_ptr<LocalTask> TaskTable::Forget(std::uint64_t number) {
   if (const std::string& request_id = task->request().request_id; RecordOf(request_id, number))
     evicted_.emplace_back(number, request_id);
   tasks_.erase(entry);
-  spooled_.erase(number);
+  if (const auto spooled = spooled_.extract(number)) spooled_size_ -= spooled.mapped();
   return task;
+}
+
+std::int64_t TaskTable::spooled_size() const {
+  const Lock lock(mutex_);
+  return spooled_size_;
 }
 
 bool TaskTable::EvictFromSpool() {
   std::shared_ptr<LocalTask> evicted;  // Destroyed after the unlock.
   const Lock lock(mutex_);
   if (spooled_.empty()) return false;
-  evicted = Forget(*spooled_.begin());
+  evicted = Forget(spooled_.begin()->first);
   ++evictions_;
   return true;
 }

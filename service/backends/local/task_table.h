@@ -8,7 +8,6 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -27,8 +26,8 @@ namespace threadmill::service {
 // takes one under its own. It must be held by a `shared_ptr`.
 class TaskTable : public std::enable_shared_from_this<TaskTable> {
  public:
-  TaskTable(std::string instance, ServiceClock& clock)
-      : instance_(std::move(instance)), clock_(clock) {}
+  TaskTable(std::string instance, ServiceClock& clock, const Spool& spool)
+      : instance_(std::move(instance)), clock_(clock), spool_(spool) {}
 
   void SetRetention(const Retention& retention) ABSL_LOCKS_EXCLUDED(mutex_);
   std::uint64_t NextNumber() { return ++last_number_; }
@@ -39,6 +38,8 @@ class TaskTable : public std::enable_shared_from_this<TaskTable> {
   // For a task that is ending in `state`.
   void Retire(const LocalTask& task, TaskState state, absl::Time end_time)
       ABSL_LOCKS_EXCLUDED(mutex_);
+  // The bytes of the results that are in the spool.
+  std::int64_t spooled_size() const ABSL_LOCKS_EXCLUDED(mutex_);
   // Evicts the oldest result that is in the spool. Returns false if there is none.
   bool EvictFromSpool() ABSL_LOCKS_EXCLUDED(mutex_);
 
@@ -89,6 +90,8 @@ class TaskTable : public std::enable_shared_from_this<TaskTable> {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Returns the task, or null if it has gone already.
   std::shared_ptr<LocalTask> Forget(std::uint64_t number) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Counts an output that is on disk, and evicts the oldest such results to make room for it.
+  void RetainInSpool(std::uint64_t number, std::int64_t size) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Evicts what is past the limits, and sets a timer for the rest.
   void Evict(Deadline now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // These two carry out a quota, and lower `next` to the time at which more will be too old.
@@ -100,6 +103,7 @@ class TaskTable : public std::enable_shared_from_this<TaskTable> {
 
   const std::string instance_;
   ServiceClock& clock_;
+  const Spool& spool_;
   std::atomic<std::int64_t> largest_retained_ = 0;
   std::atomic<std::uint64_t> last_number_ = 0;
   std::atomic<std::int64_t> evictions_ = 0;
@@ -115,7 +119,9 @@ class TaskTable : public std::enable_shared_from_this<TaskTable> {
   std::deque<std::shared_ptr<LocalTask>> unfreed_ ABSL_GUARDED_BY(mutex_);
   // Evicted tasks whose `request_id` is kept, by number.
   std::deque<std::pair<std::uint64_t, std::string>> evicted_ ABSL_GUARDED_BY(mutex_);
-  std::set<std::uint64_t> spooled_ ABSL_GUARDED_BY(mutex_);  // Those whose output is on disk.
+  // The size of each result's output that is on disk, by number, and their sum.
+  absl::btree_map<std::uint64_t, std::int64_t> spooled_ ABSL_GUARDED_BY(mutex_);
+  std::int64_t spooled_size_ ABSL_GUARDED_BY(mutex_) = 0;
   Deadline sweep_due_ ABSL_GUARDED_BY(mutex_) = kNever;
   ServiceClock::TimerId sweep_ ABSL_GUARDED_BY(mutex_);
 };
