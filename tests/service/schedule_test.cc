@@ -134,11 +134,12 @@ TEST_F(ScheduleTest, EachTickMakesATaskUnlessTheLastIsUnfinished) {
 
 TEST_F(ScheduleTest, ADailyScheduleCountsTheTicksOfDaysForWhichTheServerWasSuspended) {
   Start("schedules: {daily: {cron: '@daily'}}");
-  ScheduleState& state = *api().pools.snapshot()->schedules.at("daily").state;
-  state.SetLast(clock().WallTime() - absl::Hours(10 * 24), std::nullopt);
-  clock().Advance(std::chrono::minutes(1));
-  EXPECT_EQ(state.figures().submitted, 1);
-  EXPECT_EQ(state.figures().missed, 9);
+  ASSERT_TRUE(clock().AwaitDeadline(kPollInterval));
+  clock().Advance(hours(10 * 24));
+  ASSERT_TRUE(clock().AwaitDeadline(kPollInterval));
+  const ScheduleState state = *api().pools.snapshot()->schedules.at("daily").state->Get();
+  EXPECT_EQ(state.submitted, 1);
+  EXPECT_EQ(state.missed, 9);
 }
 
 }  // namespace
