@@ -60,6 +60,9 @@ class Pool {
   void SetRoutes(Routes routes) { routes_.Set(std::move(routes)); }
   void Prestart();
 
+  // Before several pools are shut down, so that none accepts a task whose follow-up is for one that
+  // has been shut down already.
+  virtual void RefuseNewTasks() {}
   virtual void Shutdown() = 0;
   // Returns the tasks that it returned or cancelled, the queued ones first and in their order.
   virtual Tasks ShutdownNow() = 0;

@@ -115,7 +115,7 @@ void AddConfiguredSeries(const ConfigSnapshot& snapshot, MetricsPage& page) {
       AddWorkerSeries(*route.counters->workers(), *destination.pool, labels, page);
   }
   for (const auto& [name, schedule] : snapshot.schedules) {
-    const ScheduleState::Figures figures = schedule.state->figures();
+    const ScheduleState figures = *schedule.state->Get();
     for (const auto& [result, count] : {std::pair{"submitted", figures.submitted},
                                         {"skipped", figures.skipped},
                                         {"missed", figures.missed}}) {

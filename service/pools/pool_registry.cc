@@ -12,7 +12,6 @@ namespace threadmill::service {
 bool AllTerminated(const Pools& pools) { return std::ranges::all_of(pools, &Pool::is_terminated); }
 
 PoolRegistry::~PoolRegistry() {
-  context_.memory.Configure(snapshot()->config, {});  // That stops its schedules.
   Shutdown("", /*now=*/true).IgnoreError();
   for (const std::shared_ptr<Pool>& pool : All()) pool->AwaitThreads();
 }
@@ -81,6 +80,7 @@ absl::StatusOr<PoolRegistry::Stopping> PoolRegistry::Shutdown(const std::string&
   Stopping stopping;
   ASSIGN_OR_RETURN(stopping.pools, Find(name));
   closed_ = closed_ || name.empty();
+  for (const std::shared_ptr<Pool>& pool : stopping.pools) pool->RefuseNewTasks();
   for (const std::shared_ptr<Pool>& pool : name.empty() ? All() : stopping.pools) {
     if (now) {
       std::ranges::move(pool->ShutdownNow(), std::back_inserter(stopping.cut_short));

@@ -77,13 +77,12 @@ TaskHandle::Snapshot StoredTask::snapshot() const {
   const std::shared_ptr<const TaskRow> row = latest();
   Snapshot snapshot = row->snapshot;
   snapshot.output.size = std::max(snapshot.output.size, std::ssize(row->output));
-  snapshot.output.log_end = row->log_end();
   return snapshot;
 }
 
 LogTail StoredTask::ReadLog(std::int64_t offset) const {
   const std::shared_ptr<const TaskRow> row = latest();
-  return LogTail::After(offset, row->log, row->log_end());
+  return LogTail::After(offset, row->log, row->snapshot.output.log_end);
 }
 
 // Only a task that has succeeded has any.

@@ -32,7 +32,7 @@ Claim::Claim(Terms terms, std::shared_ptr<const Route> route, const Context& con
           task_.key.ToId(),
           AttemptRunner::Subject{*route_, task_.request, output_, clock_, context.instance,
                                  task_.snapshot.attempt_count})) {
-  output_.Restore({task_.log, task_.log_end()}, task_.snapshot.output.history);
+  output_.Restore({task_.log, task_.snapshot.output.log_end}, task_.snapshot.output.history);
 }
 
 Claim::Started Claim::StartAttempt(const std::stop_token& shutdown) {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "service/backends/postgres/background_loop.h"
+#include "service/base/background_loop.h"
 
 namespace threadmill::service::postgres {
 namespace {

@@ -2,19 +2,18 @@
 // step returned.
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <chrono>
 #include <string>
-#include <utility>
 
+#include "absl/status/status.h"
 #include "service/base/poll.h"
-#include "service/base/status.h"
+#include "threadmill/duration.h"
 #include "threadmill/thread.h"
 
-namespace threadmill::service::postgres {
+namespace threadmill::service {
 
-// How often a loop queries the database for changes of which no hint has told it.
+// How often a loop looks for changes that nothing has woken it for.
 inline constexpr std::chrono::milliseconds kPollInterval(500);
 
 // Loops call one another, so their owner stops and joins them all before it destroys any.
@@ -24,11 +23,7 @@ class BackgroundLoop {
   BackgroundLoop& operator=(const BackgroundLoop&) = delete;
   virtual ~BackgroundLoop() = default;
 
-  absl::Status Start(std::string name) {
-    ASSIGN_OR_RETURN(wake_up_, EventFd::Create());
-    ASSIGN_OR_RETURN(thread_, Thread::Start(std::move(name), [this] { Run(); }));
-    return absl::OkStatus();
-  }
+  absl::Status Start(std::string name);
 
   // Has a step begin after this call. Any thread may, even before `Start`.
   void Wake() {
@@ -50,16 +45,7 @@ class BackgroundLoop {
   virtual int input() const { return -1; }
 
  private:
-  void Run() {
-    while (true) {
-      wake_up_.Clear();
-      woken_ = false;
-      if (stopped_) return;
-      const Deadline next = Step();
-      std::array fds = {Readable(wake_up_.fd()), Readable(input())};
-      if (!woken_) Poll(fds, next);
-    }
-  }
+  void Run();
 
   EventFd wake_up_;
   std::atomic<bool> woken_ = true;
@@ -67,4 +53,4 @@ class BackgroundLoop {
   Thread thread_;
 };
 
-}  // namespace threadmill::service::postgres
+}  // namespace threadmill::service
