@@ -20,7 +20,7 @@ FROM ${BASE}
 ARG DEBIAN_FRONTEND=noninteractive
 COPY --from=build /package/*.deb /tmp/
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends /tmp/*.deb ca-certificates tini \
+    && apt-get install -y --no-install-recommends /tmp/*.deb ca-certificates \
     && apt-get clean \
     && rm -rf /tmp/*.deb /var/lib/apt/lists/* \
     && groupadd --gid 10001 threadmill \
@@ -31,5 +31,6 @@ USER 10001:10001
 ENV HOME=/tmp LANG=C.UTF-8
 WORKDIR /tmp
 EXPOSE 50051 8080 9464
-ENTRYPOINT ["tini", "--", "threadmill"]
+# The server reaps orphans itself. An init process would show the environment to handlers in /proc.
+ENTRYPOINT ["threadmill"]
 CMD ["serve"]
