@@ -32,6 +32,7 @@ def test_the_default_image_is_of_this_version():
     ({}, 10, 10 + 25 + 2 + 10),
     ({"drain_timeout": "1.5H 1m 500ms"}, 0, 5461 + 2 + 10),
     ({"handlers": {"slow": {"command": ["cat"], "kill_grace": "1m"}}}, 3, 3 + 25 + 60 + 10),
+    ({"handlers": {"slow": {"http": "http://backend/", "kill_grace": "1m"}}}, 3, 3 + 25 + 2 + 10),
 ])
 def test_the_grace_period_covers_pause_drain_and_kill(config, pause, seconds):
     pod = pod_of({"config": config, "preStopSeconds": pause})
@@ -132,7 +133,7 @@ def test_upgrades_leave_the_number_of_replicas_to_the_autoscaler():
 
 @pytest.mark.parametrize("values, complaint", [
     ({"replica": 3}, "replica"),
-    ({"config": {"limits": {"spool_size": "9GiB"}}}, "above spoolSize"),
+    ({"config": {"limits": {"spool_size": "7GiB"}}}, "above half of spoolSize"),
     ({"tls": None}, "missing.*tls"),
     ({"resources": {"limits": {"memory": "512m"}}}, "resources.limits.memory"),
     ({"config": {"handlers": {"a": {"params": {True: {}}}}}}, "handlers.a.params .* in quotes"),

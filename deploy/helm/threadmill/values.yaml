@@ -33,7 +33,7 @@ limitHandlerMemory: true
 # The two writable folders. A pod that writes more is evicted. The first is /tmp. The second holds the
 # large payloads and outputs of Run, and the folders of its commands.
 scratchSize: 1Gi
-spoolSize: 8Gi
+spoolSize: 12Gi
 
 auth:
   enabled: true

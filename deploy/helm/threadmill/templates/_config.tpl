@@ -65,14 +65,14 @@
 {{- end -}}
 {{- end -}}
 
-{{/* Half of the volume is left for the input_file and output_file of commands. */}}
+{{/* A third of the volume is for running tasks, a third for retained outputs, and a third for the input_file and output_file of commands. */}}
 {{- define "threadmill.addSpool" -}}
 {{- $_ := set .config "spool_dir" "/var/spool/threadmill" -}}
-{{- $volume := include "threadmill.bytes" (list "spoolSize" (.Values.spoolSize | default "8Gi")) | int64 -}}
+{{- $volume := include "threadmill.bytes" (list "spoolSize" (.Values.spoolSize | default "12Gi")) | int64 -}}
 {{- if kindIs "invalid" .config.limits.spool_size -}}
-  {{- $_ := set .config.limits "spool_size" (printf "%dB" (div $volume 2)) -}}
-{{- else if gt (include "threadmill.bytes" (list "config.limits.spool_size" .config.limits.spool_size) | int64) $volume -}}
-  {{- fail "config.limits.spool_size is above spoolSize, past which the pod is evicted; lower it or raise that" -}}
+  {{- $_ := set .config.limits "spool_size" (printf "%dB" (div $volume 3)) -}}
+{{- else if gt (include "threadmill.bytes" (list "config.limits.spool_size" .config.limits.spool_size) | int64) (div $volume 2) -}}
+  {{- fail "config.limits.spool_size is above half of spoolSize, and retained outputs take as much again; lower it or raise that" -}}
 {{- end -}}
 {{- end -}}
 
@@ -187,12 +187,12 @@ memory that is mapped and never touched, so a runtime needs far more of it than 
 
 {{/*
 The grace period starts before preStop. After drain_timeout the server stops what still runs, which
-may take a handler's kill_grace, and gives clients 5 seconds to read their replies. 5 more are spare.
+may take a program's kill_grace (an HTTP call is cut at once), and gives clients 5 seconds to read their replies. 5 more are spare.
 */}}
 {{- define "threadmill.gracePeriod" -}}
 {{- $kill := 2 -}}
 {{- range $name, $handler := .Values.config.handlers -}}
-  {{- with ($handler).kill_grace -}}
+  {{- with and (not ($handler).http) ($handler).kill_grace -}}
     {{- $kill = include "threadmill.seconds" (list (printf "config.handlers.%s.kill_grace" $name) .) | max $kill -}}
   {{- end -}}
 {{- end -}}

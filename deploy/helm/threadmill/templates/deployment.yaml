@@ -117,7 +117,7 @@ spec:
         - name: scratch
           emptyDir: {sizeLimit: {{ toJson .Values.scratchSize }}}
         - name: threadmill-spool
-          emptyDir: {sizeLimit: {{ toJson (.Values.spoolSize | default "8Gi") }}}
+          emptyDir: {sizeLimit: {{ toJson (.Values.spoolSize | default "12Gi") }}}
         - name: config
           configMap: {name: {{ include "threadmill.name" . }}}
         {{- range $volume, $secret := $secrets }}
