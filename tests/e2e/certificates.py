@@ -20,5 +20,7 @@ def issue(folder, name, authority=None, key_type=("ec", "-pkeyopt", "ec_paramgen
     signer = ["-CA", authority.certificate, "-CAkey", authority.key] if authority else []
     openssl("req", "-x509", "-newkey", *key_type, "-noenc", "-subj", f"/CN={name}", *signer,
             "-addext", f"subjectAltName=IP:127.0.0.1,DNS:{name}",
+            # From 3.13, Python refuses an authority that does not state its key's uses.
+            "-addext", "keyUsage=digitalSignature,keyEncipherment,keyCertSign",
             "-out", made.certificate, "-keyout", made.key)
     return made

@@ -150,7 +150,7 @@ def test_check_names_a_bad_certificate_or_key(pki, tmp_path, change, message):
 
 def test_an_expired_certificate_gets_a_warning(pki, tmp_path):
     tls = install(tmp_path, pki.old)
-    openssl("x509", "-in", pki.old.server.certificate, "-key", pki.old.server.key, "-days", "-1",
+    openssl("x509", "-in", pki.old.server.certificate, "-key", pki.old.server.key, "-days", "0",
             "-out", tls["cert_file"])
     (tmp_path / "c.yaml").write_text(json.dumps({"listen": ":1", "tls": tls}))
     result = run("check", tmp_path / "c.yaml")
