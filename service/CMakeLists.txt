@@ -8,7 +8,8 @@ find_package(PkgConfig REQUIRED)
 find_package(PostgreSQL REQUIRED)
 find_package(yaml-cpp CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
-pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET GLOBAL re2)
+# gRPC uses the prefix RE2. Sharing it would repeat this look-up, slow on Debian 13, at each run.
+pkg_check_modules(LIBRE2 REQUIRED IMPORTED_TARGET GLOBAL re2)
 
 # Tasks are allocated on one thread and freed on another, long after. glibc's malloc spent half of the
 # gRPC thread's time on that.
@@ -71,7 +72,7 @@ set_source_files_properties(grpc/tcp_socket.cc PROPERTIES SKIP_UNITY_BUILD_INCLU
 
 # A layer may include only from those that it links, directly or not. `./dev check layers` sees to it.
 threadmill_layer(base threadmill::executor absl::btree absl::cord absl::flat_hash_map absl::time
-  $<TARGET_NAME_IF_EXISTS:absl::log_initialize> nlohmann_json::nlohmann_json PkgConfig::RE2)
+  $<TARGET_NAME_IF_EXISTS:absl::log_initialize> nlohmann_json::nlohmann_json PkgConfig::LIBRE2)
 threadmill_layer(model service_base)
 threadmill_layer(config service_model CURL::libcurl OpenSSL::SSL PostgreSQL::PostgreSQL yaml-cpp)
 threadmill_layer(handlers service_config)

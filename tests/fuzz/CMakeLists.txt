@@ -20,5 +20,5 @@ function(threadmill_fuzzer name runs subject)
   set_tests_properties(fuzz.${name} PROPERTIES LABELS fuzz TIMEOUT 300)
 endfunction()
 
-threadmill_fuzzer(params 50000 config/params.cc CURL::libcurl PkgConfig::RE2)
+threadmill_fuzzer(params 50000 config/params.cc CURL::libcurl PkgConfig::LIBRE2)
 threadmill_fuzzer(worker_reply 6000 handlers/worker_protocol.cc)
