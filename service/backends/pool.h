@@ -11,7 +11,7 @@
 
 #include "service/backends/dispatcher.h"
 #include "service/execution/route.h"
-#include "service/handlers/worker_pool.h"
+#include "service/handlers/worker/worker_pool.h"
 #include "service/model/events.h"
 #include "service/model/limits.h"
 #include "service/model/task_handle.h"

@@ -14,7 +14,7 @@
 #include "service/cli/commands.h"
 #include "service/cli/console.h"
 #include "service/config/watcher.h"
-#include "service/handlers/process.h"
+#include "service/handlers/process/process.h"
 #include "service/server/server.h"
 
 namespace threadmill::service {

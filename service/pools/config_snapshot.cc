@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "service/base/text.h"
-#include "service/handlers/process.h"
+#include "service/handlers/process/process.h"
 
 namespace threadmill::service {
 namespace {

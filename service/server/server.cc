@@ -4,7 +4,7 @@
 
 #include "service/base/log.h"
 #include "service/base/text.h"
-#include "service/handlers/scratch_folder.h"
+#include "service/handlers/process/scratch_folder.h"
 
 namespace threadmill::service {
 

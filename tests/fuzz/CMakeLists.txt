@@ -21,4 +21,4 @@ function(threadmill_fuzzer name runs subject)
 endfunction()
 
 threadmill_fuzzer(params 50000 config/params.cc CURL::libcurl PkgConfig::RE2)
-threadmill_fuzzer(worker_reply 6000 handlers/worker_protocol.cc)
+threadmill_fuzzer(worker_reply 6000 handlers/worker/protocol.cc)

@@ -8,7 +8,7 @@
 #include "absl/strings/escaping.h"
 #include "service/base/status.h"
 #include "service/base/text.h"
-#include "service/handlers/worker_protocol.h"
+#include "service/handlers/worker/protocol.h"
 #include "tests/fuzz/require.h"
 
 namespace threadmill::service {

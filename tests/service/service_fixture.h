@@ -11,7 +11,7 @@
 #include <gtest/gtest.h>
 
 #include "service/config/load.h"
-#include "service/handlers/process.h"
+#include "service/handlers/process/process.h"
 #include "service/server/service_core.h"
 #include "tests/support/manual_clock.h"
 #include "tests/support/status.h"

@@ -5,7 +5,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "service/handlers/progress_reader.h"
+#include "service/handlers/command/progress_reader.h"
 #include "tests/service/service_fixture.h"
 
 namespace threadmill::service {

@@ -1,8 +1,7 @@
 // The lines that a worker sends. The fuzzer compares any line with the JSON library's reading.
-#include "service/handlers/worker_protocol.h"
-
 #include <gtest/gtest.h>
 
+#include "service/handlers/worker/protocol.h"
 #include "tests/service/service_fixture.h"
 
 namespace threadmill::service {

@@ -1,4 +1,4 @@
-#include "service/handlers/scratch_folder.h"
+#include "service/handlers/process/scratch_folder.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

@@ -11,9 +11,9 @@
 #include <vector>
 
 #include "service/base/mutex.h"
-#include "service/handlers/process_tree.h"
-#include "service/handlers/worker_process.h"
-#include "service/handlers/worker_version.h"
+#include "service/handlers/process/process_tree.h"
+#include "service/handlers/worker/worker_process.h"
+#include "service/handlers/worker/worker_version.h"
 #include "threadmill/thread.h"
 
 namespace threadmill::service {

@@ -11,8 +11,8 @@
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
-#include "service/handlers/worker_pool.h"
-#include "service/handlers/worker_protocol.h"
+#include "service/handlers/worker/protocol.h"
+#include "service/handlers/worker/worker_pool.h"
 
 namespace threadmill::service {
 

@@ -1,4 +1,4 @@
-#include "service/handlers/worker_protocol.h"
+#include "service/handlers/worker/protocol.h"
 
 #include <algorithm>
 #include <array>

@@ -10,7 +10,7 @@
 #include "service/base/log.h"
 #include "service/base/status.h"
 #include "service/config/code_files.h"
-#include "service/handlers/worker_pool.h"
+#include "service/handlers/worker/worker_pool.h"
 
 namespace threadmill::service {
 namespace {

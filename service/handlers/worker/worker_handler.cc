@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "service/handlers/kinds.h"
-#include "service/handlers/worker_exchange.h"
-#include "service/handlers/worker_pool.h"
+#include "service/handlers/worker/exchange.h"
+#include "service/handlers/worker/worker_pool.h"
 
 namespace threadmill::service {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "service/base/log.h"
-#include "service/handlers/worker_pool.h"
+#include "service/handlers/worker/worker_pool.h"
 #include "service/model/refusal.h"
 
 namespace threadmill::service {

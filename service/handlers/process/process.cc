@@ -1,4 +1,4 @@
-#include "service/handlers/process.h"
+#include "service/handlers/process/process.h"
 
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -22,7 +22,7 @@
 #include "service/base/mutex.h"
 #include "service/base/scheduling.h"
 #include "service/base/status.h"
-#include "service/handlers/process_tree.h"
+#include "service/handlers/process/process_tree.h"
 
 namespace threadmill::service {
 namespace {

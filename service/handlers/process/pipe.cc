@@ -1,4 +1,4 @@
-#include "service/handlers/pipe.h"
+#include "service/handlers/process/pipe.h"
 
 #include <fcntl.h>
 

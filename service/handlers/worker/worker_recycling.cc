@@ -3,7 +3,7 @@
 #include <chrono>
 
 #include "service/base/log.h"
-#include "service/handlers/worker_pool.h"
+#include "service/handlers/worker/worker_pool.h"
 
 namespace threadmill::service {
 namespace {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "service/handlers/worker_pool.h"
+#include "service/handlers/worker/worker_pool.h"
 
 namespace threadmill::service {
 

@@ -1,4 +1,4 @@
-#include "service/handlers/worker_process.h"
+#include "service/handlers/worker/worker_process.h"
 
 #include <fcntl.h>
 #include <sys/ioctl.h>
@@ -9,9 +9,9 @@
 
 #include "absl/memory/memory.h"
 #include "service/base/text.h"
-#include "service/handlers/pipe.h"
-#include "service/handlers/process_tree.h"
-#include "service/handlers/worker_protocol.h"
+#include "service/handlers/process/pipe.h"
+#include "service/handlers/process/process_tree.h"
+#include "service/handlers/worker/protocol.h"
 
 namespace threadmill::service {
 namespace {

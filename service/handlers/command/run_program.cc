@@ -1,4 +1,5 @@
-// Running a program once, to its end.
+#include "service/handlers/command/run_program.h"
+
 #include <fcntl.h>
 
 #include <algorithm>
@@ -8,11 +9,9 @@
 
 #include "service/base/poll.h"
 #include "service/base/status.h"
-#include "service/handlers/handler.h"
-#include "service/handlers/kinds.h"
-#include "service/handlers/pipe.h"
-#include "service/handlers/process.h"
-#include "service/handlers/progress_reader.h"
+#include "service/handlers/command/progress_reader.h"
+#include "service/handlers/process/pipe.h"
+#include "service/handlers/process/process.h"
 
 namespace threadmill::service {
 

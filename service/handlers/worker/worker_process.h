@@ -14,9 +14,9 @@
 #include "service/base/mutex.h"
 #include "service/base/poll.h"
 #include "service/handlers/handler.h"
-#include "service/handlers/process.h"
-#include "service/handlers/scratch_folder.h"
-#include "service/handlers/worker_protocol.h"
+#include "service/handlers/process/process.h"
+#include "service/handlers/process/scratch_folder.h"
+#include "service/handlers/worker/protocol.h"
 
 namespace threadmill::service {
 

@@ -11,8 +11,9 @@
 #include "service/base/status.h"
 #include "service/base/text.h"
 #include "service/config/params.h"
+#include "service/handlers/command/run_program.h"
 #include "service/handlers/kinds.h"
-#include "service/handlers/scratch_folder.h"
+#include "service/handlers/process/scratch_folder.h"
 
 namespace threadmill::service {
 namespace {

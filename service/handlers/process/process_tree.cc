@@ -1,4 +1,4 @@
-#include "service/handlers/process_tree.h"
+#include "service/handlers/process/process_tree.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

@@ -1,5 +1,5 @@
 // Lending a `WorkerPool`'s workers to attempts.
-#include "service/handlers/worker_pool.h"
+#include "service/handlers/worker/worker_pool.h"
 
 #include <algorithm>
 #include <ranges>

@@ -1,4 +1,4 @@
-#include "service/handlers/worker_exchange.h"
+#include "service/handlers/worker/exchange.h"
 
 #include <algorithm>
 #include <limits>
