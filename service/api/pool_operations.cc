@@ -122,20 +122,20 @@ absl::Status RestartWorkers(UnaryCall& call) {
   const std::string name = request.handler().empty() ? kDefaultName : request.handler();
   const std::shared_ptr<const ConfigSnapshot> snapshot = call.api().pools.snapshot();
   ASSIGN_OR_RETURN(const auto* destination, snapshot->FindHandler(name));
-  const WorkerPool::VersionRef version = destination->route->handler->worker_version();
+  const VersionRef version = destination->route->handler->worker_version();
   if (!version) {
     return Invalid("handler ", name, " is not a worker, so it keeps no process running to restart");
   }
   const auto subscription = std::make_shared<EventBus::Subscription>(
       call.api().events, std::vector{Event::kWorkersChanged}, call.Waker());
   const std::shared_ptr<WorkerPool> workers = destination->pool->workers();
-  ASSIGN_OR_RETURN(const WorkerPool::RolloutRef rollout, workers->Restart(version));
+  ASSIGN_OR_RETURN(const RolloutRef rollout, workers->Restart(version));
   call.Suspend([workers, rollout, subscription](UnaryCall& woken) {
     const std::optional<absl::Status> result = workers->ResultOf(*rollout);
     if (!result) return absl::OkStatus();
     RETURN_IF_ERROR(*result);
     v1::RestartWorkersResponse response;
-    for (const WorkerPool::WorkerFigures& worker : workers->List()) {
+    for (const WorkerFigures& worker : workers->List()) {
       if (worker.is_ready) ToWire(worker, *response.add_workers());
     }
     return woken.Reply(response);

@@ -187,7 +187,7 @@ void ToWire(const TaskHandle& handle, TaskHandle::Snapshot snapshot, v1::Task& t
   if (snapshot.state == TaskState::kReturned) ToWire(handle.request(), *task.mutable_request());
 }
 
-void ToWire(const WorkerPool::WorkerFigures& worker, v1::Worker& message) {
+void ToWire(const WorkerFigures& worker, v1::Worker& message) {
   message.set_handler(worker.handler);
   message.set_pid(worker.pid);
   message.set_ready(worker.is_ready);

@@ -37,7 +37,7 @@ void ToWireWithoutOutput(const TaskHandle& handle, v1::Task& task);
 void ToWire(const Request& request, v1::SubmitRequest& message);
 void ToWire(const absl::Status& refusal, v1::Refusal& message);
 void ToWire(const Progress& progress, v1::Progress& message);
-void ToWire(const WorkerPool::WorkerFigures& worker, v1::Worker& message);
+void ToWire(const WorkerFigures& worker, v1::Worker& message);
 void ToWire(const Pool& pool, v1::PoolStats& stats);
 
 // wire_settings.cc: pool settings and enums, which are matched by name.

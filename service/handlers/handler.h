@@ -81,6 +81,13 @@ class SlotGroup {
   virtual void Finish(const Attempt& attempt, AttemptResult result) = 0;
 };
 
+enum class Readiness : std::uint8_t {
+  kReady,
+  kCold,     // It has no worker, and an attempt would start one.
+  kLoading,  // An attempt would wait for a worker that is on its way.
+  kBroken,   // An attempt would fail as START_FAILED.
+};
+
 struct WorkerVersion;
 
 // Thread-safe.
@@ -111,9 +118,9 @@ class Handler {
   // Whether that many threads could run an attempt without waiting for the handler to load.
   virtual bool IsWarm(int /*threads*/) const { return true; }
 
-  // Whether to take on a task that another replica could run: not while the handler is loading or
-  // broken.
-  virtual bool CanTakeWork() const { return true; }
+  virtual Readiness readiness() const { return Readiness::kReady; }
+  // Whether to take on a task that another replica could run.
+  bool CanTakeWork() const { return readiness() <= Readiness::kCold; }
 
   // For a worker handler, which has no workers until its pool's `WorkerPool` adopts this.
   virtual std::shared_ptr<WorkerVersion> worker_version() const { return nullptr; }
@@ -159,6 +166,7 @@ class GracePeriod {
 
   bool begun() const { return end_ != kNever; }
   bool over() const { return begun() && attempt_.clock.Now() >= end_; }
+  Deadline end() const { return end_; }
   // In real time.
   Deadline block_until() const { return attempt_.clock.BlockUntil(end_); }
 

@@ -113,9 +113,9 @@ void AddTroubles(const ConfigSnapshot& snapshot, Families& families) {
     leases.Add(counters.failed_attempts(FailureReason::kLeaseLost), labels);
     breaker.Add(route.gate->is_breaker_open(), labels);
     if (!route.config.is_worker()) continue;
-    ready.Add(std::ranges::count(destination.pool->workers()->List(), true,
-                                 &WorkerPool::WorkerFigures::is_ready),
-              labels);
+    ready.Add(
+        std::ranges::count(destination.pool->workers()->List(), true, &WorkerFigures::is_ready),
+        labels);
     rollouts
         .Add(counters.workers()->finished_rollouts, {labels[0], labels[1], {"result", "success"}})
         .Add(counters.workers()->failed_rollouts, {labels[0], labels[1], {"result", "failure"}});

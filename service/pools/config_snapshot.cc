@@ -168,7 +168,7 @@ absl::StatusOr<ConfigSnapshot::Handlers> ConfigSnapshot::TryWorkers(
     const Config& next_config, const PoolsContext& context, const std::stop_token& stop) const {
   RETURN_IF_ERROR(CheckChange(*this, next_config).status());
   Handlers tried;
-  std::vector<std::pair<WorkerPool*, WorkerPool::RolloutRef>> rollouts;
+  std::vector<std::pair<WorkerPool*, RolloutRef>> rollouts;
   for (const auto& [name, after] : next_config.handlers) {
     if (!after.is_worker() || config.WorkerOf(after.pool) != name) continue;
     const auto& [route, pool, backend] = handlers.at(name);

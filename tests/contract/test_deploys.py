@@ -145,22 +145,6 @@ def test_a_successor_that_states_another_version_brings_the_others_to_it(serve, 
     assert third not in await_ready(server, 3)
 
 
-def test_a_worker_that_loads_old_code_slowly_is_replaced_and_not_followed(serve, tmp_path):
-    release = tmp_path / "release"
-    release.write_text("one")
-    on_load = (f"reply['version'] = open('{release}').read(); open(reply['version'], 'w')\n"
-               "if reply['version'] == 'one': await_file('load1')")
-    server = serve(only(worker(on_load), max_size=2))
-    eventually((server.folder / "one").exists)
-    release.write_text("two")
-    server.update(core_size=2)
-    [new] = eventually(lambda: pids(server))
-    [old] = pids(server, ready=False)
-    let_load(server, 1)
-    server.await_log("rollout finished")
-    assert new in await_ready(server, 2) and old not in pids(server)
-
-
 def test_a_reload_follows_a_link_to_another_release(serve, tmp_path):
     for version in ("one", "two"):
         script(tmp_path, f"{version}/w.sh", version)
@@ -191,21 +175,6 @@ def test_with_no_surge_an_old_worker_stops_first_and_returns_if_the_new_cannot_s
     server.await_log("rollout finished")
     assert output(server.submit(payload=SHOW)) == b"new"
     assert count(server, "threadmill_worker_deaths_total") == 1
-
-
-def test_a_reload_can_take_the_surge_away(serve):
-    server = serve(only(worker()))
-    old = await_ready(server, 1)
-    server.reload(only(worker(surge=0)))
-    assert int(output(server.submit())) not in old
-
-
-def test_a_worker_that_passed_max_tasks_while_loads_were_slow_still_serves(serve):
-    slow_at_first = "os.path.exists('warm') or time.sleep(0.2)"
-    server = serve(only(worker(slow_at_first, max_tasks=2), core_size=2))
-    await_ready(server, 2)
-    (server.folder / "warm").touch()
-    assert server.cli("map", input=b"time.sleep(0.001)\n" * 100).returncode == 0
 
 
 def test_only_a_worker_can_be_restarted(serve):
@@ -274,14 +243,3 @@ def test_the_command_line_lists_and_restarts_workers(serve):
     assert row[:3] + row[4:5] == ["default", pid, "yes", "1"] and int(row[5]) > 1
     [_, row] = server.cli("worker", "restart").stdout.decode().splitlines()
     assert row.split()[1] != pid
-
-
-def test_a_restart_replaces_a_worker_that_hangs_as_it_loads(serve, tmp_path):
-    flag, seen = tmp_path / "hang", tmp_path / "seen"
-    load = f"os.path.exists('{flag}') and (os.rename('{flag}', '{seen}'), time.sleep(600))"
-    server = serve(only(worker(load, start_timeout="1h")))
-    output(server.submit())
-    flag.touch()
-    server.submit(payload=b"os._exit(1)")
-    eventually(seen.exists)
-    assert len(server.call("RestartWorkers").workers) == 1

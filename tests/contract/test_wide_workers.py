@@ -44,14 +44,6 @@ def test_a_batch_takes_what_is_queued_and_a_lone_task_does_not_wait(serve):
     assert count(server, "threadmill_worker_batch_size_sum") == 11
 
 
-def test_a_batch_that_may_wait_goes_once_it_is_full_or_has_its_bytes(serve):
-    server = serve(only(full_batches(3), limits={"payload_size": 200}))
-    calls = [server.start("Submit", payload=SIZE, wait=True) for _ in range(3)]
-    assert [output(call.result().task) for call in calls] == [b"3"] * 3
-    large = [SIZE.ljust(size) for size in (120, 120, 80)]
-    assert [output(task) for task in results(server, *large)] == [b"1", b"2", b"2"]
-
-
 def test_tasks_stay_queued_until_the_worker_has_room(serve):
     server = serve(only(worker(WITH_CANCELS, concurrency=50), queue_capacity=60))
     tasks = hold(server, 50)
@@ -115,12 +107,6 @@ def test_a_line_after_the_final_one_fails_no_task(serve, extra, deaths):
     assert "a task that it does not hold" in server.await_log(message)["error"]
 
 
-def test_neighbours_that_must_not_repeat_die_with_the_worker(serve):
-    server = serve(only(full_batches(3, retry_neighbours=False)))
-    tasks = results(server, b"", b"os._exit(3)", b"")
-    assert [task.failure.reason for task in tasks] == ["", "WORKER_DIED", "WORKER_DIED"]
-
-
 def test_a_concurrent_workers_tasks_run_again_by_default_only_in_a_durable_pool(serve, pool_kind):
     server = serve(only(worker(concurrency=2)))
     effect = b"open('effects', 'a').write('.')\nif os.path.getsize('effects') == 1: reply = None"
@@ -166,9 +152,3 @@ def test_now_stops_all_that_a_worker_holds(serve, pool_kind):
     server.call("Shutdown", mode="SHUTDOWN_MODE_NOW", wait_timeout={"seconds": 40})
     assert {state(server.get(task)) for task in tasks} == {
         {"memory": "CANCELLED", "durable": "QUEUED"}[pool_kind]}
-
-
-def test_a_task_that_a_worker_held_alone_is_not_run_again(serve):
-    server = serve(only(worker(concurrency=2)))
-    assert failure(server.submit(payload=b"os._exit(3)")) == ("WORKER_DIED", 3)
-    assert state(server.submit()) == "SUCCEEDED"

@@ -4,6 +4,7 @@ if(NOT CMAKE_CXX_FLAGS_DEBUG MATCHES "-fsanitize=address" OR NOT CMAKE_BUILD_TYP
 endif()
 
 find_package(CURL REQUIRED)
+find_package(simdjson CONFIG REQUIRED)
 
 # threadmill_fuzzer(<name> <runs> <file under test> <library>...)
 # The file is compiled again, with coverage. The test starts from the inputs in ./<name>/.
@@ -21,4 +22,4 @@ function(threadmill_fuzzer name runs subject)
 endfunction()
 
 threadmill_fuzzer(params 50000 config/params.cc CURL::libcurl PkgConfig::RE2)
-threadmill_fuzzer(worker_reply 6000 handlers/worker/protocol.cc)
+threadmill_fuzzer(worker_reply 6000 handlers/worker/protocol.cc simdjson::simdjson)

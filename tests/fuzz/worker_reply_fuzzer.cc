@@ -18,7 +18,7 @@ using Json = nlohmann::json;
 
 // A line that is not final is not a reply.
 absl::StatusOr<AttemptResult> ParseReply(const std::string& text) {
-  ASSIGN_OR_RETURN(const WorkerLine line, ParseLine(text));
+  ASSIGN_OR_RETURN(const WorkerMessage line, ParseLine(text));
   RETURN_IF_ERROR(line.fault);
   REQUIRE(!line.progress || (line.progress->fraction >= 0 && line.progress->fraction <= 1));
   if (!line.is_final) return Invalid("it is not final");
@@ -27,7 +27,8 @@ absl::StatusOr<AttemptResult> ParseReply(const std::string& text) {
 
 void CheckLine(const std::string& line) {
   Json whole = Json::parse(line, nullptr, /*allow_exceptions=*/false);
-  if (!whole.is_object()) {  // Text that is not UTF-8 may yet be mended.
+  // Text that is not UTF-8 may yet be mended. The other parser takes a NUL for the end.
+  if (!whole.is_object() || line.find('\0') != std::string::npos) {
     ParseReply(line).IgnoreError();
     return;
   }
@@ -54,7 +55,8 @@ void CheckLine(const std::string& line) {
 
 // Any bytes survive a worker that sends a request's payload back.
 void CheckRoundTrip(const std::string& bytes) {
-  const std::string line = EncodeRequest("id", bytes, {{"p", bytes}});
+  std::string line;
+  AppendRequest(line, "id", bytes, {{"p", bytes}});
   REQUIRE(line.find('\n') == std::string::npos);
   Json request = Json::parse(line);
   request["output"] = request["payload"];

@@ -17,8 +17,13 @@ TEST(WorkerProtocolTest, AnOutputIsTheSameHoweverItsLineIsWritten) {
            R"({"id":"t-1","output":"Pz8/","note":"AAAA"})",
            R"({"id":"t-1","output":"AAAA","output":"Pz8/"})",
            "{ \"id\" : \"t-1\", \"output\" : \"Pz8/\" }\r",
+           "\xef\xbb\xbf{\"id\":\"t-1\",\"output\":\"Pz8/\"}",
+           R"({"id":"t-1","o\u0075tput":"Pz8/","error":null })",
+           R"({"id":"t-1","output":"Pz8/","took":{"output":[1,{"id":2}]}})",
+           R"({"id":"t-1","seed":123456789012345678901234567890,"output":"Pz8/"})",
+           R"({"id":"t-1","caf\udce9":"caf\udce9","output":"Pz8/"})",
        }) {
-    const WorkerLine line = Must(ParseLine(text));
+    const WorkerMessage line = Must(ParseLine(text));
     EXPECT_TRUE(line.is_final && line.fault.ok() && !line.result.failure) << text;
     EXPECT_EQ(std::pair(line.id, line.result.output),
               std::pair(std::string("t-1"), std::string("???")))
@@ -30,6 +35,35 @@ TEST(WorkerProtocolTest, ALineThatIsCutShortIsNoOutput) {
   for (const char* text : {R"({"})", R"({"id"})", R"({"id":"})", R"({"output":"})",
                            R"({"id":"t","output":"})", R"({"output":"Pz8/")"}) {
     EXPECT_FALSE(ParseLine(text).ok()) << text;
+  }
+}
+
+TEST(WorkerProtocolTest, ALineMustBeOneObject) {
+  for (const char* text : {"", "[]", "3", R"({"output":""}{"output":""})", R"({"output":""} x)",
+                           R"({"output" ""})", R"({"output":"",})", R"({"a":[[,"output":""})"}) {
+    EXPECT_FALSE(ParseLine(text).ok()) << text;
+  }
+}
+
+TEST(WorkerProtocolTest, TextThatIsNotValidIsMended) {
+  for (const char* text :
+       {"{\"error\":\"caf\xe9!\"}", R"({"error":"caf\udce9!"})", R"({"error":"caf\ud83d!"})"}) {
+    EXPECT_EQ(Must(ParseLine(text)).result.failure.value().message, "caf\ufffd!") << text;
+  }
+}
+
+TEST(WorkerProtocolTest, ProgressIsANumberFromZeroToOne) {
+  EXPECT_EQ(Must(ParseLine(R"({"progress": 2.5e-1 , "message": "m"})")).progress,
+            (Progress{0.25, "m"}));
+  for (const char* value : {"1.5", "-1", "NaN", "true", "[0]", R"("0.5")"}) {
+    EXPECT_FALSE(Must(ParseLine(absl::StrCat(R"({"progress":)", value, "}"))).fault.ok()) << value;
+  }
+}
+
+TEST(WorkerProtocolTest, ALineTooLongForTheKeptParserIsReadLikeAnyOther) {
+  for (const std::size_t groups : {1, 1 << 18, 2}) {
+    const std::string line = R"({"output":")" + std::string(4 * groups, 'A') + R"("})";
+    EXPECT_TRUE(Must(ParseLine(line)).result.output == std::string(3 * groups, '\0')) << groups;
   }
 }
 

@@ -35,14 +35,6 @@ void AddChildren(pid_t pid, pid_t thread, std::vector<pid_t>& pids) {
   }
 }
 
-struct stat Inspect(pid_t pid, int fd) {
-  struct stat file = {};
-  stat(absl::StrCat("/proc/", pid, "/fd/", fd).c_str(), &file);
-  return file;
-}
-
-FileId IdOf(const struct stat& file) { return {file.st_dev, file.st_ino}; }
-
 }  // namespace
 
 // The kernel gives orphans to the main thread.
@@ -86,15 +78,15 @@ MemoryUse MemoryUse::Of(pid_t root) {
   return use;
 }
 
-FileId FileId::Of(int fd) {
-  struct stat file = {};
-  fstat(fd, &file);
-  return IdOf(file);
-}
-
-std::vector<int> DescriptorsOf(pid_t pid, FileId file) {
+std::vector<int> DescriptorsOf(pid_t pid, int own_fd) {
+  struct stat own = {};
+  fstat(own_fd, &own);
   std::vector<int> fds = NumbersIn(absl::StrCat("/proc/", pid, "/fd"));
-  std::erase_if(fds, [&](int fd) { return IdOf(Inspect(pid, fd)) != file; });
+  std::erase_if(fds, [&](int fd) {
+    struct stat file = {};
+    stat(absl::StrCat("/proc/", pid, "/fd/", fd).c_str(), &file);
+    return file.st_dev != own.st_dev || file.st_ino != own.st_ino;
+  });
   return fds;
 }
 

@@ -26,16 +26,7 @@ struct MemoryUse {
   std::int64_t largest_data = 0;  // What `RLIMIT_DATA` limits, in the one that has most.
 };
 
-// A file, whatever names it has.
-struct FileId {
-  static FileId Of(int fd);
-  bool operator==(const FileId&) const = default;
-
-  dev_t device = 0;
-  ino_t inode = 0;
-};
-
-// The descriptors under which the process has that file open.
-std::vector<int> DescriptorsOf(pid_t pid, FileId file);
+// The descriptors under which the process has the file open that this process has as `own_fd`.
+std::vector<int> DescriptorsOf(pid_t pid, int own_fd);
 
 }  // namespace threadmill::service

@@ -1,7 +1,7 @@
-// Gives attempts to one borrowed worker, and acts on what it says.
-
+// Gives attempts to one worker, and acts on what the worker says.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <list>
@@ -9,14 +9,15 @@
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "service/handlers/worker/protocol.h"
-#include "service/handlers/worker/worker_pool.h"
+#include "service/handlers/worker/channel.h"
+#include "service/handlers/worker/versions.h"
 
 namespace threadmill::service {
 
-// One thread's attempts that no worker holds at the moment.
+// Attempts that have a slot, and that no worker holds at the moment.
 struct UnsentAttempts {
   struct Entry {
     const Attempt* attempt;
@@ -28,69 +29,87 @@ struct UnsentAttempts {
   std::list<Entry> together = {};
 };
 
+// What one worker has done, over all its exchanges.
+struct WorkerRecord {
+  std::int64_t served = 0;      // The attempts that it was given.
+  std::int64_t task_limit = 0;  // The most that it may be given; 0 is any number.
+  bool has_succeeded = false;
+  bool has_failed = false;  // Its latest answer was an error.
+  bool asks_to_retire = false;
+  bool retires_with_error = false;
+  bool has_sent_late_message = false;
+  std::vector<std::string> lost_tasks = {};  // Those that it had read when its channel closed.
+};
+
+// `fault` completes "the worker ...".
+Failure BrokeProtocol(const absl::Status& fault);
+
 // It lasts for one batch, or for as long as a concurrent worker holds any attempt. Each attempt
-// that it takes from `unsent` or `source` is finished, or goes back to `unsent`.
+// that it takes from `unsent` or `slots` is finished, or goes back to `unsent`.
+//
+// It never blocks and belongs to no thread. The channel's owner makes one call at a time. After an
+// error, the owner must end the worker and call `OnClosed`.
 class WorkerExchange {
  public:
-  WorkerExchange(WorkerPool::Loan& loan, const WorkerVersion& version, SlotGroup& source,
-                 UnsentAttempts& unsent);
+  WorkerExchange(WorkerChannel& channel, const WorkerVersion& version, WorkerRecord& record,
+                 SlotGroup& slots, UnsentAttempts& unsent);
   WorkerExchange(const WorkerExchange&) = delete;
   WorkerExchange& operator=(const WorkerExchange&) = delete;
   ~WorkerExchange();
 
-  void Run();
+  // Acts on slots that were filled, attempts that were stopped and time that has passed. Call it
+  // first, after messages, on `WorkerChannel::Wake`, and at the time that it returns.
+  absl::StatusOr<Deadline> Advance();
+  absl::Status OnMessage(WorkerMessage message);
+  // Decides what becomes of each attempt that the worker held. `failure` is for the one to blame.
+  void OnClosed(const Failure& failure);
+  // The worker is to be replaced, so it offers no more slots.
+  void Retire() { is_retiring_ = true; }
+
+  // Valid after `Advance`.
+  bool is_done() const { return held_.empty() && (sent_ > 0 || queue_.empty()); }
 
  private:
-  // An attempt that the worker owes a final line.
+  using StopCallback = std::stop_callback<std::function<void()>>;
+
+  // An attempt that the worker owes a final message.
   struct Held {
-    Held(UnsentAttempts::Entry from, std::uint64_t request_offset, const EventFd& wake_up)
-        : entry(from),
-          offset(request_offset),
-          grace(*from.attempt),
-          on_stop(from.attempt->stop, [&wake_up] { wake_up.Set(); }) {}
+    Held(UnsentAttempts::Entry from, std::function<void()> wake)
+        : entry(from), grace(*from.attempt), on_stop(from.attempt->stop, std::move(wake)) {}
 
     const UnsentAttempts::Entry entry;
-    const std::uint64_t offset;
     GracePeriod grace;
-    std::optional<Failure> failure;  // It fails with this, whatever its final line says.
-    std::stop_callback<std::function<void()>> on_stop;
+    StopCallback on_stop;
+    std::int64_t number = 0;         // In the order of sending.
+    std::optional<Failure> failure;  // It fails with this, whatever its final message says.
   };
 
-  absl::Status Converse();
-  // Takes attempts from the source, and sends those that may go. Returns when to look again.
-  Deadline SendMore();
-  Deadline SendBatch();
-  std::int64_t CountRoom() const;
-  // False if it was stopped meanwhile, and so is finished instead.
-  bool Hold(UnsentAttempts::Entry entry, std::uint64_t offset);
-
-  absl::Status OnLine(std::string_view text);
-  absl::Status OnStrayLine(const WorkerLine& line, std::string_view text);
-  void FailEarly(Held& held, Failure failure);
-  void SendCancel(const Held& held);
   // Starts and checks the grace periods. Returns when the first ends, or an error if one has.
   absl::StatusOr<Deadline> CheckStops();
-
-  // Ends the worker, and decides what becomes of each attempt that it held.
-  absl::Status OnFault(const absl::Status& fault);
-  Failure Explain(const absl::Status& fault, const ExitStatus& exit) const;
+  // How many more attempts the worker could be sent now.
+  std::int64_t CountRoom() const;
+  // Returns when to look again.
+  Deadline SendBatchIfDue();
+  // Moves the first of the queue to `held_`. Null if it cannot be sent, and is finished instead.
+  const Attempt* HoldNext();
   std::unique_ptr<Held> Release(const std::string& id);
+  absl::Status OnStrayMessage(const WorkerMessage& message);
 
-  WorkerPool::Loan& loan_;
-  WorkerProcess& worker_;
-  const WorkerVersion& version_;
+  WorkerChannel& channel_;
   const WorkerConfig& config_;
-  SlotGroup& source_;
+  const HandlerContext& context_;
+  WorkerRecord& record_;
+  SlotGroup& slots_;
   UnsentAttempts& unsent_;
-  std::int64_t& sent_;
   const bool is_alone_;
   std::list<UnsentAttempts::Entry>& queue_;
-  const Limits limits_;
   const Deadline batch_deadline_;
-  absl::flat_hash_map<std::string, std::unique_ptr<Held>> held_;  // By task id.
+  std::int64_t sent_ = 0;
   bool is_retiring_ = false;
-  bool has_room_ = false;
-  bool any_stopping_ = false;
+  bool has_stray_answer_ = false;
+  std::atomic<bool> any_stopping_ = false;
+  std::list<StopCallback> batch_stops_;  // For the attempts that wait for their batch to fill.
+  absl::flat_hash_map<std::string, std::unique_ptr<Held>> held_;  // By task id.
 };
 
 }  // namespace threadmill::service

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
+#include <utility>
 
-#include <nlohmann/json.hpp>
+#include <simdjson.h>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
 #include "re2/re2.h"
 #include "service/base/status.h"
 #include "service/base/text.h"
@@ -14,7 +16,46 @@
 namespace threadmill::service {
 namespace {
 
-using Json = nlohmann::json;
+namespace ondemand = simdjson::ondemand;
+
+// A parser reserves about seven times the length of its longest line. Each thread keeps one for
+// lines up to this long. A longer line gets a parser of its own, which is freed afterwards.
+constexpr std::size_t kLongestLineForKeptParser = 64 * kKiB;
+
+struct LineParser {
+  ondemand::parser parser;
+  std::string padded_line;
+};
+
+struct LineField {
+  bool is(std::string_view literal) const { return !is_string && text == literal; }
+  bool is_set() const { return !is("null"); }
+  absl::string_view view() const { return {text.data(), text.size()}; }
+
+  bool is_string = false;
+  std::string_view text = "null";  // A string's contents, or any other value's first token.
+};
+
+// The protocol's own keys in one line. They are valid until the thread parses another.
+struct LineFields {
+  LineField output, id, chunk, error, retryable, progress, message, log, ready, cancel, retire,
+      version;
+  std::unique_ptr<LineParser> own_parser;
+};
+
+constexpr std::array<std::pair<std::string_view, LineField LineFields::*>, 12> kLineKeys = {
+    {{"output", &LineFields::output},
+     {"id", &LineFields::id},
+     {"chunk", &LineFields::chunk},
+     {"error", &LineFields::error},
+     {"retryable", &LineFields::retryable},
+     {"progress", &LineFields::progress},
+     {"message", &LineFields::message},
+     {"log", &LineFields::log},
+     {"ready", &LineFields::ready},
+     {"cancel", &LineFields::cancel},
+     {"retire", &LineFields::retire},
+     {"version", &LineFields::version}}};
 
 // A file name that is not UTF-8 reaches a worker's JSON as it is, or as half a surrogate pair.
 std::string WithValidText(std::string_view line) {
@@ -30,165 +71,92 @@ std::string WithValidText(std::string_view line) {
   return text;
 }
 
-// The protocol's own keys in one line. One that is absent is null, and one that holds an array or
-// an object is kept empty, so junk costs no memory.
-struct LineFields {
-  Json output, id, chunk, error, retryable, progress, message, log, ready, cancel, retire, version;
-};
-
-// Fills in `LineFields` as the library parses, which is twice as fast as building its tree.
-class FieldReader final : public Json::json_sax_t {
- public:
-  explicit FieldReader(LineFields& fields) : fields_(fields) {}
-
-  bool key(std::string& name) override {
-    static constexpr std::array<std::pair<std::string_view, Json LineFields::*>, 12> kKeys = {
-        {{"output", &LineFields::output},
-         {"id", &LineFields::id},
-         {"chunk", &LineFields::chunk},
-         {"error", &LineFields::error},
-         {"retryable", &LineFields::retryable},
-         {"progress", &LineFields::progress},
-         {"message", &LineFields::message},
-         {"log", &LineFields::log},
-         {"ready", &LineFields::ready},
-         {"cancel", &LineFields::cancel},
-         {"retire", &LineFields::retire},
-         {"version", &LineFields::version}}};
-    const auto* const found =
-        std::ranges::find(kKeys, name, [](const auto& entry) { return entry.first; });
-    next_ = depth_ == 1 && found != kKeys.end() ? &(fields_.*found->second) : nullptr;
-    return true;
-  }
-
-  bool null() override { return Set(nullptr); }
-  bool boolean(bool value) override { return Set(value); }
-  bool number_integer(std::int64_t value) override { return Set(value); }
-  bool number_unsigned(std::uint64_t value) override { return Set(value); }
-  bool number_float(double value, const std::string& /*text*/) override { return Set(value); }
-  bool string(std::string& value) override { return Set(std::move(value)); }
-  bool binary(Json::binary_t& /*value*/) override { return false; }
-  bool start_object(std::size_t /*size*/) override { return Nest(+1); }
-  bool start_array(std::size_t /*size*/) override { return Nest(+1); }
-  bool end_object() override { return Nest(-1); }
-  bool end_array() override { return Nest(-1); }
-  bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
-                   const Json::exception& /*error*/) override {
+// False unless `line` is one JSON object. The values of unknown keys are skipped unread.
+bool ReadFields(std::string_view line, LineFields& fields) {
+  thread_local LineParser kept_parser;
+  if (line.size() > kLongestLineForKeptParser) fields.own_parser = std::make_unique<LineParser>();
+  auto& [parser, padded] = fields.own_parser ? *fields.own_parser : kept_parser;
+  padded.reserve(line.size() + simdjson::SIMDJSON_PADDING);
+  padded.assign(line).append(simdjson::SIMDJSON_PADDING, ' ');
+  ondemand::document document;
+  ondemand::object object;
+  if (parser.iterate(padded.data(), line.size(), padded.size()).get(document) ||
+      document.get_object().get(object)) {
     return false;
   }
-
- private:
-  template <typename T>
-  bool Set(T&& value) {
-    if (next_ != nullptr) *std::exchange(next_, nullptr) = std::forward<T>(value);
-    return true;
+  for (auto member : object) {
+    std::string_view key;
+    ondemand::value value;
+    if (member.unescaped_key().get(key) || member.value().get(value)) return false;
+    const auto* const known = std::ranges::find(kLineKeys, key, [](auto row) { return row.first; });
+    if (known == kLineKeys.end()) continue;
+    const std::string_view token = value.raw_json_token();
+    LineField& field = fields.*known->second;
+    field = {token.starts_with('"'), token.substr(0, token.find_last_not_of(" \t\r\n") + 1)};
+    if (field.is_string && value.get_string().get(field.text)) return false;
   }
-
-  bool Nest(int step) {
-    depth_ += step;
-    return Set(Json::value_t::array);
-  }
-
-  LineFields& fields_;
-  Json* next_ = nullptr;
-  std::int64_t depth_ = 0;
-};
-
-absl::Status ParseObject(std::string_view line, LineFields& fields) {
-  const auto parse = [&fields](std::string_view text) {
-    FieldReader reader(fields);
-    return Json::sax_parse(text, &reader);
-  };
-  const std::size_t start = line.find_first_not_of(" \t\r\xef\xbb\xbf");
-  if (start != std::string_view::npos && line[start] == '{' &&
-      (parse(line) || parse(WithValidText(line)))) {
-    return absl::OkStatus();
-  }
-  return Invalid("sent a line that is not a JSON object: ", Quoted(line));
+  return document.current_location().error() == simdjson::OUT_OF_BOUNDS;  // Nothing follows.
 }
 
-const std::string& Text(const Json& string) { return string.get_ref<const std::string&>(); }
+absl::Status ParseObject(std::string_view line, LineFields& fields) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
+  if (ReadFields(line, fields)) return absl::OkStatus();
+  fields = {};
+  if (ReadFields(WithValidText(line), fields)) return absl::OkStatus();
+  return Invalid("sent a line that is not a JSON object: ", Quoted(line));
+}
 
 // An empty error beside an output counts as absent, as a null does, since that is how many
 // languages write an unset field.
 absl::Status ParseFinal(const LineFields& reply, std::string_view line, AttemptResult& result) {
   const bool has_error =
-      !reply.error.is_null() && !(reply.output.is_string() && reply.error == Json(""));
-  if (has_error && reply.error.is_string() &&
-      (reply.retryable.is_null() || reply.retryable.is_boolean())) {
+      reply.error.is_set() && !(reply.output.is_string && reply.error.text.empty());
+  const bool is_retryable = !reply.retryable.is_set() || reply.retryable.is("true");
+  if (has_error && reply.error.is_string && (is_retryable || reply.retryable.is("false"))) {
     result = Failed({.reason = FailureReason::kWorkerError,
-                     .message = Shortened(Text(reply.error)),
-                     .retryable = reply.retryable != false});
-  } else if (has_error || !reply.output.is_string()) {
+                     .message = Shortened(reply.error.text),
+                     .retryable = is_retryable});
+  } else if (has_error || !reply.output.is_string) {
     return Invalid(R"(sent neither {"output": base64} nor {"error": text, "retryable": boolean}: )",
                    Quoted(line));
-  } else if (!absl::Base64Unescape(Text(reply.output), &result.output)) {
+  } else if (!absl::Base64Unescape(reply.output.view(), &result.output)) {
     return Invalid("sent an output that is not base64: ", Quoted(line));
   }
   return absl::OkStatus();
 }
 
-absl::Status ParseUpdate(const LineFields& update, std::string_view line, WorkerLine& parsed) {
-  if (!update.chunk.is_null() &&
-      (!update.chunk.is_string() ||
-       !absl::Base64Unescape(Text(update.chunk), &parsed.chunk.emplace()))) {
+absl::Status ParseUpdate(const LineFields& update, std::string_view line, WorkerMessage& parsed) {
+  if (update.chunk.is_set() &&
+      (!update.chunk.is_string ||
+       !absl::Base64Unescape(update.chunk.view(), &parsed.chunk.emplace()))) {
     return Invalid("sent a chunk that is not base64: ", Quoted(line));
   }
-  if (!update.log.is_null()) {
-    if (!update.log.is_string()) return Invalid("sent a log that is not text: ", Quoted(line));
-    parsed.log = Text(update.log);
+  if (update.log.is_set()) {
+    if (!update.log.is_string) return Invalid("sent a log that is not text: ", Quoted(line));
+    parsed.log = update.log.text;
     if (!parsed.log->ends_with('\n')) *parsed.log += '\n';
   }
-  if (const Json& progress = update.progress; !progress.is_null()) {
-    if (!progress.is_number() || progress < 0 || progress > 1) {
+  if (update.progress.is_set()) {
+    double share = 0;
+    const bool is_a_share = !update.progress.is_string &&
+                            absl::SimpleAtod(update.progress.view(), &share) && share >= 0 &&
+                            share <= 1;
+    if (!is_a_share) {
       return Invalid("sent a progress that is not a number from 0 to 1: ", Quoted(line));
     }
-    parsed.progress = {progress, update.message.is_string()
-                                     ? Shortened(Text(update.message), kLongestProgressMessage)
-                                     : ""};
+    const std::string_view message = update.message.is_string ? update.message.text : "";
+    parsed.progress = {share, Shortened(message, kLongestProgressMessage)};
   }
   return absl::OkStatus();
 }
 
-bool Consume(std::string_view& text, std::string_view start) {
-  if (!text.starts_with(start)) return false;
-  text.remove_prefix(start.size());
-  return true;
-}
-
-// Nearly every line is `{"id":"...","output":"..."}`, perhaps with no id or with Python's spaces.
-// The JSON library would take longer over it than all the rest of a small task does. Any other
-// line, and one with an escape, gives nothing.
-std::optional<WorkerLine> ParsePlainOutput(std::string_view line) {
-  const auto consume_key = [&line](std::string_view key) {
-    return Consume(line, key) && (Consume(line, ":\"") || Consume(line, ": \""));
-  };
-  WorkerLine parsed = {.is_final = true};
-  if (!Consume(line, "{") || !line.ends_with("\"}")) return std::nullopt;
-  line.remove_suffix(2);
-  if (line.starts_with("\"id\"")) {
-    if (!consume_key("\"id\"")) return std::nullopt;
-    parsed.id = line.substr(0, line.find('"'));
-    line.remove_prefix(parsed.id.size());
-    const auto is_plain = [](char c) { return absl::ascii_isalnum(c) || c == '-'; };
-    if (!std::ranges::all_of(parsed.id, is_plain)) return std::nullopt;
-    if (!Consume(line, "\", ") && !Consume(line, "\",")) return std::nullopt;
-  }
-  // Base64 has no quote and no backslash.
-  if (!consume_key("\"output\"") ||
-      !absl::Base64Unescape({line.data(), line.size()}, &parsed.result.output)) {
-    return std::nullopt;
-  }
-  return parsed;
-}
-
 }  // namespace
 
-std::string EncodeRequest(const std::string& id, std::string_view payload, const StringMap& params,
-                          std::string_view traceparent) {
-  std::string line =
-      absl::StrCat(R"({"id":")", id, R"(","payload":")",
-                   absl::Base64Escape({payload.data(), payload.size()}), R"(","params":{)");
+void AppendRequest(std::string& line, const std::string& id, std::string_view payload,
+                   const StringMap& params, std::string_view traceparent) {
+  absl::StrAppend(&line, R"({"id":")", id, R"(","payload":")",
+                  absl::Base64Escape({payload.data(), payload.size()}), R"(","params":{)");
   const char* separator = "";
   for (const auto& [name, value] : params) {
     absl::StrAppend(&line, std::exchange(separator, ","), JsonString(name), ":", JsonString(value));
@@ -196,26 +164,25 @@ std::string EncodeRequest(const std::string& id, std::string_view payload, const
   line += '}';
   if (!traceparent.empty()) ((line += R"(,"traceparent":")") += traceparent) += '"';
   line += '}';
-  return line;
 }
 
 absl::StatusOr<Handshake> ParseHandshake(std::string_view line) {
   LineFields fields;
   RETURN_IF_ERROR(ParseObject(line, fields));
-  if (fields.ready == true)
-    return Handshake{.wants_cancels = fields.cancel == true, .version = fields.version.dump()};
-  return Invalid("sent ", Quoted(line), R"( instead of {"ready": true})");
+  if (!fields.ready.is("true")) {
+    return Invalid("sent ", Quoted(line), R"( instead of {"ready": true})");
+  }
+  return Handshake{fields.cancel.is("true"), std::string(fields.version.text)};
 }
 
-absl::StatusOr<WorkerLine> ParseLine(std::string_view line) {
-  if (std::optional<WorkerLine> plain = ParsePlainOutput(line)) return *std::move(plain);
+absl::StatusOr<WorkerMessage> ParseLine(std::string_view line) {
   LineFields fields;
   RETURN_IF_ERROR(ParseObject(line, fields));
-  WorkerLine parsed;
-  if (fields.id.is_string()) parsed.id = Text(fields.id);
-  parsed.is_final = !fields.output.is_null() || !fields.error.is_null() ||
-                    (fields.chunk.is_null() && fields.log.is_null() && fields.progress.is_null());
-  parsed.retires = parsed.is_final && fields.retire == true;
+  WorkerMessage parsed;
+  if (fields.id.is_string) parsed.id = fields.id.text;
+  parsed.is_final = fields.output.is_set() || fields.error.is_set() ||
+                    !(fields.chunk.is_set() || fields.log.is_set() || fields.progress.is_set());
+  parsed.retires = parsed.is_final && fields.retire.is("true");
   parsed.fault =
       parsed.is_final ? ParseFinal(fields, line, parsed.result) : ParseUpdate(fields, line, parsed);
   return parsed;

@@ -1,5 +1,6 @@
-// The supervisor threads of a `WorkerPool`. A worker dies with the thread that started it, so
-// each supervisor outlives its worker.
+#include "service/handlers/worker/supervisor.h"
+
+#include <algorithm>
 #include <chrono>
 #include <memory>
 #include <utility>
@@ -8,9 +9,9 @@
 #include "absl/strings/str_join.h"
 #include "service/base/backoff.h"
 #include "service/base/log.h"
-#include "service/base/status.h"
 #include "service/config/code_files.h"
-#include "service/handlers/worker/worker_pool.h"
+#include "service/handlers/worker/recycling.h"
+#include "service/handlers/worker/worker_process.h"
 
 namespace threadmill::service {
 namespace {
@@ -24,161 +25,196 @@ constexpr std::chrono::seconds kStableAge(10);
 constexpr int kMostFailedStarts = 3;
 constexpr std::size_t kLoggedOutput = 4 * kKiB;
 
-// UNAVAILABLE and ABORTED stand for an exit, which `exit` describes better.
+// UNAVAILABLE stands for an exit, which `exit` describes better.
 absl::Status DescribeFault(const absl::Status& fault, const ExitStatus& exit, const char* when) {
-  const bool exited = absl::IsUnavailable(fault) || absl::IsAborted(fault);
-  return absl::UnknownError("the worker " + (exited ? exit.ToString() + when : MessageOf(fault)));
+  return absl::UnknownError(
+      "the worker " + (absl::IsUnavailable(fault) ? exit.ToString() + when : MessageOf(fault)));
 }
 
 }  // namespace
 
-void WorkerPool::StartSupervisor(Slot& slot) {
-  const HandlerContext& context = slot.version->context;
-  absl::StatusOr<Thread> supervisor =
-      Thread::Start(context.name + "-supervisor", [this, &slot] { Supervise(slot); });
-  if (supervisor.ok()) {
-    slot.supervisor = *std::move(supervisor);
-    slot.start_failure.reset();
-  } else {
-    ++context.workers->deaths;
-    slot.start_failure = {supervisor.status(), ""};
+Supervisor::Supervisor(Shared& shared, VersionRef version, std::int64_t serial)
+    : shared_(shared), version_(*version), state_{std::move(version), serial} {}
+
+bool Supervisor::EnsureThread() {
+  if (thread_) return true;
+  absl::StatusOr<Thread> started =
+      Thread::Start(version_.context.name + "-supervisor", [this] { Run(); });
+  if (!started.ok()) {
+    ++version_.context.workers->deaths;
+    start_failure_ = {started.status()};
+    return false;
   }
+  thread_ = *std::move(started);
+  start_failure_.reset();
+  return true;
 }
 
-void WorkerPool::Supervise(Slot& slot) {
-  while (true) {
-    VersionRef version;
-    std::stop_token stop;
-    {
-      const Lock lock(mutex_);
-      if (slot.role == Role::kLeaving) {
-        JoinGone();
-        slot.role = Role::kGone;
-        return Plan();
-      }
-      version = slot.version;
-      slot.stop_worker = {};
-      stop = slot.stop_worker.get_token();
-    }
-    for (int failures = 0; !stop.stop_requested();) {
-      const WorkerEnd end = RunWorker(slot, *version, stop);
-      if (end.was_stable) failures = 0;
-      if (end.error.ok()) continue;
-      failures = std::min(failures + 1, 64);
-      ReportDeath(slot, *version, end, failures);
-      version->context.clock.Sleep(Backoff(kFirstBackoff, kLongestBackoff, failures), stop);
-    }
-  }
+void Supervisor::Stop() {
+  state_.is_stopping = true;
+  stop_.request_stop();
+  if (process_ == nullptr) return;
+  state_.phase = Phase::kRetiring;
+  // A borrower withdraws the slots that it offers.
+  state_.borrower != nullptr ? process_->Wake() : process_->Dismiss();
 }
 
-WorkerPool::WorkerEnd WorkerPool::RunWorker(Slot& slot, WorkerVersion& version,
-                                            const std::stop_token& stop) {
-  const ServiceClock& clock = version.context.clock;
-  ++version.context.workers->starts;
+void Supervisor::Lend(const WorkerVersion& borrower) {
+  state_.borrower = &borrower;
+  record_.task_limit = ExactTaskLimit(version_, record_.served);
+}
+
+MemoryUse Supervisor::Measure(Duration interval) {
+  const WorkerConfig& config = version_.config;
+  const bool may_be_at_limit =
+      config.program.memory_limit > 0 && (record_.has_failed || !is_baseline_final_);
+  if ((config.max_memory == 0 && !may_be_at_limit) || Clock::now() < measured_at_ + interval) {
+    return {};
+  }
+  measured_at_ = Clock::now();
+  const MemoryUse memory = MemoryUse::Of(process_->pid());
+  if (record_.has_succeeded && !std::exchange(is_baseline_final_, true)) {
+    baseline_data_ = memory.largest_data;
+  }
+  return memory;
+}
+
+// A worker that must go at once is restarted here, like one that died, and needs no successor.
+bool Supervisor::Assess(MemoryUse memory) {
+  served_ = record_.served;
+  const auto [when, cause] = PlanRecycling(version_.config, record_, memory, baseline_data_);
+  if (when == Recycling::When::kNever || !is_ready()) return false;
+  if (when == Recycling::When::kAtOnce) state_.phase = Phase::kRetiring;
+  if (state_.wants_recycling) return false;
+  if (cause != nullptr) {
+    Log(Level::kInfo, "recycling a worker",
+        {{"handler", version_.context.name}, {"pid", pid_}, {"cause", cause}});
+  }
+  state_.wants_recycling = when == Recycling::When::kOnceSuccessorIsReady;
+  return state_.wants_recycling;
+}
+
+void Supervisor::TakeBack(absl::Status fault) {
+  state_.borrower = nullptr;
+  fault_ = std::move(fault);
+  if (!fault_.ok()) state_.phase = Phase::kRetiring;
+  if (!is_ready()) process_->Dismiss();
+}
+
+void Supervisor::Run() {
+  for (int failures = 0; !stop_.stop_requested();) {
+    const ProcessEnd end = RunProcess();
+    if (end.was_stable) failures = 0;
+    if (end.error.ok()) continue;
+    failures = std::min(failures + 1, 64);
+    ReportDeath(end, failures);
+    version_.context.clock.Sleep(Backoff(kFirstBackoff, kLongestBackoff, failures),
+                                 stop_.get_token());
+  }
+  const Lock lock(shared_.mutex);
+  has_thread_ended_ = true;
+  shared_.on_change(this);
+}
+
+Supervisor::ProcessEnd Supervisor::RunProcess() {
+  const ServiceClock& clock = version_.context.clock;
+  ++version_.context.workers->starts;
+  record_ = {};
   int index = 0;  // The lowest that no living worker has.
   {
-    const Lock lock(mutex_);
-    while (!indexes_.insert(index).second) ++index;
-    slot.serial = next_serial_++;
+    const Lock lock(shared_.mutex);
+    while (!shared_.indexes.insert(index).second) ++index;
+    pid_ = 0;
+    state_.serial = shared_.versions.NextSerial();
   }
-  const absl::Cleanup forget = [this, &slot, index] {
-    const Lock lock(mutex_);
-    indexes_.erase(index);
-    slot.pid = 0;
-    slot.served = 0;
-    slot.wants_recycling = false;
-    Plan();
+  const absl::Cleanup forget = [this, index] {
+    const Lock lock(shared_.mutex);
+    shared_.indexes.erase(index);
+    served_ = 0;
+    state_.phase = Phase::kAbsent;
+    shared_.on_change(this);
   };
   const Deadline start = clock.Now();
-  const std::string file_stamp = CodeStamp(version.config.program);
-  const absl::StatusOr<std::unique_ptr<WorkerProcess>> started =
-      WorkerProcess::Start(version.config.program, index, clock);
+  const std::string file_stamp = CodeStamp(version_.config.program);
+  const auto started = WorkerProcess::Start(version_.config, index, clock);
   if (!started.ok()) return {.error = started.status()};
-  WorkerProcess& worker = **started;
+  WorkerProcess& process = **started;
   {
-    const Lock lock(mutex_);
-    slot.pid = worker.pid();
-    slot.retiring =
-        stop.stop_requested();  // So that a rollout replaces it, if it hangs as it loads.
-    slot.start_time = clock.WallTime();
+    const Lock lock(shared_.mutex);
+    pid_ = process.pid();
+    start_time_ = clock.WallTime();
+    state_.phase = Phase::kLoading;
   }
 
-  WorkerEnd end;
-  if (const absl::Status ready = worker.AwaitReady(version.config.start_timeout, stop);
-      ready.ok()) {
-    MarkReady(slot, worker, clock.Now() - start, file_stamp + worker.handshake().version);
-    version.context.on_workers_changed();
-    end = ServeWith(slot, worker, version);
-  } else if (const ExitStatus exit = worker.End(Duration::zero()); !stop.stop_requested()) {
+  ProcessEnd end;
+  if (const absl::Status ready = process.AwaitReady(stop_.get_token()); ready.ok()) {
+    MarkReady(process, clock.Now() - start, file_stamp + process.handshake().version);
+    version_.context.on_workers_changed();
+    end = AwaitEnd(process);
+  } else if (const ExitStatus exit = process.End(Duration::zero()); !stop_.stop_requested()) {
     end.error = DescribeFault(ready, exit, " before it was ready");
   }
-  end.pid = worker.pid();
-  end.log = worker.recent_log();
+  end.log = process.recent_log();
   return end;
 }
 
-WorkerPool::WorkerEnd WorkerPool::ServeWith(Slot& slot, WorkerProcess& worker,
-                                            const WorkerVersion& version) {
-  const ServiceClock& clock = version.context.clock;
+void Supervisor::MarkReady(WorkerProcess& process, Duration load_time, std::string code_stamp) {
+  baseline_data_ = MemoryUse::Of(process.pid()).largest_data;
+  is_baseline_final_ = false;
+  const Lock lock(shared_.mutex);
+  fault_ = absl::OkStatus();
+  if (state_.is_stopping) return process.Dismiss();
+  process_ = &process;
+  state_.phase = Phase::kReady;
+  state_.was_ready = true;
+  start_failure_.reset();
+  version_.load_time = load_time;
+  shared_.versions.OnWorkerReady(state_.version, state_.serial, std::move(code_stamp));
+  shared_.on_change(this);
+}
+
+Supervisor::ProcessEnd Supervisor::AwaitEnd(WorkerProcess& process) {
+  const ServiceClock& clock = version_.context.clock;
   const Deadline stable_at = clock.After(kStableAge);
-  bool exited = worker.CollectLogUntilDismissed();
-  WorkerEnd end = {.error = absl::OkStatus(), .was_ready = true};
-  absl::Status fault;
-  bool has_served = false;
+  process.CollectLogUntilDismissed();
   {
-    const Lock lock(mutex_);
-    exited &= !std::exchange(slot.retiring, true);
-    changed_.wait(mutex_, [&slot] { return !slot.borrower; });
-    slot.worker = nullptr;
-    has_served = slot.served > 0;
-    end.was_stable = has_served || clock.Now() >= stable_at;
-    end.lost_tasks = std::exchange(slot.lost_tasks, {});
-    fault = slot.fault;
-    if (fault.ok() && exited) fault = absl::AbortedError("exited");
+    const Lock lock(shared_.mutex);
+    const bool exited = is_ready();  // Only one that is not ready is dismissed.
+    state_.phase = Phase::kRetiring;
+    shared_.changed.wait(shared_.mutex, [this] { return state_.borrower == nullptr; });
+    process_ = nullptr;
+    if (fault_.ok() && exited) fault_ = absl::UnavailableError("exited");
   }
-  const ExitStatus exit = worker.End(fault.ok() ? version.kill_grace : Duration());
-  const bool chose_to_exit =
-      absl::IsAborted(fault) && has_served && !exit.signalled && exit.code == 0;
-  if (!fault.ok() && !chose_to_exit) end.error = DescribeFault(fault, exit, "");
-  return end;
+  const bool was_stable = record_.served > 0 || clock.Now() >= stable_at;
+  const ExitStatus exit = process.End(fault_.ok() ? version_.kill_grace : Duration());
+  const bool chose_to_exit = absl::IsUnavailable(fault_) && record_.served > 0 &&
+                             record_.lost_tasks.empty() && !exit.signalled && exit.code == 0;
+  return {
+      .error = fault_.ok() || chose_to_exit ? absl::OkStatus() : DescribeFault(fault_, exit, ""),
+      .was_ready = true,
+      .was_stable = was_stable};
 }
 
-void WorkerPool::MarkReady(Slot& slot, WorkerProcess& worker, Duration load_time,
-                           std::string code_stamp) {
-  const MemoryUse memory = MemoryUse::Of(worker.pid());
-  const Lock lock(mutex_);
-  slot.fault = absl::OkStatus();
-  if (slot.stop_worker.stop_requested()) return worker.Dismiss();
-  slot.worker = &worker;
-  slot.retiring = slot.has_succeeded = false;
-  slot.baseline_data = memory.largest_data;
-  slot.was_ready = slot.version->ever_ready = true;
-  slot.ready_serial = slot.serial;
-  slot.start_failure.reset();
-  slot.version->load_time = load_time;
-  OnWorkerReady(slot, std::move(code_stamp));
-  Plan();
-}
-
-void WorkerPool::ReportDeath(Slot& slot, WorkerVersion& version, const WorkerEnd& end,
-                             int failures) {
+void Supervisor::ReportDeath(const ProcessEnd& end, int failures) {
   const bool persistent = failures >= kMostFailedStarts;
   const bool cannot_start = !end.was_ready || persistent;
   const std::string_view log = end.log;
-  ++version.context.workers->deaths;
+  ++version_.context.workers->deaths;
   Log(cannot_start ? Level::kError : Level::kWarning,
       cannot_start ? "a worker cannot start" : "a worker died",
-      {{"handler", version.context.name},
-       {"pid", end.pid},
-       {"tasks", Shortened(absl::StrJoin(end.lost_tasks, " "))},
+      {{"handler", version_.context.name},
+       {"pid", pid_},
+       {"tasks", Shortened(absl::StrJoin(record_.lost_tasks, " "))},
        {"error", MessageOf(end.error)},
        {"output", log.substr(log.size() - std::min(log.size(), kLoggedOutput))}});
-  const Lock lock(mutex_);
-  version.ever_failed = true;
-  if (slot.stop_worker.stop_requested()) return;
-  if (!version.ever_ready || persistent) slot.start_failure = {end.error, end.log};
-  if (cannot_start) OnStartFailed(slot, end);
-  changed_.notify_all();
+  const StartFailure failure = {end.error, end.log};
+  const Lock lock(shared_.mutex);
+  version_.ever_failed = true;
+  state_.was_ready = false;
+  if (state_.is_stopping) return;
+  if (!version_.ever_ready || persistent) start_failure_ = failure;
+  if (cannot_start) shared_.versions.OnStartFailed(state_.version, state_.serial, failure);
+  shared_.on_change(this);
 }
 
 }  // namespace threadmill::service

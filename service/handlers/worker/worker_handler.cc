@@ -1,10 +1,10 @@
-// The handler that gives each attempt to a warm worker.
-#include <algorithm>
+// The handler that gives each attempt to a warm worker, and drives the exchange on its thread.
 #include <utility>
 
 #include "service/handlers/kinds.h"
 #include "service/handlers/worker/exchange.h"
 #include "service/handlers/worker/worker_pool.h"
+#include "service/handlers/worker/worker_process.h"
 
 namespace threadmill::service {
 namespace {
@@ -33,38 +33,72 @@ class WorkerHandler final : public Handler {
   ~WorkerHandler() override { pool_->RemoveVersion(version_); }
 
   AttemptResult Run(const Attempt& attempt) override {
-    LoneAttempt source;
-    RunMany(attempt, source);
-    return source.TakeResult();
+    LoneAttempt slots;
+    RunMany(attempt, slots);
+    return slots.TakeResult();
   }
 
   int width() const override { return version_->config.width(); }
   bool fills_threads() const override { return version_->config.batch_size > 0; }
 
-  void RunMany(const Attempt& first, SlotGroup& source) override {
+  void RunMany(const Attempt& first, SlotGroup& slots) override {
     UnsentAttempts unsent;
     unsent.together.push_back({&first});
     while (!unsent.alone.empty() || !unsent.together.empty()) {
       auto& queue = unsent.alone.empty() ? unsent.together : unsent.alone;
       const Attempt& next = *queue.front().attempt;
-      AttemptResult failure;
-      if (const auto loan = pool_->Borrow(version_, next, failure)) {
-        WorkerExchange(*loan, *version_, source, unsent).Run();
-      } else {
+      const auto use = [&](Supervisor& worker) {
+        return Exchange(worker, slots, unsent, next.limits.output_size);
+      };
+      if (std::optional<AttemptResult> failure = pool_->Lend(*version_, next, use)) {
         queue.pop_front();
-        source.Finish(next, std::move(failure));
+        slots.Finish(next, *std::move(failure));
       }
-      while (const Attempt* attempt = source.Take()) unsent.together.push_back({attempt});
+      while (const Attempt* attempt = slots.Take()) unsent.together.push_back({attempt});
     }
   }
 
-  bool IsWarm(int threads) const override { return pool_->IsWarm(version_, threads); }
-  bool CanTakeWork() const override { return pool_->CanTakeWork(version_); }
-  WorkerPool::VersionRef worker_version() const override { return version_; }
+  bool IsWarm(int threads) const override { return pool_->IsWarm(*version_, threads); }
+  Readiness readiness() const override { return pool_->ReadinessOf(*version_); }
+  VersionRef worker_version() const override { return version_; }
 
  private:
+  // An error is the worker's fault, as in `WorkerProcess`.
+  absl::Status Exchange(Supervisor& worker, SlotGroup& slots, UnsentAttempts& unsent,
+                        std::int64_t output_size) {
+    WorkerProcess& process = worker.process();
+    RETURN_IF_ERROR(process.PrepareForRequest());
+    WorkerExchange exchange(process, *version_, worker.record(), slots, unsent);
+    absl::Status fault = Drive(exchange, worker, output_size);
+    if (fault.ok()) return fault;
+    const ExitStatus exit = process.Close(fault);
+    if (absl::IsUnavailable(fault)) {
+      exchange.OnClosed({FailureReason::kWorkerDied, "the worker " + exit.ToString(), exit.code});
+    } else {
+      exchange.OnClosed(absl::IsOutOfRange(fault) ? OutputTooLarge("output_size", output_size)
+                                                  : BrokeProtocol(fault));
+    }
+    return fault;
+  }
+
+  absl::Status Drive(WorkerExchange& exchange, Supervisor& worker, std::int64_t output_size) {
+    WorkerProcess& process = worker.process();
+    while (true) {
+      ASSIGN_OR_RETURN(const Deadline next_look, exchange.Advance());
+      if (exchange.is_done()) return absl::OkStatus();
+      const bool exited = process.Transfer(version_->context.clock.BlockUntil(next_look));
+      while (true) {
+        ASSIGN_OR_RETURN(auto message, process.NextMessage(LongestReply(output_size)));
+        if (!message) break;
+        RETURN_IF_ERROR(exchange.OnMessage(*std::move(message)));
+      }
+      if (exited) return absl::UnavailableError("exited");
+      if (version_->config.concurrency > 1 && !pool_->Review(worker)) exchange.Retire();
+    }
+  }
+
   const std::shared_ptr<WorkerPool> pool_;
-  const WorkerPool::VersionRef version_;
+  const VersionRef version_;
 };
 
 }  // namespace

@@ -1,139 +1,244 @@
-// Lending a `WorkerPool`'s workers to attempts.
 #include "service/handlers/worker/worker_pool.h"
 
 #include <algorithm>
-#include <ranges>
+#include <chrono>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
+
 namespace threadmill::service {
+namespace {
 
-// With no surge the old workers cannot be kept for the old tasks, so those use the new ones.
-bool WorkerPool::CanServe(const WorkerVersion& worker, const WorkerVersion& task) const {
-  if (&worker == &task) return true;
-  if (versions_.empty() || !worker.was_adopted || !worker.IsInterchangeableWith(task)) return false;
-  const WorkerVersion* const latest = versions_.back().get();
-  return &task == latest || (&worker == latest && worker.config.surge == 0);
+// An old version's worker is kept this long after a reload, or after a task of that version, since
+// more such tasks may be on their way.
+constexpr std::chrono::milliseconds kOldWorkerLinger(200);
+// For the memory of a worker that is never between tasks.
+constexpr std::chrono::milliseconds kMeasureInterval(50);
+constexpr std::chrono::milliseconds kSupervisorRetryDelay(200);
+
+}  // namespace
+
+WorkerPool::~WorkerPool() {
+  const Lock lock(shared_.mutex);
+  AwaitExits();
 }
 
-bool WorkerPool::CanServe(const Slot& slot, const WorkerVersion& task) const {
-  return (slot.role == Role::kRegular || (slot.role == Role::kSurge && slot.is_live())) &&
-         (slot.was_taken_back ? slot.version.get() == &task : CanServe(*slot.version, task));
+std::optional<AttemptResult> WorkerPool::Lend(WorkerVersion& version, const Attempt& attempt,
+                                              absl::FunctionRef<absl::Status(Supervisor&)> use) {
+  Supervisors::iterator idle;
+  {
+    const Lock lock(shared_.mutex);
+    const StartFailure* failure = nullptr;
+    ++version.waiting;
+    shared_.changed.wait(shared_.mutex, attempt.stop, [&]() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+      idle = FindIdle(version);
+      if (idle != supervisors_.end()) return true;
+      FollowPlan();
+      failure = FindStartFailure(version);
+      return failure != nullptr;
+    });
+    --version.waiting;
+    if (attempt.stop.stop_requested() || failure != nullptr) {
+      if (failure != nullptr) attempt.output.AppendLog(failure->log);
+      AttemptResult result = failure != nullptr ? StartFailed(failure->cause) : Stopped();
+      FollowPlan();
+      return result;
+    }
+    idle->Lend(version);
+    supervisors_.splice(supervisors_.begin(), supervisors_, idle);
+  }
+  std::optional<absl::Status> fault;  // Unset after an exception.
+  const absl::Cleanup take_back = [&] {
+    TakeBack(*idle, fault ? *fault : absl::InternalError("was left in the middle of a task"));
+  };
+  fault = use(*idle);
+  return std::nullopt;
 }
 
-std::list<WorkerPool::Slot>::iterator WorkerPool::FindReady(const VersionRef& version) {
-  auto found = slots_.end();
-  for (auto slot = slots_.begin(); slot != slots_.end(); ++slot) {
-    if (!slot->is_ready() || !CanServe(*slot, *version)) continue;
-    if (slot->version == version && !slot->wants_recycling && slot->serial >= outdated_before_)
-      return slot;
-    if (found == slots_.end()) found = slot;
+void WorkerPool::TakeBack(Supervisor& supervisor, absl::Status fault) {
+  const MemoryUse memory = supervisor.Measure(Duration::zero());
+  const Lock lock(shared_.mutex);
+  const WorkerVersion* const own = supervisor.state().version.get();
+  const bool had_old_task = supervisor.state().borrower == own && own != shared_.versions.newest();
+  if (had_old_task) supervisor.KeepUntil(own->context.clock.After(kOldWorkerLinger));
+  const bool wants_successor = fault.ok() && supervisor.Assess(memory);
+  supervisor.TakeBack(std::move(fault));
+  if (had_old_task || wants_successor) FollowPlan();
+  shared_.changed.notify_all();
+}
+
+bool WorkerPool::Review(Supervisor& supervisor) {
+  const MemoryUse memory = supervisor.Measure(kMeasureInterval);
+  const Lock lock(shared_.mutex);
+  if (supervisor.Assess(memory)) FollowPlan();
+  return supervisor.is_ready();
+}
+
+WorkerPool::Supervisors::iterator WorkerPool::FindIdle(const WorkerVersion& task) {
+  auto found = supervisors_.end();
+  for (auto each = supervisors_.begin(); each != supervisors_.end(); ++each) {
+    const WorkerState& worker = each->state();
+    if (!each->is_ready() || worker.borrower != nullptr) continue;
+    if (worker.IsUpToDate(&task, shared_.versions.rollout())) return each;
+    if (found == supervisors_.end() && shared_.versions.CanServe(*worker.version, task))
+      found = each;
   }
   return found;
 }
 
-const WorkerPool::StartFailure* WorkerPool::FindStartFailure(const VersionRef& version) {
+const StartFailure* WorkerPool::FindStartFailure(const WorkerVersion& task) const {
   const StartFailure* failure = nullptr;
-  for (Slot& slot : slots_) {
-    if (!CanServe(slot, *version)) continue;
-    if (!slot.supervisor) StartSupervisor(slot);
-    if (!slot.start_failure) return nullptr;
-    failure = &*slot.start_failure;
+  for (const Supervisor& supervisor : supervisors_) {
+    const WorkerState& worker = supervisor.state();
+    if (worker.is_stopping || !shared_.versions.CanServe(*worker.version, task)) continue;
+    if (!supervisor.start_failure()) return nullptr;
+    failure = &*supervisor.start_failure();
   }
   return failure;
 }
 
-std::int64_t WorkerPool::CountSpare(const VersionRef& version) const {
-  std::int64_t spare = -version->waiting;
-  for (const Slot& slot : slots_) spare += !slot.borrower && CanServe(slot, *version) ? 1 : 0;
-  return spare;
-}
-
-void WorkerPool::TakeSpare(const VersionRef& version) {
-  for (Slot& slot : std::views::reverse(slots_)) {
-    if (slot.role != Role::kRegular || slot.borrower || CanServe(slot, *version)) continue;
-    if (CountSpare(slot.version) <= 0) continue;
-    Assign(slot, version);
-    slot.was_taken_back = version != versions_.back();
-    return;
-  }
-}
-
-std::unique_ptr<WorkerPool::Loan> WorkerPool::Borrow(const VersionRef& version,
-                                                     const Attempt& attempt,
-                                                     AttemptResult& failure) {
-  const Lock lock(mutex_);
-  auto ready = slots_.end();
-  const StartFailure* start_failure = nullptr;
-  const auto decided = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    ready = FindReady(version);
-    if (ready != slots_.end()) return true;
-    if (CountSpare(version) < 0) TakeSpare(version);
-    start_failure = FindStartFailure(version);
-    return start_failure != nullptr;
+bool WorkerPool::IsWarm(const WorkerVersion& version, int threads) const {
+  const Lock lock(shared_.mutex);
+  const auto is_warm = [](const WorkerState& worker) {
+    return worker.was_ready && !worker.is_stopping;
   };
-  ++version->waiting;
-  changed_.wait(mutex_, attempt.stop, decided);
-  --version->waiting;
-  if (!attempt.stop.stop_requested() && ready != slots_.end()) {
-    auto loan = std::make_unique<Loan>(*this, *ready);
-    ready->borrower = version.get();
-    slots_.splice(slots_.begin(), slots_, ready);
-    return loan;
-  }
-  if (attempt.stop.stop_requested() || start_failure == nullptr) {
-    failure = Stopped();
-  } else {
-    attempt.output.AppendLog(start_failure->log);
-    failure = StartFailed(start_failure->cause);
-  }
-  if (version != versions_.back()) Plan();
-  return nullptr;
+  return (version.ever_ready || !version.ever_failed) &&
+         std::ranges::count_if(supervisors_, is_warm, &Supervisor::state) >= threads;
 }
 
-void WorkerPool::GiveBack(Loan& loan, std::optional<MemoryUse> memory) {
-  const Lock lock(mutex_);
-  Slot& slot = loan.slot_;
-  const bool was_for_its_own = std::exchange(slot.borrower, nullptr) == slot.version.get();
-  slot.fault = std::move(loan.report_.fault);
-  slot.lost_tasks = std::move(loan.report_.lost_tasks);
-  slot.retiring |= !slot.fault.ok();
-  Assess(loan, memory);
-  if (slot.retiring) slot.worker->Dismiss();
-  if (was_for_its_own && slot.version != versions_.back()) {
-    slot.kept_until = slot.version->context.clock.After(kOldWorkerLinger);
-    Plan();
+Readiness WorkerPool::ReadinessOf(const WorkerVersion& version) const {
+  const Lock lock(shared_.mutex);
+  for (const Supervisor& each : supervisors_) {
+    if (each.is_ready() && shared_.versions.CanServe(*each.state().version, version)) {
+      return Readiness::kReady;
+    }
   }
-  changed_.notify_all();
+  if (threads_ == 0) return Readiness::kCold;
+  return FindStartFailure(version) != nullptr ? Readiness::kBroken : Readiness::kLoading;
 }
 
-bool WorkerPool::IsWarm(const VersionRef& version, int threads) const {
-  const Lock lock(mutex_);
-  return (version->ever_ready || !version->ever_failed) &&
-         std::ranges::count(slots_, true, &Slot::was_ready) >= threads;
-}
-
-// With no slot for it, it takes a task to start a worker.
-bool WorkerPool::CanTakeWork(const VersionRef& version) const {
-  const Lock lock(mutex_);
-  bool has_slot = false;
-  for (const Slot& slot : slots_) {
-    if (!CanServe(slot, *version)) continue;
-    if (slot.is_live()) return true;
-    has_slot = true;
-  }
-  return !has_slot;
-}
-
-std::vector<WorkerPool::WorkerFigures> WorkerPool::List() const {
+std::vector<WorkerFigures> WorkerPool::List() const {
   std::vector<WorkerFigures> workers;
-  const Lock lock(mutex_);
-  for (const Slot& slot : slots_) {
-    if (slot.pid == 0) continue;
-    workers.push_back(
-        {slot.version->context.name, slot.pid, slot.is_live(), slot.start_time, slot.served});
+  const Lock lock(shared_.mutex);
+  for (const Supervisor& supervisor : supervisors_) {
+    if (supervisor.state().phase != WorkerState::Phase::kAbsent)
+      workers.push_back(supervisor.figures());
   }
   std::ranges::sort(workers, {}, &WorkerFigures::start_time);
   return workers;
+}
+
+void WorkerPool::AddThread() {
+  const Lock lock(shared_.mutex);
+  ++threads_;
+  OnChange();
+}
+
+void WorkerPool::RemoveThread() {
+  const Lock lock(shared_.mutex);
+  --threads_;
+  OnChange();
+  AwaitExits();
+}
+
+void WorkerPool::Adopt(const VersionRef& version) {
+  const Lock lock(shared_.mutex);
+  if (version->was_adopted) return;
+  shared_.versions.Adopt(version);
+  const Deadline linger_end = version->context.clock.After(kOldWorkerLinger);
+  for (Supervisor& supervisor : supervisors_) supervisor.KeepUntil(linger_end);
+  OnChange();
+}
+
+void WorkerPool::RemoveVersion(const VersionRef& version) {
+  const Lock lock(shared_.mutex);
+  shared_.versions.Remove(version);
+  OnChange();
+}
+
+RolloutRef WorkerPool::Try(const VersionRef& version) {
+  const Lock lock(shared_.mutex);
+  RolloutRef rollout = shared_.versions.Try(version);
+  OnChange();
+  return rollout;
+}
+
+absl::Status WorkerPool::AwaitFirst(const Rollout& rollout, const std::stop_token& stop) {
+  const Lock lock(shared_.mutex);
+  const auto is_known = [&rollout] { return rollout.result || rollout.has_ready_worker; };
+  if (!shared_.changed.wait(shared_.mutex, stop, is_known)) {
+    return absl::CancelledError("it was given up");
+  }
+  return rollout.result && !shared_.versions.is_shut_down() ? *rollout.result : absl::OkStatus();
+}
+
+absl::StatusOr<RolloutRef> WorkerPool::Restart(const VersionRef& version) {
+  const Lock lock(shared_.mutex);
+  absl::StatusOr<RolloutRef> rollout = shared_.versions.Restart(version);
+  OnChange();
+  return rollout;
+}
+
+std::optional<absl::Status> WorkerPool::ResultOf(const Rollout& rollout) const {
+  const Lock lock(shared_.mutex);
+  return rollout.result;
+}
+
+void WorkerPool::EndRollouts(const absl::Status& cause) {
+  const Lock lock(shared_.mutex);
+  shared_.versions.ShutDown(cause);
+  OnChange();
+}
+
+void WorkerPool::OnChange(const Supervisor* caller) {
+  FollowPlan(caller);
+  shared_.changed.notify_all();
+}
+
+void WorkerPool::FollowPlan(const Supervisor* caller) {
+  using Action = RolloutStep::Action;
+  WorkerVersions& versions = shared_.versions;
+  const Deadline now = versions.newest() ? versions.newest()->context.clock.Now() : Deadline();
+  RolloutStep step;
+  do {
+    supervisors_.remove_if(
+        [&](const Supervisor& each) { return each.is_gone() && &each != caller; });
+    std::vector<const WorkerState*> workers;
+    for (const Supervisor& each : supervisors_) {
+      if (!each.is_gone()) workers.push_back(&each.state());
+    }
+    step = PlanRollout(versions, threads_, workers, now);
+    if (step.action == Action::kStart) {
+      supervisors_.emplace_back(shared_, step.version, versions.NextSerial());
+    }
+    for (Supervisor& each : supervisors_) {
+      if (&each.state() == step.worker) each.Stop();
+    }
+    if (step.action == Action::kFinishRollout) versions.FinishRollout();
+  } while (step.action != Action::kWait);
+  for (Supervisor& each : supervisors_) {
+    if (!each.EnsureThread()) step.until = std::min(step.until, now + kSupervisorRetryDelay);
+  }
+  if (step.until != kNever && !std::exchange(has_timer_, true)) PlanAgainAt(step.until);
+}
+
+void WorkerPool::PlanAgainAt(Deadline time) {
+  shared_.versions.newest()->context.clock.Schedule(time, [weak = weak_from_this()] {
+    const std::shared_ptr<WorkerPool> pool = weak.lock();
+    if (!pool) return;
+    const Lock lock(pool->shared_.mutex);
+    pool->has_timer_ = false;
+    pool->OnChange();
+  });
+}
+
+void WorkerPool::AwaitExits() {
+  shared_.changed.wait(shared_.mutex, [this]() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    return std::ranges::none_of(supervisors_, [](const Supervisor& each) {
+      return each.state().is_stopping && each.state().borrower == nullptr && !each.is_gone();
+    });
+  });
+  supervisors_.remove_if(std::mem_fn(&Supervisor::is_gone));
 }
 
 }  // namespace threadmill::service

@@ -5,13 +5,14 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <array>
+#include <utility>
 
 #include "absl/memory/memory.h"
 #include "service/base/text.h"
 #include "service/handlers/process/pipe.h"
 #include "service/handlers/process/process_tree.h"
-#include "service/handlers/worker/protocol.h"
 
 namespace threadmill::service {
 namespace {
@@ -28,28 +29,16 @@ absl::StatusOr<Fd> MakeFifo(const std::string& path) {
   return Fd::Open(path, O_RDWR | O_NONBLOCK);
 }
 
-absl::Status Exited() { return absl::AbortedError("exited"); }
-
-bool IsReadable(int fd) {
-  std::array fds = {Readable(fd)};
-  Poll(fds, Deadline());
-  return fds[0].revents != 0;
-}
-
-std::size_t UnreadBytes(int pipe) {
-  int count = 0;
-  ioctl(pipe, FIONREAD, &count);
-  return count;
-}
+absl::Status Exited() { return absl::UnavailableError("exited"); }
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(const ProgramConfig& program,
+absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(const WorkerConfig& config,
                                                                     int index,
                                                                     const ServiceClock& clock) {
-  auto worker = absl::WrapUnique(new WorkerProcess(clock));
+  auto worker = absl::WrapUnique(new WorkerProcess(config, clock));
   ASSIGN_OR_RETURN(worker->folder_, ScratchFolder::Create());
-  ProgramConfig launch = program;
+  ProgramConfig launch = config.program;
   StringMap& environment = launch.environment;
   environment["THREADMILL_REQUESTS"] = worker->folder_->path() / "requests";
   environment["THREADMILL_REPLIES"] = worker->folder_->path() / "replies";
@@ -67,13 +56,11 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(const Progra
   return worker;
 }
 
-absl::Status WorkerProcess::AwaitReady(Duration timeout, const std::stop_token& stop) {
-  const std::stop_callback on_stop(stop, [this] { Dismiss(); });
-  const Deadline deadline = clock_.After(timeout);
+absl::Status WorkerProcess::AwaitReady(const std::stop_token& stop) {
+  const std::stop_callback on_stop(stop, [this] { Wake(); });
+  const Deadline deadline = clock_.After(config_.start_timeout);
   while (!stop.stop_requested() && clock_.Now() < deadline) {
-    CollectLogUntil({process_->exit_fd(), replies_.get(), dismissed_.fd()}, deadline);
-    const bool exited = has_exited();
-    Receive();
+    const bool exited = Transfer(clock_.BlockUntil(deadline), log_pipe_.get());
     ASSIGN_OR_RETURN(const std::optional<std::string_view> line, NextLine(kMiB));
     if (line) {
       RETURN_IF_ERROR(CheckNothingFollows());
@@ -85,32 +72,26 @@ absl::Status WorkerProcess::AwaitReady(Duration timeout, const std::stop_token& 
   }
   return absl::DeadlineExceededError(
       absl::StrCat(R"(did not write {"ready": true} to THREADMILL_REPLIES within start_timeout, )",
-                   FormatDuration(timeout)));
+                   FormatDuration(config_.start_timeout)));
 }
 
-bool WorkerProcess::CollectLogUntilDismissed() {
+void WorkerProcess::CollectLogUntilDismissed() {
   CollectLogUntil({process_->exit_fd(), launched_exit_.get(), dismissed_.fd()}, kNever);
-  return has_exited();
 }
 
 // The worker is the first in line that holds a FIFO for itself. One that has only the replies, as
 // its standard output, is a passing command such as `echo`.
 void WorkerProcess::FindBehindLauncher() {
   for (const pid_t pid : WithDescendants({process_->pid()})) {
-    const std::vector<int> replies = DescriptorsOf(pid, FileId::Of(replies_.get()));
+    const std::vector<int> replies = DescriptorsOf(pid, replies_.get());
     if (replies.empty()) continue;
-    if (std::ranges::max(replies) <= STDERR_FILENO &&
-        DescriptorsOf(pid, FileId::Of(requests_.get())).empty()) {
+    if (std::ranges::max(replies) <= STDERR_FILENO && DescriptorsOf(pid, requests_.get()).empty()) {
       continue;
     }
     if (pid == process_->pid()) return;
     launched_exit_ = Fd::From(syscall(SYS_pidfd_open, pid, 0), "pidfd_open").value_or(Fd());
     return;
   }
-}
-
-bool WorkerProcess::has_exited() const {
-  return IsReadable(process_->exit_fd()) || (launched_exit_ && IsReadable(launched_exit_.get()));
 }
 
 ExitStatus WorkerProcess::End(Duration grace) {
@@ -125,32 +106,70 @@ ExitStatus WorkerProcess::End(Duration grace) {
                             (worker_exited && CollectLogUntil(child, After(kLauncherDelay), true));
   exit_ = process_->End();
   if (worker_exited && !child_exited) exit_ = {.known = false};
-  const Lock lock(log_mutex_);
   CollectLog();
   return *exit_;
 }
 
-absl::Status WorkerProcess::PrepareForRequest(bool must_be_silent) {
-  const bool exited = Exchange(Deadline(), log_pipe_.get()).exited;
-  if (must_be_silent && !CheckNothingFollows().ok()) {
+ExitStatus WorkerProcess::Close(const absl::Status& fault) {
+  if (int unread = 0;
+      absl::IsUnavailable(fault) && ioctl(requests_.get(), FIONREAD, &unread) == 0) {
+    total_read_ = total_written_ - unread;
+  }
+  return End(Duration::zero());
+}
+
+absl::Status WorkerProcess::PrepareForRequest() {
+  const bool exited = Transfer(Deadline(), log_pipe_.get());
+  if (!config_.needs_ids() && !CheckNothingFollows().ok()) {
     return Invalid("wrote to THREADMILL_REPLIES while it held no task");
   }
   return exited ? Exited() : absl::OkStatus();
 }
 
-void WorkerProcess::Send(std::string_view line) {
+void WorkerProcess::SendRequest(const Attempt& attempt) {
+  AddRequest(attempt, next_offset());
+  unsent_ += '\n';
+  requests_end_ = next_offset();
+}
+
+void WorkerProcess::SendBatch(std::span<const Attempt* const> attempts) {
+  const std::uint64_t offset = next_offset();
+  const char* before = R"({"batch":[)";
+  for (const Attempt* attempt : attempts) {
+    unsent_ += std::exchange(before, ",");
+    AddRequest(*attempt, offset);
+  }
+  unsent_ += "]}\n";
+}
+
+void WorkerProcess::AddRequest(const Attempt& attempt, std::uint64_t line_offset) {
   unsent_.erase(0, std::exchange(sent_, 0));
-  (unsent_ += line) += '\n';
+  AppendRequest(unsent_, attempt.task_id, attempt.payload, attempt.params, attempt.traceparent);
+  const Lock lock(log_mutex_);
+  if (held_.empty()) recent_from_ = printed_;
+  held_[&attempt] = line_offset;
 }
 
-std::uint64_t WorkerProcess::read_size() const {
-  return total_written_ - UnreadBytes(requests_.get());
+void WorkerProcess::SendCancel(const Attempt& attempt) {
+  if (handshake_.wants_cancels)
+    absl::StrAppend(&unsent_, R"({"cancel":")", attempt.task_id, "\"}\n");
 }
 
-WorkerProcess::Events WorkerProcess::Exchange(Deadline deadline, int log_fd) {
+void WorkerProcess::Release(const Attempt& attempt) {
+  const Lock lock(log_mutex_);
+  held_.erase(&attempt);
+}
+
+bool WorkerProcess::MayHaveRead(const Attempt& attempt) const {
+  const Lock lock(log_mutex_);
+  return !total_read_ || held_.at(&attempt) < *total_read_;
+}
+
+bool WorkerProcess::Transfer(Deadline deadline, int log_fd) {
+  const bool was_congested = is_congested();
   if (std::string_view rest = std::string_view(unsent_).substr(sent_); !rest.empty()) {
     WriteSome(requests_.get(), rest);
-    total_written_ += unsent_size() - rest.size();
+    total_written_ += unsent_.size() - sent_ - rest.size();
     sent_ = rest.empty() ? 0 : unsent_.size() - rest.size();
     if (rest.empty()) std::string().swap(unsent_);
   }
@@ -160,18 +179,28 @@ WorkerProcess::Events WorkerProcess::Exchange(Deadline deadline, int log_fd) {
                     Readable(replies_.get()),
                     Writable(unsent_.empty() ? -1 : requests_.get()),
                     Readable(log_fd)};
-  Poll(fds, deadline);
-  const Events events = {.exited = (fds[0].revents | fds[1].revents) != 0,
-                         .woken = fds[2].revents != 0};
-  if (events.woken) wake_up_.Clear();
-  const bool has_news = events.exited || fds[3].revents != 0;
+  Poll(fds, was_congested && !is_congested() ? Deadline() : deadline);
+  const bool exited = (fds[0].revents | fds[1].revents) != 0;
+  if (fds[2].revents != 0) wake_up_.Clear();
+  const bool has_news = exited || fds[3].revents != 0;
   if (has_news) Receive();
   // After the replies, so that all that was printed before one is in its task's log.
-  if (has_news || fds[5].revents != 0) {
-    const Lock lock(log_mutex_);
-    CollectLog();
+  if (has_news || fds[5].revents != 0) CollectLog();
+  return exited;
+}
+
+absl::StatusOr<std::optional<WorkerMessage>> WorkerProcess::NextMessage(std::int64_t longest_line) {
+  ASSIGN_OR_RETURN(const std::optional<std::string_view> line, NextLine(longest_line));
+  if (!line) return std::nullopt;
+  ASSIGN_OR_RETURN(WorkerMessage message, ParseLine(*line));
+  if (config_.needs_ids()) {
+    if (message.id.empty()) return Invalid("sent a line without its task's id: ", Quoted(*line));
+  } else if (message.is_final && message.fault.ok()) {
+    if (total_written_ < requests_end_)
+      return Invalid("replied before it had read the whole request");
+    RETURN_IF_ERROR(CheckNothingFollows());
   }
-  return events;
+  return message;
 }
 
 void WorkerProcess::Receive() {
@@ -207,7 +236,6 @@ bool WorkerProcess::CollectLogUntil(std::array<int, 3> fds, Deadline deadline, b
     // A worker that opens its requests only now blocks until they have a writer, and so would never
     // see their end.
     if (is_ending_) Fd::Open(folder_->path() / "requests", O_WRONLY | O_NONBLOCK).IgnoreError();
-    const Lock lock(log_mutex_);
     CollectLog();
     if ((polled[0].revents | polled[1].revents | polled[2].revents) != 0) return true;
     if ((in_real_time ? Clock::now() : clock_.Now()) >= deadline) return false;
@@ -215,23 +243,13 @@ bool WorkerProcess::CollectLogUntil(std::array<int, 3> fds, Deadline deadline, b
 }
 
 void WorkerProcess::CollectLog() {
+  const Lock lock(log_mutex_);
   const auto append = [this](std::string_view bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(log_mutex_) {
     recent_log_.AppendLog(bytes);
     printed_ += std::ssize(bytes);
-    for (TaskOutput* log : logs_) log->AppendLog(bytes);
+    for (const auto& [attempt, offset] : held_) attempt->output.AppendLog(bytes);
   };
   ReadSome(log_pipe_.get(), append);
-}
-
-void WorkerProcess::AddLog(TaskOutput& log) {
-  const Lock lock(log_mutex_);
-  if (logs_.empty()) recent_from_ = printed_;
-  logs_.insert(&log);
-}
-
-void WorkerProcess::RemoveLog(TaskOutput& log) {
-  const Lock lock(log_mutex_);
-  logs_.erase(&log);
 }
 
 }  // namespace threadmill::service
