@@ -46,7 +46,8 @@ void FollowingCall::OnReached() {
 
 void FollowingCall::OnOver(bool /*aborted*/) {
   listener_ = nullptr;
-  if (watch_) is_submitter_ ? task_->Abandon(*watch_) : task_->Unwatch(*watch_);
+  using enum TaskHandle::Leaver;
+  if (watch_) task_->Unwatch(*watch_, is_submitter_ ? kSubmitter : kObserver);
 }
 
 void FollowingCall::OnSent(bool ok) {
@@ -147,7 +148,7 @@ absl::Status FollowingCall::CollectOutput(const OutputExtent& extent) {
     return task->ReadOutput(from.attempt, from.offset, kLargestChunk);
   };
   if (extent.is_on_disk) {
-    reading_.Start(*this, read);
+    reading_.Start(api().spool, Waker(), read);
     return absl::OkStatus();
   }
   ASSIGN_OR_RETURN(std::string bytes, read());

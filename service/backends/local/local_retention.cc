@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "service/backends/local/local_backend.h"
+#include "service/base/prefetch.h"
 
 namespace threadmill::service {
 namespace {
@@ -26,11 +27,11 @@ bool LocalBackend::IsTooOld(const Entry& entry) const {
 void LocalBackend::Retire(const LocalTask& task, TaskState state, absl::Time end_time) {
   const Request& request = task.request();
   const std::int64_t size = task.size() + (task.has_request() ? request.size() : 0);
-  const bool is_on_disk = request.streamed && task.is_on_disk();
+  const std::int64_t size_on_disk = request.streamed ? task.size_on_disk() : 0;
   const Result result = {.number = task.number(),
                          .size = size,
                          .ended = clock_.Now(),
-                         .is_small = size <= kKiB && !is_on_disk};
+                         .is_small = size <= kKiB && size_on_disk == 0};
   const Lock lock(mutex_);
   if (state == TaskState::kRefused || state == TaskState::kDiscarded ||
       state == TaskState::kReturned)
@@ -57,9 +58,20 @@ void LocalBackend::Retire(const LocalTask& task, TaskState state, absl::Time end
   results.queue.push_back(result);
   results.size += result.size;
   tasks_.at(result.number).retained_since = result.ended;
-  if (is_on_disk) spooled_.insert(result.number);
-  if (spooled_.size() > kMostSpooledResults && Forget(*spooled_.begin())) ++evictions_;
+  if (size_on_disk > 0) RetainInSpool(result.number, size_on_disk);
   Evict(result.ended);
+}
+
+void LocalBackend::RetainInSpool(std::uint64_t number, std::int64_t size) {
+  spooled_.emplace(number, size);
+  spooled_size_ += size;
+  while (spooled_.size() > kMostSpooledResults || spooled_size_ > spool().limit()) {
+    auto oldest = spooled_.begin();
+    // The new result goes last, even if its task was submitted first.
+    if (oldest->first == number && spooled_.size() > 1) ++oldest;
+    Forget(oldest->first);
+    ++evictions_;
+  }
 }
 
 void LocalBackend::ReleaseRequestId(const LocalTask& task) {
@@ -83,15 +95,20 @@ std::shared_ptr<LocalTask> LocalBackend::Forget(std::uint64_t number) {
     }
   }
   tasks_.erase(entry);
-  spooled_.erase(number);
+  if (const auto spooled = spooled_.extract(number)) spooled_size_ -= spooled.mapped();
   return task;
+}
+
+std::int64_t LocalBackend::spooled_size() const {
+  const Lock lock(mutex_);
+  return spooled_size_;
 }
 
 bool LocalBackend::EvictFromSpool() {
   std::shared_ptr<LocalTask> evicted;  // Destroyed after the unlock.
   const Lock lock(mutex_);
   if (spooled_.empty()) return false;
-  evicted = Forget(*spooled_.begin());
+  evicted = Forget(spooled_.begin()->first);
   ++evictions_;
   return true;
 }

@@ -92,7 +92,8 @@ std::optional<RolloutStep> PlanForWaitingAttempts(const WorkerVersions& versions
     if (!std::ranges::all_of(census.stopping, &WorkerState::borrower)) break;  // Room is coming.
     WorkerGroup spare = census.serving;
     std::erase_if(spare, [&](const WorkerState* worker) {
-      return worker->borrower != nullptr || count_spare(worker->version) <= 0;
+      return worker->borrower != nullptr || count_spare(worker->version) <= 0 ||
+             versions.CanServe(*worker->version, *provider_of(version));
     });
     if (!spare.empty()) return StopLeastUseful(spare);
   }
