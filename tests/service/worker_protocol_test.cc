@@ -2,10 +2,12 @@
 #include <gtest/gtest.h>
 
 #include "service/handlers/worker/protocol.h"
-#include "tests/service/service_fixture.h"
+#include "tests/support/status.h"
 
 namespace threadmill::service {
 namespace {
+
+using test::Must;
 
 TEST(WorkerProtocolTest, AnOutputIsTheSameHoweverItsLineIsWritten) {
   for (const char* text : {
