@@ -237,6 +237,12 @@ TEST_F(RolloutPlanTest, ARolloutWithoutThreadsShowsThatOneWorkerCanStart) {
   EXPECT_EQ(Load("a0"), "finish, stop a0");
 }
 
+TEST_F(RolloutPlanTest, AnAttemptGetsAWorkerEvenBeforeAnyThreadIsCounted) {
+  Serve(0)->waiting = 1;
+  EXPECT_EQ(Plan(), "start a0");
+  EXPECT_EQ(Resize(1), "");
+}
+
 TEST_F(RolloutPlanTest, ARestartReplacesAWorkerThatHangsAsItLoadsOrWaitsOutItsBackOff) {
   const VersionRef a = Serve(2);
   Crash("a0");

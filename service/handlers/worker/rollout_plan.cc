@@ -115,8 +115,10 @@ RolloutStep PlanRollout(const WorkerVersions& versions, int threads,
   const Rollout* const rollout = versions.rollout();
   const bool is_trial = versions.on_trial() != nullptr;
   const VersionRef& target = rollout != nullptr ? rollout->version : versions.adopted().back();
-  // Even without threads, a rollout shows that one worker can start.
-  const int wanted = std::max(threads, rollout != nullptr && !is_trial ? 1 : 0);
+  // Even without threads, a rollout shows that one worker can start, and an attempt gets a worker.
+  int attempts = static_cast<int>(std::ranges::count_if(workers, &WorkerState::borrower));
+  for (const VersionRef& version : versions.adopted()) attempts += version->waiting;
+  const int wanted = std::max({threads, attempts, rollout != nullptr && !is_trial ? 1 : 0});
   const int surge = target->config.surge;
   const bool has_room = std::ssize(workers) < std::max(wanted + surge, 1);
 
