@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <string>
 
 #include "service/base/histogram.h"
 #include "service/base/status.h"
@@ -64,7 +65,7 @@ struct Route {
 
   // The same, for a stored request that no door has held to the limits.
   absl::Status CheckStored(const Request& request) const {
-    if (std::ssize(request.payload) > limits.payload_size)
+    if (!request.streamed && std::ssize(request.payload) > limits.payload_size)
       return Invalid("payload is past limits.payload_size, ", limits.payload_size);
     return Check(request).status();
   }
@@ -76,6 +77,7 @@ struct Route {
   std::shared_ptr<HandlerCounters> counters;
   std::shared_ptr<HandlerGate> gate = std::make_shared<HandlerGate>();
   Tracer* tracer = nullptr;  // Null without tracing.
+  std::string name = {};     // The handler's.
   std::vector<Schedule> schedules = {};
   // Where `config.on_end` leads.
   std::shared_ptr<const Route> follow_up = {};

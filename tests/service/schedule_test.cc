@@ -2,6 +2,7 @@
 #include <string>
 #include <vector>
 
+#include "service/base/background_loop.h"
 #include "service/model/timetable.h"
 #include "tests/service/service_fixture.h"
 
@@ -118,22 +119,27 @@ using ScheduleTest = ServiceTest;
 TEST_F(ScheduleTest, EachTickMakesATaskUnlessTheLastIsUnfinished) {
   Start("schedules: {strict: {every: 1h}, lax: {every: 1h, overlap: allow}}");
   Pause();
-  clock().Advance(hours(5));
-  const auto figures = [&](const char* name) {
-    return api().pools.snapshot()->schedules.at(name).state->figures();
+  const auto state = [&](const char* name) {
+    return *api().pools.snapshot()->schedules.at(name).state->Get();
   };
-  EXPECT_EQ(figures("lax").submitted, 5);
-  EXPECT_EQ(figures("strict").submitted, 1);
-  EXPECT_EQ(figures("strict").skipped, 4);
+  ASSERT_TRUE(clock().AwaitDeadline(kPollInterval));
+  for (int ticks = 1; ticks <= 3; ++ticks) {
+    clock().Advance(hours(1));
+    ASSERT_TRUE(clock().AwaitDeadline(kPollInterval));
+    EXPECT_EQ(state("lax").submitted, ticks);
+    EXPECT_EQ(state("strict").submitted, 1);
+    EXPECT_EQ(state("strict").skipped, ticks - 1);
+  }
 }
 
 TEST_F(ScheduleTest, ADailyScheduleCountsTheTicksOfDaysForWhichTheServerWasSuspended) {
   Start("schedules: {daily: {cron: '@daily'}}");
-  ScheduleState& state = *api().pools.snapshot()->schedules.at("daily").state;
-  state.SetLast(clock().WallTime() - absl::Hours(10 * 24), std::nullopt);
-  clock().Advance(std::chrono::minutes(1));
-  EXPECT_EQ(state.figures().submitted, 1);
-  EXPECT_EQ(state.figures().missed, 9);
+  ASSERT_TRUE(clock().AwaitDeadline(kPollInterval));
+  clock().Advance(hours(10 * 24));
+  ASSERT_TRUE(clock().AwaitDeadline(kPollInterval));
+  const ScheduleState state = *api().pools.snapshot()->schedules.at("daily").state->Get();
+  EXPECT_EQ(state.submitted, 1);
+  EXPECT_EQ(state.missed, 9);
 }
 
 }  // namespace

@@ -6,12 +6,27 @@
 #include "service/backends/local/local_task.h"
 
 namespace threadmill::service {
+namespace {
+
+// Null if `route` has no `on_end`.
+std::unique_ptr<FollowUpTicket> ReserveFollowUps(const Route& route) {
+  if (!route.follow_up) return nullptr;
+  auto ticket = std::make_unique<FollowUpTicket>(FollowUpTicket{route.follow_up_pool.lock()});
+  if (!ticket->pool || ticket->pool->config()->durable || !ticket->pool->is_running())
+    return ticket;
+  if (absl::StatusOr<Reservation> reservation = ticket->pool->executor().Reserve();
+      reservation.ok())
+    ticket->reservation = *std::move(reservation);
+  ticket->next = ReserveFollowUps(*route.follow_up);
+  return ticket;
+}
+
+}  // namespace
 
 LocalPool::LocalPool(std::string name, LocalBackend& backend, EventBus& events)
     : Pool(std::move(name), backend.clock(), events),
       backend_(backend),
-      lasting_name_(backend.Intern(this->name())),
-      follow_ups_(backend.context()) {}
+      lasting_name_(backend.Intern(this->name())) {}
 
 absl::Status LocalPool::Start(const PoolConfig& config) {
   PoolOptions callers = {.core_size = 0, .max_size = config.caller_runs_limit, .queue_capacity = 0};
@@ -45,13 +60,14 @@ void LocalPool::OnAttemptDone(LocalTask& task) {
 
 absl::StatusOr<TaskRef> LocalPool::Submit(Request& request, std::shared_ptr<const Route> route,
                                           Budget::Charge charge) {
+  std::unique_ptr<FollowUpTicket> ticket = ReserveFollowUps(*route);
   auto task = std::make_shared<LocalTask>(std::move(request), shared_from_this(), std::move(route),
-                                          std::move(charge), backend_);
+                                          std::move(charge), std::move(ticket), backend_);
   if (!Enter(task)) {
     request = task->ReleaseRequest();
     return CountRefusal(PoolShutDown(name()));
   }
-  absl::StatusOr<TaskRef> repeated = backend_.Add(task);
+  absl::StatusOr<TaskRef> repeated = backend_.tasks().Add(task);
   if (repeated.ok() && *repeated == nullptr) return task;
   OnStarted();
   OnEnded(task->pool_entry);
@@ -61,10 +77,19 @@ absl::StatusOr<TaskRef> LocalPool::Submit(Request& request, std::shared_ptr<cons
 absl::StatusOr<TaskRef> LocalPool::SubmitReserved(Request request,
                                                   std::shared_ptr<const Route> route,
                                                   Budget::Charge charge, Reservation reservation) {
+  std::unique_ptr<FollowUpTicket> ticket = ReserveFollowUps(*route);
+  return SubmitWithTicket(std::move(request), std::move(route), std::move(charge),
+                          std::move(reservation), std::move(ticket));
+}
+
+absl::StatusOr<TaskRef> LocalPool::SubmitWithTicket(Request request,
+                                                    std::shared_ptr<const Route> route,
+                                                    Budget::Charge charge, Reservation reservation,
+                                                    std::unique_ptr<FollowUpTicket> ticket) {
   auto task = std::make_shared<LocalTask>(std::move(request), shared_from_this(), std::move(route),
-                                          std::move(charge), backend_);
+                                          std::move(charge), std::move(ticket), backend_);
   if (!Enter(task, /*is_reserved=*/true)) return PoolShutDown(name());
-  backend_.Add(task).IgnoreError();
+  backend_.tasks().Add(task).IgnoreError();
   task->StartReserved(std::move(reservation));
   OnStarted();
   return task;
@@ -72,7 +97,8 @@ absl::StatusOr<TaskRef> LocalPool::SubmitReserved(Request request,
 
 bool LocalPool::Enter(const std::shared_ptr<LocalTask>& task, bool is_reserved) {
   const Lock lock(mutex_);
-  if (is_reserved ? run_state() >= RunState::kStop : !is_running()) return false;
+  if (is_reserved ? run_state() >= RunState::kStop : !is_running() || refuses_new_tasks_)
+    return false;
   task->pool_entry = unfinished_.insert(unfinished_.end(), task);
   ++unstarted_;
   return true;
@@ -121,7 +147,6 @@ Tasks LocalPool::ShutdownNow() {
     if (task->Stop(StopCause::kShutdown)) cut_short.push_back(std::move(task));
   }
   if (unfinished.empty()) callers_->Shutdown();
-  follow_ups_.GiveUp();
   return cut_short;
 }
 

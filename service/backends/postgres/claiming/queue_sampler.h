@@ -4,6 +4,7 @@
 #include "service/backends/load_shedder.h"
 #include "service/backends/postgres/durable_pool.h"
 #include "service/backends/postgres/store/connection.h"
+#include "service/base/background_loop.h"
 
 namespace threadmill::service::postgres {
 
