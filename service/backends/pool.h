@@ -12,7 +12,7 @@
 #include "service/execution/dispatcher.h"
 #include "service/execution/route.h"
 #include "service/execution/verdict.h"
-#include "service/handlers/worker_pool.h"
+#include "service/handlers/worker/worker_pool.h"
 #include "service/model/events.h"
 #include "service/model/limits.h"
 #include "service/model/task_handle.h"

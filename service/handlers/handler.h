@@ -166,6 +166,7 @@ class GracePeriod {
 
   bool begun() const { return end_ != kNever; }
   bool over() const { return begun() && attempt_.clock.Now() >= end_; }
+  Deadline end() const { return end_; }
   // In real time.
   Deadline block_until() const { return attempt_.clock.BlockUntil(end_); }
 

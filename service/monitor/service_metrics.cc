@@ -94,8 +94,7 @@ void AddWorkerSeries(const WorkerCounters& counters, Pool& pool, const Labels& l
   page.Distribution("threadmill_worker_batch_size", "Tasks in each batch sent to a worker.",
                     counters.batch_sizes, labels);
   page.Gauge("threadmill_workers_ready", "Workers that can be given tasks.",
-             std::ranges::count(pool.workers()->List(), true, &WorkerPool::WorkerFigures::is_ready),
-             labels);
+             std::ranges::count(pool.workers()->List(), true, &WorkerFigures::is_ready), labels);
   for (const auto& [result, count] : {std::pair{"success", &counters.finished_rollouts},
                                       {"failure", &counters.failed_rollouts}}) {
     page.Counter("threadmill_worker_rollouts_total", "Rollouts that ended.", *count,

@@ -1,0 +1,30 @@
+// A local worker's messages as lines of JSON.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "service/handlers/worker/channel.h"
+
+namespace threadmill::service {
+
+// Adds a JSON object to `line`, without a newline.
+void AppendRequest(std::string& line, const std::string& id, std::string_view payload,
+                   const StringMap& params, std::string_view traceparent = {});
+
+struct Handshake {
+  bool wants_cancels = false;
+  std::string version = {};  // Of its code. It is only ever compared.
+};
+
+// An error from these means that the worker broke the protocol.
+absl::StatusOr<Handshake> ParseHandshake(std::string_view line);
+absl::StatusOr<WorkerMessage> ParseLine(std::string_view line);
+
+// The longest reply line that is read: room for that much output in base64, also from an encoder
+// that escapes every slash.
+constexpr std::int64_t LongestReply(std::int64_t output_limit) { return 3 * output_limit + kMiB; }
+
+}  // namespace threadmill::service
