@@ -53,7 +53,7 @@ class Pool {
   absl::Status CheckUpdate(const PoolChanges& changes) const;
   // Has every replica make them, also later ones unless `in_file` has that value. It blocks.
   virtual absl::Status Share(const PoolChanges& /*changes*/, const PoolConfig& /*in_file*/) {
-    return Invalid("all_replicas needs a durable pool, and pool \"", name_, "\" is in memory");
+    return Invalid("all_replicas needs a durable pool, and pool \"", name_, "\" is local");
   }
   // For settings that `CheckPoolConfig` has passed. Threads that cannot be prestarted start later.
   void Reconfigure(const PoolConfig& config) ABSL_LOCKS_EXCLUDED(updating_);

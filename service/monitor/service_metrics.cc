@@ -144,7 +144,7 @@ void AddResourceSeries(const PoolsContext& context, MetricsPage& page) {
   page.Gauge("threadmill_spool_limit_bytes", "The most that may be.", context.spool.limit());
   const Backend* const store = context.durable;
   page.Counter("threadmill_evictions_total", "Results that retention has dropped.",
-               context.memory.evictions() + (store != nullptr ? store->evictions() : 0));
+               context.local.evictions() + (store != nullptr ? store->evictions() : 0));
   if (store != nullptr)
     page.Gauge("threadmill_store_up", "0 while the database cannot be reached.", store->IsUp());
 }

@@ -14,9 +14,9 @@ namespace threadmill::service {
 
 // What pools and handlers are made with. These outlive them.
 struct PoolsContext : BackendContext {
-  Backend& BackendOf(const PoolConfig& pool) const { return pool.durable ? *durable : memory; }
+  Backend& BackendOf(const PoolConfig& pool) const { return pool.durable ? *durable : local; }
 
-  Backend& memory;
+  Backend& local;
   Backend* durable;  // Null without a database.
 };
 

@@ -53,7 +53,7 @@ absl::Status PoolRegistry::Apply(const Config& config, const std::stop_token& st
     pool->SetRoutes({});
     pool->Shutdown();
   }
-  context_.memory.Configure(config, All());
+  context_.local.Configure(config, All());
   if (context_.durable != nullptr) context_.durable->Configure(config, All());
   context_.events.Publish(Event::kConfigApplied);
   return absl::OkStatus();

@@ -29,7 +29,7 @@ absl::Status TaskRouter::PayloadRule::Check(std::int64_t size) const {
 }
 
 TaskRouter::PayloadRule TaskRouter::RuleOf(const ConfigSnapshot::Destination& destination) const {
-  return {destination.backend == &context_.memory && destination.route->handler->takes_files(),
+  return {destination.backend == &context_.local && destination.route->handler->takes_files(),
           destination.route->limits};
 }
 
@@ -61,12 +61,12 @@ absl::StatusOr<TaskRef> TaskRouter::Submit(Request request) const {
   const auto found = snapshot->handlers.find(request.handler);
   const Backend* const backend =
       found == snapshot->handlers.end() ? nullptr : found->second.backend;
-  if (backend == nullptr || backend == &context_.memory) {
-    absl::StatusOr<TaskRef> repeat = context_.memory.FindRepeat(request, absl::NotFoundError(""));
+  if (backend == nullptr || backend == &context_.local) {
+    absl::StatusOr<TaskRef> repeat = context_.local.FindRepeat(request, absl::NotFoundError(""));
     if (!absl::IsNotFound(repeat.status())) return repeat;
   }
   absl::StatusOr<TaskRef> task = SubmitToCurrent(request);
-  if (task.ok() || backend == &context_.memory || context_.durable == nullptr) return task;
+  if (task.ok() || backend == &context_.local || context_.durable == nullptr) return task;
   return context_.durable->FindRepeat(request, task.status());
 }
 
@@ -100,7 +100,7 @@ absl::StatusOr<TaskRef> TaskRouter::SubmitNew(Request& request,
 }
 
 Backend& TaskRouter::OwnerOf(const std::string& id) const {
-  return context_.durable && context_.durable->Owns(id) ? *context_.durable : context_.memory;
+  return context_.durable && context_.durable->Owns(id) ? *context_.durable : context_.local;
 }
 
 absl::StatusOr<std::string> TaskRouter::List(const TaskListing& listing,
@@ -145,9 +145,9 @@ void TaskRouter::ProbeNow(const TaskSelection& selection) const {
 std::vector<Backend*> TaskRouter::BackendsOf(const std::string& pool) const {
   const std::shared_ptr<const ConfigSnapshot> snapshot = pools_.snapshot();
   const auto found = snapshot->config.pools.find(pool);
-  const bool in_memory = found != snapshot->config.pools.end() && !found->second.durable;
-  if (context_.durable == nullptr || in_memory) return {&context_.memory};
-  return {&context_.memory, context_.durable};
+  const bool is_local = found != snapshot->config.pools.end() && !found->second.durable;
+  if (context_.durable == nullptr || is_local) return {&context_.local};
+  return {&context_.local, context_.durable};
 }
 
 }  // namespace threadmill::service

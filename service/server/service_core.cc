@@ -33,8 +33,8 @@ absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& c
   }
   const BackendContext context = {clock,    core->events_, core->budget_,      *core->spool_,
                                   instance, DescribeEnded, core->tracer_.get()};
-  core->memory_ = std::make_unique<LocalBackend>(context);
-  RETURN_IF_ERROR(core->memory_->jobs().Start("jobs"));
+  core->local_ = std::make_unique<LocalBackend>(context);
+  RETURN_IF_ERROR(core->local_->jobs().Start("jobs"));
   if (config.postgres) {
     ASSIGN_OR_RETURN(core->durable_, postgres::OpenBackend(
                                          *config.postgres,
@@ -42,7 +42,7 @@ absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& c
                                           instance, DescribeEnded, core->tracer_.get()}));
   }
   core->pools_ =
-      std::make_unique<PoolRegistry>(PoolsContext{context, *core->memory_, core->durable_.get()});
+      std::make_unique<PoolRegistry>(PoolsContext{context, *core->local_, core->durable_.get()});
   RETURN_IF_ERROR(core->pools_->Apply(config));
   const auto start_thread = [](const char* name) {
     return ThreadPoolExecutor::Create({.core_size = 1, .prestart = true, .name = name});
@@ -59,9 +59,9 @@ absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& c
 ServiceCore::~ServiceCore() {
   api_.reset();
   pools_.reset();
-  if (!memory_) return;
-  memory_->jobs().Stop();
-  memory_->jobs().Join();
+  if (!local_) return;
+  local_->jobs().Stop();
+  local_->jobs().Join();
 }
 
 }  // namespace threadmill::service

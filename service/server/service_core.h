@@ -21,7 +21,7 @@ class ServiceCore {
   ~ServiceCore();
 
   Api& api() { return *api_; }
-  std::int64_t lost_follow_up_count() const { return memory_->jobs().lost_follow_up_count(); }
+  std::int64_t lost_follow_up_count() const { return local_->jobs().lost_follow_up_count(); }
 
  private:
   // Each uses those above it.
@@ -29,7 +29,7 @@ class ServiceCore {
   EventBus events_;
   Budget budget_;
   std::unique_ptr<Spool> spool_;
-  std::unique_ptr<LocalBackend> memory_;
+  std::unique_ptr<LocalBackend> local_;
   std::unique_ptr<Backend> durable_;
   std::unique_ptr<PoolRegistry> pools_;
   std::unique_ptr<Api> api_;

@@ -25,7 +25,7 @@ def fill(serve, gate, **pool):
     return server, running, server.submit(wait=False)
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_grows_past_core_only_once_the_queue_is_full_and_shrinks_back(serve, gate):
     server = serve(gate.config(core_size=5, max_size=10, keep_alive="300ms", queue_capacity=5))
     tasks = offer(server, 10)
@@ -47,14 +47,14 @@ def test_grows_past_core_only_once_the_queue_is_full_and_shrinks_back(serve, gat
     assert (stats.task_count, stats.rejected_task_count) == (15, 1)
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_threads_first_grows_before_it_queues(serve, gate):
     server = serve(gate.config(core_size=1, max_size=3, growth="threads_first"))
     offer(server, 4)
     assert sizes(server) == (3, 3, 1)
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_a_hand_off_pool_never_refuses_a_sequential_caller(serve):
     server = serve({"pools": {"default": {"core_size": 1, "queue_capacity": 0}}})
     for count in range(1, 301):
@@ -71,7 +71,7 @@ def test_abort_refuses_with_pushback_and_trailers_only(serve, gate):
     assert len(server.call("ListTasks").tasks) == 2
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_discard_ends_the_newcomer(serve, gate):
     server, _, queued = fill(serve, gate, rejection="discard")
     assert state(server.submit(wait=False)) == "DISCARDED"
@@ -79,7 +79,7 @@ def test_discard_ends_the_newcomer(serve, gate):
     assert server.stats().rejected_task_count == 1
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_discard_oldest_ends_the_longest_queued(serve, gate):
     server, _, queued = fill(serve, gate, rejection="discard_oldest")
     newcomer = server.submit(wait=False)
@@ -88,7 +88,7 @@ def test_discard_oldest_ends_the_longest_queued(serve, gate):
     assert state(server.result(newcomer)) == "SUCCEEDED"
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_caller_runs_answers_only_at_the_end_and_outside_the_counts(serve, gate):
     server, _, _ = fill(serve, gate, rejection="caller_runs")
     task = server.submit("echo", b"now", wait=False)
@@ -98,7 +98,7 @@ def test_caller_runs_answers_only_at_the_end_and_outside_the_counts(serve, gate)
     assert stats.rejected_task_count == 1
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_caller_runs_aborts_past_its_limit_and_obeys_cancel(serve, gate):
     server, _, _ = fill(serve, gate, rejection="caller_runs", caller_runs_limit=1)
     call = server.start("Submit")
@@ -109,7 +109,7 @@ def test_caller_runs_aborts_past_its_limit_and_obeys_cancel(serve, gate):
     assert state(call.result().task) == "CANCELLED"
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_with_nothing_to_run_or_drop_a_paused_pool_turns_the_newcomer_away(serve):
     server = serve({"pools": {"default": {"queue_capacity": 0, "rejection": "caller_runs"}}})
     server.update(paused=True)
@@ -128,7 +128,7 @@ def block(server, count):
     return calls
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_block_holds_calls_and_admits_them_in_order(serve, gate):
     server, _, _ = fill(serve, gate, rejection="block")
     calls = block(server, 3)
@@ -139,7 +139,7 @@ def test_block_holds_calls_and_admits_them_in_order(serve, gate):
     assert starts == sorted(starts)
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_a_blocked_call_that_gives_up_leaves_no_task(serve, gate):
     server, _, queued = fill(serve, gate, rejection="block")
     block(server, 1)[0].cancel()
@@ -149,7 +149,7 @@ def test_a_blocked_call_that_gives_up_leaves_no_task(serve, gate):
     assert len(server.call("ListTasks").tasks) == server.stats().task_count == 2
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_shutdown_refuses_blocked_calls(serve, gate):
     server, _, _ = fill(serve, gate, rejection="block")
     [call] = block(server, 1)
@@ -202,7 +202,7 @@ def test_waiting_calls_hold_no_threads(serve):
     assert {call.code() for call in calls} == {grpc.StatusCode.OK}
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_blocked_calls_that_give_up_at_once_leave_no_task(serve):
     server = serve({"pools": {"default": {"queue_capacity": 0, "rejection": "block"}}})
     server.update(paused=True)

@@ -35,7 +35,7 @@ def test_the_body_is_the_payload_and_the_answer_is_the_output(serve):
     assert state(server.get(pb.Task(id=response.headers["Threadmill-Task-Id"]))) == "SUCCEEDED"
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_a_payload_and_an_output_may_be_larger_than_memory_allows(serve):
     server = serve(only(sh("cat"), limits={"payload_size": "1MiB", "output_size": "1MiB"}), HTTP)
     piece = random.Random(2).randbytes(1 << 20)

@@ -141,7 +141,7 @@ def test_a_drain_loses_no_follow_up_of_a_chain(serve, gate, pool_kind, tmp_path)
     assert last.exists()
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_a_lost_follow_up_makes_the_exit_code_1(serve, gate):
     server = serve(followed(gate.handler()))
     server.call("Shutdown", pool="after")

@@ -122,7 +122,7 @@ def test_a_held_task_does_not_hold_a_drain_past_its_deadline(serve, pool_kind):
     server.submit()
     server.submit(wait=False)
     server.process.terminate()
-    assert server.process.wait(PATIENCE) == (1 if pool_kind == "memory" else 0)
+    assert server.process.wait(PATIENCE) == (1 if pool_kind == "local" else 0)
 
 
 @pytest.mark.parametrize("order", ["fifo", "priority", "fair"])

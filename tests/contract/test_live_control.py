@@ -50,7 +50,7 @@ def test_every_setting_can_be_read_back_and_only_masked_ones_change(serve, pool_
 
 def test_prefetch_is_for_durable_pools_with_no_limit_on_starts(serve, pool_kind):
     server = serve()
-    if pool_kind == "memory":
+    if pool_kind == "local":
         with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "prefetch needs a durable pool"):
             server.update(prefetch=8)
         return
@@ -69,7 +69,7 @@ def test_a_paused_pool_queues_and_starts_nothing(serve):
     assert state(server.result(task)) == "SUCCEEDED"
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_a_worker_pool_cannot_be_given_caller_runs(serve):
     server = serve({"pools": {"default": {"prestart": False}},
                     "handlers": {"w": {"worker": ["cat", str(ROOT / "CMakeLists.txt")]}}})
@@ -77,7 +77,7 @@ def test_a_worker_pool_cannot_be_given_caller_runs(serve):
         server.update(rejection="REJECTION_POLICY_CALLER_RUNS")
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_a_changed_file_is_noticed_and_tasks_keep_their_handler(serve):
     server = serve(says("old"))
     server.update(paused=True)
@@ -90,7 +90,7 @@ def test_a_changed_file_is_noticed_and_tasks_keep_their_handler(serve):
     assert server.metrics()[series] == 2
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_a_config_map_s_symlink_swap_is_noticed(serve, tmp_path):
     for version in ("old", "new"):
         (tmp_path / version).mkdir()
@@ -173,7 +173,7 @@ def test_a_default_that_follows_a_changed_key_does_not_override_update_pool(serv
     assert server.stats().settings.max_size == 8
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_moving_a_handler_to_a_new_pool_refuses_nothing(serve):
     def config(pool):
         return {"pools": {pool: {"queue_capacity": "unbounded"}},

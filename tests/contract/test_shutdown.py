@@ -46,7 +46,7 @@ def busy(serve, gate, queued=2, **config):
     return server, tasks
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_drain_finishes_the_queued_tasks_too(serve, gate):
     server, tasks = busy(serve, gate)
     assert run_state(server.stats()) == "RUNNING"
@@ -76,7 +76,7 @@ def test_a_wait_that_runs_out_answers_with_the_state_so_far(serve, gate):
     assert run_state(response.pools[0]) == "SHUTDOWN"
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_now_cancels_the_running_and_returns_the_rest_ready_to_submit_again(serve, gate):
     server, tasks = busy(serve, gate)
     request = pb.SubmitRequest(handler="echo", payload=b"later", request_id="r", priority=3,
@@ -100,7 +100,7 @@ def test_now_cancels_the_running_and_returns_the_rest_ready_to_submit_again(serv
     assert serve(gate.config()).stub.Submit(returned[3].request).task.request_id == "r"
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_returned_tasks_past_three_mebibytes_are_listed_and_never_evicted(serve):
     server = serve({"retention": {"count": 0}})
     server.update(paused=True)
@@ -123,7 +123,7 @@ def test_stop_lasts_until_a_stubborn_task_ends(serve, gate, pool_kind):
     assert run_state(server.call("Shutdown", mode=NOW).pools[0]) == "STOP"
     gate.release()
     eventually(lambda: run_state(server.stats()) == "TERMINATED")
-    assert state(server.get(tasks[0])) == {"memory": "CANCELLED", "durable": "QUEUED"}[pool_kind]
+    assert state(server.get(tasks[0])) == {"local": "CANCELLED", "durable": "QUEUED"}[pool_kind]
 
 
 def worker(before="", after=""):
@@ -156,7 +156,7 @@ def test_tidying_lasts_until_the_workers_have_exited(serve, gate):
     assert run_state(server.call("Shutdown", wait_timeout=LONG).pools[0]) == "TERMINATED"
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_a_caller_run_task_holds_back_termination_and_obeys_now(serve, gate):
     server = serve(gate.config(core_size=1, queue_capacity=0, rejection="caller_runs"))
     first = server.submit(wait=False)
@@ -171,7 +171,7 @@ def test_a_caller_run_task_holds_back_termination_and_obeys_now(serve, gate):
     assert state(caller.result().task) == "CANCELLED"
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_drain_resumes_a_paused_pool_and_waits_for_delays_and_retries(serve):
     retry = {"max_attempts": 3, "initial_backoff": "20ms"}
     server = serve({"handlers": {"echo": {"builtin": "echo"},
@@ -246,7 +246,7 @@ def test_tasks_cut_short_after_a_signal_are_logged_and_fail_the_exit(
         server.await_log("draining")
     assert server.process.wait(PATIENCE) == 1
     # A durable pool's queue stays in the database.
-    expected = tasks if pool_kind == "memory" else tasks[:1]
+    expected = tasks if pool_kind == "local" else tasks[:1]
     assert cut_short(server) == {task.id for task in expected}
 
 

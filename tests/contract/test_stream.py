@@ -56,7 +56,7 @@ def test_an_item_that_does_not_wait_is_answered_on_admission(serve):
     assert state(result.task) == "QUEUED"
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_a_blocking_pool_takes_every_item_in_order(serve):
     server = serve({"pools": {"default": {"core_size": 1, "queue_capacity": 2,
                                           "rejection": "block"}}})
@@ -73,7 +73,7 @@ def test_a_stock_client_can_read_every_batch(serve):
     assert max(response.ByteSize() for response in responses) < 4 << 20
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_cancelling_the_stream_cancels_the_tasks_that_it_waits_for(serve):
     server = serve()
     server.update(paused=True)
@@ -111,7 +111,7 @@ def test_a_client_that_never_reads_is_held_back_and_loses_nothing(serve):
         assert [len(result.task.output) for result in results(call)] == [2 << 20] * 100
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_the_tasks_of_a_stream_that_is_held_back_can_be_cancelled_and_drained(serve):
     server = serve({**UNBOUNDED, "limits": {"pending_size": "8MiB"},
                     "handlers": {"default": {"command": ["head", "-c", "2M", "/dev/zero"]}}})

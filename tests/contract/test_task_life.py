@@ -55,7 +55,7 @@ def test_cancel_ends_a_task_in_any_state_and_frees_its_place(serve, gate):
     assert server.cancel(done) == done
 
 
-def test_a_caller_that_leaves_cancels_a_memory_task_unless_it_has_a_request_id(
+def test_a_caller_that_leaves_cancels_a_local_task_unless_it_has_a_request_id(
         serve, gate, pool_kind):
     server = serve(gate.config(core_size=2))
     kept = server.start("Submit", wait=True, request_id="kept")
@@ -65,11 +65,11 @@ def test_a_caller_that_leaves_cancels_a_memory_task_unless_it_has_a_request_id(
     kept.cancel()
     lost.cancel()
     first, second = server.call("ListTasks").tasks
-    if pool_kind == "memory":
+    if pool_kind == "local":
         server.result(second)
     gate.release()
     assert [state(server.result(task)) for task in (first, second)] == [
-        "SUCCEEDED", {"memory": "CANCELLED", "durable": "SUCCEEDED"}[pool_kind]]
+        "SUCCEEDED", {"local": "CANCELLED", "durable": "SUCCEEDED"}[pool_kind]]
 
 
 def test_a_repeat_gets_the_same_task_even_from_a_full_or_stopped_pool(serve, gate):
@@ -101,7 +101,7 @@ def test_a_refusal_releases_the_request_id(serve):
     assert state(server.submit(payload=b"other", request_id="r", wait=False)) == "QUEUED"
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_a_discard_or_a_return_releases_the_request_id(serve):
     server = serve({"pools": {"default": {"queue_capacity": 0, "rejection": "discard"}, "b": {}},
                     "handlers": {"a": {"builtin": "echo"}, "b": {"builtin": "echo", "pool": "b"}}})
@@ -194,7 +194,7 @@ def test_a_task_between_attempts_shows_its_failure(serve, tmp_path, pool_kind):
     eventually(lambda: server.stats().scheduled_task_count == 1)
     assert server.get(task).failure.reason == "EXIT_CODE"
     assert server.call("Shutdown", mode="SHUTDOWN_MODE_NOW").returned_task_count == 0
-    assert state(server.get(task)) == {"memory": "CANCELLED", "durable": "SCHEDULED"}[pool_kind]
+    assert state(server.get(task)) == {"local": "CANCELLED", "durable": "SCHEDULED"}[pool_kind]
 
 
 def test_the_queue_time_out_counts_afresh_for_each_attempt(serve, tmp_path):
@@ -241,7 +241,7 @@ def test_old_results_go_by_themselves(serve):
     eventually(lambda: server.metrics()["threadmill_evictions_total"] == 1)
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_an_id_from_another_process_is_explained(serve):
     task = serve().submit()
     other = serve()

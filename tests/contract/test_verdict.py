@@ -36,7 +36,7 @@ def test_a_worker_that_loads_or_cannot_start_is_named(serve, pool_kind):
     assert b"a new task for default is queued (NO_WORKER)" in server.cli("stats").stdout
     (server.folder / "go").touch()
     server.await_log("a worker cannot start")
-    if pool_kind == "memory":
+    if pool_kind == "local":
         await_verdict(server, "FAILS", "NO_WORKER")
         assert failure(server.submit()) == ("START_FAILED", 0)
     else:

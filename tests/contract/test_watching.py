@@ -38,7 +38,7 @@ say(None, chunk=chunk(b"two "))
 reply = answer(b"three")""")
     before = Watcher(server.watch(task)).until(lambda seen: seen.tasks)
     server.update(paused=False)
-    live = b"one " * (pool_kind == "memory")  # A durable task's output comes once it is committed.
+    live = b"one " * (pool_kind == "local")  # A durable task's output comes once it is committed.
 
     def is_half_way(seen):
         return (seen.output, seen.log, seen.progress[-1:]) == (live, b"page 1\n", [(0.5, "half")])
@@ -72,7 +72,7 @@ def test_a_retry_starts_the_output_again_and_says_so(serve, gate, pool_kind):
     server = serve(only(sh(script, retry={"max_attempts": 2, "initial_backoff": "1ms"})))
     seen = Watcher(server.run()).until(lambda seen: seen.output or pool_kind == "durable")
     gate.release()
-    assert (seen.to_end().output, seen.restarts) == (b"right\n", pool_kind == "memory")
+    assert (seen.to_end().output, seen.restarts) == (b"right\n", pool_kind == "local")
 
 
 @pytest.mark.parametrize("pattern, script", [
@@ -96,13 +96,13 @@ def test_run_takes_a_payload_in_pieces_for_every_kind_of_handler(serve, size):
         server.close()
 
 
-def test_run_goes_past_the_sizes_of_submit_only_in_a_memory_pool(serve, pool_kind):
+def test_run_goes_past_the_sizes_of_submit_only_in_a_local_pool(serve, pool_kind):
     server = serve({"limits": {"payload_size": MIB, "output_size": 2 * MIB, "stream_size": 4 * MIB},
                     "handlers": {"default": CAT, "twice": sh("cat; head -c 2M /dev/zero"),
                                  "w": worker()}})
     payload = data(3 * MIB)
     with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "payload_size"):
-        next(server.run(*pieces(payload), handler="w" if pool_kind == "memory" else "default"))
+        next(server.run(*pieces(payload), handler="w" if pool_kind == "local" else "default"))
     if pool_kind == "durable":
         return
     with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "stream_size"):
@@ -129,7 +129,7 @@ def test_run_refuses_what_it_can_before_the_rest_is_sent(pool_kind, serve):
     expect("INVALID_ARGUMENT", "INVALID_REQUEST", params={"a": "b"})
     server.update(paused=True)
     server.submit(wait=False)
-    if pool_kind == "memory":
+    if pool_kind == "local":
         expect("RESOURCE_EXHAUSTED", "POOL_FULL")
     with refused("RESOURCE_EXHAUSTED", "POOL_FULL"):
         next(server.run())
@@ -163,7 +163,7 @@ def test_run_repeats_by_request_id_and_is_cancelled_when_its_caller_leaves(serve
     assert state(server.result(left.tasks[0])) == "CANCELLED"
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 @pytest.mark.parametrize("limit, launcher, cause, refusal", [
     ("7MiB", [], "spool_size", ("INVALID_ARGUMENT", "INVALID_REQUEST")),
     ("1GiB", ["prlimit", f"--fsize={7 * MIB}"], "spool_dir",

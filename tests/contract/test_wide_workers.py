@@ -59,7 +59,7 @@ def test_tasks_stay_queued_until_the_worker_has_room(serve):
     assert count(server, DEATHS) == 0
 
 
-@pytest.mark.memory_only
+@pytest.mark.local_only
 def test_a_pool_without_a_queue_takes_as_many_as_its_worker(serve):
     server = serve(only(worker(concurrency=3), queue_capacity=0))
     server.submit()
@@ -115,7 +115,7 @@ def test_a_concurrent_workers_tasks_run_again_by_default_only_in_a_durable_pool(
     assert failure(server.submit(payload=b"os._exit(3)")) == ("WORKER_DIED", 3)
     done = server.result(neighbour)
     assert (done.failure.reason, (server.folder / "effects").read_text()) == {
-        "memory": ("WORKER_DIED", "."), "durable": ("", "..")}[pool_kind]
+        "local": ("WORKER_DIED", "."), "durable": ("", "..")}[pool_kind]
 
 
 def test_the_neighbours_of_a_task_that_outlasts_kill_grace_run_again(serve):
@@ -151,4 +151,4 @@ def test_now_stops_all_that_a_worker_holds(serve, pool_kind):
     tasks = hold(server, 5)
     server.call("Shutdown", mode="SHUTDOWN_MODE_NOW", wait_timeout={"seconds": 40})
     assert {state(server.get(task)) for task in tasks} == {
-        {"memory": "CANCELLED", "durable": "QUEUED"}[pool_kind]}
+        {"local": "CANCELLED", "durable": "QUEUED"}[pool_kind]}

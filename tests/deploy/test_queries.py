@@ -81,11 +81,11 @@ def test_every_variable_has_series_to_choose_from(query):
         assert query(interpolate(re.fullmatch(r"label_values\((.*), \w+\)", variable["query"])[1]))
 
 
-def test_the_dashboard_adds_memory_queues_and_counts_a_durable_one_once(tmp_path):
-    series = {**replicas("memory", durable=False, queued=[8, 4], busy=[4, 4]),
+def test_the_dashboard_adds_local_queues_and_counts_a_durable_one_once(tmp_path):
+    series = {**replicas("local", durable=False, queued=[8, 4], busy=[4, 4]),
               **replicas("shared", durable=True, queued=[20, 19], busy=[4, 4])}
     expression = interpolate(PANEL_QUERIES["Waiting tasks A"], "jobs", "mill-threadmill")
-    expect(tmp_path, expression, series, {'{pool="memory"}': 12, '{pool="shared"}': 20})
+    expect(tmp_path, expression, series, {'{pool="local"}': 12, '{pool="shared"}': 20})
 
 
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule["alert"])

@@ -56,7 +56,7 @@ def database(cluster):
 @pytest.fixture
 def pool_kind():
     """The contract suite overrides it."""
-    return "memory"
+    return "local"
 
 
 @pytest.fixture

@@ -158,8 +158,8 @@ def test_a_replica_whose_worker_cannot_start_leaves_its_tasks_queued(replica):
 
 
 def test_one_listing_pages_through_both_kinds_of_pool(replica):
-    server, other = (replica({"pools": {"memory": {"durable": False}},
-                              "handlers": {"d": ECHO, "m": {**ECHO, "pool": "memory"}}})
+    server, other = (replica({"pools": {"local": {"durable": False}},
+                              "handlers": {"d": ECHO, "m": {**ECHO, "pool": "local"}}})
                      for _ in range(2))
     tasks = [server.submit(handler).id for handler in "ddmdmmmddm"]
     listed, token = [], ""
@@ -212,8 +212,8 @@ def test_a_reload_adds_and_removes_durable_pools_but_changes_no_kind(database, r
     server.reload(durable(database.url))
     assert server.await_log("pool changed state", count=2)["state"] == "terminated"
     assert server.get(task).output == b"a"
-    in_memory = durable(database.url, {"pools": {"default": {"durable": False}}})
-    error = server.reload(in_memory, "configuration not reloaded")["error"]
+    as_local = durable(database.url, {"pools": {"default": {"durable": False}}})
+    error = server.reload(as_local, "configuration not reloaded")["error"]
     assert "durable needs a restart" in error
 
 
@@ -313,12 +313,12 @@ def test_a_time_out_does_not_override_an_earlier_now(replica, gate):
 
 
 def two_kinds(handlers):
-    return {"pools": {"memory": {"durable": False}},
+    return {"pools": {"local": {"durable": False}},
             "handlers": {name: {**ECHO, "pool": pool} for name, pool in handlers.items()}}
 
 
 def test_each_kind_of_pool_has_its_own_request_ids(database, replica):
-    server = replica(two_kinds({"d": "default", "m": "memory"}))
+    server = replica(two_kinds({"d": "default", "m": "local"}))
     tasks = {name: server.submit(name, request_id="r") for name in "dm"}
     assert tasks["d"].id != tasks["m"].id
     server.reload(durable(database.url, two_kinds({"other": "default"})))

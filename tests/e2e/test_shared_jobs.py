@@ -134,7 +134,7 @@ def test_a_change_for_all_replicas_holds_for_one_that_starts_later(replica):
     eventually(lambda: not any(each.stats().settings.paused for each in (first, second)))
 
 
-def test_a_memory_pool_has_no_other_replicas(serve):
+def test_a_local_pool_has_no_other_replicas(serve):
     with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "durable"):
         serve().call("UpdatePool", settings={"paused": True}, update_mask={"paths": ["paused"]},
                      all_replicas=True)

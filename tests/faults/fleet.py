@@ -25,7 +25,7 @@ GROUP BY pool, state HAVING sum(tasks) <> 0 OR sum(bytes) <> 0"""
 
 
 class Fleet:
-    """The default handler notes each run in a ledger, and echoes. Pool `memory` is not durable."""
+    """The default handler notes each run in a ledger, and echoes. Pool `local` is not durable."""
 
     def __init__(self, database, serve, folder):
         self.database = database
@@ -40,9 +40,9 @@ class Fleet:
     def config(self, handlers=None, url=None, lease="3s"):
         script = 'echo $THREADMILL_TASK_ID >>"$0"; sleep 0.05; cat'
         handlers = {"default": {"command": ["sh", "-c", script, str(self.ledger)]},
-                    "local": {"builtin": "echo", "pool": "memory"}, **(handlers or {})}
+                    "local": {"builtin": "echo", "pool": "local"}, **(handlers or {})}
         return durable(url or self.database.url, {
-            "pools": {"default": {"core_size": 4}, "memory": {"durable": False}},
+            "pools": {"default": {"core_size": 4}, "local": {"durable": False}},
             "handlers": {name: {**each, "kill_grace": "100ms"} if "command" in each else each
                          for name, each in handlers.items()}}, lease)
 

@@ -40,7 +40,7 @@ def assert_cut_off(server, task):
             call()
     assert server.stats().settings.durable
     assert server.submit("local", b"served").output == b"served"
-    assert server.call("ListTasks", pool="memory").tasks
+    assert server.call("ListTasks", pool="local").tasks
     eventually(lambda: server.metrics()["threadmill_store_up"] == 0)
 
 

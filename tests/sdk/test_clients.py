@@ -11,7 +11,7 @@ from programs import count
 CONFIG = {"pools": {"default": {"core_size": 4, "queue_capacity": 16}}, "handlers": {
     "echo": {"builtin": "echo"}, "sh": {"command": ["sh"]}, "cat": {"command": ["cat"]},
     "retry": {"command": ["sh"], "retry": {"max_attempts": 2, "initial_backoff": "1ms"}}}}
-both_kinds = pytest.mark.parametrize("pool_kind", ["memory", "durable"])
+both_kinds = pytest.mark.parametrize("pool_kind", ["local", "durable"])
 
 
 def test_the_python_package_has_todays_contract(tmp_path):
@@ -67,7 +67,7 @@ def test_tokens_and_tls(serve, sdk, tmp_path):
     )
 
 
-def test_a_memory_task_is_not_sent_again_after_a_lost_connection(serve, sdk, gate):
+def test_a_local_task_is_not_sent_again_after_a_lost_connection(serve, sdk, gate):
     first, second = serve(gate.config()), serve(gate.config())
     caller = sdk.start("lost", first, second)
     gate.await_arrivals(1)

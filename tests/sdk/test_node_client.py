@@ -50,7 +50,7 @@ def test_a_deadline_holds_against_a_server_that_never_answers(serve, check):
     check("silent_server", serve(config()))
 
 
-@pytest.mark.parametrize("pool_kind", ["memory", "durable"])
+@pytest.mark.parametrize("pool_kind", ["local", "durable"])
 def test_get_shows_progress(serve, check):
     check("progress", serve(config()))
 

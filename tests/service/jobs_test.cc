@@ -298,7 +298,7 @@ TEST(RetentionTest, SuccessesGetWhatFailuresLeaveButAtLeastATenth) {
 class LocalJobsTest : public ServiceTest {
  protected:
   std::int64_t CountTasksOf(const std::string& handler) {
-    return std::ssize(Must(api().pools.context().memory.List({{.handler = handler}}, "")));
+    return std::ssize(Must(api().pools.context().local.List({{.handler = handler}}, "")));
   }
 };
 

@@ -46,14 +46,14 @@ TEST_F(LocalBackendTest, AResultIsGoneAtItsAgeAndLookingChangesNothing) {
   EXPECT_EQ(Must(Submit({.request_id = "r"})), task);
   clock().Advance(milliseconds(1));
   EXPECT_THAT(Get(task), IsRefused(Reason::kUnknownTask));
-  Backend& memory = api().pools.context().memory;
-  EXPECT_THAT(Must(memory.List({}, "")), testing::IsEmpty());
-  EXPECT_EQ(memory.evictions(), 0);
+  Backend& local = api().pools.context().local;
+  EXPECT_THAT(Must(local.List({}, "")), testing::IsEmpty());
+  EXPECT_EQ(local.evictions(), 0);
 
   Pause();
   const TaskRef next = Must(Submit({.payload = "another request", .request_id = "r"}));
   clock().Advance(seconds(1));
-  EXPECT_EQ(memory.evictions(), 1);
+  EXPECT_EQ(local.evictions(), 1);
   EXPECT_EQ(Must(Submit({.payload = "another request", .request_id = "r"})), next);
 }
 

@@ -94,7 +94,7 @@ export class Session {
         signal?.throwIfAborted();
         if (!(error instanceof ThreadmillError)) throw error;
         untaken = error instanceof CallNotTaken ? untaken + 1 : 0;
-        // The channel reconnects by itself, to the address that knows this client's memory tasks.
+        // The channel reconnects by itself, to the address that knows this client's local tasks.
         if (untaken > 0 && untaken <= MOST_UNTAKEN) continue;
         if (AWAY.includes(error.reason)) {
           if (this.#connection === connection) this.#connection = undefined;

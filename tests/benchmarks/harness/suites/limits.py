@@ -102,7 +102,7 @@ def overload(database: Any, seconds: int, delay: float) -> tuple[float, float]:
 
 def shedding(_: Plan) -> Findings:
     with postgres().running() as cluster:
-        found = {"memory": overload(None, 20, 1), "durable": overload(cluster.database(), 20, 1)}
+        found = {"local": overload(None, 20, 1), "durable": overload(cluster.database(), 20, 1)}
     return Findings("Shedding", [
         "Random arrivals at three times the capacity, for 20 s, with `max_queue_delay: 1s`:",
         table(["Pool", "Goodput", "99th percentile of waits, seconds"],
@@ -149,7 +149,7 @@ def fair(plan: Plan) -> Findings:
     found = {}
     with postgres().running() as cluster:
         for name, database, threads, count in [
-                ("Memory, 4 threads", None, 4, 80_000), ("Durable, 4", cluster.database, 4, 5000),
+                ("Local, 4 threads", None, 4, 80_000), ("Durable, 4", cluster.database, 4, 5000),
                 ("Durable, 64", cluster.database, 64, 15_000)]:
             progress(f"fair: {name}")
             found[name] = drain_rates(database, threads, count, plan.rounds)
