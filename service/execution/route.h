@@ -63,7 +63,7 @@ struct Route {
     return values;
   }
 
-  // The same, for a stored request that no door has held to the limits.
+  // The same, for a stored request that no API has held to the limits.
   absl::Status CheckStored(const Request& request) const {
     if (!request.streamed && std::ssize(request.payload) > limits.payload_size)
       return Invalid("payload is past limits.payload_size, ", limits.payload_size);

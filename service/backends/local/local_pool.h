@@ -53,7 +53,7 @@ class LocalPool final : public Pool, public std::enable_shared_from_this<LocalPo
 
   // The rest is for its tasks.
 
-  // Where tasks go under `caller_runs`, since a door's thread cannot stand in for the caller.
+  // Where tasks go under `caller_runs`, since an event loop cannot stand in for the caller.
   ThreadPoolExecutor& callers() { return *callers_; }
   // Once for each task that `Submit` made, when it has been offered to the executor or scheduled.
   // A DRAIN reaches the executor only after that, so a reload refuses no task that was on its way.
