@@ -24,8 +24,7 @@ Admission PoolCore::OfferSlowly(Task& task, const TaskOptions& options) {
         ++rejected_;
         return {.status = std::move(declined_)};
       case Step::kFillSlot:
-        FillSlot(task, options.priority);
-        return {};
+        return {.ticket = FillSlot(task, options.priority)};
       case Step::kQueue:
         return {.ticket = Enqueue(task, options.priority)};
       case Step::kReject:
@@ -78,10 +77,7 @@ absl::StatusOr<Ticket> PoolCore::PlaceIfRoom(Task& task) {
     const Step step = Decide(task, /*reserved=*/false);
     if (step == Step::kQueue) return Enqueue(task, /*priority=*/0);
     if (step == Step::kRefuse) return ShutDownError();
-    if (step == Step::kFillSlot) {
-      FillSlot(task, /*priority=*/0);
-      return Ticket();
-    }
+    if (step == Step::kFillSlot) return FillSlot(task, /*priority=*/0);
     if (step != Step::kStartThread) return absl::ResourceExhaustedError("");
     CountNewThread();
   }
@@ -124,13 +120,10 @@ void PoolCore::AdmitWaiting(DeferredWork& deferred) {
     const Step step = Decide(waiting_.front().task, waiting_.front().reserved);
     if (step == Step::kStartThread) {
       AddThread(waiting_.PopFront(), deferred);
-    } else if (step == Step::kFillSlot) {
+    } else if (step == Step::kQueue || step == Step::kFillSlot) {
       PendingTask pending = waiting_.PopFront();
-      FillSlot(pending.task, pending.priority);
-      deferred.answer.emplace_back(std::move(pending), Ticket());
-    } else if (step == Step::kQueue) {
-      PendingTask pending = waiting_.PopFront();
-      const Ticket ticket = Enqueue(pending.task, pending.priority);
+      const Ticket ticket = step == Step::kQueue ? Enqueue(pending.task, pending.priority)
+                                                 : FillSlot(pending.task, pending.priority);
       deferred.answer.emplace_back(std::move(pending), ticket);
     } else if (step == Step::kDecline) {
       deferred.answer.emplace_back(waiting_.PopFront(), std::move(declined_));

@@ -167,10 +167,13 @@ class PoolCore final : public TaskSink, public std::enable_shared_from_this<Pool
 
   // pool_slots.cc
   bool MayFillSlots() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
-  bool SlotAccepts(Task& task, bool would_get_new_thread) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  // `ahead` queued tasks have first claim on the idle threads.
+  bool SlotAccepts(Task& task, int ahead, bool would_get_new_thread)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   // For a new task.
   bool HasSlotFor(Task& task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
-  void FillSlot(Task& task, int priority) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  Ticket FillSlot(Task& task, int priority) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void MoveIntoSlot(Task& task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   // Returns whether it took any task from the queue.
   bool FillSlotsFromQueue() ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
 

@@ -13,40 +13,51 @@ bool PoolCore::MayFillSlots() const {
          BusyThreads() <= Limit();
 }
 
-bool PoolCore::SlotAccepts(Task& task, bool would_get_new_thread) {
+bool PoolCore::SlotAccepts(Task& task, int ahead, bool would_get_new_thread) {
   const bool has_spare_thread =
-      CountAllowed(1) > 0 &&
-      (AvailableThreads() > 0 || (would_get_new_thread && MayGrowTo(settings_.core_size)));
+      CountAllowed(ahead + 1) > ahead &&
+      (AvailableThreads() > ahead || (would_get_new_thread && MayGrowTo(settings_.core_size)));
   return options_.slots->Accepts(task, has_spare_thread);
 }
 
+// It overtakes no task that waits. A task that an idle thread is about to take does not wait.
 bool PoolCore::HasSlotFor(Task& task) {
-  if (!MayFillSlots()) return false;
-  WorkQueue* const limits = queue_.limits();
-  const bool is_next = limits == nullptr
-                           ? queue_.empty()
-                           : limits->CountStartable(1) == 0 && limits->WouldStart(task, 0);
-  return is_next && SlotAccepts(task, /*would_get_new_thread=*/true);
+  if (!MayFillSlots() || (!waiting_.empty() && &task != &waiting_.front().task)) return false;
+  if (WorkQueue* const limits = queue_.limits()) {
+    return limits->WouldStart(task, 0) && limits->CountStartable(1) == 0 &&
+           SlotAccepts(task, /*ahead=*/0, /*would_get_new_thread=*/true);
+  }
+  const auto queued = queue_.counts().size;
+  return queued <= SpokenFor() &&
+         SlotAccepts(task, static_cast<int>(queued), /*would_get_new_thread=*/true);
 }
 
-// The task passes through the queue, which counts it against its limits.
-void PoolCore::FillSlot(Task& task, int priority) {
-  Enqueue(task, priority);
+Ticket PoolCore::FillSlot(Task& task, int priority) {
+  if (queue_.limits() == nullptr) {
+    MoveIntoSlot(task);
+    return {};
+  }
+  const Ticket ticket = Enqueue(task, priority);  // So that it counts against the queue's limits.
   FillSlotsFromQueue();
+  return ticket;
+}
+
+void PoolCore::MoveIntoSlot(Task& task) {
+  options_.slots->Fill(task);
+  ++in_slots_;
+  has_free_slots_ = options_.slots->free_count() > 0;
 }
 
 bool PoolCore::FillSlotsFromQueue() {
   // Only a pool with limits starts threads for tasks that are queued already.
   const auto is_accepted = [this](Task& next) ABSL_NO_THREAD_SAFETY_ANALYSIS {
-    return SlotAccepts(next, /*would_get_new_thread=*/has_limits_);
+    return SlotAccepts(next, /*ahead=*/0, /*would_get_new_thread=*/has_limits_);
   };
   const std::int64_t before = in_slots_;
   while (MayFillSlots()) {
     Task task = queue_.PopIf(is_accepted);
     if (!task) break;
-    options_.slots->Fill(task);
-    ++in_slots_;
-    has_free_slots_ = options_.slots->free_count() > 0;
+    MoveIntoSlot(task);
   }
   return in_slots_ > before;
 }

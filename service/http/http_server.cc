@@ -62,7 +62,11 @@ class HttpLoop final : public EventLoop {
       close(fd);
       return Log(Level::kError, "cannot serve HTTPS", {{"error", MessageOf(renewed)}});
     }
-    if (is_for_probes_ && connections_.size() >= kMostProbeConnections) connections_.front()->Cut();
+    // A connection that has been cut stays in the list for a moment.
+    auto oldest = connections_.begin();
+    for (auto count = connections_.size(); is_for_probes_ && count >= kMostProbeConnections;
+         --count)
+      (*oldest++)->Cut();
     connections_.push_back(std::make_shared<HttpConnection>(context_, io_, fd, tls_));
     connections_.back()->Start(
         [this, place = std::prev(connections_.end())] { connections_.erase(place); });

@@ -142,6 +142,25 @@ def test_a_drain_loses_no_follow_up_of_a_chain(serve, gate, pool_kind, tmp_path)
 
 
 @pytest.mark.local_only
+def test_an_idle_pool_that_drains_stays_until_its_durable_follow_up_is_stored(replica, gate):
+    server = replica({"pools": {"a": {"durable": False}, "b": {"durable": False},
+                                "default": {"queue_capacity": 1}},
+                      "handlers": {"a": gate.handler(pool="a", on_end="b"),
+                                   "b": {"builtin": "echo", "pool": "b", "on_end": "default"},
+                                   "default": {"builtin": "echo"}}})
+    server.update(paused=True)
+    server.submit(wait=False)
+    server.submit("a", wait=False)
+    server.call("Shutdown", pool="b")
+    gate.release()
+    series = 'threadmill_follow_ups_total{pool="b",handler="b",result="%s"}'
+    eventually(lambda: count(server, series % "deferred") or server.logged("follow-up lost"))
+    server.update(paused=False)
+    assert not server.logged("follow-up lost")
+    eventually(lambda: count(server, series % "submitted"))
+
+
+@pytest.mark.local_only
 def test_a_lost_follow_up_makes_the_exit_code_1(serve, gate):
     server = serve(followed(gate.handler()))
     server.call("Shutdown", pool="after")

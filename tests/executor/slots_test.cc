@@ -96,6 +96,28 @@ TEST_F(SlotsTest, TasksThatWaitForRoomGetSlotsButNotWhileThePoolIsPaused) {
   EXPECT_THAT(RunFilled(), ElementsAre("a", "b", "c"));
 }
 
+TEST_F(SlotsTest, ANewTaskDoesNotOvertakeOneThatWaitsForAThread) {
+  StartBusy({.core_size = 1, .queue_capacity = 0, .slots = slots_});
+  Free(1);
+  pool_->ExecuteWhenRoom(Note("other"));
+  EXPECT_THAT(pool_->Execute(Note("a")), IsFull());
+}
+
+TEST_F(SlotsTest, ATaskThatAnIdleThreadHasYetToTakeKeepsNoOtherFromASlot) {
+  Gate waking;
+  Start({.core_size = 1,
+         .prestart = true,
+         .queue_capacity = 0,
+         .hooks = {.on_thread_start = [&waking] { waking.Pass(); }},
+         .slots = slots_});
+  Free(1);
+  EXPECT_THAT(pool_->Execute(Note("for the thread")), IsOk());
+  EXPECT_THAT(pool_->Execute(Note("for the slot")), IsOk());
+  EXPECT_THAT(RunFilled(), ElementsAre("for the slot"));
+  waking.Open();
+  EXPECT_THAT(Drain(), ElementsAre("for the slot", "for the thread"));
+}
+
 TEST_F(SlotsTest, APoolOfSlotsAloneStartsNoThreadAndEndsWithItsLastTask) {
   Start(
       {.core_size = 2, .prestart = true, .queue_capacity = 1, .slots = slots_, .slots_only = true});

@@ -18,6 +18,8 @@ namespace threadmill::service {
 class LocalBackend final : public Backend {
  public:
   explicit LocalBackend(const BackendContext& context);
+  // A timer may hold the table for a moment longer, but its tasks must not outlive the spool.
+  ~LocalBackend() override { tasks_->Clear(); }
 
   absl::StatusOr<std::shared_ptr<Pool>> CreatePool(const std::string& name,
                                                    const PoolConfig& config) override;

@@ -19,12 +19,12 @@ absl::StatusOr<MadeTask> AwaitAdmission(const absl::StatusOr<TaskRef>& task) {
 }  // namespace
 
 void LocalJobStore::Owe(std::shared_ptr<LocalTask> task, std::shared_ptr<LocalPool> pool,
-                        std::shared_ptr<const Route> route,
-                        std::unique_ptr<FollowUpTicket> ticket) {
+                        std::shared_ptr<const Route> route, std::unique_ptr<FollowUpTicket> ticket,
+                        Reservation reservation) {
   Budget::Charge charge = context_.budget.Hold(task->size());
   const Lock lock(mutex_);
-  newly_owing_.push_back(
-      {std::move(task), std::move(pool), std::move(route), std::move(ticket), std::move(charge)});
+  newly_owing_.push_back({std::move(task), std::move(pool), std::move(route), std::move(ticket),
+                          std::move(reservation), std::move(charge)});
 }
 
 // All are submitted before any is awaited, so that a durable pool commits them together.

@@ -19,8 +19,8 @@ class LocalJobStore final : public JobStore {
 
   // For a task that has ended. `pool` counts it as unfinished until its follow-up is settled.
   void Owe(std::shared_ptr<LocalTask> task, std::shared_ptr<LocalPool> pool,
-           std::shared_ptr<const Route> route, std::unique_ptr<FollowUpTicket> ticket)
-      ABSL_LOCKS_EXCLUDED(mutex_);
+           std::shared_ptr<const Route> route, std::unique_ptr<FollowUpTicket> ticket,
+           Reservation reservation) ABSL_LOCKS_EXCLUDED(mutex_);
 
   bool is_shared() const override { return false; }
   absl::StatusOr<Made> Insert(NewTasks tasks) override;
@@ -46,7 +46,8 @@ class LocalJobStore final : public JobStore {
     std::shared_ptr<LocalPool> pool;
     std::shared_ptr<const Route> route;
     std::unique_ptr<FollowUpTicket> ticket;
-    Budget::Charge charge;  // So the budget limits how many there are.
+    Reservation reservation;  // In `pool`. It keeps a pool alive that began to drain while idle.
+    Budget::Charge charge;    // So the budget limits how many there are.
   };
 
   absl::StatusOr<TaskRef> SubmitFollowUp(Request request, const NewTasks& target, Owing& owing);

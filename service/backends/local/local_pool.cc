@@ -78,6 +78,8 @@ absl::StatusOr<TaskRef> LocalPool::SubmitReserved(Request request,
                                                   std::shared_ptr<const Route> route,
                                                   Budget::Charge charge, Reservation reservation) {
   std::unique_ptr<FollowUpTicket> ticket = ReserveFollowUps(*route);
+  // A drain that has begun may have refused those reservations.
+  if (refuses_new_tasks_ || !is_running()) return PoolShutDown(name());
   return SubmitWithTicket(std::move(request), std::move(route), std::move(charge),
                           std::move(reservation), std::move(ticket));
 }

@@ -30,7 +30,8 @@ LocalTask::Change::~Change() {
   for (const Watcher& watcher : woken) watcher.wake();
   if (ended.follow_up && ended.route->config.on_end.states.contains(task_.state())) {
     task_.backend_.job_store().Owe(task_.shared_from_this(), std::move(ended.pool),
-                                   std::move(ended.route), std::move(ended.follow_up));
+                                   std::move(ended.route), std::move(ended.follow_up),
+                                   std::move(ended.reservation));
     task_.backend_.jobs().Wake();
   } else if (ended.pool) {
     ended.pool->OnEnded(task_.pool_entry);

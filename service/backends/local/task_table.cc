@@ -235,6 +235,11 @@ bool TaskTable::EvictFromSpool() {
   return true;
 }
 
+void TaskTable::Clear() {
+  const Lock lock(mutex_);
+  tasks_.clear();
+}
+
 void TaskTable::Evict(Deadline now) {
   Deadline next = kNever;
   ApplyRetention(retention_, [&](const Quota& quota) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {

@@ -50,6 +50,7 @@ class TaskTable : public std::enable_shared_from_this<TaskTable> {
   std::int64_t evictions() const { return evictions_; }
   // Visits the tasks that match, but none that is added meanwhile.
   void ForEach(const TaskListing& listing, const std::function<void(LocalTask&)>& visit) const;
+  void Clear() ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
   struct Entry {

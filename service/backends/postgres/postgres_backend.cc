@@ -66,7 +66,7 @@ class PostgresBackend final : public Backend {
         std::ranges::any_of(context_.replica.Get()->DurableRoutes(),
                             [](const auto& route) { return route->follow_up != nullptr; });
     jobs_.Configure(pools);
-    DropFinishedClaimers();
+    DropClaimersNotIn(pools);
   }
 
   absl::StatusOr<TaskRef> FindRepeat(Request& request, const absl::Status& otherwise) override {
@@ -144,12 +144,15 @@ class PostgresBackend final : public Backend {
     for (const std::unique_ptr<Claimer>& claimer : claimers_) visit(*claimer);
   }
 
-  void DropFinishedClaimers() ABSL_LOCKS_EXCLUDED(mutex_) {
+  // The claimer of a stopped pool that is still configured goes on sampling its queue.
+  void DropClaimersNotIn(const Pools& pools) ABSL_LOCKS_EXCLUDED(mutex_) {
     std::vector<std::unique_ptr<Claimer>> finished;
     {
       const Lock lock(mutex_);
       for (std::unique_ptr<Claimer>& claimer : claimers_) {
-        if (claimer->finished()) finished.push_back(std::move(claimer));
+        const bool is_listed =
+            std::ranges::count(pools, &claimer->pool(), &std::shared_ptr<Pool>::get) > 0;
+        if (claimer->finished() && !is_listed) finished.push_back(std::move(claimer));
       }
       std::erase(claimers_, nullptr);
     }

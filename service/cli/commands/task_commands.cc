@@ -124,7 +124,7 @@ Exit RunTaskList(const Client& client, const ListFlags& flags) {
     ASSIGN_OR_RETURN(left, ReadInteger("--limit", *flags.limit, 1, left));
   }
 
-  Table table = TaskTable();
+  Table table = TableOfTasks();
   do {
     request.set_page_size(static_cast<std::int32_t>(std::min(left, kPageSize)));
     ASSIGN_OR_RETURN(const auto page, client.Call(&Stub::ListTasks, request));

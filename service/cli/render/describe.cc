@@ -115,7 +115,7 @@ std::string Details(const v1::Task& task) {
          (task.log().empty() ? "" : "\nlog:\n" + Printable(task.log()));
 }
 
-Table TaskTable() {
+Table TableOfTasks() {
   Table table("<<<<<>><");
   table.Add({"ID", "STATE", "HANDLER", "POOL", "CREATED", "ATTEMPTS", "RUN TIME", "FAILURE"});
   return table;

@@ -32,7 +32,7 @@ inline bool HasSucceeded(const v1::Task& task) { return task.state() == v1::TASK
 std::string Outcome(const v1::Task& task);
 // A line for each field that is set, then the attempts and the log.
 std::string Details(const v1::Task& task);
-Table TaskTable();
+Table TableOfTasks();
 Table::Row TaskRow(const v1::Task& task);
 
 // Its run state, or "paused".

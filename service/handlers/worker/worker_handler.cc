@@ -71,6 +71,7 @@ class WorkerHandler final : public Handler {
     WorkerExchange exchange(process, *version_, worker.record(), slots, unsent);
     absl::Status fault = Drive(exchange, worker, output_size);
     if (fault.ok()) return fault;
+    slots.Offer(0, nullptr);  // Closing takes time, in which new tasks must go to other workers.
     const ExitStatus exit = process.Close(fault);
     if (absl::IsUnavailable(fault)) {
       exchange.OnClosed({FailureReason::kWorkerDied, "the worker " + exit.ToString(), exit.code});
@@ -84,6 +85,7 @@ class WorkerHandler final : public Handler {
   absl::Status Drive(WorkerExchange& exchange, Supervisor& worker, std::int64_t output_size) {
     WorkerProcess& process = worker.process();
     while (true) {
+      if (version_->config.concurrency > 1 && !pool_->Review(worker)) exchange.Retire();
       ASSIGN_OR_RETURN(const Deadline next_look, exchange.Advance());
       if (exchange.is_done()) return absl::OkStatus();
       const bool exited = process.Transfer(version_->context.clock.BlockUntil(next_look));
@@ -93,7 +95,6 @@ class WorkerHandler final : public Handler {
         RETURN_IF_ERROR(exchange.OnMessage(*std::move(message)));
       }
       if (exited) return absl::UnavailableError("exited");
-      if (version_->config.concurrency > 1 && !pool_->Review(worker)) exchange.Retire();
     }
   }
 
