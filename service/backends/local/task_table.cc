@@ -160,7 +160,9 @@ absl::StatusOr<Tasks> TaskTable::List(const TaskListing& listing, const std::str
 }
 
 TaskTable::Original* TaskTable::RecordOf(const std::string& request_id, std::uint64_t number) {
-  const auto found = request_id.empty() ? request_ids_.end() : request_ids_.find(request_id);
+  // The table is tested first: reading the id of an old task is a cache miss under the lock.
+  if (request_ids_.empty() || request_id.empty()) return nullptr;
+  const auto found = request_ids_.find(request_id);
   return found != request_ids_.end() && found->second.number == number ? &found->second : nullptr;
 }
 
