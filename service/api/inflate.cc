@@ -1,6 +1,5 @@
 #include "service/api/inflate.h"
 
-#define ZLIB_CONST
 #include <zlib.h>
 
 #include <string>
@@ -20,7 +19,7 @@ absl::Status Inflate(std::span<const std::string_view> pieces, std::int64_t limi
   std::string output(64 * kKiB, '\0');
   std::int64_t total = 0;
   for (const std::string_view piece : pieces) {
-    stream.next_in = reinterpret_cast<const Bytef*>(piece.data());
+    stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(piece.data()));  // Only read.
     stream.avail_in = static_cast<uInt>(piece.size());
     do {
       // Gzip data may be several members in a row.

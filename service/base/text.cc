@@ -1,8 +1,7 @@
 #include "service/base/text.h"
 
-#include <simdjson.h>
-
 #include <nlohmann/json.hpp>
+#include <simdjson.h>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"

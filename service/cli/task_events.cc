@@ -26,8 +26,8 @@ absl::StatusOr<v1::SubmitResult> ReadEvents(const Client& client, grpc::ClientCo
 }
 
 // It stops early, with no error, if the server has ended the call.
-absl::Status Upload(grpc::ClientReaderWriter<v1::RunRequest, v1::RunResponse>& stream, int input,
-                    const std::string& input_name) {
+absl::Status SendInput(grpc::ClientReaderWriter<v1::RunRequest, v1::RunResponse>& stream, int input,
+                       const std::string& input_name) {
   v1::RunRequest message;
   for (std::string& piece = *message.mutable_payload(); input >= 0;) {
     piece.resize(kMiB);
@@ -50,7 +50,7 @@ absl::StatusOr<v1::SubmitResult> CallRun(const Client& client, grpc::ClientConte
   v1::RunRequest first;
   *first.mutable_request() = request;
   const absl::Status sent =
-      stream->Write(first) ? Upload(*stream, input, input_name) : absl::OkStatus();
+      stream->Write(first) ? SendInput(*stream, input, input_name) : absl::OkStatus();
   return ReadEvents<v1::RunResponse>(client, context, *stream, sent, handle);
 }
 
