@@ -30,7 +30,7 @@ void LocalBackend::Configure(const Config& config, const Pools& pools) {
 }
 
 absl::StatusOr<TaskRef> LocalBackend::Cancel(const std::string& id) {
-  ASSIGN_OR_RETURN(const std::shared_ptr<LocalTask> task, tasks_->Find(id));
+  ASSIGN_OR_RETURN(std::shared_ptr<LocalTask> task, tasks_->Find(id));
   task->Stop(StopCause::kCancelled);
   return task;
 }
