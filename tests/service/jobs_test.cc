@@ -98,6 +98,9 @@ class JobRulesTest : public ServiceTest {
               handlers: {default: {builtin: echo}, source: {builtin: echo, on_end: default},
                          picky: {builtin: echo, on_end: {handler: default, states: [failed]}}}})");
     store.owing_route = RouteOf("source");
+    hourly.name = "hourly";
+    hourly.config.times.every = absl::Hours(1);
+    hourly.config.request.payload = "p";
   }
 
   std::shared_ptr<const Route> RouteOf(const std::string& handler) {
@@ -138,7 +141,7 @@ class JobRulesTest : public ServiceTest {
   }
 
   ScriptedStore store;
-  Schedule hourly = {"hourly", {.times = {.every = absl::Hours(1)}, .request = {.payload = "p"}}};
+  Schedule hourly;
   std::optional<FollowUpMaker> maker;
 
  private:
