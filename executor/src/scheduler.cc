@@ -125,6 +125,7 @@ void Scheduler::Fire(const EntryPtr& entry) {
 
 bool Scheduler::BeginRun(Entry& entry) {
   const Locked lock(lock_);
+  entry.entering_pool = false;
   entry.running = true;
   return static_cast<bool>(entry.body);
 }

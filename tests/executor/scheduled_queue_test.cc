@@ -98,6 +98,14 @@ TEST_F(ScheduledQueueTest, ASnapshotListsATaskThatIsJustFallingDue) {
   }
 }
 
+// A task can start before the timer's thread has returned from handing it to the pool.
+TEST_F(ScheduledQueueTest, ASnapshotOmitsATaskThatHasJustStarted) {
+  for (int round = 0; round < 2000; ++round) {
+    ASSERT_THAT(Must(scheduler_->Schedule([&] { return Snapshot(); }, 0s).Get()), IsEmpty())
+        << "round " << round;
+  }
+}
+
 TEST_F(ScheduledQueueTest, RemoveTakesBackADelayedTaskOnceForTheCallerToRunOrDrop) {
   const Future<int> run = scheduler_->Schedule([] { return 7; }, 1h);
   const Future<void> dropped = scheduler_->Schedule(DoNothing, 1h);
