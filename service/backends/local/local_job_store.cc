@@ -33,6 +33,7 @@ absl::StatusOr<JobStore::Made> LocalJobStore::Insert(NewTasks tasks) {
     return owing_[reading_].at(tasks.followed[i]);
   };
   std::vector<absl::StatusOr<TaskRef>> submitted;
+  submitted.reserve(tasks.requests.size());
   for (Request& request : tasks.requests) {
     submitted.push_back(
         tasks.followed.empty()
