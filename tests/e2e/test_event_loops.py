@@ -43,4 +43,6 @@ def test_no_loop_reads_proc_or_touches_the_spool(serve, tmp_path):
     assert any(path.endswith("/statm") for _, _, path in calls)
     names = Path(f"/proc/{server.process.pid}/task").glob("*/comm")
     assert {"grpc-loop", "http-loop"} <= {name.read_text().strip() for name in names}
-    assert [call for call in calls if call[0].endswith("-loop")] == []
+    # Abseil reads the CPU's frequency once, on the first thread that has to wait for a gRPC mutex.
+    assert [(thread, function, path) for thread, function, path in calls
+            if thread.endswith("-loop") and not path.startswith("/sys/devices/system/cpu/")] == []
