@@ -10,16 +10,11 @@
 namespace threadmill::service {
 namespace {
 
+// The contract and the database number the states alike, and neither's numbers ever change.
 v1::TaskState WireState(TaskState state) {
-  static const auto kByState = [] {
-    std::array<int, static_cast<std::size_t>(TaskState::kRefused) + 1> numbers = {};
-    for (const auto& [ours, name] : kTaskStates) {
-      numbers.at(static_cast<std::size_t>(ours)) =
-          EnumNumber(*v1::TaskState_descriptor(), name).value();
-    }
-    return numbers;
-  }();
-  return static_cast<v1::TaskState>(kByState.at(static_cast<std::size_t>(state)));
+  static_assert(v1::TaskState_MAX == static_cast<int>(TaskState::kRefused) - 1);
+  return state == TaskState::kRefused ? v1::TASK_STATE_UNSPECIFIED
+                                      : static_cast<v1::TaskState>(state);
 }
 
 void SetFailure(const Failure& failure, v1::Failure& message) {
@@ -112,10 +107,7 @@ absl::StatusOr<TaskSelection> FromWire(const v1::TaskFilter& filter) {
   return selection;
 }
 
-TaskState FromWire(v1::TaskState state) {
-  return std::ranges::find(kTaskStates, state, [](auto entry) { return WireState(entry.first); })
-      ->first;
-}
+TaskState FromWire(v1::TaskState state) { return static_cast<TaskState>(state); }
 
 void ToWire(absl::Time time, google::protobuf::Timestamp& timestamp) {
   const timespec parts = absl::ToTimespec(time);
