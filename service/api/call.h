@@ -5,6 +5,8 @@
 #include <memory>
 #include <optional>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "service/api/api.h"
 #include "service/api/transport.h"
@@ -46,6 +48,10 @@ class Call : public std::enable_shared_from_this<Call> {
   bool MayCall(Access access) const;
   // A function with which any thread can have `Resume` called, unless the call is over by then.
   std::function<void()> Waker();
+  // Has each of `events` do the same, from now on.
+  void WakeOn(std::vector<Event> events) {
+    subscription_.emplace(api().events, std::move(events), Waker());
+  }
 
  protected:
   virtual void Begin() = 0;
@@ -72,6 +78,7 @@ class Call : public std::enable_shared_from_this<Call> {
   std::string_view authorization_;
   std::optional<TraceContext> caller_;
   bool over_ = false;
+  std::optional<EventBus::Subscription> subscription_;
 };
 
 // The largest request of a call that needs no token.

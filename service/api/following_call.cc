@@ -10,10 +10,6 @@ constexpr std::int64_t kLargestChunk = kMiB;
 
 }  // namespace
 
-void FollowingCall::Subscribe() {
-  subscription_.emplace(api().events, std::vector{Event::kClosing, Event::kConfigApplied}, Waker());
-}
-
 absl::Status FollowingCall::CheckMayGoOn() const {
   RETURN_IF_ERROR(CheckAccess());
   return api().closing && !is_following() ? Exiting() : absl::OkStatus();

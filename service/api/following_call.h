@@ -53,7 +53,7 @@ class FollowingCall : public Call {
   virtual void SendEvent(v1::TaskEvent event) = 0;
 
   // Has the call woken when it may have to end.
-  void Subscribe();
+  void Subscribe() { WakeOn({Event::kClosing, Event::kConfigApplied}); }
   // An error if the token has been revoked, or the server is exiting.
   absl::Status CheckMayGoOn() const;
 
@@ -77,7 +77,6 @@ class FollowingCall : public Call {
   void AddChunk(std::string bytes);
 
   const Delivery delivery_;
-  std::optional<EventBus::Subscription> subscription_;
   TaskRef task_;
   bool is_submitter_ = false;
   std::optional<TaskHandle::WatchId> watch_;

@@ -56,9 +56,8 @@ v1::ShutdownResponse ListReturned(const Tasks& cut_short) {
 
 absl::Status AnswerOnceTerminated(UnaryCall& call, const Pools& pools, Duration wait,
                                   const v1::ShutdownResponse& returned) {
-  const auto subscription = std::make_shared<EventBus::Subscription>(
-      call.api().events, std::vector{Event::kPoolChanged}, call.Waker());
-  const auto answer = [pools, subscription, returned](UnaryCall& woken) {
+  call.WakeOn({Event::kPoolChanged});
+  const auto answer = [pools, returned](UnaryCall& woken) {
     if (!woken.expired() && !AllTerminated(pools)) return absl::OkStatus();
     return ReplyWithPools(woken, pools, returned);
   };
@@ -154,11 +153,10 @@ absl::Status RestartWorkers(UnaryCall& call) {
   if (!version) {
     return Invalid("handler ", name, " is not a worker, so it keeps no process running to restart");
   }
-  const auto subscription = std::make_shared<EventBus::Subscription>(
-      call.api().events, std::vector{Event::kWorkersChanged}, call.Waker());
+  call.WakeOn({Event::kWorkersChanged});
   const std::shared_ptr<WorkerPool> workers = destination->pool->workers();
   ASSIGN_OR_RETURN(const RolloutRef rollout, workers->Restart(version));
-  call.Suspend([workers, rollout, subscription](UnaryCall& woken) {
+  call.Suspend([workers, rollout](UnaryCall& woken) {
     const std::optional<absl::Status> result = workers->ResultOf(*rollout);
     if (!result) return absl::OkStatus();
     RETURN_IF_ERROR(*result);

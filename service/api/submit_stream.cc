@@ -75,8 +75,7 @@ class SubmitStreamCall final : public Call {
 
   void Begin() override {
     inbox_ = std::make_shared<Inbox>(Waker());
-    subscription_.emplace(api().events, std::vector{Event::kClosing, Event::kConfigApplied},
-                          Waker());
+    WakeOn({Event::kClosing, Event::kConfigApplied});
     Resume();
   }
 
@@ -193,7 +192,6 @@ class SubmitStreamCall final : public Call {
     if (ok) Resume();
   }
 
-  std::optional<EventBus::Subscription> subscription_;
   std::shared_ptr<Inbox> inbox_;
   BatchReader batch_;
   v1::SubmitRequest item_;

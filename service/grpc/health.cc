@@ -37,9 +37,7 @@ class HealthWatch final : public Call {
   void OnReceived(bool /*ok*/) override {
     if (over()) return;
     if (const absl::Status parsed = Decode(request_); !parsed.ok()) return Finish(parsed);
-    const std::vector events = {Event::kConfigApplied, Event::kPoolChanged, Event::kWorkersChanged,
-                                Event::kClosing};
-    subscription_.emplace(api().events, events, Waker());
+    WakeOn({Event::kConfigApplied, Event::kPoolChanged, Event::kWorkersChanged, Event::kClosing});
     Resume();
   }
 
@@ -60,7 +58,6 @@ class HealthWatch final : public Call {
   }
 
   HealthCheckRequest request_;
-  std::optional<EventBus::Subscription> subscription_;
   HealthCheckResponse::ServingStatus sent_ = HealthCheckResponse::UNKNOWN;
   bool writing_ = false;
 };
