@@ -1,8 +1,10 @@
 #include "service/grpc/grpc_server.h"
 
 #include <algorithm>
+#include <future>
 #include <limits>
 #include <map>
+#include <memory>
 #include <thread>
 #include <vector>
 
@@ -76,6 +78,38 @@ std::size_t TransportMemory(const Limits& limits) {
 // Such as failed handshakes, which would otherwise break the log's format.
 void LogForGrpc(bool is_error, const std::string& message) {
   Log(is_error ? Level::kWarning : Level::kInfo, "gRPC reports", {{"report", Shortened(message)}});
+}
+
+using Loops = std::vector<std::shared_ptr<Loop>>;
+
+// Closes every connection, and shuts `server` down. A call that is under way fails
+// as UNAVAILABLE. `loops` are all of the server's, and must be running.
+//
+// `Server::Shutdown` stops taking calls before it tells clients so, and answers those that arrive
+// in between with CANCELLED, which clients do not retry. So the connections are closed first.
+// One that was still shaking hands could yet bring a call, but only the loops read, and they are
+// held until that is closed too.
+void HangUp(grpc::Server& server, const Loops& loops) {
+  std::promise<void> closed;
+  const std::shared_future<void> release = closed.get_future();
+  for (const std::shared_ptr<Loop>& loop : loops) {
+    const auto held = std::make_shared<std::promise<void>>();
+    const std::future<void> arrival = held->get_future();
+    loop->Post([held, release] {
+      held->set_value();
+      release.wait();
+    });
+    arrival.wait();
+  }
+  grpc_server_cancel_all_calls(server.c_server());
+  // Unlike `Shutdown`, this does not wait for the loops to let go of their calls.
+  grpc_completion_queue* const queue = grpc_completion_queue_create_for_pluck(nullptr);
+  grpc_server_shutdown_and_notify(server.c_server(), queue, queue);
+  closed.set_value();
+
+  server.Shutdown(gpr_inf_past(GPR_CLOCK_MONOTONIC));
+  grpc_completion_queue_pluck(queue, queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), nullptr);
+  grpc_completion_queue_destroy(queue);
 }
 
 class GrpcServerImpl final : public GrpcServer {

@@ -8,7 +8,6 @@
 
 #include <grpcpp/alarm.h>
 #include <grpcpp/completion_queue.h>
-#include <grpcpp/server.h>
 
 #include "absl/status/status.h"
 #include "service/api/transport.h"
@@ -66,11 +65,5 @@ class Loop final : public EventLoop {
   grpc::Alarm wake_up_ ABSL_GUARDED_BY(mutex_);
   Thread thread_;
 };
-
-using Loops = std::vector<std::shared_ptr<Loop>>;
-
-// Closes every connection, and shuts `server` down. A call that is under way fails
-// as UNAVAILABLE. `loops` are all of the server's, and must be running.
-void HangUp(grpc::Server& server, const Loops& loops);
 
 }  // namespace threadmill::service

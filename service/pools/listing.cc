@@ -34,9 +34,10 @@ struct Cursor {
 }  // namespace
 
 // A token is the id of the last task taken from each backend, with slashes between them.
-absl::StatusOr<std::string> ListTasks(const std::vector<Backend*>& backends,
-                                      const TaskListing& listing, const std::string& page_token,
-                                      const TaskVisitor& visit) {
+absl::StatusOr<std::string> TaskRouter::List(const TaskListing& listing,
+                                             const std::string& page_token,
+                                             const TaskVisitor& visit) const {
+  const std::vector<Backend*> backends = BackendsOf(listing.selection.pool);
   const int count = static_cast<int>(backends.size());
   std::vector<std::string> last = absl::StrSplit(page_token, absl::MaxSplits('/', count - 1));
   last.resize(count);

@@ -103,12 +103,6 @@ Backend& TaskRouter::OwnerOf(const std::string& id) const {
   return context_.durable && context_.durable->Owns(id) ? *context_.durable : context_.local;
 }
 
-absl::StatusOr<std::string> TaskRouter::List(const TaskListing& listing,
-                                             const std::string& page_token,
-                                             const TaskVisitor& visit) const {
-  return ListTasks(BackendsOf(listing.selection.pool), listing, page_token, visit);
-}
-
 absl::StatusOr<std::int64_t> TaskRouter::ApplyToAll(BulkAction action,
                                                     const TaskSelection& selection,
                                                     bool count_only) const {

@@ -11,12 +11,6 @@ namespace threadmill::service {
 // Returns false if there is no room for the task, which then begins the next page.
 using TaskVisitor = std::function<bool(const TaskHandle&)>;
 
-// Visits the tasks that match, in order, from where `page_token` left off. Returns the next
-// token, or nothing at the end. It blocks.
-absl::StatusOr<std::string> ListTasks(const std::vector<Backend*>& backends,
-                                      const TaskListing& listing, const std::string& page_token,
-                                      const TaskVisitor& visit);
-
 // Thread-safe, and it blocks only where `Backend` does. A task may yet be refused, so watch it
 // until it is admitted.
 class TaskRouter {
@@ -49,7 +43,8 @@ class TaskRouter {
     return OwnerOf(id).FindRequest(id);
   }
 
-  // As `ListTasks`.
+  // Visits the tasks that match, in order, from where `page_token` left off. Returns the next
+  // token, or nothing at the end. It blocks.
   absl::StatusOr<std::string> List(const TaskListing& listing, const std::string& page_token,
                                    const TaskVisitor& visit) const;
 
