@@ -1,12 +1,16 @@
 // Submit in bulk.
+#include <algorithm>
 #include <chrono>
+#include <climits>
 #include <optional>
 #include <ranges>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/container/btree_map.h"
-#include "service/api/batch_reader.h"
+#include "google/protobuf/io/coded_stream.h"
+#include "google/protobuf/wire_format_lite.h"
 #include "service/api/operations.h"
 #include "service/api/outbox.h"
 #include "service/api/wire.h"
@@ -33,6 +37,28 @@ constexpr int kSlice = 512;
 // waits until it can answer one in so many of the items under way.
 constexpr std::chrono::milliseconds kGatherTime(4);
 constexpr std::size_t kGatherShare = 16;
+
+// Takes the next field off a SubmitStreamRequest, since a batch parsed whole can take a hundred
+// times its size. Gives the field's bytes; or none, if it is not an item. An error empties `batch`.
+absl::StatusOr<std::optional<std::string_view>> TakeField(std::string_view& batch) {
+  using Wire = google::protobuf::internal::WireFormatLite;
+  constexpr std::uint32_t kItem =
+      Wire::MakeTag(v1::SubmitStreamRequest::kItemsFieldNumber, Wire::WIRETYPE_LENGTH_DELIMITED);
+  google::protobuf::io::CodedInputStream input(
+      reinterpret_cast<const std::uint8_t*>(batch.data()),
+      static_cast<int>(std::min<std::size_t>(batch.size(), INT_MAX)));
+  const std::uint32_t tag = input.ReadTag();
+  int size = 0;
+  if (tag == kItem ? !input.ReadVarintSizeAsInt(&size) || !input.Skip(size)
+                   : !Wire::SkipField(&input, tag)) {
+    batch = {};
+    return Invalid("a message is not a valid threadmill.v1.SubmitStreamRequest");
+  }
+  const std::string_view field = batch.substr(0, input.CurrentPosition());
+  batch.remove_prefix(field.size());
+  if (tag != kItem) return std::nullopt;
+  return field.substr(field.size() - size);
+}
 
 // The items whose tasks have something to tell the stream. Thread-safe.
 class Inbox {
@@ -150,13 +176,13 @@ class SubmitStreamCall final : public Call {
     reading_ = false;
     if (ending_) return Resume();
     const absl::StatusOr<std::string_view> bytes = ok ? ReceivedBytes() : std::string_view();
-    batch_ = BatchReader(bytes.value_or(""));
+    batch_ = bytes.value_or("");
     if (!ok || !bytes.ok()) ending_ = bytes.status();
     Resume();
   }
 
   void TakeItem() {
-    const absl::StatusOr<std::optional<std::string_view>> item = batch_.Next();
+    const absl::StatusOr<std::optional<std::string_view>> item = TakeField(batch_);
     if (!item.ok()) ending_ = item.status();
     if (!item.ok() || !*item) return;
     const std::int64_t index = next_index_++;
@@ -193,7 +219,7 @@ class SubmitStreamCall final : public Call {
   }
 
   std::shared_ptr<Inbox> inbox_;
-  BatchReader batch_;
+  std::string_view batch_;  // The rest of the message last received.
   v1::SubmitRequest item_;
   std::int64_t next_index_ = 0;
   std::vector<TaskRef> unstarted_;
