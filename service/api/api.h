@@ -18,12 +18,6 @@ inline absl::Status Exiting() { return Refuse(Reason::kPoolShutDown, "the server
 
 // Thread-safe.
 struct Api : BackendContext {
-  // What a readiness probe answers.
-  bool Probe() const {
-    pools.WarmUp();
-    return pools.IsReady();
-  }
-
   Limits limits() const { return pools.snapshot()->config.limits; }
 
   // For a reply about `task`.

@@ -18,8 +18,8 @@ HealthCheckResponse HealthOf(const std::string& service, const Api& api) {
   if (service == "liveness") {
     response.set_status(HealthCheckResponse::SERVING);
   } else if (service.empty() || service == kApiService) {
-    response.set_status(api.Probe() ? HealthCheckResponse::SERVING
-                                    : HealthCheckResponse::NOT_SERVING);
+    response.set_status(api.pools.Probe() ? HealthCheckResponse::SERVING
+                                          : HealthCheckResponse::NOT_SERVING);
   } else {
     response.set_status(HealthCheckResponse::SERVICE_UNKNOWN);
   }

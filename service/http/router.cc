@@ -91,7 +91,7 @@ std::shared_ptr<Responder> RouteProbes(const ServiceMetrics& metrics, Exchange& 
     exchange.Respond(200, "text/plain; version=0.0.4; charset=utf-8",
                      prometheus::TextSerializer().Serialize(metrics.Collect()));
   } else if (path == "/readyz") {
-    exchange.Respond(exchange.api().Probe() ? 200 : 503, nullptr, "");
+    exchange.Respond(exchange.api().pools.Probe() ? 200 : 503, nullptr, "");
   } else {
     exchange.Respond(path == "/livez" ? 200 : 404, nullptr, "");
   }

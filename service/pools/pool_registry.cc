@@ -107,21 +107,19 @@ void PoolRegistry::RequestExit() {
   context_.events.Publish(Event::kExitRequested);
 }
 
-void PoolRegistry::WarmUp() {
-  if (warmed_up_) return;
+bool PoolRegistry::Probe() {
   const std::shared_ptr<const ConfigSnapshot> current = snapshot();
   for (const auto& [name, destination] : current->handlers) {
+    if (warmed_up_) break;
     const PoolConfig settings = destination.pool->Settings();
     const int threads = std::min(settings.core_size, destination.pool->Stats().pool_size);
     if (settings.prestart && !destination.route->handler->IsWarm(threads)) {
-      return destination.pool->Prestart();
+      destination.pool->Prestart();
+      return false;
     }
   }
   warmed_up_ = true;
-}
-
-bool PoolRegistry::IsReady() const {
-  return warmed_up_ && std::ranges::any_of(All(), &Pool::is_running);
+  return std::ranges::any_of(All(), &Pool::is_running);
 }
 
 }  // namespace threadmill::service

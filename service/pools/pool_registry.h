@@ -51,11 +51,9 @@ class PoolRegistry {
   void RequestExit();
   bool ShouldExit() const { return exit_requested_ && AllTerminated(All()); }
 
-  // Until the prestarted workers have loaded once, it starts again the threads that timed out
-  // meanwhile, and so their workers. A readiness probe calls it before `IsReady`.
-  void WarmUp();
-  // Whether `WarmUp` has seen the workers loaded, and some pool is RUNNING.
-  bool IsReady() const;
+  // What a readiness probe answers: whether the prestarted workers have loaded once, and some pool
+  // is RUNNING. Until they have, it starts again the threads that timed out, and so their workers.
+  bool Probe();
 
  private:
   const PoolsContext context_;

@@ -121,7 +121,7 @@ TEST_F(HandlersTest, AWorkerThatIsNotReadyWithinStartTimeoutFailsTheWaitingTask)
   ASSERT_TRUE(clock().AwaitDeadline(hours(1)));
   clock().Advance(hours(1));
   EXPECT_THAT(Result(task).failure->message, testing::HasSubstr("start_timeout, 1h"));
-  EXPECT_FALSE(api().Probe());
+  EXPECT_FALSE(api().pools.Probe());
 }
 
 TEST_F(HandlersTest, StartsThatFailAreTriedEverMoreSlowlyUpToTenSeconds) {
