@@ -1,7 +1,6 @@
 #include "service/tracing/tracer.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <iterator>
 
@@ -23,16 +22,16 @@ absl::StatusOr<std::unique_ptr<Tracer>> Tracer::Create(TracingConfig config,
                                                        const std::string& instance) {
   curl_global_init(CURL_GLOBAL_DEFAULT);
   config.resource.insert({{"service.instance.id", instance}, {"service.version", kVersion}});
-  ASSIGN_OR_RETURN(EventFd wake_up, EventFd::Create());
-  auto tracer = std::make_unique<Tracer>(std::move(config), std::move(wake_up));
-  ASSIGN_OR_RETURN(tracer->thread_, ThreadPoolExecutor::Create({.core_size = 1, .name = "traces"}));
-  RETURN_IF_ERROR(tracer->thread_->Execute([&self = *tracer] { self.ExportUntilStopped(); }));
+  auto tracer = std::make_unique<Tracer>(std::move(config));
+  ASSIGN_OR_RETURN(tracer->thread_,
+                   Thread::Start("traces", [&self = *tracer] { self.ExportUntilStopped(); }));
   return tracer;
 }
 
 Tracer::~Tracer() {
+  const Lock lock(mutex_);
   give_up_at_ = After(std::chrono::seconds(1));
-  wake_up_.Set();
+  changed_.notify_one();
 }
 
 TraceContext Tracer::ParentFor(const std::optional<TraceContext>& caller,
@@ -56,7 +55,7 @@ void Tracer::Record(Span span) {
     return;
   }
   queue_.push_back(std::move(span));
-  if (std::ssize(queue_) == config_.batch_size) wake_up_.Set();
+  if (std::ssize(queue_) == config_.batch_size) changed_.notify_one();
 }
 
 std::vector<Span> Tracer::TakeBatch() {
@@ -67,17 +66,9 @@ std::vector<Span> Tracer::TakeBatch() {
   return batch;
 }
 
-bool Tracer::HasFullBatch() {
-  const Lock lock(mutex_);
-  return std::ssize(queue_) >= config_.batch_size;
-}
-
 void Tracer::Wait(Deadline until, absl::FunctionRef<bool()> is_over) {
-  while (!is_over() && Clock::now() < until) {
-    std::array fds = {Readable(wake_up_.fd())};
-    Poll(fds, until);
-    wake_up_.Clear();
-  }
+  const Lock lock(mutex_);
+  changed_.wait_until(mutex_, until, is_over);
 }
 
 ExportResult Tracer::ExportWithRetries(CollectorClient& collector, std::span<const Span> batch) {
@@ -110,7 +101,9 @@ void Tracer::Count(std::int64_t spans, const ExportResult& result) {
 void Tracer::ExportUntilStopped() {
   CollectorClient collector(config_, give_up_at_);
   while (Clock::now() < give_up_at_.load()) {
-    Wait(After(config_.delay), [this] { return HasFullBatch() || IsStopping(); });
+    Wait(After(config_.delay), [this]() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+      return std::ssize(queue_) >= config_.batch_size || IsStopping();
+    });
     const bool is_last = IsStopping();
     const std::vector<Span> batch = TakeBatch();
     if (batch.empty() && is_last) return;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
 #include <deque>
 #include <memory>
 #include <span>
@@ -10,10 +11,9 @@
 
 #include "absl/functional/function_ref.h"
 #include "service/base/mutex.h"
-#include "service/base/poll.h"
 #include "service/config/tracing.h"
 #include "service/tracing/span.h"
-#include "threadmill/thread_pool_executor.h"
+#include "threadmill/thread.h"
 
 namespace threadmill::service {
 
@@ -27,10 +27,7 @@ class Tracer {
   static absl::StatusOr<std::unique_ptr<Tracer>> Create(TracingConfig config,
                                                         const std::string& instance);
 
-  Tracer(TracingConfig config, EventFd wake_up)
-      : config_(std::move(config)), wake_up_(std::move(wake_up)) {}
-  Tracer(const Tracer&) = delete;
-  Tracer& operator=(const Tracer&) = delete;
+  explicit Tracer(TracingConfig config) : config_(std::move(config)) {}
   // It gives what is left a second to be sent.
   ~Tracer();
 
@@ -48,14 +45,12 @@ class Tracer {
   // Counts a batch's spans as exported or dropped. Logs a warning, unless the last batch had the
   // same one.
   void Count(std::int64_t spans, const ExportResult& result);
-  // Returns at `until`, or earlier if `is_over`, which it asks at each wake-up.
-  void Wait(Deadline until, absl::FunctionRef<bool()> is_over);
+  // Returns at `until`, or earlier if `is_over`, which it asks under the lock at each wake-up.
+  void Wait(Deadline until, absl::FunctionRef<bool()> is_over) ABSL_LOCKS_EXCLUDED(mutex_);
   bool IsStopping() const { return give_up_at_.load() != kNever; }
   std::vector<Span> TakeBatch() ABSL_LOCKS_EXCLUDED(mutex_);
-  bool HasFullBatch() ABSL_LOCKS_EXCLUDED(mutex_);
 
   const TracingConfig config_;
-  const EventFd wake_up_;
   std::atomic<Deadline> give_up_at_ = kNever;
   std::atomic<std::int64_t> exported_ = 0;
   std::atomic<std::int64_t> dropped_ = 0;
@@ -63,8 +58,9 @@ class Tracer {
   Deadline throttled_until_;  // The end of the collector's Retry-After.
   std::string_view last_warning_;
   Mutex mutex_;
+  std::condition_variable_any changed_;
   std::deque<Span> queue_ ABSL_GUARDED_BY(mutex_);
-  std::unique_ptr<ThreadPoolExecutor> thread_;
+  Thread thread_;
 };
 
 }  // namespace threadmill::service
