@@ -13,10 +13,10 @@
 
 #include "service/base/units.h"
 #include "service/config/access.h"
-#include "service/config/tracing.h"
 #include "service/model/limits.h"
 #include "service/model/outcome.h"
 #include "service/model/pool_settings.h"
+#include "service/model/request.h"
 #include "service/model/timetable.h"
 
 namespace threadmill::service {
@@ -28,6 +28,28 @@ struct PostgresConfig {
   std::string url = {};  // A secret.
   Duration lease = std::chrono::seconds(30);
   bool operator==(const PostgresConfig&) const = default;
+};
+
+enum class OtlpEncoding : std::uint8_t { kJson, kProtobuf };
+
+// Where spans go, and which.
+struct TracingConfig {
+  bool operator==(const TracingConfig&) const = default;
+
+  std::string url = {};    // With its path. Empty is no tracing.
+  StringMap headers = {};  // They may hold secrets.
+  OtlpEncoding encoding = OtlpEncoding::kJson;
+  bool uses_gzip = false;
+  std::string ca_file = {};
+  std::string client_cert_file = {};
+  std::string client_key_file = {};
+  StringMap resource = {{"service.name", "threadmill"}};
+  double sample_ratio = 1;
+  bool follows_caller = true;  // Whether a caller's sampling flag prevails over that.
+  std::chrono::milliseconds timeout{10'000};  // For one call. 0 is none.
+  std::chrono::milliseconds delay{1000};      // Between batches that are not full.
+  std::int64_t queue_size = 8192;
+  std::int64_t batch_size = 512;
 };
 
 struct ParamConfig {

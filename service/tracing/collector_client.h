@@ -8,7 +8,7 @@
 #include <curl/curl.h>
 
 #include "service/base/fd.h"
-#include "service/config/tracing.h"
+#include "service/config/config.h"
 #include "service/tracing/otlp.h"
 
 namespace threadmill::service {
@@ -19,7 +19,6 @@ class CollectorClient {
   CollectorClient(const TracingConfig& config, const std::atomic<Deadline>& give_up_at);
   CollectorClient(const CollectorClient&) = delete;
   CollectorClient& operator=(const CollectorClient&) = delete;
-  ~CollectorClient() = default;
 
   // Makes one call. `body` is from `EncodeExportRequest`.
   ExportResult Export(const std::string& body);

@@ -1,15 +1,31 @@
-// The bodies of OTLP/HTTP's requests and responses.
+// Spans, and the bodies of the OTLP/HTTP requests and responses that carry them.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 
-#include "service/config/tracing.h"
-#include "service/tracing/span.h"
+#include "absl/time/time.h"
+#include "service/config/config.h"
+#include "service/model/outcome.h"
 #include "threadmill/duration.h"
 
 namespace threadmill::service {
+
+// A finished span.
+struct Span {
+  const char* kind;  // Its name is this, and the handler.
+  TraceContext context;
+  std::optional<TraceContext> parent;
+  absl::Time start;
+  absl::Time end;
+  std::string handler;
+  std::string pool = {};
+  std::string task_id = {};
+  int attempt = 0;
+  std::optional<Failure> failure = {};
+};
 
 // What came of one call to the collector.
 struct ExportResult {

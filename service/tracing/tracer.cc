@@ -8,7 +8,6 @@
 #include "service/base/log.h"
 #include "service/base/text.h"
 #include "service/tracing/collector_client.h"
-#include "service/tracing/otlp.h"
 
 namespace threadmill::service {
 namespace {

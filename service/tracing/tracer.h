@@ -11,14 +11,13 @@
 
 #include "absl/functional/function_ref.h"
 #include "service/base/mutex.h"
-#include "service/config/tracing.h"
-#include "service/tracing/span.h"
+#include "service/config/config.h"
+#include "service/tracing/otlp.h"
 #include "threadmill/thread.h"
 
 namespace threadmill::service {
 
 class CollectorClient;
-struct ExportResult;
 
 // Thread-safe. A thread of its own does the sending, and a span for which there is no room is
 // dropped.
