@@ -10,12 +10,8 @@
 
 namespace threadmill::service {
 
-// Sets where and how the server listens.
+// Sets where and how the server listens, and who may call it.
 void ReadServer(const Section& top, Sources& sources, Config& config);
-
-// Sets `config.tls` and `config.auth`. Returns whether they settle who may call: holders of a token
-// or of a certificate or, in so many words, anyone.
-bool ReadAccess(const Section& top, Sources& sources, Config& config);
 
 // `worker` names the pool's worker handler, if it has one.
 PoolConfig ReadPool(const Node& node, const std::string& worker, const Limits& limits,
