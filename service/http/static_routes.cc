@@ -1,4 +1,6 @@
 // The console and the OpenAPI description, which need no token.
+#include <map>
+
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_replace.h"
@@ -41,24 +43,16 @@ struct SchemaWriter {
   }
 
   Document OfValue(const FieldDescriptor& field) {  // NOLINT(misc-no-recursion)
-    switch (field.type()) {
-      case FieldDescriptor::TYPE_MESSAGE:
-        return OfMessage(*field.message_type());
-      case FieldDescriptor::TYPE_ENUM:
-        return OfEnum(*field.enum_type());
-      case FieldDescriptor::TYPE_BOOL:
-        return {{"type", "boolean"}};
-      case FieldDescriptor::TYPE_INT32:
-        return {{"type", "integer"}};
-      case FieldDescriptor::TYPE_DOUBLE:
-        return {{"type", "number"}};
-      case FieldDescriptor::TYPE_INT64:
-        return {{"type", "string"}, {"format", "int64"}};
-      case FieldDescriptor::TYPE_BYTES:
-        return {{"type", "string"}, {"format", "byte"}};
-      default:
-        return {{"type", "string"}};
-    }
+    static const std::map<FieldDescriptor::Type, Document> kScalars = {
+        {FieldDescriptor::TYPE_BOOL, {{"type", "boolean"}}},
+        {FieldDescriptor::TYPE_INT32, {{"type", "integer"}}},
+        {FieldDescriptor::TYPE_DOUBLE, {{"type", "number"}}},
+        {FieldDescriptor::TYPE_INT64, {{"type", "string"}, {"format", "int64"}}},
+        {FieldDescriptor::TYPE_BYTES, {{"type", "string"}, {"format", "byte"}}}};
+    if (field.message_type() != nullptr) return OfMessage(*field.message_type());
+    if (field.enum_type() != nullptr) return OfEnum(*field.enum_type());
+    if (kScalars.contains(field.type())) return kScalars.at(field.type());
+    return {{"type", "string"}};
   }
 
   static Document OfEnum(const google::protobuf::EnumDescriptor& type) {

@@ -9,22 +9,20 @@ namespace threadmill::service {
 namespace {
 
 absl::Status CheckListenersUnchanged(const Config& before, const Config& after) {
-  const auto restart = [](const char* key) {
-    return Invalid("changing ", key, " needs a restart");
-  };
-  if (before.listen != after.listen) return restart("listen");
-  if (before.metrics_listen != after.metrics_listen) return restart("metrics_listen");
-  if (before.http_listen != after.http_listen) return restart("http_listen");
-  if (before.tls.key.empty() != after.tls.key.empty()) return restart("whether tls is set");
-  if (before.tls.client_ca.empty() != after.tls.client_ca.empty()) {
-    return restart("whether tls.client_ca_file is set");
+  const auto differs = [&](auto field) { return before.*field != after.*field; };
+  for (const auto& [key, has_changed] :
+       {std::pair{"listen", differs(&Config::listen)},
+        {"metrics_listen", differs(&Config::metrics_listen)},
+        {"http_listen", differs(&Config::http_listen)},
+        {"whether tls is set", before.tls.key.empty() != after.tls.key.empty()},
+        {"whether tls.client_ca_file is set",
+         before.tls.client_ca.empty() != after.tls.client_ca.empty()},
+        {"max_connection_age", differs(&Config::max_connection_age)},
+        {"max_connection_age_grace", differs(&Config::max_connection_age_grace)},
+        {"tracing", differs(&Config::tracing)},
+        {"postgres", differs(&Config::postgres)}}) {
+    if (has_changed) return Invalid("changing ", key, " needs a restart");
   }
-  if (before.max_connection_age != after.max_connection_age) return restart("max_connection_age");
-  if (before.max_connection_age_grace != after.max_connection_age_grace) {
-    return restart("max_connection_age_grace");
-  }
-  if (before.tracing != after.tracing) return restart("tracing");
-  if (before.postgres != after.postgres) return restart("postgres");
   return absl::OkStatus();
 }
 
