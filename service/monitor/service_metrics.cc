@@ -10,6 +10,13 @@
 namespace threadmill::service {
 namespace {
 
+// Adds a counter for each value of the label `result`.
+void AddResults(MetricsPage& page, const char* name, const char* help, const Labels& labels,
+                const std::vector<std::pair<const char*, std::int64_t>>& counts) {
+  for (const auto& [result, count] : counts)
+    page.Counter(name, help, count, With(labels, "result", result));
+}
+
 // What the service knows of a pool beyond the library's `PoolMetrics`.
 void AddPoolSeries(Pool& pool, const Pool::Figures& stats, MetricsPage& page) {
   const std::shared_ptr<const PoolConfig> config = pool.config();
@@ -75,13 +82,9 @@ void AddHandlerSeries(const Route& route, const Labels& labels, MetricsPage& pag
              route.gate->is_breaker_open(), labels);
   if (!route.follow_up) return;
   const HandlerCounters::FollowUps& tries = counters.follow_ups();
-  for (const auto& [result, count] : {std::pair{"submitted", &tries.submitted},
-                                      {"deferred", &tries.deferred},
-                                      {"lost", &tries.lost}}) {
-    page.Counter("threadmill_follow_ups_total",
-                 "Tries to submit the follow-up of one of the handler's tasks.", *count,
-                 With(labels, "result", result));
-  }
+  AddResults(page, "threadmill_follow_ups_total",
+             "Tries to submit the follow-up of one of the handler's tasks.", labels,
+             {{"submitted", tries.submitted}, {"deferred", tries.deferred}, {"lost", tries.lost}});
 }
 
 void AddWorkerSeries(const WorkerCounters& counters, Pool& pool, const Labels& labels,
@@ -95,11 +98,8 @@ void AddWorkerSeries(const WorkerCounters& counters, Pool& pool, const Labels& l
                     counters.batch_sizes, labels);
   page.Gauge("threadmill_workers_ready", "Workers that can be given tasks.",
              std::ranges::count(pool.workers()->List(), true, &WorkerFigures::is_ready), labels);
-  for (const auto& [result, count] : {std::pair{"success", &counters.finished_rollouts},
-                                      {"failure", &counters.failed_rollouts}}) {
-    page.Counter("threadmill_worker_rollouts_total", "Rollouts that ended.", *count,
-                 With(labels, "result", result));
-  }
+  AddResults(page, "threadmill_worker_rollouts_total", "Rollouts that ended.", labels,
+             {{"success", counters.finished_rollouts}, {"failure", counters.failed_rollouts}});
   page.Gauge("threadmill_worker_rollout_failed",
              "1 if the latest rollout of the settings in force failed.",
              counters.has_failed_rollout, labels);
@@ -115,13 +115,11 @@ void AddConfiguredSeries(const ConfigSnapshot& snapshot, MetricsPage& page) {
   }
   for (const auto& [name, schedule] : snapshot.schedules) {
     const ScheduleState figures = *schedule.state->Get();
-    for (const auto& [result, count] : {std::pair{"submitted", figures.submitted},
-                                        {"skipped", figures.skipped},
-                                        {"missed", figures.missed}}) {
-      page.Counter("threadmill_schedule_ticks_total",
-                   "Ticks that this replica dealt with, by what became of them.", count,
-                   {{"schedule", name}, {"result", result}});
-    }
+    AddResults(page, "threadmill_schedule_ticks_total",
+               "Ticks that this replica dealt with, by what became of them.", {{"schedule", name}},
+               {{"submitted", figures.submitted},
+                {"skipped", figures.skipped},
+                {"missed", figures.missed}});
     page.Gauge("threadmill_schedule_refused", "1 while the latest tick's task is refused.",
                figures.is_refused, {{"schedule", name}});
   }
@@ -129,11 +127,8 @@ void AddConfiguredSeries(const ConfigSnapshot& snapshot, MetricsPage& page) {
 
 void AddResourceSeries(const PoolsContext& context, MetricsPage& page) {
   if (const Tracer* tracer = context.tracer) {
-    for (const auto& [result, count] :
-         {std::pair{"exported", tracer->exported()}, {"dropped", tracer->dropped()}}) {
-      page.Counter("threadmill_spans_total", "Spans, by what became of them.", count,
-                   {{"result", result}});
-    }
+    AddResults(page, "threadmill_spans_total", "Spans, by what became of them.", {},
+               {{"exported", tracer->exported()}, {"dropped", tracer->dropped()}});
   }
   const Budget::Amount pending = context.budget.used();
   page.Gauge("threadmill_pending_tasks", "Unfinished tasks and unsent replies.", pending.count);
@@ -163,11 +158,8 @@ Families ServiceMetrics::Collect() const {
   std::ranges::move(PoolMetrics(snapshots), std::inserter(page.families, page.families.begin()));
   AddConfiguredSeries(*pools_.snapshot(), page);
   AddResourceSeries(pools_.context(), page);
-  for (const auto& [result, count] :
-       {std::pair{"success", &reloads_applied_}, {"failure", &reloads_failed_}}) {
-    page.Counter("threadmill_config_reloads_total", "Reloads of a changed configuration.", *count,
-                 {{"result", result}});
-  }
+  AddResults(page, "threadmill_config_reloads_total", "Reloads of a changed configuration.", {},
+             {{"success", reloads_applied_}, {"failure", reloads_failed_}});
   page.Gauge("threadmill_config_last_reload_successful",
              "0 while the configuration on disk is not the one in force.", last_reload_applied_);
   page.Counter("threadmill_log_lines_dropped_total", "Log lines that could not be written.",
