@@ -38,6 +38,16 @@ constexpr std::array<std::pair<absl::StatusCode, const char*>, 17> kReasons = {{
 }};
 static_assert(kReasons.size() == static_cast<std::size_t>(Reason::kNotAdmin) + 1);
 
+// Empty if it has none.
+std::string NoteOf(const absl::Status& refusal, const char* key) {
+  return std::string(refusal.GetPayload(key).value_or(absl::Cord()));
+}
+
+absl::Status WithNote(absl::Status refusal, const char* key, absl::string_view note = "") {
+  refusal.SetPayload(key, absl::Cord(note));
+  return refusal;
+}
+
 }  // namespace
 
 const char* NameOf(Reason reason) { return kReasons.at(static_cast<std::size_t>(reason)).second; }
@@ -54,42 +64,31 @@ absl::Status Refusal(Reason reason, const std::string& message) {
 }
 
 Reason ReasonOf(const absl::Status& refusal) {
-  return ReasonNamed(std::string(refusal.GetPayload(kReasonKey).value_or(absl::Cord())))
-      .value_or(Reason::kInvalidRequest);
+  return ReasonNamed(NoteOf(refusal, kReasonKey)).value_or(Reason::kInvalidRequest);
 }
 
 absl::Status WithReason(absl::Status refusal, Reason reason) {
-  refusal.SetPayload(kReasonKey, absl::Cord(NameOf(reason)));
-  return refusal;
+  return WithNote(std::move(refusal), kReasonKey, NameOf(reason));
 }
 
-std::string FieldOf(const absl::Status& refusal) {
-  return std::string(refusal.GetPayload(kFieldKey).value_or(absl::Cord()));
-}
+std::string FieldOf(const absl::Status& refusal) { return NoteOf(refusal, kFieldKey); }
 
 absl::Status InvalidField(const char* field, const std::string& what) {
-  absl::Status refusal = absl::InvalidArgumentError(absl::StrCat(field, " ", what));
-  refusal.SetPayload(kFieldKey, absl::Cord(field));
-  return refusal;
+  return WithNote(absl::InvalidArgumentError(absl::StrCat(field, " ", what)), kFieldKey, field);
 }
 
 absl::Status PayloadTooLarge(const std::string& what) {
-  absl::Status refusal = InvalidPayload(what);
-  refusal.SetPayload(kTooLargeKey, absl::Cord());
-  return refusal;
+  return WithNote(InvalidPayload(what), kTooLargeKey);
 }
 
 bool IsTooLarge(const absl::Status& refusal) {
   return refusal.GetPayload(kTooLargeKey).has_value();
 }
 
-std::string TaskIdOf(const absl::Status& refusal) {
-  return std::string(refusal.GetPayload(kTaskKey).value_or(absl::Cord()));
-}
+std::string TaskIdOf(const absl::Status& refusal) { return NoteOf(refusal, kTaskKey); }
 
 absl::Status WithTaskId(absl::Status refusal, const std::string& id) {
-  refusal.SetPayload(kTaskKey, absl::Cord(id));
-  return refusal;
+  return WithNote(std::move(refusal), kTaskKey, id);
 }
 
 bool IsUnsafeToRepeat(const absl::Status& refusal) {
@@ -97,8 +96,7 @@ bool IsUnsafeToRepeat(const absl::Status& refusal) {
 }
 
 absl::Status UnsafeToRepeat(absl::Status refusal) {
-  refusal.SetPayload(kUnsafeKey, absl::Cord());
-  return refusal;
+  return WithNote(std::move(refusal), kUnsafeKey);
 }
 
 absl::Status PoolShutDown(const std::string& pool) {
