@@ -90,11 +90,7 @@ class CommandHandler final : public Handler {
       command.program.environment["TRACEPARENT"] = attempt.traceparent;
     const bool has_input = !command.input_file.empty();
     const bool has_output = !command.output_file.empty();
-    const ProgramRunOptions options = {
-        .reads_payload = !has_input,
-        .log_output = has_output,
-        .progress_pattern = config_.progress_pattern.empty() ? nullptr : &progress_pattern_};
-    if (!has_input && !has_output) return RunProgram(command.program, options, attempt);
+    if (!has_input && !has_output) return RunProgram(command, progress_pattern_, attempt);
 
     ASSIGN_OR_RETURN(
         const auto folder,
@@ -106,7 +102,7 @@ class CommandHandler final : public Handler {
     }
     if (has_input) RETURN_IF_ERROR(WriteInput(folder->path() / command.input_file, attempt));
     if (attempt.stop.stop_requested()) return Stopped();
-    ASSIGN_OR_RETURN(AttemptResult result, RunProgram(command.program, options, attempt));
+    ASSIGN_OR_RETURN(AttemptResult result, RunProgram(command, progress_pattern_, attempt));
     if (result.failure || !has_output) return result;
     return ReadOutput(folder->path(), command, attempt);
   }

@@ -25,13 +25,15 @@ constexpr std::int64_t kLoggedOutputSize = 4 * kKiB;
 
 class ProgramRun {
  public:
-  ProgramRun(const ProgramRunOptions& options, const Attempt& attempt)
-      : options_(options), attempt_(attempt), input_(options.reads_payload ? attempt.payload : "") {
-    if (options.progress_pattern != nullptr) progress_.emplace(*options.progress_pattern);
+  ProgramRun(const CommandConfig& command, const RE2& progress, const Attempt& attempt)
+      : command_(command),
+        attempt_(attempt),
+        input_(command.input_file.empty() ? attempt.payload : "") {
+    if (!command.progress_pattern.empty()) progress_.emplace(progress);
   }
 
-  absl::StatusOr<AttemptResult> Run(const ProgramConfig& program) {
-    RETURN_IF_ERROR(Start(program));
+  absl::StatusOr<AttemptResult> Run() {
+    RETURN_IF_ERROR(Start());
     const std::stop_callback on_stop(attempt_.stop, [this] { stop_event_.Set(); });
     while (!must_end() && !Exchange(process_->exit_fd(), grace_.block_until())) {
     }
@@ -41,7 +43,7 @@ class ProgramRun {
     Collect();
 
     if (overflow_) return Failed(*overflow_);
-    const std::string& name = program.arguments.front();
+    const std::string& name = command_.program.arguments.front();
     if (exit.signalled || exit.code != 0) {
       return Fail({.reason = exit.signalled ? FailureReason::kSignal : FailureReason::kExitCode,
                    .message = absl::StrCat(name, " ", exit.ToString()),
@@ -59,18 +61,18 @@ class ProgramRun {
  private:
   bool must_end() const { return grace_.over() || overflow_; }
 
-  absl::Status Start(const ProgramConfig& program) {
+  absl::Status Start() {
     ASSIGN_OR_RETURN(Pipe in, Pipe::ToChild());
     ASSIGN_OR_RETURN(Pipe out, Pipe::FromChild());
     ASSIGN_OR_RETURN(Pipe err, Pipe::FromChild());
     ASSIGN_OR_RETURN(stop_event_, EventFd::Create());
-    if (options_.reads_payload && attempt_.payload_file != nullptr) {
+    if (command_.input_file.empty() && attempt_.payload_file != nullptr) {
       ASSIGN_OR_RETURN(in.theirs, attempt_.payload_file->Reopen());
       fcntl(out.ours.get(), F_SETPIPE_SZ, kMiB);  // Fewer switches between the two processes.
     }
-    const std::array stdio = {in.theirs.get(), (options_.log_output ? err : out).theirs.get(),
-                              err.theirs.get()};
-    ASSIGN_OR_RETURN(process_, Process::Start(program, stdio));
+    const std::array stdio = {
+        in.theirs.get(), (command_.output_file.empty() ? out : err).theirs.get(), err.theirs.get()};
+    ASSIGN_OR_RETURN(process_, Process::Start(command_.program, stdio));
     in_ = std::move(in.ours);
     out_ = std::move(out.ours);
     err_ = std::move(err.ours);
@@ -110,7 +112,7 @@ class ProgramRun {
   // false if the output stays open past `kill_grace`. An open log alone fails nothing.
   bool AwaitOutput() {
     const ServiceClock& clock = attempt_.clock;
-    const Fd& output = options_.log_output ? err_ : out_;
+    const Fd& output = command_.output_file.empty() ? out_ : err_;
     const Deadline log_end = clock.After(kLinger);
     const Deadline output_end = std::max(log_end, clock.After(attempt_.kill_grace));
     while ((out_ || err_) && !must_end() && !attempt_.stop.stop_requested()) {
@@ -143,7 +145,7 @@ class ProgramRun {
     return Failed(std::move(failure));
   }
 
-  const ProgramRunOptions& options_;
+  const CommandConfig& command_;
   const Attempt& attempt_;
   std::string_view input_;
   GracePeriod grace_{attempt_};
@@ -159,9 +161,9 @@ class ProgramRun {
 
 }  // namespace
 
-absl::StatusOr<AttemptResult> RunProgram(const ProgramConfig& program,
-                                         const ProgramRunOptions& options, const Attempt& attempt) {
-  return ProgramRun(options, attempt).Run(program);
+absl::StatusOr<AttemptResult> RunProgram(const CommandConfig& command, const RE2& progress,
+                                         const Attempt& attempt) {
+  return ProgramRun(command, progress, attempt).Run();
 }
 
 }  // namespace threadmill::service

@@ -6,16 +6,11 @@
 
 namespace threadmill::service {
 
-struct ProgramRunOptions {
-  bool reads_payload = true;  // From its standard input.
-  bool log_output = false;    // Its standard output joins the log.
-  const re2::RE2* progress_pattern = nullptr;
-};
-
 // Feeds the program while collecting its output and log, so neither side can block the other. On a
 // stop, its group gets TERM and, after the grace period, KILL. An error means that it did not
-// start.
-absl::StatusOr<AttemptResult> RunProgram(const ProgramConfig& program,
-                                         const ProgramRunOptions& options, const Attempt& attempt);
+// start. With an `input_file` it gets no payload on its standard input, and with an `output_file`
+// its standard output joins the log. `progress` is the command's `progress_pattern`, compiled.
+absl::StatusOr<AttemptResult> RunProgram(const CommandConfig& command, const RE2& progress,
+                                         const Attempt& attempt);
 
 }  // namespace threadmill::service
