@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
-#include "service/handlers/worker/recycling.h"
 #include "tests/service/service_fixture.h"
 
 namespace threadmill::service {

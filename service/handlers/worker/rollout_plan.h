@@ -1,9 +1,12 @@
-// Which of a pool's workers to start and to stop.
+// Which of a pool's workers to start, to stop, and to recycle because they have served many tasks,
+// have grown or ask for that.
 #pragma once
 
 #include <cstdint>
 #include <span>
 
+#include "service/handlers/process/process_tree.h"
+#include "service/handlers/worker/exchange.h"
 #include "service/handlers/worker/versions.h"
 
 namespace threadmill::service {
@@ -43,5 +46,20 @@ struct RolloutStep {
 // short instead. A worker of an old version is kept while that version's tasks use it.
 RolloutStep PlanRollout(const WorkerVersions& versions, int threads,
                         std::span<const WorkerState* const> workers, Deadline now);
+
+// The `WorkerRecord::task_limit` for a worker that has served that many.
+std::int64_t ExactTaskLimit(const WorkerVersion& version, std::int64_t served);
+
+struct Recycling {
+  enum class When : std::uint8_t { kNever, kOnceSuccessorIsReady, kAtOnce };
+
+  When when;
+  const char* cause;  // For the log. Null for `max_tasks`, which is routine.
+};
+
+// `baseline_data` is its `MemoryUse::largest_data` after its first success, or else when it was
+// ready. `memory` is all zeros if it was not measured.
+Recycling PlanRecycling(const WorkerConfig& config, const WorkerRecord& record, MemoryUse memory,
+                        std::int64_t baseline_data);
 
 }  // namespace threadmill::service

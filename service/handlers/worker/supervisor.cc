@@ -10,7 +10,6 @@
 #include "service/base/backoff.h"
 #include "service/base/log.h"
 #include "service/config/code_files.h"
-#include "service/handlers/worker/recycling.h"
 #include "service/handlers/worker/worker_process.h"
 
 namespace threadmill::service {
