@@ -167,9 +167,4 @@ absl::Status LocalTask::refusal() const {
   return Refusal(refusal_reason_, failure_->message);
 }
 
-std::shared_ptr<LocalPool> LocalTask::pool() const {
-  const Lock lock(mutex_);
-  return held_.pool;
-}
-
 }  // namespace threadmill::service

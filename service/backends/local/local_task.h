@@ -126,7 +126,6 @@ class LocalTask final : public TaskHandle,
   void EndAsStopped(Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void EndAsRefused(const absl::Status& refusal, Change& change)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  std::shared_ptr<LocalPool> pool() const ABSL_LOCKS_EXCLUDED(mutex_);
   // For the thread of an attempt: only that can end the task, so it needs no lock.
   LocalPool& running_pool() const ABSL_NO_THREAD_SAFETY_ANALYSIS { return *held_.pool; }
   ServiceClock& clock() const;

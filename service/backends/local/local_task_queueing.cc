@@ -212,20 +212,20 @@ void LocalTask::SetAlarm(Duration after) {
 
 // What was accepted is not rejected later: it gets the next room, even while the pool drains.
 void LocalTask::OnDue(int phase) {
-  const std::shared_ptr<LocalPool> held = pool();
-  if (!held) return;
+  std::shared_ptr<LocalPool> pool;
   TaskOptions options = {.priority = request_.priority};
   Task entry;
   {
     const Lock lock(mutex_);
     if (phase != phase_) return;
+    pool = held_.pool;
     entry = MakeEntry();
     Enter(TaskState::kQueued);
     if (request_.queue_timeout > Duration()) SetAlarm(request_.queue_timeout);
     options.reservation = &held_.reservation;
     phase = phase_;
   }
-  WaitForRoom(*held, std::move(entry), options, phase);
+  WaitForRoom(*pool, std::move(entry), options, phase);
 }
 
 bool LocalTask::Wake() {
