@@ -1,4 +1,4 @@
-// `stats`, `health`, `pool update`, `handler`, `worker` and `shutdown`.
+// `stats`, `health`, `pool update`, `handler`, `worker`, `schedule` and `shutdown`.
 #include <algorithm>
 
 #include "grpc/health/v1/health.grpc.pb.h"
@@ -83,6 +83,18 @@ Exit RunWorkerRestart(const Client& client, const std::string& handler) {
   ASSIGN_OR_RETURN(*request.mutable_handler(), ReadText("the handler", handler));
   ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::RestartWorkers, request, kForever));
   return ConcludeList(client, response.workers(), WorkerTable);
+}
+
+Exit RunScheduleList(const Client& client) {
+  ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::ListSchedules, {}));
+  return ConcludeList(client, response.schedules(), ScheduleTable);
+}
+
+Exit RunScheduleNow(const Client& client, const std::string& name) {
+  v1::RunScheduleRequest request;
+  ASSIGN_OR_RETURN(*request.mutable_name(), ReadText("the schedule", name));
+  ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::RunSchedule, request, kForever));
+  return Conclude(client.wants_json() ? JsonLine(response.task()) : response.task().id() + "\n");
 }
 
 Exit RunShutdown(const Client& client, const ShutdownFlags& flags) {

@@ -206,10 +206,10 @@ std::string WorkerTable(const google::protobuf::RepeatedPtrField<v1::Worker>& wo
   return table.Take();
 }
 
-std::string ScheduleTable(const v1::ListSchedulesResponse& response) {
+std::string ScheduleTable(const google::protobuf::RepeatedPtrField<v1::Schedule>& schedules) {
   Table table("<<<<<<");
   table.Add({"SCHEDULE", "HANDLER", "WHEN", "NEXT", "LAST", "LAST TASK"});
-  for (const v1::Schedule& each : response.schedules()) {
+  for (const v1::Schedule& each : schedules) {
     table.Add({each.name(), each.handler(), each.when(), TimeOf(each.next_time()),
                TimeOf(each.last_time()), each.last_task_id()});
   }

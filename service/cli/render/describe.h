@@ -45,7 +45,7 @@ std::string PoolTable(const google::protobuf::RepeatedPtrField<v1::PoolStats>& p
 std::vector<std::string> DescribeAdmissions(const v1::PoolStats& pool);
 std::string HandlerTable(const google::protobuf::RepeatedPtrField<v1::Handler>& handlers);
 std::string WorkerTable(const google::protobuf::RepeatedPtrField<v1::Worker>& workers);
-std::string ScheduleTable(const v1::ListSchedulesResponse& response);
+std::string ScheduleTable(const google::protobuf::RepeatedPtrField<v1::Schedule>& schedules);
 // A line for each setting, named as in the configuration.
 std::string Settings(const v1::PoolStats& pool);
 
