@@ -85,21 +85,18 @@ Words Reversed(const Words& words) {
 
 std::string Footer(const CommandHelp& help) { return std::string(help.footer) + "\n"; }
 
-void AddAccessFlags(CLI::App& command, AccessFlags& access) {
+void AddAccessFlags(CLI::App& command, std::map<std::string, Flag>& flags) {
   constexpr const char* kGroup = "Access (or set $THREADMILL_TOKEN_FILE, and so on)";
-  const auto add = [&command](const char* name, Flag& flag, const char* type, const char* help) {
-    AddFlag(command, name, flag, type, help)->group(kGroup);
+  const auto add = [&](const char* key, const char* type, const char* help) {
+    AddFlag(command, FlagFor(key), flags[key], type, help)->group(kGroup);
   };
-  add("--token-file", access.token_file, "FILE", "Send the first token in this file");
-  command
-      .add_flag_callback(
-          "--tls", [&access] { access.tls = "true"; }, "Use TLS; each flag below implies it")
-      ->group(kGroup);
-  add("--tls-ca-file", access.ca_file, "FILE", "Trust these authorities, not the system's");
-  add("--tls-cert-file", access.cert_file, "FILE", "This client's certificate chain");
-  add("--tls-key-file", access.key_file, "FILE", "Its private key");
-  add("--tls-server-name", access.server_name, "NAME",
-      "Expect this name in the server's certificate");
+  add("token_file", "FILE", "Send the first token in this file");
+  const auto use_tls = [&flags] { flags["tls"] = "true"; };
+  command.add_flag_callback("--tls", use_tls, "Use TLS; each flag below implies it")->group(kGroup);
+  add("tls_ca_file", "FILE", "Trust these authorities, not the system's");
+  add("tls_cert_file", "FILE", "This client's certificate chain");
+  add("tls_key_file", "FILE", "Its private key");
+  add("tls_server_name", "NAME", "Expect this name in the server's certificate");
 }
 
 // The flag of `serve` for a place in the configuration.
@@ -191,7 +188,7 @@ class CommandLine {
   }
 
   void AddAddress(CLI::App& command) {
-    AddFlag(command, "--address", common_.address, "ADDRESS",
+    AddFlag(command, "--address", common_.connection["address"], "ADDRESS",
             "The server (default: $THREADMILL_ADDRESS, else 127.0.0.1:50051)");
   }
 
@@ -203,7 +200,7 @@ class CommandLine {
       return run(client, flags...);
     });
     AddAddress(command);
-    AddAccessFlags(command, common_.access);
+    AddAccessFlags(command, common_.connection);
     return command;
   }
 
@@ -238,7 +235,8 @@ class CommandLine {
   }
 
   Exit CheckAndServe() {
-    if (common_.address) return Invalid("--address is for clients; a server takes --listen");
+    if (common_.connection["address"])
+      return Invalid("--address is for clients; a server takes --listen");
     if (serve_.program_is_worker && serve_.program.empty()) {
       return Invalid("--worker needs a program, as in: --worker -- python3 worker.py");
     }

@@ -22,9 +22,7 @@ namespace {
 struct ClientAccess {
   std::string token;
   bool tls = false;
-  std::string ca;
-  std::string certificates;
-  std::string key;
+  grpc::SslCredentialsOptions files;
   std::string server_name;
 };
 
@@ -34,7 +32,8 @@ struct Choice {
 };
 
 // For the key "token_file": --token-file, else THREADMILL_TOKEN_FILE unless that is empty.
-Choice Choose(const Flag& flag, const std::string& key) {
+Choice Choose(const ClientFlags& flags, const std::string& key) {
+  const Flag flag = flags.connection.contains(key) ? flags.connection.at(key) : Flag();
   const std::string name = "THREADMILL_" + absl::AsciiStrToUpper(key);
   const char* variable = std::getenv(name.c_str());
   if (flag || variable == nullptr || *variable == '\0') return {FlagFor(key), flag};
@@ -54,32 +53,36 @@ absl::StatusOr<std::string> ReadChosenFile(
   return Invalid(path.origin, " is ", Quoted(*path.value), ", which ", fit.message());
 }
 
-absl::StatusOr<ClientAccess> ReadClientAccess(const AccessFlags& flags) {
+absl::StatusOr<ClientAccess> ReadClientAccess(const ClientFlags& flags) {
   ClientAccess access;
   const auto take_token = [&access](const std::string& content) {
     const auto tokens = ParseTokens(content);
     if (tokens.ok()) access.token = tokens->front();
     return tokens.status();
   };
-  RETURN_IF_ERROR(ReadChosenFile(Choose(flags.token_file, "token_file"), take_token).status());
+  RETURN_IF_ERROR(ReadChosenFile(Choose(flags, "token_file"), take_token).status());
 
-  const Choice certificates = Choose(flags.cert_file, "tls_cert_file");
-  const Choice key = Choose(flags.key_file, "tls_key_file");
+  const Choice certificates = Choose(flags, "tls_cert_file");
+  const Choice key = Choose(flags, "tls_key_file");
   if (certificates.value.has_value() != key.value.has_value()) {
     return Invalid("a client certificate needs both ", certificates.origin, " and ", key.origin);
   }
-  const auto check_key = [&](const std::string& pem) { return CheckKey(pem, access.certificates); };
-  ASSIGN_OR_RETURN(access.ca,
-                   ReadChosenFile(Choose(flags.ca_file, "tls_ca_file"), CheckCertificates));
-  ASSIGN_OR_RETURN(access.certificates, ReadChosenFile(certificates, CheckCertificates));
-  ASSIGN_OR_RETURN(access.key, ReadChosenFile(key, check_key));
-  access.server_name = Choose(flags.server_name, "tls_server_name").value.value_or("");
+  grpc::SslCredentialsOptions& files = access.files;
+  const auto check_key = [&](const std::string& pem) {
+    return CheckKey(pem, files.pem_cert_chain);
+  };
+  ASSIGN_OR_RETURN(files.pem_root_certs,
+                   ReadChosenFile(Choose(flags, "tls_ca_file"), CheckCertificates));
+  ASSIGN_OR_RETURN(files.pem_cert_chain, ReadChosenFile(certificates, CheckCertificates));
+  ASSIGN_OR_RETURN(files.pem_private_key, ReadChosenFile(key, check_key));
+  access.server_name = Choose(flags, "tls_server_name").value.value_or("");
 
-  const Choice tls = Choose(flags.tls, "tls");
+  const Choice tls = Choose(flags, "tls");
   if (tls.value && !absl::SimpleAtob(*tls.value, &access.tls)) {
     return Invalid(tls.origin, " is ", Quoted(*tls.value), "; it must be true or false");
   }
-  access.tls |= !access.ca.empty() || !access.key.empty() || !access.server_name.empty();
+  access.tls |= !files.pem_root_certs.empty() || !files.pem_private_key.empty() ||
+                !access.server_name.empty();
   return access;
 }
 
@@ -95,18 +98,16 @@ std::shared_ptr<grpc::ChannelCredentials> CredentialsFor(const ClientAccess& acc
   if (!access.tls) return grpc::InsecureChannelCredentials();
   // Why a handshake failed is in gRPC's log, and not in the call's status.
   DivertGrpcLog<SayForGrpc>();
-  return grpc::SslCredentials({.pem_root_certs = access.ca,
-                               .pem_private_key = access.key,
-                               .pem_cert_chain = access.certificates});
+  return grpc::SslCredentials(access.files);
 }
 
 }  // namespace
 
 absl::StatusOr<Client> Client::Create(const ClientFlags& flags) {
-  const Choice server = Choose(flags.address, "address");
+  const Choice server = Choose(flags, "address");
   ASSIGN_OR_RETURN(const Address address,
                    Named(server.origin, Address::Parse(server.value.value_or(kDefaultAddress))));
-  ASSIGN_OR_RETURN(const ClientAccess access, ReadClientAccess(flags.access));
+  ASSIGN_OR_RETURN(const ClientAccess access, ReadClientAccess(flags));
   grpc::ChannelArguments arguments;
   if (!access.server_name.empty()) arguments.SetSslTargetNameOverride(access.server_name);
   arguments.SetMaxReceiveMessageSize(-1);

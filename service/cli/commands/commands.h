@@ -36,19 +36,10 @@ class Client;
 
 using Flag = std::optional<std::string>;
 
-struct AccessFlags {
-  Flag token_file;
-  Flag tls;
-  Flag ca_file;
-  Flag cert_file;
-  Flag key_file;
-  Flag server_name;
-};
-
 // What every command that calls a server takes.
 struct ClientFlags {
-  Flag address;
-  AccessFlags access;
+  // By key: "token_file" is --token-file, and stands in for $THREADMILL_TOKEN_FILE.
+  std::map<std::string, Flag> connection;
   bool json = false;
 };
 
