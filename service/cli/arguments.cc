@@ -32,23 +32,17 @@ CLI::Option* AddWords(CLI::App& command, const char* name, Words& words, const c
   return option->expected(kMany, kMany)->allow_extra_args(false)->take_all();
 }
 
-CLI::Option* AddSetting(CLI::App& command, const std::string& key, Flag& flag, SettingHelp help) {
-  if (help.type != nullptr) return AddFlag(command, FlagFor(key), flag, help.type, help.text);
-  const auto store = [&flag](std::int64_t votes) { flag = votes > 0 ? "true" : "false"; };
-  return command.add_flag_function(FlagFor(key), store, help.text);
-}
-
-CLI::Option* AddSetting(CLI::App& command, const std::string& key, Flag& flag) {
-  return AddSetting(command, key, flag, kSettingHelp.at(key));
-}
-
 CLI::Option* AddSetting(CLI::App& command, const PoolSetting& setting, Flag& flag) {
   using enum PoolSetting::Type;
+  const std::string name = FlagFor(setting.name);
+  if (setting.type == kSwitch) {  // It also takes =false.
+    const auto store = [&flag](std::int64_t votes) { flag = votes > 0 ? "true" : "false"; };
+    return command.add_flag_function(name, store, setting.help);
+  }
   const std::string text =
       setting.type == kChoice ? JoinWords(setting.choices, "or") : setting.help;
   const char* type = setting.type == kDuration ? "DURATION" : setting.placeholder;
-  return AddSetting(command, setting.name, flag,
-                    {setting.type == kSwitch ? nullptr : type, text.c_str()});
+  return AddFlag(command, name, flag, type, text.c_str());
 }
 
 void AddTaskFlags(CLI::App& command, TaskFlags& task) {
@@ -141,15 +135,15 @@ class CommandLine {
     AddSubmit();
     AddMap();
     AddStatsAndTop();
-    AddPlainClient(app_, kHealthHelp, RunHealth, liveness_)
+    AddPlainClient(app_, "health", RunHealth, liveness_)
         .add_flag("--liveness", liveness_, "Ask only whether it answers");
     AddTask();
     AddPoolUpdate();
-    AddClient(Add(app_, kHandlerHelp), kHandlerListHelp, RunHandlerList);
+    AddClient(Add(app_, "handler"), "list", RunHandlerList);
     AddWorker();
     AddSchedule();
     AddShutdown();
-    Add(app_, kCompletionHelp, [this] { return Conclude(BashCompletion(app_)); });
+    Add(app_, "completion", [this] { return Conclude(BashCompletion(app_)); });
   }
 
   Exit Run(Words words) {
@@ -181,8 +175,10 @@ class CommandLine {
     return name;
   }
 
-  CLI::App& Add(CLI::App& parent, const CommandHelp& help, std::function<Exit()> action = {}) {
-    CLI::App* command = parent.add_subcommand(help.name, help.summary)->footer(Footer(help));
+  CLI::App& Add(CLI::App& parent, const std::string& name, std::function<Exit()> action = {}) {
+    const CommandHelp& help =
+        kCommandHelp.at(&parent == &app_ ? name : parent.get_name() + " " + name);
+    CLI::App* command = parent.add_subcommand(name, help.summary)->footer(Footer(help));
     if (action) command->callback([this, action = std::move(action)] { action_ = action; });
     return *command;
   }
@@ -193,9 +189,9 @@ class CommandLine {
   }
 
   // For a command that calls a server, as `run(client, flags...)`, and has no JSON to print.
-  CLI::App& AddPlainClient(CLI::App& parent, const CommandHelp& help, auto run,
+  CLI::App& AddPlainClient(CLI::App& parent, const std::string& name, auto run,
                            const auto&... flags) {
-    CLI::App& command = Add(parent, help, [this, run, &flags...]() -> Exit {
+    CLI::App& command = Add(parent, name, [this, run, &flags...]() -> Exit {
       ASSIGN_OR_RETURN(const Client client, Client::Create(common_));
       return run(client, flags...);
     });
@@ -204,27 +200,21 @@ class CommandLine {
     return command;
   }
 
-  CLI::App& AddClient(CLI::App& parent, const CommandHelp& help, auto run, const auto&... flags) {
-    CLI::App& command = AddPlainClient(parent, help, run, flags...);
+  CLI::App& AddClient(CLI::App& parent, const std::string& name, auto run, const auto&... flags) {
+    CLI::App& command = AddPlainClient(parent, name, run, flags...);
     command.add_flag("--json", common_.json, "Print JSON, one object a line");
     return command;
   }
 
   void AddServe() {
-    CLI::App& command = Add(app_, kServeHelp, [this] { return CheckAndServe(); });
+    CLI::App& command = Add(app_, "serve", [this] { return CheckAndServe(); });
     AddFlag(command, "--config", serve_.file, "FILE", "A YAML file; flags override it");
     command.add_flag("--worker", serve_.program_is_worker,
                      "Keep PROGRAM running, and speak the worker protocol to it");
-    for (const std::string key :
-         {"listen", "http_listen", "metrics_listen", "drain_timeout", "auth"}) {
-      AddSetting(command, key, overrides_[{key}]);
-    }
-    for (const std::string key : {"token_file", "admin_token_file", "viewer_token_file"}) {
-      AddSetting(command, key, overrides_[{"auth", key}])->excludes("--auth");
-    }
-    for (const std::string key : {"cert_file", "key_file", "client_ca_file"}) {
-      const Words path = {"tls", key};
-      AddSetting(command, SettingName(path), overrides_[path]);
+    for (const auto& [path, type, text] : kSettingHelp) {
+      CLI::Option* option =
+          AddFlag(command, FlagFor(SettingName(path)), overrides_[path], type, text);
+      if (path.front() == "auth" && path.size() > 1) option->excludes("--auth");
     }
     for (const PoolSetting& setting : AllPoolSettings()) {
       if (!setting.is_in_file()) continue;
@@ -247,12 +237,12 @@ class CommandLine {
   }
 
   void AddCheck() {
-    CLI::App& command = Add(app_, kCheckHelp, [this] { return RunCheck(serve_.file); });
+    CLI::App& command = Add(app_, "check", [this] { return RunCheck(serve_.file); });
     AddFlag(command, "FILE", serve_.file, "", "The configuration")->required();
   }
 
   void AddSubmit() {
-    CLI::App& command = AddClient(app_, kSubmitHelp, RunSubmit, submit_);
+    CLI::App& command = AddClient(app_, "submit", RunSubmit, submit_);
     AddTaskFlags(command, submit_.task);
     AddFlag(command, "--payload", submit_.payload, "TEXT", "Send this instead of standard input");
     AddFlag(command, "--request-id", submit_.request_id, "ID", "The same id gives the same task");
@@ -264,7 +254,7 @@ class CommandLine {
   }
 
   void AddMap() {
-    CLI::App& command = AddClient(app_, kMapHelp, RunMap, map_);
+    CLI::App& command = AddClient(app_, "map", RunMap, map_);
     AddTaskFlags(command, map_.task);
     AddWords(command, "FILE", map_.files, "A task each; with none, each line of standard input");
     CLI::Option* list = AddFlag(command, "--files-from", map_.files_from, "FILE",
@@ -284,15 +274,15 @@ class CommandLine {
   }
 
   void AddStatsAndTop() {
-    AddPool(AddClient(app_, kStatsHelp, RunStats, top_.pool), top_.pool);
-    CLI::App& top = AddPlainClient(app_, kTopHelp, RunTop, top_);
+    AddPool(AddClient(app_, "stats", RunStats, top_.pool), top_.pool);
+    CLI::App& top = AddPlainClient(app_, "top", RunTop, top_);
     AddPool(top, top_.pool);
     AddFlag(top, "--interval", top_.interval, "DURATION", "Time between samples (default: 1s)");
   }
 
   void AddTask() {
-    CLI::App& task = Add(app_, kTaskHelp);
-    CLI::App& get = AddClient(task, kGetHelp, RunTaskGet, get_);
+    CLI::App& task = Add(app_, "task");
+    CLI::App& get = AddClient(task, "get", RunTaskGet, get_);
     AddFlag(get, "ID", get_.id, "", "The task")->required();
     AddFlag(get, "--wait", get_.wait, "DURATION", "Wait this long for it to end");
     get.add_flag("--output", get_.output, "Print its output, as submit would")->excludes("--json");
@@ -301,21 +291,21 @@ class CommandLine {
         ->excludes("--json")
         ->excludes("--output");
 
-    AddFlag(AddClient(task, kWatchHelp, RunTaskWatch, get_.id), "ID", get_.id, "", "The task")
+    AddFlag(AddClient(task, "watch", RunTaskWatch, get_.id), "ID", get_.id, "", "The task")
         ->required();
 
-    AddBulkFlags(AddClient(task, kCancelHelp, RunTaskCancel, filter_), filter_);
-    AddBulkFlags(AddClient(task, kWakeHelp, RunTaskWake, filter_), filter_);
-    AddBulkFlags(AddClient(task, kRerunHelp, RunTaskRerun, filter_), filter_);
+    AddBulkFlags(AddClient(task, "cancel", RunTaskCancel, filter_), filter_);
+    AddBulkFlags(AddClient(task, "wake", RunTaskWake, filter_), filter_);
+    AddBulkFlags(AddClient(task, "rerun", RunTaskRerun, filter_), filter_);
 
-    CLI::App& list = AddClient(task, kListHelp, RunTaskList, list_);
+    CLI::App& list = AddClient(task, "list", RunTaskList, list_);
     AddFilterFlags(list, list_.filter);
     list.add_flag("--newest-first", list_.newest_first, "Begin with the latest");
     AddFlag(list, "--limit", list_.limit, "N", "Stop after this many");
   }
 
   void AddPoolUpdate() {
-    CLI::App& command = AddClient(Add(app_, kPoolHelp), kUpdateHelp, RunPoolUpdate, update_);
+    CLI::App& command = AddClient(Add(app_, "pool"), "update", RunPoolUpdate, update_);
     AddFlag(command, "POOL,--pool", update_.pool, "NAME", "The pool (default: default)");
     for (const PoolSetting& setting : AllPoolSettings()) {
       if (setting.changed_by != PoolSetting::ChangedBy::kReloadOrUpdate) continue;
@@ -332,29 +322,28 @@ class CommandLine {
   }
 
   void AddWorker() {
-    CLI::App& worker = Add(app_, kWorkerHelp);
-    AddPool(AddClient(worker, kWorkerListHelp, RunWorkerList, top_.pool), top_.pool);
-    AddFlag(AddClient(worker, kRestartHelp, RunWorkerRestart, name_), "HANDLER", name_, "",
+    CLI::App& worker = Add(app_, "worker");
+    AddPool(AddClient(worker, "list", RunWorkerList, top_.pool), top_.pool);
+    AddFlag(AddClient(worker, "restart", RunWorkerRestart, name_), "HANDLER", name_, "",
             "The handler (default: default)");
   }
 
   void AddSchedule() {
-    CLI::App& schedule = Add(app_, kScheduleHelp);
-    AddClient(schedule, kScheduleListHelp, RunScheduleList);
-    AddFlag(AddClient(schedule, kRunNowHelp, RunScheduleNow, name_), "NAME", name_, "",
-            "The schedule")
+    CLI::App& schedule = Add(app_, "schedule");
+    AddClient(schedule, "list", RunScheduleList);
+    AddFlag(AddClient(schedule, "run", RunScheduleNow, name_), "NAME", name_, "", "The schedule")
         ->required();
   }
 
   void AddShutdown() {
-    CLI::App& command = AddClient(app_, kShutdownHelp, RunShutdown, shutdown_);
+    CLI::App& command = AddClient(app_, "shutdown", RunShutdown, shutdown_);
     AddPool(command, shutdown_.pool);
     command.add_flag("--now", shutdown_.now, "Cancel running tasks, and hand back the rest");
     AddFlag(command, "--wait", shutdown_.wait, "DURATION", "Wait this long for termination");
     command.add_flag("--exit", shutdown_.exit, "End the server once every pool has terminated");
   }
 
-  CLI::App app_{kProgramHelp.summary, kProgramHelp.name};
+  CLI::App app_{kProgramHelp.summary, "threadmill"};
   std::function<Exit()> action_;
 
   ConfigInput serve_;

@@ -3,17 +3,16 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 namespace threadmill::service {
 
 struct CommandHelp {
-  const char* name;
   const char* summary;
   const char* footer;
 };
 
 inline constexpr CommandHelp kProgramHelp = {
-    "threadmill",
     "A bounded, elastic thread pool in front of any program, served over gRPC and HTTP.",
     R"(Examples:
   threadmill serve -- gzip -9
@@ -22,147 +21,131 @@ inline constexpr CommandHelp kProgramHelp = {
 Each subcommand has its own --help.
 Exit codes: 0 success, 1 a task failed, 2 bad usage or configuration, 3 refused or unreachable.)"};
 
-inline constexpr CommandHelp kServeHelp = {
-    "serve", "Run the server",
-    R"(After the options, `-- PROGRAM ARG...` makes that program the default handler.
+// By the words that name the command.
+inline const std::map<std::string, CommandHelp> kCommandHelp = {
+    {"serve",
+     {"Run the server",
+      R"(After the options, `-- PROGRAM ARG...` makes that program the default handler.
 
 Examples:
   threadmill serve -- gzip -9
   threadmill serve --core-size 2 --max-size 8 --worker -- python3 worker.py
-  threadmill serve --config threadmill.yaml)"};
-
-inline constexpr CommandHelp kCheckHelp = {"check", "Check a configuration without serving it",
-                                           R"(Examples:
-  threadmill check threadmill.yaml)"};
-
-inline constexpr CommandHelp kSubmitHelp = {
-    "submit", "Run one task: standard input is its payload, standard output its output",
-    R"(Examples:
+  threadmill serve --config threadmill.yaml)"}},
+    {"check",
+     {"Check a configuration without serving it",
+      R"(Examples:
+  threadmill check threadmill.yaml)"}},
+    {"submit",
+     {"Run one task: standard input is its payload, standard output its output",
+      R"(Examples:
   threadmill submit < notes.txt > notes.txt.gz
   threadmill submit thumbnail --param width=64 < photo.jpg > small.png
-  threadmill submit sleep --payload 2s --no-wait)"};
-
-inline constexpr CommandHelp kMapHelp = {
-    "map", "Run a task for each file or line, and print the outputs in order",
-    R"(Ctrl-C cancels the tasks that have not ended.
+  threadmill submit sleep --payload 2s --no-wait)"}},
+    {"map",
+     {"Run a task for each file or line, and print the outputs in order",
+      R"(Ctrl-C cancels the tasks that have not ended.
 
 Examples:
   threadmill map *.txt --out-dir packed --suffix .gz
   find . -name '*.jpg' -print0 | threadmill map --files-from - -0 --out-name '{dir}/{stem}.png'
-  seq 1000 | threadmill map echo)"};
-
-inline constexpr CommandHelp kStatsHelp = {"stats", "Show the pools' counters", R"(Examples:
+  seq 1000 | threadmill map echo)"}},
+    {"stats", {"Show the pools' counters", R"(Examples:
   threadmill stats
-  threadmill stats --pool default --json)"};
+  threadmill stats --pool default --json)"}},
+    {"top", {"Watch the pools live", R"(Press q to leave.
 
-inline constexpr CommandHelp kHealthHelp = {
-    "health", "Exit with 0 if the server is ready for tasks, else with 3", R"(Examples:
+Examples:
+  threadmill top --interval 250ms)"}},
+    {"health", {"Exit with 0 if the server is ready for tasks, else with 3", R"(Examples:
   threadmill health
-  threadmill health --liveness)"};
-
-inline constexpr CommandHelp kTopHelp = {"top", "Watch the pools live", R"(Press q to leave.
-
-Examples:
-  threadmill top --interval 250ms)"};
-
-inline constexpr CommandHelp kTaskHelp = {"task", "Read, watch, list or change tasks", R"(Examples:
-  threadmill task list --state failed)"};
-
-inline constexpr CommandHelp kGetHelp = {"get", "Show a task", R"(Examples:
+  threadmill health --liveness)"}},
+    {"task", {"Read, watch, list or change tasks", R"(Examples:
+  threadmill task list --state failed)"}},
+    {"task get", {"Show a task", R"(Examples:
   threadmill task get "$id"
-  threadmill task get "$id" --wait 1m --output > result)"};
-
-inline constexpr CommandHelp kWatchHelp = {"watch", "Follow a task's output, log and progress",
-                                           R"(Examples:
-  threadmill task watch "$id" > result)"};
-
-inline constexpr CommandHelp kCancelHelp = {"cancel", "End tasks that have not ended",
-                                            R"(Examples:
+  threadmill task get "$id" --wait 1m --output > result)"}},
+    {"task watch",
+     {"Follow a task's output, log and progress",
+      R"(Examples:
+  threadmill task watch "$id" > result)"}},
+    {"task cancel",
+     {"End tasks that have not ended",
+      R"(Examples:
   threadmill task cancel "$id"
-  threadmill task cancel --pool render --state queued --dry-run)"};
-
-inline constexpr CommandHelp kWakeHelp = {"wake",
-                                          "Make tasks that wait for a retry or a delay due now",
-                                          R"(Examples:
-  threadmill task wake --handler mail --reason HTTP_STATUS)"};
-
-inline constexpr CommandHelp kRerunHelp = {
-    "rerun", "Submit again, once each, tasks that ended without success",
-    R"(It waits for room in their pools. Repeating or interrupting it doubles no task.
+  threadmill task cancel --pool render --state queued --dry-run)"}},
+    {"task wake",
+     {"Make tasks that wait for a retry or a delay due now",
+      R"(Examples:
+  threadmill task wake --handler mail --reason HTTP_STATUS)"}},
+    {"task rerun",
+     {"Submit again, once each, tasks that ended without success",
+      R"(It waits for room in their pools. Repeating or interrupting it doubles no task.
 
 Examples:
-  threadmill task rerun --handler mail --state failed --since 2h)"};
-
-inline constexpr CommandHelp kScheduleHelp = {"schedule", "List or run schedules", R"(Examples:
-  threadmill schedule list)"};
-
-inline constexpr CommandHelp kScheduleListHelp = {"list", "Show each schedule's next and last run",
-                                                  R"(Examples:
-  threadmill schedule list --json)"};
-
-inline constexpr CommandHelp kRunNowHelp = {"run", "Submit a schedule's task now, and print its id",
-                                            R"(Examples:
-  threadmill schedule run backup)"};
-
-inline constexpr CommandHelp kCompletionHelp = {"completion",
-                                                "Print the completion script for bash", R"(Examples:
-  source <(threadmill completion))"};
-
-inline constexpr CommandHelp kHandlerHelp = {"handler", "See what the server runs", R"(Examples:
-  threadmill handler list)"};
-
-inline constexpr CommandHelp kHandlerListHelp = {"list", "Show each handler and its params",
-                                                 R"(Examples:
-  threadmill handler list --json)"};
-
-inline constexpr CommandHelp kWorkerHelp = {"worker", "List or restart warm workers", R"(Examples:
-  threadmill worker list)"};
-
-inline constexpr CommandHelp kWorkerListHelp = {"list", "Show each worker process", R"(Examples:
-  threadmill worker list --pool models)"};
-
-inline constexpr CommandHelp kRestartHelp = {
-    "restart", "Replace a handler's workers, one at a time",
-    R"(If the first new one cannot start, the old ones stay.
-
-Examples:
-  threadmill worker restart classify)"};
-
-inline constexpr CommandHelp kListHelp = {"list", "List tasks, oldest first", R"(Examples:
-  threadmill task list --state failed --since 1h --newest-first --limit 20)"};
-
-inline constexpr CommandHelp kPoolHelp = {"pool", "Change a live pool", R"(Examples:
-  threadmill pool update --pause)"};
-
-inline constexpr CommandHelp kUpdateHelp = {"update", "Change all of the named settings, or none",
-                                            R"(Examples:
+  threadmill task rerun --handler mail --state failed --since 2h)"}},
+    {"task list", {"List tasks, oldest first", R"(Examples:
+  threadmill task list --state failed --since 1h --newest-first --limit 20)"}},
+    {"pool", {"Change a live pool", R"(Examples:
+  threadmill pool update --pause)"}},
+    {"pool update",
+     {"Change all of the named settings, or none",
+      R"(Examples:
   threadmill pool update --core-size 4 --max-size 16
-  threadmill pool update default --pause)"};
+  threadmill pool update default --pause)"}},
+    {"handler", {"See what the server runs", R"(Examples:
+  threadmill handler list)"}},
+    {"handler list",
+     {"Show each handler and its params",
+      R"(Examples:
+  threadmill handler list --json)"}},
+    {"worker", {"List or restart warm workers", R"(Examples:
+  threadmill worker list)"}},
+    {"worker list", {"Show each worker process", R"(Examples:
+  threadmill worker list --pool models)"}},
+    {"worker restart",
+     {"Replace a handler's workers, one at a time",
+      R"(If the first new one cannot start, the old ones stay.
 
-inline constexpr CommandHelp kShutdownHelp = {
-    "shutdown", "Stop accepting tasks, and finish those accepted", R"(Examples:
+Examples:
+  threadmill worker restart classify)"}},
+    {"schedule", {"List or run schedules", R"(Examples:
+  threadmill schedule list)"}},
+    {"schedule list",
+     {"Show each schedule's next and last run",
+      R"(Examples:
+  threadmill schedule list --json)"}},
+    {"schedule run",
+     {"Submit a schedule's task now, and print its id",
+      R"(Examples:
+  threadmill schedule run backup)"}},
+    {"shutdown", {"Stop accepting tasks, and finish those accepted", R"(Examples:
   threadmill shutdown --wait 1m --exit
-  threadmill shutdown --now --json)"};
+  threadmill shutdown --now --json)"}},
+    {"completion", {"Print the completion script for bash", R"(Examples:
+  source <(threadmill completion))"}},
+};
 
 struct SettingHelp {
-  const char* type;  // Null for a switch, which also takes =false.
+  std::vector<std::string> path;  // In the configuration.
+  const char* type;
   const char* text;
 };
 
-// By configuration key. The settings of a pool are in `AllPoolSettings`.
-inline const std::map<std::string, SettingHelp> kSettingHelp = {
-    {"listen", {"ADDRESS", "HOST:PORT or unix:PATH, for gRPC (default: 127.0.0.1:50051)"}},
-    {"metrics_listen", {"ADDRESS", "HOST:PORT, for /metrics and probes (default: 127.0.0.1:9464)"}},
-    {"http_listen", {"ADDRESS", "HOST:PORT or unix:PATH, for the HTTP API and the console"}},
-    {"drain_timeout", {"DURATION", "How long SIGTERM waits for tasks (default: 25s)"}},
-    {"auth", {"none", "Allow listening beyond loopback, open to anyone"}},
-    {"token_file", {"FILE", "Tokens, one a line, of which a call must have one"}},
-    {"admin_token_file", {"FILE", "Tokens that alone may shut down or change pools"}},
-    {"viewer_token_file", {"FILE", "Tokens that may only read"}},
-    {"tls_cert_file", {"FILE", "Serve TLS with this certificate chain, in PEM"}},
-    {"tls_key_file", {"FILE", "Its private key"}},
-    {"tls_client_ca_file",
-     {"FILE", "Admit only clients with a certificate from these authorities"}},
+// The flags of `serve`. Those for the settings of a pool come from `AllPoolSettings`.
+inline const std::vector<SettingHelp> kSettingHelp = {
+    {{"listen"}, "ADDRESS", "HOST:PORT or unix:PATH, for gRPC (default: 127.0.0.1:50051)"},
+    {{"http_listen"}, "ADDRESS", "HOST:PORT or unix:PATH, for the HTTP API and the console"},
+    {{"metrics_listen"}, "ADDRESS", "HOST:PORT, for /metrics and probes (default: 127.0.0.1:9464)"},
+    {{"drain_timeout"}, "DURATION", "How long SIGTERM waits for tasks (default: 25s)"},
+    {{"auth"}, "none", "Allow listening beyond loopback, open to anyone"},
+    {{"auth", "token_file"}, "FILE", "Tokens, one a line, of which a call must have one"},
+    {{"auth", "admin_token_file"}, "FILE", "Tokens that alone may shut down or change pools"},
+    {{"auth", "viewer_token_file"}, "FILE", "Tokens that may only read"},
+    {{"tls", "cert_file"}, "FILE", "Serve TLS with this certificate chain, in PEM"},
+    {{"tls", "key_file"}, "FILE", "Its private key"},
+    {{"tls", "client_ca_file"},
+     "FILE",
+     "Admit only clients with a certificate from these authorities"},
 };
 
 }  // namespace threadmill::service
