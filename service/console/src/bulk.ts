@@ -2,7 +2,6 @@
 
 import { call, explain } from "./api";
 import { ask } from "./dialog";
-import { h } from "./dom";
 import { count, plural } from "./format";
 import { button, problem } from "./widgets";
 
@@ -44,16 +43,12 @@ async function propose(
   then: () => void,
 ): Promise<void> {
   const title = `${verb} tasks`;
+  const warning = isFinal ? " This cannot be undone." : "";
   try {
     const { taskCount } = await call<Reply>(method, { filter, validateOnly: true });
     ask({
       title,
-      content: h(
-        "p",
-        {},
-        `Matching tasks that ${which}: ${plural(taskCount, "task")}.`,
-        isFinal && " This cannot be undone.",
-      ),
+      content: `Matching tasks that ${which}: ${plural(taskCount, "task")}.${warning}`,
       action: taskCount === "0" ? undefined : `${verb} ${plural(taskCount, "task")}`,
       isFinal,
       act: async () => {

@@ -3,10 +3,11 @@
 import { explain } from "./api";
 import { type Child, h, update } from "./dom";
 import { refresh } from "./live";
-import { button, note, problem, valuesOf } from "./widgets";
+import { actions, button, formOf, note, problem, valuesOf } from "./widgets";
 
 interface Question {
   title: string;
+  /** A string becomes a paragraph. */
   content: Child;
   /** The label of the button that acts. With none, the dialog only tells. */
   action?: string;
@@ -26,20 +27,13 @@ export function announce(text: string): void {
 export function ask({ title, content, action, isFinal, act }: Question): void {
   const status = h("div");
   const confirm = h("button", { class: isFinal ? "danger" : "primary" }, action);
-  const form = h(
-    "form",
-    {
-      onsubmit: (event) => {
-        event.preventDefault();
-        void submit();
-      },
-    },
+  const form = formOf(
+    {},
+    submit,
     h("h2", { id: "dialog-title" }, title),
-    content,
+    typeof content === "string" ? h("p", {}, content) : content,
     status,
-    h(
-      "div",
-      { class: "actions" },
+    actions(
       button("Close", () => {
         dialog.close();
       }),

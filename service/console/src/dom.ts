@@ -2,7 +2,7 @@
 
 export type Child = Node | string | number | false | null | undefined | Child[];
 type Listener = (event: Event) => void;
-type Attributes = Record<string, string | number | boolean | undefined | Listener>;
+export type Attributes = Record<string, string | number | boolean | undefined | Listener>;
 
 const EVENTS = ["onclick", "onsubmit", "onchange", "oninput"] as const;
 

@@ -4,7 +4,7 @@ import { call } from "./api";
 import { ask, attempt } from "./dialog";
 import { h } from "./dom";
 import type { Pool } from "./messages";
-import { button, field, note } from "./widgets";
+import { actions, button, field, note } from "./widgets";
 
 async function change(pool: Pool, settings: object): Promise<void> {
   await call("UpdatePool", {
@@ -45,11 +45,8 @@ function resize(pool: Pool): void {
 function drain(pool: Pool): void {
   ask({
     title: `Drain ${pool.name}?`,
-    content: h(
-      "p",
-      {},
+    content:
       "On this replica it finishes what it has, and refuses all new tasks. Only a restart of the server undoes that.",
-    ),
     action: "Drain for good",
     isFinal: true,
     act: async () => {
@@ -62,11 +59,8 @@ function drain(pool: Pool): void {
 export function restartWorkers(handler: string): void {
   ask({
     title: `Restart the workers of ${handler}?`,
-    content: h(
-      "p",
-      {},
+    content:
       "Each is replaced once its successor is ready. If the first cannot start, the old ones stay.",
-    ),
     action: "Restart",
     act: async () => {
       await call("RestartWorkers", { handler });
@@ -77,9 +71,7 @@ export function restartWorkers(handler: string): void {
 
 export function poolControls(pool: Pool): HTMLElement {
   const paused = !pool.settings.paused;
-  return h(
-    "div",
-    { class: "actions" },
+  return actions(
     button(paused ? "Pause" : "Resume", () =>
       attempt(async () => {
         await change(pool, { paused });

@@ -1,6 +1,6 @@
 // Small pieces that several pages have.
 
-import { type Child, h } from "./dom";
+import { type Attributes, type Child, h } from "./dom";
 import { word } from "./format";
 
 const TONES: Record<string, string> = {
@@ -26,8 +26,8 @@ export const problem = (text: string): HTMLElement =>
   h("p", { class: "problem", role: "alert" }, text);
 export const loading = (): HTMLElement => h("p", { class: "note", role: "status" }, "Loading…");
 
-export const button = (label: string, onclick: () => unknown, kind = ""): HTMLElement =>
-  h("button", { type: "button", class: kind, onclick: () => void onclick() }, label);
+export const button = (label: string, onclick: () => unknown): HTMLElement =>
+  h("button", { type: "button", onclick: () => void onclick() }, label);
 
 export const link = (path: string, text: Child, query: Record<string, string> = {}): HTMLElement =>
   h("a", { href: address(path, query) }, text);
@@ -39,6 +39,22 @@ export function address(path: string, query: Record<string, string> = {}): strin
 
 export const card = (title: string, ...content: Child[]): HTMLElement =>
   h("section", { class: "card" }, h("h2", {}, title), content);
+
+export const actions = (...content: Child[]): HTMLElement =>
+  h("div", { class: "actions" }, content);
+
+/** The page handles its submission, and the browser does not. */
+export function formOf(
+  attributes: Attributes,
+  submit: () => unknown,
+  ...content: Child[]
+): HTMLFormElement {
+  const onsubmit = (event: Event): void => {
+    event.preventDefault();
+    void submit();
+  };
+  return h("form", { ...attributes, onsubmit }, content);
+}
 
 export const field = (label: string, control: HTMLElement, hint = ""): HTMLElement =>
   h("label", {}, h("span", {}, label), control, hint && h("small", {}, hint));

@@ -8,7 +8,7 @@ import type { Pool } from "../messages";
 import type { Page } from "../page";
 import { poolControls, restartWorkers } from "../pool_controls";
 import { poolPicture } from "../pool_picture";
-import { badge, button, card, facts, link, note, problem, table } from "../widgets";
+import { actions, badge, button, card, facts, link, note, problem, table } from "../widgets";
 
 const stateOf = (pool: Pool): HTMLElement =>
   badge(pool.settings.paused ? "paused" : word(pool.runState, "RUN_STATE_"));
@@ -99,9 +99,7 @@ function workers(pool: Pool): Child {
       ),
       isAdmin() &&
         pool.runState === "RUN_STATE_RUNNING" &&
-        h(
-          "div",
-          { class: "actions" },
+        actions(
           button("Restart workers…", () => {
             restartWorkers(handler);
           }),

@@ -4,7 +4,7 @@ import { setToken } from "../api";
 import { h, update } from "../dom";
 import { isAdmin, live, refresh } from "../live";
 import type { Page } from "../page";
-import { field, problem } from "../widgets";
+import { actions, field, formOf, problem } from "../widgets";
 
 export const signInPage: Page = (root) => {
   const token = h("input", {
@@ -31,18 +31,12 @@ export const signInPage: Page = (root) => {
 
   root.replaceChildren(
     h("h1", {}, "Sign in"),
-    h(
-      "form",
-      {
-        class: "card stack",
-        onsubmit: (event) => {
-          event.preventDefault();
-          void submit();
-        },
-      },
+    formOf(
+      { class: "card stack" },
+      submit,
       field("Token", token, "It is kept in this tab until you close it."),
       status,
-      h("div", { class: "actions" }, h("button", { class: "primary" }, "Sign in")),
+      actions(h("button", { class: "primary" }, "Sign in")),
     ),
   );
 };

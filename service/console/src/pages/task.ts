@@ -9,7 +9,7 @@ import { isAdmin, maySubmit } from "../live";
 import type { Progress, Task } from "../messages";
 import type { Page } from "../page";
 import { watchTask } from "../task_events";
-import { button, card, facts, link, note, problem, stateBadge, table } from "../widgets";
+import { actions, button, card, facts, link, note, problem, stateBadge, table } from "../widgets";
 
 const SHOWN_BYTES = 64 * 1024;
 const LARGEST_IMAGE = 16 * 1024 * 1024;
@@ -83,19 +83,14 @@ async function keptRequest({ id }: Task, signal: AbortSignal): Promise<Child> {
     "Request",
     facts([...Object.entries(kept.params), ["Payload", size(payload.length)]]),
     shown && !isBinary(shown) && text("Payload", shown),
-    isAdmin() &&
-      h(
-        "div",
-        { class: "actions" },
-        button("Run again…", () => rerun(id)),
-      ),
+    isAdmin() && actions(button("Run again…", () => rerun(id))),
   );
 }
 
 function cancel(task: Task): void {
   ask({
     title: "Cancel this task?",
-    content: h("p", {}, "If it is running, it is stopped. This cannot be undone."),
+    content: "If it is running, it is stopped. This cannot be undone.",
     action: "Cancel the task",
     isFinal: true,
     act: async () => {
@@ -140,12 +135,7 @@ export const taskPage: Page = async (root, { name, signal }) => {
       !isBinary(output) &&
         Number(of.outputSize) > SHOWN_BYTES &&
         note(`Only the first ${size(SHOWN_BYTES)} are shown.`),
-      succeeded &&
-        h(
-          "div",
-          { class: "actions" },
-          button(`Download ${size(of.outputSize)}`, () => download(of)),
-        ),
+      succeeded && actions(button(`Download ${size(of.outputSize)}`, () => download(of))),
     );
   }
 
@@ -166,9 +156,7 @@ export const taskPage: Page = async (root, { name, signal }) => {
         h("span", { role: "status" }, stateBadge(shown.state)),
         !shown.endTime &&
           maySubmit() &&
-          h(
-            "div",
-            { class: "actions" },
+          actions(
             button("Cancel…", () => {
               cancel(shown);
             }),

@@ -8,9 +8,11 @@ import { isAdmin, live } from "../live";
 import type { Task } from "../messages";
 import type { Page } from "../page";
 import {
+  actions,
   address,
   button,
   field,
+  formOf,
   link,
   loading,
   note,
@@ -76,17 +78,16 @@ function filterForm(query: Query, handlers: string[], reload: () => void): HTMLE
       ]),
       query[name],
     );
-  const onsubmit = (event: Event): void => {
-    event.preventDefault();
+  const submit = (): void => {
     const values = valuesOf(form);
     for (const name of ["since", "until"])
       values[name] &&= new Date(values[name] ?? "").toISOString();
     if (location.hash === address("tasks", values)) reload();
     location.hash = address("tasks", values);
   };
-  const form = h(
-    "form",
-    { class: "card grid", role: "search", onsubmit },
+  const form = formOf(
+    { class: "card grid", role: "search" },
+    submit,
     field("State", choice("state", STATES)),
     field("Handler", choice("handler", handlers)),
     field("Pool", choice("pool", live.stats?.pools.map((pool) => pool.name) ?? [])),
@@ -96,12 +97,7 @@ function filterForm(query: Query, handlers: string[], reload: () => void): HTMLE
     field("Request id", text("request")),
     field("Made since", moment("since")),
     field("Made before", moment("until")),
-    h(
-      "div",
-      { class: "actions" },
-      h("button", { class: "primary" }, "Find"),
-      link("tasks", "Clear"),
-    ),
+    actions(h("button", { class: "primary" }, "Find"), link("tasks", "Clear")),
   );
   return form;
 }
@@ -139,9 +135,7 @@ export const tasksPage: Page = async (root, { query, signal }) => {
               ["Id", "State", "Handler", "Key", "Made", "Attempts", "Run time", "Failure"],
               tasks.map(row),
             ),
-        h(
-          "div",
-          { class: "actions" },
+        actions(
           button("Refresh", load),
           isFiltered && isAdmin() && bulkButtons(filter, () => void load()),
           query.after && link("tasks", "Newest", { ...query, after: "" }),

@@ -6,7 +6,18 @@ import { h, update } from "../dom";
 import { maySubmit } from "../live";
 import type { Handler } from "../messages";
 import type { Page } from "../page";
-import { address, button, card, field, note, problem, select, valuesOf } from "../widgets";
+import {
+  actions,
+  address,
+  button,
+  card,
+  field,
+  formOf,
+  note,
+  problem,
+  select,
+  valuesOf,
+} from "../widgets";
 
 const quoted = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
 
@@ -79,16 +90,9 @@ export const tryPage: Page = async (root, { query, signal }) => {
     );
   }
 
-  const form = h(
-    "form",
-    {
-      class: "card stack",
-      oninput: showCurl,
-      onsubmit: (event) => {
-        event.preventDefault();
-        void submit();
-      },
-    },
+  const form = formOf(
+    { class: "card stack", oninput: showCurl },
+    submit,
     field("Handler", choice),
     handler.params.map(({ name, pattern, defaultValue, required }) =>
       field(
@@ -100,12 +104,12 @@ export const tryPage: Page = async (root, { query, signal }) => {
     field("Payload, as text", text),
     field("Or as a file", file),
     status,
-    h("div", { class: "actions" }, run),
+    actions(run),
   );
   root.replaceChildren(
     h("h1", {}, "Try a handler"),
     form,
-    card("The same call with curl", curl, h("div", { class: "actions" }, button("Copy", copy))),
+    card("The same call with curl", curl, actions(button("Copy", copy))),
   );
   showCurl();
 };
