@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
-#include <string>
 
 #include "service/pools/pool_registry.h"
 #include "service/pools/task_router.h"

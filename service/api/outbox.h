@@ -7,7 +7,6 @@
 
 #include "service/api/api.h"
 #include "service/api/transport.h"
-#include "service/base/status.h"
 #include "service/model/limits.h"
 #include "service/model/task_handle.h"
 #include "threadmill/v1/executor.pb.h"

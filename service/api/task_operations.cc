@@ -4,7 +4,6 @@
 
 #include "service/api/operations.h"
 #include "service/api/wire.h"
-#include "service/base/log.h"
 #include "service/base/status.h"
 
 namespace threadmill::service::operations {

@@ -1,6 +1,5 @@
 #include "service/api/wire.h"
 
-#include <algorithm>
 #include <array>
 #include <utility>
 

@@ -6,8 +6,6 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "service/base/units.h"
-
 namespace threadmill::service {
 
 namespace {

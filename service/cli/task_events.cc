@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "service/base/fd.h"
+#include "service/base/status.h"
 #include "service/base/units.h"
 
 namespace threadmill::service {

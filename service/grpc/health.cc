@@ -1,5 +1,4 @@
 // The standard health service.
-#include <optional>
 #include <string>
 
 #include "grpc/health/v1/health.pb.h"

@@ -3,7 +3,6 @@
 
 #include <memory>
 
-#include "service/config/params.h"
 #include "service/handlers/handler.h"
 
 namespace threadmill::service {

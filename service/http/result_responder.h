@@ -1,8 +1,6 @@
 // Answers with a task's output, with why it has none, or with the task that was just admitted.
 #pragma once
 
-#include <algorithm>
-
 #include "service/api/json.h"
 #include "service/http/following_responder.h"
 #include "service/http/request_fields.h"

@@ -2,7 +2,6 @@
 
 #pragma once
 
-#include <algorithm>
 #include <set>
 #include <string>
 #include <vector>

@@ -8,7 +8,6 @@
 
 #include "service/backends/backend.h"
 #include "service/config/config.h"
-#include "threadmill/executor.h"
 
 namespace threadmill::service {
 

@@ -4,7 +4,6 @@
 #include <map>
 #include <utility>
 
-#include "service/base/log.h"
 #include "service/base/text.h"
 
 namespace threadmill::service {

@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "service/base/text.h"
-
 namespace threadmill::service {
 
 namespace {

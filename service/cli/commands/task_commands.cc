@@ -13,7 +13,6 @@
 #include "service/cli/render/describe.h"
 #include "service/cli/render/event_printer.h"
 #include "service/cli/task_events.h"
-#include "service/model/refusal.h"
 
 namespace threadmill::service {
 namespace {
