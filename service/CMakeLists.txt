@@ -37,6 +37,14 @@ add_library(threadmill_assets STATIC assets.cc)
 target_include_directories(threadmill_assets PRIVATE ${PROJECT_SOURCE_DIR})
 set_target_properties(threadmill_assets PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF)
 
+# The PostgreSQL backend's statements.
+file(GLOB sql_files CONFIGURE_DEPENDS backends/postgres/sql/*.sql)
+add_custom_command(OUTPUT sql_files.cc
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=sql_files.cc "-DFILES=${sql_files}"
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/backends/postgres/sql/embed.cmake
+  DEPENDS ${sql_files} backends/postgres/sql/embed.cmake VERBATIM)
+target_sources(threadmill_assets PRIVATE sql_files.cc)
+
 # Without this, a prefetch for writing is compiled as one for reading.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_compile_options(-mprfchw)
@@ -84,7 +92,7 @@ threadmill_layer(execution service_handlers service_tracing)
 threadmill_layer(backends service_execution)
 threadmill_layer(jobs service_backends)
 threadmill_layer(backends/local service_jobs)
-threadmill_layer(backends/postgres service_jobs)
+threadmill_layer(backends/postgres service_jobs threadmill_assets)
 threadmill_layer(pools service_backends)
 threadmill_layer(api service_pools threadmill_protos ZLIB::ZLIB)
 threadmill_layer(monitor service_pools threadmill::metrics)

@@ -100,6 +100,7 @@ PoolConfig ReadPool(const Node& node, const std::string& worker, const Limits& l
   if (config.burst > 1 && config.rate == 0)
     pool["burst"]->Fail("needs a rate; set one, or remove it");
   if (config.durable) config.growth = Growth::kThreadsFirst;
+  if (config.durable && pool["prefetch"] == nullptr) config.prefetch = kMostPrefetch;
   Require(pool, CheckPoolConfig(config, worker));
   const bool never_fills =
       config.queue_capacity == kUnbounded || config.queue_capacity >= limits.pending_count;

@@ -34,6 +34,7 @@ class HandlerCounters {
     std::atomic<std::int64_t> submitted = 0;
     std::atomic<std::int64_t> deferred = 0;  // Each time that one could not be.
     std::atomic<std::int64_t> lost = 0;
+    std::atomic<bool> is_behind = false;  // Some wait for room.
   };
   FollowUps& follow_ups() { return follow_ups_; }
   // Each attempt that starts is in both.

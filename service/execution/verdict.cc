@@ -19,7 +19,7 @@ struct CauseText {
 };
 
 // In the order of `Cause`.
-constexpr std::array<CauseText, 15> kCauses = {{
+constexpr std::array<CauseText, 16> kCauses = {{
     {Kind::kStarts, "", "A slot is free."},
     {Kind::kStarts, "", "The pool is full, so the task runs on a thread outside it."},
     {Kind::kQueued, "BUSY", "Every slot is taken, or other tasks come first."},
@@ -32,6 +32,7 @@ constexpr std::array<CauseText, 15> kCauses = {{
     {Kind::kQueued, "BREAKER", "The handler's breaker is open."},
     {Kind::kQueued, "RETRY_AFTER", "The handler's backend has asked for a pause."},
     {Kind::kQueued, "NO_WORKER", "No worker is ready yet."},
+    {Kind::kQueued, "STORE_UNAVAILABLE", "Work in the database fails; the server's log says why."},
     {Kind::kRefused, nullptr, nullptr},
     {Kind::kFails, "POOL_FULL", "The pool is full, and discards new tasks."},
     {Kind::kFails, "NO_WORKER", "No worker can start, so the task fails as START_FAILED."},
@@ -60,6 +61,7 @@ Verdict Reject(const AdmissionState& state) {
 std::optional<Cause> FindHold(const AdmissionState& state) {
   const PoolConfig& config = state.config;
   const LimitUsage& usage = state.usage;
+  if (state.is_store_failing) return Cause::kStoreFailing;
   if (config.paused) return Cause::kPaused;
   if (state.has_retry_after) return Cause::kRetryAfter;
   if (state.is_breaker_open && !state.is_probe_due) return Cause::kBreaker;

@@ -33,6 +33,7 @@ struct AdmissionState {
   bool has_retry_after = false;
   Readiness readiness = Readiness::kReady;
   bool has_caller_thread = true;  // For `caller_runs`.
+  bool is_store_failing = false;  // The database takes new tasks, but other work in it fails.
 };
 
 struct Verdict {
@@ -50,6 +51,7 @@ struct Verdict {
     kBreaker,
     kRetryAfter,
     kNoWorker,
+    kStoreFailing,
     kRefusal,
     kDiscarded,
     kBrokenWorker,

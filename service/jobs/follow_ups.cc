@@ -47,15 +47,37 @@ std::int64_t LargestFollowUpPayload(const Limits& limits) {
                   limits.pending_size - static_cast<std::int64_t>(2 * Request::kMaxIdSize));
 }
 
+// A local task keeps its route through a reload, which may take the follow-up's handler out of a
+// durable pool. A task that was stored in that pool would never run.
+JobStore::NewTasks FindTarget(const Route& route, const Pools& pools) {
+  const std::shared_ptr<Pool> pool = route.follow_up_pool.lock();
+  const std::string& handler = route.config.on_end.handler;
+  if (pool && (!pool->config()->durable || pool->routes()->contains(handler)))
+    return {pool, route.follow_up};
+  const auto current = FindRoute(pools, handler);
+  return current.ok() ? JobStore::NewTasks{current->first, current->second} : JobStore::NewTasks();
+}
+
 }  // namespace
 
-Deadline FollowUpMaker::Step() {
+Request FollowUpRequest(const Route& route, const JobStore::Ended& ended,
+                        const BackendContext& context) {
+  Request request = {
+      .handler = route.config.on_end.handler,
+      .payload = FollowUpPayload(ended, LargestFollowUpPayload(route.limits), context),
+      .key = ended.task->request().key};
+  request.SetTrace(ended.task->request().trace());
+  return request;
+}
+
+Deadline FollowUpMaker::Step(const Pools& pools) {
   Deadline due = kNever;
   for (const std::shared_ptr<const Route>& route : store_.ListOwing()) {
     Pace& pace = paces_[route.get()];
     const Deadline began = context_.clock.Now();
-    const Next next = began < pace.paused_until ? Next::kContinue
-                                                : MakeBatch(*route, pace).value_or(Next::kPause);
+    const Next next = began < pace.paused_until
+                          ? Next::kContinue
+                          : MakeBatch(*route, pace, pools).value_or(Next::kPause);
     if (next == Next::kPause) {
       pace.full_keys.clear();
       pace.paused_until = context_.clock.After(Backoff(kFirstPause, kPollInterval, ++pace.pauses) +
@@ -66,13 +88,14 @@ Deadline FollowUpMaker::Step() {
   return due;
 }
 
-absl::StatusOr<FollowUpMaker::Next> FollowUpMaker::MakeBatch(const Route& route, Pace& pace) {
+absl::StatusOr<FollowUpMaker::Next> FollowUpMaker::MakeBatch(const Route& route, Pace& pace,
+                                                             const Pools& pools) {
   const FollowUpConfig& on_end = route.config.on_end;
   const std::int64_t limit = LargestFollowUpPayload(route.limits);
   ASSIGN_OR_RETURN(const std::vector<JobStore::Ended> batch,
                    store_.ReadOwing(route, pace.batch_size, pace.full_keys,
                                     on_end.states.contains(TaskState::kSucceeded) ? limit : 0));
-  JobStore::NewTasks tasks = {route.follow_up_pool.lock(), route.follow_up};
+  JobStore::NewTasks tasks = FindTarget(route, pools);
   std::vector<const JobStore::Ended*> followed;
   std::vector<std::int64_t> settled;
   for (const JobStore::Ended& ended : batch) {
@@ -80,10 +103,7 @@ absl::StatusOr<FollowUpMaker::Next> FollowUpMaker::MakeBatch(const Route& route,
     (is_wanted ? tasks.followed : settled).push_back(ended.number);
     if (!is_wanted) continue;
     followed.push_back(&ended);
-    tasks.requests.push_back({.handler = on_end.handler,
-                              .payload = FollowUpPayload(ended, limit, context_),
-                              .key = ended.task->request().key});
-    tasks.requests.back().SetTrace(ended.task->request().trace());
+    tasks.requests.push_back(FollowUpRequest(route, ended, context_));
   }
   ASSIGN_OR_RETURN(
       const JobStore::Made made,
@@ -111,6 +131,7 @@ absl::StatusOr<FollowUpMaker::Next> FollowUpMaker::MakeBatch(const Route& route,
   }
   RETURN_IF_ERROR(store_.CommitFollowUps(settled));
   counters.submitted += std::ranges::count_if(made, [](const auto& task) { return task.ok(); });
+  counters.is_behind = !pace.full_keys.empty();
 
   const bool may_have_more = is_refused || std::ssize(batch) == pace.batch_size;
   pace.batch_size = std::clamp<std::int64_t>(

@@ -12,6 +12,10 @@
 
 namespace threadmill::service {
 
+// The follow-up of a task of `route`.
+Request FollowUpRequest(const Route& route, const JobStore::Ended& ended,
+                        const BackendContext& context);
+
 // A follow-up that is refused stays owed, and its handler pauses before it tries again. A key at
 // its cap is passed over until that pause, so it holds up no other key. For one thread.
 class FollowUpMaker {
@@ -19,8 +23,9 @@ class FollowUpMaker {
   FollowUpMaker(JobStore& store, const BackendContext& context)
       : store_(store), context_(context) {}
 
-  // Makes one batch for each handler that is not paused. Returns when to call it again.
-  Deadline Step();
+  // Makes one batch for each handler that is not paused. Returns when to call it again. `pools` are
+  // those of every backend.
+  Deadline Step(const Pools& pools);
   void EndPauses() { paces_.clear(); }
   // How many follow-ups could never be made. Thread-safe.
   std::int64_t lost_count() const { return lost_count_; }
@@ -35,7 +40,7 @@ class FollowUpMaker {
   };
   enum class Next : std::uint8_t { kPoll, kContinue, kPause };
 
-  absl::StatusOr<Next> MakeBatch(const Route& route, Pace& pace);
+  absl::StatusOr<Next> MakeBatch(const Route& route, Pace& pace, const Pools& pools);
 
   JobStore& store_;
   const BackendContext& context_;

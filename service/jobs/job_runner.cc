@@ -29,7 +29,7 @@ Deadline JobRunner::Step() {
   const bool pools_changed = pools_changed_.exchange(false);
   if (pools_changed) follow_ups_.EndPauses();
   if (pools_changed || clock_.Now() >= next_tick_) next_tick_ = TickAll();
-  return clock_.BlockUntil(std::min(next_tick_, follow_ups_.Step()));
+  return clock_.BlockUntil(std::min(next_tick_, follow_ups_.Step(pools())));
 }
 
 // Polling tries a refused tick again, and shows what other replicas did or that the time was set.

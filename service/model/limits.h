@@ -34,7 +34,7 @@ struct Retention {
 // A result of this size takes no more than its call does anyway.
 inline constexpr std::int64_t kSmallResult = 16 * kKiB;
 
-// Results are evicted in this order, and then oldest first. PostgreSQL stores these numbers.
+// Results are evicted in this order, and then oldest first.
 enum class EvictionOrder : std::uint8_t {
   kTooLarge,   // For `Retention::size`: it would push out all others, and then itself.
   kDelivered,  // To a waiting caller, who has no `request_id` with which to ask again.

@@ -15,7 +15,6 @@
 
 namespace threadmill::service {
 
-// PostgreSQL stores these numbers, so they never change.
 enum class TaskState : std::uint8_t {
   kScheduled = 1,
   kQueued,

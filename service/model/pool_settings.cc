@@ -10,8 +10,6 @@
 namespace threadmill::service {
 namespace {
 
-constexpr int kMostPrefetch = 4096;
-
 template <auto kMember>
 PoolSetting::Field FieldAt() {
   using T = std::remove_reference_t<decltype(PoolConfig().*kMember)>;
@@ -42,7 +40,7 @@ absl::Status CheckLimit(const PoolSetting& setting, const PoolConfig& config) {
   if (name.starts_with("per_key.") && config.order != TaskOrder::kFair) {
     return Invalid(name, " needs queue_order: fair");
   }
-  if (config.queue_capacity == 0) {
+  if (config.queue_capacity == 0 && name != "prefetch") {
     return Invalid(name, " needs a queue for tasks to wait in; set queue_capacity above 0");
   }
   const bool holds_starts = name.ends_with("rate") || name.ends_with("max_running");
@@ -59,13 +57,7 @@ absl::Status CheckPrefetch(const PoolConfig& config) {
   if (config.prefetch > kMostPrefetch) {
     return Invalid("prefetch is ", config.prefetch, "; it must be at most ", kMostPrefetch);
   }
-  if (!config.durable) return Invalid("prefetch needs a durable pool");
-  if (config.order == TaskOrder::kFair || config.limits_starts()) {
-    return Invalid(
-        "prefetch cannot go with rate, max_running or queue_order: fair, which count a task "
-        "as started when it is claimed; set it to none");
-  }
-  return absl::OkStatus();
+  return config.durable ? absl::OkStatus() : Invalid("prefetch needs a durable pool");
 }
 
 }  // namespace

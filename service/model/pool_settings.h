@@ -13,6 +13,9 @@
 
 namespace threadmill::service {
 
+// Also the default of a durable pool.
+inline constexpr int kMostPrefetch = 4096;
+
 enum class TaskOrder : std::uint8_t { kFifo, kLifo, kPriority, kFair };
 
 // The executor's settings, and the service's own. A limit of 0 is none.

@@ -41,22 +41,22 @@ def test_every_setting_can_be_read_back_and_only_masked_ones_change(serve, pool_
                 "rejection": "REJECTION_POLICY_ABORT" if is_durable else "REJECTION_POLICY_BLOCK",
                 "growth": "GROWTH_THREADS_FIRST", "adaptive": True, "rate": 0.5, "burst": 3,
                 "max_running": 2, "max_queue_delay": {"seconds": 4}}
-    expected = pb.PoolSettings(**settings, queue_order="QUEUE_ORDER_FIFO", durable=is_durable)
+    expected = pb.PoolSettings(**settings, queue_order="QUEUE_ORDER_FIFO", durable=is_durable,
+                               prefetch=4096 * is_durable)
     assert server.update(**settings).settings == expected
     server.call("UpdatePool", settings={"core_size": 4}, update_mask={"paths": ["core_size"]})
     expected.core_size = 4
     assert server.stats().settings == expected
 
 
-def test_prefetch_is_for_durable_pools_with_no_limit_on_starts(serve, pool_kind):
+def test_prefetch_is_on_in_durable_pools_and_for_no_other(serve, pool_kind):
     server = serve()
+    assert server.stats().settings.prefetch == {"local": 0, "durable": 4096}[pool_kind]
     if pool_kind == "local":
         with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "prefetch needs a durable pool"):
             server.update(prefetch=8)
         return
-    assert server.update(prefetch=8).settings.prefetch == 8
-    with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "prefetch cannot go with rate"):
-        server.update(rate=1)
+    assert [server.update(prefetch=most).settings.prefetch for most in (8, 0)] == [8, 0]
 
 
 def test_a_paused_pool_queues_and_starts_nothing(serve):

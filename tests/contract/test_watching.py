@@ -28,7 +28,7 @@ def upload(server, **fields):
     return server.stub.Run(iter(messages.get, None), timeout=PATIENCE), messages
 
 
-def test_output_log_and_progress_reach_watchers_that_join_before_during_and_after(serve, pool_kind):
+def test_output_log_and_progress_reach_watchers_that_join_before_during_and_after(serve):
     server = serve(only(worker()))
     server.update(paused=True)
     task = server.submit(wait=False, payload=b"""
@@ -38,10 +38,9 @@ say(None, chunk=chunk(b"two "))
 reply = answer(b"three")""")
     before = Watcher(server.watch(task)).until(lambda seen: seen.tasks)
     server.update(paused=False)
-    live = b"one " * (pool_kind == "local")  # A durable task's output comes once it is committed.
 
     def is_half_way(seen):
-        return (seen.output, seen.log, seen.progress[-1:]) == (live, b"page 1\n", [(0.5, "half")])
+        return (seen.output, seen.log, seen.progress[-1:]) == (b"one ", b"page 1\n", [(0.5, "half")])
     before.until(is_half_way)
     during = Watcher(server.watch(task)).until(is_half_way)
     assert server.get(task).progress.message == "half"
@@ -66,13 +65,13 @@ def test_a_watcher_resumes_where_it_was_unless_the_attempt_is_another(serve):
         next(server.watch(pb.Task(id=task.id + "0")))
 
 
-def test_a_retry_starts_the_output_again_and_says_so(serve, gate, pool_kind):
+def test_a_retry_starts_the_output_again_and_says_so(serve, gate):
     script = (f"if mkdir tried 2>&-; then echo wrong; head -c1 {gate.fifo} >/dev/null; exit 1; fi; "
               "echo right")
     server = serve(only(sh(script, retry={"max_attempts": 2, "initial_backoff": "1ms"})))
-    seen = Watcher(server.run()).until(lambda seen: seen.output or pool_kind == "durable")
+    seen = Watcher(server.run()).until(lambda seen: seen.output)
     gate.release()
-    assert (seen.to_end().output, seen.restarts) == (b"right\n", pool_kind == "local")
+    assert (seen.to_end().output, seen.restarts) == (b"right\n", 1)
 
 
 @pytest.mark.parametrize("pattern, script", [

@@ -8,30 +8,61 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import grpc
 import postgres
 import pytest
 from certificates import issue
 from durable import durable
-from harness import ROOT, eventually, run, state
+from harness import ROOT, eventually, pb, run, state
 from relay import Relay
 
 MANUAL = (ROOT / "docs/durable.md").read_text()
-TALLIES = "SELECT sum(tasks) FROM threadmill_tallies"
+COUNTED = "SELECT sum(scheduled + succeeded) FROM threadmill_counts"
 HOUR = {"seconds": 3600}
 
 
-@pytest.mark.parametrize("from_version_1", [False, True])
-def test_a_delete_by_hand_keeps_the_tallies_on_any_search_path(cluster, serve, from_version_1):
+def test_a_recount_mends_a_delete_by_hand_on_any_search_path(cluster, serve):
     ours, other = cluster.database(), cluster.database()
-    if from_version_1:
-        ours.sql(Path(__file__).with_name("schema_v1.sql").read_text())
-        ours.sql("UPDATE threadmill_tallies SET tasks = tasks + 5")
-    for database in (ours, other):
+    for database in (other, ours):
         server = serve(durable(database.url))
-        server.submit(wait=False, delay=HOUR)
-    assert other.sql(f"DELETE FROM {ours.schema}.threadmill_tasks; SHOW search_path") == [
-        [other.schema]]
-    assert (ours.sql(TALLIES), other.sql(TALLIES)) == ([["0"]], [["1"]])
+        task = server.submit(wait=False, delay=HOUR, request_id="r")
+    other.sql(f"DELETE FROM {ours.schema}.threadmill_queue; SELECT {ours.schema}.threadmill_recount()")
+    assert (ours.sql(COUNTED), other.sql(COUNTED)) == ([["0"]], [["1"]])
+    assert server.submit(request_id="r").id != task.id
+
+
+def test_every_table_has_a_primary_key_so_a_publication_stops_nothing(serve):
+    with postgres.running(fsync="off", wal_level="logical") as cluster:
+        database = cluster.database()
+        database.sql("CREATE PUBLICATION everything FOR ALL TABLES")
+        server = serve(durable(database.url, {"pools": {"default": {
+            "queue_order": "fair", "per_key": {"rate": "100/s", "max_running": 1}}}}))
+        assert {state(server.submit(key=key)) for key in "abab"} == {"SUCCEEDED"}
+        assert not database.sql("""
+            SELECT relname FROM pg_class WHERE relkind = 'r' AND relname LIKE 'threadmill%'
+              AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = pg_class.oid AND indisprimary)""")
+        assert not server.logged("database is unavailable")
+        server.close()
+
+
+@pytest.mark.parametrize("event, verdict", [
+    ("INSERT ON threadmill_queue", "REFUSED"), ("UPDATE ON threadmill_queue", "QUEUED"),
+    ("INSERT ON threadmill_results", "QUEUED"), ("DELETE ON threadmill_leases", "QUEUED")])
+def test_a_statement_that_fails_shows_in_the_metric_the_log_and_the_verdict(
+        database, replica, event, verdict):
+    server = replica()
+    database.sql(f"""
+        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no way'; END $$;
+        CREATE TRIGGER broken BEFORE {event} EXECUTE FUNCTION refuse()""")
+    with contextlib.suppress(grpc.RpcError):
+        server.submit(wait=False)
+    assert "no way, in statement" in server.await_log("database is unavailable")["error"]
+    eventually(lambda: server.metrics()["threadmill_store_up"] == 0)
+    assert {(pb.Verdict.Name(each.verdict), each.reason) for each in server.stats().admissions} == {
+        ("VERDICT_" + verdict, "STORE_UNAVAILABLE")}
+    database.sql("DROP FUNCTION refuse CASCADE")
+    eventually(lambda: server.metrics()["threadmill_store_up"] == 1)
+    assert state(server.submit()) == "SUCCEEDED"
 
 
 def test_only_the_first_schema_of_the_urls_path_counts(cluster, serve):
@@ -49,9 +80,9 @@ def test_a_roles_own_time_outs_do_not_apply(database, serve):
     names = ["statement_timeout", "lock_timeout", "idle_session_timeout"]
     server = serve(durable(database.url + "".join(f"%20-c{name}%3D1h" for name in names)))
     settings = ", ".join(f"current_setting('{name}')" for name in names)
-    database.sql(f"ALTER TABLE threadmill_tasks ADD time_outs text[] DEFAULT ARRAY[{settings}]")
+    database.sql(f"ALTER TABLE threadmill_results ADD time_outs text[] DEFAULT ARRAY[{settings}]")
     assert state(server.submit()) == "SUCCEEDED"
-    assert database.sql("SELECT time_outs FROM threadmill_tasks")[0][0] == "{0,0,0}"
+    assert database.sql("SELECT time_outs FROM threadmill_results")[0][0] == "{0,0,0}"
 
 
 def test_a_server_may_lack_a_setting(database, serve):
@@ -87,7 +118,7 @@ def test_a_pool_works_in_its_schema_behind_pgbouncer(database, serve, settings):
     with pgbouncer(database.cluster, settings) as port:
         server = serve(durable(database.url_at(port)))
         assert state(server.submit()) == "SUCCEEDED"
-        assert database.sql(TALLIES) == [["1"]]
+        assert database.sql(COUNTED) == [["1"]]
         server.close()
 
 

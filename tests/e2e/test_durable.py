@@ -3,11 +3,11 @@
 import json
 import random
 import threading
-from pathlib import Path
 
 import pytest
 from backend import Backend
 from durable import durable
+from events import Watcher
 from harness import PATIENCE, eventually, pb, refused, run, state
 from programs import worker
 
@@ -128,7 +128,7 @@ def test_a_task_that_is_queued_again_can_still_expire(replica, database, gate, k
     other, runner = paused(replica(gate.config())), replica(gate.config(), lease="1s")
     task = runner.submit(wait=False, queue_timeout={"seconds": 3600})
     gate.await_arrivals(1)
-    database.sql("UPDATE threadmill_tasks SET queue_timeout_us = 1000")  # Now that it has started.
+    database.sql("UPDATE threadmill_queue SET queue_timeout = '1ms'")  # Now that it has started.
     if killed:
         runner.process.kill()
         runner.process.wait()
@@ -177,11 +177,17 @@ def test_one_listing_pages_through_both_kinds_of_pool(replica):
         server.call("ListTasks", pool="no\0such")
 
 
+def rows_read(database):
+    return int(database.sql("""SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables
+                               WHERE relid = 'threadmill_results'::regclass""")[0][0])
+
+
 def test_a_listing_reads_about_a_page_whatever_its_filter(database, replica):
     server = replica({"pools": {"other": {}}})
-    database.sql("""INSERT INTO threadmill_tasks (number, place, state, pool, handler, end_time)
-                    SELECT nextval('threadmill_numbers'), 0, 4, 'default', 'echo', now()
-                    FROM generate_series(1, 50001)""")
+    database.sql("""INSERT INTO threadmill_results (number, state, eviction_class, size, pool, handler)
+                    SELECT nextval('threadmill_numbers'), 'succeeded', 'delivered', 0, 'default', 'e'
+                    FROM generate_series(1, 50001); SELECT threadmill_recount()""")
+    rows_before = eventually(lambda: rows_read(database) > 50_000 and rows_read(database))
     task = server.submit(wait=False, delay=HOUR)
     assert list(server.call("ListTasks", state="TASK_STATE_SCHEDULED").tasks) == [task]
     assert not server.call("ListTasks", state="TASK_STATE_FAILED").tasks
@@ -189,9 +195,7 @@ def test_a_listing_reads_about_a_page_whatever_its_filter(database, replica):
     server.close()  # A session reports what it has read when it ends.
     eventually(lambda: not database.sql(
         "SELECT pid FROM pg_stat_activity WHERE application_name LIKE 'threadmill%'"))
-    ((rows_read,),) = database.sql("""SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables
-                                      WHERE relid = 'threadmill_tasks'::regclass""")
-    assert int(rows_read) < 1000
+    assert rows_read(database) - rows_before < 1000
 
 
 def test_an_id_that_the_database_never_gave_is_unknown(replica):
@@ -262,36 +266,12 @@ def test_a_database_that_takes_no_writes_counts_as_down(database, replica, serve
 
 def test_a_newer_schema_is_used_only_if_it_says_that_it_can_be(database, replica):
     server = replica()
-    database.sql("""ALTER TABLE threadmill_tasks ADD later integer;
+    database.sql("""ALTER TABLE threadmill_queue ADD later integer;
                     INSERT INTO threadmill_schema VALUES (1000, 1)""")
     assert replica().submit(payload=b"a").output == b"a"
     database.sql("INSERT INTO threadmill_schema VALUES (1001, 1001)")
     started = run("serve", "--config", server.config_file)
     assert started.returncode == 2 and b"schema version 1001" in started.stderr
-
-
-def test_a_database_of_schema_version_1_opens_with_its_tasks(database, replica):
-    database.sql((Path(__file__).parent / "schema_v1.sql").read_text())
-    # Whenever this runs, the results are recent and every wait is over.
-    database.sql("""UPDATE threadmill_tasks SET end_time = now() WHERE state >= 4;
-                    UPDATE threadmill_tasks SET alarm = now() WHERE state IN (1, 3)""")
-    server = replica({"handlers": {"default": {"command": ["sh", "-c", "cat; echo $0", "{p}"],
-                                               "params": {"p": {}}}}})
-    tasks = {task.request_id: server.result(task) for task in server.call("ListTasks").tasks}
-    assert {name: (state(task), task.output, task.failure.reason)
-            for name, task in tasks.items()} == {
-        "scheduled": ("SUCCEEDED", b"scheduled!\n", ""),
-        "queued": ("SUCCEEDED", b"queued!\n", ""),
-        "running": ("SUCCEEDED", b"running!\n", ""),
-        "succeeded": ("SUCCEEDED", b"succeeded", ""),
-        "failed": ("FAILED", b"", "EXIT_CODE"),
-        "timed_out": ("TIMED_OUT", b"", "TIMEOUT"),
-        "cancelled": ("CANCELLED", b"", "CANCELLED"),
-        "expired": ("EXPIRED", b"", "QUEUE_TIMEOUT")}
-    assert (tasks["failed"].failure.code, tasks["failed"].log) == (3, b"log\n")
-    repeat = server.submit(payload=b"succeeded", params={"p": "!"}, request_id="succeeded")
-    assert repeat == tasks["succeeded"]
-    assert server.submit(payload=b"new", params={"p": "!"}).output == b"new!\n"
 
 
 def test_a_cancel_through_a_stopped_replica_answers_with_the_task(replica, gate):
@@ -343,7 +323,7 @@ def test_a_locked_row_holds_up_only_its_own_task(database, replica, gate):
     server = replica(gate.config(core_size=1))
     task, scheduled = server.submit(payload=b"a", wait=False), server.submit(wait=False, delay=HOUR)
     gate.await_arrivals(1)
-    with database.transaction("SELECT FROM threadmill_tasks FOR UPDATE"):
+    with database.transaction("SELECT FROM threadmill_queue FOR UPDATE"):
         gate.release()
         cancel = server.start("CancelTask", id=scheduled.id)
         assert {state(server.submit("echo")) for _ in range(20)} == {"SUCCEEDED"}
@@ -356,13 +336,13 @@ def test_a_bulk_cancel_keeps_what_retention_would_and_answers_its_waiters(databa
     server = paused(replica({"retention": {"count": 10_000}}))
     waiter = server.start("Submit", wait=True)
     eventually(lambda: server.call("ListTasks").tasks)
-    database.sql("""INSERT INTO threadmill_tasks (number, place, state, pool, handler)
-                    SELECT nextval('threadmill_numbers'), 0, 2, 'default', 'echo'
-                    FROM generate_series(1, 30000)""")
+    database.sql("""INSERT INTO threadmill_queue (number, arrival, state, size, pool, handler)
+                    SELECT n, n, 'queued', 0, 'default', 'echo' FROM generate_series(100, 30099) AS n;
+                    SELECT setval('threadmill_numbers', 30100), threadmill_recount()""")
     assert server.call("CancelTasks", filter={"pool": "default"}).task_count == 30_001
     assert state(waiter.result().task) == "CANCELLED"
     eventually(lambda: database.sql("SELECT state, count(*) FROM threadmill_tasks GROUP BY 1") == [
-        ["7", "10000"]])
+        ["cancelled", "10000"]])
 
 
 @pytest.mark.parametrize("before, after", [("lifo", "fair"), ("fair", "fifo")])
@@ -378,14 +358,22 @@ def test_a_key_with_no_task_leaves_no_row(replica, database):
     server = replica({"pools": {"default": {"queue_order": "fair", "per_key": {"rate": "10/s"}}}})
     for key in "abab":
         server.submit(key=key)
-    eventually(lambda: not database.sql("SELECT rank FROM threadmill_turns"))
+    eventually(lambda: not database.sql("SELECT key FROM threadmill_rates"))
 
 
-def test_retry_after_holds_the_handler_on_every_replica(replica):
+def test_retry_after_holds_the_handler_on_every_replica_of_one_installation(cluster, replica, serve):
     with Backend(lambda call: call.answer(429, **{"Retry-After": "600"})) as backend:
-        servers = [replica({"handlers": {"default": {"http": backend.url}}}) for _ in range(2)]
-        eventually(lambda: all(server.submit(wait=False) and server.stats().held_handlers
-                               for server in servers))
+        config = {"handlers": {"default": {"http": backend.url}, "echo": ECHO}}
+        stranger = serve(durable(cluster.database().url, config))
+        first, idle = replica(config), paused(replica(config))
+        assert state(first.submit()) == "FAILED"
+        eventually(lambda: idle.stats().held_handlers)
+        task = first.submit(wait=False)
+        first.close()
+        late = replica(config)
+        assert state(late.submit("echo")) == "SUCCEEDED"  # It was behind the other.
+        assert state(late.get(task)) == "QUEUED" and len(backend.calls) == 1
+        assert state(stranger.submit("echo")) == "SUCCEEDED" and not stranger.stats().held_handlers
 
 
 def test_an_attempt_that_was_lost_with_its_replica_is_seen_everywhere(replica):
@@ -406,3 +394,49 @@ def test_an_attempt_that_was_lost_with_its_replica_is_seen_everywhere(replica):
     assert b"2 (1 counted)" in second.cli("task", "get", task.id).stdout
     assert second.await_log("lease expired")["instance"] == instance
     assert second.metrics()['threadmill_leases_lost_total{pool="default",handler="default"}'] == 1
+
+
+def test_a_hundred_pools_share_a_few_connections(database, serve):
+    names = [f"p{n}" for n in range(100)]
+    url = f"{database.url}&application_name={database.schema}"
+    server = serve(durable(url, {"pools": dict.fromkeys(names, {}),
+                                 "handlers": {name: {**ECHO, "pool": name} for name in names}}))
+    assert {state(server.submit(name)) for name in names} == {"SUCCEEDED"}
+    sessions = database.sql(
+        f"SELECT pid FROM pg_stat_activity WHERE application_name = '{database.schema}'"
+        " AND pid <> pg_backend_pid()")
+    assert 4 < len(sessions) <= 11
+
+
+def test_output_is_shown_on_any_replica_and_stored_only_while_someone_watches(
+        database, replica, gate):
+    script = f"echo one; echo busy >&2; head -c1 {gate.fifo} >/dev/null; head -c 3M /dev/zero; " \
+        "exec sleep 600"
+    config = {"handlers": {"default": {"command": ["sh", "-c", script]}}}
+    other, runner = paused(replica(config)), replica(config)
+    task = runner.submit(wait=False)
+    eventually(lambda: other.get(task).log == b"busy\n")
+    assert not database.sql("SELECT number FROM threadmill_chunks")
+    seen = Watcher(other.watch(task)).until(lambda seen: seen.output == b"one\n")
+    gate.release()
+    seen.until(lambda seen: len(seen.output) == 4 + (3 << 20))
+    resumed = Watcher(other.watch(task, attempt=1, output_offset=2), 1, b"on")
+    is_same = resumed.until(lambda late: len(late.output) == len(seen.output)).output == seen.output
+    assert is_same
+    for each in (seen, resumed):
+        each.call.cancel()
+    eventually(lambda: not database.sql("SELECT number FROM threadmill_chunks"))
+    assert state(other.cancel(task)) == "CANCELLED"
+
+
+def test_a_renewal_waits_for_no_write_of_a_log_or_a_result(database, replica, gate):
+    server = replica(gate.config(), lease="2s")
+    task = server.submit(payload=b"a", wait=False)
+    gate.await_arrivals(1)
+    with database.transaction("LOCK threadmill_queue, threadmill_attempts, threadmill_results"):
+        [[until]] = database.sql("SELECT now() + '5s'")
+        eventually(lambda: database.sql(f"SELECT 1 FROM threadmill_leases WHERE expire_time > '{until}'"))
+    gate.release()
+    eventually(lambda: server.metrics()["threadmill_store_up"])
+    done = server.result(task)
+    assert (done.output, list(done.attempts), len(gate.arrived())) == (b"a", [], 1)

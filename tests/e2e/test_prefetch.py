@@ -6,11 +6,11 @@ from harness import PATIENCE, eventually, pb, state
 from programs import count, worker
 
 QUICK = 300
-QUEUED, RUNNING, FAILED = 2, 3, 5
+QUEUED, RUNNING, FAILED = "queued", "running", "failed"
 
 
 def config(pool=None, **handlers):
-    return {"pools": {"default": {"core_size": 1, "prefetch": 100, **(pool or {})}},
+    return {"pools": {"default": {"core_size": 1, **(pool or {})}},
             "handlers": {"echo": {"builtin": "echo"}, **handlers}}
 
 
@@ -28,23 +28,28 @@ def items(handler, number, **fields):
     return [pb.SubmitRequest(handler=handler, payload=b"%d" % n, **fields) for n in range(number)]
 
 
-def largest_claim(database):
-    """The tasks of one claim share their start time."""
-    return int(database.sql("SELECT count(*) FROM threadmill_tasks "
-                            "GROUP BY start_time ORDER BY 1 DESC LIMIT 1")[0][0])
+def largest_commit(database):
+    """The most tasks that ended together, which is more than run at once only with prefetch."""
+    return int(database.sql("SELECT count(*) FROM threadmill_results "
+                            "GROUP BY xmin::text ORDER BY 1 DESC LIMIT 1")[0][0])
 
 
-def in_state(database, number):
-    return int(database.sql(f"SELECT count(*) FROM threadmill_tasks WHERE state = {number}")[0][0])
+def in_state(database, name):
+    return int(database.sql(f"SELECT count(*) FROM threadmill_tasks WHERE state = '{name}'")[0][0])
 
 
-@pytest.mark.parametrize("prefetch, sizes", [("none", range(1, 2)), (20, range(2, 22))])
-def test_quick_tasks_share_commits_and_each_runs_once(replica, database, prefetch, sizes):
-    server = replica(config({"prefetch": prefetch}))
+@pytest.mark.parametrize("pool, sizes", [
+    ({}, range(2, QUICK)), ({"queue_order": "fair"}, range(2, QUICK)),
+    ({"prefetch": 20}, range(2, 22)), ({"prefetch": "none"}, range(1, 2)),
+    ({"rate": "1000/s", "burst": 100}, range(1, 2))])
+def test_quick_tasks_share_commits_and_each_runs_once(replica, database, pool, sizes):
+    server = replica(config(pool))
     tasks = [server.result(task) for task in run_in_order(server, items("echo", QUICK))]
     assert [(task.output, task.attempt_count) for task in tasks] == [
         (b"%d" % n, 1) for n in range(QUICK)]
-    assert largest_claim(database) in sizes
+    assert largest_commit(database) in sizes
+    starts = [task.start_time.ToNanoseconds() for task in tasks]
+    assert len(set(starts)) > QUICK // 2, "each is when its attempt began, not when it was claimed"
 
 
 @pytest.mark.parametrize("shares_its_pool", [False, True])
@@ -55,31 +60,39 @@ def test_batches_are_claimed_ahead_only_in_a_pool_of_their_own(replica, database
     server = replica(settings)
     tasks = [server.result(task) for task in run_in_order(server, items("default", QUICK))]
     assert {(state(task), task.attempt_count) for task in tasks} == {("SUCCEEDED", 1)}
-    assert (largest_claim(database) <= 4) == shares_its_pool
+    assert (largest_commit(database) <= 4) == shares_its_pool
 
 
-def test_tasks_that_turn_out_slow_go_back_for_other_replicas(replica, database, gate):
-    first = replica(config(default=gate.handler()))
-    tasks = run_in_order(first, items("echo", QUICK) + items("default", 8))
+def test_a_slow_handlers_tasks_are_not_claimed_ahead_behind_quick_ones(replica, database, gate):
+    server = replica(config(default=gate.handler()))
+    run_in_order(server, items("echo", QUICK) + items("default", 8))
     gate.await_arrivals(1)
-    eventually(lambda: in_state(database, RUNNING) == 1)
-    replica(config({"core_size": 7, "prefetch": "none"}, default=gate.handler()))
-    gate.await_arrivals(8)
+    assert (in_state(database, RUNNING), in_state(database, QUEUED)) == (1, 7)
+    assert count(server, "threadmill_pool_released_claims_total") == 0
     gate.release()
-    assert {(state(task), task.attempt_count, len(task.attempts))
-            for task in map(first.result, tasks)} == {("SUCCEEDED", 1, 0)}
-    extra_claims = int(database.sql("SELECT sum(claim - 1) FROM threadmill_tasks")[0][0])
-    assert count(first, "threadmill_pool_released_claims_total") == extra_claims
+
+
+def test_tasks_that_turn_out_slow_go_back_for_other_replicas(replica, database):
+    first = replica(config(sleep={"builtin": "sleep"}))
+    tasks = run_in_order(first, [pb.SubmitRequest(handler="sleep", payload=span)
+                                 for span in [b"0s"] * QUICK + [b"1h"] * 8])
+    eventually(lambda: (in_state(database, RUNNING), in_state(database, QUEUED)) == (1, 7))
+    waiting = first.call("ListTasks", state="TASK_STATE_QUEUED").tasks
+    assert {(task.attempt_count, task.HasField("start_time")) for task in waiting} == {(0, False)}
+    second = replica(config({"core_size": 7}, sleep={"builtin": "sleep"}))
+    eventually(lambda: second.stats().active_count == 7)
+    assert {(task.attempt_count, len(task.attempts)) for task in map(first.get, tasks)} == {(1, 0)}
+    first.call("CancelTasks", filter={"handler": "sleep"})
 
 
 def test_an_open_breaker_holds_the_tasks_that_were_claimed_ahead(replica, database):
-    with Backend(lambda call: call.answer(500, b"down")) as backend:
+    with Backend(lambda call: call.answer(500 if call.body == b"fail" else 200)) as backend:
         server = replica(config(default={"http": backend.url,
                                          "breaker": {"failures": 1, "probe_every": "1h"}}))
-        run_in_order(server, items("echo", QUICK) + items("default", 50))
+        run_in_order(server, items("default", QUICK) + [pb.SubmitRequest(payload=b"fail")] * 50)
         eventually(lambda: in_state(database, FAILED) > 0 and in_state(database, QUEUED) == 49
                    and in_state(database, RUNNING) == 0)
-        assert len(backend.calls) == 1
+        assert len(backend.calls) == QUICK + 1
 
 
 def test_a_worker_that_cannot_start_again_fails_none_that_were_claimed_ahead(
@@ -97,18 +110,18 @@ def test_a_worker_that_cannot_start_again_fails_none_that_were_claimed_ahead(
 
 def test_a_task_that_has_lost_a_lease_is_not_claimed_ahead(replica, database):
     server = replica(config())
-    database.sql("ALTER TABLE threadmill_tasks ALTER lost_leases SET DEFAULT 1")
+    database.sql("ALTER TABLE threadmill_queue ALTER lost_lease_count SET DEFAULT 1")
     tasks = run_in_order(server, items("echo", 100))
     assert {state(server.result(task)) for task in tasks} == {"SUCCEEDED"}
-    assert largest_claim(database) == 1
+    assert largest_commit(database) == 1
 
 
 def test_a_task_that_has_lost_a_lease_keeps_its_place(replica, database):
     server = replica(config())
     database.sql("""
         CREATE FUNCTION lose() RETURNS trigger LANGUAGE plpgsql AS
-          $$ BEGIN NEW.lost_leases := (NEW.payload = '200')::int; RETURN NEW; END $$;
-        CREATE TRIGGER lose BEFORE INSERT ON threadmill_tasks
+          $$ BEGIN NEW.lost_lease_count := (NEW.payload = '200')::int; RETURN NEW; END $$;
+        CREATE TRIGGER lose BEFORE INSERT ON threadmill_queue
           FOR EACH ROW EXECUTE FUNCTION lose()""")
     tasks = [server.result(task) for task in run_in_order(server, items("echo", 2 * QUICK))]
     assert tasks[200].start_time.ToNanoseconds() <= tasks[201].start_time.ToNanoseconds()

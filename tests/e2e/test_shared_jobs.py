@@ -1,9 +1,10 @@
 """What only a database allows: submitting from SQL, and settings for all replicas."""
 
+import contextlib
 import re
-from pathlib import Path
 
 import pytest
+from durable import durable
 from harness import PATIENCE, ROOT, eventually, pb, refused, state
 from programs import only, output, sh
 
@@ -52,10 +53,9 @@ def test_priority_and_delay_hold(database, replica):
     assert first < second and state(server.get(late)) == "SCHEDULED"
 
 
-def test_an_unknown_handler_or_a_bad_param_fails_that_task(database, replica):
+def test_a_bad_param_fails_that_task(database, replica):
     server = replica(GREET)
-    tasks = {'no replica has handler "nope"': submit(database, handler="nope"),
-             "to": submit(database, """, params => '{"to": "A"}'"""),
+    tasks = {"to": submit(database, """, params => '{"to": "A"}'"""),
              "other": submit(database, """, params => '{"other": 1}'""")}
     for words, task in tasks.items():
         failure = server.result(task).failure
@@ -64,10 +64,72 @@ def test_an_unknown_handler_or_a_bad_param_fails_that_task(database, replica):
         submit(database, ", params => '[]'")
 
 
-def test_a_payload_past_the_limit_fails_and_cannot_be_rerun(database, replica):
-    server = replica(only(sh("cat"), {"payload_size": 1}))
-    assert "payload_size" in server.result(submit(database, ", payload => 'xx'")).failure.message
-    assert "payload_size" in server.call("RerunTasks", filter={"pool": "default"}).refusal.message
+def test_a_task_waits_visibly_for_a_handler_that_is_not_deployed_yet(database, replica):
+    server = replica(GREET)
+    task = submit(database, ", payload => 'a'", handler="later")
+    assert server.await_log("tasks from SQL wait for a handler that this replica lacks")[
+        "handler"] == "later"
+    eventually(lambda: server.stats().queue_depth == 1)
+    assert state(server.submit()) == "SUCCEEDED" and state(server.get(task)) == "QUEUED"
+    server.reload(durable(database.url, {"handlers": {"later": {"builtin": "echo"}}}))
+    assert output(server.result(task)) == b"a"
+
+
+def test_a_payload_past_the_limit_is_refused_in_sql(database, replica):
+    replica(only(sh("cat"), {"payload_size": 2}))
+    eventually(lambda: database.sql("SELECT value FROM threadmill_limits") == [["2"]])
+    submit(database, ", payload => 'xx'")
+    with pytest.raises(ChildProcessError, match="is 3 bytes, past limits.payload_size, 2"):
+        submit(database, ", payload => 'xxx'")
+
+
+def test_a_request_id_names_one_request_whether_sql_or_the_api_sends_it(database, replica):
+    server = replica(only(sh("cat", "{a}{bb}{c}", params={"a": {}, "bb": {}, "c": {}})))
+    fields = {"payload": b"p", "params": {"a": "1", "bb": "2", "c": "é"}, "key": "k", "priority": -3,
+              "delay": {"seconds": 3600, "nanos": 5000}, "wait": False}
+    arguments = """, payload => 'p', params => '{"c": "é", "bb": "2", "a": "1"}', key => 'k',
+        priority => -3, delay => '1:00:00.000005', request_id => '%s'"""
+    assert server.submit(request_id="api", **fields).id == submit(database, arguments % "api").id
+    with database.transaction("LOCK threadmill_counts IN EXCLUSIVE MODE"):  # No replica takes it in.
+        task = submit(database, arguments % "sql")
+        assert server.submit(request_id="sql", **fields).id == task.id
+    for request_id in ("api", "sql"):
+        with pytest.raises(ChildProcessError, match="belongs to a different request"):
+            submit(database, (arguments % request_id).replace("'p'", "'q'"))
+        with refused("ALREADY_EXISTS", "REQUEST_ID_REUSED"):
+            server.submit(request_id=request_id)
+    assert len(server.call("ListTasks").tasks) == 2
+
+
+def test_a_request_id_of_an_open_transaction_holds_up_no_other_call(database, replica):
+    server = replica(GREET)
+    with database.transaction(call(", request_id => '7'"), end="COMMIT"):
+        calls = [server.start("Submit", request_id=str(n), wait=True) for n in range(20)]
+        with refused("UNAVAILABLE", "STORE_UNAVAILABLE", "still open"):
+            calls.pop(7).result()
+        assert {state(each.result().task) for each in calls} == {"SUCCEEDED"}
+    assert state(server.submit(request_id="7")) == "SUCCEEDED"
+    assert len(server.call("ListTasks").tasks) == 20
+    assert not server.logged("database is unavailable")
+
+
+def test_serializable_callers_with_different_request_ids_all_commit(database, replica):
+    replica(GREET)
+    with contextlib.ExitStack() as sessions:
+        for n in range(8):
+            calls = "; ".join(call(f", request_id => '{n}-{i}'") for i in range(4))
+            sessions.enter_context(database.transaction(
+                f"SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; {calls}", end="COMMIT"))
+    assert database.sql("SELECT count(*) FROM threadmill_tasks") == [["32"]]
+
+
+def test_many_calls_in_one_transaction_read_no_more_as_the_table_grows(database, replica):
+    replica(GREET).close()
+    calls = call(", request_id => (n % 1000)::text") + " FROM generate_series(1, 2000) AS n"
+    *_, [rows_read] = database.sql(f"""
+        {call(", request_id => 'first'")}; ANALYZE; BEGIN; {calls};
+        SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables; ROLLBACK""")
+    assert 1000 <= int(rows_read) < 10_000
 
 
 def test_tasks_that_owe_a_follow_up_do_not_keep_others_from_eviction(replica):
@@ -93,11 +155,32 @@ def test_a_drain_stores_the_follow_ups_of_local_tasks_in_a_durable_pool(database
     assert database.sql("SELECT handler FROM threadmill_tasks") == [["notify"]] * 3
 
 
-def test_a_row_that_does_not_say_where_its_log_ends_shows_all_of_it(database, replica):
-    server = replica(only(sh("echo noted >&2")))
-    task = server.submit()
-    database.sql("UPDATE threadmill_tasks SET log_end = NULL")
-    assert server.get(task).log == server.call("ListTasks").tasks[0].log == b"noted\n"
+def test_a_task_ends_in_the_commit_that_makes_its_follow_up(database, replica):
+    server = replica({"pools": {"after": {}}, "handlers": {
+        "default": {"builtin": "echo", "on_end": "notify"},
+        "notify": {"builtin": "echo", "pool": "after"}}})
+    server.update("after", paused=True)
+    server.submit()
+    server.cancel(server.submit(wait=False, delay={"seconds": 3600}))
+    commits = database.sql("SELECT xmin FROM threadmill_results ORDER BY number")
+    assert len(commits) == 2
+    assert database.sql("SELECT xmin FROM threadmill_queue ORDER BY number") == commits
+
+
+@pytest.mark.parametrize("source, target", [("local", "second"), ("local", "local"),
+                                            ("default", "second")])
+def test_a_follow_up_goes_to_the_pool_that_has_its_handler_now(database, replica, gate, source, target):
+    def config(pool):
+        return {"pools": {"local": {"durable": False}, pool: {"durable": pool != "local"}},
+                "handlers": {"default": gate.handler(on_end="notify", pool=source),
+                             "notify": {"builtin": "echo", "pool": pool}}}
+    server = replica(config("first"))
+    server.submit(wait=False)
+    gate.await_arrivals(1)
+    server.reload(durable(database.url, config(target)))
+    gate.release()
+    [follow_up] = eventually(lambda: server.call("ListTasks", filter={"handler": "notify"}).tasks)
+    assert (follow_up.pool, state(server.result(follow_up))) == (target, "SUCCEEDED")
 
 
 def test_the_manuals_grant_allows_the_call_and_nothing_else(database, replica):
@@ -138,18 +221,3 @@ def test_a_local_pool_has_no_other_replicas(serve):
     with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "durable"):
         serve().call("UpdatePool", settings={"paused": True}, update_mask={"paths": ["paused"]},
                      all_replicas=True)
-
-
-def test_a_database_of_schema_version_2_opens_with_all_that_it_holds(database, replica):
-    database.sql(Path(__file__).with_name("schema_v2.sql").read_text().replace("SCHEMA_NAME",
-                                                                               database.schema))
-    database.sql("UPDATE threadmill_tasks SET end_time = now() WHERE state >= 4")
-    server = replica({"pools": {"default": {"queue_order": "fair"}}, "handlers": {
-        "default": {"command": ["cat"], "on_end": "notify"}, "notify": {"builtin": "echo"}}})
-    eventually(lambda: server.stats().settings.paused)
-    assert server.call("RerunTasks", filter={"request_id": "failed"}).task_count == 1
-    server.update(paused=False)
-    tasks = server.call("ListTasks", filter={"handler": "default"}).tasks
-    assert [(task.key, server.result(task).output) for task in tasks] == [
-        ("a", b""), ("b", b"queued"), ("", b"from sql"), ("a", b"failed")]
-    eventually(lambda: len(server.call("ListTasks", filter={"handler": "notify"}).tasks) == 4)

@@ -13,15 +13,18 @@ AUDIT = """
 CREATE TABLE endings (number bigint);
 CREATE FUNCTION note_ending() RETURNS trigger LANGUAGE plpgsql AS
   $$ BEGIN INSERT INTO endings VALUES (NEW.number); RETURN NULL; END $$;
-CREATE TRIGGER ending AFTER UPDATE ON threadmill_tasks
-  FOR EACH ROW WHEN (NEW.state >= 4) EXECUTE FUNCTION note_ending()"""
+CREATE TRIGGER ending AFTER INSERT ON threadmill_results FOR EACH ROW EXECUTE FUNCTION note_ending()"""
 
+# The pools whose counts a recount would change.
 MISCOUNTED = """
-SELECT pool, state FROM (SELECT pool, state, tasks, bytes FROM threadmill_tallies UNION ALL
-                         SELECT CASE WHEN worth = 4 THEN '' ELSE pool END,
-                           CASE WHEN worth = 4 THEN 0 ELSE state END, -1, -size
-                         FROM threadmill_tasks) AS both_sides
-GROUP BY pool, state HAVING sum(tasks) <> 0 OR sum(bytes) <> 0"""
+BEGIN; LOCK threadmill_counts IN EXCLUSIVE MODE;
+CREATE TEMPORARY VIEW sums AS
+  SELECT pool, sum(scheduled) a, sum(queued) b, sum(running) c, sum(unfinished_size) d,
+    sum(succeeded) e, sum(succeeded_size) f, sum(unsuccessful) g, sum(unsuccessful_size) h,
+    sum(evicted) i FROM threadmill_counts GROUP BY pool;
+CREATE TEMPORARY TABLE before AS TABLE sums;
+DO $$ BEGIN PERFORM threadmill_recount(); END $$;
+TABLE sums EXCEPT TABLE before; ROLLBACK"""
 
 
 class Fleet:
@@ -93,7 +96,7 @@ class Fleet:
             assert (state(done), done.output, done.attempt_count) == ("SUCCEEDED", payload, 1)
             assert all(server.get(done) == done for server in others)
         sql = self.database.sql
-        eventually(lambda: not sql("SELECT number FROM threadmill_tasks WHERE state < 4"))
+        eventually(lambda: not sql("SELECT number FROM threadmill_queue"))
         assert sql("SELECT number FROM endings ORDER BY 1") == sql(
             "SELECT number FROM threadmill_tasks ORDER BY 1")
         assert not sql(MISCOUNTED)

@@ -30,7 +30,8 @@ def hold_a_task(server, fleet, gate):
 
 
 def lost_leases(fleet):
-    return fleet.database.sql("SELECT lost_leases FROM threadmill_tasks WHERE handler = 'gate'")
+    [task] = fleet.alive()[-1].call("ListTasks", filter={"handler": "gate"}).tasks
+    return [each.failure.reason for each in task.attempts].count("LEASE_LOST")
 
 
 def assert_cut_off(server, task):
@@ -65,9 +66,8 @@ def test_a_task_that_runs_past_one_lease_is_not_taken_over(fleet):
     for _ in range(3):
         server = fleet.add(handlers={"sleep": {"builtin": "sleep"}}, lease="5s")
     fleet.start_load()
-    assert state(server.submit("sleep", b"7s")) == "SUCCEEDED"
-    claims = fleet.database.sql("SELECT claim FROM threadmill_tasks WHERE handler = 'sleep'")
-    assert claims == [["1"]]
+    done = server.submit("sleep", b"7s")
+    assert (state(done), list(done.attempts)) == ("SUCCEEDED", [])
     fleet.audit()
 
 
@@ -92,7 +92,7 @@ def test_the_tasks_of_a_killed_replica_run_elsewhere(fleet, gate):
     victim.process.kill()
     gate.release()
     done = survivor.result(task)
-    assert (done.output, done.attempt_count, lost_leases(fleet)) == (b"held", 1, [["1"]])
+    assert (done.output, done.attempt_count, lost_leases(fleet)) == (b"held", 1, 1)
     fleet.audit()
 
 
@@ -107,7 +107,7 @@ def test_a_replica_frozen_past_its_lease_cannot_write_when_it_resumes(fleet, gat
     try:
         eventually(lambda: status(frozen.process.pid)[0] == "T")
         gate.release()  # Its child succeeds meanwhile.
-        eventually(lambda: lost_leases(fleet) == [["1"]] and state(other.get(task)) == "RUNNING")
+        eventually(lambda: lost_leases(fleet) == 1 and state(other.get(task)) == "RUNNING")
     finally:
         frozen.process.send_signal(signal.SIGCONT)
     with only(frozen, fleet):
@@ -122,7 +122,7 @@ def test_a_result_from_a_superseded_claim_is_fenced_off(fleet, gate):
     task = hold_a_task(server, fleet, gate)
     # As if another replica claimed it just as this one finishes.
     finished = server.stats().completed_task_count
-    with fleet.database.transaction("UPDATE threadmill_tasks SET claim = claim + 1", "COMMIT"):
+    with fleet.database.transaction("UPDATE threadmill_queue SET lease = lease + 1", "COMMIT"):
         gate.release()
         eventually(lambda: server.stats().completed_task_count > finished)
     assert state(server.submit()) == "SUCCEEDED"
@@ -134,8 +134,7 @@ def test_a_result_that_takes_longer_to_write_than_a_hang_takes_to_notice_is_writ
     fleet.database.sql("""
         CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS
           $$ BEGIN PERFORM pg_sleep(4.5); RETURN NULL; END $$;
-        CREATE TRIGGER slow AFTER UPDATE ON threadmill_tasks
-          FOR EACH ROW WHEN (NEW.state = 4) EXECUTE FUNCTION dawdle()""")
+        CREATE TRIGGER slow AFTER INSERT ON threadmill_results FOR EACH ROW EXECUTE FUNCTION dawdle()""")
     assert server.submit(payload=b"a").output == b"a"
     assert "did not answer" in server.await_log("database is unavailable")["error"]
 

@@ -48,7 +48,7 @@ def test_each_tick_makes_one_task(database, serve, skewed):
 def test_a_task_is_not_older_than_its_tick_after_a_wait_for_the_lock(database, replica):
     replica({"schedules": {"tick": {"every": "1s", "overlap": "allow"}}})
     eventually(lambda: database.sql("SELECT 1 FROM threadmill_schedules WHERE task_number > 0"))
-    lock = f"{SCHEDULE_LOCKS}, hashtext('tick')"
+    lock = f"{SCHEDULE_LOCKS}, hashtext(current_schema() || ' tick')"
     # Locks are granted in order, so the replica has one turn before the row is read.
     rows = database.sql(f"""
         SET statement_timeout = '{PATIENCE}s';
@@ -109,9 +109,10 @@ def test_each_ended_task_has_one_follow_up_through_kills(database, serve):
     ids = [replicas[0].submit(wait=False, delay={"nanos": 1, "seconds": i % 5}, **kind).id
            for i in range(120) for kind in kinds]
     replicas[0].call("CancelTasks", filter={"key": "cancel"})
-    unfinished = "SELECT number FROM threadmill_tasks WHERE state < 4 OR owes_follow_up LIMIT 1"
+    unfinished = """SELECT number FROM threadmill_queue
+                    UNION SELECT number FROM threadmill_results WHERE owes_follow_up LIMIT 1"""
     kill_at_random(replicas, lambda _: serve(config), lambda: not database.sql(unfinished))
-    told = database.sql("""SELECT convert_from(coalesce(output, payload), 'UTF8')
+    told = database.sql("""SELECT convert_from(coalesce(payload, output), 'UTF8')
                            FROM threadmill_tasks WHERE handler = 'notify'""")
     assert sorted(json.loads("|".join(row))["id"] for row in told) == sorted(ids)
     assert not database.sql(MISCOUNTED)
@@ -123,25 +124,24 @@ def test_a_hundred_thousand_failures_are_rerun_once_through_an_interruption(data
             "pools": {"default": {"core_size": 64, "queue_capacity": 20_000}},
             "retention": {"count": 1_000_000}, "handlers": {"default": handler}})
 
-    def tally(state):
-        [[tasks]] = database.sql(
-            f"SELECT coalesce(sum(tasks), 0) FROM threadmill_tallies WHERE state = {state}")
+    def tally(column):
+        [[tasks]] = database.sql(f"SELECT coalesce(sum({column}), 0) FROM threadmill_counts")
         return int(tasks)
     with socket.socket() as down:
         down.bind(("127.0.0.1", 0))
         broken = serve(config({"http": f"http://127.0.0.1:{down.getsockname()[1]}"}))
         batch = pb.SubmitStreamRequest(items=[{"payload": b"mail", "wait": True}] * 1000)
         list(broken.stub.SubmitStream(iter([batch] * 100), timeout=2 * PATIENCE))
-    assert tally(pb.TASK_STATE_FAILED) == 100_000
+    assert tally("unsuccessful") == 100_000
     broken.close()
 
     first, second = (serve(config({"builtin": "echo"})) for _ in range(2))
     with subprocess.Popen([BINARY, "task", "rerun", "--state", "failed"],
                           env={**os.environ, "THREADMILL_ADDRESS": first.address}) as command:
-        eventually(lambda: tally(pb.TASK_STATE_SUCCEEDED))
+        eventually(lambda: tally("succeeded"))
         command.kill()
     assert second.cli("task", "rerun", "--state", "failed").returncode == 0
-    eventually(lambda: tally(pb.TASK_STATE_SUCCEEDED) >= 100_000)
+    eventually(lambda: tally("succeeded") >= 100_000)
     reruns = collections.Counter(name for [name] in database.sql(
-        "SELECT rerun_of FROM threadmill_tasks WHERE rerun_of IS NOT NULL"))
+        "SELECT rerun_of FROM threadmill_tasks WHERE rerun_of <> ''"))
     assert len(reruns) == 100_000 and set(reruns.values()) == {1}

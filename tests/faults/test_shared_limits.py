@@ -14,8 +14,8 @@ CLAIMS = """
 CREATE TABLE claims (key bytea, at timestamptz);
 CREATE FUNCTION note_claim() RETURNS trigger LANGUAGE plpgsql AS
   $$ BEGIN INSERT INTO claims VALUES (NEW.key, clock_timestamp()); RETURN NULL; END $$;
-CREATE TRIGGER claim AFTER UPDATE ON threadmill_tasks
-  FOR EACH ROW WHEN (NEW.claim > OLD.claim) EXECUTE FUNCTION note_claim()"""
+CREATE TRIGGER claim AFTER UPDATE ON threadmill_queue
+  FOR EACH ROW WHEN (OLD.state = 'queued' AND NEW.state = 'running') EXECUTE FUNCTION note_claim()"""
 
 
 class Meter:
@@ -57,7 +57,7 @@ def run_through_faults(serve, database, limits):
         eventually(lambda: len(backend.calls) > 70)
         database.cluster.restart()
         survivor = next(server for server in servers if server.process.poll() is None)
-        eventually(lambda: not database.sql("SELECT 1 FROM threadmill_tasks WHERE state < 4"))
+        eventually(lambda: not database.sql("SELECT 1 FROM threadmill_queue"))
         eventually(lambda: survivor.metrics()["threadmill_store_up"] == 1)
         assert {state(survivor.result(task)) for task in tasks} == {"SUCCEEDED"}
     return meter.most

@@ -129,8 +129,9 @@ class JobRulesTest : public ServiceTest {
   // Steps until the maker would wait, and returns for how long.
   Duration MakeFollowUps() {
     if (!maker) maker.emplace(store, api().pools.context());
-    Deadline next = maker->Step();
-    for (int steps = 0; steps < 100 && next <= clock().Now(); ++steps) next = maker->Step();
+    Deadline next = maker->Step(api().pools.All());
+    for (int steps = 0; steps < 100 && next <= clock().Now(); ++steps)
+      next = maker->Step(api().pools.All());
     return next - clock().Now();
   }
 

@@ -4,7 +4,6 @@
 #include <random>
 
 #include "service/backends/load_shedder.h"
-#include "service/backends/postgres/claiming/fair_plan.h"
 #include "service/model/token_bucket.h"
 #include "tests/service/service_fixture.h"
 
@@ -85,27 +84,6 @@ TEST(LoadShedderTest, AtThreeTimesCapacityItKeepsGoodputHighAndWaitsUnderTwiceTh
     EXPECT_GT(started, 0.95 * 60'000 / step_count);
     EXPECT_LT(longest, 2 * limit);
   }
-}
-
-TEST(FairPlanTest, ItGoesRoundTheKeysAndLeavesThoseThatItDidNotReachInPlace) {
-  const Deadline now(hours(1));
-  const auto key = [](std::int64_t rank, std::int64_t running) {
-    return postgres::DueKey{
-        .rank = rank,
-        .running = running,
-        .first_tasks = {{rank * 10, 1, "h"}, {rank * 10 + 1, 2, "h"}, {rank * 10 + 2, 3, "h"}}};
-  };
-  PoolConfig config;
-  config.key_max_running = 2;
-  const auto plan = [&](int count) {
-    return postgres::PlanFairClaim({key(1, 2), key(2, 0), key(3, 1)}, count, {{"h", 9}}, config,
-                                   now);
-  };
-  EXPECT_THAT(plan(9).numbers, ElementsAre(20, 30, 21));
-  const std::vector<postgres::NextTurn> turns = plan(1).turns;
-  ASSERT_EQ(turns.size(), 2);
-  EXPECT_TRUE(turns[0].is_capped && turns[0].turn > now);
-  EXPECT_TRUE(!turns[1].is_capped && turns[1].turn == now);
 }
 
 class LimitsTest : public ServiceTest {

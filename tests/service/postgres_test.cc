@@ -4,18 +4,18 @@
 #include <cstdlib>
 #include <thread>
 
-#include "service/backends/postgres/claiming/prefetch_window.h"
+#include "absl/strings/substitute.h"
 #include "service/backends/postgres/store/connection_options.h"
+#include "service/backends/postgres/store/statements.h"
 #include "service/backends/postgres/store/task_row.h"
 #include "tests/service/verdict_scenario.h"
 
 namespace threadmill::service {
 namespace {
 
-TEST(StatementTest, NamesBecomeNumbersEvenIfOneBeginsAnother) {
-  EXPECT_EQ(postgres::ExpandStatement("@pool_size, @pool, {QUEUED}, {FIRST_FINAL}, @pool",
-                                      {{"pool", {}}, {"pool_size", {}}}),
-            "$2, $1, 2, 4, $1");
+TEST(StatementTest, AnArgumentBecomesItsNumberEvenIfItsNameBeginsAnother) {
+  EXPECT_EQ(postgres::StatementText("lock", {{"name", {}}, {"kind", {}}, {"ki", {}}}),
+            "SELECT pg_advisory_xact_lock($2::int, hashtext(current_schema() || ' ' || $1))");
 }
 
 TEST(TaskKeyTest, AnIdHasOneSpelling) {
@@ -53,44 +53,6 @@ TEST(StoredFormsTest, ParamsKeepAnyBytesAndTheFingerprintNeverChanges) {
   EXPECT_EQ(Fingerprint(request, show), "<<p><>1000000000 2000000000 3 4000000000 h>");
 }
 
-TEST(ValuesTest, ASparseArrayKeepsTheIndexOfEachElementThatIsNotEmpty) {
-  using Strings = std::vector<std::string>;
-  EXPECT_EQ(postgres::SparseByteas(Strings{"", "a", "", ""}).bytes,
-            postgres::Byteas(Strings{"", "a"}).bytes);
-  EXPECT_EQ(postgres::SparseByteas(Strings{""}).bytes, postgres::Byteas(Strings()).bytes);
-}
-
-class PrefetchWindowTest : public testing::Test {
- protected:
-  // The size of the window after a second in which four threads each end a task every `period`.
-  std::int64_t SizeAtPace(Duration period) {
-    for (const Deadline end = now + seconds(1); now < end;) window.CountEnded(4, now += period);
-    return window.Size(config, 4, now);
-  }
-
-  PoolConfig config = {{.queue_capacity = kUnbounded}};
-  postgres::PrefetchWindow window;
-  Deadline now;
-};
-
-TEST_F(PrefetchWindowTest, HoldsFiftyMillisecondsOfWorkAndNoSlowTask) {
-  config.prefetch = 1000;
-  EXPECT_NEAR(SizeAtPace(milliseconds(1)), 200, 3);
-  EXPECT_NEAR(SizeAtPace(milliseconds(10)), 20, 3);
-  EXPECT_EQ(window.Size(config, 4, now + milliseconds(200)), 0);
-  EXPECT_EQ(SizeAtPace(milliseconds(200)), 0);
-}
-
-TEST_F(PrefetchWindowTest, KeepsToTheSettingAndTheQueuesCapacity) {
-  EXPECT_EQ(SizeAtPace(milliseconds(1)), 0);
-  config.prefetch = 100;
-  EXPECT_EQ(SizeAtPace(milliseconds(1)), 100);
-  config.queue_capacity = 10;
-  EXPECT_EQ(SizeAtPace(milliseconds(1)), 6);
-  config.queue_capacity = 1;
-  EXPECT_EQ(SizeAtPace(milliseconds(1)), 0);
-}
-
 // Attempts and leases follow the manual clock. Delays, back-off and retention follow the
 // database's, so `AgeRows` moves the stored times instead.
 class PostgresTest : public ServiceTest {
@@ -119,8 +81,11 @@ class PostgresTest : public ServiceTest {
   }
 
   void AgeRows(const std::string& span) {
-    Sql(absl::StrCat("UPDATE threadmill_tasks SET alarm = alarm - interval '", span,
-                     "', end_time = end_time - interval '", span, "'"));
+    Sql(absl::Substitute(R"(
+        UPDATE threadmill_queue SET due_time = due_time - $0, expire_time = expire_time - $0;
+        UPDATE threadmill_leases SET expire_time = expire_time - $0;
+        UPDATE threadmill_results SET end_time = end_time - $0)",
+                         "interval '" + span + "'"));
   }
 
   const std::string& url() const { return url_; }
@@ -137,7 +102,8 @@ TEST_F(PostgresTest, ATimeOutIsRetriedAfterABackOffOnTheDatabasesClock) {
   ASSERT_TRUE(clock().AwaitDeadline(seconds(10)));
   clock().Advance(seconds(10));
   ASSERT_TRUE(Reaches(task, TaskState::kScheduled));
-  EXPECT_EQ(Sql("SELECT alarm - due_time BETWEEN '8h' AND '10h' FROM threadmill_tasks"), "t");
+  EXPECT_EQ(Sql("SELECT due_time - start_time BETWEEN '8h' AND '10h 1m' FROM threadmill_tasks"),
+            "t");
   AgeRows("10h");
   ASSERT_TRUE(clock().AwaitDeadline(seconds(10)));
   clock().Advance(seconds(10));
@@ -149,8 +115,8 @@ TEST_F(PostgresTest, AnAttemptIsStoppedBeforeALeaseThatItCannotRenewEnds) {
   StartDurable();
   const TaskRef task = Must(Submit({.handler = "sleep", .payload = "1h"}));
   ASSERT_TRUE(clock().AwaitDeadline(hours(1)));
-  Sql("BEGIN; SELECT FROM threadmill_tasks FOR UPDATE");  // A renewal skips a locked row.
-  clock().Advance(seconds(48) - milliseconds(1));         // Five sixths, less `kill_grace`.
+  Sql("BEGIN; SELECT FROM threadmill_leases FOR UPDATE");  // A renewal skips a locked row.
+  clock().Advance(seconds(48) - milliseconds(1));          // Five sixths, less `kill_grace`.
   EXPECT_EQ(Stats().active_count, 1);
   clock().Advance(milliseconds(1));
   EXPECT_TRUE(Eventually([&] { return Stats().completed_task_count == 1; }));
@@ -190,7 +156,8 @@ TEST_F(PostgresTest, AReloadChangesNothingIfADurablePoolCannotStart) {
 TEST_F(PostgresTest, AReasonThatALaterVersionStoredIsShownAsItIs) {
   StartDurable();
   const TaskRef task = Must(Submit({.delay = hours(1)}));
-  Sql("UPDATE threadmill_tasks SET failure_reason = 'NEWER'");
+  Sql("INSERT INTO threadmill_attempts SELECT number, 0, NULL, 0, 'NEWER', '', '', '', '' "
+      "FROM threadmill_queue");
   EXPECT_EQ(Must(Get(task))->snapshot().failure->ReasonName(), "NEWER");
 }
 
@@ -231,7 +198,7 @@ TEST_F(PostgresTest, EveryTaskEndsOnceWhileOthersCancelListAndReload) {
           Eventually([&, seen = ended.load()] { return ended > seen || seen == 2 * kEach; }));
     }
   }
-  EXPECT_EQ(Sql("SELECT sum(tasks) FROM threadmill_tallies WHERE state IN (4, 7)"), "120");
+  EXPECT_EQ(Sql("SELECT sum(succeeded + unsuccessful) FROM threadmill_counts"), "120");
 }
 
 }  // namespace

@@ -58,7 +58,9 @@ absl::StatusOr<TaskRef> LocalJobStore::SubmitFollowUp(Request request, const New
     return target.pool->SubmitReserved(std::move(request), target.route, std::move(charge), {});
   }
   FollowUpTicket& ticket = *owing.ticket;
-  if (!ticket.reservation) return PoolShutDown(target.pool->name());
+  // Without one, the pool was shut down before the task was submitted, or is new to the handler.
+  if (!ticket.reservation)
+    return target.pool->SubmitIfRoom(std::move(request), target.route, context_.budget);
   return static_cast<LocalPool&>(*target.pool)
       .SubmitWithTicket(std::move(request), target.route, std::move(charge),
                         *std::move(ticket.reservation), std::move(ticket.next));

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <set>
 #include <string>
@@ -15,9 +14,11 @@ namespace threadmill::service::postgres {
 
 // This replica, as of the latest load of its configuration.
 struct Replica {
-  std::vector<std::shared_ptr<const Route>> DurableRoutes() const;
-  // Null if this replica lacks the task's handler.
-  std::shared_ptr<HandlerCounters> CountersOf(const TaskRow& task) const;
+  // Null if this replica lacks the task's handler, or has it in another pool.
+  std::shared_ptr<const Route> RouteOf(const TaskRow& task) const {
+    const auto found = FindRoute(pools, task.request.handler);
+    return found.ok() && found->first->name() == task.pool ? found->second : nullptr;
+  }
 
   Limits limits = {};
   Retention retention = {};
@@ -27,29 +28,23 @@ struct Replica {
 // Tells the other parts, on every replica, of a change that has been committed. Any hint may be
 // lost, since polling finds the same.
 struct Hint {
-  std::set<std::string> queued = {};  // Pools.
-  std::vector<std::int64_t> ended = {};
-  bool cancel_requested = false;
-  bool submitted = false;  // Through `threadmill_submit`.
-  bool settings_changed = false;
-  std::map<std::string, Duration> holds = {};  // By handler: its backend asked for such a pause.
+  std::set<std::string> queued = {};       // Pools.
+  std::vector<std::int64_t> changed = {};  // Tasks that have ended, or have more output.
+  bool checks_claims = false;              // A running task is to be cancelled, or is now watched.
+  bool submitted = false;                  // Through `threadmill_submit`.
+  bool settings_changed = false;           // Or a handler is held.
+  bool owes_follow_up = false;
   // These two stay on this replica.
-  Deadline alarm = kNever;
-  std::vector<std::shared_ptr<const TaskRow>> results = {};  // Also ended; they spare a query.
+  Deadline due = kNever;                                     // Of a delay or a `queue_timeout`.
+  std::vector<std::shared_ptr<const TaskRow>> results = {};  // They spare a query.
 };
-
-// The one place where a stored task ends. The replica that has committed its final state counts it,
-// logs it, and adds it to `hint`. `counters` may be null.
-void RecordEnd(TaskRow task, HandlerCounters* counters, Hint& hint);
 
 // Thread-safe.
 struct Context : BackendContext {
-  // For the rows that a committed statement returned, without their results. It records the end of
-  // those that have ended. One that is still RUNNING must have been asked to cancel.
-  void AnnounceChanged(std::vector<TaskRow> tasks) const;
-
   const PostgresConfig config;
   const std::function<void(Hint)> announce;  // It does not block.
+  // Whether any connection that tasks depend on is failing.
+  const std::function<bool()> is_failing;
   AtomicSnapshot<Replica> replica = {};
 };
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "service/backends/load_shedder.h"
-#include "service/backends/postgres/calls/queue_limits.h"
+#include "service/backends/postgres/admission.h"
 
 namespace threadmill::service::postgres {
 
@@ -35,17 +35,8 @@ Tasks DurablePool::ShutdownNow() {
   return {};
 }
 
-// A pause holds for every replica, and a breaker only for this one.
-void DurablePool::OnGateChanged(const Route& route) {
-  Hint hint = {.queued = {name()}};
-  const Deadline now = context_.clock.Now();
-  const Deadline end = route.gate->paused_until();
-  const std::shared_ptr<const Routes> current = routes();
-  for (const auto& [handler, known] : *current) {
-    if (known->gate == route.gate && end > now) hint.holds[handler] = end - now;
-  }
-  context_.announce(std::move(hint));
-}
+// The claimer stores a pause for every replica. A breaker holds only for this one.
+void DurablePool::OnGateChanged(const Route& /*route*/) { context_.announce({.queued = {name()}}); }
 
 Duration DurablePool::TimeSinceRelease(const Route& route) const {
   return context_.clock.Now() - std::max(released_at_.load(), route.gate->released_at());
@@ -63,8 +54,8 @@ void DurablePool::Apply(const PoolConfig& next) {
 
 Pool::Backlog DurablePool::backlog() const {
   const std::shared_ptr<const SharedQueue> queue = queue_.Get();
-  return {.queued = queue->queued,
-          .scheduled = queue->scheduled,
+  return {.queued = queue->counts.queued,
+          .scheduled = queue->counts.scheduled,
           .has_work = claiming_,
           .oldest_age = queue->oldest_age};
 }
@@ -73,14 +64,16 @@ Pool::Backlog DurablePool::backlog() const {
 Forecast DurablePool::Predict(AttemptEntry entry) const {
   if (batcher_.is_down()) return {StoreUnavailable()};
   const std::shared_ptr<const SharedQueue> queue = queue_.Get();
-  const QueueLimits limits(*config(), *entry.route, queue->shedding_depth);
-  const QueueLimits::Fit fit = limits.Test(queue->queued, queue->key_queued, queue->unfinished);
-  if (fit != QueueLimits::Fit::kAdmitted) return {limits.Explain(fit, *entry.key)};
+  const std::shared_ptr<const PoolConfig> settings = config();
+  const QueueLimits limits = {name(), *settings, entry.route->limits, queue->shedding_depth};
+  const absl::Status fits = limits.Check({.key = *entry.key}, queue->counts, queue->key_queued);
+  if (!fits.ok()) return {fits};
   return {.starts = Pool::Predict(std::move(entry)).starts};
 }
 
 void DurablePool::Describe(const std::string& /*key*/, AdmissionState& state) {
   state.usage = queue_.Get()->usage;
+  state.is_store_failing = context_.is_failing();
 }
 
 }  // namespace threadmill::service::postgres

@@ -11,15 +11,14 @@
 #include "service/backends/postgres/calls/request_batcher.h"
 #include "service/backends/postgres/context.h"
 #include "service/backends/postgres/shared_settings.h"
+#include "service/backends/postgres/store/pool_queries.h"
 
 namespace threadmill::service::postgres {
 
 // What the replicas of a pool hold together, as of a moment ago. Its key is the empty one.
 struct SharedQueue {
-  std::int64_t queued = 0;
-  std::int64_t scheduled = 0;
+  Counts counts = {};
   std::int64_t key_queued = 0;
-  Budget::Amount unfinished = {};
   LimitUsage usage = {};
   Duration oldest_age = {};
   std::int64_t shedding_depth = kNoLimit;  // At this depth, `max_queue_delay` refuses new tasks.

@@ -1,5 +1,7 @@
 #include "service/backends/postgres/notifier.h"
 
+#include <algorithm>
+#include <array>
 #include <chrono>
 #include <vector>
 
@@ -19,8 +21,14 @@ constexpr std::size_t kMostUnsent = 65536;
 // PostgreSQL's limit is 8000 bytes.
 constexpr std::size_t kPayloadSize = 7800;
 
-// A payload is words: q<pool>, e<number>, c, n, s or h<milliseconds>:<handler>. Others are
-// ignored, so a later version may add some.
+constexpr std::array<std::pair<const char*, bool Hint::*>, 4> kFlagWords = {
+    {{"c", &Hint::checks_claims},
+     {"f", &Hint::owes_follow_up},
+     {"n", &Hint::submitted},
+     {"s", &Hint::settings_changed}}};
+
+// A payload is words: q<pool>, e<number>, or one of those above. Others are ignored, so a later
+// version may add some.
 std::vector<std::string> EncodeHint(const Hint& hint) {
   std::vector<std::string> payloads;
   const auto add = [&payloads](const char* kind, const auto& subject) {
@@ -28,11 +36,9 @@ std::vector<std::string> EncodeHint(const Hint& hint) {
     absl::StrAppend(&payloads.back(), kind, subject, " ");
   };
   for (const std::string& pool : hint.queued) add("q", pool);
-  for (const std::int64_t number : hint.ended) add("e", number);
-  if (hint.cancel_requested) add("c", "");
-  if (hint.settings_changed) add("s", "");
-  for (const auto& [handler, span] : hint.holds) {
-    add("h", absl::StrCat(span / std::chrono::milliseconds(1), ":", handler));
+  for (const std::int64_t number : hint.changed) add("e", number);
+  for (const auto& [word, flag] : kFlagWords) {
+    if (hint.*flag) add(word, "");
   }
   return payloads;
 }
@@ -42,17 +48,8 @@ Hint DecodeHint(const std::string& payload) {
   for (const absl::string_view word : absl::StrSplit(payload, ' ', absl::SkipEmpty())) {
     std::int64_t number = 0;
     if (word[0] == 'q') hint.queued.emplace(word.substr(1));
-    if (word[0] == 'e' && absl::SimpleAtoi(word.substr(1), &number)) {
-      hint.ended.push_back(number);
-    }
-    const std::size_t colon = word.find(':');
-    if (word[0] == 'h' && colon != word.npos &&
-        absl::SimpleAtoi(word.substr(1, colon - 1), &number)) {
-      hint.holds[std::string(word.substr(colon + 1))] = std::chrono::milliseconds(number);
-    }
-    if (word == "c") hint.cancel_requested = true;
-    if (word == "n") hint.submitted = true;
-    if (word == "s") hint.settings_changed = true;
+    if (word[0] == 'e' && absl::SimpleAtoi(word.substr(1), &number)) hint.changed.push_back(number);
+    for (const auto& [known, flag] : kFlagWords) hint.*flag |= word == known;
   }
   return hint;
 }
@@ -60,16 +57,15 @@ Hint DecodeHint(const std::string& payload) {
 }  // namespace
 
 void Notifier::Send(const Hint& hint) {
-  if (hint.queued.empty() && hint.ended.empty() && !hint.cancel_requested && !hint.settings_changed)
+  const auto is_set = [&hint](const auto& word) { return hint.*word.second; };
+  if (hint.queued.empty() && hint.changed.empty() && std::ranges::none_of(kFlagWords, is_set))
     return;
   const Lock lock(mutex_);
   unsent_.queued.insert(hint.queued.begin(), hint.queued.end());
-  if (unsent_.ended.size() < kMostUnsent) {
-    unsent_.ended.insert(unsent_.ended.end(), hint.ended.begin(), hint.ended.end());
+  if (unsent_.changed.size() < kMostUnsent) {
+    unsent_.changed.insert(unsent_.changed.end(), hint.changed.begin(), hint.changed.end());
   }
-  for (const auto& [handler, span] : hint.holds) unsent_.holds[handler] = span;
-  unsent_.settings_changed |= hint.settings_changed;
-  unsent_.cancel_requested |= hint.cancel_requested;
+  for (const auto& [word, flag] : kFlagWords) unsent_.*flag |= hint.*flag;
   if (!std::exchange(has_unsent_, true)) Wake();
 }
 
@@ -87,10 +83,8 @@ Deadline Notifier::Step() {
     }
   }
   if (now >= due) {
-    connection_
-        .Run("SELECT pg_notify('threadmill', payload) FROM unnest(@payloads) AS payload",
-             {{"payloads", Texts(EncodeHint(hint))}})
-        .IgnoreError();
+    connection_.Notify(EncodeHint(hint));
+    connection_.Flush().IgnoreError();
     last_sent_ = now;
     due = After(kHeartbeat, now);
   }

@@ -18,7 +18,9 @@ class Notifier final : public BackgroundLoop {
  public:
   // `on_hint` is given the hints of other replicas.
   Notifier(const std::string& url, std::function<void(const Hint&)> on_hint)
-      : connection_(url, "hints", "LISTEN threadmill"), on_hint_(std::move(on_hint)) {}
+      : connection_(url, "hints"), on_hint_(std::move(on_hint)) {
+    connection_.Listen();
+  }
 
   void Send(const Hint& hint) ABSL_LOCKS_EXCLUDED(mutex_);
 

@@ -1,7 +1,7 @@
 #include "service/backends/postgres/postgres_backend.h"
 
 #include <algorithm>
-#include <atomic>
+#include <deque>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -9,7 +9,7 @@
 #include "service/backends/postgres/calls/bulk_actions.h"
 #include "service/backends/postgres/calls/lister.h"
 #include "service/backends/postgres/calls/request_batcher.h"
-#include "service/backends/postgres/claiming/claimer.h"
+#include "service/backends/postgres/claiming/claim_loop.h"
 #include "service/backends/postgres/notifier.h"
 #include "service/backends/postgres/shared_job_store.h"
 #include "service/backends/postgres/upkeep/sweeper.h"
@@ -19,15 +19,22 @@
 namespace threadmill::service::postgres {
 namespace {
 
+// However many pools there are, they share this many connections for their claims.
+constexpr int kClaimLoops = 4;
+
 class PostgresBackend final : public Backend {
  public:
   PostgresBackend(const PostgresConfig& config, const BackendContext& context)
-      : context_{context, config, [this](Hint hint) { Announce(std::move(hint)); }} {}
+      : context_{context, config, [this](Hint hint) { Announce(std::move(hint)); },
+                 [this] { return IsFailing(); }} {
+    for (int i = 0; i < kClaimLoops; ++i) claim_loops_.emplace_back(context_, claiming_);
+  }
 
   ~PostgresBackend() override {
     subscription_.reset();
-    std::vector<BackgroundLoop*> loops = {&batcher_, &leases_, &sweeper_, &notifier_, &jobs_};
-    EachClaimer([&](Claimer& claimer) { loops.push_back(&claimer); });
+    std::vector<BackgroundLoop*> loops = {&batcher_, &claiming_.leases, &sweeper_, &notifier_,
+                                          &jobs_};
+    for (ClaimLoop& loop : claim_loops_) loops.push_back(&loop);
     for (BackgroundLoop* loop : loops) loop->Stop();
     for (BackgroundLoop* loop : loops) loop->Join();
   }
@@ -35,8 +42,9 @@ class PostgresBackend final : public Backend {
   absl::Status Start() {
     const absl::Status opened = lister_.Open();
     if (absl::IsFailedPrecondition(opened)) return Invalid("postgres: ", opened.message());
+    for (ClaimLoop& loop : claim_loops_) RETURN_IF_ERROR(loop.Start("pg-claims"));
     RETURN_IF_ERROR(notifier_.Start("pg-notifier"));
-    RETURN_IF_ERROR(leases_.Start("pg-leases"));
+    RETURN_IF_ERROR(claiming_.leases.Start("pg-leases"));
     RETURN_IF_ERROR(sweeper_.Start("pg-sweeper"));
     RETURN_IF_ERROR(batcher_.Start("pg-batcher"));
     RETURN_IF_ERROR(jobs_.Start("pg-jobs"));
@@ -52,21 +60,16 @@ class PostgresBackend final : public Backend {
                                                    const PoolConfig& config) override {
     auto pool = std::make_shared<DurablePool>(name, context_, batcher_);
     RETURN_IF_ERROR(pool->StartExecutor(config));
-    auto claimer = std::make_unique<Claimer>(pool, context_, leases_);
-    const Lock lock(mutex_);  // So that it misses no event.
-    RETURN_IF_ERROR(claimer->Start("pg-claimer"));
-    claimers_.push_back(std::move(claimer));
+    const auto load = [](const ClaimLoop& loop) { return loop.claimers()->size(); };
+    std::ranges::min_element(claim_loops_, {}, load)->Add(pool);
     return pool;
   }
 
   void Configure(const Config& config, const Pools& pools) override {
     context_.replica.Set({config.limits, config.retention, pools});
     sweeper_.Wake();
-    has_follow_ups_ =
-        std::ranges::any_of(context_.replica.Get()->DurableRoutes(),
-                            [](const auto& route) { return route->follow_up != nullptr; });
     jobs_.Configure(pools);
-    DropClaimersNotIn(pools);
+    for (ClaimLoop& loop : claim_loops_) loop.DropFinishedUnlessIn(pools);
   }
 
   absl::StatusOr<TaskRef> FindRepeat(Request& request, const absl::Status& otherwise) override {
@@ -106,73 +109,48 @@ class PostgresBackend final : public Backend {
     return lister_.FindRequest(id);
   }
 
-  bool IsUp() const override { return batcher_.is_up(); }
+  bool IsUp() const override { return batcher_.is_up() && !IsFailing(); }
   std::int64_t evictions() const override { return sweeper_.evictions(); }
 
  private:
+  bool IsFailing() const {
+    const auto is_failing = [](const auto& part) { return part.connection().is_failing(); };
+    return batcher_.is_down() || is_failing(claiming_.leases) ||
+           claiming_.spare_connection.is_failing() || is_failing(sweeper_) ||
+           is_failing(job_store_) || std::ranges::any_of(claim_loops_, is_failing);
+  }
+
   void Announce(Hint hint) {
-    sweeper_.SweepBy(hint.alarm);
+    sweeper_.SweepBy(hint.due);
     Deliver(hint);
-    for (const auto& result : hint.results) hint.ended.push_back(result->key.number);
+    for (const auto& result : hint.results) hint.changed.push_back(result->key.number);
     if (!hint.results.empty()) batcher_.OnEnded(std::move(hint.results));
     notifier_.Send(hint);
   }
 
   void Deliver(const Hint& hint) {
-    for (const auto& [handler, span] : hint.holds) Pause(handler, span);
-    EachClaimer([&](Claimer& claimer) {
-      if (hint.settings_changed) claimer.pool().shared_settings().OnChanged();
-      if (hint.settings_changed || hint.queued.contains(claimer.pool().name())) claimer.OnQueued();
-    });
-    batcher_.OnEnded(hint.ended);
-    if (has_follow_ups_ && (!hint.ended.empty() || !hint.results.empty())) jobs_.Wake();
-    if (hint.submitted) sweeper_.OnSubmittedFromSql();
-    if (hint.cancel_requested) leases_.Wake();
+    EachClaimer([&hint](Claimer& claimer) { claimer.OnHint(hint); });
+    batcher_.OnChanged(hint.changed);
+    if (hint.owes_follow_up) jobs_.Wake();
+    if (hint.submitted) sweeper_.SweepBy(Clock::now());
   }
 
-  void Pause(const std::string& handler, Duration span) const {
-    const std::shared_ptr<const Replica> replica = context_.replica.Get();
-    for (const std::shared_ptr<Pool>& pool : replica->pools) {
-      const std::shared_ptr<const Pool::Routes> routes = pool->routes();
-      if (!pool->config()->durable || !routes->contains(handler)) continue;
-      routes->at(handler)->gate->PauseUntil(context_.clock.After(span));
-    }
-  }
-
-  void EachClaimer(const std::function<void(Claimer&)>& visit) ABSL_LOCKS_EXCLUDED(mutex_) {
-    const Lock lock(mutex_);
-    for (const std::unique_ptr<Claimer>& claimer : claimers_) visit(*claimer);
-  }
-
-  // The claimer of a stopped pool that is still configured goes on sampling its queue.
-  void DropClaimersNotIn(const Pools& pools) ABSL_LOCKS_EXCLUDED(mutex_) {
-    std::vector<std::unique_ptr<Claimer>> finished;
-    {
-      const Lock lock(mutex_);
-      for (std::unique_ptr<Claimer>& claimer : claimers_) {
-        const bool is_listed =
-            std::ranges::count(pools, &claimer->pool(), &std::shared_ptr<Pool>::get) > 0;
-        if (claimer->finished() && !is_listed) finished.push_back(std::move(claimer));
-      }
-      std::erase(claimers_, nullptr);
-    }
-    for (const std::unique_ptr<Claimer>& claimer : finished) {
-      claimer->Stop();
-      claimer->Join();
+  void EachClaimer(absl::FunctionRef<void(Claimer&)> visit) const {
+    for (const ClaimLoop& loop : claim_loops_) {
+      const std::shared_ptr<const ClaimLoop::Claimers> claimers = loop.claimers();
+      for (const std::shared_ptr<Claimer>& claimer : *claimers) visit(*claimer);
     }
   }
 
   Context context_;
-  Leases leases_{context_};
-  RequestBatcher batcher_{context_, leases_};
+  ClaimResources claiming_{context_};
+  RequestBatcher batcher_{context_};
   Sweeper sweeper_{context_};
   SharedJobStore job_store_{context_, "jobs"};
   JobRunner jobs_{job_store_, context_};
-  std::atomic<bool> has_follow_ups_ = false;  // Whether any durable handler has an `on_end`.
   Notifier notifier_{context_.config.url, [this](const Hint& hint) { Deliver(hint); }};
   Lister lister_{context_.config};
-  Mutex mutex_;
-  std::vector<std::unique_ptr<Claimer>> claimers_ ABSL_GUARDED_BY(mutex_);
+  std::deque<ClaimLoop> claim_loops_;
   std::optional<EventBus::Subscription> subscription_;
 };
 

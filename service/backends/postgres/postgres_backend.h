@@ -1,12 +1,12 @@
 // Durable pools on PostgreSQL.
 //
-//   calls --> RequestBatcher --> threadmill_tasks <-- Claimer --> a pool's executor --> handlers
-//                                  ^         ^        (one for each durable pool)
-//                               Sweeper    Leases
+//   calls --> RequestBatcher --> the tables <-- ClaimLoop --> Claimer --> a pool's executor
+//                                 ^      ^       (four)        (one for each durable pool)
+//                              Sweeper  Leases
 //
-// Each is a thread with its own connection, and every statement is its own transaction. The
-// Notifier passes their hints to other replicas. A JobRunner makes ticks and follow-ups, through
-// the SharedJobStore.
+// Each but a Claimer is a thread with its own connection. The Notifier passes their hints to other
+// replicas. A JobRunner makes ticks and deferred follow-ups, through the SharedJobStore. All change
+// tasks through a `Transaction`. The SQL is in sql/, and only store/ runs it.
 #pragma once
 
 #include <memory>

@@ -2,12 +2,12 @@
 // their cause, so each is made exactly once.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "service/backends/postgres/context.h"
-#include "service/backends/postgres/store/connection.h"
+#include "service/backends/postgres/transaction.h"
 #include "service/jobs/job_store.h"
 
 namespace threadmill::service::postgres {
@@ -17,6 +17,8 @@ class SharedJobStore final : public JobStore {
  public:
   SharedJobStore(const Context& context, std::string purpose)
       : context_(context), connection_(context.config.url, std::move(purpose)) {}
+
+  const Connection& connection() const { return connection_; }
 
   bool is_shared() const override { return true; }
   absl::StatusOr<Made> Insert(NewTasks tasks) override;
@@ -33,11 +35,12 @@ class SharedJobStore final : public JobStore {
   absl::Status CommitReruns(const std::vector<std::int64_t>& rerun) override;
 
  private:
+  void Begin(LockKind kind, const std::string& name);
   absl::Status Commit();
 
   const Context& context_;
   Connection connection_;
-  Hint on_commit_;
+  std::optional<Transaction> transaction_;
 };
 
 }  // namespace threadmill::service::postgres

@@ -1,47 +1,29 @@
 #include "service/backends/postgres/shared_settings.h"
 
 #include <algorithm>
-#include <ranges>
+#include <vector>
 
 #include "service/backends/postgres/calls/stored_task.h"
+#include "service/backends/postgres/store/pool_queries.h"
 #include "service/base/background_loop.h"
 #include "service/base/log.h"
 
 namespace threadmill::service::postgres {
-namespace {
-
-constexpr const char* kStoreSettings = R"(
-INSERT INTO threadmill_settings AS stored
-SELECT @pool, setting, value, overrides = 1, 1
-FROM unnest(@settings, @values, @overrides) AS given (setting, value, overrides) ORDER BY setting
-ON CONFLICT (pool, setting) DO UPDATE
-SET value = excluded.value, overrides = excluded.overrides, version = stored.version + 1
-RETURNING setting, version)";
-
-constexpr const char* kReadSettings = R"(
-SELECT setting, version, value, overrides FROM threadmill_settings WHERE pool = @pool)";
-
-}  // namespace
 
 absl::Status SharedSettings::Store(const PoolChanges& changes, const PoolConfig& in_file) {
-  std::map<std::string, std::pair<std::int64_t, bool>> by_name;
-  for (const auto& [setting, value] : changes)
-    by_name[setting->name] = {value, value != setting->field.get(in_file)};
+  std::vector<StoredSetting> settings;
+  for (const auto& [setting, value] : changes) {
+    std::erase_if(settings, [name = setting->name](auto& earlier) { return earlier.name == name; });
+    settings.push_back({setting->name, value, value != setting->field.get(in_file)});
+  }
   Connection connection(context_.config.url, "settings");
-  const absl::StatusOr<Rows> rows = connection.Run(
-      kStoreSettings,
-      {{"pool", Text(pool_.name())},
-       {"settings", Texts(std::views::keys(by_name))},
-       {"values", Bigints(by_name, [](auto& entry) { return entry.second.first; })},
-       {"overrides", Bigints(by_name, [](auto& entry) { return entry.second.second ? 1 : 0; })}});
-  if (!rows.ok())
+  const auto stored = StoreSettings(connection, pool_.name(), settings).Get();
+  if (!stored.ok())
     return StoreUnavailable("the change may or may not have been stored, and a repeat is safe");
   {
     const Lock lock(mutex_);
-    for (Row row : *rows) {
-      std::int64_t& version = versions_[row.Bytes()];
-      version = std::max(version, row.Integer());
-    }
+    for (const StoredSetting& setting : *stored)
+      versions_[setting.name] = std::max(versions_[setting.name], setting.version);
   }
   context_.announce({.settings_changed = true});
   return absl::OkStatus();
@@ -52,16 +34,19 @@ bool SharedSettings::Sync(Connection& connection) {
   const bool is_reloaded = synced_routes_.lock() != routes;
   if (!hinted_.exchange(false) && !is_reloaded && Clock::now() < next_look_) return has_synced_;
   next_look_ = After(kPollInterval);
-  const absl::StatusOr<Rows> rows = connection.Run(kReadSettings, {{"pool", Text(pool_.name())}});
-  if (!rows.ok()) return has_synced_;
+  Pending<Hold> pending_holds = ReadHolds(connection, pool_.name());
+  const auto stored = ReadSettings(connection, pool_.name()).Get();
+  if (!stored.ok()) return has_synced_;
+
+  for (const Hold& hold : pending_holds.Get().value_or(std::vector<Hold>())) {
+    const bool is_new = std::exchange(hold_ends_[hold.handler], hold.end_time) != hold.end_time;
+    if ((is_new || is_reloaded) && routes->contains(hold.handler))
+      routes->at(hold.handler)->gate->PauseUntil(context_.clock.After(hold.time_left));
+  }
 
   PoolChanges changes;
   const PoolConfig now = pool_.Settings();
-  for (Row row : *rows) {
-    const std::string name = row.Bytes();
-    const std::int64_t version = row.Integer();
-    const std::int64_t value = row.Integer();
-    const bool overrides = row.Integer() != 0;
+  for (const auto& [name, value, overrides, version] : *stored) {
     const auto setting = std::ranges::find(AllPoolSettings(), name, &PoolSetting::name);
     const Lock lock(mutex_);
     const bool is_new = version > versions_[name];

@@ -1,4 +1,5 @@
-// The settings of a durable pool that were changed for all replicas.
+// The settings of a durable pool that were changed for all replicas, and the holds on its
+// handlers that any replica has stored.
 #pragma once
 
 #include <atomic>
@@ -31,6 +32,7 @@ class SharedSettings {
   std::atomic<bool> hinted_ = false;
   Deadline next_look_;
   std::weak_ptr<const Pool::Routes> synced_routes_;  // They stand for one load of the file.
+  std::map<std::string, absl::Time> hold_ends_;      // Those applied, by handler.
   bool has_synced_ = false;
 
   Mutex mutex_;

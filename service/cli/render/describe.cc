@@ -157,7 +157,9 @@ std::string LimitsOf(const v1::PoolStats& pool) {
   if (pool.settings().adaptive()) parts.push_back(absl::StrCat("adaptive limit ", pool.limit()));
   for (const PoolSetting& setting : AllPoolSettings()) {
     const std::string value = setting.may_be_none ? SettingOf(setting, pool.settings()) : "";
-    if (!value.empty()) parts.push_back(absl::StrCat(setting.name, " ", value));
+    const bool is_default =
+        setting.name == std::string("prefetch") && pool.settings().prefetch() == kMostPrefetch;
+    if (!value.empty() && !is_default) parts.push_back(absl::StrCat(setting.name, " ", value));
   }
   for (const std::string& name : pool.held_handlers()) parts.push_back(OneLine(name) + " is held");
   return absl::StrJoin(parts, ", ");

@@ -1,7 +1,12 @@
 #include "service/backends/postgres/calls/bulk_actions.h"
 
+#include <algorithm>
+#include <thread>
+#include <vector>
+
 #include "service/backends/postgres/calls/stored_task.h"
 #include "service/backends/postgres/store/selection_scan.h"
+#include "service/backends/postgres/transaction.h"
 
 namespace threadmill::service::postgres {
 namespace {
@@ -9,87 +14,111 @@ namespace {
 // Task numbers for one statement, which keeps its transaction short.
 constexpr std::int64_t kStretch = 10'000;
 
-// Those that change tasks return only as much of each as `AnnounceChanged` needs.
-struct Statements {
-  explicit Statements(bool wakes)
-      : selected(absl::StrCat(
-            "number BETWEEN @first AND @last AND ", SelectionScan::kMatches, " AND (",
-            wakes ? "state = {SCHEDULED} AND alarm IS NOT NULL" : "state < {FIRST_FINAL}",
-            " AND NOT cancelled) IS TRUE")),
-        change(absl::StrCat("UPDATE threadmill_tasks SET ", wakes ? kAsDue : "{AS_CANCELLED}",
-                            " WHERE ", selected,
-                            " RETURNING number, create_time, pool, handler, state")) {}
-
-  static constexpr const char* kAsDue = R"(state = {QUEUED}, due_time = now(),
-      alarm = now() + nullif(queue_timeout_us, 0) * interval '1 microsecond')";
-
-  const std::string selected;
-  const std::string change;
-  const std::string count = "SELECT count(*) FROM threadmill_tasks WHERE " + selected;
-  // Not those that a caller waits for, or could ask for again.
-  const std::string evict = absl::StrCat(
-      "DELETE FROM threadmill_tasks WHERE ", selected,
-      " AND state <> {RUNNING} AND worth = {UNDELIVERED} AND request_id IS NULL AND owes_follow_up "
-      "IS NULL "
-      "RETURNING number, create_time, pool, handler, {CANCELLED}");
-};
-
 class BulkChange {
  public:
   BulkChange(BulkAction action, const TaskSelection& selection, const Context& context)
-      : wakes_(action == BulkAction::kWake),
+      : action_(action),
         context_(context),
-        scan_({selection, !wakes_}, kStretch) {}
+        scan_(connection_, {selection, action == BulkAction::kCancel}, kStretch) {}
 
   // Once as many are cancelled as retention keeps, the rest would be evicted at once. Deleting them
   // takes a fraction of the time.
-  absl::Status Run(bool count_only) {
-    const std::int64_t retained = context_.replica.Get()->retention.count;
+  absl::StatusOr<std::int64_t> Run(bool count_only) {
+    const std::int64_t retained = std::max(context_.replica.Get()->retention.count, kStretch);
     while (true) {
-      ASSIGN_OR_RETURN(const bool has_more, scan_.Next(connection_));
-      if (!has_more) return absl::OkStatus();
-      if (!count_only && !wakes_ && count_ >= std::max(retained, kStretch)) {
-        RETURN_IF_ERROR(RunOnStretch(statements_.evict, false));
+      ASSIGN_OR_RETURN(const bool has_more, scan_.Next());
+      if (!has_more) return count_;
+      if (!count_only && action_ == BulkAction::kCancel && count_ >= retained)
+        RETURN_IF_ERROR(Discard());
+      ASSIGN_OR_RETURN(std::vector<TaskKey> keys, scan_.FindUnfinished().Get());
+      if (count_only) {
+        count_ += std::ssize(keys);
+        continue;
       }
-      RETURN_IF_ERROR(
-          RunOnStretch(count_only ? statements_.count : statements_.change, count_only));
+      if (action_ == BulkAction::kCancel) std::ranges::reverse(keys);
+      RETURN_IF_ERROR(Change(std::move(keys)));
     }
   }
-
-  std::int64_t count() const { return count_; }
 
  private:
-  absl::Status RunOnStretch(const std::string& sql, bool count_only) {
-    ASSIGN_OR_RETURN(const Rows rows, connection_.Run(sql.c_str(), scan_.arguments()));
-    count_ += count_only ? rows[0].Integer() : rows.size();
-    if (count_only) return absl::OkStatus();
-    std::vector<TaskRow> changed;
-    for (Row row : rows) {
-      TaskRow& task = changed.emplace_back(
-          TaskRow{.key = {row.Integer(), *row.Time()},
-                  .pool = row.Bytes(),
-                  .request = {.handler = row.Bytes()},
-                  .snapshot = {.state = static_cast<TaskState>(row.Integer())}});
-      if (IsFinal(task.snapshot.state)) task.snapshot.failure = Cancelled();
-    }
-    context_.AnnounceChanged(std::move(changed));
-    return absl::OkStatus();
+  absl::Status Discard() {
+    Transaction transaction(connection_, context_);
+    ASSIGN_OR_RETURN(std::vector<TaskRow> tasks, scan_.DiscardUnstarted().Get());
+    for (TaskRow& task : tasks) transaction.CountDiscarded(std::move(task));
+    count_ += std::ssize(tasks);
+    return transaction.Commit();
   }
 
-  const bool wakes_;
+  // It tries locked rows again, for as long as it would wait for a statement.
+  absl::Status Change(std::vector<TaskKey> keys) {
+    for (std::optional<Deadline> give_up_at;; std::this_thread::sleep_for(kLockedRowDelay)) {
+      std::vector<TaskKey> locked;
+      for (std::span<const TaskKey> left = keys; !left.empty();) {
+        const std::span<const TaskKey> batch = left.first(std::min(left.size(), kMostChanges));
+        left = left.subspan(batch.size());
+        ASSIGN_OR_RETURN(const Changed changed, ChangeTasks(action_, batch, connection_, context_));
+        count_ += changed.count;
+        locked.insert(locked.end(), changed.locked.begin(), changed.locked.end());
+      }
+      if (locked.empty()) return absl::OkStatus();
+      if (!give_up_at) give_up_at = After(Connection::kTimeout);
+      if (Clock::now() >= *give_up_at) return absl::DeadlineExceededError("a row stays locked");
+      keys = std::move(locked);
+    }
+  }
+
+  const BulkAction action_;
   const Context& context_;
-  SelectionScan scan_;
-  const Statements statements_{wakes_};
   Connection connection_{context_.config.url, "bulk"};
+  SelectionScan scan_;
   std::int64_t count_ = 0;
 };
 
 }  // namespace
 
+absl::StatusOr<Changed> ChangeTasks(BulkAction action, std::span<const TaskKey> keys,
+                                    Connection& connection, const Context& context) {
+  std::set<TaskKey> wanted(keys.begin(), keys.end());
+  std::vector<std::int64_t> numbers;
+  for (const TaskKey& key : wanted) numbers.push_back(key.number);
+  Transaction transaction(connection, context);
+  ASSIGN_OR_RETURN(std::vector<LockedTask> rows, LockTasks(connection, numbers).Get());
+  ASSIGN_OR_RETURN(const absl::Time now, transaction.Now());
+
+  Changed changed;
+  std::vector<RowAddress> running;
+  for (auto& [address, task] : rows) {
+    const TaskState from = task.state();
+    const bool wakes = action == BulkAction::kWake;
+    if (wanted.erase(task.key) == 0 || (wakes && from != TaskState::kScheduled)) continue;
+    if (!address) {
+      changed.locked.insert(task.key);
+      continue;
+    }
+    ++changed.count;
+    if (from == TaskState::kRunning) {
+      running.push_back(*address);
+      continue;
+    }
+    task.snapshot.state = wakes ? TaskState::kQueued : TaskState::kCancelled;
+    task.due_time = now;
+    transaction.Move(*address, from, std::make_shared<TaskRow>(std::move(task)));
+  }
+  RequestCancel(connection, running);
+  transaction.hint().checks_claims = !running.empty();
+  RETURN_IF_ERROR(transaction.Commit());
+  return changed;
+}
+
 absl::StatusOr<std::int64_t> ApplyInBulk(BulkAction action, const TaskSelection& selection,
                                          bool count_only, const Context& context) {
-  BulkChange change(action, selection, context);
-  if (change.Run(count_only).ok()) return change.count();
+  TaskSelection narrowed = selection;
+  if (action == BulkAction::kWake) {
+    if (!selection.states.empty() && !selection.states.contains(TaskState::kScheduled)) return 0;
+    narrowed.states = {TaskState::kScheduled};
+  }
+  absl::StatusOr<std::int64_t> count = BulkChange(action, narrowed, context).Run(count_only);
+  if (count.ok()) return count;
   return StoreUnavailable("some tasks may have been changed, and a repeat is safe");
 }
 

@@ -1,11 +1,29 @@
-// Cancelling or waking many stored tasks at once.
+// Cancelling or waking stored tasks.
 
 #pragma once
 
+#include <chrono>
+#include <set>
+#include <span>
+
 #include "service/backends/postgres/context.h"
+#include "service/backends/postgres/store/connection.h"
 #include "service/model/task_selection.h"
 
 namespace threadmill::service::postgres {
+
+// One transaction changes no more tasks than this, since it reads their logs.
+inline constexpr std::size_t kMostChanges = 512;
+// After this long, a task whose row was locked is worth another try.
+inline constexpr std::chrono::milliseconds kLockedRowDelay(20);
+
+struct Changed {
+  std::int64_t count = 0;
+  std::set<TaskKey> locked;  // By another session, and so left as they were.
+};
+// A running task is only asked to cancel. The replica that holds it ends it.
+absl::StatusOr<Changed> ChangeTasks(BulkAction action, std::span<const TaskKey> keys,
+                                    Connection& connection, const Context& context);
 
 // As `Backend::ApplyToAll`. It blocks, on a connection of its own.
 absl::StatusOr<std::int64_t> ApplyInBulk(BulkAction action, const TaskSelection& selection,

@@ -4,6 +4,8 @@
 #include <map>
 #include <utility>
 
+#include "service/backends/postgres/calls/bulk_actions.h"
+
 namespace threadmill::service::postgres {
 namespace {
 
@@ -11,26 +13,16 @@ namespace {
 // polling to find.
 constexpr std::size_t kMostWaiting = 65536;
 
-constexpr std::size_t kCancelsPerStep = 1024;
-constexpr std::chrono::milliseconds kLockedRowDelay(20);
-
-// It waits for no lock. A running task is ended by the replica that holds it. It returns the tasks
-// that it changed, and the numbers of those that it had to skip.
-constexpr const char* kCancel = R"(
-WITH wanted AS MATERIALIZED (
-  SELECT number FROM threadmill_tasks
-  WHERE number = ANY (@numbers) AND state < {FIRST_FINAL}
-    AND ((number, create_time) IN (SELECT * FROM unnest(@numbers, @create_times))) IS TRUE
-), changed AS (
-  UPDATE threadmill_tasks SET {AS_CANCELLED} WHERE number = ANY (ARRAY(
-    SELECT number FROM threadmill_tasks
-    WHERE number = ANY (ARRAY(SELECT number FROM wanted)) AND state < {FIRST_FINAL}
-    FOR UPDATE SKIP LOCKED))
-  RETURNING {TASK_COLUMNS}
-)
-SELECT wanted.number, changed.number IS NULL, changed.* FROM wanted LEFT JOIN changed USING (number))";
-
 }  // namespace
+
+std::shared_ptr<StoredTask> RequestBatcher::MakeHandle(StoredTask::Options options) {
+  options.read_chunk = [this](std::shared_ptr<const StoredTask> task, OutputPlace place) {
+    const Lock lock(mutex_);
+    inbox_.chunks.emplace_back(std::move(task), place);
+    Wake();
+  };
+  return std::make_shared<StoredTask>(std::move(options));
+}
 
 TaskRef RequestBatcher::Submit(Submission submission) {
   const Request& request = submission.request;
@@ -43,7 +35,7 @@ TaskRef RequestBatcher::Submit(Submission submission) {
       Wake();
     };
   }
-  const auto task = submission.task = std::make_shared<StoredTask>(std::move(options));
+  const auto task = submission.task = MakeHandle(std::move(options));
   if (hung_) {
     task->Refuse(submission.route ? StoreUnavailable() : submission.refusal);
   } else {
@@ -64,15 +56,13 @@ absl::StatusOr<TaskRef> RequestBatcher::Enqueue(const std::string& id, StoredTas
     return Refuse(Reason::kPendingLimit, kMostWaiting, " such calls are waiting for the database");
   }
   Wake();
-  return (inbox_.*list)
-      .emplace_back(Lookup{std::make_shared<StoredTask>(std::move(options)), *key})
-      .task;
+  return (inbox_.*list).emplace_back(Lookup{MakeHandle(std::move(options)), *key}).task;
 }
 
-void RequestBatcher::OnEnded(const std::vector<std::int64_t>& numbers) {
+void RequestBatcher::OnChanged(const std::vector<std::int64_t>& numbers) {
   const Lock lock(mutex_);
-  if (numbers.empty() || inbox_.ended.size() >= kMostWaiting) return;
-  inbox_.ended.insert(inbox_.ended.end(), numbers.begin(), numbers.end());
+  if (numbers.empty() || inbox_.changed.size() >= kMostWaiting) return;
+  inbox_.changed.insert(inbox_.changed.end(), numbers.begin(), numbers.end());
   Wake();
 }
 
@@ -103,8 +93,12 @@ RequestBatcher::Inbox RequestBatcher::Take() {
 Deadline RequestBatcher::Step() {
   Inbox inbox = Take();
   for (const std::shared_ptr<const TaskRow>& result : inbox.results) waiters_.Update(result);
-  waiters_.Refresh(inbox.ended);
-  Admit(inbox.submissions, connection_, waiters_, context_);
+  waiters_.Refresh(inbox.changed);
+  for (const auto& [task, place] : inbox.chunks) {
+    auto chunks = ReadChunk(connection_, place).Get();
+    task->SetChunk(place, chunks.ok() && !chunks->empty() ? std::move(chunks->front()) : "");
+  }
+  AnswerSubmissions(inbox.submissions, connection_, waiters_, context_);
   std::ranges::move(inbox.cancels, std::back_inserter(cancels_));
   for (const std::shared_ptr<StoredTask>& left : inbox.abandoned) {
     const std::shared_ptr<const TaskRow> row = left->latest();
@@ -116,8 +110,8 @@ Deadline RequestBatcher::Step() {
 
   const bool poll = Clock::now() >= next_poll_;
   if (poll) {
-    up_ = waiters_.Poll().ok();
-    down_ = !up_;
+    if (waiters_.Poll().value_or(false)) context_.announce({.checks_claims = true});
+    has_polled_ = true;
     next_poll_ = After(kPollInterval);
   }
   if (pools_changed_.exchange(false) || poll) DismissFromStoppedPools();
@@ -128,32 +122,19 @@ Deadline RequestBatcher::Step() {
 
 void RequestBatcher::CancelSome(std::vector<Lookup>& lookups) {
   if (cancels_.empty()) return;
-  const auto end =
-      cancels_.begin() + std::min<std::ptrdiff_t>(std::ssize(cancels_), kCancelsPerStep);
+  const auto end = cancels_.begin() + std::min<std::ptrdiff_t>(std::ssize(cancels_), kMostChanges);
   const std::vector<Lookup> batch(cancels_.begin(), end);
   cancels_.erase(cancels_.begin(), end);
-  const absl::StatusOr<Rows> rows = connection_.Run(
-      kCancel,
-      {{"numbers", Bigints(batch, [](auto& cancel) { return cancel.key.number; })},
-       {"create_times", Timestamps(batch, [](auto& cancel) { return cancel.key.create_time; })}});
+  std::vector<TaskKey> keys;
+  for (const Lookup& cancel : batch) keys.push_back(cancel.key);
+  const absl::StatusOr<Changed> changed =
+      ChangeTasks(BulkAction::kCancel, keys, connection_, context_);
 
-  std::set<std::int64_t> skipped;
-  std::vector<TaskRow> changed;
-  for (int i = 0; rows.ok() && i < rows->size(); ++i) {
-    Row row = (*rows)[i];
-    if (const std::int64_t number = row.Integer(); row.Integer() != 0) {
-      skipped.insert(number);
-    } else {
-      changed.push_back(TaskRow::Read(row));
-    }
-  }
-  context_.AnnounceChanged(std::move(changed));
-
-  next_cancel_ = rows.ok() && skipped.empty() ? Deadline() : After(kLockedRowDelay);
+  next_cancel_ = changed.ok() && changed->locked.empty() ? Deadline() : After(kLockedRowDelay);
   for (const Lookup& cancel : batch) {
-    if (rows.ok() ? skipped.contains(cancel.key.number) : !cancel.task) {
+    if (changed.ok() ? changed->locked.contains(cancel.key) : !cancel.task) {
       cancels_.push_back(cancel);
-    } else if (!rows.ok()) {
+    } else if (!changed.ok()) {
       cancel.task->Refuse(StoreUnavailable("the task may or may not have been cancelled"));
     } else if (cancel.task) {
       lookups.push_back(cancel);
@@ -161,18 +142,22 @@ void RequestBatcher::CancelSome(std::vector<Lookup>& lookups) {
   }
 }
 
-// A stopped pool answers for the tasks that it is still running, and sends other waiters elsewhere.
-// Those of a pool that this replica does not have may wait until every pool has stopped.
+// A stopped pool sends its waiters elsewhere, but until it terminates it may still finish a task
+// that runs. The waiters of a pool that this replica lacks may stay until every pool has stopped.
 void RequestBatcher::DismissFromStoppedPools() {
-  std::map<std::string, bool> running;
+  std::map<std::string, RunState> states;
+  RunState earliest = RunState::kTerminated;
   const std::shared_ptr<const Replica> replica = context_.replica.Get();
-  for (const auto& pool : replica->pools) running[pool->name()] |= pool->is_running();
-  const auto is_running = [](const auto& entry) { return entry.second; };
-  if (std::ranges::all_of(running, is_running)) return;
-  const bool any_running = std::ranges::any_of(running, is_running);
+  if (std::ranges::all_of(replica->pools, &Pool::is_running)) return;
+  for (const std::shared_ptr<Pool>& pool : replica->pools) {
+    RunState& state = states.try_emplace(pool->name(), RunState::kTerminated).first->second;
+    state = std::min(state, pool->run_state());
+    earliest = std::min(earliest, state);
+  }
   waiters_.Dismiss([&](const TaskRow& task) {
-    return !running.try_emplace(task.pool, any_running).first->second &&
-           !leases_.Holds(task.key.number);
+    const RunState state = states.try_emplace(task.pool, earliest).first->second;
+    return task.state() == TaskState::kRunning ? state == RunState::kTerminated
+                                               : state != RunState::kRunning;
   });
 }
 

@@ -5,13 +5,12 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "service/backends/postgres/calls/stored_task.h"
+#include "service/backends/postgres/calls/submissions.h"
 #include "service/backends/postgres/calls/waiter_table.h"
-#include "service/backends/postgres/claiming/leases.h"
 #include "service/backends/postgres/context.h"
 #include "service/backends/postgres/store/connection.h"
 #include "service/base/background_loop.h"
@@ -19,36 +18,13 @@
 
 namespace threadmill::service::postgres {
 
-struct Submission {
-  Request request;
-  Budget::Charge charge;
-  // These two are null if it can only be a repeat.
-  std::shared_ptr<Pool> pool = {};
-  std::shared_ptr<const Route> route = {};
-  // Its answer, if it is neither admitted nor a repeat.
-  absl::Status refusal = {};
-  std::string fingerprint = {};
-  std::shared_ptr<StoredTask> task = {};
-};
-
-// Answers each submission: it is committed, found to be a repeat, or refused. Those of one pool are
-// admitted in order.
-void Admit(std::span<Submission> submissions, Connection& connection, WaiterTable& waiters,
-           const Context& context);
-
-// For tasks that the server makes itself, all for `route`: gives each one's task or refusal. In a
-// durable pool they become part of the connection's transaction, and the pool has yet to be told.
-absl::StatusOr<std::vector<absl::StatusOr<MadeTask>>> InsertOwn(
-    std::vector<Request> requests, Pool& pool, const std::shared_ptr<const Route>& route,
-    Connection& connection, Budget& budget);
-
 // Whatever arrives during one step is handled together in the next, which is what groups commits.
 // The hint that a task has ended goes through the same inbox, so it cannot overtake the call that
 // will wait for it. Thread-safe, and nothing blocks.
 class RequestBatcher final : public BackgroundLoop {
  public:
-  RequestBatcher(const Context& context, const Leases& leases)
-      : connection_(context.config.url, "calls"), context_(context), leases_(leases) {}
+  explicit RequestBatcher(const Context& context)
+      : connection_(context.config.url, "calls"), context_(context) {}
 
   TaskRef Submit(Submission submission) ABSL_LOCKS_EXCLUDED(mutex_);
   // With `follow`, the handle is kept up to date until the task ends.
@@ -59,13 +35,13 @@ class RequestBatcher final : public BackgroundLoop {
     return Enqueue(id, {.follow = true, .is_cancel = true}, &Inbox::cancels);
   }
 
-  void OnEnded(const std::vector<std::int64_t>& numbers) ABSL_LOCKS_EXCLUDED(mutex_);
+  void OnChanged(const std::vector<std::int64_t>& numbers) ABSL_LOCKS_EXCLUDED(mutex_);
   void OnEnded(std::vector<std::shared_ptr<const TaskRow>> results) ABSL_LOCKS_EXCLUDED(mutex_);
   void OnPoolsChanged();
 
   // Neither is true until the database has first been asked.
-  bool is_up() const { return up_; }
-  bool is_down() const { return down_; }
+  bool is_up() const { return has_polled_ && !is_down(); }
+  bool is_down() const { return connection_.is_failing(); }
   // Whether the database has stopped answering. Calls are then refused at once.
   bool is_hung() const { return hung_; }
 
@@ -75,13 +51,15 @@ class RequestBatcher final : public BackgroundLoop {
     std::vector<Lookup> lookups;
     std::vector<Lookup> cancels;
     std::vector<std::shared_ptr<StoredTask>> abandoned;  // Their tasks are to be cancelled.
-    std::vector<std::int64_t> ended;
+    std::vector<std::pair<std::shared_ptr<const StoredTask>, OutputPlace>> chunks;  // One a call.
+    std::vector<std::int64_t> changed;
     std::vector<std::shared_ptr<const TaskRow>> results;
     std::int64_t result_bytes = 0;
   };
 
   Deadline Step() override ABSL_LOCKS_EXCLUDED(mutex_);
   Inbox Take() ABSL_LOCKS_EXCLUDED(mutex_);
+  std::shared_ptr<StoredTask> MakeHandle(StoredTask::Options options);
   absl::StatusOr<TaskRef> Enqueue(const std::string& id, StoredTask::Options options,
                                   std::vector<Lookup> Inbox::* list) ABSL_LOCKS_EXCLUDED(mutex_);
   // Makes the first of `cancels_`, and adds those that are made to `lookups`.
@@ -90,7 +68,6 @@ class RequestBatcher final : public BackgroundLoop {
 
   Connection connection_;
   const Context& context_;
-  const Leases& leases_;
   ResultReader results_{connection_, context_};
   WaiterTable waiters_{connection_, results_};
   // Those of callers who have left have no handle. One whose row is locked goes round again.
@@ -98,8 +75,7 @@ class RequestBatcher final : public BackgroundLoop {
   Deadline next_cancel_;
   std::atomic<std::size_t> cancel_count_ = 0;
   Deadline next_poll_;
-  std::atomic<bool> up_ = false;
-  std::atomic<bool> down_ = false;
+  std::atomic<bool> has_polled_ = false;
   std::atomic<bool> hung_ = false;
   std::atomic<bool> pools_changed_ = false;
 

@@ -2,22 +2,13 @@
 
 #include <algorithm>
 
+#include "service/backends/postgres/store/result_queries.h"
 #include "service/base/text.h"
 
 namespace threadmill::service::postgres {
 namespace {
 
 constexpr std::chrono::milliseconds kRoomCheckInterval(5);
-
-constexpr const char* kReadResult = R"(
-SELECT {TASK_COLUMNS}, output, log, false FROM threadmill_tasks
-WHERE number = @number AND create_time = @create_time)";
-
-constexpr const char* kKeepResults = R"(
-UPDATE threadmill_tasks SET keep_until = now() + interval '30s' WHERE number = ANY (ARRAY(
-  SELECT number FROM threadmill_tasks
-  WHERE number = ANY (@numbers) AND (keep_until > now() + interval '20s') IS NOT TRUE
-  FOR UPDATE SKIP LOCKED)))";
 
 }  // namespace
 
@@ -58,21 +49,20 @@ Deadline ResultReader::Step() {
   if (unread_.empty()) return kNever;
   if (Clock::now() >= next_keep_) {
     next_keep_ = After(std::chrono::seconds(1));
-    const Value numbers = Bigints(unread_, [](const Unread& unread) { return unread.key.number; });
-    connection_.Run(kKeepResults, {{"numbers", numbers}}).IgnoreError();
+    std::vector<std::int64_t> numbers;
+    for (const Unread& unread : unread_) numbers.push_back(unread.key.number);
+    KeepResults(connection_, numbers);
+    connection_.Flush().IgnoreError();
   }
   return reads && connection_.is_open() ? Clock::now() : After(kRoomCheckInterval);
 }
 
 void ResultReader::Read(TaskKey key) {
   std::shared_ptr<const TaskRow> result;
-  absl::Status error = StoreUnavailable();
-  if (const auto rows = connection_.Run(kReadResult, {{"number", Bigint(key.number)},
-                                                      {"create_time", Timestamp(key.create_time)}});
-      rows.ok()) {
-    error = UnknownTask(key.ToId());
-    for (Row row : *rows) result = TaskRow::ReadWithResult(row);
-  }
+  auto rows = ReadTasks(connection_, {&key.number, 1}, kNoLimit).Get();
+  if (rows.ok() && !rows->empty() && rows->front().key.create_time == key.create_time)
+    result = std::make_shared<TaskRow>(std::move(rows->front()));
+  const absl::Status error = rows.ok() ? UnknownTask(key.ToId()) : StoreUnavailable();
   unread_.remove_if([&](const Unread& unread) {
     const std::shared_ptr<StoredTask> task =
         unread.key.number == key.number ? unread.task.lock() : nullptr;

@@ -85,11 +85,35 @@ LogTail StoredTask::ReadLog(std::int64_t offset) const {
   return LogTail::After(offset, row->log, row->snapshot.output.log_end);
 }
 
-// Only a task that has succeeded has any.
-absl::StatusOr<std::string> StoredTask::ReadOutput(int /*attempt*/, std::int64_t offset,
+// While the task runs, the first call for a place gives nothing. The listener hears when it is
+// read.
+absl::StatusOr<std::string> StoredTask::ReadOutput(int attempt, std::int64_t offset,
                                                    std::int64_t most) const {
   const std::shared_ptr<const TaskRow> row = latest();
-  return row->output.substr(std::min<std::size_t>(offset, row->output.size()), most);
+  if (attempt != row->snapshot.output.attempt) return "";
+  if (row->state() != TaskState::kRunning || !options_.read_chunk)
+    return row->output.substr(std::min<std::size_t>(offset, row->output.size()), most);
+  const OutputPlace place = {row->key.number, attempt, offset};
+  {
+    const Lock lock(mutex_);
+    if (chunk_place_ == place && !chunk_.empty()) return std::exchange(chunk_, {}).substr(0, most);
+    if (std::exchange(is_reading_, true)) return "";
+  }
+  options_.read_chunk(shared_from_this(), place);
+  return "";
+}
+
+void StoredTask::SetChunk(OutputPlace place, std::string bytes) const {
+  const Lock lock(mutex_);
+  is_reading_ = false;
+  chunk_place_ = place;
+  chunk_ = std::move(bytes);
+  if (const ChangeListener listener = listener_.lock(); listener && !chunk_.empty()) (*listener)();
+}
+
+bool StoredTask::is_watched() const {
+  const Lock lock(mutex_);
+  return !listener_.expired();
 }
 
 void StoredTask::Follow(const ChangeListener& listener) {
@@ -100,6 +124,16 @@ void StoredTask::Follow(const ChangeListener& listener) {
 std::int64_t StoredTask::size() const {
   const std::shared_ptr<const TaskRow> row = latest();
   return std::ssize(row->output) + std::ssize(row->log);
+}
+
+TaskRef AsTask(std::shared_ptr<const TaskRow> row) {
+  const auto task = std::make_shared<StoredTask>(StoredTask::Options());
+  task->Update(std::move(row));
+  return task;
+}
+
+JobStore::Ended AsEnded(const std::shared_ptr<const TaskRow>& row) {
+  return {row->key.number, AsTask(row), row->request};
 }
 
 }  // namespace threadmill::service::postgres

@@ -8,8 +8,9 @@
 #include <string>
 
 #include "absl/functional/function_ref.h"
-#include "service/backends/postgres/store/task_row.h"
+#include "service/backends/postgres/store/claim_queries.h"
 #include "service/base/mutex.h"
+#include "service/jobs/job_store.h"
 #include "service/model/limits.h"
 #include "service/model/refusal.h"
 #include "service/model/task_handle.h"
@@ -28,6 +29,8 @@ class StoredTask final : public TaskHandle, public std::enable_shared_from_this<
     bool is_cancel = false;
     bool has_no_request_id = false;  // For a submission.
     std::function<void(std::shared_ptr<StoredTask>)> on_abandon = nullptr;
+    // It is to be given, by `SetChunk`, the output of the running task from that place on.
+    std::function<void(std::shared_ptr<const StoredTask>, OutputPlace)> read_chunk = nullptr;
   };
 
   explicit StoredTask(Options options);
@@ -35,10 +38,13 @@ class StoredTask final : public TaskHandle, public std::enable_shared_from_this<
   // These change nothing once it has ended or been refused. `charge` is for the row's result.
   void Update(std::shared_ptr<const TaskRow> row, std::optional<Budget::Charge> charge = {});
   void Refuse(absl::Status refusal, bool may_be_stored = false);
+  void SetChunk(OutputPlace place, std::string bytes) const;
 
   bool wants_more() const { return options_.follow && !IsFinal(state()); }
   bool is_cancel() const { return options_.is_cancel; }
   bool is_held() const { return held_; }
+  // Whether a call passes on its output as that comes.
+  bool is_watched() const;
   // Null until it has been shown the task.
   std::shared_ptr<const TaskRow> latest() const;
 
@@ -71,6 +77,14 @@ class StoredTask final : public TaskHandle, public std::enable_shared_from_this<
   Until until_ ABSL_GUARDED_BY(mutex_) = Until::kEnded;
   ChangeListener::weak_type listener_ ABSL_GUARDED_BY(mutex_);
   std::function<void()> wake_ ABSL_GUARDED_BY(mutex_);
+  // One chunk of a running task's output, on its way from the database to the call.
+  mutable bool is_reading_ ABSL_GUARDED_BY(mutex_) = false;
+  mutable OutputPlace chunk_place_ ABSL_GUARDED_BY(mutex_);
+  mutable std::string chunk_ ABSL_GUARDED_BY(mutex_);
 };
+
+// A handle that shows `row`, and nothing later.
+TaskRef AsTask(std::shared_ptr<const TaskRow> row);
+JobStore::Ended AsEnded(const std::shared_ptr<const TaskRow>& row);
 
 }  // namespace threadmill::service::postgres

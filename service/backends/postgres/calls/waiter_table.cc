@@ -1,23 +1,12 @@
 #include "service/backends/postgres/calls/waiter_table.h"
 
+#include <algorithm>
 #include <utility>
 
-#include "service/base/status.h"
-#include "service/base/text.h"
+#include "service/backends/postgres/admission.h"
+#include "service/backends/postgres/store/claim_queries.h"
 
 namespace threadmill::service::postgres {
-namespace {
-
-constexpr const char* kReadTasks =
-    "SELECT {TASK_COLUMNS}, {SMALL_RESULT} FROM threadmill_tasks WHERE number = ANY (@numbers)";
-
-// A running task always counts as changed, since its log may have.
-constexpr const char* kFindChanged = R"(
-SELECT number FROM unnest(@numbers, @states, @attempts) AS seen (number, state, attempts)
-WHERE (SELECT t.state < {RUNNING} AND t.state = seen.state AND t.attempts = seen.attempts
-       FROM threadmill_tasks t WHERE t.number = seen.number) IS NOT TRUE)";
-
-}  // namespace
 
 void WaiterTable::Add(const std::shared_ptr<StoredTask>& task,
                       const std::shared_ptr<const TaskRow>& row) {
@@ -32,14 +21,15 @@ void WaiterTable::Load(std::span<const Lookup> lookups) {
   std::vector<std::int64_t> numbers;
   for (const Lookup& lookup : lookups) numbers.push_back(lookup.key.number);
   absl::StatusOr<RowsByNumber> rows = Read(numbers);
-  for (const auto& [task, key] : lookups) {
+  for (const auto& [task, key, is_repeat] : lookups) {
     if (!rows.ok()) {
       task->Refuse(StoreUnavailable());
-    } else if (const auto& row = (*rows)[key.number];
-               row && row->key.create_time == key.create_time && !row->snapshot.is_evicted) {
+    } else if (const auto& row = (*rows)[key.number]; row &&
+                                                      row->key.create_time == key.create_time &&
+                                                      (is_repeat || !row->snapshot.is_evicted)) {
       Add(task, row);
     } else {
-      task->Refuse(UnknownTask(key.ToId()));
+      task->Refuse(is_repeat ? RequestIdIsBusy() : UnknownTask(key.ToId()));
     }
   }
 }
@@ -69,24 +59,26 @@ void WaiterTable::Refresh(const std::vector<std::int64_t>& numbers) {
   }
 }
 
-absl::Status WaiterTable::Poll() {
-  absl::erase_if(entries_, [](auto& entry) {
-    std::erase_if(entry.second.tasks, [](const auto& task) { return task.expired(); });
+absl::StatusOr<bool> WaiterTable::Poll() {
+  std::vector<const TaskRow*> seen;
+  std::vector<std::int64_t> watched;
+  absl::erase_if(entries_, [&](auto& entry) {
+    bool is_watched = false;
+    std::erase_if(entry.second.tasks, [&](const std::weak_ptr<StoredTask>& waiter) {
+      const std::shared_ptr<StoredTask> task = waiter.lock();
+      is_watched |= task && task->is_watched();
+      return !task;
+    });
+    if (is_watched) watched.push_back(entry.first);
+    if (!entry.second.tasks.empty()) seen.push_back(entry.second.row.get());
     return entry.second.tasks.empty();
   });
-  const auto seen = [this](auto field) {
-    return Bigints(entries_, [&](const auto& entry) { return field(*entry.second.row); });
-  };
-  const absl::StatusOr<Rows> rows = connection_.Run(
-      kFindChanged,
-      {{"numbers", seen([](const TaskRow& row) { return row.key.number; })},
-       {"states", seen([](const TaskRow& row) { return static_cast<int>(row.snapshot.state); })},
-       {"attempts", seen([](const TaskRow& row) { return row.snapshot.attempt_count; })}});
-  RETURN_IF_ERROR(rows.status());
-  std::vector<std::int64_t> changed;
-  for (Row row : *rows) changed.push_back(row.Integer());
+  ASSIGN_OR_RETURN(const std::vector<std::int64_t> changed, FindChanged(connection_, seen).Get());
   Refresh(changed);
-  return absl::OkStatus();
+  if (watched.empty()) return false;
+  std::ranges::sort(watched);
+  ASSIGN_OR_RETURN(const auto newly_watched, RenewWatches(connection_, watched).Get());
+  return !newly_watched.empty();
 }
 
 void WaiterTable::Dismiss(const std::function<bool(const TaskRow&)>& should_leave) {
@@ -94,9 +86,9 @@ void WaiterTable::Dismiss(const std::function<bool(const TaskRow&)>& should_leav
   for (const auto& [number, entry] : entries_) {
     if (should_leave(*entry.row)) numbers.push_back(number);
   }
-  Refresh(numbers);  // Some may just have ended.
+  Refresh(numbers);  // Some may just have started or ended.
   for (const std::int64_t number : numbers) {
-    if (!entries_.contains(number)) continue;
+    if (!entries_.contains(number) || !should_leave(*entries_[number].row)) continue;
     Entry& entry = entries_[number];
     const absl::Status refusal = service::Refuse(
         Reason::kPoolShutDown, "pool \"", entry.row->pool, "\" is shut down on this replica; task ",
@@ -114,10 +106,10 @@ absl::StatusOr<WaiterTable::RowsByNumber> WaiterTable::Read(
     const std::vector<std::int64_t>& numbers) {
   RowsByNumber tasks;
   if (numbers.empty()) return tasks;
-  ASSIGN_OR_RETURN(const Rows rows, connection_.Run(kReadTasks, {{"numbers", Bigints(numbers)}}));
-  for (Row row : rows) {
-    const std::shared_ptr<TaskRow> task = TaskRow::ReadWithResult(row);
-    tasks[task->key.number] = task;
+  ASSIGN_OR_RETURN(std::vector<TaskRow> rows, ReadTasks(connection_, numbers, kSmallResult).Get());
+  for (TaskRow& row : rows) {
+    const std::int64_t number = row.key.number;
+    tasks[number] = std::make_shared<TaskRow>(std::move(row));
   }
   return tasks;
 }

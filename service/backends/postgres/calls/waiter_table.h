@@ -18,6 +18,7 @@ namespace threadmill::service::postgres {
 struct Lookup {
   std::shared_ptr<StoredTask> task;
   TaskKey key;
+  bool is_repeat = false;  // Of a request, which finds a task even if its result is evicted.
 };
 
 // There are no more of them than open calls and stream items. They go on waiting through an outage.
@@ -36,8 +37,9 @@ class WaiterTable {
   void Update(const std::shared_ptr<const TaskRow>& row);
   // Reads again those of the tasks that anyone follows.
   void Refresh(const std::vector<std::int64_t>& numbers);
-  // Finds what has changed with no hint. It asks the database even if nobody follows anything.
-  absl::Status Poll();
+  // Finds what has changed with no hint, and asks for the output of the tasks that are watched.
+  // Returns whether any was not watched before. It asks the database even if nobody waits.
+  absl::StatusOr<bool> Poll();
   // Sends away the followers of unfinished tasks for which `should_leave` is true. A cancel
   // stays, since its task is about to end.
   void Dismiss(const std::function<bool(const TaskRow&)>& should_leave);

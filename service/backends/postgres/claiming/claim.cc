@@ -16,32 +16,31 @@ Duration SafeSpan(Duration lease, const HandlerConfig& handler) {
 
 }  // namespace
 
-Claim::Claim(Terms terms, std::shared_ptr<const Route> route, const Context& context,
-             Deadline asked, OnOver on_over)
-    : task_(std::move(terms.task)),
-      fence_(terms.fence),
-      rank_(terms.rank),
-      is_ahead_(terms.is_ahead),
-      route_(std::move(route)),
+Claim::Claim(TaskRow task, Terms terms, const Context& context)
+    : task_(std::make_shared<TaskRow>(std::move(task))),
+      terms_(std::move(terms)),
+      first_attempt_number_(task_->attempt_number()),
       clock_(context.clock),
-      due_(clock_.Now() - terms.waited),
-      safe_span_(SafeSpan(context.config.lease, route_->config)),
-      on_over_(std::move(on_over)),
-      stop_by_(After(safe_span_, asked)),
+      due_(clock_.Now() -
+           absl::ToChronoMicroseconds(*task_->snapshot.start_time - task_->due_time)),
+      safe_span_(SafeSpan(context.config.lease, route().config)),
       attempt_(std::make_shared<AttemptRunner>(
-          task_.key.ToId(),
-          AttemptRunner::Subject{*route_, task_.request, output_, clock_, context.instance,
-                                 task_.snapshot.attempt_count})) {
-  output_.Restore({task_.log, task_.snapshot.output.log_end}, task_.snapshot.output.history);
+          task_->key.ToId(),
+          AttemptRunner::Subject{route(), task_->request, output_, clock_, context.instance,
+                                 task_->snapshot.attempt_count})) {
+  const OutputExtent& earlier = task_->snapshot.output;
+  output_.Restore({std::move(task_->log), earlier.log_end}, earlier.history);
 }
 
 Claim::Started Claim::StartAttempt(const std::stop_token& shutdown) {
+  const Deadline now = clock_.Now();
   {
     const Lock lock(mutex_);
     thread_name_ = Thread::CurrentName();
+    started_at_ = now;
   }
   // What allowed the claim may have changed while it waited.
-  if (is_ahead_ && (route_->gate->is_limiting(clock_.Now()) || !route_->handler->CanTakeWork())) {
+  if (terms_.is_ahead && (route().gate->is_limiting(now) || !route().handler->CanTakeWork())) {
     attempt_->Withhold();
   }
   GuardLease();
@@ -51,7 +50,33 @@ Claim::Started Claim::StartAttempt(const std::stop_token& shutdown) {
 
 void Claim::OnDone() {
   on_shutdown_.reset();
-  on_over_(shared_from_this());
+  {
+    const Lock lock(mutex_);
+    if (started_at_) run_time_ = clock_.Now() - *started_at_;
+  }
+  terms_.on_over(shared_from_this());
+}
+
+AttemptOutcome Claim::Conclude() {
+  AttemptOutcome outcome = attempt_->Conclude();
+  if (outcome.stopped_by == StopCause::kLeaseLost) terms_.lease->is_abandoned = true;
+  TaskHandle::Snapshot& snapshot = task_->snapshot;
+  std::string().swap(task_->request.payload);
+  task_->output = output_.Take();
+  task_->log = output_.ReadLog().bytes;
+  snapshot.output = output_.extent();
+  snapshot.state = outcome.state;
+  snapshot.thread_name = thread_name();
+  if (!outcome.counts) --snapshot.attempt_count;
+  if (outcome.state != TaskState::kQueued) snapshot.failure = outcome.failure;
+  const Lock lock(mutex_);
+  if (outcome.state == TaskState::kQueued && !snapshot.output.history) {
+    snapshot.start_time.reset();
+  } else if (terms_.is_ahead && started_at_) {
+    snapshot.start_time =
+        std::max(*snapshot.start_time, AsTime(*started_at_ + terms_.clock_offset));
+  }
+  return outcome;
 }
 
 std::string Claim::thread_name() const {
@@ -59,10 +84,15 @@ std::string Claim::thread_name() const {
   return thread_name_;
 }
 
+std::optional<Duration> Claim::run_time() const {
+  const Lock lock(mutex_);
+  return run_time_;
+}
+
 void Claim::GuardLease() {
   if (lapsed()) return Stop(StopCause::kLeaseLost);
   const Lock lock(mutex_);
-  lease_timer_ = clock_.Schedule(stop_by_, [weak = weak_from_this()] {
+  lease_timer_ = clock_.Schedule(stop_by(), [weak = weak_from_this()] {
     if (const std::shared_ptr<Claim> claim = weak.lock()) claim->GuardLease();
   });
 }

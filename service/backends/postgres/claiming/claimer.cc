@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "service/base/backoff.h"
 #include "service/base/log.h"
 
 namespace threadmill::service::postgres {
@@ -12,44 +11,29 @@ namespace {
 constexpr std::chrono::milliseconds kLinger(2);
 // A claim that finds too little may have skipped rows that another replica locked and then left.
 constexpr std::chrono::milliseconds kRecheckDelay(20);
-// A claimed row stays in the queue's index until a vacuum. So a FIFO pool looks from a little
-// before its last claim, and only at each poll from the head.
-constexpr std::int64_t kLookBack = 128;
-// One statement takes no more reports after this many, or this many bytes to write and to drop.
-constexpr std::size_t kMostReports = 1024;
-constexpr std::size_t kMostReportBytes = 16 * kMiB;
-
 // Enough for the largest batch.
 constexpr std::int64_t kMostClaims = 4096;
-
-// Past this many reports whose rows are locked, each takes the place of a thread.
+// So many outcomes take long enough to be worth a thread and a commit of their own.
+constexpr std::int64_t kLargeBatch = 256;
+// Past this many outcomes whose rows are locked, each takes the place of a thread.
 constexpr std::int64_t kMostPostponed = 16;
-
-std::span<Report> FirstBatch(std::span<Report> reports) {
-  std::size_t count = 0;
-  for (std::size_t bytes = 0;
-       count < std::min(reports.size(), kMostReports) && bytes < kMostReportBytes; ++count) {
-    const Report& report = reports[count];
-    bytes += report.output.size() + report.log.bytes.size() +
-             report.claim->task().request.payload.size();
-  }
-  return reports.first(count);
-}
-
-// Puts them in the queue's order, and marks those for which no thread is free.
-void MarkAhead(std::vector<Claimed>& claimed, std::int64_t free_threads) {
-  std::ranges::sort(claimed, {}, &Claimed::position);
-  for (Claimed& row : claimed) row.terms.is_ahead = --free_threads < 0;
-}
 
 }  // namespace
 
-void Claimer::OnQueued() {
-  if (!hinted_.exchange(true)) Wake();
+void Claimer::Wake() {
+  is_woken_ = true;
+  loop_.Wake();
+}
+
+void Claimer::OnHint(const Hint& hint) {
+  if (hint.checks_claims) must_check_claims_ = true;
+  if (hint.settings_changed) pool_->shared_settings().OnChanged();
+  const bool has_news = hint.queued.contains(pool_->name()) && !may_have_tasks_.exchange(true);
+  if (has_news || hint.checks_claims || hint.settings_changed) Wake();
 }
 
 void Claimer::OnPoolChanged() {
-  hinted_ = true;
+  may_have_tasks_ = true;
   Wake();
 }
 
@@ -60,12 +44,13 @@ void Claimer::OnClaimDone(std::shared_ptr<Claim> claim) {
 }
 
 Deadline Claimer::Step() {
+  if (!is_woken_.exchange(false) && clock_.Now() < next_step_) return next_step_;
   const Deadline next_claim = finished_ ? kNever : ClaimStep();
   // A pool that has stopped goes on reporting the queue, until it is removed.
-  const bool may_sample = connection_.is_open() || finished_;
-  const Deadline next_sample = may_sample ? sampler_.Step(connection_, *pool_, clock_.Now())
-                                          : clock_.After(kPollInterval / 2);
-  return clock_.BlockUntil(std::min(next_claim, next_sample));
+  if (!connection_.is_open() && !finished_)
+    return next_step_ = std::min(next_claim, clock_.After(kPollInterval / 2));
+  const Deadline next_publication = PublishStep();
+  return next_step_ = std::min({next_claim, next_publication, sampler_.Step(clock_.Now())});
 }
 
 Deadline Claimer::ClaimStep() {
@@ -82,24 +67,39 @@ Deadline Claimer::ClaimStep() {
   for (const auto& [name, route] : *routes) width = std::max(width, route->handler->width());
   const Room room =
       running && has_settings && !stats.settings.paused ? CountRoom(stats.limit, width) : Room();
-  if (clock_.Now() >= next_rewrite_) ResumeReports(stats.run_state);
-  const bool look = room.tasks > 0 && (hinted_ || clock_.Now() >= next_claim_);
-  if ((look || !unwritten_.empty()) && !WriteAndClaimOnce(room).ok()) {
-    GiveUpReports(unwritten_, stats.run_state);
+  outcomes_.Resume(stats.run_state);
+  const bool look = room.tasks > 0 && (may_have_tasks_ || clock_.Now() >= next_claim_);
+  if ((look || outcomes_.ready_count() > 0) && !WriteAndClaim(room).ok()) {
+    dequeuer_.Reset();
+    outcomes_.GiveUp(stats.run_state);
     next_claim_ = clock_.After(kPollInterval / 2);
-    if (running || !unwritten_.empty()) return next_claim_;
+    if (running || outcomes_.ready_count() > 0) return next_claim_;
   }
-  if (!running && in_pool_.empty() && unwritten_.empty() && postponed_.empty()) {
+  if (outcomes_.ready_count() > 0) return clock_.Now();
+  if (!running && in_pool_.empty() && outcomes_.postponed_count() == 0) {
     pool_->OnClaimerFinished();
     finished_ = true;
     return kNever;
   }
-  if (!unwritten_.empty()) return clock_.Now();
   if (linger_until_ != Deadline()) return linger_until_;
   // Nothing says when a thread that has started a task comes to have room for more.
   const Deadline when_full = width > 1 && !in_pool_.empty() ? clock_.After(kRecheckDelay) : kNever;
-  return std::min({room.tasks > 0 ? next_claim_ : when_full,
-                   postponed_.empty() ? kNever : next_rewrite_, next_put_back_});
+  return std::min(
+      {room.tasks > 0 ? next_claim_ : when_full, outcomes_.resume_at(), next_put_back_});
+}
+
+Deadline Claimer::PublishStep() {
+  const Deadline began = clock_.Now();
+  if (!must_check_claims_.exchange(false) && began < next_publication_) return next_publication_;
+  std::vector<PublishedClaim*> claims;
+  for (auto& [number, held] : in_pool_) {
+    if (!held.claim->run_time()) claims.push_back(&held);
+  }
+  const bool has_more =
+      !claims.empty() && CheckAndPublish(claims, connection_, context_).value_or(false);
+  // However much there is to store, claims get half of the connection's time.
+  return next_publication_ =
+             has_more ? clock_.After(clock_.Now() - began) : After(kPollInterval, began);
 }
 
 // A probe must start when it is claimed. And a task in the local queue would keep a thread that
@@ -108,12 +108,13 @@ std::int64_t Claimer::CountAhead(int limit, int width) const {
   const std::int64_t window =
       prefetch_.Size(*pool_->config(), std::int64_t{limit} * width, clock_.Now());
   if (window == 0 || !pool_->HeldHandlers().empty()) return 0;
-  return width > 1 && pool_->routes()->size() > 1 ? 0 : window;
+  if (width > 1 && pool_->routes()->size() > 1) return 0;
+  return window - window % width;  // Whole batches.
 }
 
 Claimer::Room Claimer::CountRoom(int limit, int width) {
   const std::int64_t threads =
-      limit - std::max<std::int64_t>(std::ssize(postponed_) - kMostPostponed, 0);
+      limit - std::max<std::int64_t>(outcomes_.postponed_count() - kMostPostponed, 0);
   const std::int64_t ahead = CountAhead(limit, width);
   const std::int64_t unclaimed = (threads * width) + ahead - std::ssize(in_pool_);
   if (width == 1) return {unclaimed, unclaimed, ahead};
@@ -126,43 +127,45 @@ Claimer::Room Claimer::CountRoom(int limit, int width) {
 
 // Takes the claims that are done. Returns false if more should be waited for, to share a commit.
 bool Claimer::Collect() {
-  Claims done;
+  std::vector<std::shared_ptr<Claim>> done;
+  const Deadline now = clock_.Now();
   {
     const Lock lock(mutex_);
-    if (done_.size() < awaited_ && clock_.Now() < linger_until_) return false;
+    if (done_.size() < awaited_ && now < linger_until_) return false;
     done.swap(done_);
     awaited_ = 0;
   }
   linger_until_ = {};
-  std::int64_t ended = 0;
   for (std::shared_ptr<Claim>& claim : done) {
-    in_pool_.erase(claim.get());
+    in_pool_.erase(claim->number());
     AttemptOutcome outcome = claim->Conclude();
-    if (outcome.state != TaskState::kQueued) ++ended;
-    if (outcome.state == TaskState::kQueued && outcome.stopped_by == StopCause::kNone)
-      pool_->CountReleasedClaim();
+    const std::string& handler = claim->route().name;
     const bool lease_lost = outcome.stopped_by == StopCause::kLeaseLost;
-    if (lease_lost || outcome.stopped_by == StopCause::kShutdown) {
+    if (outcome.state != TaskState::kQueued) {
+      prefetch_.CountEnded(handler, claim->run_time().value_or(Duration()), now);
+    } else if (lease_lost || outcome.stopped_by == StopCause::kShutdown) {
       Log(Level::kWarning, lease_lost ? "lease lost" : "task put back",
-          {{"task", claim->task().key.ToId()}, {"handler", claim->task().request.handler}});
+          {{"task", claim->task()->key.ToId()}, {"handler", handler}});
       if (!lease_lost) pool_->CountPutBack();
+    } else if (outcome.stopped_by == StopCause::kNone) {
+      pool_->CountReleasedClaim();
     }
-    if (!lease_lost && leases_.IsLatest(*claim)) {
-      TaskOutput& output = claim->output();
-      unwritten_.push_back(
-          {claim, std::move(outcome), output.Take(), output.ReadLog(), output.extent()});
+    if (lease_lost) {
+      may_have_tasks_ = true;  // That one may be queued again already.
     } else {
-      leases_.Remove(*claim);
+      outcomes_.Add(std::move(claim), std::move(outcome));
     }
   }
-  prefetch_.CountEnded(ended, clock_.Now());
   return true;
 }
 
 void Claimer::ReleaseQueuedClaims(Deadline time) {
   next_put_back_ = kNever;
-  for (auto& [claim, held] : in_pool_) {
-    if (held.put_back_at <= time) pool_->executor().Remove(std::exchange(held, {}).ticket);
+  for (auto& [number, held] : in_pool_) {
+    if (held.put_back_at <= time) {
+      pool_->executor().Remove(std::exchange(held.ticket, {}));
+      held.put_back_at = kNever;
+    }
     next_put_back_ = std::min(next_put_back_, held.put_back_at);
   }
 }
@@ -182,109 +185,101 @@ Deadline Claimer::ChooseHandlers(Room room, const Pool::Routes& routes,
   return first_opening;
 }
 
-absl::Status Claimer::WriteAndClaimOnce(Room room) {
-  const std::shared_ptr<const PoolConfig> config = pool_->config();
-  const std::shared_ptr<const Pool::Routes> routes = pool_->routes();
-  const std::span<Report> reports = FirstBatch(unwritten_);
-  std::ranges::sort(reports, {}, [](const Report& report) { return report.claim->number(); });
-  const Deadline asked = clock_.Now();
-  if (asked >= next_rewind_) {
-    from_ = {};
-    limited_.Rewind();
-    next_rewind_ = After(kPollInterval, asked);
-  }
-  ClaimRequest wanted = {.pool = pool_->name(), .instance = context_.instance, .from = from_};
+absl::Status Claimer::WriteAndClaim(Room room) {
   // Connecting takes long enough for `room` to go stale, so claiming is for the next step.
-  if (reports.size() == unwritten_.size() && connection_.is_open()) {
-    wanted.count = std::clamp<std::int64_t>(room.tasks, 0, kMostClaims);
-    wanted.ahead = std::max<std::int64_t>(wanted.count - (room.tasks - room.ahead), 0);
+  if (room.tasks <= 0 || !connection_.is_open() || !outcomes_.fit_one_batch()) {
+    next_claim_ = clock_.Now();
+    return WriteOutcomes(connection_);
   }
-  const Deadline first_opening = ChooseHandlers(room, *routes, wanted);
-
-  const bool hinted = wanted.count > 0 && hinted_.exchange(false);
-  const Retention retention = context_.replica.Get()->retention;
-  ASSIGN_OR_RETURN(WrittenAndClaimed result, wanted.count > 0 && LimitedClaim::IsNeeded(*config)
-                                                 ? limited_.Run(reports, wanted, *config, retention)
-                                                 : WriteAndClaim(connection_, reports, wanted,
-                                                                 context_.config.lease, retention));
-  const bool is_filled = std::ssize(result.claimed) == wanted.count;
-  if (wanted.count > 0) pool_->SetWantsThreads(is_filled);
-  const Deadline recheck =
-      hinted || !result.claimed.empty() ? clock_.After(kRecheckDelay) : next_rewind_;
-  next_claim_ = is_filled ? asked : std::min({recheck, result.try_again_at, first_opening});
-  // Another replica may be waiting for the share of a cap that this one has no use for.
-  if (std::ssize(result.claimed) < std::ssize(reports) && config->max_running > 0) {
-    context_.announce({.queued = {pool_->name()}});
-  }
-  if (config->order == TaskOrder::kFifo && !result.claimed.empty()) {
-    from_ = std::ranges::min_element(result.claimed, {}, &Claimed::position)->position;
-    from_.place -= kLookBack;
-  }
-  if (wanted.ahead > 0) MarkAhead(result.claimed, wanted.count - wanted.ahead);
-  Dispatch(std::move(result.claimed), *routes, asked, result.start_by);
-  ReportWritten(std::move(result.written), reports);
-  for (Report& report : reports) {
-    if (result.locked.contains(report.claim->number())) {
-      postponed_.push_back(std::move(report));
-    } else {
-      leases_.Remove(*report.claim);
+  // Under a cap, a claim needs the room that the outcomes free.
+  std::unique_lock spare(shared_.spare_mutex, std::defer_lock);
+  if (outcomes_.ready_count() >= kLargeBatch && !StartLimits::AreSet(*pool_->config()) &&
+      !shared_.spare_connection.is_failing() && spare.try_lock()) {
+    absl::Status written;
+    absl::StatusOr<Thread> writer =
+        Thread::Start("pg-outcomes", [&] { written = WriteOutcomes(shared_.spare_connection); });
+    if (writer.ok()) {
+      const absl::Status claimed = ClaimTasks(room, /*writes_outcomes=*/false);
+      *writer = {};
+      return claimed.ok() ? written : claimed;
     }
   }
-  if (postponed_.empty()) rewrites_ = 0;
-  if (!result.locked.empty())
-    next_rewrite_ = clock_.After(Backoff(kLinger, kPollInterval, ++rewrites_));
-  unwritten_.erase(unwritten_.begin(), unwritten_.begin() + std::ssize(reports));
+  return ClaimTasks(room, /*writes_outcomes=*/true);
+}
+
+absl::Status Claimer::WriteOutcomes(Connection& connection) {
+  Transaction transaction(connection, context_);
+  outcomes_.Lock(connection);
+  RETURN_IF_ERROR(outcomes_.Write(transaction, [](const TaskRow&) {}));
+  // Another replica may be waiting for the share of a cap that this frees.
+  if (pool_->config()->max_running > 0) transaction.hint().queued.insert(pool_->name());
+  RETURN_IF_ERROR(transaction.Commit());
+  outcomes_.OnCommitted();
   return absl::OkStatus();
 }
 
-void Claimer::ReportWritten(std::vector<TaskRow> written, std::span<Report> reports) {
-  absl::flat_hash_map<std::int64_t, Report*> by_number;
-  for (Report& report : reports) by_number[report.claim->number()] = &report;
-  Hint hint;
-  for (TaskRow& task : written) {
-    auto& [claim, outcome, output, log, extent] = *by_number[task.key.number];
-    if (task.snapshot.state == TaskState::kQueued) {
-      hint.queued.insert(task.pool);
-      from_ = {};
-    } else if (task.snapshot.state == TaskState::kScheduled) {
-      hint.alarm =
-          std::min(hint.alarm, After(outcome.retry_delay));  // For the sweeper, in real time.
-    } else {
-      task.output = std::move(output);
-      task.log = std::move(log.bytes);
-      RecordEnd(std::move(task), claim->route().counters.get(), hint);
-    }
-  }
-  if (!written.empty()) context_.announce(std::move(hint));
+absl::Status Claimer::ClaimTasks(Room room, bool writes_outcomes) {
+  const std::shared_ptr<const Pool::Routes> routes = pool_->routes();
+  const Deadline asked = clock_.Now();
+  const std::int64_t count = std::min(room.tasks, kMostClaims);
+  const std::int64_t free = room.tasks - room.ahead;
+  const std::int64_t ended = writes_outcomes ? outcomes_.ready_count() : 0;
+  const bool hinted = may_have_tasks_.exchange(false);
+  ClaimRequest wanted = {.count = count, .free = free, .quick_handlers = prefetch_.QuickHandlers()};
+  const Deadline first_opening = ChooseHandlers(room, *routes, wanted);
+
+  Transaction transaction(connection_, context_);
+  if (ended > 0) outcomes_.Lock(connection_);
+  RETURN_IF_ERROR(dequeuer_.Prepare());
+  const auto count_end = [this](const TaskRow& task) { dequeuer_.CountEnd(task.request.key); };
+  if (ended > 0) RETURN_IF_ERROR(outcomes_.Write(transaction, count_end));
+  // A task whose lease was lost can be queued again before its attempt here has stopped.
+  ASSIGN_OR_RETURN(Claimed claimed,
+                   dequeuer_.ClaimAndCommit(transaction, std::move(wanted), [this](auto number) {
+                     return in_pool_.contains(number);
+                   }));
+  if (ended > 0) outcomes_.OnCommitted();
+
+  const std::int64_t got = std::ssize(claimed.tasks);
+  pool_->SetWantsThreads(got > 0 && got >= std::min(free, count));
+  const Deadline recheck =
+      clock_.After(hinted || got > 0 ? Duration(kRecheckDelay) : kPollInterval);
+  next_claim_ = got == count ? asked : std::min({recheck, claimed.try_again_at, first_opening});
+  if (got < ended && pool_->config()->max_running > 0)
+    context_.announce({.queued = {pool_->name()}});
+  if (got > 0) Dispatch(std::move(claimed), free, *routes, asked);
+  return absl::OkStatus();
 }
 
-void Claimer::Dispatch(std::vector<Claimed> claimed, const Pool::Routes& routes, Deadline asked,
-                       Deadline start_by) {
-  if (claimed.empty()) return;
-  const bool is_stale = start_by != kNever && clock_.Now() > start_by;
-  std::vector<Offering> offers;
-  std::vector<const Claim*> claims;
-  for (Claimed& row : claimed) {
-    const std::shared_ptr<const Route>& route = routes.at(row.terms.task.request.handler);
-    route->gate->OnStart(clock_.Now());
-    const Deadline put_back_at =
-        row.terms.is_ahead ? clock_.After(PrefetchWindow::kLongestWait) : kNever;
-    next_put_back_ = std::min(next_put_back_, put_back_at);
-    auto claim = std::make_shared<Claim>(std::move(row.terms), route, context_, asked,
-                                         [this](auto over) { OnClaimDone(std::move(over)); });
-    leases_.Add(claim);
-    const Claim* const key = claim.get();
-    in_pool_[key] = {.put_back_at = put_back_at};
-    Task entry =
-        AttemptEntry{std::move(claim), route.get(), &key->task().request.key, &pool_->dispatcher()};
-    // Starting late could pass the rate. Dropping the entry puts the task back.
-    if (is_stale) continue;
-    claims.push_back(key);
-    offers.push_back({.task = std::move(entry)});
-  }
+void Claimer::Dispatch(Claimed claimed, std::int64_t free, const Pool::Routes& routes,
+                       Deadline asked) {
+  const Deadline now = clock_.Now();
+  const std::shared_ptr<Lease> lease = shared_.leases.Add(claimed.tasks.front().lease, asked);
   {
     const Lock lock(mutex_);
-    awaited_ = claimed.size();
+    awaited_ = claimed.tasks.size();
+  }
+  std::vector<Offering> offers;
+  std::vector<std::int64_t> numbers;
+  for (TaskRow& task : claimed.tasks) {
+    const std::shared_ptr<const Route>& route = routes.at(task.request.handler);
+    route->gate->OnStart(now);
+    const bool is_ahead = --free < 0;
+    const auto claim =
+        std::make_shared<Claim>(std::move(task),
+                                Claim::Terms{route, lease, is_ahead, claimed.clock_offset,
+                                             [this](auto over) { OnClaimDone(std::move(over)); }},
+                                context_);
+    InPool& held = in_pool_[claim->number()];
+    held.claim = claim;
+    if (is_ahead) held.put_back_at = After(PrefetchWindow::kLongestWait, now);
+    next_put_back_ = std::min(next_put_back_, held.put_back_at);
+    Task entry =
+        AttemptEntry{claim, route.get(), &claim->task()->request.key, &pool_->dispatcher()};
+    // Starting late could pass the rate. Dropping the entry puts the task back.
+    if (now > claimed.start_by) continue;
+    numbers.push_back(claim->number());
+    offers.push_back({.task = std::move(entry)});
   }
   // What a thread is about to take on may not all fit in the queue. An entry that the pool refuses
   // is dropped, and so put back.
@@ -295,29 +290,10 @@ void Claimer::Dispatch(std::vector<Claimed> claimed, const Pool::Routes& routes,
   executor.OfferBatch(std::span(offers).first(fitting));
   for (std::size_t i = 0; i < offers.size(); ++i) {
     Offering& offer = offers[i];
-    in_pool_[claims[i]].ticket =
+    in_pool_[numbers[i]].ticket =
         offer.task ? executor.ExecuteWhenRoom(std::move(offer.task)) : offer.admission.ticket;
   }
   linger_until_ = clock_.After(kLinger);
-}
-
-// A renewal's lock is brief, so even a pool that has stopped tries a few times.
-void Claimer::ResumeReports(RunState state) {
-  if (rewrites_ > 8) GiveUpReports(postponed_, state);
-  for (Report& report : std::exchange(postponed_, {})) {
-    if (leases_.IsLatest(*report.claim)) unwritten_.push_back(std::move(report));
-  }
-}
-
-// A stopped pool cannot wait for ever for the database. Those tasks lose their leases.
-void Claimer::GiveUpReports(std::vector<Report>& reports, RunState state) {
-  if (state == RunState::kRunning) return;
-  std::erase_if(reports, [&](const Report& report) {
-    if (state == RunState::kShutdown && !report.claim->lapsed()) return false;
-    Log(Level::kWarning, "outcome not stored", {{"task", report.claim->task().key.ToId()}});
-    leases_.Remove(*report.claim);
-    return true;
-  });
 }
 
 }  // namespace threadmill::service::postgres

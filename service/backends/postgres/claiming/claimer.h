@@ -3,42 +3,51 @@
 
 #include <atomic>
 #include <cstdint>
-#include <limits>
-#include <map>
 #include <memory>
-#include <set>
-#include <span>
-#include <string>
-#include <utility>
+#include <mutex>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "service/backends/postgres/claiming/claim.h"
-#include "service/backends/postgres/claiming/leases.h"
-#include "service/backends/postgres/claiming/limited_claim.h"
+#include "service/backends/postgres/claiming/dequeuer.h"
+#include "service/backends/postgres/claiming/outcomes.h"
 #include "service/backends/postgres/claiming/prefetch_window.h"
+#include "service/backends/postgres/claiming/publisher.h"
 #include "service/backends/postgres/claiming/queue_sampler.h"
-#include "service/backends/postgres/claiming/write_and_claim.h"
 #include "service/backends/postgres/durable_pool.h"
-#include "service/backends/postgres/store/connection.h"
 #include "service/base/background_loop.h"
 #include "service/base/mutex.h"
 
 namespace threadmill::service::postgres {
 
-// It holds no more claims than the pool has room to run, and its `prefetch`. Thread-safe.
-class Claimer final : public BackgroundLoop {
- public:
-  Claimer(std::shared_ptr<DurablePool> pool, const Context& context, Leases& leases)
-      : pool_(std::move(pool)),
-        context_(context),
-        leases_(leases),
-        connection_(context.config.url, "pool " + pool_->name()) {
-    connection_.ExtendTimeouts();
+// What all of a replica's claimers share.
+struct ClaimResources {
+  explicit ClaimResources(const Context& context)
+      : leases(context), spare_connection(context.config.url, "outcomes") {
+    spare_connection.ExtendTimeouts();
   }
 
-  // The queue may have more.
-  void OnQueued();
+  Leases leases;
+  // On this, one claimer at a time writes a large batch of outcomes while it claims on its own.
+  Connection spare_connection;
+  std::mutex spare_mutex;
+};
+
+// It holds no more claims than the pool has room to run, and those that its `PrefetchWindow`
+// allows. `loop` takes its steps, on `connection`. The rest is thread-safe.
+class Claimer {
+ public:
+  Claimer(std::shared_ptr<DurablePool> pool, const Context& context, ClaimResources& shared,
+          BackgroundLoop& loop, Connection& connection)
+      : pool_(std::move(pool)),
+        context_(context),
+        shared_(shared),
+        loop_(loop),
+        connection_(connection) {}
+
+  // Takes a step if one is due. Returns when the next is, by the service's clock.
+  Deadline Step();
+
+  void OnHint(const Hint& hint);
   // The pool's settings or run state, or whether a handler can take work, may have changed.
   void OnPoolChanged();
 
@@ -54,53 +63,52 @@ class Claimer final : public BackgroundLoop {
     std::int64_t ahead = 0;  // Both include so many that would wait for a thread.
   };
 
-  struct InPool {
+  struct InPool : PublishedClaim {
     Ticket ticket = {};
     Deadline put_back_at = kNever;  // Unless it has started.
   };
 
-  using Claims = std::vector<std::shared_ptr<Claim>>;
-
-  Deadline Step() override;
+  void Wake();
   Deadline ClaimStep();
+  Deadline PublishStep();
   void OnClaimDone(std::shared_ptr<Claim> claim) ABSL_LOCKS_EXCLUDED(mutex_);
   bool Collect() ABSL_LOCKS_EXCLUDED(mutex_);
   // Those that are to be put back by `time`.
   void ReleaseQueuedClaims(Deadline time);
   std::int64_t CountAhead(int limit, int width) const;
   Room CountRoom(int limit, int width);
-  absl::Status WriteAndClaimOnce(Room room);
   // Returns when a handler that it leaves out can next be claimed for.
   Deadline ChooseHandlers(Room room, const Pool::Routes& routes, ClaimRequest& wanted) const;
-  void ReportWritten(std::vector<TaskRow> written, std::span<Report> reports);
-  void Dispatch(std::vector<Claimed> claimed, const Pool::Routes& routes, Deadline asked,
-                Deadline start_by) ABSL_LOCKS_EXCLUDED(mutex_);
-  void GiveUpReports(std::vector<Report>& reports, RunState state);
-  void ResumeReports(RunState state);
+  absl::Status WriteAndClaim(Room room);
+  absl::Status WriteOutcomes(Connection& connection);
+  // With `writes_outcomes`, in the same transaction.
+  absl::Status ClaimTasks(Room room, bool writes_outcomes);
+  void Dispatch(Claimed claimed, std::int64_t free, const Pool::Routes& routes, Deadline asked)
+      ABSL_LOCKS_EXCLUDED(mutex_);
 
   const std::shared_ptr<DurablePool> pool_;
   const Context& context_;
   const ServiceClock& clock_ = context_.clock;
-  Leases& leases_;
-  Connection connection_;
-  LimitedClaim limited_{connection_, clock_, context_.config.lease};
-  QueueSampler sampler_;
-  absl::flat_hash_map<const Claim*, InPool> in_pool_;
+  ClaimResources& shared_;
+  BackgroundLoop& loop_;
+  Connection& connection_;
+  Dequeuer dequeuer_{*pool_, context_, connection_};
+  QueueSampler sampler_{*pool_, dequeuer_, connection_};
+  Outcomes outcomes_{pool_->name(), clock_};
   PrefetchWindow prefetch_;
-  Deadline next_put_back_ = kNever;
-  std::vector<Report> unwritten_;
-  std::vector<Report> postponed_;  // Their rows were locked.
-  Deadline next_rewrite_;
-  int rewrites_ = 0;  // In a row, that met a lock.
-  QueuePosition from_;
+  absl::flat_hash_map<std::int64_t, InPool> in_pool_;  // By task number.
+  Deadline next_step_;
   Deadline next_claim_;
-  Deadline next_rewind_;
+  Deadline next_publication_;
+  Deadline next_put_back_ = kNever;
   Deadline linger_until_;
-  std::atomic<bool> hinted_ = false;
+  std::atomic<bool> is_woken_ = true;
+  std::atomic<bool> may_have_tasks_ = false;
+  std::atomic<bool> must_check_claims_ = false;
   std::atomic<bool> finished_ = false;
 
   Mutex mutex_;
-  Claims done_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::shared_ptr<Claim>> done_ ABSL_GUARDED_BY(mutex_);
   // How many must be done before a step is taken ahead of `linger_until_`.
   std::size_t awaited_ ABSL_GUARDED_BY(mutex_) = 0;
 };

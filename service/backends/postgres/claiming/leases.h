@@ -1,11 +1,11 @@
 // Keeps this replica's claims alive.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
+#include <vector>
 
-#include "absl/container/flat_hash_map.h"
-#include "service/backends/postgres/claiming/claim.h"
 #include "service/backends/postgres/context.h"
 #include "service/backends/postgres/store/connection.h"
 #include "service/base/background_loop.h"
@@ -13,33 +13,34 @@
 
 namespace threadmill::service::postgres {
 
-// It has its own connection, so no large result delays a renewal. A renewal also publishes the log
-// and progress, and learns of a cancel, so wake it when there may be one. Thread-safe.
+// Shared by the tasks that were claimed together. It is renewed for as long as any of them holds
+// it.
+struct Lease {
+  const std::int64_t id;
+  // When the statement that made or last renewed it was sent. That is before the database began it,
+  // so no clocks need agree.
+  std::atomic<Deadline> renewed_at;
+  // One of its attempts was stopped for want of a renewal. That task runs again once it expires.
+  std::atomic<bool> is_abandoned = false;
+};
+
+// It has a connection of its own, on which it does nothing else. Thread-safe.
 class Leases final : public BackgroundLoop {
  public:
   explicit Leases(const Context& context)
       : connection_(context.config.url, "leases"), context_(context) {}
 
-  // An earlier claim on the same task has lost its lease, and is stopped.
-  void Add(const std::shared_ptr<Claim>& claim) ABSL_LOCKS_EXCLUDED(mutex_);
-  void Remove(const Claim& claim) ABSL_LOCKS_EXCLUDED(mutex_);
-
-  bool IsLatest(const Claim& claim) const ABSL_LOCKS_EXCLUDED(mutex_);
-  bool Holds(std::int64_t number) const ABSL_LOCKS_EXCLUDED(mutex_);
+  std::shared_ptr<Lease> Add(std::int64_t id, Deadline asked) ABSL_LOCKS_EXCLUDED(mutex_);
+  const Connection& connection() const { return connection_; }
 
  private:
-  struct Held {
-    std::shared_ptr<Claim> claim;
-    std::int64_t published_log_end = 0;
-  };
-
   Deadline Step() override ABSL_LOCKS_EXCLUDED(mutex_);
 
   Connection connection_;
   const Context& context_;
 
-  mutable Mutex mutex_;
-  absl::flat_hash_map<std::int64_t, Held> held_ ABSL_GUARDED_BY(mutex_);
+  Mutex mutex_;
+  std::vector<std::weak_ptr<Lease>> held_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace threadmill::service::postgres

@@ -5,27 +5,44 @@
 #include <chrono>
 #include <cmath>
 #include <cstdint>
+#include <map>
+#include <set>
+#include <string>
 
 #include "service/model/pool_settings.h"
 #include "threadmill/duration.h"
 
 namespace threadmill::service::postgres {
 
-// It follows the pace at which the pool ends tasks, so slow tasks are left to whichever replica has
-// a thread. Not thread-safe.
+// It follows the pace at which the pool ends quick tasks, so slow tasks are left to whichever
+// replica has a thread. Not thread-safe.
 class PrefetchWindow {
  public:
   // A task that was claimed ahead, and has not started after this long, is put back.
   static constexpr std::chrono::milliseconds kLongestWait{200};
+  // A handler is quick while its attempts take less than a commit does on a busy database.
+  static constexpr std::chrono::milliseconds kLongestQuickRun{10};
 
-  void CountEnded(std::int64_t count, Deadline now) {
-    recently_ended_ = RecentlyEnded(now) + static_cast<double>(count);
+  void CountEnded(const std::string& handler, Duration run_time, Deadline now) {
+    Duration& usual = run_times_.try_emplace(handler, run_time).first->second;
+    usual += (run_time - usual) / 8;
+    if (usual >= kLongestQuickRun) return;
+    if (now != updated_at_) recently_ended_ = RecentlyEnded(now);
+    ++recently_ended_;
     updated_at_ = now;
   }
 
-  // The pool can run `at_once` tasks. That so many ended together does not show that they are
-  // quick.
+  std::set<std::string> QuickHandlers() const {
+    std::set<std::string> names;
+    for (const auto& [name, usual] : run_times_) {
+      if (usual < kLongestQuickRun) names.insert(name);
+    }
+    return names;
+  }
+
+  // The pool can run `at_once` tasks. A rate counts a claim as a start, so it allows none ahead.
   std::int64_t Size(const PoolConfig& config, std::int64_t at_once, Deadline now) const {
+    if (config.rate > 0 || config.key_rate_per_second > 0) return 0;
     std::int64_t most = config.prefetch;
     // Only a claim that fits in the executor's queue can be taken back.
     if (config.queue_capacity != kUnbounded) most = std::min(most, config.queue_capacity - at_once);
@@ -41,6 +58,7 @@ class PrefetchWindow {
     return recently_ended_ * std::exp(-((now - updated_at_) / kSpan));
   }
 
+  std::map<std::string, Duration> run_times_;  // A moving average, by handler.
   double recently_ended_ = 0;
   Deadline updated_at_;
 };

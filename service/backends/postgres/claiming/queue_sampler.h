@@ -2,22 +2,29 @@
 #pragma once
 
 #include "service/backends/load_shedder.h"
+#include "service/backends/postgres/claiming/dequeuer.h"
 #include "service/backends/postgres/durable_pool.h"
-#include "service/backends/postgres/store/connection.h"
-#include "service/base/background_loop.h"
 
 namespace threadmill::service::postgres {
 
 // For one thread.
 class QueueSampler {
  public:
+  QueueSampler(DurablePool& pool, Dequeuer& dequeuer, Connection& connection)
+      : pool_(pool), dequeuer_(dequeuer), connection_(connection) {}
+
   // Sets the pool's `SharedQueue`, if a sample is due. Returns when the next is.
-  Deadline Step(Connection& connection, DurablePool& pool, Deadline now);
+  Deadline Step(Deadline now);
 
  private:
-  absl::Status Sample(Connection& connection, DurablePool& pool, const PoolConfig& config);
+  absl::Status Sample(const PoolConfig& config);
+  absl::StatusOr<QueueSample> MeasureWaits(const PoolConfig& config, const SharedQueue& queue);
 
+  DurablePool& pool_;
+  Dequeuer& dequeuer_;
+  Connection& connection_;
   Deadline sampled_at_;
+  std::int64_t first_arrival_ = 0;  // No task that is still queued has an earlier one.
   LoadShedder shedder_;
 };
 

@@ -6,15 +6,17 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "service/backends/postgres/store/statements.h"
 #include "service/base/log.h"
 #include "service/base/poll.h"
-#include "service/base/status.h"
 #include "service/base/units.h"
 
 namespace threadmill::service::postgres {
 namespace {
 
 constexpr std::chrono::milliseconds kRetryAfter(100);
+// Work that has failed is tried again well within this time. If it is not, it was given up.
+constexpr std::chrono::seconds kFailureMemory(5);
 // A statement gets a second more for each of these that it carries.
 constexpr std::int64_t kBytesPerSecond = 8 * kMiB;
 constexpr int kMostDoublings = 3;
@@ -26,9 +28,16 @@ std::string WithoutQuoted(const char* message) {
   return absl::StrJoin(parts, "\"");
 }
 
+std::int64_t SizeOf(const Arguments& arguments) {
+  std::int64_t bytes = 0;
+  for (const Argument& argument : arguments) bytes += std::ssize(argument.value.bytes);
+  return bytes;
+}
+
 }  // namespace
 
 absl::Status Connection::Open() {
+  if (PQtransactionStatus(session_.get()) == PQTRANS_INTRANS) return absl::OkStatus();
   // A server that went away while the session was idle leaves an error message, then end of file.
   for (int reads = 0; reads < 2 && session_; ++reads) {
     std::array fds = {Readable(fd())};
@@ -38,97 +47,89 @@ absl::Status Connection::Open() {
   }
   if (session_) return absl::OkStatus();
   const Deadline began = Clock::now();
-  if (in_transaction_) return Fail(absl::UnavailableError("it left during a transaction"), began);
   if (began < retry_at_) return error_;
   const absl::Status connected = Connect();
+  current_ = {};
   return connected.ok() ? connected : Fail(connected, began);
 }
 
-absl::StatusOr<Rows> Connection::Script(const std::string& sql, Duration timeout) {
-  if (PQsendQuery(session_.get(), sql.c_str()) == 0) return LastError();
-  return Await(timeout);
-}
-
-void Connection::BeginLocked(LockKind kind, const std::string& name) {
-  before_next_ = {{"BEGIN"},
-                  {"SELECT pg_advisory_xact_lock(@kind::int, hashtext(@name))",
-                   {{"kind", Bigint(static_cast<int>(kind))}, {"name", Text(name)}}}};
-}
-
-void Connection::RunAfterNext(const char* sql, Arguments arguments) {
-  after_next_.push_back({sql, std::move(arguments)});
+Pending<bool> Connection::TryLock(LockKind kind, const std::string& name) {
+  return Query("try_lock", LockKey(kind, name),
+               [](const Row& row) { return row.Boolean("is_locked"); });
 }
 
 absl::Status Connection::Commit() {
-  if (!in_transaction_) return absl::OkStatus();
-  CommitAfterNext();
-  return Run("SELECT").status();
+  Add("commit");
+  return Flush();
 }
 
-std::string Connection::Literal(const std::string& text) const {
-  const Owned<char, PQfreemem> literal(PQescapeLiteral(session_.get(), text.data(), text.size()));
-  return literal ? literal.get() : "NULL";
-}
-
-absl::StatusOr<Rows> Connection::Run(const char* sql, Arguments arguments) {
-  std::vector<Statement> statements = std::exchange(before_next_, {});
-  const std::size_t wanted = statements.size();
-  statements.push_back({sql, std::move(arguments)});
-  std::ranges::move(std::exchange(after_next_, {}), std::back_inserter(statements));
-  const bool commits = std::exchange(commits_next_, false);
-  if (commits) statements.push_back({"COMMIT"});
-
-  RETURN_IF_ERROR(Open());
+absl::Status Connection::Flush() {
+  std::vector<Statement> statements = std::exchange(waiting_, {});
+  // A transaction counts as idle until a whole message has come, so a small one goes first.
+  if (!statements.empty() && SizeOf(statements.front().arguments) > kMiB) {
+    statements.insert(statements.begin(), {"read_clock"});
+  }
+  const Deadline forgotten_at = failing_until_;
+  if (is_failing()) failing_until_ = kNever;  // However long this try takes.
+  absl::Status done = Open();
   const Deadline began = Clock::now();
-  absl::StatusOr<Rows> rows = Exchange(statements, wanted);
-  if (!rows.ok()) return Fail(rows.status(), began);
-  in_transaction_ = (in_transaction_ || wanted > 0) && !commits;
-  if (!error_.ok()) Log(Level::kInfo, "database is back", {{"connection", purpose_}});
-  error_ = absl::OkStatus();
+  if (done.ok() && !(done = Exchange(statements)).ok()) return Fail(done, began);
+  if (failing_until_.load() == kNever) failing_until_ = forgotten_at;
+  RETURN_IF_ERROR(done);
   hung_ = false;
-  return rows;
+  const bool has_recovered = failed_.empty() || began >= forgotten_at ||
+                             std::ranges::count(statements, failed_, &Statement::name) > 0;
+  if (!error_.ok() && has_recovered) {
+    Log(Level::kInfo, "database is back", {{"connection", purpose_}});
+    error_ = absl::OkStatus();
+    time_outs_ = 0;
+    failing_until_ = Deadline();
+  }
+  return absl::OkStatus();
 }
 
-absl::StatusOr<Rows> Connection::Exchange(const std::vector<Statement>& statements,
-                                          std::size_t wanted) {
+absl::StatusOr<Row> Connection::RunScript(const std::string& name, Duration timeout) {
+  if (PQsendQuery(session_.get(), StatementText(name).c_str()) == 0) return LastError();
+  return Await(timeout);
+}
+
+absl::Status Connection::Exchange(const std::vector<Statement>& statements) {
   std::int64_t bytes = 0;
   for (const Statement& statement : statements) {
     RETURN_IF_ERROR(Prepare(statement));
-    for (const Argument& argument : statement.arguments) bytes += std::ssize(argument.value.bytes);
+    bytes += SizeOf(statement.arguments);
   }
   if (PQenterPipelineMode(session_.get()) == 0) return LastError();
   for (const Statement& statement : statements) RETURN_IF_ERROR(Send(statement));
   if (PQpipelineSync(session_.get()) == 0) return LastError();
 
-  int& time_outs = time_outs_[statements[wanted].sql];
   const Duration timeout =
-      (kTimeout + std::chrono::seconds(bytes / kBytesPerSecond)) * (1 << time_outs);
-  Rows rows(nullptr);
-  // The last answer is to the sync, which commits unless there was a BEGIN.
-  for (std::size_t i = 0; i <= statements.size(); ++i) {
-    absl::StatusOr<Rows> answer = Await(timeout);
-    if (!answer.ok()) {
-      const bool timed_out = extends_timeouts_ && absl::IsDeadlineExceeded(answer.status());
-      time_outs = timed_out ? std::min(time_outs + 1, kMostDoublings) : 0;
-      return answer;
+      (kTimeout + std::chrono::seconds(bytes / kBytesPerSecond)) * (1 << time_outs_);
+  for (const Statement& statement : statements) {
+    current_ = statement.name;
+    absl::StatusOr<Row> row = Await(timeout);
+    // The server answers only after the last statement, so the largest gets the blame for a delay.
+    if (absl::IsDeadlineExceeded(row.status())) {
+      const auto size = [](const Statement& each) { return SizeOf(each.arguments); };
+      current_ = std::ranges::max_element(statements, {}, size)->name;
     }
-    if (i == wanted) rows = *std::move(answer);
+    RETURN_IF_ERROR(row.status());
+    while (statement.on_row && row->Next()) statement.on_row(*row);
   }
-  time_outs = 0;
-  if (PQexitPipelineMode(session_.get()) == 0) return LastError();
-  return rows;
+  RETURN_IF_ERROR(Await(timeout).status());  // The answer to the sync.
+  return PQexitPipelineMode(session_.get()) == 0 ? LastError() : absl::OkStatus();
 }
 
 absl::Status Connection::Prepare(const Statement& statement) {
-  const auto [entry, is_new] =
-      prepared_.try_emplace(statement.sql, std::to_string(prepared_.size()));
-  if (!is_new) return absl::OkStatus();
+  current_ = statement.name;
+  if (prepared_.contains(current_)) return absl::OkStatus();
+  prepared_.emplace(current_);
   std::vector<Oid> types;
   types.reserve(statement.arguments.size());
   for (const Argument& argument : statement.arguments) types.push_back(argument.value.type);
-  const std::string text = ExpandStatement(statement.sql, statement.arguments);
-  if (PQsendPrepare(session_.get(), entry->second.c_str(), text.c_str(),
-                    static_cast<int>(types.size()), types.data()) == 0) {
+  const std::string text = StatementText(statement.name, statement.arguments);
+  if (PQsendPrepare(session_.get(), statement.name, text.c_str(), static_cast<int>(types.size()),
+                    types.data()) == 0) {
     return LastError();
   }
   return Await(kTimeout).status();
@@ -142,25 +143,29 @@ absl::Status Connection::Send(const Statement& statement) {
     lengths.push_back(static_cast<int>(argument.value.bytes.size()));
   }
   const std::vector<int> binary(values.size(), 1);
-  const int sent = PQsendQueryPrepared(session_.get(), prepared_.at(statement.sql).c_str(),
-                                       static_cast<int>(values.size()), values.data(),
-                                       lengths.data(), binary.data(), /*resultFormat=*/1);
+  const int sent =
+      PQsendQueryPrepared(session_.get(), statement.name, static_cast<int>(values.size()),
+                          values.data(), lengths.data(), binary.data(), /*resultFormat=*/1);
   return sent == 0 ? LastError() : absl::OkStatus();
 }
 
-absl::StatusOr<Rows> Connection::Await(Duration timeout) {
+absl::StatusOr<Row> Connection::Await(Duration timeout) {
   PGconn* const session = session_.get();
-  Rows last(nullptr);
+  Row last(nullptr);
   for (Deadline deadline = After(timeout);;) {
     const int unsent = PQflush(session);
     if (unsent < 0) return LastError();
     while (PQisBusy(session) == 0) {
-      Rows next(PQgetResult(session));
-      if (next.get() == nullptr) return last;
-      if (PQresultStatus(next.get()) == PGRES_FATAL_ERROR) {
+      Row next(PQgetResult(session));
+      if (next.result() == nullptr) return last;
+      if (PQresultStatus(next.result()) == PGRES_FATAL_ERROR) {
         // Its detail could quote a client's data.
-        const char* const message = PQresultErrorField(next.get(), PG_DIAG_MESSAGE_PRIMARY);
-        return message == nullptr ? LastError() : absl::UnavailableError(message);
+        const char* const message = PQresultErrorField(next.result(), PG_DIAG_MESSAGE_PRIMARY);
+        const char* const severity =
+            PQresultErrorField(next.result(), PG_DIAG_SEVERITY_NONLOCALIZED);
+        if (message == nullptr || severity == nullptr) return LastError();
+        return std::string_view(severity) == "ERROR" ? absl::AbortedError(message)
+                                                     : absl::UnavailableError(message);
       }
       last = std::move(next);
     }
@@ -176,6 +181,10 @@ absl::StatusOr<Rows> Connection::Await(Duration timeout) {
   }
 }
 
+void Connection::Notify(const std::vector<std::string>& payloads) {
+  Add("notify", {{"payloads", Array(payloads, [](auto& payload) { return Text{payload}; })}});
+}
+
 std::vector<std::string> Connection::TakeNotifications() {
   std::vector<std::string> payloads;
   while (PGnotify* const notification = PQnotifies(session_.get())) {
@@ -187,15 +196,22 @@ std::vector<std::string> Connection::TakeNotifications() {
   return payloads;
 }
 
+// UNAVAILABLE means that the session was lost, for which no statement is to blame.
 absl::Status Connection::Fail(absl::Status error, Deadline began) {
+  failed_ = absl::IsUnavailable(error) ? "" : current_;
   if (error != error_) {
     Log(Level::kWarning, "database is unavailable",
-        {{"connection", purpose_}, {"error", MessageOf(error)}});
+        {{"connection", purpose_},
+         {"error", absl::StrCat(error.message(), failed_.empty() ? "" : ", in statement ",
+                                std::string(failed_))}});
   }
+  if (extends_timeouts_ && absl::IsDeadlineExceeded(error))
+    time_outs_ = std::min(time_outs_ + 1, kMostDoublings);
   session_.reset();
-  in_transaction_ = false;
+  waiting_.clear();
   hung_ = Clock::now() - began >= kTimeout / 3;
   retry_at_ = After(kRetryAfter);
+  failing_until_ = After(kFailureMemory);
   return error_ = std::move(error);
 }
 

@@ -1,115 +1,175 @@
 // One connection to the database, made again whenever it has failed.
 #pragma once
 
+#include <atomic>
 #include <chrono>
-#include <map>
+#include <functional>
 #include <memory>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "absl/status/statusor.h"
 #include "service/backends/postgres/store/connection_options.h"
 #include "service/backends/postgres/store/values.h"
+#include "service/base/status.h"
 #include "threadmill/duration.h"
 
 namespace threadmill::service::postgres {
 
-// With a name, each is an advisory lock under which replicas take turns. Admissions to a pool take
-// the number below the first.
-enum class LockKind : std::int32_t { kClaims = 1953328749, kReruns, kFollowUps, kSchedules };
+// With a name, each is an advisory lock under which replicas take turns. A transaction takes any
+// `kQueue` locks last, and in the order of their names.
+enum class LockKind : std::int32_t {
+  kQueue = 1953328748,
+  kClaims,
+  kReruns,
+  kFollowUps,
+  kSchedules,
+  kRetention,
+};
 
-// Its calls block, each for a limited time, so it belongs to one thread that serves no gRPC call.
-// After any error it disconnects, and for a moment it answers every call with that error.
+template <typename T>
+class Pending;
+
+// Statements wait here until a result is needed, and then go to the database together. Those
+// outside `Begin` and `Commit` that go together are one transaction.
+//
+// Its calls block, each for a limited time, so it belongs to one thread that serves no call. After
+// any error it disconnects, which ends its transaction and drops the statements that wait.
 class Connection {
  public:
   // How long a database may stay silent before it counts as hung.
   static constexpr std::chrono::seconds kTimeout{3};
 
-  // `purpose` names it in logs and in pg_stat_activity. `on_connect` is SQL for each new session.
-  Connection(std::string url, std::string purpose, const char* on_connect = "")
-      : url_(std::move(url)), purpose_(std::move(purpose)), on_connect_(on_connect) {}
+  // `purpose` names it in logs and in pg_stat_activity.
+  Connection(std::string url, std::string purpose)
+      : url_(std::move(url)), purpose_(std::move(purpose)) {}
 
   // Connects if need be, and brings the schema up to date. FAILED_PRECONDITION if it is too new,
   // or if the connection goes through a pooler that does not keep sessions apart.
   absl::Status Open();
+  bool is_open() const { return session_ != nullptr; }
+  void Close() { session_.reset(); }
 
   // For work that no caller waits on, and that is tried until it is done: from now on a statement
   // gets longer each time that it runs out of time, so one that is merely slow gets through.
   void ExtendTimeouts() { extends_timeouts_ = true; }
 
-  bool is_open() const { return session_ != nullptr; }
-  void Close() { session_.reset(); }
-
-  // Runs one statement, in the form that `ExpandStatement` takes, as a transaction. It is prepared
-  // once, so `sql` must be a constant that always comes with the same arguments in the same order.
-  // After an error it may or may not have been committed.
-  absl::StatusOr<Rows> Run(const char* sql, Arguments arguments = {});
-
-  // Makes the statements up to `Commit` one transaction, which first waits for the advisory lock
-  // that `kind` and `name` stand for. An error ends it. It may not stay idle for two seconds.
-  void BeginLocked(LockKind kind, const std::string& name);
-  // Within a transaction, these two spare a round trip: they are sent with the next `Run` or
-  // `Commit`, follow its statement, and fail with it.
-  void RunAfterNext(const char* sql, Arguments arguments);
-  void CommitAfterNext() { commits_next_ = true; }
-  // Does nothing if the transaction has been committed.
+  // A transaction may not stay idle for two seconds.
+  void Begin() { Add("begin"); }
+  void Lock(LockKind kind, const std::string& name) { Add("lock", LockKey(kind, name)); }
+  Pending<bool> TryLock(LockKind kind, const std::string& name);
+  // After an error, the transaction may or may not have been committed.
   absl::Status Commit();
+  // Sends the statements that wait, and reads their results.
+  absl::Status Flush();
 
-  // For setting up a session: runs statements that have no arguments, and returns the rows of the
-  // last, as text.
-  absl::StatusOr<Rows> Script(const std::string& sql, Duration timeout = kTimeout);
+  // For the files of this folder. A statement must always get the same arguments, in the same
+  // order. `Query` makes each row a value with `read`.
+  void Add(const char* statement, Arguments arguments = {},
+           std::function<void(const Row&)> on_row = nullptr) {
+    waiting_.push_back({statement, std::move(arguments), std::move(on_row)});
+  }
+  template <typename F>
+  auto Query(const char* statement, Arguments arguments, F read);
+  // For an open connection: runs several statements that have no arguments, and returns the rows of
+  // the last, as text.
+  absl::StatusOr<Row> RunScript(const std::string& name, Duration timeout = kTimeout);
 
-  // `text` as an SQL literal.
-  std::string Literal(const std::string& text) const;
-
+  // From now on, each session listens for notifications.
+  void Listen() { listens_ = true; }
+  void Notify(const std::vector<std::string>& payloads);
   // What other sessions have notified, and a descriptor that is readable when there may be more.
   std::vector<std::string> TakeNotifications();
   int fd() const { return PQsocket(session_.get()); }
 
   // Whether the latest call failed, and was slow to.
   bool hung() const { return hung_; }
+  // Whether it has failed lately, and what failed has not worked since. Thread-safe.
+  bool is_failing() const { return Clock::now() < failing_until_.load(); }
 
  private:
   struct Statement {
-    const char* sql;
+    const char* name;
     Arguments arguments = {};
+    std::function<void(const Row&)> on_row = nullptr;
   };
 
-  // Returns the rows of `statements[wanted]`.
-  absl::StatusOr<Rows> Exchange(const std::vector<Statement>& statements, std::size_t wanted);
+  static Arguments LockKey(LockKind kind, const std::string& name) {
+    return {{"kind", static_cast<int>(kind)}, {"name", Text{name}}};
+  }
+
+  absl::Status Exchange(const std::vector<Statement>& statements);
   absl::Status Prepare(const Statement& statement);
   absl::Status Send(const Statement& statement);
+  absl::StatusOr<Row> Await(Duration timeout);
+  absl::Status Fail(absl::Status error, Deadline began);
+  absl::Status LastError() const;
+
   // session_setup.cc
   absl::Status Connect();
   absl::Status Dial(const ConnectionOptions& options);
   absl::Status CheckOwnSession(const ConnectionOptions& options);
+  absl::Status ChooseSchema(const std::string& search_path);
   absl::Status EndPreviousSession();
-
-  absl::StatusOr<Rows> Await(Duration timeout);
-  absl::Status Fail(absl::Status error, Deadline began);
-  absl::Status LastError() const;
 
   const std::string url_;
   const std::string purpose_;
-  const char* const on_connect_;
-  std::int64_t lock_key_ = 0;  // Of the advisory lock that each of its sessions holds.
-  std::unique_ptr<PGconn, void (*)(PGconn*)> session_{nullptr, PQfinish};
-  std::map<const char*, std::string> prepared_;
-  absl::Status error_;
-  Deadline retry_at_;
-  bool hung_ = false;
-  bool in_transaction_ = false;
-  std::vector<Statement> before_next_;
-  std::vector<Statement> after_next_;
-  bool commits_next_ = false;
   bool extends_timeouts_ = false;
-  std::map<const char*, int> time_outs_;  // In a row, by statement.
+  bool listens_ = false;
+  std::int64_t session_key_ = 0;  // Of the advisory lock that each of its sessions holds.
+
+  std::unique_ptr<PGconn, void (*)(PGconn*)> session_{nullptr, PQfinish};
+  std::set<std::string, std::less<>> prepared_;
+  std::vector<Statement> waiting_;
+
+  absl::Status error_;
+  std::string_view current_;  // The statement whose answer it waits for.
+  std::string_view failed_;   // Empty if no statement was to blame for `error_`.
+  int time_outs_ = 0;
+  bool hung_ = false;
+  Deadline retry_at_;
+  std::atomic<Deadline> failing_until_ = Deadline();
 };
 
-// Applies the steps of schema.cc that the database lacks, under a lock. FAILED_PRECONDITION if a
-// later version has changed it in a way that this one cannot work with.
-// It leaves the session with the tables' schema as its whole search path.
-absl::Status Migrate(Connection& connection, const std::string& search_path);
+// The rows of a statement that may not have been sent yet.
+template <typename T>
+class Pending {
+ public:
+  Pending(Connection& connection, std::shared_ptr<std::vector<T>> rows)
+      : connection_(&connection), rows_(std::move(rows)) {}
+
+  // Call it once, and not after the connection has returned an error.
+  absl::StatusOr<std::vector<T>> Get() {
+    // The connection holds the other reference until the statement has run.
+    if (rows_.use_count() > 1) RETURN_IF_ERROR(connection_->Flush());
+    return std::move(*rows_);
+  }
+  // For a statement that returns one row.
+  absl::StatusOr<T> GetOne() {
+    ASSIGN_OR_RETURN(std::vector<T> rows, Get());
+    return std::move(rows.at(0));
+  }
+
+ private:
+  Connection* connection_;
+  std::shared_ptr<std::vector<T>> rows_;
+};
+
+template <typename F>
+auto Connection::Query(const char* statement, Arguments arguments, F read) {
+  using T = std::invoke_result_t<F, const Row&>;
+  const auto rows = std::make_shared<std::vector<T>>();
+  Add(statement, std::move(arguments),
+      [rows, read](const Row& row) { rows->push_back(read(row)); });
+  return Pending<T>(*this, rows);
+}
+
+// For `Query`, if the statement gives task numbers.
+inline std::int64_t ReadNumber(const Row& row) { return row.Bigint("number"); }
+
+// Makes the tables, or migrates those of an earlier version, under a lock. FAILED_PRECONDITION if a
+// later version has changed them in a way that this one cannot work with.
+absl::Status Migrate(Connection& connection);
 
 }  // namespace threadmill::service::postgres

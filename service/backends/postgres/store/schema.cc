@@ -1,32 +1,26 @@
 // How a database comes to have the tables.
-#include <array>
+#include <vector>
 
 #include "absl/strings/numbers.h"
 #include "service/backends/postgres/store/connection.h"
-#include "service/backends/postgres/store/schema_v1.h"
-#include "service/backends/postgres/store/schema_v2.h"
 #include "service/base/log.h"
-#include "service/base/status.h"
 
 namespace threadmill::service::postgres {
 namespace {
 
-// A step may have to read every task.
-constexpr std::chrono::minutes kLongestStep(10);
+constexpr int kVersion = 3;
+// A migration has to copy every task.
+constexpr std::chrono::hours kLongestStep(1);
 
-// A released step never changes. A new one only adds, and ends by recording its version and the
-// oldest version that can still work with the result.
-constexpr std::array kSteps = {kVersion1, kVersion2};
-constexpr int kVersion = kSteps.size();
-
+// 0 if the database has no tables.
 absl::StatusOr<int> ReadVersion(Connection& connection) {
-  ASSIGN_OR_RETURN(const Rows rows, connection.Script(R"(
-      SELECT coalesce(max(version), 0), coalesce(max(oldest_reader), 0) FROM threadmill_schema)"));
-  Row row = rows[0];
+  ASSIGN_OR_RETURN(Row row, connection.RunScript("find_schema"));
+  if (!row.Next() || !row.Has("with_tables")) return 0;
+  ASSIGN_OR_RETURN(row, connection.RunScript("read_version"));
   int version = 0;
   int oldest_reader = 0;
-  if (absl::SimpleAtoi(row.Bytes(), &version) && absl::SimpleAtoi(row.Bytes(), &oldest_reader) &&
-      oldest_reader <= kVersion) {
+  if (!row.Next() || !absl::SimpleAtoi(row.Bytes("version"), &version)) return 0;
+  if (absl::SimpleAtoi(row.Bytes("oldest_reader"), &oldest_reader) && oldest_reader <= kVersion) {
     return version;
   }
   return absl::FailedPreconditionError(
@@ -34,53 +28,26 @@ absl::StatusOr<int> ReadVersion(Connection& connection) {
                    kVersion, "; upgrade it to one that knows version ", oldest_reader));
 }
 
-// A search path in the URL is how installations are kept apart, so only its first schema counts.
-// With none, the tables stay wherever the role's own path finds them.
-absl::Status ChooseSchema(Connection& connection, const std::string& search_path) {
-  const std::string set_path = absl::StrCat("SELECT set_config('search_path', ",
-                                            connection.Literal(search_path), ", false);");
-  ASSIGN_OR_RETURN(const Rows rows, connection.Script((search_path.empty() ? "" : set_path) + R"(
-      SELECT quote_ident(current_schema()),
-        (SELECT relnamespace::regnamespace FROM pg_class WHERE oid = to_regclass('threadmill_schema')))"));
-  Row row = rows[0];
-  const std::string first = row.Bytes();
-  const std::string found = row.Bytes();
-  if (first.empty()) {
-    return absl::UnavailableError("no schema of the search path exists, or the role may use none");
-  }
-  if (!search_path.empty() && !found.empty() && found != first) {
-    Log(Level::kWarning, "ignoring the tasks of a later schema in the search path",
-        {{"schema", found}});
-  }
-  const std::string& schema = search_path.empty() && !found.empty() ? found : first;
-  return connection.Script("SET search_path = " + schema).status();
-}
-
 }  // namespace
 
-absl::Status Migrate(Connection& connection, const std::string& search_path) {
-  RETURN_IF_ERROR(ChooseSchema(connection, search_path));
-
+absl::Status Migrate(Connection& connection) {
   // With nothing to do it takes no lock, and needs no right to create tables.
-  ASSIGN_OR_RETURN(const Rows table, connection.Script("SELECT to_regclass('threadmill_schema')"));
-  if (!table[0].Bytes().empty()) {
-    ASSIGN_OR_RETURN(const int version, ReadVersion(connection));
-    if (version >= kVersion) return absl::OkStatus();
-  }
-  RETURN_IF_ERROR(connection
-                      .Script(R"(
-      BEGIN;
-      SET LOCAL lock_timeout = '2s';
-      SET LOCAL enable_seqscan = on;
-      SELECT pg_advisory_xact_lock(1953328748);
-      CREATE TABLE IF NOT EXISTS threadmill_schema (
-        version integer PRIMARY KEY, oldest_reader integer NOT NULL))")
-                      .status());
   ASSIGN_OR_RETURN(int version, ReadVersion(connection));
-  for (; version < kVersion; ++version) {
-    RETURN_IF_ERROR(connection.Script(kSteps.at(version), kLongestStep).status());
+  if (version >= kVersion) return absl::OkStatus();
+  RETURN_IF_ERROR(connection.RunScript("begin_migration").status());
+  ASSIGN_OR_RETURN(version, ReadVersion(connection));
+
+  std::vector<const char*> steps;
+  if (version == 0) {
+    steps = {"create_tables", "create_functions"};
+  } else if (version < kVersion) {
+    Log(Level::kInfo, "migrating the database", {{"from", version}, {"to", kVersion}});
+    steps = {"set_aside_old_tables", "create_tables", "create_functions", "move_old_tasks"};
   }
-  return connection.Script("COMMIT").status();
+  if (version < 2) steps.push_back("restrict_submit");
+  steps.push_back("commit");
+  for (const char* step : steps) RETURN_IF_ERROR(connection.RunScript(step, kLongestStep).status());
+  return absl::OkStatus();
 }
 
 }  // namespace threadmill::service::postgres

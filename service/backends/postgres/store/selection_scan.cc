@@ -2,79 +2,99 @@
 
 #include <algorithm>
 
-#include "service/base/status.h"
-
 namespace threadmill::service::postgres {
 namespace {
 
 constexpr std::int64_t kHighestNumber = std::numeric_limits<std::int64_t>::max() - 1;
 
-constexpr const char* kNumbersLeft = R"(
-SELECT min(number), max(number) FROM threadmill_tasks WHERE number BETWEEN @lowest AND @highest)";
-constexpr const char* kNumberOfRequest = R"(
-SELECT min(number + 0), max(number + 0) FROM threadmill_tasks
-WHERE request_id = @request_id AND number + 0 BETWEEN @lowest AND @highest)";
-
 }  // namespace
 
-SelectionScan::SelectionScan(const TaskListing& listing, std::int64_t stretch_length,
-                             std::int64_t after)
-    : listing_(listing), stretch_length_(stretch_length) {
+SelectionScan::SelectionScan(Connection& connection, const TaskListing& listing,
+                             std::int64_t stretch_length, std::int64_t after)
+    : connection_(connection), listing_(listing), stretch_length_(stretch_length) {
   const TaskSelection& selection = listing.selection;
   for (const auto& [state, name] : kTaskStates) {
-    if (selection.states.empty() || selection.states.contains(state))
-      states_.push_back(static_cast<int>(state));
+    const bool is_wanted = selection.states.empty() || selection.states.contains(state);
+    if (is_wanted && state <= TaskState::kExpired) states_.push_back({name});
+    if (is_wanted && state == TaskState::kScheduled) states_.push_back({"submitted"});
   }
-  if (!selection.ids.empty()) std::swap(lowest_, highest_);
+  if (!selection.ids.empty()) std::swap(left_.first, left_.last);
   for (const std::string& id : selection.ids) {
     const std::optional<TaskKey> key = TaskKey::Parse(id);
     if (!key) continue;
     keys_.push_back(*key);
-    lowest_ = std::min(lowest_, key->number);
-    highest_ = std::max(highest_, key->number);
+    left_ = {std::min(left_.first, key->number), std::max(left_.last, key->number)};
   }
-  if (after > 0 && listing.newest_first) highest_ = std::min(highest_, after - 1);
+  if (after > 0 && listing.newest_first) left_.last = std::min(left_.last, after - 1);
   if (after > 0 && !listing.newest_first)
-    lowest_ = std::max(lowest_, std::min(after, kHighestNumber) + 1);
+    left_.first = std::max(left_.first, std::min(after, kHighestNumber) + 1);
 }
 
-absl::StatusOr<bool> SelectionScan::Next(Connection& connection) {
-  if (lowest_ > highest_) return false;
+absl::StatusOr<bool> SelectionScan::Next() {
+  if (left_.first > left_.last) return false;
   const std::string& request_id = listing_.selection.request_id;
-  ASSIGN_OR_RETURN(const Rows rows,
-                   connection.Run(request_id.empty() ? kNumbersLeft : kNumberOfRequest,
-                                  {{"lowest", Bigint(lowest_)},
-                                   {"highest", Bigint(highest_)},
-                                   {"request_id", Bytea(request_id)}}));
-  Row row = rows[0];
-  first_ = lowest_ = row.Integer();
-  last_ = highest_ = row.Integer();
-  if (last_ == 0) return false;
+  auto range = connection_.Query(
+      request_id.empty() ? "read_number_range" : "read_request_id_range",
+      {{"first", left_.first}, {"last", left_.last}, {"request_id", request_id}},
+      [](const Row& row) { return Range{row.Bigint("first"), row.Bigint("last")}; });
+  ASSIGN_OR_RETURN(left_, range.GetOne());
+  if (left_.last == 0) return false;
+  stretch_ = left_;
   if (listing_.newest_first) {
-    first_ = std::max(first_, last_ - stretch_length_ + 1);
-    highest_ = first_ - 1;
+    stretch_.first = std::max(left_.first, left_.last - stretch_length_ + 1);
+    left_.last = stretch_.first - 1;
   } else {
-    last_ = std::min(last_, first_ + stretch_length_ - 1);
-    lowest_ = last_ + 1;
+    stretch_.last = std::min(left_.last, left_.first + stretch_length_ - 1);
+    left_.first = stretch_.last + 1;
   }
   return true;
 }
 
+Pending<TaskRow> SelectionScan::List(std::int64_t most) {
+  Arguments all = arguments();
+  all.push_back({"most", most});
+  return connection_.Query(listing_.newest_first ? "list_newest_first" : "list_oldest_first",
+                           std::move(all), TaskRow::Read);
+}
+
+Pending<TaskKey> SelectionScan::FindUnfinished() {
+  return connection_.Query("find_unfinished", arguments(), TaskKey::Read);
+}
+
+Pending<TaskRow> SelectionScan::DiscardUnstarted() {
+  return connection_.Query("discard_unstarted", arguments(), TaskRow::Read);
+}
+
+Pending<JobStore::Group> SelectionScan::GroupUnsuccessful() {
+  return connection_.Query("group_unsuccessful", arguments(), [](const Row& row) {
+    return JobStore::Group{row.Bytes("handler"), row.Boolean("has_requests"), row.Bigint("count"),
+                           row.Bigint("first"), row.Bigint("last")};
+  });
+}
+
+Pending<TaskRow> SelectionScan::ReadUnsuccessful(const JobStore::Group& group) {
+  stretch_ = {group.first, group.last};
+  listing_.selection.handler = group.handler;
+  Arguments all = arguments();
+  all.insert(all.end(), {{"count", JobStore::kBatchCount}, {"most_bytes", JobStore::kBatchBytes}});
+  return connection_.Query("read_unsuccessful", std::move(all), TaskRow::Read);
+}
+
 Arguments SelectionScan::arguments() const {
   const TaskSelection& selection = listing_.selection;
-  return {{"first", Bigint(first_)},
-          {"last", Bigint(last_)},
-          {"states", Bigints(states_)},
-          {"pool", Bytea(selection.pool)},
-          {"handler", Bytea(selection.handler)},
-          {"key", Bytea(selection.key)},
-          {"request_id", Bytea(selection.request_id)},
-          {"reason", Bytea(selection.failure_reason)},
-          {"after", Timestamp(selection.created_after)},
-          {"before", Timestamp(selection.created_before)},
-          {"any_id", Bigint(selection.ids.empty() ? 1 : 0)},
-          {"numbers", Bigints(keys_, std::mem_fn(&TaskKey::number))},
-          {"create_times", Timestamps(keys_, std::mem_fn(&TaskKey::create_time))}};
+  return {{"first", stretch_.first},
+          {"last", stretch_.last},
+          {"states", Array(states_)},
+          {"pool", selection.pool},
+          {"handler", selection.handler},
+          {"key", selection.key},
+          {"request_id", selection.request_id},
+          {"reason", selection.failure_reason},
+          {"created_after", selection.created_after},
+          {"created_before", selection.created_before},
+          {"has_any_id", selection.ids.empty()},
+          {"numbers", Array(keys_, &TaskKey::number)},
+          {"create_times", Array(keys_, &TaskKey::create_time)}};
 }
 
 }  // namespace threadmill::service::postgres

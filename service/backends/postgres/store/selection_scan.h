@@ -1,4 +1,4 @@
-// Going through the stored tasks that a selection may match, a stretch of numbers at a time.
+// The statements of sql/selections.sql, which go through the tasks that a selection matches.
 #pragma once
 
 #include <cstdint>
@@ -7,43 +7,49 @@
 
 #include "service/backends/postgres/store/connection.h"
 #include "service/backends/postgres/store/task_row.h"
+#include "service/jobs/job_store.h"
 #include "service/model/task_selection.h"
 
 namespace threadmill::service::postgres {
 
-// So no statement takes long, however many tasks there are and however few match.
+// It takes a stretch of task numbers at a time. So no statement takes long, however many tasks
+// there are and however few match.
 class SelectionScan {
  public:
-  // Whether a row matches. It needs `arguments`, and gives the planner no index to choose.
-  static constexpr const char* kMatches = R"((state = ANY (@states) AND worth <> {EVICTED}
-  AND (@pool = '' OR convert_to(pool, 'UTF8') = @pool)
-  AND (@handler = '' OR convert_to(handler, 'UTF8') = @handler)
-  AND (@key = '' OR key = @key)
-  AND (@request_id = '' OR request_id = @request_id)
-  AND (@reason = '' OR @reason = CASE state WHEN {CANCELLED} THEN 'CANCELLED'
-                                            WHEN {EXPIRED} THEN 'QUEUE_TIMEOUT' ELSE failure_reason END)
-  AND create_time > @after AND create_time < @before
-  AND (@any_id = 1 OR (number, create_time) IN (SELECT * FROM unnest(@numbers, @create_times)))
-) IS TRUE)";
-
   // It begins past the number `after`, unless that is 0.
-  SelectionScan(const TaskListing& listing, std::int64_t stretch_length, std::int64_t after = 0);
+  SelectionScan(Connection& connection, const TaskListing& listing, std::int64_t stretch_length,
+                std::int64_t after = 0);
 
   // Moves to the next stretch that has any task. Returns false at the end.
-  absl::StatusOr<bool> Next(Connection& connection);
-  // With `@first` and `@last`, the numbers of the stretch.
-  Arguments arguments() const;
+  absl::StatusOr<bool> Next();
+
+  // These are for the tasks in the stretch.
+  Pending<TaskRow> List(std::int64_t most);
+  // Lowest number first, and without those that are being cancelled.
+  Pending<TaskKey> FindUnfinished();
+  // Deletes those that have never started and whose results nobody could ask for. Gives them as
+  // they were, with only their pools, handlers, states and sizes.
+  Pending<TaskRow> DiscardUnstarted();
+  Pending<JobStore::Group> GroupUnsuccessful();
+
+  // The next batch of a group, whatever the stretch.
+  Pending<TaskRow> ReadUnsuccessful(const JobStore::Group& group);
 
  private:
-  const TaskListing listing_;
+  struct Range {
+    std::int64_t first = 1;
+    std::int64_t last = std::numeric_limits<std::int64_t>::max();
+  };
+
+  Arguments arguments() const;
+
+  Connection& connection_;
+  TaskListing listing_;
   const std::int64_t stretch_length_;
   std::vector<TaskKey> keys_;
-  std::vector<int> states_;
-  // The numbers that are left, and those of the stretch.
-  std::int64_t lowest_ = 1;
-  std::int64_t highest_ = std::numeric_limits<std::int64_t>::max();
-  std::int64_t first_ = 0;
-  std::int64_t last_ = 0;
+  std::vector<Text> states_;
+  Range left_;
+  Range stretch_;
 };
 
 }  // namespace threadmill::service::postgres

@@ -3,52 +3,17 @@
 #include <random>
 #include <vector>
 
-#include "absl/strings/substitute.h"
 #include "service/backends/postgres/store/connection.h"
+#include "service/base/log.h"
 
 namespace threadmill::service::postgres {
 namespace {
 
-// A queue's size changes faster than its statistics, so every statement is written for one index,
-// and the planner is left no other way. A role's own time-outs would cut statements and idle
-// sessions short; those set here free the locks of a client that has stopped. Some servers lack
-// some of these, and do without.
-constexpr const char* kSessionSettings = R"(
-SET statement_timeout = 0;
-SET default_transaction_isolation = 'read committed';
-DO $$ DECLARE setting text[]; BEGIN
-  FOREACH setting SLICE 1 IN ARRAY '{
-      {plan_cache_mode, force_generic_plan}, {enable_seqscan, off}, {enable_bitmapscan, off},
-      {jit, off}, {max_parallel_workers_per_gather, 0},
-      {lock_timeout, 0}, {transaction_timeout, 0}, {idle_session_timeout, 0},
-      {idle_in_transaction_session_timeout, 2s}, {client_connection_check_interval, 1s},
-      {tcp_user_timeout, 10s}, {tcp_keepalives_idle, 10s}}'::text[] LOOP
-    BEGIN
-      PERFORM set_config(setting[1], setting[2], false);
-    EXCEPTION WHEN OTHERS THEN
-    END;
-  END LOOP;
-END $$)";
-
-// A session that waits for a standby does not notice that its client has left. Ending it would
-// make its commit visible, though a fail-over could still lose that.
-constexpr const char* kEndPreviousSession = R"(
-DO $$$$ DECLARE previous record; BEGIN
-  IF pg_try_advisory_lock($0) THEN RETURN; END IF;
-  FOR previous IN SELECT pid, wait_event FROM pg_locks JOIN pg_stat_activity USING (pid)
-      WHERE locktype = 'advisory' AND granted AND classid::bigint << 32 | objid::bigint = $0 LOOP
-    IF previous.wait_event = 'SyncRep' THEN
-      RAISE 'an earlier commit still waits for a synchronous standby';
-    END IF;
-    PERFORM pg_terminate_backend(previous.pid);
-  END LOOP;
-  PERFORM pg_advisory_lock($0);
-END $$$$)";
-
-absl::StatusOr<std::string> ServerProcess(Connection& connection, const char* prefix = "") {
-  ASSIGN_OR_RETURN(const Rows rows,
-                   connection.Script(absl::StrCat(prefix, "SELECT pg_backend_pid()")));
-  return rows[0].Bytes();
+absl::StatusOr<std::string> ServerProcess(Connection& connection,
+                                          const char* script = "read_process") {
+  ASSIGN_OR_RETURN(Row row, connection.RunScript(script));
+  row.Next();
+  return row.Bytes("process");
 }
 
 }  // namespace
@@ -60,9 +25,11 @@ absl::Status Connection::Connect() {
                                      {"target_session_attrs", "read-write"}});
   RETURN_IF_ERROR(Dial(options));
   RETURN_IF_ERROR(CheckOwnSession(options));
-  RETURN_IF_ERROR(Script(absl::StrCat(kSessionSettings, ";", on_connect_)).status());
+  RETURN_IF_ERROR(RunScript("configure_session").status());
   RETURN_IF_ERROR(EndPreviousSession());
-  return Migrate(*this, options.search_path);
+  RETURN_IF_ERROR(ChooseSchema(options.search_path));
+  RETURN_IF_ERROR(Migrate(*this));
+  return listens_ ? RunScript("listen").status() : absl::OkStatus();
 }
 
 absl::Status Connection::Dial(const ConnectionOptions& options) {
@@ -89,9 +56,9 @@ absl::Status Connection::CheckOwnSession(const ConnectionOptions& options) {
   Connection other(url_, purpose_);
   RETURN_IF_ERROR(other.Dial(options));
   for (int round = 0; round < 4; ++round) {
-    ASSIGN_OR_RETURN(const std::string theirs, ServerProcess(other, "BEGIN;"));
+    ASSIGN_OR_RETURN(const std::string theirs, ServerProcess(other, "hold_process"));
     ASSIGN_OR_RETURN(const std::string ours, theirs == first ? theirs : ServerProcess(*this));
-    RETURN_IF_ERROR(other.Script("COMMIT").status());
+    RETURN_IF_ERROR(other.RunScript("commit").status());
     if (theirs == first || ours != first) {
       return absl::FailedPreconditionError(
           "the connection goes through a pooler in transaction mode, and durable pools need whole "
@@ -103,8 +70,37 @@ absl::Status Connection::CheckOwnSession(const ConnectionOptions& options) {
 
 absl::Status Connection::EndPreviousSession() {
   std::random_device random;
-  if (lock_key_ == 0) lock_key_ = std::uniform_int_distribution<std::int64_t>(1)(random);
-  return Script(absl::Substitute(kEndPreviousSession, lock_key_)).status();
+  if (session_key_ == 0) session_key_ = std::uniform_int_distribution<std::int64_t>(1)(random);
+  bool awaits_standby = false;
+  RETURN_IF_ERROR(
+      Exchange({{"end_previous_session", {{"session_key", session_key_}}, [&](const Row& row) {
+                   awaits_standby = row.Boolean("awaits_standby");
+                 }}}));
+  if (awaits_standby)
+    return absl::UnavailableError("an earlier commit still waits for a synchronous standby");
+  return Exchange({{"lock_session", {{"session_key", session_key_}}}});
+}
+
+// A search path in the URL is how installations are kept apart, so only its first schema counts.
+// With none, the tables stay wherever the role's own path finds them.
+absl::Status Connection::ChooseSchema(const std::string& search_path) {
+  const auto set_path = [this](const std::string& path) {
+    return Exchange({{"set_search_path", {{"path", Text{path}}}}});
+  };
+  if (!search_path.empty()) RETURN_IF_ERROR(set_path(search_path));
+  ASSIGN_OR_RETURN(Row row, RunScript("find_schema"));
+  row.Next();
+  const std::string first = row.Bytes("first_in_path");
+  const std::string found = row.Bytes("with_tables");
+  if (first.empty()) {
+    return absl::UnavailableError("no schema of the search path exists, or the role may use none");
+  }
+  if (!search_path.empty() && !found.empty() && found != first) {
+    Log(Level::kWarning, "ignoring the tasks of a later schema in the search path",
+        {{"schema", found}});
+  }
+  // Functions inherit this path. With pg_temp last, no caller's temporary table hides one of ours.
+  return set_path((search_path.empty() && !found.empty() ? found : first) + ", pg_temp");
 }
 
 }  // namespace threadmill::service::postgres

@@ -1,12 +1,13 @@
 #include "service/backends/postgres/store/task_row.h"
 
+#include <algorithm>
+#include <bit>
 #include <vector>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "service/backends/postgres/store/attempt_history.h"
-#include "service/model/limits.h"
 
 namespace threadmill::service::postgres {
 
@@ -26,55 +27,80 @@ std::string TaskKey::ToId() const {
   return absl::StrCat(kPrefix, absl::Hex(absl::ToUnixMicros(create_time)), "-", number);
 }
 
-TaskRow TaskRow::Read(Row& row) {
-  TaskRow task = {.key = {.number = row.Integer(), .create_time = *row.Time()},
-                  .pool = row.Bytes()};
-  task.request.handler = row.Bytes();
-  task.request.request_id = row.Bytes();
-  task.request.key = row.Bytes();
-  task.request.queue_timeout = std::chrono::microseconds(row.Integer());
-  TaskHandle::Snapshot& snapshot = task.snapshot;
-  snapshot.state = static_cast<TaskState>(row.Integer());
-  snapshot.attempt_count = static_cast<int>(row.Integer());
-  snapshot.start_time = row.Time();
-  snapshot.end_time = row.Time();
-  snapshot.thread_name = row.Bytes();
-  std::string reason = row.Bytes();
-  std::string message = row.Bytes();
-  const auto code = static_cast<int>(row.Integer());
-  snapshot.output = {.attempt = snapshot.attempt_count, .log_end = row.Integer()};
-  Progress progress = {static_cast<double>(row.Integer()) / 1e6, row.Bytes()};
-  if (progress.fraction >= 0) snapshot.output.progress = std::move(progress);
-  snapshot.output.history = DecodeHistory(row.Bytes());
-  const std::optional<absl::Time> alarm = row.Time();
-  if (snapshot.state == TaskState::kScheduled) snapshot.due_time = alarm;
-  if (std::string id = row.Bytes(); !id.empty())
+TaskKey TaskKey::Read(const Row& row) {
+  return {row.Bigint("number"), row.Time("create_time").value_or(absl::Time())};
+}
+
+TaskState ReadState(const Row& row) {
+  const std::string_view name = row.View("state");
+  for (const auto& [state, known] : kTaskStates) {
+    if (name == known) return state;
+  }
+  return TaskState::kScheduled;
+}
+
+TaskRow TaskRow::Read(const Row& row) {
+  TaskRow task = {.key = TaskKey::Read(row),
+                  .pool = row.Bytes("pool"),
+                  .request = {.handler = row.Bytes("handler"),
+                              .payload = row.Bytes("payload"),
+                              .params = DecodeParams(row.View("params")),
+                              .request_id = row.Bytes("request_id"),
+                              .key = row.Bytes("key"),
+                              .timeout = row.Interval("timeout"),
+                              .queue_timeout = row.Interval("queue_timeout"),
+                              .priority = row.Integer("priority")},
+                  .snapshot = {.state = ReadState(row),
+                               .start_time = row.Time("start_time"),
+                               .end_time = row.Time("end_time"),
+                               .attempt_count = row.Integer("attempt_count"),
+                               .thread_name = row.Bytes("thread_name"),
+                               .is_evicted = row.Boolean("is_evicted")},
+                  .output = row.Bytes("output"),
+                  .log = row.Bytes("log"),
+                  .lacks_result = row.Boolean("lacks_result"),
+                  .due_time = row.Time("due_time").value_or(absl::Time()),
+                  .expire_time = row.Time("expire_time"),
+                  .size = row.Bigint("size"),
+                  .lease = row.Bigint("lease"),
+                  .lost_lease_count = row.Integer("lost_lease_count"),
+                  .is_submitted = row.View("state") == "submitted",
+                  .is_cancelling = row.Boolean("is_cancelling"),
+                  .is_awaited = row.Boolean("is_awaited"),
+                  .is_fair = row.Boolean("is_fair"),
+                  .has_follow_up = row.Boolean("has_follow_up")};
+  if (std::string id = row.Bytes("rerun_of"); !id.empty())
     task.request.origin = std::make_shared<Origin>(Origin{std::move(id)});
-  task.request.SetTrace(TraceContext::Parse(row.Bytes()));
-  snapshot.is_evicted = row.Integer() == static_cast<int>(EvictionOrder::kEvicted);
+  task.request.SetTrace(TraceContext::Parse(row.Bytes("traceparent")));
+
+  TaskHandle::Snapshot& snapshot = task.snapshot;
+  if (snapshot.state == TaskState::kScheduled) snapshot.due_time = task.due_time;
   if (snapshot.state == TaskState::kCancelled) {
     snapshot.failure = Cancelled();
   } else if (snapshot.state == TaskState::kExpired) {
     snapshot.failure = WaitedTooLong(task.request.queue_timeout);
-  } else if (!reason.empty()) {
-    snapshot.failure = Failure::FromStored(std::move(reason), std::move(message), code);
+  } else if (std::string reason = row.Bytes("failure_reason"); !reason.empty()) {
+    snapshot.failure = Failure::FromStored(std::move(reason), row.Bytes("failure_message"),
+                                           row.Integer("failure_code"));
   }
+
+  OutputExtent& extent = snapshot.output;
+  extent.log_end = row.Bigint("log_end");
+  extent.history = DecodeHistory(row.Bytes("history"));
+  if (row.Has("progress"))
+    extent.progress = {std::bit_cast<double>(row.Bigint("progress")),
+                       row.Bytes("progress_message")};
+  extent.attempt = task.attempt_number();
+  extent.size = row.Has("chunk_attempt") && row.Integer("chunk_attempt") == extent.attempt
+                    ? row.Bigint("chunks_end")
+                    : row.Bigint("output_size");
   return task;
 }
 
-void TaskRow::ReadRequest(Row& row) {
-  request.timeout = std::chrono::microseconds(row.Integer());
-  request.params = DecodeParams(row.Bytes());
-  request.payload = row.Bytes();
-  request.priority = static_cast<int>(row.Integer());
-}
-
-std::shared_ptr<TaskRow> TaskRow::ReadWithResult(Row& row) {
-  auto task = std::make_shared<TaskRow>(Read(row));
-  task->output = row.Bytes();
-  task->log = row.Bytes();
-  task->lacks_result = row.Integer() != 0;
-  return task;
+int TaskRow::attempt_number() const {
+  const AttemptHistory& history = snapshot.output.history;
+  const int running = state() == TaskState::kRunning ? 1 : 0;
+  return std::max(snapshot.attempt_count, history ? history->back().number + running : 0);
 }
 
 }  // namespace threadmill::service::postgres

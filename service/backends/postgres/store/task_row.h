@@ -1,11 +1,11 @@
 // A task as it stood in the database at one instant.
 #pragma once
 
-#include <cmath>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
+#include <tuple>
 
 #include "absl/time/time.h"
 #include "service/backends/postgres/store/values.h"
@@ -18,43 +18,46 @@ namespace threadmill::service::postgres {
 struct TaskKey {
   static constexpr const char* kPrefix = "pg-";
   static std::optional<TaskKey> Parse(const std::string& id);
+  static TaskKey Read(const Row& row);
   std::string ToId() const;
+  bool operator<(const TaskKey& other) const {
+    return std::tie(number, create_time) < std::tie(other.number, other.create_time);
+  }
 
   std::int64_t number = 0;
   absl::Time create_time = {};
 };
 
 struct TaskRow {
-  static constexpr const char* kColumns =
-      "number, create_time, pool, handler, coalesce(request_id, sql_request_id) AS request_id, "
-      "key, queue_timeout_us, state, attempts, "
-      "start_time, end_time, thread_name, failure_reason, failure_message, failure_code, "
-      "greatest(log_end, length(log)) AS log_end, "
-      "coalesce(progress, -1) AS progress, progress_message, history, alarm, rerun_of, "
-      "traceparent, worth";
-  // Only a pool in priority order keeps a task's priority.
-  static constexpr const char* kRequestColumns =
-      "timeout_us, params, payload, CASE WHEN rank < -4294967296 THEN 0 ELSE -rank END";
-  // As it is stored; -1 is none.
-  static std::int64_t Millionths(const std::optional<Progress>& progress) {
-    return progress ? std::llround(progress->fraction * 1e6) : -1;
-  }
+  // Reads those of the columns that the statement has.
+  static TaskRow Read(const Row& row);
 
-  // Reads `kColumns`.
-  static TaskRow Read(Row& row);
-  // Reads `kColumns`, output, log, and whether those two were left out.
-  static std::shared_ptr<TaskRow> ReadWithResult(Row& row);
-
-  // Reads `kRequestColumns`, which follow the others.
-  void ReadRequest(Row& row);
+  TaskState state() const { return snapshot.state; }
+  // Of its latest attempt, among all, also those that do not count.
+  int attempt_number() const;
 
   TaskKey key = {};
   std::string pool = {};
-  Request request = {};  // Its handler, request_id, key and queue_timeout.
+  Request request = {};
   TaskHandle::Snapshot snapshot = {};
   std::string output = {};
   std::string log = {};
   bool lacks_result = false;  // Its output and log were not read.
+
+  // The rest are columns of threadmill_queue. sql/schema.sql describes them.
+  absl::Time due_time = {};
+  std::optional<absl::Time> expire_time = {};
+  std::int64_t size = 0;
+  std::int64_t lease = 0;
+  int lost_lease_count = 0;
+  bool is_submitted = false;  // Its state is 'submitted', which `snapshot` shows as SCHEDULED.
+  bool is_cancelling = false;
+  bool is_awaited = false;
+  bool is_fair = false;
+  bool has_follow_up = false;
 };
+
+// For the column of that name.
+TaskState ReadState(const Row& row);
 
 }  // namespace threadmill::service::postgres

@@ -1,20 +1,21 @@
-// Statements, with their arguments and the rows that they return, in PostgreSQL's binary format.
+// A statement's arguments and the rows that it returns, in PostgreSQL's binary format.
 #pragma once
 
 #include <libpq-fe.h>
 
+#include <bit>
 #include <chrono>
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/time/time.h"
 #include "service/base/big_endian.h"
 #include "threadmill/duration.h"
@@ -24,130 +25,103 @@ namespace threadmill::service::postgres {
 // PostgreSQL counts microseconds from the year 2000.
 inline constexpr absl::Time kEpoch = absl::FromUnixSeconds(946'684'800);
 
-// Rounded up, so that a wait is never cut short or turned into "none".
-inline std::int64_t Microseconds(Duration span) {
-  return std::chrono::ceil<std::chrono::microseconds>(span).count();
-}
-
 // A time of the database's clock, for code that takes a `Deadline`. It is not comparable with this
 // process's clock.
 inline Deadline AsDeadline(absl::Time time) {
   return Deadline(absl::ToChronoNanoseconds(time - absl::UnixEpoch()));
 }
 inline absl::Time AsTime(Deadline time) {
-  return time == Deadline::min() ? absl::UnixEpoch()
-                                 : absl::UnixEpoch() + absl::FromChrono(time.time_since_epoch());
+  return absl::UnixEpoch() + absl::FromChrono(time.time_since_epoch());
 }
 
-// One argument, with its type's number in the catalogue.
-struct Value {
-  Oid type;
-  std::string bytes = {};
+// Only for the server's own names. Any other string is sent as bytea.
+struct Text {
+  std::string value;
 };
 
-inline Value Bigint(std::int64_t number) {
-  Value value = {20};
-  AppendBigEndian(value.bytes, number, 8);
-  return value;
+// Where a row is, for as long as the transaction has it locked.
+struct RowAddress {
+  std::uint64_t ctid = 0;
+};
+
+// A type's number in the catalogue, and that of its array type.
+struct Type {
+  Oid element;
+  Oid array;
+};
+
+// Each `Encode` appends a value to `out`, and returns its type.
+template <std::integral T>
+Type Encode(T number, std::string& out) {
+  constexpr bool kIsBoolean = std::is_same_v<T, bool>;
+  AppendBigEndian(out, number, kIsBoolean ? 1 : 8);
+  return kIsBoolean ? Type{16, 1000} : Type{20, 1016};
 }
-inline Value Bytea(std::string bytes) { return {17, std::move(bytes)}; }
-// Only for the server's own names. What comes from a client is `Bytea`.
-inline Value Text(std::string text) { return {25, std::move(text)}; }
-inline Value Timestamp(absl::Time time) {
-  return {1184, Bigint(absl::ToInt64Microseconds(time - kEpoch)).bytes};  // Infinities too.
+inline Type Encode(double number, std::string& out) {
+  Encode(std::bit_cast<std::int64_t>(number), out);
+  return {701, 1022};
 }
-inline Value Interval(Duration span) {
-  return {1186, Bigint(Microseconds(span)).bytes + std::string(8, '\0')};  // No days or months.
+inline Type Encode(std::string_view bytes, std::string& out) {
+  out += bytes;
+  return {17, 1001};
+}
+inline Type Encode(const Text& text, std::string& out) {
+  out += text.value;
+  return {25, 1009};
+}
+inline Type Encode(absl::Time time, std::string& out) {
+  Encode(absl::ToInt64Microseconds(time - kEpoch), out);  // Infinities too.
+  return {1184, 1185};
+}
+// Rounded up, so that a wait is never cut short or turned into "none".
+inline Type Encode(Duration span, std::string& out) {
+  Encode(std::chrono::ceil<std::chrono::microseconds>(span).count(), out);
+  Encode(0, out);  // No days or months.
+  return {1186, 1187};
+}
+inline Type Encode(RowAddress address, std::string& out) {
+  AppendBigEndian(out, address.ctid, 6);
+  return {27, 1010};
 }
 
-// An array of `element(item)` for each of `items`.
-template <typename Range, typename F>
-Value Array(Oid array_type, Oid element_type, const Range& items, F element) {
-  Value array = {array_type};
-  // One dimension, no nulls, the type, the length and the first index.
+struct Value {
+  Value() = default;
+  template <typename T>
+  Value(const T& value) : type(Encode(value, bytes).element) {}  // NOLINT(*-explicit-*)
+
+  std::string bytes;
+  Oid type = 0;
+};
+
+// An array of `element(item)` for each of `items`. An empty `std::optional` is NULL.
+template <typename Range, typename F = std::identity>
+Value Array(const Range& items, F element = {}) {
+  using Element = std::remove_cvref_t<std::invoke_result_t<F, decltype(*std::begin(items))>>;
+  using Optional = decltype(std::optional(std::declval<Element>()));
+  Value array;
+  std::string& out = array.bytes;
+  const Type type = Encode(typename Optional::value_type(), out);
+  array.type = type.array;
+  out.clear();
+  // One dimension, a flag that is ignored, the type, the length and the first index.
   for (const std::size_t word :
-       std::initializer_list<std::size_t>{1, 0, element_type, std::size(items), 1}) {
-    AppendBigEndian(array.bytes, word, 4);
+       std::initializer_list<std::size_t>{1, 0, type.element, std::size(items), 1}) {
+    AppendBigEndian(out, word, 4);
   }
   for (const auto& item : items) {
-    const auto& bytes = element(item);
-    AppendBigEndian(array.bytes, bytes.size(), 4);
-    array.bytes += bytes;
+    const Element& value = std::invoke(element, item);
+    const std::size_t start = out.append(4, '\xff').size();  // The length of a NULL.
+    if constexpr (std::is_same_v<Element, Optional>) {
+      if (!value) continue;
+      Encode(*value, out);
+    } else {
+      Encode(value, out);
+    }
+    const std::size_t length = out.size() - start;
+    for (int i = 0; i < 4; ++i) out[start - 1 - i] = static_cast<char>(length >> (8 * i));
   }
   return array;
 }
-
-template <typename Range, typename F = std::identity>
-Value Bigints(const Range& items, F number = {}) {
-  return Array(1016, 20, items, [&](const auto& item) { return Bigint(number(item)).bytes; });
-}
-template <typename Range, typename F = std::identity>
-Value Byteas(const Range& items, F bytes = {}) {
-  return Array(1001, 17, items, bytes);
-}
-// For a statement that picks elements by index. PostgreSQL walks to each from the first, unless it
-// is past the end. So empty ones are left off the end, and read as NULL.
-template <typename Range, typename F = std::identity>
-Value SparseByteas(const Range& items, F bytes = {}) {
-  std::span kept(items);
-  while (!kept.empty() && std::string_view(bytes(kept.back())).empty())
-    kept = kept.first(kept.size() - 1);
-  return Byteas(kept, bytes);
-}
-template <typename Range, typename F>
-Value Timestamps(const Range& items, F time) {
-  return Array(1185, 1184, items, [&](const auto& item) { return Timestamp(time(item)).bytes; });
-}
-
-template <typename Range>
-Value Texts(const Range& items) {
-  return Array(1009, 25, items, std::identity());
-}
-
-// Reads one row from left to right. NULL reads as 0, as empty or as no time.
-class Row {
- public:
-  Row(const PGresult* result, int row) : result_(result), row_(row) {}
-
-  // A bigint, or a boolean or narrower integer that is not negative.
-  std::int64_t Integer() { return static_cast<std::int64_t>(ReadBigEndian(Next())); }
-  std::string Bytes() { return std::string(Next()); }
-  std::optional<absl::Time> Time() {
-    const std::string_view bytes = Next();
-    if (bytes.empty()) return std::nullopt;
-    return kEpoch + absl::Microseconds(static_cast<std::int64_t>(ReadBigEndian(bytes)));
-  }
-
-  // A row is also the iterator over its `Rows`.
-  Row operator*() const { return *this; }
-  void operator++() { ++row_; }
-  bool operator==(const Row&) const = default;
-
- private:
-  std::string_view Next() {
-    const int column = column_++;
-    return {PQgetvalue(result_, row_, column),
-            static_cast<std::size_t>(PQgetlength(result_, row_, column))};
-  }
-
-  const PGresult* result_;
-  int row_;
-  int column_ = 0;
-};
-
-class Rows {
- public:
-  explicit Rows(PGresult* result) : result_(result, PQclear) {}
-
-  int size() const { return PQntuples(get()); }
-  Row operator[](int row) const { return {get(), row}; }
-  Row begin() const { return (*this)[0]; }
-  Row end() const { return (*this)[size()]; }
-  const PGresult* get() const { return result_.get(); }
-
- private:
-  std::unique_ptr<PGresult, void (*)(PGresult*)> result_;
-};
 
 struct Argument {
   const char* name;
@@ -162,8 +136,52 @@ class Arguments : public std::vector<Argument> {
   }
 };
 
-// Replaces each `@name` with that argument's `$n`, and each `{NAME}` with a constant, such as the
-// state `{QUEUED}`. States must be literals, or the planner could not use the partial indexes.
-std::string ExpandStatement(const char* sql, const Arguments& arguments);
+// The rows of one statement, which are read one at a time, by the names of their columns. NULL, or
+// a column that the statement lacks, reads as 0, as empty or as no time.
+class Row {
+ public:
+  explicit Row(PGresult* result) : result_(result, PQclear) {}
+
+  // Moves to the first row, and then to each next one. Returns false at the end.
+  bool Next() { return ++index_ < PQntuples(result_.get()); }
+
+  bool Has(const char* name) const {
+    return Column(name) >= 0 && PQgetisnull(result_.get(), index_, Column(name)) == 0;
+  }
+  std::string_view View(const char* name) const {
+    const int column = Column(name);
+    if (column < 0) return {};
+    return {PQgetvalue(result_.get(), index_, column),
+            static_cast<std::size_t>(PQgetlength(result_.get(), index_, column))};
+  }
+  std::string Bytes(const char* name) const { return std::string(View(name)); }
+  std::int64_t Bigint(const char* name) const {
+    return static_cast<std::int64_t>(ReadBigEndian(View(name).substr(0, 8)));
+  }
+  int Integer(const char* name) const { return static_cast<int>(Bigint(name)); }
+  bool Boolean(const char* name) const { return Bigint(name) != 0; }
+  // For an interval with no days or months.
+  Duration Interval(const char* name) const { return std::chrono::microseconds(Bigint(name)); }
+  std::optional<absl::Time> Time(const char* name) const {
+    return Has(name) ? std::optional(kEpoch + absl::Microseconds(Bigint(name))) : std::nullopt;
+  }
+  std::optional<RowAddress> Address() const {
+    return Has("address") ? std::optional(RowAddress{ReadBigEndian(View("address"))})
+                          : std::nullopt;
+  }
+
+  const PGresult* result() const { return result_.get(); }
+
+ private:
+  int Column(const char* name) const {
+    const auto [entry, is_new] = columns_.try_emplace(name);
+    if (is_new) entry->second = PQfnumber(result_.get(), name);
+    return entry->second;
+  }
+
+  std::unique_ptr<PGresult, void (*)(PGresult*)> result_;
+  int index_ = -1;
+  mutable absl::flat_hash_map<const char*, int> columns_;  // By the address of the name.
+};
 
 }  // namespace threadmill::service::postgres

@@ -1,77 +1,30 @@
 #include "service/backends/postgres/upkeep/sweeper.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 #include <vector>
 
-#include "service/backends/postgres/upkeep/eviction.h"
-#include "service/backends/postgres/upkeep/sql_submissions.h"
+#include "service/backends/postgres/upkeep/transitions.h"
+#include "service/base/log.h"
 #include "service/execution/task_log.h"
 
 namespace threadmill::service::postgres {
 namespace {
 
-// Rows for one statement, which keeps its transaction short.
-constexpr std::int64_t kMostRows = 2000;
-// Alarms this close together share a statement.
+// Tasks of one kind for one transaction, which keeps it short.
+constexpr std::int64_t kMostRows = 512;
+// Tasks that fall due this close together share a transaction.
 constexpr std::chrono::milliseconds kSweepSpacing(5);
-constexpr std::chrono::minutes kFoldInterval(1);
 
-// A task that crashes its replica also loses the leases of the tasks that ran beside it. So after a
-// second loss each waits a random part of a lease, and they do not run side by side again.
-constexpr const char* kAdvanceDueTasks = R"(
-WITH due AS MATERIALIZED (
-  SELECT number, state FROM threadmill_tasks WHERE alarm <= now()
-  ORDER BY alarm LIMIT @most FOR UPDATE SKIP LOCKED
-)
-UPDATE threadmill_tasks SET (state, due_time, alarm, place, end_time, attempts, lost_leases,
-    size, worth, failure_reason, failure_message, failure_code, history) = (
-  SELECT next, alarm,
-    CASE WHEN next = {QUEUED} THEN alarm + nullif(queue_timeout_us, 0) * interval '1 microsecond'
-         WHEN next = {SCHEDULED} THEN now() + random() * @lease END,
-    CASE WHEN state = {SCHEDULED}
-         THEN nextval('threadmill_numbers') * CASE WHEN place < 0 THEN -1 ELSE 1 END
-         ELSE place END,
-    CASE WHEN next >= {FIRST_FINAL} THEN now() END,
-    attempts - (state = {RUNNING})::int, lost_leases + (state = {RUNNING})::int,
-    size + CASE WHEN next < {FIRST_FINAL} THEN 0 ELSE coalesce(length(log), 0) END,
-    CASE WHEN next < {FIRST_FINAL} THEN worth ELSE {UNSUCCESSFUL} END,
-    CASE WHEN next = {FAILED} THEN 'LEASE_LOST' ELSE failure_reason END,
-    CASE WHEN next = {FAILED}
-         THEN 'three times, the replica that ran it died or lost the database'
-         ELSE failure_message END,
-    CASE WHEN next = {FAILED} THEN 0 ELSE failure_code END,
-    CASE WHEN state = {RUNNING} THEN coalesce(history, '') || convert_to(format(
-      E'0 %s %s %s LEASE_LOST 0 %s\n', (extract(epoch FROM start_time) * 1e6)::bigint,
-      (extract(epoch FROM alarm) * 1e6)::bigint, instance,
-      encode('its replica died or lost the database', 'base64')), 'UTF8') ELSE history END
-  FROM (SELECT CASE WHEN state = {SCHEDULED} THEN {QUEUED}
-                    WHEN state = {QUEUED} THEN {EXPIRED}
-                    WHEN cancelled THEN {CANCELLED}
-                    WHEN lost_leases = 0 THEN {QUEUED}
-                    WHEN lost_leases = 1 THEN {SCHEDULED}
-                    ELSE {FAILED} END AS next) AS step)
-WHERE number = ANY (ARRAY(SELECT number FROM due))
-RETURNING {TASK_COLUMNS}, number IN (SELECT number FROM due WHERE state = {RUNNING}))";
-
-constexpr const char* kNextAlarm = R"(
-SELECT alarm, now() FROM threadmill_tasks WHERE alarm <= now() + @horizon
-ORDER BY alarm LIMIT 1)";
-
-// Takes over the tallies of sessions that have ended.
-constexpr const char* kFoldTallies = R"(
-WITH orphans AS (
-  DELETE FROM threadmill_tallies WHERE (pool, state, backend) IN (
-    SELECT pool, state, backend FROM threadmill_tallies
-    WHERE backend NOT IN (SELECT pid FROM pg_stat_activity) FOR UPDATE SKIP LOCKED)
-  RETURNING pool, state, tasks, bytes, departures
-)
-INSERT INTO threadmill_tallies AS t
-SELECT pool, state, pg_backend_pid(), sum(tasks), sum(bytes), sum(departures)
-FROM orphans GROUP BY pool, state
-ON CONFLICT (pool, state, backend) DO UPDATE
-SET tasks = t.tasks + excluded.tasks, bytes = t.bytes + excluded.bytes,
-  departures = t.departures + excluded.departures)";
+// Fills in what threadmill_submit cannot know. Returns false if this replica lacks the handler.
+bool CompleteSubmission(TaskRow& task, const Replica& replica) {
+  const auto found = FindRoute(replica.pools, task.request.handler);
+  const bool is_known = found.ok() && found->first->name() == task.pool;
+  task.is_fair = !is_known || found->first->config()->order == TaskOrder::kFair;
+  task.has_follow_up = is_known && found->second->follow_up;
+  return is_known;
+}
 
 }  // namespace
 
@@ -94,9 +47,7 @@ Deadline Sweeper::Step() {
   }
   last_sweep_ = now;
   absl::Status done = AdvanceDueTasks();
-  const bool polls = now >= next_maintenance_;
-  if (done.ok()) CheckFromSql(polls).IgnoreError();  // The next poll tries again.
-  if (done.ok() && polls) done = Maintain();
+  if (done.ok() && now >= next_maintenance_) done = Maintain();
   if (!done.ok()) {
     next_maintenance_ = After(kPollInterval);
     evict_from_ = After(kShortestRetention + kPollInterval);  // Waiters were cut off too.
@@ -105,48 +56,70 @@ Deadline Sweeper::Step() {
 }
 
 absl::Status Sweeper::AdvanceDueTasks() {
-  ASSIGN_OR_RETURN(const Rows rows,
-                   connection_.Run(kAdvanceDueTasks, {{"most", Bigint(kMostRows)},
-                                                      {"lease", Interval(context_.config.lease)}}));
-  std::vector<TaskRow> changed;
-  for (Row row : rows) {
-    const TaskRow& task = changed.emplace_back(TaskRow::Read(row));
-    if (row.Integer() == 0) continue;
-    LogExpiredLease(task.key.ToId(), task.request, task.snapshot.output.history->back().instance);
-    const auto counters = context_.replica.Get()->CountersOf(task);
-    if (counters) ++counters->failed_attempts(FailureReason::kLeaseLost);
+  ASSIGN_OR_RETURN(const std::vector<std::int64_t> due, FindDue(connection_, kMostRows).Get());
+  if (!due.empty()) {
+    Transaction transaction(connection_, context_);
+    ASSIGN_OR_RETURN(std::vector<LockedTask> rows, LockTasks(connection_, due).Get());
+    const std::shared_ptr<const Replica> replica = context_.replica.Get();
+    std::map<std::pair<std::string, std::string>, std::int64_t> unknown;
+    for (auto& [address, task] : rows) {
+      const TaskState from = task.state();
+      if (!address || !AdvanceTask(task, *transaction.Now())) continue;
+      if (task.is_submitted && !CompleteSubmission(task, *replica))
+        ++unknown[{task.pool, task.request.handler}];
+      transaction.Move(*address, from, std::make_shared<TaskRow>(std::move(task)));
+    }
+    RETURN_IF_ERROR(transaction.Commit());
+    for (const auto& [names, count] : unknown) {
+      Log(Level::kWarning, "tasks from SQL wait for a handler that this replica lacks",
+          {{"pool", names.first}, {"handler", names.second}, {"count", count}});
+    }
   }
-  context_.AnnounceChanged(std::move(changed));
-
-  ASSIGN_OR_RETURN(const Rows next,
-                   connection_.Run(kNextAlarm, {{"horizon", Interval(kPollInterval)}}));
-  for (Row row : next) {
-    const absl::Time alarm = *row.Time();
-    SweepBy(After(absl::ToChronoMicroseconds(alarm - *row.Time())));
-  }
+  if (std::ssize(due) >= kMostRows) SweepBy(Clock::now());
+  ASSIGN_OR_RETURN(const std::optional<Duration> wait, ReadNextDue(connection_).GetOne());
+  if (wait) SweepBy(After(*wait));
   return absl::OkStatus();
 }
 
-absl::Status Sweeper::CheckFromSql(bool polls) {
-  const bool is_due = has_submissions_.exchange(false) || polls;
-  if (!is_due || std::ranges::none_of(context_.replica.Get()->pools, &Pool::is_running))
-    return absl::OkStatus();
-  ASSIGN_OR_RETURN(const bool has_more, CheckSubmissions(connection_, context_));
-  if (has_more) OnSubmittedFromSql();
-  return polls ? FailStrays(connection_, context_) : absl::OkStatus();
+absl::Status Sweeper::RecoverLostTasks() {
+  Transaction transaction(connection_, context_);
+  ASSIGN_OR_RETURN(const std::vector<LostLease> leases, EndLeases(connection_, kMostRows).Get());
+  if (leases.empty()) return transaction.Commit();
+  std::map<std::int64_t, const LostLease*> by_number;
+  std::vector<std::int64_t> numbers;
+  for (const LostLease& lease : leases) by_number[numbers.emplace_back(lease.number)] = &lease;
+
+  ASSIGN_OR_RETURN(std::vector<LockedTask> rows, LockTasks(connection_, numbers).Get());
+  std::vector<std::shared_ptr<TaskRow>> lost;
+  for (auto& [address, task] : rows) {
+    const LostLease& lease = *by_number.at(task.key.number);
+    if (!address || task.lease != lease.id) continue;
+    const Duration pause = context_.config.lease * std::uniform_real_distribution()(random_);
+    LoseLease(task, lease, *transaction.Now(), pause);
+    lost.push_back(std::make_shared<TaskRow>(std::move(task)));
+    transaction.Move(*address, TaskState::kRunning, lost.back());
+  }
+  RETURN_IF_ERROR(transaction.Commit());
+  for (const std::shared_ptr<TaskRow>& task : lost) {
+    LogExpiredLease(task->key.ToId(), task->request, by_number.at(task->key.number)->instance);
+    if (const auto route = context_.replica.Get()->RouteOf(*task))
+      ++route->counters->failed_attempts(FailureReason::kLeaseLost);
+  }
+  if (std::ssize(lost) == kMostRows) next_maintenance_ = Clock::now();
+  return absl::OkStatus();
 }
 
 absl::Status Sweeper::Maintain() {
   next_maintenance_ = After(kPollInterval);
-  if (Clock::now() >= evict_from_) RETURN_IF_ERROR(Evict());
-  if (Clock::now() < next_fold_) return absl::OkStatus();
-  next_fold_ = After(kFoldInterval);
-  return connection_.Run(kFoldTallies).status();
-}
+  const std::int64_t payload_limit = context_.replica.Get()->limits.payload_size;
+  if (payload_limit != stored_payload_limit_) StorePayloadLimit(connection_, payload_limit);
+  CleanUp(connection_);
+  RETURN_IF_ERROR(connection_.Flush());
+  stored_payload_limit_ = payload_limit;
+  RETURN_IF_ERROR(RecoverLostTasks());
 
-absl::Status Sweeper::Evict() {
-  ASSIGN_OR_RETURN(const Evicted evicted,
-                   EvictSome(connection_, context_.replica.Get()->retention));
+  if (Clock::now() < evict_from_) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const Evictor::Evicted evicted, evictor_.EvictSome(connection_, context_));
   evictions_ += evicted.results;
   if (evicted.has_more) next_maintenance_ = Clock::now();
   return absl::OkStatus();

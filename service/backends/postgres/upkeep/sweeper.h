@@ -1,12 +1,12 @@
-// Does what time calls for: due tasks, expiry, lost leases and retention. It also checks the tasks
-// that come from SQL.
+// Does what time calls for: due tasks, expiry, lost leases and retention. It also takes in the
+// tasks that come from SQL.
 #pragma once
 
 #include <atomic>
 #include <cstdint>
+#include <random>
 
-#include "service/backends/postgres/context.h"
-#include "service/backends/postgres/store/connection.h"
+#include "service/backends/postgres/upkeep/eviction.h"
 #include "service/base/background_loop.h"
 #include "service/base/mutex.h"
 
@@ -16,34 +16,31 @@ namespace threadmill::service::postgres {
 // Thread-safe.
 class Sweeper final : public BackgroundLoop {
  public:
-  explicit Sweeper(Context& context)
+  explicit Sweeper(const Context& context)
       : connection_(context.config.url, "sweeper"), context_(context) {
     connection_.ExtendTimeouts();
   }
 
-  // Has it look at the alarms no later than `time`.
+  // Has it look for due tasks no later than `time`.
   void SweepBy(Deadline time) ABSL_LOCKS_EXCLUDED(mutex_);
-  void OnSubmittedFromSql() {
-    has_submissions_ = true;
-    SweepBy(Clock::now());
-  }
 
+  const Connection& connection() const { return connection_; }
   std::int64_t evictions() const { return evictions_; }
 
  private:
   Deadline Step() override ABSL_LOCKS_EXCLUDED(mutex_);
   absl::Status AdvanceDueTasks();
-  absl::Status CheckFromSql(bool polls);
+  absl::Status RecoverLostTasks();
   absl::Status Maintain();
-  absl::Status Evict();
 
   Connection connection_;
-  Context& context_;
+  const Context& context_;
+  Evictor evictor_;
+  std::minstd_rand random_{std::random_device()()};
+  std::int64_t stored_payload_limit_ = 0;
   Deadline last_sweep_;
   Deadline next_maintenance_;
-  Deadline next_fold_;
   Deadline evict_from_;
-  std::atomic<bool> has_submissions_ = false;
   std::atomic<std::int64_t> evictions_ = 0;
 
   Mutex mutex_;

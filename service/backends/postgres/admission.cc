@@ -1,0 +1,150 @@
+#include "service/backends/postgres/admission.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "absl/container/flat_hash_set.h"
+
+namespace threadmill::service::postgres {
+namespace {
+
+// What a pool holds, as far as the limits on `tasks` need.
+struct Occupancy {
+  Counts counts;
+  std::map<std::string, std::int64_t> queued_by_key = {};
+  absl::flat_hash_set<std::string> request_ids = {};
+};
+
+absl::StatusOr<Occupancy> ReadOccupancy(Transaction& transaction, const QueueLimits& limits,
+                                        std::span<const NewTask> tasks) {
+  Connection& connection = transaction.connection();
+  const std::int64_t key_capacity = limits.config.key_max_queued;
+  std::vector<std::string> ids;
+  std::set<std::string> keys;
+  for (const NewTask& task : tasks) {
+    if (!task.request->request_id.empty()) ids.push_back(task.request->request_id);
+    if (key_capacity > 0) keys.insert(task.request->key);
+  }
+  Pending<Counts> shards = ReadCounts(connection, limits.pool);
+  Occupancy held = {transaction.counts(limits.pool)};
+  if (!ids.empty()) {
+    ASSIGN_OR_RETURN(std::vector<RequestIdRow> known, ReadRequestIds(connection, ids).Get());
+    for (RequestIdRow& row : known) held.request_ids.insert(std::move(row.request_id));
+  }
+  ASSIGN_OR_RETURN(const std::vector<Counts> stored, shards.Get());
+  held.counts += Counts::Sum(stored);
+  // No key can be full in a pool that holds fewer tasks than one key may.
+  if (key_capacity > 0 && held.counts.queued + std::ssize(tasks) > key_capacity) {
+    const std::vector<std::string> listed(keys.begin(), keys.end());
+    ASSIGN_OR_RETURN(const auto counts,
+                     CountQueuedByKey(connection, limits.pool, listed, key_capacity).Get());
+    held.queued_by_key.insert(counts.begin(), counts.end());
+  }
+  return held;
+}
+
+TaskState FirstState(const Request& request) {
+  return request.delay > Duration() ? TaskState::kScheduled : TaskState::kQueued;
+}
+
+}  // namespace
+
+absl::Status RequestIdIsBusy() {
+  return Refuse(Reason::kStoreUnavailable,
+                "this request_id belongs to a transaction that is still open, or to a task that "
+                "has just been evicted; try again");
+}
+
+absl::Status QueueLimits::Check(const Request& request, const Counts& held,
+                                std::int64_t key_queued) const {
+  if (request.delay == Duration()) {
+    if (RoomUnder(config.key_max_queued, key_queued) == 0)
+      return KeyFull(pool, request.key, config.key_max_queued);
+    if (config.queue_capacity != kUnbounded && held.queued >= config.queue_capacity) {
+      return Refuse(Reason::kPoolFull, "pool \"", pool,
+                    "\" is full: the queue that its replicas share is at its capacity, ",
+                    config.queue_capacity);
+    }
+    if (config.max_queue_delay > Duration() && held.queued >= shedding_depth)
+      return QueueDelay(pool, config.max_queue_delay);
+  }
+  if (Budget::CheckRoom(held.unfinished(), request.size(), limits).ok()) return absl::OkStatus();
+  return Refuse(Reason::kPendingLimit, "the unfinished tasks of pool \"", pool,
+                "\" would pass limits.pending_count, ", limits.pending_count,
+                ", or limits.pending_size, ", limits.pending_size);
+}
+
+absl::StatusOr<std::vector<absl::Status>> AdmitTasks(Transaction& transaction,
+                                                     const QueueLimits& limits,
+                                                     std::span<NewTask> tasks) {
+  Connection& connection = transaction.connection();
+  transaction.LockQueue(limits.pool);
+  Pending<std::int64_t> drawn = DrawNumbers(connection, std::ssize(tasks));
+  ASSIGN_OR_RETURN(Occupancy held, ReadOccupancy(transaction, limits, tasks));
+  ASSIGN_OR_RETURN(const std::vector<std::int64_t> numbers, drawn.Get());
+
+  std::vector<absl::Status> verdicts;
+  std::vector<const NewTask*> named;
+  for (NewTask& task : tasks) {
+    const Request& request = *task.request;
+    task.number = numbers.at(verdicts.size());
+    std::int64_t& key_queued =
+        held.queued_by_key[limits.config.key_max_queued > 0 ? request.key : ""];
+    verdicts.push_back(held.request_ids.contains(request.request_id)
+                           ? RequestIdIsBusy()
+                           : limits.Check(request, held.counts, key_queued));
+    if (!verdicts.back().ok()) continue;
+    held.counts.Add(FirstState(request), 1, request.size());
+    key_queued += request.delay == Duration() ? 1 : 0;
+    if (request.request_id.empty()) continue;
+    held.request_ids.insert(request.request_id);
+    named.push_back(&task);
+  }
+  absl::flat_hash_set<std::int64_t> with_ids;
+  if (!named.empty()) {
+    ASSIGN_OR_RETURN(const std::vector<std::int64_t> taken,
+                     TakeRequestIds(connection, named).Get());
+    with_ids.insert(taken.begin(), taken.end());
+  }
+
+  std::vector<const NewTask*> admitted;
+  Counts& change = transaction.counts(limits.pool);
+  Hint& hint = transaction.hint();
+  for (std::size_t i = 0; i < tasks.size(); ++i) {
+    const Request& request = *tasks[i].request;
+    if (!request.request_id.empty() && !with_ids.contains(tasks[i].number))
+      verdicts[i].Update(RequestIdIsBusy());
+    if (!verdicts[i].ok()) continue;
+    admitted.push_back(&tasks[i]);
+    change.Add(FirstState(request), 1, request.size());
+    const Duration wait = request.delay > Duration() ? request.delay : request.queue_timeout;
+    if (wait > Duration()) hint.due = std::min(hint.due, After(wait));
+  }
+  if (admitted.empty()) return verdicts;
+  InsertTasks(connection, limits.pool, limits.config.order == TaskOrder::kFair, admitted);
+  hint.queued.insert(limits.pool);
+  return verdicts;
+}
+
+absl::StatusOr<JobStore::Made> AdmitOwnTasks(Transaction& transaction, const Pool& pool,
+                                             const Route& route,
+                                             std::span<const Request> requests) {
+  std::vector<NewTask> tasks;
+  for (const Request& request : requests) tasks.push_back({&request, route.follow_up != nullptr});
+  const std::shared_ptr<const PoolConfig> config = pool.config();
+  ASSIGN_OR_RETURN(const std::vector<absl::Status> verdicts,
+                   AdmitTasks(transaction, {pool.name(), *config, route.limits}, tasks));
+  ASSIGN_OR_RETURN(const absl::Time now, transaction.Now());
+  JobStore::Made made(verdicts.size());
+  for (std::size_t i = 0; i < tasks.size(); ++i) {
+    if (verdicts[i].ok()) {
+      made[i] = MadeTask{TaskKey{tasks[i].number, now}.ToId(), now};
+    } else {
+      made[i] = verdicts[i];
+    }
+  }
+  return made;
+}
+
+}  // namespace threadmill::service::postgres

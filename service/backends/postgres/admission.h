@@ -1,0 +1,40 @@
+// Which new tasks a shared pool takes.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "service/backends/postgres/transaction.h"
+#include "service/jobs/job_store.h"
+
+namespace threadmill::service::postgres {
+
+// The rule that admission applies to the counts that it reads under the pool's lock, and that the
+// verdict applies to those of the latest sample.
+struct QueueLimits {
+  // OK, or the refusal of `request` by a pool that holds so much, of which its key has
+  // `key_queued`.
+  absl::Status Check(const Request& request, const Counts& held, std::int64_t key_queued) const;
+
+  const std::string& pool;
+  const PoolConfig& config;
+  const Limits& limits;
+  std::int64_t shedding_depth = kNoLimit;  // At this depth, `max_queue_delay` refuses new tasks.
+};
+
+// For a request whose `request_id` is taken, if the task that has it cannot be read.
+absl::Status RequestIdIsBusy();
+
+// Stores the tasks that fit, in order, and sets their numbers. Gives OK or a refusal for each,
+// which for a repeat is `RequestIdIsBusy`.
+absl::StatusOr<std::vector<absl::Status>> AdmitTasks(Transaction& transaction,
+                                                     const QueueLimits& limits,
+                                                     std::span<NewTask> tasks);
+
+// For tasks that the server makes itself, which are not shed.
+absl::StatusOr<JobStore::Made> AdmitOwnTasks(Transaction& transaction, const Pool& pool,
+                                             const Route& route, std::span<const Request> requests);
+
+}  // namespace threadmill::service::postgres
