@@ -141,7 +141,7 @@ void AddResourceSeries(const PoolsContext& context, MetricsPage& page) {
   page.Counter("threadmill_evictions_total", "Results that retention has dropped.",
                context.local.evictions() + (store != nullptr ? store->evictions() : 0));
   if (store != nullptr)
-    page.Gauge("threadmill_store_up", "0 while the database cannot be reached.", store->IsUp());
+    page.Gauge("threadmill_store_up", "0 while work in the database fails.", store->IsUp());
 }
 
 }  // namespace
