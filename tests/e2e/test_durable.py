@@ -440,3 +440,42 @@ def test_a_renewal_waits_for_no_write_of_a_log_or_a_result(database, replica, ga
     eventually(lambda: server.metrics()["threadmill_store_up"])
     done = server.result(task)
     assert (done.output, list(done.attempts), len(gate.arrived())) == (b"a", [], 1)
+
+
+def test_a_draining_pool_reconnects_and_so_hears_of_a_cancel(database, serve, gate):
+    server = serve(durable(f"{database.url}&application_name={database.schema}", gate.config()))
+    task = server.submit(wait=False)
+    gate.await_arrivals(1)
+    server.call("Shutdown")
+    database.sql("SELECT pg_terminate_backend(pid, 9000) FROM pg_stat_activity "
+                 f"WHERE application_name = '{database.schema}'")
+    database.sql("UPDATE threadmill_queue SET is_cancelling = true")
+    eventually(lambda: database.sql("SELECT state FROM threadmill_results") == [["cancelled"]])
+    assert state(server.get(task)) == "CANCELLED"
+
+
+def test_a_replica_sees_new_tasks_after_the_database_has_gone_back_in_time(database, serve):
+    server = serve(durable(f"{database.url}&application_name={database.schema}"))
+    database.sql("SELECT setval('threadmill_numbers', 1000)")
+    server.submit()
+    server.update(paused=True)
+    database.sql(f"""SELECT pg_terminate_backend(pid, 9000) FROM pg_stat_activity
+                     WHERE application_name = '{database.schema}';
+                     SELECT setval('threadmill_numbers', 1)""")
+    [[task_id]] = database.sql("SELECT threadmill_submit('default', 'default')")
+    server.update(paused=False)
+    eventually(lambda: database.sql("SELECT count(*) FROM threadmill_results") == [["2"]])
+    assert state(server.get(pb.Task(id=task_id))) == "SUCCEEDED"
+
+
+def test_a_task_that_is_deleted_by_hand_stops_none_that_were_claimed_with_it(
+        database, replica, gate):
+    server = paused(replica(gate.config(core_size=2), lease="2s"))
+    _, kept = (server.submit(wait=False) for _ in range(2))
+    server.update(paused=False)
+    gate.await_arrivals(2)
+    [[until]] = database.sql("""DELETE FROM threadmill_queue WHERE number = 1; SELECT now() + '5s'""")
+    server.await_log("lease lost")
+    eventually(lambda: database.sql(f"SELECT 1 FROM threadmill_leases WHERE expire_time > '{until}'"))
+    gate.release()
+    assert (state(done := server.result(kept)), list(done.attempts)) == ("SUCCEEDED", [])

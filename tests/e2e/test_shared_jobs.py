@@ -221,3 +221,14 @@ def test_a_local_pool_has_no_other_replicas(serve):
     with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "durable"):
         serve().call("UpdatePool", settings={"paused": True}, update_mask={"paths": ["paused"]},
                      all_replicas=True)
+
+
+def test_a_task_from_sql_has_its_follow_up_though_only_a_replica_without_its_handler_saw_it(
+        database, replica):
+    lacking = replica()
+    task = submit(database, handler="rare")
+    eventually(lambda: state(lacking.get(task)) == "QUEUED")
+    lacking.cancel(task)
+    knowing = replica({"handlers": {"rare": {"builtin": "echo", "on_end": "notify"},
+                                    "notify": {"builtin": "echo"}}})
+    eventually(lambda: knowing.call("ListTasks", filter={"handler": "notify"}).tasks)

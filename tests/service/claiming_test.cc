@@ -2,7 +2,7 @@
 #include "service/backends/postgres/admission.h"
 #include "service/backends/postgres/claiming/prefetch_window.h"
 #include "service/backends/postgres/claiming/queue_index.h"
-#include "service/backends/postgres/upkeep/transitions.h"
+#include "service/backends/postgres/transitions.h"
 #include "tests/service/service_fixture.h"
 
 namespace threadmill::service {
@@ -94,6 +94,18 @@ TEST_F(QueueIndexTest, AKeyThatWasServedGoesLastAndRestsUntilItsNextToken) {
   EXPECT_THAT(Front(), ElementsAre(3, 1, 2));
 }
 
+TEST_F(QueueIndexTest, AKeyWhoseHandlerIsHeldComesBackWithItOrWithATaskOfAnother) {
+  Fill(TaskOrder::kFair, {{.key = "x"}, {.key = "y"}, {.handler = "b", .key = "z"}});
+  handlers.erase("a");
+  EXPECT_THAT(Front(), ElementsAre(3));
+  key_room.clear();
+  index->Add({.number = 4, .place = 4, .handler = "b", .key = "y"});
+  EXPECT_THAT(Front(), ElementsAre(3, 4));
+  EXPECT_FALSE(key_room.contains("x")) << "it was looked at again";
+  handlers["a"] = 100;
+  EXPECT_THAT(Front(), ElementsAre(3, 2, 1, 4));
+}
+
 TEST_F(QueueIndexTest, AKeyWithNoTaskIsForgotten) {
   Fill(TaskOrder::kFair, {{.key = "x"}});
   Front();
@@ -167,12 +179,11 @@ TEST(StoredTransitionsTest, ALostLeaseQueuesThenDelaysThenFailsAndSpendsNoAttemp
     task.snapshot.state = TaskState::kRunning;
     task.snapshot.start_time = now;
     ++task.snapshot.attempt_count;
-    postgres::LoseLease(task, {.number = 1, .id = 2, .instance = "r", .expire_time = now}, now,
-                        seconds(7));
+    const Duration pause = postgres::LoseLease(task, "replica", now, seconds(7));
+    EXPECT_LE(pause, next == TaskState::kScheduled ? seconds(7) : seconds(0));
     EXPECT_EQ(task.state(), next);
     EXPECT_EQ(task.snapshot.attempt_count, 0);
   }
-  EXPECT_EQ(task.due_time, now + absl::Seconds(7));
   EXPECT_EQ(task.snapshot.failure->reason, FailureReason::kLeaseLost);
   EXPECT_EQ(task.snapshot.output.history->back().number, 3);
 }

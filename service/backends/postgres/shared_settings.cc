@@ -29,14 +29,14 @@ absl::Status SharedSettings::Store(const PoolChanges& changes, const PoolConfig&
   return absl::OkStatus();
 }
 
-bool SharedSettings::Sync(Connection& connection) {
-  const std::shared_ptr<const Pool::Routes> routes = pool_.routes();
+bool SharedSettings::Sync(Connection& connection,
+                          const std::shared_ptr<const Pool::Routes>& routes) {
   const bool is_reloaded = synced_routes_.lock() != routes;
-  if (!hinted_.exchange(false) && !is_reloaded && Clock::now() < next_look_) return has_synced_;
+  if (!hinted_.exchange(false) && !is_reloaded && Clock::now() < next_look_) return true;
   next_look_ = After(kPollInterval);
   Pending<Hold> pending_holds = ReadHolds(connection, pool_.name());
   const auto stored = ReadSettings(connection, pool_.name()).Get();
-  if (!stored.ok()) return has_synced_;
+  if (!stored.ok()) return !is_reloaded;
 
   for (const Hold& hold : pending_holds.Get().value_or(std::vector<Hold>())) {
     const bool is_new = std::exchange(hold_ends_[hold.handler], hold.end_time) != hold.end_time;

@@ -22,8 +22,9 @@ class SharedSettings {
       ABSL_LOCKS_EXCLUDED(mutex_);
 
   // For the pool's claimer. It applies what is new, if a look is due. Returns false while the pool
-  // may lack one that was stored before it started.
-  bool Sync(Connection& connection) ABSL_LOCKS_EXCLUDED(mutex_);
+  // or `routes` may lack one that was stored before they were loaded.
+  bool Sync(Connection& connection, const std::shared_ptr<const Pool::Routes>& routes)
+      ABSL_LOCKS_EXCLUDED(mutex_);
   void OnChanged() { hinted_ = true; }
 
  private:

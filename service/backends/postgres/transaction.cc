@@ -61,6 +61,13 @@ absl::Status Transaction::Commit() {
 
   for (const auto& [route, count] : follow_up_counts_)
     route->counters->follow_ups().submitted += count;
+  for (const TaskRow* task : attempted_) {
+    if (!task->has_just_lost_lease) continue;
+    LogExpiredLease(task->key.ToId(), task->request,
+                    task->snapshot.output.history->back().instance);
+    if (const Route* route = RouteOf(*task))
+      ++route->counters->failed_attempts(FailureReason::kLeaseLost);
+  }
   for (TaskMove& move : ended_) {
     RecordEnd(*move.task);
     hint_.owes_follow_up |= move.owes_follow_up;
@@ -100,8 +107,8 @@ absl::Status Transaction::WriteMoves() {
     const Route* const route = RouteOf(*move.task);
     const bool has_on_end = route != nullptr && route->follow_up;
     move.owes_follow_up = has_on_end ? route->config.on_end.states.contains(snapshot.state)
-                                     : move.task->has_follow_up;
-    if (has_on_end && move.owes_follow_up && CanFollowAtOnce(*route)) {
+                                     : move.task->has_follow_up.value_or(route == nullptr);
+    if (has_on_end && move.owes_follow_up && !move.task->lacks_params && CanFollowAtOnce(*route)) {
       owing[route].push_back(&move);
       queues.insert(route->follow_up->config.pool);
     }
@@ -110,7 +117,7 @@ absl::Status Transaction::WriteMoves() {
   for (const std::string& pool : queues) LockQueue(pool);
   RequeueTasks(connection_, requeued_);
   RETURN_IF_ERROR(MakeFollowUps(owing));
-  StoreAttempts(connection_, std::move(attempted_));
+  StoreAttempts(connection_, attempted_);
   EndTasks(connection_, ended_);
   return absl::OkStatus();
 }

@@ -70,7 +70,9 @@ absl::StatusOr<bool> WaiterTable::Poll() {
       return !task;
     });
     if (is_watched) watched.push_back(entry.first);
-    if (!entry.second.tasks.empty()) seen.push_back(entry.second.row.get());
+    // Most tasks end, with a hint, before their second poll.
+    const bool is_due = !std::exchange(entry.second.is_new, false) || is_watched;
+    if (is_due && !entry.second.tasks.empty()) seen.push_back(entry.second.row.get());
     return entry.second.tasks.empty();
   });
   ASSIGN_OR_RETURN(const std::vector<std::int64_t> changed, FindChanged(connection_, seen).Get());

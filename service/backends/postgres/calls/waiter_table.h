@@ -50,6 +50,7 @@ class WaiterTable {
   struct Entry {
     std::shared_ptr<const TaskRow> row;
     std::vector<std::weak_ptr<StoredTask>> tasks;
+    bool is_new = true;  // Since the last poll.
   };
 
   absl::StatusOr<RowsByNumber> Read(const std::vector<std::int64_t>& numbers);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "service/backends/postgres/transitions.h"
+
 namespace threadmill::service::postgres {
 namespace {
 
@@ -20,7 +22,7 @@ Claim::Claim(TaskRow task, Terms terms, const Context& context)
     : task_(std::make_shared<TaskRow>(std::move(task))),
       terms_(std::move(terms)),
       first_attempt_number_(task_->attempt_number()),
-      clock_(context.clock),
+      context_(context),
       due_(clock_.Now() -
            absl::ToChronoMicroseconds(*task_->snapshot.start_time - task_->due_time)),
       safe_span_(SafeSpan(context.config.lease, route().config)),
@@ -58,15 +60,24 @@ void Claim::OnDone() {
 }
 
 AttemptOutcome Claim::Conclude() {
+  const AttemptHistory earlier = output_.extent().history;
   AttemptOutcome outcome = attempt_->Conclude();
-  if (outcome.stopped_by == StopCause::kLeaseLost) terms_.lease->is_abandoned = true;
   TaskHandle::Snapshot& snapshot = task_->snapshot;
   std::string().swap(task_->request.payload);
   task_->output = output_.Take();
   task_->log = output_.ReadLog().bytes;
   snapshot.output = output_.extent();
-  snapshot.state = outcome.state;
   snapshot.thread_name = thread_name();
+  // The lease may yet be renewed for the other tasks that have it, so this one cannot wait for its
+  // end.
+  if (outcome.stopped_by == StopCause::kLeaseLost) {
+    snapshot.output.history = earlier;
+    outcome.retry_delay =
+        LoseLease(*task_, context_.instance, AsTime(clock_.Now() + terms_.clock_offset),
+                  context_.config.lease);
+    return outcome;
+  }
+  snapshot.state = outcome.state;
   if (!outcome.counts) --snapshot.attempt_count;
   if (outcome.state != TaskState::kQueued) snapshot.failure = outcome.failure;
   const Lock lock(mutex_);

@@ -61,7 +61,8 @@ class Claim final : public PendingAttempt, public std::enable_shared_from_this<C
   const std::shared_ptr<TaskRow> task_;
   const Terms terms_;
   const int first_attempt_number_;
-  ServiceClock& clock_;
+  const Context& context_;
+  ServiceClock& clock_ = context_.clock;
   const Deadline due_;
   const Duration safe_span_;
   TaskOutput output_;

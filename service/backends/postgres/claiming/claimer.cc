@@ -47,14 +47,16 @@ Deadline Claimer::Step() {
   if (!is_woken_.exchange(false) && clock_.Now() < next_step_) return next_step_;
   const Deadline next_claim = finished_ ? kNever : ClaimStep();
   // A pool that has stopped goes on reporting the queue, until it is removed.
-  if (!connection_.is_open() && !finished_)
+  if (!connection_.is_open() && !connection_.Open().ok())
     return next_step_ = std::min(next_claim, clock_.After(kPollInterval / 2));
   const Deadline next_publication = PublishStep();
   return next_step_ = std::min({next_claim, next_publication, sampler_.Step(clock_.Now())});
 }
 
 Deadline Claimer::ClaimStep() {
-  const bool has_settings = pool_->is_running() && pool_->shared_settings().Sync(connection_);
+  const std::shared_ptr<const Pool::Routes> routes = pool_->routes();
+  const bool has_settings =
+      pool_->is_running() && pool_->shared_settings().Sync(connection_, routes);
   const PoolStats stats = pool_->Stats();
   const bool running = stats.run_state == RunState::kRunning;
   // A claim that crossed with a pause waits in the local queue, where no other replica can have it.
@@ -63,14 +65,12 @@ Deadline Claimer::ClaimStep() {
   if (!Collect()) return linger_until_;
 
   int width = 1;
-  const std::shared_ptr<const Pool::Routes> routes = pool_->routes();
   for (const auto& [name, route] : *routes) width = std::max(width, route->handler->width());
   const Room room =
       running && has_settings && !stats.settings.paused ? CountRoom(stats.limit, width) : Room();
   outcomes_.Resume(stats.run_state);
   const bool look = room.tasks > 0 && (may_have_tasks_ || clock_.Now() >= next_claim_);
-  if ((look || outcomes_.ready_count() > 0) && !WriteAndClaim(room).ok()) {
-    dequeuer_.Reset();
+  if ((look || outcomes_.ready_count() > 0) && !WriteAndClaim(room, *routes).ok()) {
     outcomes_.GiveUp(stats.run_state);
     next_claim_ = clock_.After(kPollInterval / 2);
     if (running || outcomes_.ready_count() > 0) return next_claim_;
@@ -150,11 +150,8 @@ bool Claimer::Collect() {
     } else if (outcome.stopped_by == StopCause::kNone) {
       pool_->CountReleasedClaim();
     }
-    if (lease_lost) {
-      may_have_tasks_ = true;  // That one may be queued again already.
-    } else {
-      outcomes_.Add(std::move(claim), std::move(outcome));
-    }
+    if (lease_lost) may_have_tasks_ = true;  // That one may be queued again already.
+    outcomes_.Add(std::move(claim), std::move(outcome));
   }
   return true;
 }
@@ -185,7 +182,7 @@ Deadline Claimer::ChooseHandlers(Room room, const Pool::Routes& routes,
   return first_opening;
 }
 
-absl::Status Claimer::WriteAndClaim(Room room) {
+absl::Status Claimer::WriteAndClaim(Room room, const Pool::Routes& routes) {
   // Connecting takes long enough for `room` to go stale, so claiming is for the next step.
   if (room.tasks <= 0 || !connection_.is_open() || !outcomes_.fit_one_batch()) {
     next_claim_ = clock_.Now();
@@ -199,12 +196,12 @@ absl::Status Claimer::WriteAndClaim(Room room) {
     absl::StatusOr<Thread> writer =
         Thread::Start("pg-outcomes", [&] { written = WriteOutcomes(shared_.spare_connection); });
     if (writer.ok()) {
-      const absl::Status claimed = ClaimTasks(room, /*writes_outcomes=*/false);
+      const absl::Status claimed = ClaimTasks(room, routes, /*writes_outcomes=*/false);
       *writer = {};
       return claimed.ok() ? written : claimed;
     }
   }
-  return ClaimTasks(room, /*writes_outcomes=*/true);
+  return ClaimTasks(room, routes, /*writes_outcomes=*/true);
 }
 
 absl::Status Claimer::WriteOutcomes(Connection& connection) {
@@ -218,15 +215,14 @@ absl::Status Claimer::WriteOutcomes(Connection& connection) {
   return absl::OkStatus();
 }
 
-absl::Status Claimer::ClaimTasks(Room room, bool writes_outcomes) {
-  const std::shared_ptr<const Pool::Routes> routes = pool_->routes();
+absl::Status Claimer::ClaimTasks(Room room, const Pool::Routes& routes, bool writes_outcomes) {
   const Deadline asked = clock_.Now();
   const std::int64_t count = std::min(room.tasks, kMostClaims);
   const std::int64_t free = room.tasks - room.ahead;
   const std::int64_t ended = writes_outcomes ? outcomes_.ready_count() : 0;
   const bool hinted = may_have_tasks_.exchange(false);
   ClaimRequest wanted = {.count = count, .free = free, .quick_handlers = prefetch_.QuickHandlers()};
-  const Deadline first_opening = ChooseHandlers(room, *routes, wanted);
+  const Deadline first_opening = ChooseHandlers(room, routes, wanted);
 
   Transaction transaction(connection_, context_);
   if (ended > 0) outcomes_.Lock(connection_);
@@ -247,7 +243,7 @@ absl::Status Claimer::ClaimTasks(Room room, bool writes_outcomes) {
   next_claim_ = got == count ? asked : std::min({recheck, claimed.try_again_at, first_opening});
   if (got < ended && pool_->config()->max_running > 0)
     context_.announce({.queued = {pool_->name()}});
-  if (got > 0) Dispatch(std::move(claimed), free, *routes, asked);
+  if (got > 0) Dispatch(std::move(claimed), free, routes, asked);
   return absl::OkStatus();
 }
 

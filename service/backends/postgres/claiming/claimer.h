@@ -79,10 +79,10 @@ class Claimer {
   Room CountRoom(int limit, int width);
   // Returns when a handler that it leaves out can next be claimed for.
   Deadline ChooseHandlers(Room room, const Pool::Routes& routes, ClaimRequest& wanted) const;
-  absl::Status WriteAndClaim(Room room);
+  absl::Status WriteAndClaim(Room room, const Pool::Routes& routes);
   absl::Status WriteOutcomes(Connection& connection);
   // With `writes_outcomes`, in the same transaction.
-  absl::Status ClaimTasks(Room room, bool writes_outcomes);
+  absl::Status ClaimTasks(Room room, const Pool::Routes& routes, bool writes_outcomes);
   void Dispatch(Claimed claimed, std::int64_t free, const Pool::Routes& routes, Deadline asked)
       ABSL_LOCKS_EXCLUDED(mutex_);
 

@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::int64_t kMostArrivals = 20'000;  // For one statement.
 constexpr std::int64_t kMostSpare = 65'536;
+constexpr std::int64_t kMostBytesAhead = 16 * kMiB;  // Of the requests in one claim.
 constexpr std::int64_t kSampledTasks = 64;
 // Under a high rate, tokens are claimed a few at a time.
 constexpr std::chrono::milliseconds kShortestPause(2);
@@ -53,19 +54,22 @@ void Dequeuer::Configure() {
   const std::shared_ptr<const PoolConfig> before = std::exchange(config_, pool_.config());
   const auto names = std::views::keys(*routes);
   // Keys rest until times that follow from the rate. Claims without the lock commit in any order.
-  if (index_ && std::ranges::equal(index_->handlers(), names) &&
+  if (index_ && session_number_ == connection_.session_number() &&
+      std::ranges::equal(index_->handlers(), names) &&
       before->key_rate_per_second == config_->key_rate_per_second &&
       StartLimits::AreSet(*before) == StartLimits::AreSet(*config_)) {
     return;
   }
   index_.emplace(config_->order, std::set<std::string>(names.begin(), names.end()));
   limits_.emplace(pool_.name());
-  last_arrival_ = 0;
+  session_number_ = connection_.session_number();
+  first_arrival_ = last_arrival_ = 0;
 }
 
-// The index holds no more than the pool may admit. Any other tasks are read as it drains.
+// Tasks from SQL can be more than the pool would admit. Those are read as the index drains.
 Pending<Arrival> Dequeuer::AskForArrivals() {
-  const std::int64_t room = context_.replica.Get()->limits.pending_count - index_->size();
+  const std::int64_t room =
+      (2 * context_.replica.Get()->limits.pending_count) + kMostArrivals - index_->size();
   return ReadArrivals(connection_, pool_.name(), last_arrival_, room > 0 ? kMostArrivals : 0);
 }
 
@@ -172,13 +176,16 @@ std::vector<const StillQueued*> Dequeuer::Choose(const Entries& candidates,
                                                  ClaimRequest& wanted, bool& has_rested_key) {
   std::vector<const StillQueued*> chosen;
   const Deadline now = limits_->now();
+  std::int64_t bytes = 0;
   for (const StillQueued& task : locked) {
+    bytes += task.size;
     const QueueIndex::Entry& entry = candidates[task.index];
     const std::string& key = *entry.key->name;
     // No later task is claimed either, or this one would never get a thread.
     const bool has_no_place =
         std::ssize(chosen) >= wanted.free &&
-        (!wanted.quick_handlers.contains(*entry.handler) || !MayWait(task, now));
+        (bytes > kMostBytesAhead || !wanted.quick_handlers.contains(*entry.handler) ||
+         !MayWait(task, now));
     if (has_no_place || std::ssize(chosen) == wanted.count) break;
     std::int64_t& handler_room = wanted.handlers[*entry.handler];
     if (handler_room == 0) continue;
@@ -252,11 +259,16 @@ absl::StatusOr<Duration> Dequeuer::ReadLongestWait(
   }
 }
 
+absl::StatusOr<Duration> Dequeuer::ReadOldestAge() {
+  ASSIGN_OR_RETURN(const OldestQueued oldest,
+                   ReadOldest(connection_, pool_.name(), first_arrival_).GetOne());
+  first_arrival_ = std::max(first_arrival_, oldest.due_time ? oldest.arrival : last_arrival_);
+  if (!oldest.due_time) return Duration();
+  return std::max<Duration>(limits_->now() - AsDeadline(*oldest.due_time), {});
+}
+
 void Dequeuer::DropIfStale(std::int64_t depth) {
-  const std::int64_t most = context_.replica.Get()->limits.pending_count;
-  if (index_ && index_->size() > depth &&
-      index_->size() >= std::min(2 * depth + kMostArrivals, most))
-    Reset();
+  if (index_->size() >= (2 * depth) + kMostArrivals) index_.reset();
 }
 
 }  // namespace threadmill::service::postgres

@@ -37,14 +37,11 @@ struct Claimed {
 };
 
 // It keeps a `QueueIndex` up to date by reading the tasks that arrive, and claims by number those
-// at its front. After the connection has failed, call `Reset`. For one thread.
+// at its front. For one thread.
 class Dequeuer {
  public:
   Dequeuer(const Pool& pool, const Context& context, Connection& connection)
       : pool_(pool), context_(context), connection_(connection) {}
-
-  // It reads the whole queue again.
-  void Reset() { index_.reset(); }
 
   // The first half of a claim. If the pool has a rate or a cap, it takes the pool's `kClaims` lock.
   absl::Status Prepare();
@@ -54,20 +51,21 @@ class Dequeuer {
   absl::StatusOr<Claimed> ClaimAndCommit(Transaction& transaction, ClaimRequest wanted,
                                          absl::FunctionRef<bool(std::int64_t)> is_held);
 
-  // These two are for a sample. The first gives what the empty key and the pool use of the limits.
+  // The rest is for a sample, which begins with this. It gives what the empty key and the pool use
+  // of the limits.
   absl::StatusOr<LimitUsage> ReadUsage();
   // The longest that a task which could start has waited. `handlers` gives, for each that is not
   // held, how long ago it last was.
   absl::StatusOr<Duration> ReadLongestWait(const std::map<std::string, Duration>& handlers);
   // Forgets the index if it is mostly tasks that have left a queue of that depth.
   void DropIfStale(std::int64_t depth);
-  // Every task that was queued up to this arrival has been committed.
-  std::int64_t last_arrival() const { return last_arrival_; }
+  // How long ago the oldest queued task fell due.
+  absl::StatusOr<Duration> ReadOldestAge();
 
  private:
   using Entries = std::vector<QueueIndex::Entry>;
 
-  // Makes a new index if the settings or the handlers call for that.
+  // Makes a new index if the session, the settings or the handlers have changed.
   void Configure();
   Pending<Arrival> AskForArrivals();
   void AddArrivals(const std::vector<Arrival>& arrivals);
@@ -85,7 +83,9 @@ class Dequeuer {
   std::shared_ptr<const PoolConfig> config_;
   std::optional<QueueIndex> index_;
   std::optional<StartLimits> limits_;
-  std::int64_t last_arrival_ = 0;
+  std::int64_t session_number_ = 0;
+  std::int64_t first_arrival_ = 0;  // No task that is still queued has an earlier one.
+  std::int64_t last_arrival_ = 0;   // That has been read.
   bool has_read_all_ = false;
   // So many more candidates than it needs go into a claim, since others may have taken them.
   std::int64_t spare_ = 0;

@@ -25,7 +25,7 @@ Deadline Leases::Step() {
     const Lock lock(mutex_);
     std::erase_if(held_, [&](const std::weak_ptr<Lease>& weak) {
       const std::shared_ptr<Lease> lease = weak.lock();
-      if (!lease || lease->is_abandoned) return true;
+      if (!lease) return true;
       leases[ids.emplace_back(lease->id)] = lease;
       return false;
     });

@@ -20,8 +20,6 @@ struct Lease {
   // When the statement that made or last renewed it was sent. That is before the database began it,
   // so no clocks need agree.
   std::atomic<Deadline> renewed_at;
-  // One of its attempts was stopped for want of a renewal. That task runs again once it expires.
-  std::atomic<bool> is_abandoned = false;
 };
 
 // It has a connection of its own, on which it does nothing else. Thread-safe.

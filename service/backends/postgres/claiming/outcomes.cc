@@ -1,9 +1,9 @@
 #include "service/backends/postgres/claiming/outcomes.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
-#include "absl/container/flat_hash_map.h"
 #include "service/base/background_loop.h"
 #include "service/base/backoff.h"
 #include "service/base/log.h"
@@ -37,41 +37,48 @@ std::size_t Outcomes::CountBatch() const {
 
 void Outcomes::Lock(Connection& connection) {
   batch_size_ = CountBatch();
-  std::vector<std::int64_t> numbers;
+  std::vector<RowAddress> addresses;
   for (const Report& report : std::span(ready_).first(batch_size_))
-    numbers.push_back(report.claim->number());
-  if (!numbers.empty()) rows_ = LockClaims(connection, numbers);
+    addresses.push_back(report.claim->task()->claimed_at);
+  if (!addresses.empty()) rows_ = LockClaimsAt(connection, addresses);
+}
+
+absl::StatusOr<Outcomes::Rows> Outcomes::FindRows(Connection& connection) {
+  Rows rows;
+  ASSIGN_OR_RETURN(const std::vector<ClaimRow> unmoved, rows_->Get());
+  for (const ClaimRow& row : unmoved) rows[row.number] = row;
+  std::vector<std::int64_t> others;
+  for (const Report& report : std::span(ready_).first(batch_size_)) {
+    if (!rows.contains(report.claim->number())) others.push_back(report.claim->number());
+  }
+  if (others.empty()) return rows;
+  // A row that this transaction cannot lock has no address.
+  std::array queries = {LockClaims(connection, others), ReadClaims(connection, others)};
+  for (Pending<ClaimRow>& pending : queries) {
+    ASSIGN_OR_RETURN(const std::vector<ClaimRow> found, pending.Get());
+    for (const ClaimRow& row : found) rows.try_emplace(row.number, row);
+  }
+  return rows;
 }
 
 absl::Status Outcomes::Write(Transaction& transaction,
                              absl::FunctionRef<void(const TaskRow&)> on_moved) {
   if (batch_size_ == 0) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const std::vector<ClaimRow> rows, rows_->Get());
+  ASSIGN_OR_RETURN(Rows rows, FindRows(transaction.connection()));
   ASSIGN_OR_RETURN(const absl::Time now, transaction.Now());
-  absl::flat_hash_map<std::int64_t, const ClaimRow*> by_number;
-  for (const ClaimRow& row : rows) by_number[row.number] = &row;
-  std::vector<std::int64_t> skipped;
-  for (const Report& report : std::span(ready_).first(batch_size_)) {
-    if (!by_number.contains(report.claim->number())) skipped.push_back(report.claim->number());
-  }
-  ASSIGN_OR_RETURN(const std::vector<ClaimRow> unlocked,
-                   skipped.empty() ? std::vector<ClaimRow>()
-                                   : ReadClaims(transaction.connection(), skipped).Get());
-  for (const ClaimRow& row : unlocked) by_number[row.number] = &row;
-
   std::map<std::string, Duration> holds;
   for (auto& [claim, outcome, is_locked] : std::span(ready_).first(batch_size_)) {
     TaskRow& task = *claim->task();
-    const ClaimRow* const row = by_number[task.key.number];
-    const bool stands = row != nullptr && row->lease == task.lease;
-    is_locked = stands && !row->address;
+    const ClaimRow& row = rows[task.key.number];
+    const bool stands = row.lease == task.lease;
+    is_locked = stands && !row.address;
     if (!stands || is_locked) continue;
-    task.is_cancelling = row->is_cancelling;
+    task.is_cancelling = row.is_cancelling;
     // A task that never began goes on waiting as it was.
     if (outcome.state == TaskState::kScheduled || outcome.stopped_by != StopCause::kNone)
       task.due_time = now + absl::FromChrono(outcome.retry_delay);
     on_moved(task);
-    transaction.Move(*row->address, TaskState::kRunning, claim->task());
+    transaction.Move(*row.address, TaskState::kRunning, claim->task());
     const Deadline hold_end = claim->route().gate->paused_until();
     if (outcome.failure && outcome.failure->retry_after > Duration() && hold_end > clock_.Now())
       holds[task.request.handler] = hold_end - clock_.Now();

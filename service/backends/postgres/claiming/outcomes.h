@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "service/backends/postgres/claiming/claim.h"
 #include "service/backends/postgres/store/claim_queries.h"
@@ -44,7 +45,10 @@ class Outcomes {
     bool is_locked = false;  // By another session.
   };
 
+  using Rows = absl::flat_hash_map<std::int64_t, ClaimRow>;  // By task number.
+
   std::size_t CountBatch() const;
+  absl::StatusOr<Rows> FindRows(Connection& connection);
   static void GiveUp(std::vector<Report>& reports, RunState state);
 
   const std::string& pool_;

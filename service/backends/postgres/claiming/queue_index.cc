@@ -1,5 +1,6 @@
 #include "service/backends/postgres/claiming/queue_index.h"
 
+#include <algorithm>
 #include <deque>
 #include <tuple>
 
@@ -46,7 +47,7 @@ void QueueIndex::Add(const Arrival& task) {
   const auto [found, is_new] = keys_.try_emplace(order_ == TaskOrder::kFair ? task.key : "");
   Key& key = found->second;
   key.name = &found->first;
-  if (is_new) Join(key);
+  if (is_new || (key.turn == 0 && key.rest_until == kNever)) EndTurn(key, {}, {});
   const Entry entry = {&key, &*handler,
                        order_ == TaskOrder::kPriority ? -std::int64_t{task.priority} : 0,
                        order_ == TaskOrder::kLifo ? -task.place : task.place, task.number};
@@ -64,6 +65,12 @@ std::vector<QueueIndex::Entry> QueueIndex::Front(
     std::int64_t count, std::map<std::string, std::int64_t> handlers,
     absl::FunctionRef<std::int64_t(const std::string&)> key_room, Deadline now) {
   while (next_return() <= now) EndTurn(*resting_.begin()->second, now, now);
+  if (std::ranges::any_of(awaited_handlers_, [&](auto& name) { return handlers.contains(name); })) {
+    awaited_handlers_.clear();
+    while (!resting_.empty() && resting_.rbegin()->first == kNever)
+      EndTurn(*resting_.rbegin()->second, now, now);
+  }
+  std::vector<Key*> unserved;
   std::vector<Entry> front;
   std::deque<KeyCursor> round;
   for (const auto& [turn, key] : turns_) {
@@ -74,10 +81,13 @@ std::vector<QueueIndex::Entry> QueueIndex::Front(
       const auto end = entries_.lower_bound({key, next->handler, kNoLimit});
       const auto room = handlers.find(*next->handler);
       if (room != handlers.end()) cursor.lanes.push_back({next, end, &room->second});
+      if (room == handlers.end()) awaited_handlers_.insert(*next->handler);
       next = end;
     }
+    if (cursor.lanes.empty()) unserved.push_back(key);
     if (cursor.Take(front)) round.push_back(std::move(cursor));
   }
+  for (Key* key : unserved) Rest(*key, kNever);  // So that later calls need not pass them.
   for (; !round.empty() && std::ssize(front) < count; round.pop_front()) {
     if (round.front().Take(front)) round.push_back(std::move(round.front()));
   }
@@ -85,14 +95,19 @@ std::vector<QueueIndex::Entry> QueueIndex::Front(
 }
 
 void QueueIndex::EndTurn(Key& key, Deadline time, Deadline now) {
+  if (time > now) return Rest(key, key.held_until = time);
   Leave(key);
-  if (time <= now) return Join(key);
+  turns_[key.turn = ++last_turn_] = &key;
+}
+
+void QueueIndex::Rest(Key& key, Deadline until) {
+  Leave(key);
   key.turn = 0;
-  resting_.emplace(key.held_until = time, &key);
+  resting_.emplace(key.rest_until = until, &key);
 }
 
 void QueueIndex::Leave(Key& key) {
-  if (key.turn == 0) resting_.erase({key.held_until, &key});
+  if (key.turn == 0) resting_.erase({key.rest_until, &key});
   turns_.erase(key.turn);
 }
 

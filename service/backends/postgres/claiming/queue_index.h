@@ -23,7 +23,8 @@ class QueueIndex {
   struct Key {
     const std::string* name = nullptr;
     std::int64_t size = 0;
-    std::int64_t turn = 0;     // 0 while it waits for its rate.
+    std::int64_t turn = 0;     // 0 while it rests.
+    Deadline rest_until = {};  // `kNever` if it waits for a handler to be served again.
     Deadline held_until = {};  // Its tasks could not have started earlier.
   };
 
@@ -60,8 +61,8 @@ class QueueIndex {
   std::int64_t size() const { return std::ssize(entries_); }
 
  private:
-  void Join(Key& key) { turns_[key.turn = ++last_turn_] = &key; }
   void Leave(Key& key);
+  void Rest(Key& key, Deadline until);
 
   const TaskOrder order_;
   const std::set<std::string> handlers_;
@@ -69,6 +70,7 @@ class QueueIndex {
   absl::node_hash_map<std::string, Key> keys_;  // Those that have entries.
   absl::btree_map<std::int64_t, Key*> turns_;
   absl::btree_set<std::pair<Deadline, Key*>> resting_;
+  std::set<std::string> awaited_handlers_;  // Those for which keys rest.
   std::int64_t last_turn_ = 0;
 };
 

@@ -23,26 +23,17 @@ Deadline QueueSampler::Step(Deadline now) {
                           : std::clamp<Duration>(limit / 16, kShortestSamplePeriod, kPollInterval);
   if (now >= After(period, sampled_at_)) {
     sampled_at_ = now;
-    if (!Sample(*config).ok()) {
-      dequeuer_.Reset();
-      first_arrival_ = 0;
-    }
+    Sample(*config).IgnoreError();
   }
   return After(period, sampled_at_);
 }
 
 absl::Status QueueSampler::Sample(const PoolConfig& config) {
   Pending<Counts> shards = ReadCounts(connection_, pool_.name());
-  Pending<OldestQueued> pending_oldest = ReadOldest(connection_, pool_.name(), first_arrival_);
   SharedQueue queue;
   ASSIGN_OR_RETURN(queue.usage, dequeuer_.ReadUsage());
   queue.counts = Counts::Sum(*shards.Get());
-  const OldestQueued oldest = *pending_oldest.GetOne();
-  first_arrival_ =
-      std::max(first_arrival_, oldest.due_time ? oldest.arrival : dequeuer_.last_arrival());
-  if (oldest.due_time)
-    queue.oldest_age =
-        std::max<Duration>(queue.usage.now - AsDeadline(*oldest.due_time), Duration());
+  ASSIGN_OR_RETURN(queue.oldest_age, dequeuer_.ReadOldestAge());
   if (config.key_max_queued > 0) {
     const std::vector<std::string> no_key = {""};
     ASSIGN_OR_RETURN(

@@ -24,7 +24,6 @@ class QueueSampler {
   Dequeuer& dequeuer_;
   Connection& connection_;
   Deadline sampled_at_;
-  std::int64_t first_arrival_ = 0;  // No task that is still queued has an earlier one.
   LoadShedder shedder_;
 };
 

@@ -1,5 +1,5 @@
 -- Claims and leases. Each replica keeps the queue's order in memory, and claims tasks by number. So
--- no statement here passes the dead rows that a long transaction keeps vacuum from removing.
+-- a claim does not pass the dead rows that a long transaction keeps vacuum from removing.
 
 -- name: read_arrivals
 SELECT arrival, number, place, priority, handler, key FROM threadmill_queue
@@ -15,7 +15,7 @@ SELECT min(arrival) AS arrival, min(due_time) AS due_time FROM (
 unnest(@numbers, @places) WITH ORDINALITY AS candidate (number, place, position);
 
 -- name: if_still_queued
-SELECT ctid AS address, due_time, expire_time, lost_lease_count, start_time FROM threadmill_queue
+SELECT ctid AS address, due_time, expire_time, lost_lease_count, start_time, size FROM threadmill_queue
 WHERE number = candidate.number AND place = candidate.place AND state = 'queued'
   AND coalesce(expire_time > now(), true);
 
@@ -35,8 +35,8 @@ UPDATE threadmill_queue SET state = 'running', lease = (SELECT id FROM new_lease
   thread_name = ''
 WHERE ctid = ANY (@addresses)
 -- A NULL costs less to send than an empty value.
-RETURNING number, create_time, due_time, start_time, lease, size, attempt_count, is_awaited,
-  nullif(is_fair, false) AS is_fair, nullif(has_follow_up, false) AS has_follow_up,
+RETURNING ctid AS address, number, create_time, due_time, start_time, lease, size, attempt_count, is_awaited,
+  has_follow_up, nullif(is_fair, false) AS is_fair,
   nullif(lost_lease_count, 0) AS lost_lease_count, nullif(priority, 0) AS priority,
   nullif(timeout, '0') AS timeout, nullif(queue_timeout, '0') AS queue_timeout,
   nullif(rerun_of, '') AS rerun_of, nullif(traceparent, '') AS traceparent, nullif(key, '') AS key,
@@ -49,6 +49,11 @@ RETURNING number, {attempt_columns}, log;
 -- name: lock_claims
 SELECT ctid AS address, number, lease, is_cancelling FROM threadmill_queue
 WHERE number = ANY (@numbers) FOR UPDATE SKIP LOCKED;
+
+-- name: lock_claims_at
+-- It spares the look-up by number. An address that is out of date may now be another task's.
+SELECT ctid AS address, number, lease, is_cancelling FROM threadmill_queue
+WHERE ctid = ANY (@addresses) FOR UPDATE SKIP LOCKED;
 
 -- name: read_claims
 SELECT number, lease, is_cancelling FROM threadmill_queue WHERE number = ANY (@numbers);

@@ -133,10 +133,10 @@ BEGIN
 
   IF earlier.number IS NULL THEN
     INSERT INTO threadmill_queue (number, create_time, due_time, state, size, priority, pool, handler,
-      traceparent, key, request_id, params, payload)
+      has_follow_up, traceparent, key, request_id, params, payload)
     VALUES (task.number, task.create_time, task.create_time + delay, 'submitted',
       length(payload) + length(encoded_params) + length(id) + length(key_bytes), priority, pool, handler,
-      coalesce(left(traceparent, 256), ''), key_bytes, id, encoded_params, payload);
+      NULL, coalesce(left(traceparent, 256), ''), key_bytes, id, encoded_params, payload);
     PERFORM pg_notify(threadmill_channel(), 'n');
   ELSIF earlier.fingerprint <> task.fingerprint THEN
     RAISE unique_violation USING MESSAGE = 'request_id belongs to a different request';

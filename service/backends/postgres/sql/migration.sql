@@ -64,7 +64,8 @@ SELECT number, create_time, CASE WHEN state = 1 THEN coalesce(alarm, due_time) E
   (enum_range(NULL::threadmill_state))[CASE WHEN state = 1 AND alarm IS NULL THEN 1 ELSE state + 1 END],
   cancelled OR sql_request_id IS NOT NULL AND number <> (
     SELECT number FROM threadmill_request_ids WHERE request_id = old.sql_request_id),
-  worth = 1, rank < -4294967296, owes_follow_up IS TRUE, pool, handler, coalesce(rerun_of, ''),
+  worth = 1, rank < -4294967296, CASE WHEN state > 1 OR alarm IS NOT NULL THEN owes_follow_up IS TRUE END,
+  pool, handler, coalesce(rerun_of, ''),
   coalesce(traceparent, ''), coalesce(key, ''), coalesce(request_id, sql_request_id, ''),
   coalesce(thread_name, ''), coalesce(params, ''), coalesce(payload, '')
 FROM threadmill_old_tasks AS old WHERE state <= 3 ORDER BY number;

@@ -15,7 +15,7 @@ WHERE eviction_class = @eviction_class::threadmill_eviction_class AND end_time B
 ORDER BY end_time LIMIT @most;
 
 -- name: lock_results
-SELECT ctid AS address, number, pool, state, eviction_class, size, request_id FROM threadmill_results
+SELECT number, pool, state, eviction_class, size, request_id FROM threadmill_results
 WHERE number = ANY (@numbers) FOR UPDATE SKIP LOCKED;
 
 -- name: sum_locked
@@ -24,7 +24,7 @@ FROM locked GROUP BY 1, 2, 3;
 
 -- name: delete_results
 WITH locked AS ({lock_results}), results AS (
-  DELETE FROM threadmill_results WHERE ctid = ANY (ARRAY(SELECT address FROM locked))
+  DELETE FROM threadmill_results WHERE number = ANY (ARRAY(SELECT number FROM locked))
 ), attempts AS (
   DELETE FROM threadmill_attempts WHERE number = ANY (ARRAY(SELECT number FROM locked))
 ), request_ids AS (
@@ -38,7 +38,7 @@ WITH locked AS ({lock_results}), results AS (
 WITH locked AS ({lock_results}), results AS (
   UPDATE threadmill_results SET eviction_class = 'evicted', size = 0, owes_follow_up = false,
     params = NULL, payload = NULL, output = ''
-  WHERE ctid = ANY (ARRAY(SELECT address FROM locked))
+  WHERE number = ANY (ARRAY(SELECT number FROM locked))
 ), attempts AS (
   UPDATE threadmill_attempts SET log = '', log_end = 0, history = '', failure_message = ''
   WHERE number = ANY (ARRAY(SELECT number FROM locked))

@@ -33,7 +33,7 @@ CREATE TABLE threadmill_queue (
   is_cancelling boolean NOT NULL DEFAULT false,
   is_awaited boolean NOT NULL DEFAULT false,     -- By a caller that has no request_id.
   is_fair boolean NOT NULL DEFAULT false,        -- It counts against per_key.max_queued.
-  has_follow_up boolean NOT NULL DEFAULT false,  -- For a replica that lacks its handler.
+  has_follow_up boolean DEFAULT false,           -- For a replica that lacks its handler. Null is unknown.
   parent bigint,                                 -- The task that forked it.
   pool text COLLATE "C" NOT NULL,
   handler text COLLATE "C" NOT NULL,
@@ -53,7 +53,7 @@ CREATE TABLE threadmill_queue (
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
 ALTER TABLE threadmill_queue ALTER payload SET STORAGE EXTERNAL;
 
--- No predicate here implies another, so a statement can use only the index that it is written for.
+-- No predicate here implies another, so a statement can use at most one of these indexes.
 CREATE INDEX threadmill_queue_arrivals ON threadmill_queue (pool, arrival) WHERE arrival IS NOT NULL;
 CREATE INDEX threadmill_queue_running ON threadmill_queue (pool, lease) WITH (deduplicate_items = off)
   WHERE lease IS NOT NULL;

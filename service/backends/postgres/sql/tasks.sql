@@ -6,7 +6,7 @@ pool, handler, rerun_of, traceparent, key, request_id, thread_name;
 
 -- name: queue_columns
 {task_columns}, due_time, expire_time, lease, lost_lease_count, is_cancelling, is_awaited, is_fair,
-has_follow_up, params;
+has_follow_up;
 
 -- name: attempt_columns
 log_end, progress, progress_message, failure_reason, failure_message, failure_code, history;
@@ -71,12 +71,14 @@ WHERE (SELECT task.state <> 'running' AND task.state::text = seen.state
 
 -- name: lock_tasks
 -- It waits for no lock. A task that another session has locked comes back with no address.
-SELECT address, {queue_columns}, {attempt_columns}, log
+-- Large params are left out, so that a batch is small.
+SELECT address, {queue_columns}, {attempt_columns}, log, length(params) > 16384 AS lacks_params,
+  CASE WHEN length(params) <= 16384 THEN params END AS params
 FROM unnest(@numbers) AS wanted, LATERAL (
-  (SELECT * FROM (SELECT ctid AS address, {queue_columns} FROM threadmill_queue WHERE number = wanted
-                  FOR UPDATE SKIP LOCKED) AS locked)
+  (SELECT * FROM (SELECT ctid AS address, {queue_columns}, params FROM threadmill_queue
+                  WHERE number = wanted FOR UPDATE SKIP LOCKED) AS locked)
   UNION ALL
-  (SELECT NULL, {queue_columns} FROM threadmill_queue WHERE number = wanted)
+  (SELECT NULL, {queue_columns}, params FROM threadmill_queue WHERE number = wanted)
   LIMIT 1) AS task {join_attempts};
 
 -- name: request_cancel

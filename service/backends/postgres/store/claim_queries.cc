@@ -15,7 +15,8 @@ Pending<StillQueued> QueryQueued(Connection& connection, const char* statement,
                                                *row.Time("due_time"),
                                                row.Time("expire_time"),
                                                row.Integer("lost_lease_count") > 0,
-                                               row.Has("start_time")};
+                                               row.Has("start_time"),
+                                               row.Bigint("size")};
                           });
 }
 
@@ -65,6 +66,7 @@ Pending<TaskRow> ClaimTasks(Connection& connection, std::span<const RowAddress> 
                           [pool](const Row& row) {
                             TaskRow task = TaskRow::Read(row);
                             task.pool = pool;
+                            task.claimed_at = *row.Address();
                             task.snapshot.state = TaskState::kRunning;
                             task.snapshot.due_time.reset();
                             return task;
@@ -81,6 +83,10 @@ Pending<ClaimRow> ReadClaims(Connection& connection, Numbers numbers) {
 
 Pending<ClaimRow> LockClaims(Connection& connection, Numbers numbers) {
   return connection.Query("lock_claims", {{"numbers", Array(numbers)}}, ReadClaimRow);
+}
+
+Pending<ClaimRow> LockClaimsAt(Connection& connection, std::span<const RowAddress> addresses) {
+  return connection.Query("lock_claims_at", {{"addresses", Array(addresses)}}, ReadClaimRow);
 }
 
 void NameThreads(Connection& connection,

@@ -42,6 +42,7 @@ struct StillQueued {
   std::optional<absl::Time> expire_time;
   bool has_lost_lease;
   bool has_started;
+  std::int64_t size;
 };
 // These two give those of `entries` that are still queued, in order. The second locks the first
 // `count` that no other session has locked, and gives only those.
@@ -65,6 +66,8 @@ struct ClaimRow {
 // has locked.
 Pending<ClaimRow> ReadClaims(Connection& connection, Numbers numbers);
 Pending<ClaimRow> LockClaims(Connection& connection, Numbers numbers);
+// Gives whichever tasks are at those addresses now.
+Pending<ClaimRow> LockClaimsAt(Connection& connection, std::span<const RowAddress> addresses);
 void NameThreads(Connection& connection, std::span<const std::pair<RowAddress, std::string>> names);
 
 struct RunningCount {

@@ -49,6 +49,8 @@ class Connection {
   // or if the connection goes through a pooler that does not keep sessions apart.
   absl::Status Open();
   bool is_open() const { return session_ != nullptr; }
+  // Rises with each session. The next may lack what this one saw, as after a fail-over.
+  std::int64_t session_number() const { return session_number_; }
   void Close() { session_.reset(); }
 
   // For work that no caller waits on, and that is tried until it is done: from now on a statement
@@ -120,6 +122,7 @@ class Connection {
   std::int64_t session_key_ = 0;  // Of the advisory lock that each of its sessions holds.
 
   std::unique_ptr<PGconn, void (*)(PGconn*)> session_{nullptr, PQfinish};
+  std::int64_t session_number_ = 0;
   std::set<std::string, std::less<>> prepared_;
   std::vector<Statement> waiting_;
 

@@ -40,6 +40,7 @@ absl::Status Connection::Dial(const ConnectionOptions& options) {
     values.push_back(value.c_str());
   }
   keys.push_back(nullptr);
+  ++session_number_;
   prepared_.clear();
   session_.reset(PQconnectdbParams(keys.data(), values.data(), /*expand_dbname=*/0));
   if (PQstatus(session_.get()) != CONNECTION_OK) return LastError();

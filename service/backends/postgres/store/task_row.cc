@@ -59,6 +59,7 @@ TaskRow TaskRow::Read(const Row& row) {
                   .output = row.Bytes("output"),
                   .log = row.Bytes("log"),
                   .lacks_result = row.Boolean("lacks_result"),
+                  .lacks_params = row.Boolean("lacks_params"),
                   .due_time = row.Time("due_time").value_or(absl::Time()),
                   .expire_time = row.Time("expire_time"),
                   .size = row.Bigint("size"),
@@ -67,8 +68,8 @@ TaskRow TaskRow::Read(const Row& row) {
                   .is_submitted = row.View("state") == "submitted",
                   .is_cancelling = row.Boolean("is_cancelling"),
                   .is_awaited = row.Boolean("is_awaited"),
-                  .is_fair = row.Boolean("is_fair"),
-                  .has_follow_up = row.Boolean("has_follow_up")};
+                  .is_fair = row.Boolean("is_fair")};
+  if (row.Has("has_follow_up")) task.has_follow_up = row.Boolean("has_follow_up");
   if (std::string id = row.Bytes("rerun_of"); !id.empty())
     task.request.origin = std::make_shared<Origin>(Origin{std::move(id)});
   task.request.SetTrace(TraceContext::Parse(row.Bytes("traceparent")));

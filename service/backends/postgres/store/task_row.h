@@ -43,7 +43,10 @@ struct TaskRow {
   std::string output = {};
   std::string log = {};
   bool lacks_result = false;  // Its output and log were not read.
+  bool lacks_params = false;
+  bool has_just_lost_lease = false;
 
+  RowAddress claimed_at = {};  // Where its claim left the row.
   // The rest are columns of threadmill_queue. sql/schema.sql describes them.
   absl::Time due_time = {};
   std::optional<absl::Time> expire_time = {};
@@ -54,7 +57,7 @@ struct TaskRow {
   bool is_cancelling = false;
   bool is_awaited = false;
   bool is_fair = false;
-  bool has_follow_up = false;
+  std::optional<bool> has_follow_up = {};
 };
 
 // For the column of that name.

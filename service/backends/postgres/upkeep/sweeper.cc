@@ -5,9 +5,9 @@
 #include <utility>
 #include <vector>
 
-#include "service/backends/postgres/upkeep/transitions.h"
+#include "service/backends/postgres/store/claim_queries.h"
+#include "service/backends/postgres/transitions.h"
 #include "service/base/log.h"
-#include "service/execution/task_log.h"
 
 namespace threadmill::service::postgres {
 namespace {
@@ -22,7 +22,7 @@ bool CompleteSubmission(TaskRow& task, const Replica& replica) {
   const auto found = FindRoute(replica.pools, task.request.handler);
   const bool is_known = found.ok() && found->first->name() == task.pool;
   task.is_fair = !is_known || found->first->config()->order == TaskOrder::kFair;
-  task.has_follow_up = is_known && found->second->follow_up;
+  if (is_known) task.has_follow_up = found->second->follow_up != nullptr;
   return is_known;
 }
 
@@ -90,22 +90,19 @@ absl::Status Sweeper::RecoverLostTasks() {
   for (const LostLease& lease : leases) by_number[numbers.emplace_back(lease.number)] = &lease;
 
   ASSIGN_OR_RETURN(std::vector<LockedTask> rows, LockTasks(connection_, numbers).Get());
-  std::vector<std::shared_ptr<TaskRow>> lost;
+  std::int64_t count = 0;
   for (auto& [address, task] : rows) {
     const LostLease& lease = *by_number.at(task.key.number);
     if (!address || task.lease != lease.id) continue;
-    const Duration pause = context_.config.lease * std::uniform_real_distribution()(random_);
-    LoseLease(task, lease, *transaction.Now(), pause);
-    lost.push_back(std::make_shared<TaskRow>(std::move(task)));
-    transaction.Move(*address, TaskState::kRunning, lost.back());
+    const Duration pause =
+        LoseLease(task, lease.instance, lease.expire_time, context_.config.lease);
+    task.due_time =
+        pause == Duration() ? lease.expire_time : *transaction.Now() + absl::FromChrono(pause);
+    transaction.Move(*address, TaskState::kRunning, std::make_shared<TaskRow>(std::move(task)));
+    ++count;
   }
   RETURN_IF_ERROR(transaction.Commit());
-  for (const std::shared_ptr<TaskRow>& task : lost) {
-    LogExpiredLease(task->key.ToId(), task->request, by_number.at(task->key.number)->instance);
-    if (const auto route = context_.replica.Get()->RouteOf(*task))
-      ++route->counters->failed_attempts(FailureReason::kLeaseLost);
-  }
-  if (std::ssize(lost) == kMostRows) next_maintenance_ = Clock::now();
+  if (count == kMostRows) next_maintenance_ = Clock::now();
   return absl::OkStatus();
 }
 

@@ -4,7 +4,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <random>
 
 #include "service/backends/postgres/upkeep/eviction.h"
 #include "service/base/background_loop.h"
@@ -36,7 +35,6 @@ class Sweeper final : public BackgroundLoop {
   Connection connection_;
   const Context& context_;
   Evictor evictor_;
-  std::minstd_rand random_{std::random_device()()};
   std::int64_t stored_payload_limit_ = 0;
   Deadline last_sweep_;
   Deadline next_maintenance_;

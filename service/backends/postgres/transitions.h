@@ -1,7 +1,7 @@
 // What the passing of time does to a stored task.
 #pragma once
 
-#include "service/backends/postgres/store/claim_queries.h"
+#include "service/backends/postgres/store/task_row.h"
 
 namespace threadmill::service::postgres {
 
@@ -9,9 +9,12 @@ namespace threadmill::service::postgres {
 // false if there is nothing to do.
 bool AdvanceTask(TaskRow& task, absl::Time now);
 
+// For a running task whose lease, which `instance` held, ended at that time. Returns how long the
+// task is to wait from then.
+//
 // A task that crashes its replica also loses the leases of the tasks that ran beside it. So after a
-// second loss a task waits for `pause`, a random part of a lease, and they do not run side by side
-// again. The third loss fails it.
-void LoseLease(TaskRow& task, const LostLease& lease, absl::Time now, Duration pause);
+// second loss a task waits for a random part of a lease, and they do not run side by side again.
+// The third loss fails it.
+Duration LoseLease(TaskRow& task, const std::string& instance, absl::Time time, Duration lease);
 
 }  // namespace threadmill::service::postgres

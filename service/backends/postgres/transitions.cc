@@ -1,6 +1,7 @@
-#include "service/backends/postgres/upkeep/transitions.h"
+#include "service/backends/postgres/transitions.h"
 
 #include <algorithm>
+#include <random>
 
 namespace threadmill::service::postgres {
 
@@ -17,27 +18,29 @@ bool AdvanceTask(TaskRow& task, absl::Time now) {
   return task.is_submitted || task.due_time <= now;
 }
 
-void LoseLease(TaskRow& task, const LostLease& lease, absl::Time now, Duration pause) {
+Duration LoseLease(TaskRow& task, const std::string& instance, absl::Time time, Duration lease) {
   TaskHandle::Snapshot& snapshot = task.snapshot;
   TaskOutput record;
   record.Restore({}, snapshot.output.history);
   record.AddToHistory(
-      {task.attempt_number(), *snapshot.start_time, lease.expire_time, lease.instance,
+      {task.attempt_number(), *snapshot.start_time, time, instance,
        Failure{FailureReason::kLeaseLost, "its replica died or lost the database"}});
   snapshot.output.history = record.extent().history;
   --snapshot.attempt_count;
   ++task.lost_lease_count;
+  task.has_just_lost_lease = true;
   if (task.lost_lease_count == 1 || task.is_cancelling) {
     snapshot.state = TaskState::kQueued;
-    task.due_time = lease.expire_time;
   } else if (task.lost_lease_count == 2) {
     snapshot.state = TaskState::kScheduled;
-    task.due_time = now + absl::FromChrono(pause);
+    std::random_device random;
+    return lease * std::uniform_real_distribution()(random);
   } else {
     snapshot.state = TaskState::kFailed;
     snapshot.failure = {FailureReason::kLeaseLost,
                         "three times, the replica that ran it died or lost the database"};
   }
+  return {};
 }
 
 }  // namespace threadmill::service::postgres
