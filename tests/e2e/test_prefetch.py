@@ -63,6 +63,26 @@ def test_batches_are_claimed_ahead_only_in_a_pool_of_their_own(replica, database
     assert (largest_commit(database) <= 4) == shares_its_pool
 
 
+def test_with_no_backlog_quick_tasks_are_stored_as_claimed_until_a_pause(replica, database):
+    server = replica(config({"queue_capacity": "unbounded"}))
+    database.sql("""CREATE TABLE direct (number bigint);
+        CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS
+          $$ BEGIN INSERT INTO direct VALUES (NEW.number); RETURN NULL; END $$;
+        CREATE TRIGGER note AFTER INSERT ON threadmill_queue
+          FOR EACH ROW WHEN (NEW.state = 'running') EXECUTE FUNCTION note()""")
+
+    def stream():
+        batches = [pb.SubmitStreamRequest(items=items("echo", 20, wait=True))] * 50
+        results = [each for response in server.stub.SubmitStream(iter(batches), timeout=PATIENCE)
+                   for each in response.results]
+        assert sorted((each.index, each.task.output, each.task.attempt_count) for each in results) == [
+            (n, b"%d" % (n % 20), 1) for n in range(1000)]
+        return database.sql("SELECT 1 FROM direct LIMIT 1")
+    eventually(stream)
+    server.update(paused=True)
+    assert state(server.get(server.submit("echo", wait=False))) == "QUEUED"
+
+
 def test_a_slow_handlers_tasks_are_not_claimed_ahead_behind_quick_ones(replica, database, gate):
     server = replica(config(default=gate.handler()))
     run_in_order(server, items("echo", QUICK) + items("default", 8))

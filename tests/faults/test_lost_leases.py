@@ -1,11 +1,14 @@
 """A lost lease only makes a task run again, also in a worker that holds several."""
 
+import itertools
 import signal
 import sys
 from pathlib import Path
 
+import grpc
 import pytest
-from harness import eventually, state
+from fleet import AUDIT, MISCOUNTED
+from harness import PATIENCE, eventually, pb, state
 from programs import only, worker
 
 WIDE = pytest.mark.parametrize("width", [{"concurrency": 4}, {"batch": {"size": 4, "wait": "0s"}}])
@@ -71,3 +74,24 @@ threading.Thread(target=flood, daemon=True).start()"""
     (server.folder / "go").touch()
     assert {(state(done), len(done.attempts)) for done in map(server.result, tasks)} == {
         ("SUCCEEDED", 0)}
+
+
+def test_quick_tasks_that_were_claimed_ahead_each_end_once_through_kills(database, replica):
+    config = {"pools": {"default": {"queue_capacity": "unbounded"}}, "retention": {"count": 10**6}}
+    survivor = replica(config, lease="2s")
+    database.sql(AUDIT)
+    acknowledged = set()
+    for kill_at in (3000, 6000):
+        victim = replica(config, lease="2s")
+        batches = itertools.repeat(pb.SubmitStreamRequest(items=[{"payload": b"x"}] * 100))
+        with pytest.raises(grpc.RpcError):
+            for response in victim.stub.SubmitStream(batches, timeout=PATIENCE):
+                acknowledged.update(each.task.id for each in response.results)
+                if len(acknowledged) > kill_at:
+                    victim.process.kill()
+    eventually(lambda: not database.sql("SELECT 1 FROM threadmill_queue LIMIT 1"))
+    ended = database.sql("SELECT number FROM endings")
+    assert len({number for [number] in ended}) == len(ended)
+    succeeded = database.sql("SELECT number FROM threadmill_results WHERE output = 'x'")
+    assert {task_id.rpartition("-")[2] for task_id in acknowledged} <= {n for [n] in succeeded}
+    assert not database.sql(MISCOUNTED) and state(survivor.submit()) == "SUCCEEDED"

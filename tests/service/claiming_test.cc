@@ -1,4 +1,6 @@
 // The decisions of a shared pool that need no database.
+#include <deque>
+
 #include "service/backends/postgres/admission.h"
 #include "service/backends/postgres/claiming/prefetch_window.h"
 #include "service/backends/postgres/claiming/queue_index.h"
@@ -156,6 +158,53 @@ TEST_F(PrefetchWindowTest, KeepsToTheSettingTheQueuesCapacityAndAnyRate) {
   EXPECT_EQ(SizeAtPace(milliseconds(1)), 6);
   config.key_rate_per_second = 1e6;
   EXPECT_EQ(SizeAtPace(milliseconds(1)), 0);
+}
+
+class ClaimRoomTest : public testing::Test {
+ protected:
+  std::int64_t Share(std::int64_t size, std::int64_t wanted) {
+    return room.Share({.room = size, .handlers = {"h"}, .end = now + seconds(1)}, wanted);
+  }
+  std::size_t Reserve(const std::vector<Request>& requests, std::int64_t queued = 0) {
+    std::deque<postgres::NewTask> tasks;
+    std::vector<const postgres::NewTask*> pointers(requests.size());
+    std::ranges::transform(requests, pointers.begin(),
+                           [&](const Request& each) { return &tasks.emplace_back(&each); });
+    postgres::ClaimRoom::Batch batch = {.asked = now};
+    return room.Reserve(pointers, queued, batch);
+  }
+
+  postgres::ClaimRoom room;
+  Deadline now;
+  const Request quick = {.handler = "h"};
+};
+
+TEST_F(ClaimRoomTest, TheClaimerAndAdmissionTogetherTakeNoMoreThanTheRoom) {
+  EXPECT_EQ(Share(5, 2), 2);
+  EXPECT_EQ(Reserve(std::vector(9, quick)), 3);
+  EXPECT_EQ(Share(5, 9), 2);
+  EXPECT_EQ(Reserve({quick}), 0);
+  EXPECT_FALSE(room.Close());
+  room.Deliver(3, {});
+  EXPECT_TRUE(room.Close());
+}
+
+TEST_F(ClaimRoomTest, AdmissionOvertakesNoTaskThatTheClaimerIsNotTaking) {
+  Share(9, 2);
+  EXPECT_EQ(Reserve({quick}, 3), 0);
+  EXPECT_EQ(Reserve({quick, {.handler = "slow"}, quick}, 2), 1);
+  room.OnClaimEnded();
+  EXPECT_EQ(Reserve({quick}, 2), 0);
+}
+
+TEST_F(ClaimRoomTest, AdmissionClaimsNoTaskThatIsDelayedLargeOrAboutToExpireNorOnAnOldOffer) {
+  Share(9, 0);
+  EXPECT_EQ(Reserve({{.handler = "h", .delay = seconds(1)}}), 0);
+  EXPECT_EQ(Reserve({{.handler = "h", .payload = std::string(kMiB, 'x')}}), 0);
+  EXPECT_EQ(Reserve({{.handler = "h", .queue_timeout = milliseconds(100)}}), 0);
+  EXPECT_EQ(Reserve({{.handler = "h", .queue_timeout = seconds(1)}}), 1);
+  now += seconds(2);
+  EXPECT_EQ(Reserve({quick}), 0);
 }
 
 TEST(SharedQueueLimitsTest, ADelayedTaskNeedsOnlyRoomAmongTheUnfinished) {

@@ -77,13 +77,15 @@ absl::Status QueueLimits::Check(const Request& request, const Counts& held,
 
 absl::StatusOr<std::vector<absl::Status>> AdmitTasks(Transaction& transaction,
                                                      const QueueLimits& limits,
-                                                     std::span<NewTask> tasks) {
+                                                     std::span<NewTask> tasks,
+                                                     DirectClaim* direct) {
   Connection& connection = transaction.connection();
   transaction.LockQueue(limits.pool);
   Pending<std::int64_t> drawn = DrawNumbers(connection, std::ssize(tasks));
   ASSIGN_OR_RETURN(Occupancy held, ReadOccupancy(transaction, limits, tasks));
   ASSIGN_OR_RETURN(const std::vector<std::int64_t> numbers, drawn.Get());
 
+  const std::int64_t queued = held.counts.queued;
   std::vector<absl::Status> verdicts;
   std::vector<const NewTask*> named;
   for (NewTask& task : tasks) {
@@ -121,8 +123,10 @@ absl::StatusOr<std::vector<absl::Status>> AdmitTasks(Transaction& transaction,
     const Duration wait = request.delay > Duration() ? request.delay : request.queue_timeout;
     if (wait > Duration()) hint.due = std::min(hint.due, After(wait));
   }
-  if (admitted.empty()) return verdicts;
-  InsertTasks(connection, limits.pool, limits.config.order == TaskOrder::kFair, admitted);
+  const std::size_t claimed = direct != nullptr ? direct->Insert(transaction, admitted, queued) : 0;
+  if (admitted.size() == claimed) return verdicts;
+  InsertTasks(connection, limits.pool, limits.config.order == TaskOrder::kFair,
+              std::span(admitted).subspan(claimed));
   hint.queued.insert(limits.pool);
   return verdicts;
 }

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "service/backends/postgres/transaction.h"
+#include "service/backends/postgres/claiming/direct_claims.h"
 #include "service/jobs/job_store.h"
 
 namespace threadmill::service::postgres {
@@ -28,10 +28,11 @@ struct QueueLimits {
 absl::Status RequestIdIsBusy();
 
 // Stores the tasks that fit, in order, and sets their numbers. Gives OK or a refusal for each,
-// which for a repeat is `RequestIdIsBusy`.
+// which for a repeat is `RequestIdIsBusy`. With `direct`, the first may be stored as claimed.
 absl::StatusOr<std::vector<absl::Status>> AdmitTasks(Transaction& transaction,
                                                      const QueueLimits& limits,
-                                                     std::span<NewTask> tasks);
+                                                     std::span<NewTask> tasks,
+                                                     DirectClaim* direct = nullptr);
 
 // For tasks that the server makes itself, which are not shed.
 absl::StatusOr<JobStore::Made> AdmitOwnTasks(Transaction& transaction, const Pool& pool,

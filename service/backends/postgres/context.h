@@ -34,8 +34,9 @@ struct Hint {
   bool submitted = false;                  // Through `threadmill_submit`.
   bool settings_changed = false;           // Or a handler is held.
   bool owes_follow_up = false;
-  // These two stay on this replica.
-  Deadline due = kNever;                                     // Of a delay or a `queue_timeout`.
+  // The rest stay on this replica.
+  std::set<std::string> claimed = {};  // Pools whose admission has claimed tasks for them.
+  Deadline due = kNever;               // Of a delay or a `queue_timeout`.
   std::vector<std::shared_ptr<const TaskRow>> results = {};  // They spare a query.
 };
 

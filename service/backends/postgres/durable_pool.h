@@ -9,6 +9,7 @@
 
 #include "service/backends/pool.h"
 #include "service/backends/postgres/calls/request_batcher.h"
+#include "service/backends/postgres/claiming/direct_claims.h"
 #include "service/backends/postgres/context.h"
 #include "service/backends/postgres/shared_settings.h"
 #include "service/backends/postgres/store/pool_queries.h"
@@ -47,6 +48,7 @@ class DurablePool final : public Pool, public std::enable_shared_from_this<Durab
 
   // The rest is for the backend's other parts.
   SharedSettings& shared_settings() { return shared_; }
+  ClaimRoom& claim_room() { return claim_room_; }
   AtomicSnapshot<SharedQueue>& shared_queue() { return queue_; }
   void CountPutBack() { ++put_back_; }
   void CountReleasedClaim() { ++released_claims_; }
@@ -66,6 +68,7 @@ class DurablePool final : public Pool, public std::enable_shared_from_this<Durab
   const Context& context_;
   RequestBatcher& batcher_;
   SharedSettings shared_{*this, context_};
+  ClaimRoom claim_room_;
   AtomicSnapshot<SharedQueue> queue_;
   std::atomic<std::int64_t> put_back_ = 0;
   std::atomic<std::int64_t> released_claims_ = 0;

@@ -42,6 +42,11 @@ void Transaction::Move(RowAddress address, TaskState from, std::shared_ptr<TaskR
   (IsFinal(task->state()) ? ended_ : requeued_).push_back({address, std::move(task)});
 }
 
+void Transaction::CountClaims(const std::string& pool, std::int64_t count) {
+  counts(pool).Add(TaskState::kQueued, -count, 0);
+  counts(pool).Add(TaskState::kRunning, count, 0);
+}
+
 void Transaction::CountDiscarded(TaskRow task) {
   counts(task.pool).Add(task.state(), -1, -task.size);
   task.snapshot = {.state = TaskState::kCancelled, .failure = Cancelled()};

@@ -29,6 +29,8 @@ class Transaction {
 
   // Gives the locked row the state that `task` has. `from` is the state that the row has.
   void Move(RowAddress address, TaskState from, std::shared_ptr<TaskRow> task);
+  // For so many queued tasks that a statement has made RUNNING.
+  void CountClaims(const std::string& pool, std::int64_t count);
   // For a task that was deleted in place of a cancel.
   void CountDiscarded(TaskRow task);
 

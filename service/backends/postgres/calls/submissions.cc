@@ -43,14 +43,17 @@ struct Admitter {
     for (const Submission* item : batch)
       tasks.push_back({&item->request, item->route->follow_up != nullptr, item->fingerprint});
 
+    DirectClaim direct(pool.claim_room(), pool.name(), context);
+    const bool may_claim = pool.is_running() && !config->paused;
     Transaction transaction(connection, context);
-    const auto verdicts = AdmitTasks(transaction, limits, tasks);
+    const auto verdicts = AdmitTasks(transaction, limits, tasks, may_claim ? &direct : nullptr);
     if (!verdicts.ok()) {
       for (Submission* item : batch) item->task->Refuse(StoreUnavailable());
       return;
     }
     const absl::Time now = *transaction.Now();
     const bool is_committed = transaction.Commit().ok();
+    direct.Finish(is_committed);
     for (std::size_t i = 0; i < batch.size(); ++i) {
       Submission& item = *batch[i];
       item.charge = {};

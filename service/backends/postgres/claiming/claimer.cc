@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/cleanup/cleanup.h"
 #include "service/base/log.h"
 
 namespace threadmill::service::postgres {
@@ -29,7 +30,9 @@ void Claimer::OnHint(const Hint& hint) {
   if (hint.checks_claims) must_check_claims_ = true;
   if (hint.settings_changed) pool_->shared_settings().OnChanged();
   const bool has_news = hint.queued.contains(pool_->name()) && !may_have_tasks_.exchange(true);
-  if (has_news || hint.checks_claims || hint.settings_changed) Wake();
+  if (has_news || hint.claimed.contains(pool_->name()) || hint.checks_claims ||
+      hint.settings_changed)
+    Wake();
 }
 
 void Claimer::OnPoolChanged() {
@@ -62,21 +65,23 @@ Deadline Claimer::ClaimStep() {
   // A claim that crossed with a pause waits in the local queue, where no other replica can have it.
   if (stats.settings.paused) ReleaseQueuedClaims(kNever);
   if (clock_.Now() >= next_put_back_) ReleaseQueuedClaims(clock_.Now());
+  DispatchDirectClaims();
   if (!Collect()) return linger_until_;
 
   int width = 1;
   for (const auto& [name, route] : *routes) width = std::max(width, route->handler->width());
   const Room room =
       running && has_settings && !stats.settings.paused ? CountRoom(stats.limit, width) : Room();
+  const bool has_all_claims = room.tasks > 0 || pool_->claim_room().Close();
   outcomes_.Resume(stats.run_state);
   const bool look = room.tasks > 0 && (may_have_tasks_ || clock_.Now() >= next_claim_);
-  if ((look || outcomes_.ready_count() > 0) && !WriteAndClaim(room, *routes).ok()) {
+  if ((look || outcomes_.ready_count() > 0) && !WriteAndClaim(room, routes).ok()) {
     outcomes_.GiveUp(stats.run_state);
     next_claim_ = clock_.After(kPollInterval / 2);
     if (running || outcomes_.ready_count() > 0) return next_claim_;
   }
   if (outcomes_.ready_count() > 0) return clock_.Now();
-  if (!running && in_pool_.empty() && outcomes_.postponed_count() == 0) {
+  if (!running && has_all_claims && in_pool_.empty() && outcomes_.postponed_count() == 0) {
     pool_->OnClaimerFinished();
     finished_ = true;
     return kNever;
@@ -182,7 +187,7 @@ Deadline Claimer::ChooseHandlers(Room room, const Pool::Routes& routes,
   return first_opening;
 }
 
-absl::Status Claimer::WriteAndClaim(Room room, const Pool::Routes& routes) {
+absl::Status Claimer::WriteAndClaim(Room room, const Routes& routes) {
   // Connecting takes long enough for `room` to go stale, so claiming is for the next step.
   if (room.tasks <= 0 || !connection_.is_open() || !outcomes_.fit_one_batch()) {
     next_claim_ = clock_.Now();
@@ -215,18 +220,22 @@ absl::Status Claimer::WriteOutcomes(Connection& connection) {
   return absl::OkStatus();
 }
 
-absl::Status Claimer::ClaimTasks(Room room, const Pool::Routes& routes, bool writes_outcomes) {
+absl::Status Claimer::ClaimTasks(Room room, const Routes& routes, bool writes_outcomes) {
   const Deadline asked = clock_.Now();
   const std::int64_t count = std::min(room.tasks, kMostClaims);
   const std::int64_t free = room.tasks - room.ahead;
   const std::int64_t ended = writes_outcomes ? outcomes_.ready_count() : 0;
   const bool hinted = may_have_tasks_.exchange(false);
   ClaimRequest wanted = {.count = count, .free = free, .quick_handlers = prefetch_.QuickHandlers()};
-  const Deadline first_opening = ChooseHandlers(room, routes, wanted);
+  const Deadline first_opening = ChooseHandlers(room, *routes, wanted);
 
   Transaction transaction(connection_, context_);
   if (ended > 0) outcomes_.Lock(connection_);
   RETURN_IF_ERROR(dequeuer_.Prepare());
+  wanted.count = pool_->claim_room().Share(MakeOffer(room, routes, wanted),
+                                           std::min(count, dequeuer_.known_count()));
+  const absl::Cleanup end_claim = [this] { pool_->claim_room().OnClaimEnded(); };
+  DispatchDirectClaims();  // They came before any task that is queued now.
   const auto count_end = [this](const TaskRow& task) { dequeuer_.CountEnd(task.request.key); };
   if (ended > 0) RETURN_IF_ERROR(outcomes_.Write(transaction, count_end));
   // A task whose lease was lost can be queued again before its attempt here has stopped.
@@ -243,8 +252,28 @@ absl::Status Claimer::ClaimTasks(Room room, const Pool::Routes& routes, bool wri
   next_claim_ = got == count ? asked : std::min({recheck, claimed.try_again_at, first_opening});
   if (got < ended && pool_->config()->max_running > 0)
     context_.announce({.queued = {pool_->name()}});
-  if (got > 0) Dispatch(std::move(claimed), free, routes, asked);
+  if (got > 0) Dispatch(std::move(claimed), free, *routes, asked);
   return absl::OkStatus();
+}
+
+// Only in FIFO order, with no limit to count them against, can new tasks be claimed as they come.
+ClaimRoom::Offer Claimer::MakeOffer(Room room, const Routes& routes,
+                                    const ClaimRequest& wanted) const {
+  ClaimRoom::Offer offer = {
+      .room = room.tasks, .routes = routes, .end = clock_.After(PrefetchWindow::kLongestWait)};
+  const std::shared_ptr<const PoolConfig> config = pool_->config();
+  if (room.ahead == 0 || config->order != TaskOrder::kFifo || StartLimits::AreSet(*config))
+    return offer;
+  for (const auto& [name, most] : wanted.handlers) {
+    if (wanted.quick_handlers.contains(name) && routes->at(name)->handler->width() == 1)
+      offer.handlers.insert(name);
+  }
+  return offer;
+}
+
+void Claimer::DispatchDirectClaims() {
+  for (ClaimRoom::Batch& batch : pool_->claim_room().TakeBatches())
+    Dispatch({std::move(batch.tasks)}, /*free=*/0, *batch.routes, batch.asked);
 }
 
 void Claimer::Dispatch(Claimed claimed, std::int64_t free, const Pool::Routes& routes,
@@ -253,7 +282,7 @@ void Claimer::Dispatch(Claimed claimed, std::int64_t free, const Pool::Routes& r
   const std::shared_ptr<Lease> lease = shared_.leases.Add(claimed.tasks.front().lease, asked);
   {
     const Lock lock(mutex_);
-    awaited_ = claimed.tasks.size();
+    awaited_ += claimed.tasks.size();
   }
   std::vector<Offering> offers;
   std::vector<std::int64_t> numbers;
@@ -263,7 +292,7 @@ void Claimer::Dispatch(Claimed claimed, std::int64_t free, const Pool::Routes& r
     const bool is_ahead = --free < 0;
     const auto claim =
         std::make_shared<Claim>(std::move(task),
-                                Claim::Terms{route, lease, is_ahead, claimed.clock_offset,
+                                Claim::Terms{route, lease, is_ahead, dequeuer_.clock_offset(),
                                              [this](auto over) { OnClaimDone(std::move(over)); }},
                                 context_);
     InPool& held = in_pool_[claim->number()];
@@ -289,7 +318,7 @@ void Claimer::Dispatch(Claimed claimed, std::int64_t free, const Pool::Routes& r
     in_pool_[numbers[i]].ticket =
         offer.task ? executor.ExecuteWhenRoom(std::move(offer.task)) : offer.admission.ticket;
   }
-  linger_until_ = clock_.After(kLinger);
+  if (linger_until_ == Deadline()) linger_until_ = clock_.After(kLinger);
 }
 
 }  // namespace threadmill::service::postgres

@@ -68,6 +68,8 @@ class Claimer {
     Deadline put_back_at = kNever;  // Unless it has started.
   };
 
+  using Routes = std::shared_ptr<const Pool::Routes>;
+
   void Wake();
   Deadline ClaimStep();
   Deadline PublishStep();
@@ -79,10 +81,12 @@ class Claimer {
   Room CountRoom(int limit, int width);
   // Returns when a handler that it leaves out can next be claimed for.
   Deadline ChooseHandlers(Room room, const Pool::Routes& routes, ClaimRequest& wanted) const;
-  absl::Status WriteAndClaim(Room room, const Pool::Routes& routes);
+  absl::Status WriteAndClaim(Room room, const Routes& routes);
   absl::Status WriteOutcomes(Connection& connection);
   // With `writes_outcomes`, in the same transaction.
-  absl::Status ClaimTasks(Room room, const Pool::Routes& routes, bool writes_outcomes);
+  absl::Status ClaimTasks(Room room, const Routes& routes, bool writes_outcomes);
+  ClaimRoom::Offer MakeOffer(Room room, const Routes& routes, const ClaimRequest& wanted) const;
+  void DispatchDirectClaims();
   void Dispatch(Claimed claimed, std::int64_t free, const Pool::Routes& routes, Deadline asked)
       ABSL_LOCKS_EXCLUDED(mutex_);
 

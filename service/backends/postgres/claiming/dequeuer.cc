@@ -86,7 +86,10 @@ absl::Status Dequeuer::Prepare() {
   Pending<Arrival> arrivals = AskForArrivals();
   RETURN_IF_ERROR(limits_->Read(connection_, *config_));
   asked_ = After(limits_->lock_wait(), sent);
-  clock_offset_ = limits_->now() - context_.clock.Now();
+  // The database read its clock between these two times. The offset moves only if it must, so that
+  // the start times of successive claims keep their order.
+  clock_offset_ = std::clamp<Duration>(clock_offset_, limits_->now() - context_.clock.Now(),
+                                       limits_->now() - sent);
   AddArrivals(*arrivals.Get());
   return absl::OkStatus();
 }
@@ -154,12 +157,10 @@ absl::StatusOr<Claimed> Dequeuer::ClaimAndCommit(Transaction& transaction, Claim
         ClaimTasks(connection_, addresses, pool_.name(), context_.instance, context_.config.lease);
   }
   limits_->Store(connection_);
-  Counts& counts = transaction.counts(pool_.name());
-  counts.Add(TaskState::kQueued, -std::ssize(numbers), 0);
-  counts.Add(TaskState::kRunning, std::ssize(numbers), 0);
+  transaction.CountClaims(pool_.name(), std::ssize(numbers));
   RETURN_IF_ERROR(transaction.Commit());
 
-  Claimed claimed = {.clock_offset = clock_offset_};
+  Claimed claimed;
   if (rows)
     claimed.tasks =
         Arrange(numbers, *rows->Get(), earlier ? *earlier->Get() : std::vector<TaskRow>());

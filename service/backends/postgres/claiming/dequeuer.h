@@ -28,8 +28,6 @@ struct ClaimRequest {
 struct Claimed {
   std::vector<TaskRow> tasks =
       {};  // In the queue's order, with their requests and earlier attempts.
-  // Added to the service's clock, it gives a time that the database's clock has reached.
-  Duration clock_offset = {};
   // Under a rate: when these are too stale to start.
   Deadline start_by = kNever;
   // If there are fewer than were asked for, when it may be worth asking again.
@@ -45,6 +43,10 @@ class Dequeuer {
 
   // The first half of a claim. If the pool has a rate or a cap, it takes the pool's `kClaims` lock.
   absl::Status Prepare();
+  // How many tasks may be queued, as far as it has read.
+  std::int64_t known_count() const { return has_read_all_ ? index_->size() : kNoLimit; }
+  // Added to the service's clock, it gives the database's.
+  Duration clock_offset() const { return clock_offset_; }
   // Between the halves: a task that the transaction ends no longer counts against a cap.
   void CountEnd(const std::string& key) { limits_->CountEnd(key); }
   // The second half, which commits the transaction. It leaves a task for which `is_held` is true.
@@ -90,7 +92,7 @@ class Dequeuer {
   // So many more candidates than it needs go into a claim, since others may have taken them.
   std::int64_t spare_ = 0;
   Deadline asked_;  // No later than the database's time in `limits_`.
-  Duration clock_offset_ = {};
+  Duration clock_offset_ = Duration::min();
   Duration usual_latency_ = {};  // From `asked_` to the commit's answer.
 };
 

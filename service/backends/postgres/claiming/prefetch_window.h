@@ -14,8 +14,9 @@
 
 namespace threadmill::service::postgres {
 
-// It follows the pace at which the pool ends quick tasks, so slow tasks are left to whichever
-// replica has a thread. Not thread-safe.
+// It holds what the threads would finish in a quarter of `kLongestWait`, so slow tasks are left to
+// whichever replica has a thread. It opens only as quick tasks end, and closes when they stop. Not
+// thread-safe.
 class PrefetchWindow {
  public:
   // A task that was claimed ahead, and has not started after this long, is put back.
@@ -27,6 +28,8 @@ class PrefetchWindow {
     Duration& usual = run_times_.try_emplace(handler, run_time).first->second;
     usual += (run_time - usual) / 8;
     if (usual >= kLongestQuickRun) return;
+    quick_run_time_ +=
+        (std::max<Duration>(run_time, std::chrono::microseconds(1)) - quick_run_time_) / 8;
     if (now != updated_at_) recently_ended_ = RecentlyEnded(now);
     ++recently_ended_;
     updated_at_ = now;
@@ -46,12 +49,14 @@ class PrefetchWindow {
     std::int64_t most = config.prefetch;
     // Only a claim that fits in the executor's queue can be taken back.
     if (config.queue_capacity != kUnbounded) most = std::min(most, config.queue_capacity - at_once);
-    const std::int64_t quick = std::llround(RecentlyEnded(now)) - at_once;
-    return std::max<std::int64_t>(std::min(quick, most), 0);
+    // That so many ended together does not yet show that the pool is busy with quick tasks.
+    const double ended = RecentlyEnded(now) - static_cast<double>(at_once);
+    const double in_time = static_cast<double>(at_once) * (kSpan / quick_run_time_);
+    return std::max<std::int64_t>(
+        std::min<std::int64_t>(std::llround(std::min(4 * ended, in_time)), most), 0);
   }
 
  private:
-  // At a steady pace the window holds this much work.
   static constexpr std::chrono::duration<double> kSpan = kLongestWait / 4;
 
   double RecentlyEnded(Deadline now) const {
@@ -59,7 +64,9 @@ class PrefetchWindow {
   }
 
   std::map<std::string, Duration> run_times_;  // A moving average, by handler.
-  double recently_ended_ = 0;
+  std::chrono::duration<double> quick_run_time_ =
+      kLongestQuickRun / 10;   // The same, for all quick ones.
+  double recently_ended_ = 0;  // In about the last `kSpan`.
   Deadline updated_at_;
 };
 

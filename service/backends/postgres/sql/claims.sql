@@ -26,10 +26,13 @@ SELECT position, task.* FROM {candidates}, LATERAL ({if_still_queued} LIMIT 1) A
 SELECT position, task.* FROM {candidates}, LATERAL ({if_still_queued} FOR UPDATE SKIP LOCKED) AS task
 LIMIT @count;
 
--- name: claim_tasks
-WITH new_lease AS (
+-- name: new_lease
+new_lease AS (
   INSERT INTO threadmill_leases (id, expire_time, pool, instance)
-  VALUES (nextval('threadmill_numbers'), now() + @lease, @pool, @instance) RETURNING id)
+  VALUES (nextval('threadmill_numbers'), now() + @lease, @pool, @instance) RETURNING id);
+
+-- name: claim_tasks
+WITH {new_lease}
 UPDATE threadmill_queue SET state = 'running', lease = (SELECT id FROM new_lease), arrival = NULL,
   expire_time = NULL, start_time = greatest(now(), due_time), attempt_count = attempt_count + 1,
   thread_name = ''

@@ -27,23 +27,32 @@ WHERE request_id = ANY (@request_ids) AND client = '';
 -- name: take_request_ids
 SELECT unnest(threadmill_take_request_ids(@numbers, @request_ids, @fingerprints)) AS number;
 
+-- name: new_tasks
+(SELECT unnest(@numbers) AS number, unnest(@delays) AS delay, unnest(@sizes) AS size,
+   unnest(@timeouts) AS timeout, unnest(@queue_timeouts) AS queue_timeout,
+   unnest(@priorities) AS priority, unnest(@is_awaited) AS is_awaited,
+   unnest(@has_follow_up) AS has_follow_up, unnest(@handlers) AS handler,
+   unnest(@rerun_ofs) AS rerun_of, unnest(@traceparents) AS traceparent, unnest(@keys) AS key,
+   unnest(@request_ids) AS request_id, unnest(@params) AS params, unnest(@payloads) AS payload
+) AS given;
+
+-- name: new_columns
+number, size, timeout, queue_timeout, priority, is_awaited, has_follow_up, handler, rerun_of,
+traceparent, key, request_id, params, payload;
+
 -- name: insert_tasks
 -- The numbers were drawn under the pool's lock, so they serve as places and arrivals.
-INSERT INTO threadmill_queue (number, place, arrival, state, due_time, expire_time, pool, is_fair,
-  size, timeout, queue_timeout, priority, is_awaited, has_follow_up, handler, rerun_of, traceparent,
-  key, request_id, params, payload)
-SELECT number, number, CASE WHEN delay = '0' THEN number END,
+INSERT INTO threadmill_queue ({new_columns}, pool, is_fair, place, arrival, state, due_time, expire_time)
+SELECT {new_columns}, @pool, @is_fair, number, CASE WHEN delay = '0' THEN number END,
   CASE WHEN delay = '0' THEN threadmill_state 'queued' ELSE 'scheduled' END, now() + delay,
-  CASE WHEN delay = '0' THEN now() + nullif(queue_timeout, '0') END, @pool, @is_fair,
-  size, timeout, queue_timeout, priority, is_awaited, has_follow_up, handler, rerun_of, traceparent,
-  key, request_id, params, payload
-FROM (SELECT unnest(@numbers) AS number, unnest(@delays) AS delay, unnest(@sizes) AS size,
-        unnest(@timeouts) AS timeout, unnest(@queue_timeouts) AS queue_timeout,
-        unnest(@priorities) AS priority, unnest(@is_awaited) AS is_awaited,
-        unnest(@has_follow_up) AS has_follow_up, unnest(@handlers) AS handler,
-        unnest(@rerun_ofs) AS rerun_of, unnest(@traceparents) AS traceparent, unnest(@keys) AS key,
-        unnest(@request_ids) AS request_id, unnest(@params) AS params, unnest(@payloads) AS payload
-) AS given;
+  CASE WHEN delay = '0' THEN now() + nullif(queue_timeout, '0') END
+FROM {new_tasks};
+
+-- name: insert_claimed_tasks
+WITH {new_lease}
+INSERT INTO threadmill_queue ({new_columns}, pool, place, state, lease, start_time, attempt_count)
+SELECT {new_columns}, @pool, number, 'running', (SELECT id FROM new_lease), now(), 1 FROM {new_tasks}
+RETURNING ctid AS address, lease;
 
 -- name: read_tasks
 -- The output and log of a result above @largest bytes are left out.

@@ -77,6 +77,14 @@ Pending<TaskRow> ResumeAttempts(Connection& connection, Numbers numbers) {
   return connection.Query("resume_attempts", {{"numbers", Array(numbers)}}, TaskRow::Read);
 }
 
+Pending<ClaimRow> InsertClaimedTasks(Connection& connection, const std::string& pool,
+                                     std::span<const NewTask* const> tasks,
+                                     const std::string& instance, Duration lease) {
+  Arguments arguments = ArgumentsOf(pool, tasks);
+  arguments.insert(arguments.end(), {{"instance", Text{instance}}, {"lease", lease}});
+  return connection.Query("insert_claimed_tasks", std::move(arguments), ReadClaimRow);
+}
+
 Pending<ClaimRow> ReadClaims(Connection& connection, Numbers numbers) {
   return connection.Query("read_claims", {{"numbers", Array(numbers)}}, ReadClaimRow);
 }

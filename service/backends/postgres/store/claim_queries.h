@@ -62,6 +62,10 @@ struct ClaimRow {
   bool is_cancelling;
   std::optional<RowAddress> address;  // If this transaction has locked it.
 };
+// Stores new tasks as RUNNING under one new lease. Gives their leases and addresses, in order.
+Pending<ClaimRow> InsertClaimedTasks(Connection& connection, const std::string& pool,
+                                     std::span<const NewTask* const> tasks,
+                                     const std::string& instance, Duration lease);
 // Both give the unfinished tasks among `numbers`. The second passes over those that another session
 // has locked.
 Pending<ClaimRow> ReadClaims(Connection& connection, Numbers numbers);

@@ -59,8 +59,7 @@ Pending<std::int64_t> TakeRequestIds(Connection& connection,
       ReadNumber);
 }
 
-void InsertTasks(Connection& connection, const std::string& pool, bool is_fair,
-                 std::span<const NewTask* const> tasks) {
+Arguments ArgumentsOf(const std::string& pool, std::span<const NewTask* const> tasks) {
   const auto each = [tasks](auto field) {
     return Array(tasks, [&](const NewTask* task) -> decltype(auto) {
       return std::invoke(field, *task->request);
@@ -69,25 +68,30 @@ void InsertTasks(Connection& connection, const std::string& pool, bool is_fair,
   const auto is_awaited = [](const Request& request) {
     return EvictionOrderOf(request) == EvictionOrder::kDelivered;
   };
-  connection.Add(
-      "insert_tasks",
-      {{"pool", Text{pool}},
-       {"is_fair", is_fair},
-       {"numbers", Array(tasks, &NewTask::number)},
-       {"has_follow_up", Array(tasks, &NewTask::has_follow_up)},
-       {"delays", each(&Request::delay)},
-       {"sizes", each(&Request::size)},
-       {"timeouts", each(&Request::timeout)},
-       {"queue_timeouts", each(&Request::queue_timeout)},
-       {"priorities", each(&Request::priority)},
-       {"is_awaited", each(is_awaited)},
-       {"handlers", each([](auto& r) { return Text{r.handler}; })},
-       {"rerun_ofs", each([](auto& r) { return Text{r.origin ? r.origin->rerun_of : ""}; })},
-       {"traceparents", each([](auto& r) { return Text{r.trace() ? r.trace()->ToString() : ""}; })},
-       {"keys", each(&Request::key)},
-       {"request_ids", each(&Request::request_id)},
-       {"params", each([](auto& r) { return EncodeParams(r.params); })},
-       {"payloads", each(&Request::payload)}});
+  return {
+      {"pool", Text{pool}},
+      {"numbers", Array(tasks, &NewTask::number)},
+      {"has_follow_up", Array(tasks, &NewTask::has_follow_up)},
+      {"delays", each(&Request::delay)},
+      {"sizes", each(&Request::size)},
+      {"timeouts", each(&Request::timeout)},
+      {"queue_timeouts", each(&Request::queue_timeout)},
+      {"priorities", each(&Request::priority)},
+      {"is_awaited", each(is_awaited)},
+      {"handlers", each([](auto& r) { return Text{r.handler}; })},
+      {"rerun_ofs", each([](auto& r) { return Text{r.origin ? r.origin->rerun_of : ""}; })},
+      {"traceparents", each([](auto& r) { return Text{r.trace() ? r.trace()->ToString() : ""}; })},
+      {"keys", each(&Request::key)},
+      {"request_ids", each(&Request::request_id)},
+      {"params", each([](auto& r) { return EncodeParams(r.params); })},
+      {"payloads", each(&Request::payload)}};
+}
+
+void InsertTasks(Connection& connection, const std::string& pool, bool is_fair,
+                 std::span<const NewTask* const> tasks) {
+  Arguments arguments = ArgumentsOf(pool, tasks);
+  arguments.push_back({"is_fair", is_fair});
+  connection.Add("insert_tasks", std::move(arguments));
 }
 
 Pending<TaskRow> ReadTasks(Connection& connection, Numbers numbers, std::int64_t largest) {

@@ -40,6 +40,8 @@ Pending<std::int64_t> DrawNumbers(Connection& connection, std::int64_t count);
 Pending<RequestIdRow> ReadRequestIds(Connection& connection, std::span<const std::string> ids);
 // Gives the numbers of the tasks that got their ids.
 Pending<std::int64_t> TakeRequestIds(Connection& connection, std::span<const NewTask* const> tasks);
+// For the statements that insert tasks.
+Arguments ArgumentsOf(const std::string& pool, std::span<const NewTask* const> tasks);
 // It needs the pool's `kQueue` lock.
 void InsertTasks(Connection& connection, const std::string& pool, bool is_fair,
                  std::span<const NewTask* const> tasks);
