@@ -40,7 +40,8 @@ reply = answer(b"three")""")
     server.update(paused=False)
 
     def is_half_way(seen):
-        return (seen.output, seen.log, seen.progress[-1:]) == (b"one ", b"page 1\n", [(0.5, "half")])
+        return (seen.output, seen.log, seen.progress[-1:]) == (
+            b"one ", b"page 1\n", [(0.5, "half")])
     before.until(is_half_way)
     during = Watcher(server.watch(task)).until(is_half_way)
     assert server.get(task).progress.message == "half"

@@ -40,6 +40,13 @@ def await_line(server, task):
     return server.get(task).log
 
 
+def await_renewals(database, span):
+    """Waits until some lease lasts past that span from now."""
+    [[until]] = database.sql(f"SELECT now() + '{span}'")
+    query = f"SELECT 1 FROM threadmill_leases WHERE expire_time > '{until}'"
+    eventually(lambda: database.sql(query))
+
+
 def status(pid):
     """A process's state letter and parent; nothing once it has been reaped."""
     try:

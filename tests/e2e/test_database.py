@@ -26,7 +26,8 @@ def test_a_recount_mends_a_delete_by_hand_on_any_search_path(cluster, serve):
     for database in (other, ours):
         server = serve(durable(database.url))
         task = server.submit(wait=False, delay=HOUR, request_id="r")
-    other.sql(f"DELETE FROM {ours.schema}.threadmill_queue; SELECT {ours.schema}.threadmill_recount()")
+    other.sql(f"DELETE FROM {ours.schema}.threadmill_queue;"
+              f"SELECT {ours.schema}.threadmill_recount()")
     assert (ours.sql(COUNTED), other.sql(COUNTED)) == ([["0"]], [["1"]])
     assert server.submit(request_id="r").id != task.id
 
@@ -40,7 +41,8 @@ def test_every_table_has_a_primary_key_so_a_publication_stops_nothing(serve):
         assert {state(server.submit(key=key)) for key in "abab"} == {"SUCCEEDED"}
         assert not database.sql("""
             SELECT relname FROM pg_class WHERE relkind = 'r' AND relname LIKE 'threadmill%'
-              AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = pg_class.oid AND indisprimary)""")
+              AND NOT EXISTS (
+                SELECT FROM pg_index WHERE indrelid = pg_class.oid AND indisprimary)""")
         assert not server.logged("database is unavailable")
         server.close()
 
@@ -52,7 +54,8 @@ def test_a_statement_that_fails_shows_in_the_metric_the_log_and_the_verdict(
         database, replica, event, verdict):
     server = replica()
     database.sql(f"""
-        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no way'; END $$;
+        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS
+          $$ BEGIN RAISE 'no way'; END $$;
         CREATE TRIGGER broken BEFORE {event} EXECUTE FUNCTION refuse()""")
     with contextlib.suppress(grpc.RpcError):
         server.submit(wait=False)

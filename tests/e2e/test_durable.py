@@ -9,7 +9,7 @@ from backend import Backend
 from durable import durable
 from events import Watcher
 from harness import PATIENCE, eventually, pb, refused, run, state
-from programs import worker
+from programs import await_renewals, worker
 
 HOUR = {"seconds": 3600}
 ECHO = {"builtin": "echo"}
@@ -184,9 +184,10 @@ def rows_read(database):
 
 def test_a_listing_reads_about_a_page_whatever_its_filter(database, replica):
     server = replica({"pools": {"other": {}}})
-    database.sql("""INSERT INTO threadmill_results (number, state, eviction_class, size, pool, handler)
-                    SELECT nextval('threadmill_numbers'), 'succeeded', 'delivered', 0, 'default', 'e'
-                    FROM generate_series(1, 50001); SELECT threadmill_recount()""")
+    database.sql("""
+        INSERT INTO threadmill_results (number, state, eviction_class, size, pool, handler)
+        SELECT nextval('threadmill_numbers'), 'succeeded', 'delivered', 0, 'default', 'e'
+        FROM generate_series(1, 50001); SELECT threadmill_recount()""")
     rows_before = eventually(lambda: rows_read(database) > 50_000 and rows_read(database))
     task = server.submit(wait=False, delay=HOUR)
     assert list(server.call("ListTasks", state="TASK_STATE_SCHEDULED").tasks) == [task]
@@ -337,7 +338,8 @@ def test_a_bulk_cancel_keeps_what_retention_would_and_answers_its_waiters(databa
     waiter = server.start("Submit", wait=True)
     eventually(lambda: server.call("ListTasks").tasks)
     database.sql("""INSERT INTO threadmill_queue (number, arrival, state, size, pool, handler)
-                    SELECT n, n, 'queued', 0, 'default', 'echo' FROM generate_series(100, 30099) AS n;
+                    SELECT n, n, 'queued', 0, 'default', 'echo'
+                    FROM generate_series(100, 30099) AS n;
                     SELECT setval('threadmill_numbers', 30100), threadmill_recount()""")
     assert server.call("CancelTasks", filter={"pool": "default"}).task_count == 30_001
     assert state(waiter.result().task) == "CANCELLED"
@@ -361,7 +363,8 @@ def test_a_key_with_no_task_leaves_no_row(replica, database):
     eventually(lambda: not database.sql("SELECT key FROM threadmill_rates"))
 
 
-def test_retry_after_holds_the_handler_on_every_replica_of_one_installation(cluster, replica, serve):
+def test_retry_after_holds_the_handler_on_every_replica_of_one_installation(
+        cluster, replica, serve):
     with Backend(lambda call: call.answer(429, **{"Retry-After": "600"})) as backend:
         config = {"handlers": {"default": {"http": backend.url}, "echo": ECHO}}
         stranger = serve(durable(cluster.database().url, config))
@@ -434,8 +437,7 @@ def test_a_renewal_waits_for_no_write_of_a_log_or_a_result(database, replica, ga
     task = server.submit(payload=b"a", wait=False)
     gate.await_arrivals(1)
     with database.transaction("LOCK threadmill_queue, threadmill_attempts, threadmill_results"):
-        [[until]] = database.sql("SELECT now() + '5s'")
-        eventually(lambda: database.sql(f"SELECT 1 FROM threadmill_leases WHERE expire_time > '{until}'"))
+        await_renewals(database, "5s")
     gate.release()
     eventually(lambda: server.metrics()["threadmill_store_up"])
     done = server.result(task)
@@ -474,8 +476,8 @@ def test_a_task_that_is_deleted_by_hand_stops_none_that_were_claimed_with_it(
     _, kept = (server.submit(wait=False) for _ in range(2))
     server.update(paused=False)
     gate.await_arrivals(2)
-    [[until]] = database.sql("""DELETE FROM threadmill_queue WHERE number = 1; SELECT now() + '5s'""")
+    database.sql("DELETE FROM threadmill_queue WHERE number = 1")
     server.await_log("lease lost")
-    eventually(lambda: database.sql(f"SELECT 1 FROM threadmill_leases WHERE expire_time > '{until}'"))
+    await_renewals(database, "5s")
     gate.release()
     assert (state(done := server.result(kept)), list(done.attempts)) == ("SUCCEEDED", [])

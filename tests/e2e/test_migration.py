@@ -21,7 +21,8 @@ CONFIG = {
     "handlers": {
         "default": SHELL, "rated": {**SHELL, "pool": "rated"},
         "followed": {**SHELL, "on_end": "notify"}, "notify": {"builtin": "echo", "pool": "after"},
-        "twice": {**SHELL, "pool": "priority", "retry": {"max_attempts": 2, "initial_backoff": "1ms"}},
+        "twice": {**SHELL, "pool": "priority",
+                  "retry": {"max_attempts": 2, "initial_backoff": "1ms"}},
         "later": {**SHELL, "retry": {"max_attempts": 2, "initial_backoff": "1h"}}}}
 END_WAITS = """UPDATE threadmill_queue SET due_time = now() WHERE state = 'scheduled';
                UPDATE threadmill_leases SET expire_time = now()"""
@@ -77,17 +78,20 @@ def test_version_2_keeps_its_settings_follow_ups_and_grants(database, replica):
     assert [(task.key, server.result(task).output) for task in tasks] == [
         ("a", b""), ("b", b"queued"), ("", b"from sql"), ("a", b"failed")]
     eventually(lambda: len(server.call("ListTasks", filter={"handler": "notify"}).tasks) == 4)
-    assert database.sql(f"""SELECT has_function_privilege(name, 'threadmill_submit'::regproc, 'EXECUTE')
-                            FROM unnest('{{{role},public}}'::name[]) AS name""") == [["t"], ["f"]]
+    assert database.sql(f"""
+        SELECT has_function_privilege(name, 'threadmill_submit'::regproc, 'EXECUTE')
+        FROM unnest('{{{role},public}}'::name[]) AS name""") == [["t"], ["f"]]
 
 
 def test_version_2_shows_every_task_as_it_did(database, replica):
     load(database, "schema_v2.sql", "schema_v2_states.sql")
-    expected = text_format.Parse((HERE / "schema_v2_states.txtpb").read_text(), pb.ListTasksResponse())
+    expected = text_format.Parse((HERE / "schema_v2_states.txtpb").read_text(),
+                                 pb.ListTasksResponse())
     assert len({task.state for task in expected.tasks}) == 8
     server = replica({"retention": CONFIG["retention"], "handlers": {"none": {"builtin": "echo"}}})
     assert [server.get(task) for task in expected.tasks] == list(expected.tasks)
-    request = server.call("GetTask", id=by_request_id(server)["failed"].id, with_request=True).task.request
+    failed = by_request_id(server)["failed"]
+    request = server.call("GetTask", id=failed.id, with_request=True).task.request
     assert (request.payload, dict(request.params), request.priority, request.timeout.seconds) == (
         b"echo log >&2; exit 3", {"p": "y"}, 4, 60)
     assert server.submit(payload=b"echo gone", request_id="evicted").evicted
@@ -101,8 +105,8 @@ def test_the_tasks_of_version_2_go_on_from_where_they_were(database, replica):
     for pool in ("default", "priority"):
         eventually(lambda: server.stats(pool).settings.paused)
         server.update(pool, paused=False)
-    eventually(lambda: database.sql("SELECT encode(request_id, 'escape') FROM threadmill_queue") == [
-        ["rate_held"]])
+    unfinished = "SELECT encode(request_id, 'escape') FROM threadmill_queue"
+    eventually(lambda: database.sql(unfinished) == [["rate_held"]])
     tasks = {name: server.get(task) for name, task in by_request_id(server).items()}
     assert {name: (tasks[name].output, tasks[name].attempt_count)
             for name in ("scheduled", "retrying", "running", "sql", "low", "high")} == {
@@ -124,7 +128,8 @@ def test_an_interrupted_migration_changes_nothing_and_the_next_replica_makes_it(
     tasks = database.sql("SELECT * FROM threadmill_tasks ORDER BY number")
     (tmp_path / "c.yaml").write_text(f"postgres: {{url: '{database.url}'}}")
     # The migration's last step drops this table, so it waits there.
-    waiting = "SELECT 1 FROM pg_locks WHERE relation = 'threadmill_tallies'::regclass AND NOT granted"
+    waiting = """SELECT 1 FROM pg_locks
+                 WHERE relation = 'threadmill_tallies'::regclass AND NOT granted"""
     with database.transaction("SELECT FROM threadmill_tallies"), subprocess.Popen(
             [BINARY, "serve", "--config", tmp_path / "c.yaml", "--listen", "127.0.0.1:0",
              "--metrics-listen", "127.0.0.1:0"], stderr=subprocess.DEVNULL) as server:

@@ -75,8 +75,8 @@ def test_with_no_backlog_quick_tasks_are_stored_as_claimed_until_a_pause(replica
         batches = [pb.SubmitStreamRequest(items=items("echo", 20, wait=True))] * 50
         results = [each for response in server.stub.SubmitStream(iter(batches), timeout=PATIENCE)
                    for each in response.results]
-        assert sorted((each.index, each.task.output, each.task.attempt_count) for each in results) == [
-            (n, b"%d" % (n % 20), 1) for n in range(1000)]
+        ran = sorted((each.index, each.task.output, each.task.attempt_count) for each in results)
+        assert ran == [(n, b"%d" % (n % 20), 1) for n in range(1000)]
         return database.sql("SELECT 1 FROM direct LIMIT 1")
     eventually(stream)
     server.update(paused=True)

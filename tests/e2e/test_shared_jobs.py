@@ -85,12 +85,13 @@ def test_a_payload_past_the_limit_is_refused_in_sql(database, replica):
 
 def test_a_request_id_names_one_request_whether_sql_or_the_api_sends_it(database, replica):
     server = replica(only(sh("cat", "{a}{bb}{c}", params={"a": {}, "bb": {}, "c": {}})))
-    fields = {"payload": b"p", "params": {"a": "1", "bb": "2", "c": "é"}, "key": "k", "priority": -3,
-              "delay": {"seconds": 3600, "nanos": 5000}, "wait": False}
+    fields = {"payload": b"p", "params": {"a": "1", "bb": "2", "c": "é"}, "key": "k",
+              "priority": -3, "delay": {"seconds": 3600, "nanos": 5000}, "wait": False}
     arguments = """, payload => 'p', params => '{"c": "é", "bb": "2", "a": "1"}', key => 'k',
         priority => -3, delay => '1:00:00.000005', request_id => '%s'"""
     assert server.submit(request_id="api", **fields).id == submit(database, arguments % "api").id
-    with database.transaction("LOCK threadmill_counts IN EXCLUSIVE MODE"):  # No replica takes it in.
+    # The lock keeps any replica from taking the task in.
+    with database.transaction("LOCK threadmill_counts IN EXCLUSIVE MODE"):
         task = submit(database, arguments % "sql")
         assert server.submit(request_id="sql", **fields).id == task.id
     for request_id in ("api", "sql"):
@@ -169,7 +170,8 @@ def test_a_task_ends_in_the_commit_that_makes_its_follow_up(database, replica):
 
 @pytest.mark.parametrize("source, target", [("local", "second"), ("local", "local"),
                                             ("default", "second")])
-def test_a_follow_up_goes_to_the_pool_that_has_its_handler_now(database, replica, gate, source, target):
+def test_a_follow_up_goes_to_the_pool_that_has_its_handler_now(
+        database, replica, gate, source, target):
     def config(pool):
         return {"pools": {"local": {"durable": False}, pool: {"durable": pool != "local"}},
                 "handlers": {"default": gate.handler(on_end="notify", pool=source),

@@ -13,7 +13,8 @@ AUDIT = """
 CREATE TABLE endings (number bigint);
 CREATE FUNCTION note_ending() RETURNS trigger LANGUAGE plpgsql AS
   $$ BEGIN INSERT INTO endings VALUES (NEW.number); RETURN NULL; END $$;
-CREATE TRIGGER ending AFTER INSERT ON threadmill_results FOR EACH ROW EXECUTE FUNCTION note_ending()"""
+CREATE TRIGGER ending AFTER INSERT ON threadmill_results
+  FOR EACH ROW EXECUTE FUNCTION note_ending()"""
 
 # The pools whose counts a recount would change.
 MISCOUNTED = """

@@ -11,7 +11,8 @@ lock = threading.Lock()
 def answer(request):
     with lock:
         print(request["id"], file=ledger, flush=True)
-        print(json.dumps({"id": request["id"], "output": request["payload"]}), file=replies, flush=True)
+        reply = {"id": request["id"], "output": request["payload"]}
+        print(json.dumps(reply), file=replies, flush=True)
 
 
 with open(sys.argv[1], "a") as ledger, open(os.environ["THREADMILL_REPLIES"], "w") as replies:

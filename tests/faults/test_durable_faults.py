@@ -134,7 +134,8 @@ def test_a_result_that_takes_longer_to_write_than_a_hang_takes_to_notice_is_writ
     fleet.database.sql("""
         CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS
           $$ BEGIN PERFORM pg_sleep(4.5); RETURN NULL; END $$;
-        CREATE TRIGGER slow AFTER INSERT ON threadmill_results FOR EACH ROW EXECUTE FUNCTION dawdle()""")
+        CREATE TRIGGER slow AFTER INSERT ON threadmill_results
+          FOR EACH ROW EXECUTE FUNCTION dawdle()""")
     assert server.submit(payload=b"a").output == b"a"
     assert "did not answer" in server.await_log("database is unavailable")["error"]
 

@@ -9,7 +9,7 @@ import grpc
 import pytest
 from fleet import AUDIT, MISCOUNTED
 from harness import PATIENCE, eventually, pb, state
-from programs import only, worker
+from programs import await_renewals, only, worker
 
 WIDE = pytest.mark.parametrize("width", [{"concurrency": 4}, {"batch": {"size": 4, "wait": "0s"}}])
 
@@ -69,8 +69,7 @@ threading.Thread(target=flood, daemon=True).start()"""
     calls = [server.start("Submit", payload=b"reply = None") for _ in range(2000)]
     tasks = [call.result().task for call in calls]
     eventually(lambda: database.sql("SELECT count(*) FROM threadmill_attempts") == [["2000"]])
-    [[until]] = database.sql("SELECT now() + '9s'")
-    eventually(lambda: database.sql(f"SELECT 1 FROM threadmill_leases WHERE expire_time > '{until}'"))
+    await_renewals(database, "9s")
     (server.folder / "go").touch()
     assert {(state(done), len(done.attempts)) for done in map(server.result, tasks)} == {
         ("SUCCEEDED", 0)}

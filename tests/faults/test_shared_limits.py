@@ -15,7 +15,8 @@ CREATE TABLE claims (key bytea, at timestamptz);
 CREATE FUNCTION note_claim() RETURNS trigger LANGUAGE plpgsql AS
   $$ BEGIN INSERT INTO claims VALUES (NEW.key, clock_timestamp()); RETURN NULL; END $$;
 CREATE TRIGGER claim AFTER UPDATE ON threadmill_queue
-  FOR EACH ROW WHEN (OLD.state = 'queued' AND NEW.state = 'running') EXECUTE FUNCTION note_claim()"""
+  FOR EACH ROW WHEN (OLD.state = 'queued' AND NEW.state = 'running')
+  EXECUTE FUNCTION note_claim()"""
 
 
 class Meter:

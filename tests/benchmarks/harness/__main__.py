@@ -6,7 +6,7 @@ import sys
 from . import build, machine, publish, report
 from .contenders import EVERYONE, OURS
 from .rounds import Plan
-from .suites import SECTIONS, SUITES, Suite
+from .suites import LONG_SECTIONS, SECTIONS, SUITES, Suite
 from .suites.throughput import SHAPES
 from .tools import BenchmarkError
 
@@ -16,7 +16,7 @@ SHAPES_BY_NAME = {f"{shape.producers}x{shape.threads}": shape for shape in SHAPE
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION",
-                        help=f"any of {', '.join(SECTIONS)}; by default all but soak")
+                        help=f"any of {', '.join(SECTIONS)}; by default all but the last two")
     parser.add_argument("--suite", action="append", choices=SUITES,
                         help="run only this suite; may be repeated")
     parser.add_argument("--shape", action="append", choices=SHAPES_BY_NAME,
@@ -66,7 +66,7 @@ def main() -> None:
         shapes=[SHAPES_BY_NAME[name] for name in args.shape or SHAPES_BY_NAME],
         rounds=args.rounds,
     )
-    sections = args.sections or set(SECTIONS) - {"soak"}
+    sections = args.sections or set(SECTIONS) - LONG_SECTIONS
     suites = [suite for name, suite in SUITES.items()
               if (name in args.suite if args.suite else suite.section in sections)]
     build.build({target for suite in suites for target in suite.targets(plan)},

@@ -2,6 +2,7 @@
 //
 //   submit   waiting Submit calls, IN_FLIGHT at a time
 //   stream   waiting items on one SubmitStream, in batches of IN_FLIGHT
+//   varied   the same, with 100 keys and 100 priorities in rotation
 //   fill     items that do not wait, likewise
 //   list     tasks listed, which must be all the queued ones
 //   cancel   queued tasks cancelled, IN_FLIGHT at a time; finding their ids is not timed
@@ -32,8 +33,8 @@ class Load {
     if (mode == "list") {
       QueuedIds(count);
     } else {
-      request_.set_wait(mode == "stream");
-      Stream(count);
+      request_.set_wait(mode != "fill");
+      Stream(count, /*is_varied=*/mode == "varied");
     }
     return {{"seconds", SecondsSince(start)}};
   }
@@ -92,7 +93,7 @@ class Load {
             {"p99", latencies[count * 99 / 100]}};
   }
 
-  void Stream(std::int64_t count) {
+  void Stream(std::int64_t count, bool is_varied) {
     grpc::ClientContext context;
     const auto stream = stub_->SubmitStream(&context);
     std::thread writer([&] {
@@ -100,7 +101,12 @@ class Load {
       for (std::int64_t sent = 0; sent < count; sent += batch.items_size()) {
         const std::int64_t size = std::min(in_flight_, count - sent);
         if (batch.items_size() != size) batch.clear_items();
-        while (batch.items_size() < size) *batch.add_items() = request_;
+        while (batch.items_size() < size) {
+          v1::SubmitRequest& item = *batch.add_items() = request_;
+          if (!is_varied) continue;
+          item.set_priority(batch.items_size() % 100);
+          item.set_key(std::to_string(item.priority()));
+        }
         stream->Write(batch);
       }
       stream->WritesDone();

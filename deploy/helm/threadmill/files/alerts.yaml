@@ -32,7 +32,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: '{{ $labels.instance }} cannot use its database, so its durable pools refuse tasks.'
+          summary: '{{ $labels.instance }} cannot use its database, so its durable pools refuse or hold tasks.'
           description: >-
             The log line "database is unavailable" gives the cause. Stored tasks are safe, and the
             replica recovers by itself once the database answers.

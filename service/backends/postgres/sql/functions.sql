@@ -123,7 +123,8 @@ BEGIN
   task := ROW(nextval('threadmill_numbers'), clock_timestamp(), id, '', NULL);
   WHILE id <> '' LOOP
     task.fingerprint := sha256(sha256(payload) || sha256(encoded_params)
-      || convert_to(format('0 0 %s %s %s', priority, (extract(epoch FROM delay) * 1e9)::bigint, handler), 'UTF8')
+      || convert_to(format('0 0 %s %s %s', priority,
+                           (extract(epoch FROM delay) * 1e9)::bigint, handler), 'UTF8')
       || CASE WHEN key_bytes = '' THEN '' ELSE ' '::bytea || key_bytes END);
     INSERT INTO threadmill_request_ids SELECT task.* ON CONFLICT DO NOTHING;
     EXIT WHEN FOUND;

@@ -15,8 +15,10 @@ number BETWEEN @first AND @last AND (
   AND (@handler = '' OR convert_to(handler, 'UTF8') = @handler)
   AND (@key = '' OR key = @key)
   AND (@request_id = '' OR request_id = @request_id)
-  AND (@reason = '' OR @reason = CASE state WHEN 'cancelled' THEN 'CANCELLED' WHEN 'expired' THEN 'QUEUE_TIMEOUT'
-       ELSE (SELECT convert_to(failure_reason, 'UTF8') FROM threadmill_attempts WHERE number = task.number) END)
+  AND (@reason = '' OR @reason = CASE state
+         WHEN 'cancelled' THEN 'CANCELLED' WHEN 'expired' THEN 'QUEUE_TIMEOUT'
+         ELSE (SELECT convert_to(failure_reason, 'UTF8') FROM threadmill_attempts WHERE number = task.number)
+       END)
   AND create_time > @created_after AND create_time < @created_before
   AND (@has_any_id OR (number, create_time) IN (SELECT * FROM unnest(@numbers, @create_times)))
 ) IS TRUE;
@@ -44,7 +46,8 @@ WHERE @states && '{failed,timed_out,cancelled,expired}' AND state <> 'succeeded'
   AND eviction_class <> 'evicted' AND {selected};
 
 -- name: listed
-SELECT {task_columns}, due_time, end_time, {attempt_columns}, log FROM threadmill_tasks AS task {join_attempts};
+SELECT {task_columns}, due_time, end_time, {attempt_columns}, log
+FROM threadmill_tasks AS task {join_attempts};
 
 -- name: list_oldest_first
 {listed} WHERE number = ANY (ARRAY(
@@ -67,7 +70,8 @@ ORDER BY number;
 ORDER BY number DESC;
 
 -- name: find_unfinished
-SELECT number, create_time FROM threadmill_queue AS task WHERE {selected} AND NOT is_cancelling ORDER BY number;
+SELECT number, create_time FROM threadmill_queue AS task
+WHERE {selected} AND NOT is_cancelling ORDER BY number;
 
 -- name: discard_unstarted
 -- Cancels tasks and keeps no result, unless someone waits for one or could ask for it again.

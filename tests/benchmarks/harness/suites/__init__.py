@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ..report import Findings
 from ..rounds import Plan
 from . import (alone, composition, crowded, deploys, durable, half_load, http, job, limits, queues,
-               round_trip, service, soak, streams, throughput, weight)
+               round_trip, service, soak, streams, throughput, upkeep, weight)
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,10 @@ SUITES = {
     "deploys": Suite("deploys", deploys.run, main_targets=("threadmill", "e2e_stubs")),
     "queues": Suite("durable", queues.run, main_targets=SERVER),
     "durable": Suite("durable", durable.run, main_targets=SERVER),
+    "migration": Suite("durable", upkeep.migration, main_targets=SERVER),
+    "long-transaction": Suite("long-transaction", upkeep.long_transaction, main_targets=SERVER),
     "soak": Suite("soak", soak.run, main_targets=SERVER),
 }
 SECTIONS = list(dict.fromkeys(suite.section for suite in SUITES.values()))
+# Each of these takes over ten minutes, and runs only if it is named.
+LONG_SECTIONS = {"long-transaction", "soak"}

@@ -20,15 +20,18 @@ MILLION = 1_000_000
 IDLE_SECONDS = 0.1
 
 COPIES = """
-INSERT INTO threadmill_tasks (number, place, state, pool, handler, size, {columns})
-SELECT n, n, {state}, 'default', 'echo', 64, {values}
+INSERT INTO {table} (number, pool, handler, size, {columns})
+SELECT n, 'default', 'echo', 64, {values}
 FROM (SELECT nextval('threadmill_numbers') AS n FROM generate_series(1, {count})) AS numbers;
-VACUUM ANALYZE threadmill_tasks;
+SELECT threadmill_recount();
+VACUUM ANALYZE {table};
 CHECKPOINT"""
 BYTES = "repeat('x', 64)::bytea"
-WAITING = COPIES.format(count=MILLION, state=2, columns="payload", values=BYTES)
-FINISHED = COPIES.format(count=MILLION, state=4, columns="output, end_time, worth",
-                         values=f"{BYTES}, clock_timestamp(), 2")
+WAITING = COPIES.format(count=MILLION, table="threadmill_queue",
+                        columns="state, place, arrival, payload", values=f"'queued', n, n, {BYTES}")
+FINISHED = COPIES.format(count=MILLION, table="threadmill_results",
+                         columns="state, eviction_class, end_time, output",
+                         values=f"'succeeded', 'undelivered', clock_timestamp(), {BYTES}")
 
 
 def postgres() -> Any:
@@ -37,14 +40,14 @@ def postgres() -> Any:
     return importlib.import_module("postgres")
 
 
-def replica(database: Any, threads: int, retained: int = 100_000, prefetch: int | str = "none"
+def replica(database: Any, threads: int, retained: int = 100_000, **pool: str
             ) -> contextlib.AbstractContextManager[Server]:
     return serve({
         "postgres": {"url": database.url},
         "limits": {"pending_count": 2 * MILLION},
         "retention": {"count": retained},
         "pools": {"default": {"durable": True, "core_size": threads,
-                              "queue_capacity": "unbounded", "prefetch": prefetch}},
+                              "queue_capacity": "unbounded", **pool}},
         "handlers": {"echo": {"builtin": "echo"}}})
 
 

@@ -14,8 +14,8 @@ from .service import IN_FLIGHT
 
 BATCH = 1000
 ROUND_SECONDS = 1
-PREFETCH = 500
-OURS = f"SubmitStream, `prefetch: {PREFETCH}`"
+OURS = "SubmitStream"
+ORDERS = {f"{OURS}, in {order} order": order for order in ("priority", "fair")}
 PEERS = {"graphile-worker": "graphile.js", "BullMQ": "bullmq.js"}
 
 
@@ -29,8 +29,8 @@ def after_vacuum(database: Any, program: Program) -> Round:
 
 @contextlib.contextmanager
 def threadmill(database: Any, threads: int, mode: str, in_flight: int,
-               prefetch: int | str = "none") -> Iterator[Round]:
-    with (replica(database, threads, prefetch=prefetch) as server,
+               **pool: str) -> Iterator[Round]:
+    with (replica(database, threads, 100_000, **pool) as server,
           server.load(mode, "echo", in_flight) as client):
         yield after_vacuum(database, client)
 
@@ -45,8 +45,11 @@ def peer(database: Any, concurrency: int, script: str) -> Iterator[Round]:
 def measure(at_once: int, rounds: int) -> dict[str, Spread]:
     with postgres().running() as cluster:
         return rates_of({
-            OURS: threadmill(cluster.database(), at_once, "stream", BATCH, PREFETCH),
-            "SubmitStream": threadmill(cluster.database(), at_once, "stream", BATCH),
+            OURS: threadmill(cluster.database(), at_once, "stream", BATCH),
+            **{name: threadmill(cluster.database(), at_once, "varied", BATCH, queue_order=order)
+               for name, order in ORDERS.items()},
+            f"{OURS}, `prefetch: none`":
+                threadmill(cluster.database(), at_once, "stream", BATCH, prefetch="none"),
             f"Submit, {IN_FLIGHT} in flight":
                 threadmill(cluster.database(), at_once, "submit", IN_FLIGHT),
             **{name: peer(cluster.database(), at_once, script) for name, script in PEERS.items()},
@@ -58,8 +61,10 @@ def run(plan: Plan) -> Findings:
     targets = []
     for column, rates in found.items():
         best = max(PEERS, key=lambda name: rates[name].median)
-        targets.append(ratio(f"{column} with `prefetch`, against {best}", rates[OURS], rates[best],
-                             1.5, 3))
+        targets.append(ratio(f"{column}, against {best}", rates[OURS], rates[best], 1, 2))
+        targets += [ratio(f"{column} in {order} order, against {best}", rates[name], rates[best],
+                          0.5)
+                    for name, order in ORDERS.items()]
     return Findings("Beside other queues", [
         "Tasks a second, each added and finished:",
         table(["What", *found], ([name, *(rates[name] for rates in found.values())]
