@@ -80,6 +80,7 @@ absl::StatusOr<Changed> ChangeTasks(BulkAction action, std::span<const TaskKey> 
                                     Connection& connection, const Context& context) {
   std::set<TaskKey> wanted(keys.begin(), keys.end());
   std::vector<std::int64_t> numbers;
+  numbers.reserve(wanted.size());
   for (const TaskKey& key : wanted) numbers.push_back(key.number);
   Transaction transaction(connection, context);
   ASSIGN_OR_RETURN(std::vector<LockedTask> rows, LockTasks(connection, numbers).Get());

@@ -126,6 +126,7 @@ void RequestBatcher::CancelSome(std::vector<Lookup>& lookups) {
   const std::vector<Lookup> batch(cancels_.begin(), end);
   cancels_.erase(cancels_.begin(), end);
   std::vector<TaskKey> keys;
+  keys.reserve(batch.size());
   for (const Lookup& cancel : batch) keys.push_back(cancel.key);
   const absl::StatusOr<Changed> changed =
       ChangeTasks(BulkAction::kCancel, keys, connection_, context_);

@@ -106,6 +106,22 @@ Dequeuer::Entries Dequeuer::FindCandidates(std::int64_t count,
   return index_->Front(count + spare_, std::move(handlers), key_room, limits_->now());
 }
 
+absl::StatusOr<std::vector<StillQueued>> Dequeuer::LockCandidates(Entries& candidates,
+                                                                  std::int64_t count) {
+  if (candidates.empty()) return std::vector<StillQueued>();
+  // A key's limits may rule out a task that was locked, so then all candidates are.
+  if (config_->limits_starts_of_keys()) count = std::ssize(candidates);
+  Pending<StillQueued> locking = LockQueued(connection_, AsStored(candidates), count);
+  if (config_->key_rate_per_second > 0) {
+    std::vector<std::string> keys;
+    for (const QueueIndex::Entry& entry : candidates) keys.push_back(*entry.key->name);
+    RETURN_IF_ERROR(limits_->ReadKeyRates(connection_, keys));
+  }
+  ASSIGN_OR_RETURN(std::vector<StillQueued> locked, locking.Get());
+  if (std::ssize(locked) == count) candidates.resize(locked.back().index + 1);
+  return locked;
+}
+
 absl::StatusOr<Claimed> Dequeuer::ClaimAndCommit(Transaction& transaction, ClaimRequest wanted,
                                                  absl::FunctionRef<bool(std::int64_t)> is_held) {
   wanted.count = std::min(wanted.count, limits_->room());
@@ -113,20 +129,7 @@ absl::StatusOr<Claimed> Dequeuer::ClaimAndCommit(Transaction& transaction, Claim
   const auto held_count = static_cast<std::int64_t>(
       std::erase_if(candidates, [&](const auto& entry) { return is_held(entry.number); }));
 
-  // A key's limits may rule out a task that was locked, so then all candidates are.
-  const std::int64_t most =
-      config_->limits_starts_of_keys() ? std::ssize(candidates) : wanted.count;
-  std::vector<StillQueued> locked;
-  if (!candidates.empty()) {
-    Pending<StillQueued> locking = LockQueued(connection_, AsStored(candidates), most);
-    if (config_->key_rate_per_second > 0) {
-      std::vector<std::string> keys;
-      for (const QueueIndex::Entry& entry : candidates) keys.push_back(*entry.key->name);
-      RETURN_IF_ERROR(limits_->ReadKeyRates(connection_, keys));
-    }
-    ASSIGN_OR_RETURN(locked, locking.Get());
-    if (std::ssize(locked) == most) candidates.resize(locked.back().index + 1);
-  }
+  ASSIGN_OR_RETURN(const std::vector<StillQueued> locked, LockCandidates(candidates, wanted.count));
   // These have left the queue, or another session has them locked and may yet leave them there.
   Entries missed;
   for (std::size_t i = 0, next = 0; i < candidates.size(); ++i) {

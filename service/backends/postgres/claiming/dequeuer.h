@@ -72,6 +72,8 @@ class Dequeuer {
   Pending<Arrival> AskForArrivals();
   void AddArrivals(const std::vector<Arrival>& arrivals);
   Entries FindCandidates(std::int64_t count, std::map<std::string, std::int64_t> handlers);
+  // Drops the candidates that it did not come to.
+  absl::StatusOr<std::vector<StillQueued>> LockCandidates(Entries& candidates, std::int64_t count);
   std::vector<const StillQueued*> Choose(const Entries& candidates,
                                          const std::vector<StillQueued>& locked,
                                          ClaimRequest& wanted, bool& has_rested_key);

@@ -67,7 +67,8 @@ class Publication {
       const bool has_news = each->has_thread_name ? HasNews(extent, each->extent)
                                                   : !each->claim->thread_name().empty();
       if (!has_news || each->claim->run_time()) continue;  // An outcome brings all of it.
-      if ((has_more_ = bytes >= kMostBytes)) break;
+      has_more_ = bytes >= kMostBytes;
+      if (has_more_) break;
       bytes += std::min(extent.log_end, LogTail::kLimit);
       numbers.push_back(each->claim->number());
     }

@@ -64,12 +64,7 @@ void QueueIndex::Remove(const Entry& entry) {
 std::vector<QueueIndex::Entry> QueueIndex::Front(
     std::int64_t count, std::map<std::string, std::int64_t> handlers,
     absl::FunctionRef<std::int64_t(const std::string&)> key_room, Deadline now) {
-  while (next_return() <= now) EndTurn(*resting_.begin()->second, now, now);
-  if (std::ranges::any_of(awaited_handlers_, [&](auto& name) { return handlers.contains(name); })) {
-    awaited_handlers_.clear();
-    while (!resting_.empty() && resting_.rbegin()->first == kNever)
-      EndTurn(*resting_.rbegin()->second, now, now);
-  }
+  WakeKeys(handlers, now);
   std::vector<Key*> unserved;
   std::vector<Entry> front;
   std::deque<KeyCursor> round;
@@ -92,6 +87,15 @@ std::vector<QueueIndex::Entry> QueueIndex::Front(
     if (round.front().Take(front)) round.push_back(std::move(round.front()));
   }
   return front;
+}
+
+void QueueIndex::WakeKeys(const std::map<std::string, std::int64_t>& handlers, Deadline now) {
+  while (next_return() <= now) EndTurn(*resting_.begin()->second, now, now);
+  if (std::ranges::none_of(awaited_handlers_, [&](auto& name) { return handlers.contains(name); }))
+    return;
+  awaited_handlers_.clear();
+  while (!resting_.empty() && resting_.rbegin()->first == kNever)
+    EndTurn(*resting_.rbegin()->second, now, now);
 }
 
 void QueueIndex::EndTurn(Key& key, Deadline time, Deadline now) {

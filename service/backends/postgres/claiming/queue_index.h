@@ -61,6 +61,8 @@ class QueueIndex {
   std::int64_t size() const { return std::ssize(entries_); }
 
  private:
+  // Those whose rest is over, or whose handler is among `handlers` again.
+  void WakeKeys(const std::map<std::string, std::int64_t>& handlers, Deadline now);
   void Leave(Key& key);
   void Rest(Key& key, Deadline until);
 

@@ -71,11 +71,12 @@ absl::Status Connection::Flush() {
   }
   const Deadline forgotten_at = failing_until_;
   if (is_failing()) failing_until_ = kNever;  // However long this try takes.
-  absl::Status done = Open();
+  const absl::Status opened = Open();
   const Deadline began = Clock::now();
-  if (done.ok() && !(done = Exchange(statements)).ok()) return Fail(done, began);
+  const absl::Status sent = opened.ok() ? Exchange(statements) : absl::OkStatus();
+  if (!sent.ok()) return Fail(sent, began);
   if (failing_until_.load() == kNever) failing_until_ = forgotten_at;
-  RETURN_IF_ERROR(done);
+  RETURN_IF_ERROR(opened);
   hung_ = false;
   const bool has_recovered = failed_.empty() || began >= forgotten_at ||
                              std::ranges::count(statements, failed_, &Statement::name) > 0;
@@ -158,15 +159,7 @@ absl::StatusOr<Row> Connection::Await(Duration timeout) {
     while (PQisBusy(session) == 0) {
       Row next(PQgetResult(session));
       if (next.result() == nullptr) return last;
-      if (PQresultStatus(next.result()) == PGRES_FATAL_ERROR) {
-        // Its detail could quote a client's data.
-        const char* const message = PQresultErrorField(next.result(), PG_DIAG_MESSAGE_PRIMARY);
-        const char* const severity =
-            PQresultErrorField(next.result(), PG_DIAG_SEVERITY_NONLOCALIZED);
-        if (message == nullptr || severity == nullptr) return LastError();
-        return std::string_view(severity) == "ERROR" ? absl::AbortedError(message)
-                                                     : absl::UnavailableError(message);
-      }
+      if (PQresultStatus(next.result()) == PGRES_FATAL_ERROR) return ErrorOf(next.result());
       last = std::move(next);
     }
     std::array fds = {Readable(fd())};
@@ -213,6 +206,15 @@ absl::Status Connection::Fail(absl::Status error, Deadline began) {
   retry_at_ = After(kRetryAfter);
   failing_until_ = After(kFailureMemory);
   return error_ = std::move(error);
+}
+
+// Only the main message, since the detail could quote a client's data.
+absl::Status Connection::ErrorOf(const PGresult* result) const {
+  const char* const message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
+  const char* const severity = PQresultErrorField(result, PG_DIAG_SEVERITY_NONLOCALIZED);
+  if (message == nullptr || severity == nullptr) return LastError();
+  return std::string_view(severity) == "ERROR" ? absl::AbortedError(message)
+                                               : absl::UnavailableError(message);
 }
 
 absl::Status Connection::LastError() const {

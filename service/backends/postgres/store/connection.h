@@ -106,6 +106,7 @@ class Connection {
   absl::Status Send(const Statement& statement);
   absl::StatusOr<Row> Await(Duration timeout);
   absl::Status Fail(absl::Status error, Deadline began);
+  absl::Status ErrorOf(const PGresult* result) const;
   absl::Status LastError() const;
 
   // session_setup.cc
@@ -164,7 +165,7 @@ auto Connection::Query(const char* statement, Arguments arguments, F read) {
   using T = std::invoke_result_t<F, const Row&>;
   const auto rows = std::make_shared<std::vector<T>>();
   Add(statement, std::move(arguments),
-      [rows, read](const Row& row) { rows->push_back(read(row)); });
+      [rows, read = std::move(read)](const Row& row) { rows->push_back(read(row)); });
   return Pending<T>(*this, rows);
 }
 

@@ -19,19 +19,19 @@ Budget::Amount HeldUnder(const Quota& quota, const Counts& counts) {
   return {counts.succeeded, counts.succeeded_size};
 }
 
-// Returns what it has evicted.
-absl::StatusOr<Budget::Amount> Evict(Transaction& transaction, Numbers numbers, bool keeps_ids) {
-  Budget::Amount freed;
-  if (numbers.empty()) return freed;
+// Takes what it evicts off `held`.
+absl::Status Evict(Transaction& transaction, Numbers numbers, bool keeps_ids,
+                   Budget::Amount& held) {
+  if (numbers.empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::vector<EvictedResults> groups,
                    EvictResults(transaction.connection(), numbers, keeps_ids).Get());
   for (const auto& [pool, state, was_evicted, count, size] : groups) {
     Counts& change = transaction.counts(pool);
     if (!was_evicted) change.Add(state, -count, -size);
     change.evicted += (keeps_ids ? count : 0) - (was_evicted ? count : 0);
-    freed = {freed.count + count, freed.bytes + size};
+    held = {held.count - count, held.bytes - size};
   }
-  return freed;
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -82,22 +82,20 @@ absl::Status Evictor::Apply(const Quota& quota, Budget::Amount& held, Round& rou
                       youngest);
 
     // One that may not go yet still counts as gone, so that no later one goes in its place.
-    std::array<std::vector<std::int64_t>, 2> chosen;  // By whether the request id is kept.
+    std::vector<std::int64_t> deleted;
+    std::vector<std::int64_t> stripped;
     for (const RetainedResult& result : results) {
       if (result.end_time > last_to_go()) break;
       excess = {excess.count - 1, excess.bytes - result.size};
       const bool keeps_id = result.has_request_id && eviction_class != EvictionOrder::kEvicted &&
                             result.end_time > before(round.retention.request_id_age);
       if (result.end_time < youngest && !result.is_unread)
-        chosen.at(keeps_id ? 1 : 0).push_back(result.number);
+        (keeps_id ? stripped : deleted).push_back(result.number);
     }
-    std::int64_t count = 0;
-    for (const bool keeps_ids : {false, true}) {
-      ASSIGN_OR_RETURN(const Budget::Amount freed,
-                       Evict(round.transaction, chosen.at(keeps_ids ? 1 : 0), keeps_ids));
-      held = {held.count - freed.count, held.bytes - freed.bytes};
-      count += freed.count;
-    }
+    const std::int64_t count_before = held.count;
+    RETURN_IF_ERROR(Evict(round.transaction, deleted, /*keeps_ids=*/false, held));
+    RETURN_IF_ERROR(Evict(round.transaction, stripped, /*keeps_ids=*/true, held));
+    const std::int64_t count = count_before - held.count;
     if (eviction_class != EvictionOrder::kEvicted) round.evicted.results += count;
     round.evicted.has_more |= count == kMostEvicted;
     if (std::ssize(results) == kMostEvicted) excess = {};  // The class has more that go first.
