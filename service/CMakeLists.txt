@@ -7,6 +7,7 @@ find_package(OpenSSL 3 REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(PostgreSQL REQUIRED)
 find_package(simdjson CONFIG REQUIRED)
+find_package(SQLite3 3.37 REQUIRED)  # For STRICT tables.
 find_package(yaml-cpp CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
 # gRPC uses the prefix RE2. Sharing it would repeat this look-up, slow on Debian 13, at each run.
@@ -44,6 +45,13 @@ add_custom_command(OUTPUT sql_files.cc
     -P ${CMAKE_CURRENT_SOURCE_DIR}/backends/postgres/sql/embed.cmake
   DEPENDS ${sql_files} backends/postgres/sql/embed.cmake VERBATIM)
 target_sources(threadmill_assets PRIVATE sql_files.cc)
+
+# The journal's statements.
+set(journal_sql_file backends/local/journal/journal.sql)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${journal_sql_file})
+file(READ ${journal_sql_file} journal_sql)
+configure_file(backends/local/journal/sql_text.cc.in journal_sql.cc @ONLY)
+target_sources(threadmill_assets PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/journal_sql.cc)
 
 # Without this, a prefetch for writing is compiled as one for reading.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
@@ -91,7 +99,7 @@ threadmill_layer(tracing service_config threadmill_protos)
 threadmill_layer(execution service_handlers service_tracing)
 threadmill_layer(backends service_execution)
 threadmill_layer(jobs service_backends)
-threadmill_layer(backends/local service_jobs)
+threadmill_layer(backends/local service_jobs threadmill_assets SQLite::SQLite3)
 threadmill_layer(backends/postgres service_jobs threadmill_assets)
 threadmill_layer(pools service_backends)
 threadmill_layer(api service_pools threadmill_protos ZLIB::ZLIB)

@@ -53,9 +53,9 @@ class RunCall final : public FollowingCall {
     }
     if (!rule_) {
       ASSIGN_OR_RETURN(*request_, FromWire(*message.mutable_request()));
+      request_->wait = delivery() != Delivery::kAdmission;
       ASSIGN_OR_RETURN(rule_, api().tasks.CheckAhead(*request_));
       request_->streamed = true;
-      request_->wait = delivery() != Delivery::kAdmission;
       upload_.Add(std::exchange(request_->payload, {}));
     }
     upload_.Add(std::move(*message.mutable_payload()));

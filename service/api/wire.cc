@@ -218,6 +218,7 @@ void ToWire(Pool& pool, const Budget& budget, v1::PoolStats& stats) {
   stats.set_rejected_task_count(now.rejected_task_count);
   stats.set_scheduled_task_count(now.scheduled_task_count);
   stats.set_limit(now.limit);
+  stats.set_journal_id(pool.journal_id());
   *stats.mutable_oldest_queued_age() = ToWire(now.oldest_queued_age);
   for (const std::string& name : pool.HeldHandlers()) stats.add_held_handlers(name);
   for (const auto& worker : pool.workers()->List()) ToWire(worker, *stats.add_workers());

@@ -1,8 +1,9 @@
-// Where tasks are kept: in memory, or in PostgreSQL.
+// Where tasks are kept: on this server, or in PostgreSQL.
 #pragma once
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "service/backends/pool.h"
@@ -22,6 +23,15 @@ struct BackendContext {
   // A task as a JSON object, with an empty `output` and no `request`.
   std::string (*const describe)(const TaskHandle&);
   Tracer* const tracer;  // Null without tracing.
+};
+
+struct JournalFigures {
+  bool is_up = true;
+  std::int64_t commits = 0;
+  std::int64_t errors = 0;
+  std::int64_t bytes = 0;         // Of all its files.
+  std::int64_t result_bytes = 0;  // What counts against `retention.disk_size`.
+  std::int64_t orphaned_tasks = 0;
 };
 
 // Thread-safe; only `List`, `ApplyToAll`, `Rerun` and `FindRequest` block. A refusal comes at once,
@@ -61,6 +71,12 @@ class Backend {
   // another replica had.
   virtual absl::StatusOr<Tasks> List(const TaskListing& listing, const std::string& after) = 0;
 
+  // The server has begun to exit, and stops every attempt at `deadline`. Call it before the pools
+  // are shut down. What is stored and has not run by then stays stored.
+  virtual void BeginExit(Deadline /*deadline*/) {}
+
+  // Nothing if it has no journal. It may block.
+  virtual std::optional<JournalFigures> journal_figures() const { return std::nullopt; }
   // Whether the latest attempt to reach the tasks worked.
   virtual bool IsUp() const = 0;
   virtual std::int64_t evictions() const = 0;

@@ -49,7 +49,7 @@ absl::StatusOr<TaskRef> Pool::SubmitIfRoom(Request request, std::shared_ptr<cons
   absl::StatusOr<Reservation> reservation = executor_->Reserve();
   if (!is_running() || !reservation.ok()) return PoolShutDown(name_);
   // A shared pool's figures may be old, so its database decides.
-  if (!config()->durable) {
+  if (!config()->shared) {
     const Forecast queue =
         Predict({nullptr, route.get(), &request.key, nullptr, /*may_be_shed=*/false});
     if (queue.is_full) return Refuse(Reason::kPoolFull, "pool \"", name_, "\" is full");
@@ -187,7 +187,7 @@ void Pool::OnSignal(const Route& route, AttemptSignal signal) {
 
 // A durable pool that drains leaves its queue and its retries to other replicas.
 bool Pool::MayStartMore(bool has_retry) const {
-  if (run_state() != RunState::kShutdown || config()->durable) return is_running();
+  if (run_state() != RunState::kShutdown || config()->shared) return is_running();
   const PoolStats stats = Stats();
   return has_retry || stats.queue_depth + stats.blocked_task_count + stats.scheduled_task_count > 0;
 }

@@ -53,7 +53,8 @@ class Pool {
   absl::Status CheckUpdate(const PoolChanges& changes) const;
   // Has every replica make them, also later ones unless `in_file` has that value. It blocks.
   virtual absl::Status Share(const PoolChanges& /*changes*/, const PoolConfig& /*in_file*/) {
-    return Invalid("all_replicas needs a durable pool, and pool \"", name_, "\" is local");
+    return Invalid("all_replicas needs a durable pool in PostgreSQL, and pool \"", name_,
+                   "\" is local");
   }
   // For settings that `CheckPoolConfig` has passed. Threads that cannot be prestarted start later.
   void Reconfigure(const PoolConfig& config) ABSL_LOCKS_EXCLUDED(updating_);
@@ -92,6 +93,12 @@ class Pool {
   virtual std::int64_t put_back_count() const { return 0; }
   // The claims on stored tasks that it gave back before their attempts began.
   virtual std::int64_t released_claim_count() const { return 0; }
+
+  // Names the journal that stores its tasks. Empty if it has none.
+  virtual std::string journal_id() const { return ""; }
+  // Whether, although it is shut down, it stores a task that nobody waits for. That is so while the
+  // server exits, so that a running task can enqueue its successor.
+  virtual bool stores_for_later() const { return false; }
 
   // For the backend.
   ThreadPoolExecutor& executor() { return *executor_; }

@@ -17,26 +17,32 @@ thread_local bool is_making_room = false;
 
 }  // namespace
 
+SpoolFile::SpoolFile(Spool& spool, std::string path, std::int64_t size)
+    : spool_(&spool), path_(std::move(path)), size_(size) {
+  spool.used_ += size;
+}
+
 // Closing a large file takes a good part of a second.
 SpoolFile::~SpoolFile() {
-  spool_.used_ -= size_;
-  if (!is_making_room) spool_.threads().Execute([fd = std::move(fd_)] {}).IgnoreError();
+  if (spool_ == nullptr) return;
+  spool_->used_ -= size_;
+  if (fd_ && !is_making_room) spool_->threads().Execute([fd = std::move(fd_)] {}).IgnoreError();
 }
 
 absl::Status SpoolFile::Append(std::string_view bytes) {
   const std::int64_t count = std::ssize(bytes);
-  const std::int64_t retained = spool_.retained_.size();
-  if (spool_.used_.fetch_add(count) + count - retained > spool_.limit_) {
-    spool_.used_ -= count;
+  const std::int64_t retained = spool_->retained_.size();
+  if (spool_->used_.fetch_add(count) + count - retained > spool_->limit_) {
+    spool_->used_ -= count;
     return absl::ResourceExhaustedError(absl::StrCat(
-        "the payloads and outputs on disk would pass limits.spool_size, ", spool_.limit()));
+        "the payloads and outputs on disk would pass limits.spool_size, ", spool_->limit()));
   }
   for (std::int64_t done = 0; done < count;) {
     const ssize_t written = pwrite(fd_.get(), bytes.data() + done, count - done, size_ + done);
     const int error = errno;
     done += std::max<ssize_t>(written, 0);
-    if (written >= 0 || ((error == ENOSPC || error == EDQUOT) && spool_.MakeRoom())) continue;
-    spool_.used_ -= count;
+    if (written >= 0 || ((error == ENOSPC || error == EDQUOT) && spool_->MakeRoom())) continue;
+    spool_->used_ -= count;
     return SystemError("cannot write to spool_dir", error);
   }
   size_ += count;
@@ -45,12 +51,15 @@ absl::Status SpoolFile::Append(std::string_view bytes) {
 
 absl::StatusOr<std::string> SpoolFile::Read(std::int64_t offset, std::int64_t most) const {
   std::string bytes(std::clamp<std::int64_t>(size_ - offset, 0, most), '\0');
-  if (pread(fd_.get(), bytes.data(), bytes.size(), offset) == std::ssize(bytes)) return bytes;
-  return SystemError("cannot read from spool_dir");
+  ASSIGN_OR_RETURN(const Fd opened, fd_ ? Fd() : Reopen());
+  const int fd = fd_ ? fd_.get() : opened.get();
+  if (pread(fd, bytes.data(), bytes.size(), offset) == std::ssize(bytes)) return bytes;
+  return SystemError(spool_ != nullptr && fd_ ? "cannot read from spool_dir"
+                                              : "cannot read from data_dir");
 }
 
 absl::StatusOr<Fd> SpoolFile::Reopen() const {
-  return Fd::Open(absl::StrCat("/proc/self/fd/", fd_.get()), O_RDONLY);
+  return Fd::Open(fd_ ? absl::StrCat("/proc/self/fd/", fd_.get()) : path_, O_RDONLY);
 }
 
 absl::StatusOr<std::unique_ptr<Spool>> Spool::Create() {

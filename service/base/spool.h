@@ -17,10 +17,16 @@ namespace threadmill::service {
 
 class Spool;
 
-// A file without a name, so that a crash leaves nothing. One thread appends, and any may read.
+// A file without a name, so that a crash leaves nothing; or a finished file in `data_dir`. One
+// thread appends, and any may read.
 class SpoolFile {
  public:
-  SpoolFile(Spool& spool, Fd fd) : spool_(spool), fd_(std::move(fd)) {}
+  SpoolFile(Spool& spool, Fd fd) : spool_(&spool), fd_(std::move(fd)) {}
+  // A finished file that is opened for each read, so that it holds no descriptor while its task is
+  // queued. It counts against the limit of `spool`.
+  SpoolFile(Spool& spool, std::string path, std::int64_t size);
+  // A finished file that stays readable if it is deleted.
+  SpoolFile(Fd fd, std::int64_t size) : fd_(std::move(fd)), size_(size) {}
   ~SpoolFile();
 
   // These block.
@@ -31,9 +37,12 @@ class SpoolFile {
   absl::StatusOr<Fd> Reopen() const;
 
   std::int64_t size() const { return size_; }
+  // Empty if it is held open.
+  const std::string& path() const { return path_; }
 
  private:
-  Spool& spool_;
+  Spool* const spool_ = nullptr;
+  const std::string path_;
   Fd fd_;
   std::atomic<std::int64_t> size_ = 0;
 };

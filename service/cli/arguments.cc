@@ -132,6 +132,7 @@ class CommandLine {
     AddAddress(app_);
     AddServe();
     AddCheck();
+    AddBackup();
     AddSubmit();
     AddMap();
     AddStatsAndTop();
@@ -239,6 +240,16 @@ class CommandLine {
   void AddCheck() {
     CLI::App& command = Add(app_, "check", [this] { return RunCheck(serve_.file); });
     AddFlag(command, "FILE", serve_.file, "", "The configuration")->required();
+  }
+
+  void AddBackup() {
+    CLI::App& command = Add(app_, "backup", [this] { return RunBackup(backup_); });
+    AddFlag(command, "DESTINATION", backup_.destination, "", "A folder that is new or empty")
+        ->required();
+    CLI::Option* folder =
+        AddFlag(command, "--data-dir", backup_.data_dir, "DIR", "The folder to copy");
+    AddFlag(command, "--config", backup_.config, "FILE", "Copy the folder of this configuration")
+        ->excludes(folder);
   }
 
   void AddSubmit() {
@@ -349,6 +360,7 @@ class CommandLine {
   ConfigInput serve_;
   std::map<Words, Flag> overrides_;
   ClientFlags common_;
+  BackupFlags backup_;
   SubmitFlags submit_;
   MapFlags map_;
   TopFlags top_;

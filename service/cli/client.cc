@@ -6,6 +6,7 @@
 #include <grpcpp/create_channel.h>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/cord.h"
 #include "absl/strings/numbers.h"
 #include "service/base/grpc_log.h"
 #include "service/base/text.h"
@@ -17,6 +18,8 @@
 
 namespace threadmill::service {
 namespace {
+
+constexpr const char* kDisconnectedKey = "threadmill-disconnected";
 
 // The contents of the files that flags, or else environment variables, name. Empty means not given.
 struct ClientAccess {
@@ -141,6 +144,11 @@ grpc::ClientContext* Client::AddHeaders(grpc::ClientContext& context) const {
   return &context;
 }
 
+std::string Client::TaskIdIn(const std::multimap<grpc::string_ref, grpc::string_ref>& metadata) {
+  const auto id = metadata.find("threadmill-task-id");
+  return id == metadata.end() ? "" : std::string(id->second.begin(), id->second.end());
+}
+
 v1::Refusal Client::Explain(const grpc::Status& status, const grpc::ClientContext& context) const {
   v1::Refusal refusal;
   refusal.set_code(status.error_code());
@@ -148,6 +156,7 @@ v1::Refusal Client::Explain(const grpc::Status& status, const grpc::ClientContex
   if (const auto reason = trailers.find("threadmill-reason"); reason != trailers.end()) {
     refusal.set_reason(std::string(reason->second.begin(), reason->second.end()));
     refusal.set_message(status.error_message());
+    refusal.set_task_id(TaskIdIn(trailers));
   } else if (status.error_code() == grpc::UNIMPLEMENTED) {
     refusal.set_message("the server at " + address_ + " is not Threadmill; check --address");
   } else {
@@ -161,8 +170,15 @@ v1::Refusal Client::Explain(const grpc::Status& status, const grpc::ClientContex
 
 absl::Status AsError(const v1::Refusal& refusal) {
   const std::string reason = refusal.reason().empty() ? "" : " (" + refusal.reason() + ")";
-  return WithReason(absl::UnavailableError(OneLine(refusal.message() + reason)),
-                    ReasonNamed(refusal.reason()).value_or(Reason::kInvalidRequest));
+  absl::Status error = WithReason(absl::UnavailableError(OneLine(refusal.message() + reason)),
+                                  ReasonNamed(refusal.reason()).value_or(Reason::kInvalidRequest));
+  if (refusal.reason().empty() && refusal.code() != grpc::UNIMPLEMENTED)
+    error.SetPayload(kDisconnectedKey, absl::Cord());
+  return WithTaskId(std::move(error), refusal.task_id());
+}
+
+bool IsDisconnected(const absl::Status& error) {
+  return error.GetPayload(kDisconnectedKey).has_value();
 }
 
 }  // namespace threadmill::service

@@ -1,6 +1,7 @@
 // Calls to a server.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 
@@ -14,8 +15,12 @@ namespace threadmill::service {
 
 using Stub = v1::ExecutorService::Stub;
 
-// "<message> (<REASON>)", as UNAVAILABLE and with that reason for `ReasonOf`.
+// "<message> (<REASON>)", as UNAVAILABLE and with that reason for `ReasonOf` and its task
+// for `TaskIdOf`.
 absl::Status AsError(const v1::Refusal& refusal);
+
+// Whether such an error means that the server could not be reached, or went away.
+bool IsDisconnected(const absl::Status& error);
 
 // Every failed call is UNAVAILABLE, with one line for the user.
 class Client {
@@ -36,8 +41,11 @@ class Client {
     Response response;
     const grpc::Status status =
         (Service(channel_).*method)(AddHeaders(context), request, &response);
-    if (!status.ok()) return AsError(Explain(status, context));
-    return response;
+    if (status.ok()) return response;
+    v1::Refusal refusal = Explain(status, context);
+    if (refusal.task_id().empty())
+      refusal.set_task_id(TaskIdIn(context.GetServerInitialMetadata()));
+    return AsError(refusal);
   }
 
   // Of every pool, unless `pool`, from --pool, names one.
@@ -58,6 +66,8 @@ class Client {
   v1::Refusal Explain(const grpc::Status& status, const grpc::ClientContext& context) const;
 
  private:
+  static std::string TaskIdIn(const std::multimap<grpc::string_ref, grpc::string_ref>& metadata);
+
   std::string address_;
   std::string token_;
   bool tls_ = false;

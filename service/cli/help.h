@@ -35,6 +35,13 @@ Examples:
      {"Check a configuration without serving it",
       R"(Examples:
   threadmill check threadmill.yaml)"}},
+    {"backup",
+     {"Copy a server's data_dir, also while the server runs",
+      R"(The copy is a data_dir itself. To restore it, start the server with --data-dir on the copy.
+
+Examples:
+  threadmill backup --data-dir /var/lib/threadmill /backups/monday
+  threadmill backup --config threadmill.yaml /backups/monday)"}},
     {"submit",
      {"Run one task: standard input is its payload, standard output its output",
       R"(Examples:
@@ -136,6 +143,9 @@ inline const std::vector<SettingHelp> kSettingHelp = {
     {{"listen"}, "ADDRESS", "HOST:PORT or unix:PATH, for gRPC (default: 127.0.0.1:50051)"},
     {{"http_listen"}, "ADDRESS", "HOST:PORT or unix:PATH, for the HTTP API and the console"},
     {{"metrics_listen"}, "ADDRESS", "HOST:PORT, for /metrics and probes (default: 127.0.0.1:9464)"},
+    {{"data_dir"},
+     "DIR",
+     "Where tasks are stored, or none (default: under ~/.local/state/threadmill)"},
     {{"drain_timeout"}, "DURATION", "How long SIGTERM waits for tasks (default: 25s)"},
     {{"auth"}, "none", "Allow listening beyond loopback, open to anyone"},
     {{"auth", "token_file"}, "FILE", "Tokens, one a line, of which a call must have one"},

@@ -54,11 +54,10 @@ absl::StatusOr<v1::SubmitResult> CallRun(const Client& client, grpc::ClientConte
   return ReadEvents<v1::RunResponse>(client, context, *stream, sent, handle);
 }
 
-absl::StatusOr<v1::SubmitResult> CallWatch(const Client& client, const std::string& id,
+absl::StatusOr<v1::SubmitResult> CallWatch(const Client& client,
+                                           const v1::WatchTaskRequest& request,
                                            const EventHandler& handle) {
   grpc::ClientContext context;
-  v1::WatchTaskRequest request;
-  request.set_id(id);
   const auto stream = client.stub().WatchTask(client.AddHeaders(context), request);
   return ReadEvents<v1::WatchTaskResponse>(client, context, *stream, absl::OkStatus(), handle);
 }

@@ -21,7 +21,8 @@ absl::StatusOr<v1::SubmitResult> CallRun(const Client& client, grpc::ClientConte
                                          const v1::SubmitRequest& request, int input,
                                          const std::string& input_name, const EventHandler& handle);
 
-absl::StatusOr<v1::SubmitResult> CallWatch(const Client& client, const std::string& id,
+absl::StatusOr<v1::SubmitResult> CallWatch(const Client& client,
+                                           const v1::WatchTaskRequest& request,
                                            const EventHandler& handle);
 
 }  // namespace threadmill::service

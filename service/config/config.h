@@ -143,6 +143,9 @@ struct HandlerConfig {
   Duration timeout = {};  // 0 is none.
   Duration kill_grace = std::chrono::seconds(2);
   RetryConfig retry = {};
+  // Whether an attempt that a crash, a lost lease or a forced stop cut short is made again without
+  // counting.
+  bool redeliver = false;
   BreakerConfig breaker = {};
   FollowUpConfig on_end = {};
   std::string content_type = "application/octet-stream";  // Of its output, over HTTP.
@@ -172,6 +175,7 @@ struct Config {
   TlsConfig tls = {};
   AuthConfig auth = {};
   std::string spool_dir = "/tmp";
+  std::string data_dir = {};  // Absolute. Empty keeps everything in memory.
   Limits limits = {};
   Retention retention = {};
   std::optional<PostgresConfig> postgres = {};

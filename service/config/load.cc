@@ -79,8 +79,8 @@ Limits ReadLimits(const Node& node) {
 }
 
 Retention ReadRetention(const Node& node) {
-  const Section section(
-      node, {"age", "failed_age", "request_id_age", "request_id_count", "count", "size"});
+  const Section section(node, {"age", "failed_age", "request_id_age", "request_id_count", "count",
+                               "size", "disk_size"});
   Retention retention;
   if (const Node* value = section["age"])
     retention.failed_age = retention.age = value->AsDuration();
@@ -90,6 +90,7 @@ Retention ReadRetention(const Node& node) {
     retention.request_id_count = value->AsInteger(0);
   if (const Node* value = section["count"]) retention.count = value->AsInteger(0);
   if (const Node* value = section["size"]) retention.size = value->AsSize(0);
+  if (const Node* value = section["disk_size"]) retention.disk_size = value->AsSize(0);
   return retention;
 }
 
@@ -102,8 +103,8 @@ const std::string& ReadName(const Node& node) {
   return node.key;
 }
 
-void ReadPoolsAndHandlers(const Node& pools, const Node& handlers, Sources& sources,
-                          Config& config) {
+void ReadPoolsAndHandlers(const Node& pools, const Node& handlers, bool has_postgres,
+                          Sources& sources, Config& config) {
   for (const Node& pool : pools.AsMap()) config.pools[ReadName(pool)] = {};
   for (const Node& node : handlers.AsMap()) {
     const HandlerConfig handler = ReadHandler(node, sources, config.warnings);
@@ -119,7 +120,7 @@ void ReadPoolsAndHandlers(const Node& pools, const Node& handlers, Sources& sour
   }
   for (const Node& pool : pools.AsMap()) {
     config.pools[pool.key] =
-        ReadPool(pool, config.WorkerOf(pool.key), config.limits, config.warnings);
+        ReadPool(pool, config.WorkerOf(pool.key), config.limits, has_postgres, config.warnings);
   }
   for (const Node& node : handlers.AsMap()) {
     HandlerConfig& handler = config.handlers.at(node.key);
@@ -132,22 +133,40 @@ void ReadPoolsAndHandlers(const Node& pools, const Node& handlers, Sources& sour
   }
 }
 
-Config ReadConfig(Node root, Sources& sources) {
+Config ReadConfig(Node root, const ConfigInput& input, Sources& sources) {
   DefaultIn(root.Entry("pools"));
   root.Entry("handlers");
   // A place for anchors, as in Compose files.
   std::erase_if(root.children,
                 [](const Node& node) { return Canonical(node.key).starts_with("x_"); });
-  const Section top(root, {"listen", "metrics_listen", "http_listen", "http_origins", "http_hosts",
-                           "http_idle_timeout", "drain_timeout", "max_connection_age",
-                           "max_connection_age_grace", "tls", "auth", "spool_dir", "limits",
-                           "retention", "postgres", "pools", "handlers", "schedules", "tracing"});
+  const Section top(root, {"listen",
+                           "metrics_listen",
+                           "http_listen",
+                           "http_origins",
+                           "http_hosts",
+                           "http_idle_timeout",
+                           "drain_timeout",
+                           "max_connection_age",
+                           "max_connection_age_grace",
+                           "tls",
+                           "auth",
+                           "spool_dir",
+                           "data_dir",
+                           "limits",
+                           "retention",
+                           "postgres",
+                           "pools",
+                           "handlers",
+                           "schedules",
+                           "tracing"});
   Config config;
   ReadServer(top, sources, config);
   config.spool_dir = ReadSpoolDir(top["spool_dir"]);
   if (const Node* node = top["limits"]) config.limits = ReadLimits(*node);
   if (const Node* node = top["retention"]) config.retention = ReadRetention(*node);
-  ReadPoolsAndHandlers(*top["pools"], *top["handlers"], sources, config);
+  ReadPoolsAndHandlers(*top["pools"], *top["handlers"], top["postgres"] != nullptr, sources,
+                       config);
+  config.data_dir = ReadDataDir(top["data_dir"], input, config);
   LinkFollowUps(*top["handlers"], config);
   if (const Node* schedules = top["schedules"]) {
     for (const Node& node : schedules->AsMap())
@@ -169,7 +188,7 @@ absl::StatusOr<Config> LoadConfig(const ConfigInput& input, Sources& sources) {
       root = ParseYaml(*text, input.file);
     }
     ApplyFlags(input, root);
-    return ReadConfig(std::move(root), sources);
+    return ReadConfig(std::move(root), input, sources);
   } catch (const ConfigError& error) {
     return Invalid(error.what());
   }

@@ -35,7 +35,7 @@ Section OpenHandler(const Node& node) {
   }
   if (kinds.size() != 1) node.Fail("needs exactly one of command, worker, http and builtin");
   std::vector<std::string> keys = {kinds.front(), "pool",         "timeout", "retry",
-                                   "breaker",     "content_type", "on_end"};
+                                   "breaker",     "content_type", "on_end",  "redeliver"};
   const std::vector<std::string>& own = KindKeys().at(kinds.front());
   keys.insert(keys.end(), own.begin(), own.end());
   return {node, keys};
@@ -204,14 +204,16 @@ HandlerConfig ReadHandler(const Node& node, Sources& sources, std::vector<std::s
   return config;
 }
 
-// A batch is taken to be safe to repeat, and a durable pool runs its tasks at least once anyway.
 void ReadPoolDependentKeys(const Node& node, const PoolConfig& pool, HandlerConfig& config) {
+  const Section handler = OpenHandler(node);
+  const Node* const redeliver = handler["redeliver"];
+  config.redeliver = redeliver != nullptr ? redeliver->AsBool() : pool.durable;
   auto* const worker = std::get_if<WorkerConfig>(&config.kind);
   if (worker == nullptr) return;
-  const Section handler = OpenHandler(node);
+  // A batch is taken to be safe to repeat.
   const Node* const value = handler["retry_neighbours"];
   worker->retry_neighbours =
-      value != nullptr ? value->AsBool() : worker->batch_size > 0 || pool.durable;
+      value != nullptr ? value->AsBool() : worker->batch_size > 0 || config.redeliver;
 }
 
 }  // namespace threadmill::service

@@ -65,7 +65,7 @@ void Require(const Given& pool, const absl::Status& check) {
 }  // namespace
 
 PoolConfig ReadPool(const Node& node, const std::string& worker, const Limits& limits,
-                    std::vector<std::string>& warnings) {
+                    bool has_postgres, std::vector<std::string>& warnings) {
   Given pool;
   FindSettings(node, "", pool);
   PoolConfig config;
@@ -87,20 +87,21 @@ PoolConfig ReadPool(const Node& node, const std::string& worker, const Limits& l
   static_cast<PoolSettings&>(config) = *defaults;
   config.prestart = !worker.empty();
   config = WithChanges(config, given);
+  config.shared = config.durable && has_postgres;
 
-  if (config.durable && pool["growth"] != nullptr && config.growth == Growth::kQueueFirst) {
+  if (config.shared && pool["growth"] != nullptr && config.growth == Growth::kQueueFirst) {
     warnings.push_back(pool["growth"]->Describe(
         "has no effect, since a durable pool grows to max_size whenever there is work"));
   }
-  if (config.adaptive && !config.durable && pool["growth"] != nullptr &&
+  if (config.adaptive && !config.shared && pool["growth"] != nullptr &&
       config.growth == Growth::kQueueFirst) {
     pool["growth"]->Fail(
         "cannot be queue_first in an adaptive pool, which grows as threads_first; remove it");
   }
   if (config.burst > 1 && config.rate == 0)
     pool["burst"]->Fail("needs a rate; set one, or remove it");
-  if (config.durable) config.growth = Growth::kThreadsFirst;
-  if (config.durable && pool["prefetch"] == nullptr) config.prefetch = kMostPrefetch;
+  if (config.shared) config.growth = Growth::kThreadsFirst;
+  if (config.shared && pool["prefetch"] == nullptr) config.prefetch = kMostPrefetch;
   Require(pool, CheckPoolConfig(config, worker));
   const bool never_fills =
       config.queue_capacity == kUnbounded || config.queue_capacity >= limits.pending_count;

@@ -41,15 +41,17 @@ void ReadPostgres(const Node* node, const Node& pools, Sources& sources, Config&
   if (node != nullptr) config.postgres = ReadSection(*node, sources);
   for (const Node& pool : pools.AsMap()) {
     if (!config.pools.at(pool.key).durable) continue;
-    if (node == nullptr) {
-      pool.Fail("is durable, which needs a database; add postgres: {url: {env: DATABASE_URL}}");
+    if (node == nullptr && config.data_dir.empty()) {
+      pool.Fail("is durable, which needs somewhere to store tasks; set data_dir (--data-dir), or ",
+                "add postgres: {url: {env: DATABASE_URL}}");
     }
-    if (std::max(config.limits.payload_size, config.limits.output_size) > kLargestStored) {
+    if (node != nullptr &&
+        std::max(config.limits.payload_size, config.limits.output_size) > kLargestStored) {
       pool.Fail("is durable, so limits.payload_size and limits.output_size can be at most 256MiB");
     }
   }
   for (const auto& [name, handler] : config.handlers) {
-    if (!config.pools.at(handler.pool).durable) continue;
+    if (!config.pools.at(handler.pool).shared) continue;
     if (handler.runs_programs() && handler.kill_grace > config.postgres->lease / 3) {
       config.warnings.push_back(node->Describe(absl::StrCat(
           "has a lease below three times the kill_grace of handler ", name,

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "service/config/config.h"
+#include "service/config/load.h"
 #include "service/config/node.h"
 #include "service/config/sources.h"
 
@@ -13,11 +14,15 @@ namespace threadmill::service {
 // Sets where and how the server listens, and who may call it.
 void ReadServer(const Section& top, Sources& sources, Config& config);
 
+// `node` is null if there is no such key. `config` has its listeners and handlers.
+std::string ReadDataDir(const Node* node, const ConfigInput& input, const Config& config);
+
 // `worker` names the pool's worker handler, if it has one.
 PoolConfig ReadPool(const Node& node, const std::string& worker, const Limits& limits,
-                    std::vector<std::string>& warnings);
+                    bool has_postgres, std::vector<std::string>& warnings);
 
-// `node` is null if there is no such section. `config` has its limits, pools and handlers.
+// `node` is null if there is no such section. `config` has its limits, pools, handlers and
+// `data_dir`.
 void ReadPostgres(const Node* node, const Node& pools, Sources& sources, Config& config);
 
 // Checks all but that its pool exists.

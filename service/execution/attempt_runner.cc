@@ -26,6 +26,16 @@ bool IsOverload(const Failure& failure) {
 
 }  // namespace
 
+AttemptOutcome AfterInterruption(bool redeliver, const RetryConfig& retry, int attempt_count,
+                                 std::string why) {
+  const Failure failure = {FailureReason::kInterrupted, std::move(why)};
+  if (redeliver) return {.failure = failure, .counts = false};
+  if (attempt_count >= retry.max_attempts) return {.state = TaskState::kFailed, .failure = failure};
+  return {.state = TaskState::kScheduled,
+          .failure = failure,
+          .retry_delay = Backoff(retry.initial_backoff, retry.max_backoff, attempt_count)};
+}
+
 const Attempt* AttemptRunner::Begin(Deadline due, const MayStartMore& may_start_more) {
   if (is_withheld_) return nullptr;
   const Route& route = subject_.route;
@@ -145,15 +155,24 @@ void AttemptRunner::Stop(StopCause cause) {
   interrupt_.request_stop();
 }
 
-AttemptOutcome AttemptRunner::Conclude() {
+AttemptOutcome AttemptRunner::Conclude(bool outlives_pool) {
   const Lock lock(mutex_);
   if (cause_ != StopCause::kNone || failure_) subject_.output.Discard();
-  AttemptOutcome outcome = Decide();
+  const HandlerConfig& handler = subject_.route.config;
+  const bool fails_as_interrupted =
+      outlives_pool && cause_ == StopCause::kShutdown && attempt_ && !handler.redeliver;
+  AttemptOutcome outcome = fails_as_interrupted
+                               ? AfterInterruption(/*redeliver=*/false, handler.retry,
+                                                   subject_.attempt_count, "its pool was shut down")
+                               : Decide();
+  if (fails_as_interrupted) ++subject_.route.counters->failed_attempts(FailureReason::kInterrupted);
   if (outcome.state == TaskState::kScheduled) {
-    LogRetry(task_id_, subject_.request, *failure_, outcome.retry_delay);
+    LogRetry(task_id_, subject_.request, *outcome.failure, outcome.retry_delay);
   }
   if (!ended_ || (number_ == 1 && IsFinal(outcome.state))) return outcome;
-  if (cause_ == StopCause::kShutdown) {
+  if (fails_as_interrupted) {
+    Record(outcome.failure);
+  } else if (cause_ == StopCause::kShutdown) {
     Record(Failure{FailureReason::kShutdown, "its pool was shut down"});
   } else {
     Record(cause_ > StopCause::kShutdown ? Cancelled() : failure_);

@@ -37,6 +37,11 @@ struct AttemptOutcome {
       true;  // Against `max_attempts`. One that is put back or is a failed probe does not.
 };
 
+// What follows an attempt that a crash, a lost lease or a forced stop cut short. `attempt_count`
+// includes that attempt. Its failure is INTERRUPTED, with `why` as the message.
+AttemptOutcome AfterInterruption(bool redeliver, const RetryConfig& retry, int attempt_count,
+                                 std::string why);
+
 // What an attempt shows of the handler's backend.
 struct AttemptSignal {
   TaskOutcome outcome = TaskOutcome::kSuccess;
@@ -76,7 +81,8 @@ class AttemptRunner : public std::enable_shared_from_this<AttemptRunner> {
   void Stop(StopCause cause) ABSL_LOCKS_EXCLUDED(mutex_);
   // Call it once, when it is over or is sure not to begin.
   // Unless the attempt succeeded, its output is dropped.
-  AttemptOutcome Conclude() ABSL_LOCKS_EXCLUDED(mutex_);
+  // `outlives_pool` says that the task is stored, and so that a shutdown only interrupts it.
+  AttemptOutcome Conclude(bool outlives_pool = false) ABSL_LOCKS_EXCLUDED(mutex_);
 
   const Route& route() const { return subject_.route; }
 

@@ -15,6 +15,7 @@
 #include "service/execution/schedule.h"
 #include "service/handlers/handler.h"
 #include "service/model/outcome.h"
+#include "service/model/refusal.h"
 #include "service/tracing/tracer.h"
 
 namespace threadmill::service {
@@ -59,6 +60,8 @@ class Pool;
 struct Route {
   // Says whether `request` could ever run, and gives its params with their defaults.
   absl::StatusOr<StringMap> Check(const Request& request) const {
+    if (request.payload_file && !handler->takes_files())
+      return InvalidPayload("came as a file, which the handler no longer takes; send it again");
     ASSIGN_OR_RETURN(StringMap values, params.Resolve(request.params));
     RETURN_IF_ERROR(handler->Check(request.payload, values));
     return values;

@@ -52,7 +52,7 @@ std::int64_t LargestFollowUpPayload(const Limits& limits) {
 JobStore::NewTasks FindTarget(const Route& route, const Pools& pools) {
   const std::shared_ptr<Pool> pool = route.follow_up_pool.lock();
   const std::string& handler = route.config.on_end.handler;
-  if (pool && (!pool->config()->durable || pool->routes()->contains(handler)))
+  if (pool && (!pool->config()->shared || pool->routes()->contains(handler)))
     return {pool, route.follow_up};
   const auto current = FindRoute(pools, handler);
   return current.ok() ? JobStore::NewTasks{current->first, current->second} : JobStore::NewTasks();

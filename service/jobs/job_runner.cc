@@ -37,7 +37,7 @@ Deadline JobRunner::TickAll() {
   const absl::Duration poll = absl::FromChrono(kPollInterval);
   Deadline next = kNever;
   for (const std::shared_ptr<Pool>& pool : pools()) {
-    if (pool->config()->durable != store_.is_shared() || !pool->is_running()) continue;
+    if (pool->config()->shared != store_.is_shared() || !pool->is_running()) continue;
     const std::shared_ptr<const Pool::Routes> routes = pool->routes();
     for (const auto& [name, route] : *routes) {
       for (const Schedule& schedule : route->schedules) {

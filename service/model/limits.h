@@ -23,12 +23,13 @@ struct Limits {
 };
 
 struct Retention {
-  Duration age = std::chrono::hours(1);
-  Duration failed_age = age;
-  Duration request_id_age = {};
+  Duration age = std::chrono::days(1);
+  Duration failed_age = std::chrono::days(7);
+  Duration request_id_age = std::chrono::days(1);
   std::int64_t request_id_count = 1'000'000;
   std::int64_t count = 100'000;
   std::int64_t size = 256 * kMiB;
+  std::int64_t disk_size = 4 * kGiB;  // In place of `size`, for the results in `data_dir`.
 };
 
 // A result of this size takes no more than its call does anyway.

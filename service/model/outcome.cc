@@ -9,10 +9,10 @@ namespace {
 
 // In the order of `FailureReason`.
 constexpr std::array kFailureNames = {
-    "EXIT_CODE",    "SIGNAL",      "START_FAILED",     "OUTPUT_TOO_LARGE", "OUTPUT_MISSING",
-    "WORKER_ERROR", "WORKER_DIED", "WORKER_PROTOCOL",  "HTTP_STATUS",      "HTTP_ERROR",
-    "INTERNAL",     "TIMEOUT",     "QUEUE_TIMEOUT",    "CANCELLED",        "SHUTDOWN",
-    "POOL_FULL",    "LEASE_LOST",  "OUTPUT_INCOMPLETE"};
+    "EXIT_CODE",    "SIGNAL",      "START_FAILED",      "OUTPUT_TOO_LARGE", "OUTPUT_MISSING",
+    "WORKER_ERROR", "WORKER_DIED", "WORKER_PROTOCOL",   "HTTP_STATUS",      "HTTP_ERROR",
+    "INTERNAL",     "TIMEOUT",     "QUEUE_TIMEOUT",     "CANCELLED",        "SHUTDOWN",
+    "POOL_FULL",    "LEASE_LOST",  "OUTPUT_INCOMPLETE", "INTERRUPTED"};
 static_assert(kFailureNames.size() == static_cast<std::size_t>(FailureReason::kOther));
 
 }  // namespace

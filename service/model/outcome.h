@@ -15,6 +15,7 @@
 
 namespace threadmill::service {
 
+// The journal stores these numbers, so they never change.
 enum class TaskState : std::uint8_t {
   kScheduled = 1,
   kQueued,
@@ -69,6 +70,7 @@ enum class FailureReason : std::uint8_t {
   kPoolFull,
   kLeaseLost,
   kOutputIncomplete,
+  kInterrupted,
   kOther,  // One that a later version stored.
 };
 
@@ -78,7 +80,7 @@ inline constexpr std::array kAttemptFailures = {
     FailureReason::kOutputTooLarge, FailureReason::kOutputMissing, FailureReason::kOutputIncomplete,
     FailureReason::kWorkerError,    FailureReason::kWorkerDied,    FailureReason::kWorkerProtocol,
     FailureReason::kHttpStatus,     FailureReason::kHttpError,     FailureReason::kInternal,
-    FailureReason::kTimeout,        FailureReason::kLeaseLost};
+    FailureReason::kTimeout,        FailureReason::kLeaseLost,     FailureReason::kInterrupted};
 
 struct Failure {
   static Failure FromStored(std::string reason_name, std::string message, int code);

@@ -57,7 +57,7 @@ absl::Status CheckPrefetch(const PoolConfig& config) {
   if (config.prefetch > kMostPrefetch) {
     return Invalid("prefetch is ", config.prefetch, "; it must be at most ", kMostPrefetch);
   }
-  return config.durable ? absl::OkStatus() : Invalid("prefetch needs a durable pool");
+  return config.shared ? absl::OkStatus() : Invalid("prefetch needs a durable pool and postgres");
 }
 
 }  // namespace
@@ -108,7 +108,7 @@ const std::vector<PoolSetting>& AllPoolSettings() {
       {.name = "per_key.rate", .type = kRate, .field = FieldAt<&P::key_rate_per_second>(),
        .help = "Most starts of one key; or none", .placeholder = "RATE", .may_be_none = true},
       {.name = "durable", .type = kSwitch, .field = FieldAt<&P::durable>(),
-       .help = "Keep tasks in PostgreSQL; needs postgres.url in --config", .changed_by = kRestart,
+       .help = "Store every task: in PostgreSQL if there is postgres.url, else in data_dir", .changed_by = kRestart,
        .is_printed = false},
       {.name = "prefetch", .type = kCount, .field = FieldAt<&P::prefetch>(),
        .help = "Most quick tasks that a durable pool claims ahead; or none", .least = 1,
@@ -142,13 +142,13 @@ absl::Status CheckPoolConfig(const PoolConfig& config, const std::string& worker
   }
   RETURN_IF_ERROR(CheckPrefetch(config));
   if (config.burst < 1) return Invalid("burst is ", config.burst, "; it must be at least 1");
-  if (config.durable && config.rejection != RejectionPolicy::kAbort) {
+  if (config.shared && config.rejection != RejectionPolicy::kAbort) {
     return Invalid("rejection must be abort in a durable pool");
   }
-  if (config.durable && config.queue_capacity == 0) {
+  if (config.shared && config.queue_capacity == 0) {
     return Invalid("queue_capacity must be above 0 in a durable pool, where every task is queued");
   }
-  if (config.durable && config.growth != Growth::kThreadsFirst) {
+  if (config.shared && config.growth != Growth::kThreadsFirst) {
     return Invalid("growth must be threads_first in a durable pool");
   }
   if (!worker.empty() && config.rejection == RejectionPolicy::kCallerRuns) {

@@ -29,6 +29,7 @@ struct PoolConfig : PoolSettings {
   bool prestart = false;
   int caller_runs_limit = 64;
   bool durable = false;
+  bool shared = false;  // It is durable on a server that has `postgres`.
   int prefetch = 0;
   double rate = 0;
   int burst = 1;

@@ -115,7 +115,7 @@ absl::Status QueueDelay(const std::string& pool, Duration max_queue_delay) {
 
 absl::Status RequestNotKept() {
   return Refuse(Reason::kInvalidRequest,
-                "the task's request was not kept: it was on disk or past retention.size");
+                "the task's request was not kept: it was past retention.size");
 }
 
 absl::Status RequestIdReused(const std::string& request_id, const std::string& task_id) {

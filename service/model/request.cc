@@ -1,6 +1,8 @@
 #include "service/model/request.h"
 
-#include "absl/hash/hash.h"
+#include <cstring>
+
+#include "absl/numeric/int128.h"
 #include "absl/strings/str_cat.h"
 #include "service/base/big_endian.h"
 #include "service/base/units.h"
@@ -12,9 +14,23 @@ constexpr int kLengthWidth = 4;
 
 constexpr std::int64_t kDigestBlock = kMiB;
 
+std::uint64_t Mix(std::uint64_t state, std::uint64_t word) {
+  constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+  const absl::uint128 product = absl::uint128((state ^ word) + kGoldenRatio) * kGoldenRatio;
+  return absl::Uint128High64(product) ^ absl::Uint128Low64(product);
+}
+
+// abseil's hash is seeded anew in each process. Words are read as little-endian, which every
+// supported machine is.
 std::string WithBlock(const std::string& digest, std::string_view block) {
+  std::uint64_t state = Mix(ReadBigEndian(digest), block.size());
+  std::uint64_t word = 0;
+  for (; block.size() >= sizeof(word); block.remove_prefix(sizeof(word))) {
+    std::memcpy(&word, block.data(), sizeof(word));
+    state = Mix(state, word);
+  }
   std::string next;
-  AppendBigEndian(next, absl::HashOf(digest, block), sizeof(std::size_t));
+  AppendBigEndian(next, Mix(state, ReadBigEndian(block)), sizeof(state));
   return next;
 }
 

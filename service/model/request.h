@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "absl/time/time.h"
 #include "service/base/spool.h"
 #include "service/model/trace_context.h"
 #include "threadmill/duration.h"
@@ -22,10 +23,20 @@ struct PayloadFile {
   std::string digest = {};  // Its `QuickDigest`, if the request has a `request_id`.
 };
 
+// No tick of `schedule` up to `time` is due any more.
+struct SettledTick {
+  std::string schedule;
+  std::string times;  // The text of its timetable.
+  absl::Time time;
+};
+
 // Where a task came from. Most have none of this, and a million may be queued.
 struct Origin {
   std::string rerun_of = {};
   std::optional<TraceContext> trace = {};  // The parent of the task's spans.
+  // What a local task's journal settles in the commit that stores the task.
+  std::string follow_up_of = {};
+  std::optional<SettledTick> tick = {};
 };
 
 // The fields of `SubmitRequest`. No duration is negative, and zero means none.
@@ -63,7 +74,7 @@ struct Request {
 // PostgreSQL stores these two forms, so they never change.
 std::string EncodeParams(const StringMap& params);
 StringMap DecodeParams(std::string_view bytes);
-// For an event loop, which hashes whole payloads. It need not outlast the process.
+// For an event loop, which hashes whole payloads. The journal stores it, so it never changes.
 std::string QuickDigest(std::string_view bytes);
 // The same, for a file. It blocks.
 absl::StatusOr<std::string> QuickDigestOf(const SpoolFile& file);

@@ -72,7 +72,7 @@ class TaskHandle {
   // The bytes of its result that are in memory. Read this only in a final state.
   virtual std::int64_t size() const = 0;
 
-  const std::string& pool_name() const { return *pool_name_; }
+  const std::string& pool_name() const { return *pool_name_.load(); }
   absl::Time create_time() const { return create_time_; }
   // Read more than its handler and request_id only in state RETURNED.
   const Request& request() const { return request_; }
@@ -88,7 +88,7 @@ class TaskHandle {
 
   // These four are set before anyone may read them.
   Request request_;
-  const std::string* pool_name_;
+  std::atomic<const std::string*> pool_name_;  // A stored task follows its handler to a new pool.
   absl::Time create_time_;
   bool is_durable_ = false;
 

@@ -111,6 +111,15 @@ void TaskOutput::Restore(const LogTail& log, AttemptHistory history) {
   if (history) extras().history = std::move(history);
 }
 
+void TaskOutput::RestoreOutput(const OutputExtent& extent, std::string bytes,
+                               std::shared_ptr<SpoolFile> file) {
+  const Lock lock(mutex_);
+  attempt_ = extent.attempt;
+  output_ = std::move(bytes);
+  if (file) extras().file = std::move(file);
+  if (extent.progress) extras().progress = extent.progress;
+}
+
 int TaskOutput::NumberAttempt(int least) {
   const Lock lock(mutex_);
   const int number =
@@ -123,6 +132,9 @@ int TaskOutput::NumberAttempt(int least) {
 }
 
 void TaskOutput::AddToHistory(AttemptRecord record) {
+  // As it is stored, so that it reads the same after a restart.
+  for (absl::Time* time : {&record.start_time, &record.end_time})
+    *time = absl::FromUnixMicros(absl::ToUnixMicros(*time));
   if (record.failure)
     record.failure->message = Shortened(record.failure->message, kLongestRecordedMessage);
   const Lock lock(mutex_);

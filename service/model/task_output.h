@@ -71,6 +71,9 @@ class TaskOutput {
   void AppendLog(std::string_view bytes) ABSL_LOCKS_EXCLUDED(mutex_);
   // Goes on from the earlier attempts.
   void Restore(const LogTail& log, AttemptHistory history) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Takes up the output of an earlier process, which is in `file` if that is not null.
+  void RestoreOutput(const OutputExtent& extent, std::string bytes, std::shared_ptr<SpoolFile> file)
+      ABSL_LOCKS_EXCLUDED(mutex_);
   // Returns the next attempt's number, which is at least `least`, and parts its log from theirs.
   int NumberAttempt(int least) ABSL_LOCKS_EXCLUDED(mutex_);
   void AddToHistory(AttemptRecord record) ABSL_LOCKS_EXCLUDED(mutex_);

@@ -23,8 +23,8 @@ void AddPoolSeries(Pool& pool, const Pool::Figures& stats, MetricsPage& page) {
   const Labels labels = {{"pool", pool.name()}};
   page.Gauge("threadmill_pool_running_tasks", "Attempts in progress.", stats.running_task_count,
              labels);
-  page.Gauge("threadmill_pool_durable", "1 if the pool's tasks outlive this process.",
-             config->durable, labels);
+  page.Gauge("threadmill_pool_durable", "1 if the pool stores every task.", config->durable,
+             labels);
   page.Counter("threadmill_pool_released_claims_total",
                "Durable tasks that were claimed, and put back unstarted.",
                pool.released_claim_count(), labels);
@@ -125,6 +125,22 @@ void AddConfiguredSeries(const ConfigSnapshot& snapshot, MetricsPage& page) {
   }
 }
 
+void AddJournalSeries(const JournalFigures& journal, const Retention& retention,
+                      MetricsPage& page) {
+  page.Gauge("threadmill_journal_up", "0 while data_dir cannot be written.", journal.is_up);
+  page.Counter("threadmill_journal_commits_total", "Commits of the journal.", journal.commits);
+  page.Counter("threadmill_journal_errors_total", "Writes to data_dir that failed.",
+               journal.errors);
+  page.Gauge("threadmill_journal_bytes", "Bytes of the files in data_dir.", journal.bytes);
+  page.Gauge("threadmill_journal_result_bytes", "Bytes of the results that data_dir retains.",
+             journal.result_bytes);
+  page.Gauge("threadmill_journal_result_limit_bytes", "The most that may be: retention.disk_size.",
+             retention.disk_size);
+  page.Gauge("threadmill_journal_orphaned_tasks",
+             "Stored tasks that wait because no local pool has their handler.",
+             journal.orphaned_tasks);
+}
+
 void AddResourceSeries(const PoolsContext& context, MetricsPage& page) {
   if (const Tracer* tracer = context.tracer) {
     AddResults(page, "threadmill_spans_total", "Spans, by what became of them.", {},
@@ -158,6 +174,8 @@ Families ServiceMetrics::Collect() const {
   std::ranges::move(PoolMetrics(snapshots), std::inserter(page.families, page.families.begin()));
   AddConfiguredSeries(*pools_.snapshot(), page);
   AddResourceSeries(pools_.context(), page);
+  if (const std::optional<JournalFigures> journal = pools_.context().local.journal_figures())
+    AddJournalSeries(*journal, pools_.snapshot()->config.retention, page);
   AddResults(page, "threadmill_config_reloads_total", "Reloads of a changed configuration.", {},
              {{"success", reloads_applied_}, {"failure", reloads_failed_}});
   page.Gauge("threadmill_config_last_reload_successful",

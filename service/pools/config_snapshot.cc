@@ -19,6 +19,7 @@ absl::Status CheckListenersUnchanged(const Config& before, const Config& after) 
          before.tls.client_ca.empty() != after.tls.client_ca.empty()},
         {"max_connection_age", differs(&Config::max_connection_age)},
         {"max_connection_age_grace", differs(&Config::max_connection_age_grace)},
+        {"data_dir", differs(&Config::data_dir)},
         {"tracing", differs(&Config::tracing)},
         {"postgres", differs(&Config::postgres)}}) {
     if (has_changed) return Invalid("changing ", key, " needs a restart");

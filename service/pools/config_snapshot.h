@@ -13,7 +13,7 @@ namespace threadmill::service {
 
 // What pools and handlers are made with. These outlive them.
 struct PoolsContext : BackendContext {
-  Backend& BackendOf(const PoolConfig& pool) const { return pool.durable ? *durable : local; }
+  Backend& BackendOf(const PoolConfig& pool) const { return pool.shared ? *durable : local; }
 
   Backend& local;
   Backend* durable;  // Null without a database.

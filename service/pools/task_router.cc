@@ -40,9 +40,10 @@ absl::StatusOr<TaskRouter::PayloadRule> TaskRouter::CheckAhead(Request& request)
   // A repeat is answered even by a pool that is full or shut down.
   if (!request.request_id.empty()) return RuleOf(*destination);
   Pool& pool = *destination->pool;
+  if (!request.wait && pool.stores_for_later()) return RuleOf(*destination);
   if (!pool.is_running()) return pool.CountRefusal(PoolShutDown(pool.name()));
   // A shared pool's figures may be old, and a delayed task needs no room yet.
-  if (!pool.config()->durable && request.delay == Duration()) {
+  if (!pool.config()->shared && request.delay == Duration()) {
     const Verdict verdict = pool.Assess(*destination->route, request.key, context_.budget);
     if (verdict.kind() == Verdict::Kind::kRefused) return pool.CountRefusal(verdict.refusal);
   }
@@ -137,7 +138,7 @@ void TaskRouter::ProbeNow(const TaskSelection& selection) const {
 std::vector<Backend*> TaskRouter::BackendsOf(const std::string& pool) const {
   const std::shared_ptr<const ConfigSnapshot> snapshot = pools_.snapshot();
   const auto found = snapshot->config.pools.find(pool);
-  const bool is_local = found != snapshot->config.pools.end() && !found->second.durable;
+  const bool is_local = found != snapshot->config.pools.end() && !found->second.shared;
   if (context_.durable == nullptr || is_local) return {&context_.local};
   return {&context_.local, context_.durable};
 }

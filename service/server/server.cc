@@ -37,10 +37,12 @@ absl::Status Server::Listen(const Config& config) {
     const HttpServer::Options options = {config.http_listen, RouteApi, &metrics_->http()};
     ASSIGN_OR_RETURN(http_server_, Named("http_listen:", HttpServer::Start(options, api)));
   }
+  core_->StartStoredTasks();
   Log(Level::kInfo, "listening",
       {{"address", grpc_server_->address()},
        {"http_address", http_server_ ? http_server_->address() : ""},
        {"metrics_address", metrics_server_->address()},
+       {"data_dir", config.data_dir.empty() ? "none" : config.data_dir},
        {"handlers", JoinKeys(config.handlers)},
        {"instance", api.instance},
        {"version", kVersion}});
@@ -64,6 +66,7 @@ Deadline Server::Drain() {
   draining_ = true;
   reloader_->GiveUp();
   pools.RecordCutShort();
+  core_->BeginExit(deadline);
   pools.Shutdown("", /*now=*/false).IgnoreError();
   pools.RequestExit();
   Log(Level::kInfo, "draining", {{"drain_timeout", FormatDuration(timeout)}});
@@ -77,9 +80,11 @@ void Server::StopNow(const char* why) {
 
 std::int64_t Server::ReportExit() const {
   const PoolRegistry& pools = core_->api().pools;
+  const std::int64_t left = core_->FinishExit();
   std::int64_t count = 0;
   for (const TaskRef& task : pools.CutShort()) {
-    if (!task->refusal().ok()) continue;
+    const bool is_kept = task->is_durable() && task->state() <= TaskState::kSucceeded;
+    if (is_kept || !task->refusal().ok()) continue;
     ++count;
     Log(Level::kError, "task cut short",
         {{"task", task->id()},
@@ -91,7 +96,8 @@ std::int64_t Server::ReportExit() const {
   for (const std::shared_ptr<Pool>& pool : pools.All())
     count += draining_ ? pool->put_back_count() : 0;
   const std::int64_t lost = core_->lost_follow_up_count();
-  Log(Level::kInfo, "exiting", {{"tasks_cut_short", count}, {"follow_ups_lost", lost}});
+  Log(Level::kInfo, "exiting",
+      {{"tasks_cut_short", count}, {"follow_ups_lost", lost}, {"tasks_left_stored", left}});
   return count + lost;
 }
 

@@ -34,6 +34,7 @@ absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& c
   const BackendContext context = {clock,    core->events_, core->budget_,      *core->spool_,
                                   instance, DescribeEnded, core->tracer_.get()};
   core->local_ = std::make_unique<LocalBackend>(context);
+  RETURN_IF_ERROR(core->local_->Recover(config));
   RETURN_IF_ERROR(core->local_->jobs().Start("jobs"));
   if (config.postgres) {
     ASSIGN_OR_RETURN(core->durable_, postgres::OpenBackend(
@@ -55,13 +56,20 @@ absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& c
   return core;
 }
 
+void ServiceCore::BeginExit(Deadline deadline) {
+  local_->BeginExit(deadline);
+  if (durable_) durable_->BeginExit(deadline);
+}
+
 // Local jobs can use durable pools, so they stop before either backend is destroyed.
 ServiceCore::~ServiceCore() {
-  api_.reset();
-  pools_.reset();
   if (!local_) return;
+  api_.reset();
+  local_->BeginExit(kNever);
+  pools_.reset();
   local_->jobs().Stop();
   local_->jobs().Join();
+  local_->CloseJournal();
 }
 
 }  // namespace threadmill::service

@@ -9,7 +9,7 @@
 
 namespace threadmill::service {
 
-// Destroying it stops the tasks that are left, and waits for them.
+// Destroying it stops the tasks that are left, and waits for them. Stored tasks stay stored.
 class ServiceCore {
  public:
   // `lease_clock` times durable attempts. It is apart from `clock`, so that a million timers that
@@ -19,6 +19,14 @@ class ServiceCore {
                                                              ServiceClock& clock,
                                                              ServiceClock* lease_clock);
   ~ServiceCore();
+
+  // Lets the tasks that were found in `data_dir` start. Until then a failure to start the server
+  // leaves them untouched.
+  void StartStoredTasks() { local_->StartStoredTasks(); }
+  // As in `Backend`.
+  void BeginExit(Deadline deadline);
+  // Once every pool has terminated. As in `LocalBackend`.
+  std::int64_t FinishExit() { return local_->FinishExit(); }
 
   Api& api() { return *api_; }
   std::int64_t lost_follow_up_count() const { return local_->jobs().lost_follow_up_count(); }

@@ -161,6 +161,7 @@ def test_an_idle_pool_that_drains_stays_until_its_durable_follow_up_is_stored(re
 
 
 @pytest.mark.local_only
+@pytest.mark.without_journal
 def test_a_lost_follow_up_makes_the_exit_code_1(serve, gate):
     server = serve(followed(gate.handler()))
     server.call("Shutdown", pool="after")

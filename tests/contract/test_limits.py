@@ -117,6 +117,7 @@ def test_a_held_task_can_be_cancelled_expires_and_starts_once_the_rate_rises(ser
     assert state(server.result(task)) == "SUCCEEDED"
 
 
+@pytest.mark.without_journal
 def test_a_held_task_does_not_hold_a_drain_past_its_deadline(serve, pool_kind):
     server = serve({**only({"builtin": "echo"}, rate="1/h"), "drain_timeout": "100ms"})
     server.submit()

@@ -238,6 +238,7 @@ def test_a_signal_drains_and_delivers_large_results_before_the_exit(serve, gate,
 
 
 @pytest.mark.parametrize("drain_timeout, signals", [("50ms", 1), ("1h", 2)])
+@pytest.mark.without_journal
 def test_tasks_cut_short_after_a_signal_are_logged_and_fail_the_exit(
         serve, gate, pool_kind, drain_timeout, signals):
     server, tasks = busy(serve, gate, drain_timeout=drain_timeout)

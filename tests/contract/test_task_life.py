@@ -216,6 +216,7 @@ def test_listing_pages_through_tasks_oldest_first_without_output(serve):
     assert ids(server.call("ListTasks", state="TASK_STATE_SCHEDULED")) == [waiting]
 
 
+@pytest.mark.without_journal
 def test_delivered_results_are_evicted_first(serve):
     server = serve({"retention": {"count": 3}})
     unseen = server.result(server.submit(wait=False))
@@ -227,8 +228,9 @@ def test_delivered_results_are_evicted_first(serve):
         server.get(delivered[0])
 
 
+@pytest.mark.without_journal
 def test_retention_is_bounded_by_size_and_one_huge_result_displaces_nothing(serve):
-    server = serve({"retention": {"size": 1000}})
+    server = serve({"retention": {"size": 1000, "request_id_age": "0s"}})
     tasks = [server.submit(payload=b"x" * 400, request_id=str(n)).id for n in range(3)]
     assert len(server.submit(payload=b"x" * 1001, request_id="huge").output) == 1001
     eventually(lambda: ids(server.call("ListTasks")) == tasks[1:])

@@ -162,6 +162,15 @@ class Server:
     def cli(self, *arguments, **options):
         return run(*arguments, env={**os.environ, "THREADMILL_ADDRESS": self.address}, **options)
 
+    def crash(self):
+        self.process.kill()
+        self.process.wait()
+
+    def terminate(self):
+        """Returns the exit code."""
+        self.process.terminate()
+        return self.process.wait(PATIENCE)
+
     def close(self):
         """Stops the server, and fails if it crashed or a sanitizer complained."""
         try:

@@ -4,6 +4,7 @@ import contextlib
 import faulthandler
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -60,11 +61,19 @@ def pool_kind():
 
 
 @pytest.fixture
-def serve(request, pool_kind, tmp_path_factory):
+def has_journal():
+    """The contract suite overrides it."""
+    return False
+
+
+@pytest.fixture
+def serve(request, pool_kind, has_journal, tmp_path_factory):
     """Starts servers, each in a folder of its own, and stops them after the test."""
     url = request.getfixturevalue("database").url if pool_kind == "durable" else None
     with contextlib.ExitStack() as stack:
         def start(config=None, arguments=(), **popen_options):
+            if has_journal and "data_dir" not in (config or {}):
+                arguments = ["--data-dir", tmp_path_factory.mktemp("data"), *arguments]
             server = Server(tmp_path_factory.mktemp("server"), config, arguments, database_url=url,
                             **popen_options)
             stack.callback(server.close)
@@ -82,3 +91,13 @@ def replica(database, serve):
 def gate(tmp_path_factory):
     with contextlib.closing(Gate(tmp_path_factory.mktemp("gate"))) as made:
         yield made
+
+
+@pytest.fixture(scope="session")
+def skewed(tmp_path_factory):
+    """Gives a launcher for a program whose clock is wrong by that many seconds."""
+    library = tmp_path_factory.mktemp("clock") / "skewed_clock.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-Wall", "-Werror", "-o", library,
+                    Path(__file__).with_name("skewed_clock.c")], check=True)
+    return lambda seconds: ["env", f"LD_PRELOAD={library}", f"CLOCK_SKEW={int(seconds)}",
+                            "ASAN_OPTIONS=verify_asan_link_order=0"]

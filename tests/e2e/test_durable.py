@@ -231,7 +231,7 @@ def test_update_pool_refuses_what_a_durable_pool_cannot_do(replica):
 
 
 @pytest.mark.parametrize("config, message", [
-    ({"pools": {"default": {"durable": True}}}, "is durable, which needs a database"),
+    ({"pools": {"default": {"durable": True}}, "data_dir": "none"}, "or add postgres"),
     ({"postgres": {}}, "postgres needs a url"),
     (durable("postgresql://me:hunter2%zz@host"), "postgres.url is not a connection string"),
     (durable("host=h", lease="10ms"), "postgres.lease must be at least 1s"),

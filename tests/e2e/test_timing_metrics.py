@@ -102,10 +102,11 @@ def test_process_metrics_agree_with_the_kernel(serve):
     assert metrics["process_max_fds"] == int(limit)
 
 
-def test_the_manual_lists_exactly_the_metrics_on_the_page(replica):
+def test_the_manual_lists_exactly_the_metrics_on_the_page(replica, tmp_path):
     server = replica({"pools": {"default": {"prestart": False, "rate": "1/s", "max_running": 1}},
                       "handlers": {"default": {"worker": ["cat"], "on_end": "echo"},
                                    "echo": {"builtin": "echo"}},
+                      "data_dir": str(tmp_path),
                       "tracing": {"endpoint": "http://127.0.0.1:1", "sample_ratio": 0},
                       "schedules": {"leap": {"cron": "0 0 29 2 *"}}, "http_listen": "127.0.0.1:0"})
     fetch(f"http://{server.http_address}/")

@@ -133,7 +133,7 @@ TEST_F(LimitsTest, AKeysRateOutlastsItsLastTaskAndThenTheKeyIsForgotten) {
   ASSERT_TRUE(Settles(2, 1));
   clock().Advance(seconds(62));
   EXPECT_EQ(Result(second).state, TaskState::kSucceeded);
-  clock().Advance(hours(2));
+  clock().Advance(hours(25));  // Past `retention.age`, which has a timer too.
   EXPECT_EQ(clock().timer_count(), 0);
 }
 

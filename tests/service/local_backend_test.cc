@@ -39,7 +39,7 @@ TEST_F(LocalBackendTest, ATaskThatTimesOutIsRetriedAfterItsBackOff) {
 }
 
 TEST_F(LocalBackendTest, AResultIsGoneAtItsAgeAndLookingChangesNothing) {
-  Start("retention: {age: 1h}");
+  Start("retention: {age: 1h, request_id_age: 0s}");
   const TaskRef task = Must(Submit({.request_id = "r"}));
   Result(task);
   clock().Advance(hours(1) - milliseconds(1));

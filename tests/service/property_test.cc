@@ -82,7 +82,7 @@ Config RandomConfig(Dice& dice, TaskOrder order, bool has_workers) {
                                  .rejection = static_cast<RejectionPolicy>(dice.Below(5))};
   const RetryConfig retry = {1 + dice.Below(3), dice.Moment(), microseconds(500)};
   Config config = {.limits = {.output_size = 4, .pending_count = 20 + dice.Below(200)},
-                   .retention = {.count = dice.Below(100)}};
+                   .retention = {.request_id_age = {}, .count = dice.Below(100)}};
   PoolConfig& pool = config.pools["default"] = {settings, order};
   pool.caller_runs_limit = 1 + dice.Below(2);
   pool.adaptive = dice.OneIn(4);

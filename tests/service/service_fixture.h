@@ -28,7 +28,11 @@ inline absl::StatusOr<Config> ParseConfig(const std::string& yaml) {
   const Fd file = Must(Fd::From(memfd_create("config", MFD_CLOEXEC), "memfd_create"));
   RETURN_IF_ERROR(WriteAll(file.get(), "config", yaml));
   Sources sources;
-  return LoadConfig({.file = absl::StrCat("/proc/self/fd/", file.get())}, sources);
+  ConfigInput input = {.file = absl::StrCat("/proc/self/fd/", file.get())};
+  // The default folder is in the home of whoever runs the tests.
+  if (yaml.find("data_dir") == std::string::npos)
+    input.overrides = {{"--data-dir", {"data_dir"}, "none"}};
+  return LoadConfig(input, sources);
 }
 
 inline const PoolSetting* Setting(const std::string& name) {
@@ -58,6 +62,7 @@ class ServiceTest : public testing::Test {
 
   void Start(const std::string& yaml = "{}") {
     core_ = Must(ServiceCore::Create(Must(ParseConfig(yaml)), clock_, &clock_));
+    core_->StartStoredTasks();
   }
   Api& api() { return core_->api(); }
   PoolStats Stats() { return Must(api().pools.Find("default")).front()->Stats(); }

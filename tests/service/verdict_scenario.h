@@ -68,7 +68,7 @@ class VerdictScenario {
          .queue_capacity = is_shared_ ? 1 + Below(3) : Below(4),
          .growth = is_shared_ ? Growth::kThreadsFirst : static_cast<Growth>(Below(2)),
          .rejection = static_cast<RejectionPolicy>(is_shared_ ? 0 : Below(5))}};
-    pool.durable = is_shared_;
+    pool.durable = pool.shared = is_shared_;
     if (OneIn(3)) pool.order = TaskOrder::kLifo;
     pool.caller_runs_limit = 1;
     if (pool.queue_capacity == 0 || pool.rejection == RejectionPolicy::kCallerRuns) return pool;

@@ -27,7 +27,7 @@ TEST(JudgeTest, ABrokenWorkerFailsALocalTaskAndLeavesASharedOneQueued) {
   AdmissionState state = {
       .config = config, .queue = {.starts = true}, .readiness = Readiness::kBroken};
   EXPECT_EQ(Judge(state).cause, VerdictCause::kBrokenWorker);
-  config.durable = true;
+  config.durable = config.shared = true;
   EXPECT_EQ(Judge(state).cause, VerdictCause::kNoWorker);
 }
 

@@ -1,11 +1,13 @@
-// Tasks that live and die with this process.
+// The tasks of local pools: in memory, and in the journal if there is a `data_dir`.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "service/backends/backend.h"
 #include "service/backends/local/local_job_store.h"
@@ -14,12 +16,22 @@
 
 namespace threadmill::service {
 
-// Its owner starts the thread of `jobs` first, and stops and joins that thread last. Thread-safe.
+// Its owner calls `Recover` and starts the thread of `jobs` first. At the end it stops and joins
+// that thread, and calls `CloseJournal`. Thread-safe.
 class LocalBackend final : public Backend {
  public:
   explicit LocalBackend(const BackendContext& context);
   // A timer may hold the table for a moment longer, but its tasks must not outlive the spool.
   ~LocalBackend() override { tasks_->Clear(); }
+
+  // Opens `data_dir`, if there is one. Its tasks enter their pools in `Configure`, and none of
+  // those pools starts a task before `StartStoredTasks`.
+  absl::Status Recover(const Config& config);
+  void StartStoredTasks() ABSL_LOCKS_EXCLUDED(adopting_);
+  // Once every pool has terminated. It answers those who wait for a task that stays stored, and
+  // returns how many such tasks there are.
+  std::int64_t FinishExit();
+  void CloseJournal();
 
   absl::StatusOr<std::shared_ptr<Pool>> CreatePool(const std::string& name,
                                                    const PoolConfig& config) override;
@@ -40,7 +52,9 @@ class LocalBackend final : public Backend {
   absl::StatusOr<Tasks> List(const TaskListing& listing, const std::string& after) override {
     return tasks_->List(listing, after);
   }
-  bool IsUp() const override { return true; }
+  void BeginExit(Deadline deadline) override;
+  std::optional<JournalFigures> journal_figures() const override ABSL_LOCKS_EXCLUDED(adopting_);
+  bool IsUp() const override { return journal_ == nullptr || journal_->CheckUp().ok(); }
   std::int64_t evictions() const override { return tasks_->evictions(); }
   JobRunner& jobs() { return jobs_; }
 
@@ -48,6 +62,14 @@ class LocalBackend final : public Backend {
   ServiceClock& clock() const { return context_.clock; }
   const std::string& instance() const { return context_.instance; }
   Spool& spool() const { return context_.spool; }
+  Budget& budget() const { return context_.budget; }
+  // Null without `data_dir`.
+  journal::Journal* journal() const { return journal_.get(); }
+  // Waits until the journal, if there is one, has every change so far.
+  absl::Status Flush() const { return journal_ ? journal_->Flush() : absl::OkStatus(); }
+  bool is_exiting() const { return is_exiting_; }
+  Deadline exit_deadline() const { return exit_deadline_; }
+  bool has_finished_exit() const { return has_finished_exit_; }
   TaskTable& tasks() const { return *tasks_; }
   LocalJobStore& job_store() { return job_store_; }
   // A copy of a pool's name that lasts as long as this does, so that tasks need none of their own.
@@ -57,12 +79,26 @@ class LocalBackend final : public Backend {
   }
 
  private:
+  // Gives each stored task that has no pool to the local pool that now has its handler.
+  void Adopt(const Config& config, const Pools& pools) ABSL_LOCKS_EXCLUDED(adopting_);
+  std::int64_t CountOrphans() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(adopting_);
+
   const BackendContext context_;
+  std::unique_ptr<journal::Journal> journal_;
+  std::atomic<std::int64_t> largest_payload_ = 0;
+  std::atomic<Deadline> exit_deadline_ = kNever;
+  std::atomic<bool> is_exiting_ = false;
+  std::atomic<bool> has_finished_exit_ = false;
   const std::shared_ptr<TaskTable> tasks_ =
       std::make_shared<TaskTable>(instance(), clock(), spool());
-  LocalJobStore job_store_{*tasks_, context_};
+  LocalJobStore job_store_{*this, context_};
   JobRunner jobs_{job_store_, context_};
   Mutex rerunning_;
+  mutable Mutex adopting_;
+  // Those of earlier processes that have no pool yet, in the order of their queues.
+  std::vector<std::shared_ptr<LocalTask>> unadopted_ ABSL_GUARDED_BY(adopting_);
+  bool has_started_ ABSL_GUARDED_BY(adopting_) = false;
+  std::set<std::shared_ptr<Pool>> paused_until_start_ ABSL_GUARDED_BY(adopting_);
   Mutex mutex_;
   std::set<std::string> pool_names_ ABSL_GUARDED_BY(mutex_);
 };

@@ -3,10 +3,12 @@
 #include <future>
 #include <utility>
 
+#include "service/backends/local/local_backend.h"
+
 namespace threadmill::service {
 namespace {
 
-// A durable pool answers later, but always does.
+// A pool that stores the task answers later, but always does.
 absl::StatusOr<MadeTask> AwaitAdmission(const absl::StatusOr<TaskRef>& task) {
   RETURN_IF_ERROR(task.status());
   const auto admitted = std::make_shared<std::promise<void>>();
@@ -15,6 +17,8 @@ absl::StatusOr<MadeTask> AwaitAdmission(const absl::StatusOr<TaskRef>& task) {
   RETURN_IF_ERROR((*task)->refusal());
   return MadeTask{(*task)->id(), (*task)->create_time()};
 }
+
+Origin OriginOf(const Request& request) { return request.origin ? *request.origin : Origin(); }
 
 }  // namespace
 
@@ -27,7 +31,7 @@ void LocalJobStore::Owe(std::shared_ptr<LocalTask> task, std::shared_ptr<LocalPo
                           std::move(reservation), std::move(charge)});
 }
 
-// All are submitted before any is awaited, so that a durable pool commits them together.
+// All are submitted before any is awaited, so that they are committed together.
 absl::StatusOr<JobStore::Made> LocalJobStore::Insert(NewTasks tasks) {
   const auto owing = [&](std::size_t i) -> Owing& {
     return owing_[reading_].at(tasks.followed[i]);
@@ -35,27 +39,55 @@ absl::StatusOr<JobStore::Made> LocalJobStore::Insert(NewTasks tasks) {
   std::vector<absl::StatusOr<TaskRef>> submitted;
   submitted.reserve(tasks.requests.size());
   for (Request& request : tasks.requests) {
-    submitted.push_back(
-        tasks.followed.empty()
-            ? tasks.pool->SubmitIfRoom(std::move(request), tasks.route, context_.budget)
-            : SubmitFollowUp(std::move(request), tasks, owing(submitted.size())));
+    submitted.push_back(tasks.followed.empty()
+                            ? SubmitTickOrRerun(std::move(request), tasks)
+                            : SubmitFollowUp(std::move(request), tasks, owing(submitted.size())));
   }
   Made made;
   for (std::size_t i = 0; i < submitted.size(); ++i) {
     made.push_back(AwaitAdmission(submitted[i]));
-    // A pool that has been stopped cannot keep a follow-up for a later try.
-    if (!made[i].ok() && !tasks.followed.empty() && owing(i).pool->run_state() >= RunState::kStop)
-      made[i] = PoolShutDown(owing(i).pool->name());
+    if (made[i].ok()) continue;
+    // If the journal has the task after all, the same commit has settled what it was made for.
+    if (IsUnsafeToRepeat(made[i].status()) && !tasks.pool->config()->shared)
+      made[i] = Refusal(ReasonOf(made[i].status()), MessageOf(made[i].status()));
+    if (!tasks.followed.empty()) made[i] = OnFollowUpRefused(made[i].status(), owing(i));
   }
   return made;
+}
+
+absl::Status LocalJobStore::OnFollowUpRefused(const absl::Status& refusal, const Owing& owing) {
+  // A pool that has been stopped cannot keep a follow-up for a later try.
+  const bool is_stopped = owing.pool->run_state() >= RunState::kStop;
+  if (!is_stopped && ReasonOf(refusal) != Reason::kPoolShutDown) return refusal;
+  if (!backend_.is_exiting() || !owing.task->is_durable())
+    return is_stopped ? PoolShutDown(owing.pool->name()) : refusal;
+  left_owing_.push_back(static_cast<std::int64_t>(owing.task->number()));
+  return Refuse(Reason::kStoreUnavailable, "the follow-up is made after the restart");
+}
+
+absl::StatusOr<TaskRef> LocalJobStore::SubmitTickOrRerun(Request request, const NewTasks& target) {
+  Origin origin = OriginOf(request);
+  if (origin.rerun_of.empty()) {
+    origin.tick = ticking_;
+    request.origin = std::make_shared<Origin>(std::move(origin));
+  }
+  if (target.pool->config()->shared)
+    RETURN_IF_ERROR(ReadPayloadFile(request, target.route->limits.payload_size));
+  return target.pool->SubmitIfRoom(std::move(request), target.route, context_.budget);
 }
 
 absl::StatusOr<TaskRef> LocalJobStore::SubmitFollowUp(Request request, const NewTasks& target,
                                                       Owing& owing) {
   Budget::Charge charge = context_.budget.Hold(request.size());
-  if (target.pool->config()->durable) {
+  if (target.pool->config()->shared) {
     request.request_id = "on_end:" + owing.task->id();  // So that it is safe to repeat.
     return target.pool->SubmitReserved(std::move(request), target.route, std::move(charge), {});
+  }
+  if (const journal::Journal* const journal = backend_.journal()) {
+    RETURN_IF_ERROR(journal->CheckUp());
+    Origin origin = OriginOf(request);
+    origin.follow_up_of = owing.task->id();
+    request.origin = std::make_shared<Origin>(std::move(origin));
   }
   FollowUpTicket& ticket = *owing.ticket;
   // Without one, the pool was shut down before the task was submitted, or is new to the handler.
@@ -68,12 +100,27 @@ absl::StatusOr<TaskRef> LocalJobStore::SubmitFollowUp(Request request, const New
 
 absl::StatusOr<JobStore::LastTick> LocalJobStore::ReadLastTick(const Schedule& schedule) {
   const std::shared_ptr<const ScheduleState> state = schedule.state->Get();
+  journal::TickRow last = {{schedule.name, state->times, state->last_tick}, state->last_task};
+  if (auto restored = restored_ticks_.extract(schedule.name)) last = std::move(restored.mapped());
   const absl::Time now = context_.clock.WallTime();
-  const auto task = tasks_.Find(state->last_task ? state->last_task->id : "");
+  ticking_ = {schedule.name, schedule.config.times.text, now};
+  if (last.tick.times != ticking_.times) {
+    last.tick = ticking_;
+    // So that even the first tick is made up for, if it comes while the server is down.
+    if (backend_.journal() != nullptr) backend_.journal()->Add(last);
+  }
+  const auto task = backend_.tasks().Find(last.last_task ? last.last_task->id : "");
   return LastTick{.now = now,
-                  .time = state->times == schedule.config.times.text ? state->last_tick : now,
-                  .task = state->last_task,
+                  .time = last.tick.time,
+                  .task = last.last_task,
                   .is_unfinished = task.ok() && !IsFinal((*task)->state())};
+}
+
+absl::Status LocalJobStore::CommitTick(const Schedule& schedule,
+                                       const std::optional<LastTick>& last) {
+  if (last && backend_.journal() != nullptr)
+    backend_.journal()->Add({{schedule.name, schedule.config.times.text, last->time}, last->task});
+  return absl::OkStatus();
 }
 
 std::vector<std::shared_ptr<const Route>> LocalJobStore::ListOwing() {
@@ -112,6 +159,11 @@ absl::Status LocalJobStore::CommitFollowUps(const std::vector<std::int64_t>& set
   std::map<std::int64_t, Owing>& tasks = owing_[reading_];
   for (const std::int64_t number : settled) {
     const Owing owing = std::move(tasks.extract(number).mapped());
+    owing.task->OnFollowedUp();
+    owing.pool->OnEnded(owing.task->pool_entry);
+  }
+  for (const std::int64_t number : std::exchange(left_owing_, {})) {
+    const Owing owing = std::move(tasks.extract(number).mapped());
     owing.pool->OnEnded(owing.task->pool_entry);
   }
   if (tasks.empty()) owing_.erase(reading_);
@@ -122,24 +174,32 @@ absl::Status LocalJobStore::CommitFollowUps(const std::vector<std::int64_t>& set
 absl::StatusOr<std::vector<JobStore::Group>> LocalJobStore::ListUnsuccessful(
     const TaskSelection& selection) {
   std::vector<Group> groups;
-  tasks_.ForEach({selection}, [&groups](LocalTask& task) {
+  const auto add = [&groups](NumberedTask& task) {
     const auto number = static_cast<std::int64_t>(task.number());
-    if (task.state() > TaskState::kSucceeded && !task.was_rerun)
+    if (!task.was_rerun)
       groups.push_back({task.request().handler, task.has_request(), 1, number, number});
-  });
+  };
+  RETURN_IF_ERROR(
+      backend_.tasks().ForEach({selection}, TaskState::kFailed, TaskState::kReturned, add));
   return groups;
 }
 
 absl::StatusOr<std::vector<JobStore::Ended>> LocalJobStore::ReadUnsuccessful(
     const TaskSelection& /*selection*/, const Group& group) {
-  const auto task = tasks_.Find(tasks_.IdOf(group.first));
+  const auto task = backend_.tasks().Find(backend_.tasks().IdOf(group.first));
   if (!task.ok()) return std::vector<Ended>();
-  return std::vector<Ended>{{group.first, *task, *(*task)->CopyRequest()}};
+  ASSIGN_OR_RETURN(std::optional<Request> request, (*task)->CopyRequest());
+  if (!request) return std::vector<Ended>();
+  return std::vector<Ended>{{group.first, *task, *std::move(request)}};
 }
 
 absl::Status LocalJobStore::CommitReruns(const std::vector<std::int64_t>& rerun) {
   for (const std::int64_t number : rerun) {
-    if (const auto task = tasks_.Find(tasks_.IdOf(number)); task.ok()) (*task)->was_rerun = true;
+    if (const auto task = backend_.tasks().Find(backend_.tasks().IdOf(number)); task.ok())
+      (*task)->was_rerun = true;
+    // A rerun in a local pool has been noted already, but not one in a shared pool.
+    if (backend_.journal() != nullptr)
+      backend_.journal()->Add(journal::Journal::Note::kRerun, number);
   }
   return absl::OkStatus();
 }

@@ -14,8 +14,11 @@ namespace threadmill::service {
 // One thread may make ticks and follow-ups while another makes reruns. Any thread may call `Owe`.
 class LocalJobStore final : public JobStore {
  public:
-  LocalJobStore(TaskTable& tasks, const BackendContext& context)
-      : tasks_(tasks), context_(context) {}
+  LocalJobStore(LocalBackend& backend, const BackendContext& context)
+      : backend_(backend), context_(context) {}
+
+  // Before the first tick.
+  void RestoreTick(const journal::TickRow& row) { restored_ticks_[row.tick.schedule] = row; }
 
   // For a task that has ended. `pool` counts it as unfinished until its follow-up is settled.
   void Owe(std::shared_ptr<LocalTask> task, std::shared_ptr<LocalPool> pool,
@@ -25,11 +28,7 @@ class LocalJobStore final : public JobStore {
   bool is_shared() const override { return false; }
   absl::StatusOr<Made> Insert(NewTasks tasks) override;
   absl::StatusOr<LastTick> ReadLastTick(const Schedule& schedule) override;
-  // The schedule's state is the only record of its ticks.
-  absl::Status CommitTick(const Schedule& /*schedule*/,
-                          const std::optional<LastTick>& /*last*/) override {
-    return absl::OkStatus();
-  }
+  absl::Status CommitTick(const Schedule& schedule, const std::optional<LastTick>& last) override;
   std::vector<std::shared_ptr<const Route>> ListOwing() override ABSL_LOCKS_EXCLUDED(mutex_);
   absl::StatusOr<std::vector<Ended>> ReadOwing(const Route& route, std::int64_t count,
                                                const std::set<std::string>& skipped_keys,
@@ -52,9 +51,17 @@ class LocalJobStore final : public JobStore {
 
   absl::StatusOr<TaskRef> SubmitFollowUp(Request request, const NewTasks& target, Owing& owing);
 
-  TaskTable& tasks_;
+  absl::StatusOr<TaskRef> SubmitTickOrRerun(Request request, const NewTasks& target);
+  // What a follow-up's refusal comes to, which depends on whether a later try is possible.
+  absl::Status OnFollowUpRefused(const absl::Status& refusal, const Owing& owing);
+
+  LocalBackend& backend_;
   const BackendContext& context_;
-  // These two are for the thread that makes follow-ups. The inner maps are by task number.
+  // These are for the thread that makes ticks and follow-ups.
+  std::map<std::string, journal::TickRow> restored_ticks_;  // Each is read once.
+  SettledTick ticking_ = {};                                // By the latest `ReadLastTick`.
+  std::vector<std::int64_t> left_owing_;  // The next process is to make their follow-ups.
+  // The inner maps are by task number.
   std::map<const Route*, std::map<std::int64_t, Owing>> owing_;
   const Route* reading_ = nullptr;  // That of the latest `ReadOwing`.
 

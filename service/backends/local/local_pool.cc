@@ -8,12 +8,14 @@
 namespace threadmill::service {
 namespace {
 
+// How often a pool that drains for an exit asks whether its limits will let any task start in time.
+constexpr std::chrono::milliseconds kLateQueueInterval(100);
+
 // Null if `route` has no `on_end`.
 std::unique_ptr<FollowUpTicket> ReserveFollowUps(const Route& route) {
   if (!route.follow_up) return nullptr;
   auto ticket = std::make_unique<FollowUpTicket>(FollowUpTicket{route.follow_up_pool.lock()});
-  if (!ticket->pool || ticket->pool->config()->durable || !ticket->pool->is_running())
-    return ticket;
+  if (!ticket->pool || ticket->pool->config()->shared || !ticket->pool->is_running()) return ticket;
   if (absl::StatusOr<Reservation> reservation = ticket->pool->executor().Reserve();
       reservation.ok())
     ticket->reservation = *std::move(reservation);
@@ -29,6 +31,7 @@ LocalPool::LocalPool(std::string name, LocalBackend& backend, EventBus& events)
       lasting_name_(backend.Intern(this->name())) {}
 
 absl::Status LocalPool::Start(const PoolConfig& config) {
+  is_durable_ = config.durable;
   PoolOptions callers = {.core_size = 0, .max_size = config.caller_runs_limit, .queue_capacity = 0};
   callers.name = "caller";
   callers.hooks.on_terminated = [this] { OnBackendFinished(); };
@@ -43,6 +46,19 @@ absl::Status LocalPool::Start(const PoolConfig& config) {
 
 void LocalPool::OnGateChanged(const Route& route) {
   executor().UpdateQueue([&] { queue_->OnGateChanged(route.gate); });
+}
+
+std::string LocalPool::journal_id() const {
+  return backend_.journal() != nullptr ? backend_.journal()->id() : "";
+}
+
+bool LocalPool::stores_for_later() const {
+  return backend_.journal() != nullptr && backend_.is_exiting();
+}
+
+bool LocalPool::Stores(const Request& request, const Route& route) const {
+  return backend_.journal() != nullptr &&
+         (is_durable_ || !request.wait || !request.request_id.empty() || route.follow_up);
 }
 
 void LocalPool::OnAttemptStarted(const LocalTask& task) {
@@ -60,17 +76,23 @@ void LocalPool::OnAttemptDone(LocalTask& task) {
 
 absl::StatusOr<TaskRef> LocalPool::Submit(Request& request, std::shared_ptr<const Route> route,
                                           Budget::Charge charge) {
+  if (Stores(request, *route)) RETURN_IF_ERROR(backend_.journal()->CheckUp());
   std::unique_ptr<FollowUpTicket> ticket = ReserveFollowUps(*route);
   auto task = std::make_shared<LocalTask>(std::move(request), shared_from_this(), std::move(route),
                                           std::move(charge), std::move(ticket), backend_);
-  if (!Enter(task)) {
+  const bool has_entered = Enter(task);
+  if (!has_entered && (task->request().wait || !stores_for_later())) {
     request = task->ReleaseRequest();
     return CountRefusal(PoolShutDown(name()));
   }
   absl::StatusOr<TaskRef> repeated = backend_.tasks().Add(task);
-  if (repeated.ok() && *repeated == nullptr) return task;
-  OnStarted();
-  OnEnded(task->pool_entry);
+  const bool is_new = repeated.ok() && *repeated == nullptr;
+  if (is_new && !has_entered) task->StoreForLater();
+  if (is_new) return task;
+  if (has_entered) {
+    OnStarted();
+    OnEnded(task->pool_entry);
+  }
   return repeated;
 }
 
@@ -88,6 +110,9 @@ absl::StatusOr<TaskRef> LocalPool::SubmitWithTicket(Request request,
                                                     std::shared_ptr<const Route> route,
                                                     Budget::Charge charge, Reservation reservation,
                                                     std::unique_ptr<FollowUpTicket> ticket) {
+  if (Stores(request, *route)) RETURN_IF_ERROR(backend_.journal()->CheckUp());
+  // An earlier try that the journal refused has used it up.
+  if (!ticket) ticket = ReserveFollowUps(*route);
   auto task = std::make_shared<LocalTask>(std::move(request), shared_from_this(), std::move(route),
                                           std::move(charge), std::move(ticket), backend_);
   if (!Enter(task, /*is_reserved=*/true)) return PoolShutDown(name());
@@ -95,6 +120,17 @@ absl::StatusOr<TaskRef> LocalPool::SubmitWithTicket(Request request,
   task->StartReserved(std::move(reservation));
   OnStarted();
   return task;
+}
+
+bool LocalPool::Adopt(const std::shared_ptr<LocalTask>& task, std::shared_ptr<const Route> route) {
+  absl::StatusOr<Reservation> reservation = executor().Reserve();
+  if (!reservation.ok() || !Enter(task)) return false;
+  std::unique_ptr<FollowUpTicket> ticket = ReserveFollowUps(*route);
+  if (!task->Attach(shared_from_this(), std::move(route), *std::move(reservation),
+                    std::move(ticket)))
+    OnEnded(task->pool_entry);
+  OnStarted();
+  return true;
 }
 
 bool LocalPool::Enter(const std::shared_ptr<LocalTask>& task, bool is_reserved) {
@@ -130,17 +166,33 @@ void LocalPool::Shutdown() {
   Advance(RunState::kShutdown);
   // Taking the lock also waits for an `Enter` that saw the pool running.
   if (!backlog().has_work) callers_->Shutdown();
+  if (stores_for_later()) LeaveLateTasks(/*is_first_look=*/true);
   if (unstarted_ == 0) executor().Shutdown();
+}
+
+std::vector<std::shared_ptr<LocalTask>> LocalPool::ListUnfinished() const {
+  const Lock lock(mutex_);
+  return {unfinished_.begin(), unfinished_.end()};
+}
+
+// A task that is scheduled after the first look checks its own due time.
+void LocalPool::LeaveLateTasks(bool is_first_look) {
+  if (run_state() != RunState::kShutdown) return;
+  bool is_queue_late = false;
+  executor().UpdateQueue([&] { is_queue_late = queue_->NextStart() > backend_.exit_deadline(); });
+  if (is_first_look || is_queue_late) {
+    for (const std::shared_ptr<LocalTask>& task : ListUnfinished())
+      task->LeaveUnlessInTime(is_queue_late);
+  }
+  backend_.clock().Schedule(backend_.clock().After(kLateQueueInterval), [weak = weak_from_this()] {
+    if (const std::shared_ptr<LocalPool> pool = weak.lock()) pool->LeaveLateTasks(false);
+  });
 }
 
 Tasks LocalPool::ShutdownNow() {
   Advance(RunState::kStop);
   // Listed first, since one that is on its way to the executor ends when it finds that stopped.
-  std::vector<std::shared_ptr<LocalTask>> unfinished;
-  {
-    const Lock lock(mutex_);
-    unfinished.assign(unfinished_.begin(), unfinished_.end());
-  }
+  std::vector<std::shared_ptr<LocalTask>> unfinished = ListUnfinished();
   Tasks cut_short;
   for (Task& entry : executor().ShutdownNow()) {
     if (TaskRef task = LocalTask::HandBack(std::move(entry))) cut_short.push_back(task);
@@ -149,6 +201,8 @@ Tasks LocalPool::ShutdownNow() {
     if (task->Stop(StopCause::kShutdown)) cut_short.push_back(std::move(task));
   }
   if (unfinished.empty()) callers_->Shutdown();
+  // A stored task shows as RETURNED only once the journal has that.
+  if (!backend_.is_exiting()) backend_.Flush().IgnoreError();
   return cut_short;
 }
 
@@ -158,6 +212,7 @@ void LocalPool::AwaitThreads() {
 }
 
 void LocalPool::Describe(const std::string& key, AdmissionState& state) {
+  if (is_durable_ && state.queue.status.ok()) state.queue.status = backend_.journal()->CheckUp();
   if (state.queue.policy == RejectionPolicy::kCallerRuns) {
     Task any = [] {};
     state.has_caller_thread = callers_->Predict(any).starts;

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "service/backends/local/local_queue.h"
 #include "service/backends/pool.h"
@@ -21,7 +22,7 @@ class LocalBackend;
 // can lose any follow-up of its chain.
 struct FollowUpTicket {
   std::shared_ptr<Pool> pool;                   // The follow-up's.
-  std::optional<Reservation> reservation = {};  // None if that pool is durable, or was shut down.
+  std::optional<Reservation> reservation = {};  // None if that pool is shared, or was shut down.
   std::unique_ptr<FollowUpTicket> next = {};    // For the follow-up's own follow-up.
   StringMap params = {};                        // The task's, once it has ended.
 };
@@ -45,14 +46,22 @@ class LocalPool final : public Pool, public std::enable_shared_from_this<LocalPo
                                            Budget::Charge charge, Reservation reservation,
                                            std::unique_ptr<FollowUpTicket> ticket)
       ABSL_LOCKS_EXCLUDED(mutex_);
+  // Takes a task of an earlier process. Returns false if it is shut down.
+  bool Adopt(const std::shared_ptr<LocalTask>& task, std::shared_ptr<const Route> route)
+      ABSL_LOCKS_EXCLUDED(mutex_);
   void RefuseNewTasks() override { refuses_new_tasks_ = true; }
   void Shutdown() override ABSL_LOCKS_EXCLUDED(mutex_);
   Tasks ShutdownNow() override ABSL_LOCKS_EXCLUDED(mutex_);
   void AwaitThreads() override;
   void OnGateChanged(const Route& route) override;
+  std::string journal_id() const override;
+  bool stores_for_later() const override;
 
   // The rest is for its tasks.
 
+  // Whether such a task goes into the journal: unless its only claim is a caller that waits.
+  bool Stores(const Request& request, const Route& route) const;
+  bool is_durable() const { return is_durable_; }
   // Where tasks go under `caller_runs`, since an event loop cannot stand in for the caller.
   ThreadPoolExecutor& callers() { return *callers_; }
   // Once for each task that `Submit` made, when it has been offered to the executor or scheduled.
@@ -76,7 +85,12 @@ class LocalPool final : public Pool, public std::enable_shared_from_this<LocalPo
   bool Enter(const std::shared_ptr<LocalTask>& task, bool is_reserved = false)
       ABSL_LOCKS_EXCLUDED(mutex_);
 
+  std::vector<std::shared_ptr<LocalTask>> ListUnfinished() const ABSL_LOCKS_EXCLUDED(mutex_);
+  // While the server exits: lets go of the stored tasks that cannot start in time, now and later.
+  void LeaveLateTasks(bool is_first_look) ABSL_LOCKS_EXCLUDED(mutex_);
+
   LocalBackend& backend_;
+  bool is_durable_ = false;
   const std::string& lasting_name_;
   std::shared_ptr<LocalQueue> queue_;
   std::atomic<std::int64_t> scheduled_ = 0;

@@ -59,6 +59,9 @@ class LocalQueue final : public WorkQueue {
   bool WouldGoFirst(Task& entry) override;
   absl::Status Check(Task& entry, std::int64_t threads) override;
   LimitUsage UsageOf(const std::string& key) const;
+  // The earliest time at which its limits could let a task start, if they hold back all of its
+  // tasks and no attempt is running. Otherwise the present.
+  Deadline NextStart();
   void Configure(const PoolConfig& config);
   void OnGateChanged(const std::shared_ptr<HandlerGate>& gate);
   void OnTimer();

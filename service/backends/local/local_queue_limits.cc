@@ -113,6 +113,11 @@ std::int64_t LocalQueue::CountStartable(std::int64_t most) {
   return std::min(count, most);
 }
 
+Deadline LocalQueue::NextStart() {
+  const bool is_held = has_limits_ && size_ > 0 && running_ == 0 && CountStartable(1) == 0;
+  return is_held ? timer_due_ : clock_.Now();
+}
+
 bool LocalQueue::WouldStart(Task& entry, std::int64_t others) {
   Refresh();
   if (PoolRoom() <= others || IsHeld(*AttemptEntry::In(entry).route)) return false;

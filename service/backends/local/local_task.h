@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "service/backends/local/journal/journal.h"
 #include "service/backends/local/local_pool.h"
 #include "service/base/clock.h"
 #include "service/base/mutex.h"
@@ -25,8 +26,12 @@ namespace threadmill::service {
 //
 // From any of them it may end, always through `End`. While it is QUEUED or RUNNING exactly one
 // `AttemptEntry` exists for it, and only the end of that entry moves it on. So whoever wants a
-// task to stop records why, and then takes the entry back or interrupts the attempt. Thread-safe.
-class LocalTask final : public TaskHandle,
+// task to stop records why, and then takes the entry back or interrupts the attempt.
+//
+// A stored task is shown and run only once the journal has it, and its end is shown only once the
+// journal has that. It has no pool, and so no entry, before `Attach` and after `Leave`.
+// Thread-safe.
+class LocalTask final : public journal::Subject,
                         public PendingAttempt,
                         public std::enable_shared_from_this<LocalTask> {
  public:
@@ -34,6 +39,8 @@ class LocalTask final : public TaskHandle,
   LocalTask(Request request, std::shared_ptr<LocalPool> pool, std::shared_ptr<const Route> route,
             Budget::Charge charge, std::unique_ptr<FollowUpTicket> follow_up,
             LocalBackend& backend);
+  // For a task of an earlier process. It takes the row's contents. `output` may be null.
+  LocalTask(journal::TaskRow& row, std::shared_ptr<SpoolFile> output, LocalBackend& backend);
   // For a task that its pool did not take.
   Request ReleaseRequest() { return std::move(request_); }
 
@@ -42,15 +49,26 @@ class LocalTask final : public TaskHandle,
   // In place of that, for `Pool::SubmitReserved`.
   void StartReserved(Reservation reservation) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // Nothing once it has succeeded, or if it has ended and that was too large to keep.
-  std::optional<Request> CopyRequest() const ABSL_LOCKS_EXCLUDED(mutex_);
-  bool has_request() const { return has_request_; }
+  // Gives a task of an earlier process its pool. Returns false if it has ended meanwhile.
+  bool Attach(std::shared_ptr<LocalPool> pool, std::shared_ptr<const Route> route,
+              Reservation reservation, std::unique_ptr<FollowUpTicket> follow_up)
+      ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // Has the task end as soon as it can. Returns false if it has ended, or is being stopped already.
-  bool Stop(StopCause cause) ABSL_LOCKS_EXCLUDED(mutex_);
+  // These three are for while the server exits.
+  // In place of `Start`, for a task that has not entered its pool.
+  void StoreForLater() ABSL_LOCKS_EXCLUDED(mutex_);
+  // A stored task leaves its pool if it is due too late, or is queued while `is_queue_late`.
+  void LeaveUnlessInTime(bool is_queue_late) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Those who wait for its end get a refusal that names it.
+  void ReleaseWaiters() ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // Makes it due now. Returns false unless it is SCHEDULED.
-  bool Wake() ABSL_LOCKS_EXCLUDED(mutex_);
+  // Its follow-up has been made, or never will be. Only now may its result be evicted.
+  void OnFollowedUp() ABSL_LOCKS_EXCLUDED(mutex_);
+
+  absl::StatusOr<std::optional<Request>> CopyRequest() const override ABSL_LOCKS_EXCLUDED(mutex_);
+  bool has_request() const override { return has_request_; }
+  bool Stop(StopCause cause) override ABSL_LOCKS_EXCLUDED(mutex_);
+  bool Wake() override ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Ends the task whose entry `ShutdownNow` returned. Returns it, unless it was being stopped
   // already.
@@ -72,17 +90,17 @@ class LocalTask final : public TaskHandle,
   std::int64_t size() const override { return output_.footprint(); }
 
   std::int64_t size_on_disk() const { return output_.extent().is_on_disk ? output_.size() : 0; }
-  std::uint64_t number() const { return number_; }
-  // Whether it is a task, as opposed to refused or still blocked.
-  bool admitted() const { return admitted_; }
+  // Whether it is a task, as opposed to refused, still blocked or not yet stored.
+  bool admitted() const { return admitted_ && (!is_durable_ || is_written()); }
 
   // Its pool sets this before the task can start.
   LocalPool::TaskList::iterator pool_entry;
-  bool was_rerun = false;  // Its backend guards this.
   // Whether the queue counted the current attempt as running. For the thread that runs it.
   bool started_by_queue = false;
 
  private:
+  enum class Storage : std::uint8_t { kNone, kUnwritten, kWritten, kRefused };
+
   struct Watcher {
     WatchId id;
     Until until;
@@ -112,6 +130,7 @@ class LocalTask final : public TaskHandle,
 
     std::vector<Watcher> woken;
     Held ended;
+    bool owes_follow_up = false;
 
    private:
     LocalTask& task_;
@@ -119,16 +138,22 @@ class LocalTask final : public TaskHandle,
 
   // local_task.cc: the states.
   void Enter(TaskState state) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void EndPhase() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Admit(Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void WakeSubmitters(Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void SetFailure(std::optional<Failure> failure) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void End(TaskState state, std::optional<Failure> failure, Change& change)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Publish(Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void EndAsStopped(Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void EndAsRefused(const absl::Status& refusal, Change& change)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // For the thread of an attempt: only that can end the task, so it needs no lock.
   LocalPool& running_pool() const ABSL_NO_THREAD_SAFETY_ANALYSIS { return *held_.pool; }
   ServiceClock& clock() const;
+  absl::Time WallTimeOf(Deadline time) const;
+  // With an end that is not yet published, and with no `due_time`.
+  Snapshot TakeSnapshot() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   // local_task_queueing.cc: the way through the executor.
   Task Prepare(int& phase) ABSL_LOCKS_EXCLUDED(mutex_);
@@ -150,18 +175,51 @@ class LocalTask final : public TaskHandle,
   Task MakeEntry() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Started StartAttempt(const std::stop_token& shutdown) override ABSL_LOCKS_EXCLUDED(mutex_);
   void OnDone() override ABSL_LOCKS_EXCLUDED(mutex_);
+  // Carries out what follows an attempt. A task that is QUEUED afterwards has no entry yet.
+  void Continue(AttemptOutcome outcome, Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void OnDropped(const absl::Status& reason) override ABSL_LOCKS_EXCLUDED(mutex_);
 
+  // local_task_storage.cc: the journal.
+  // Goes on from where an earlier process left it. Returns whether it is to be queued now.
+  bool Resume(Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  AttemptOutcome ConcludeInterrupted() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Whether a shutdown leaves it stored, as opposed to ending it.
+  bool OutlivesPool() const;
+  // Gives up its pool, while it has no entry.
+  void Leave(Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void LeaveIfLate(Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Has the journal write it, if it is stored.
+  void Save() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Blocks until the journal has it or has refused it.
+  void AwaitWritten() ABSL_LOCKS_EXCLUDED(mutex_);
+  bool is_written() const override { return storage_ == Storage::kWritten; }
+  journal::TaskChange TakeChange() override ABSL_LOCKS_EXCLUDED(mutex_);
+  void OnWritten(const journal::TaskChange& written) override ABSL_LOCKS_EXCLUDED(mutex_);
+  void OnNotWritten(const absl::Status& refusal) override ABSL_LOCKS_EXCLUDED(mutex_);
+  void SaveIfAheadOf(const OutputExtent& written) override ABSL_LOCKS_EXCLUDED(mutex_);
+  std::int64_t StoredSize() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Settle() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void RetireStored() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  bool was_scheduled_ ABSL_GUARDED_BY(mutex_) = false;
+  // An earlier process was running it, and it has had no pool since.
+  bool was_interrupted_ ABSL_GUARDED_BY(mutex_) = false;
+  std::atomic<bool> has_released_waiters_ = false;
   LocalBackend& backend_;
-  const std::uint64_t number_;
   // Counts changes of state, so that a late call about an earlier one can be told apart.
   int phase_ ABSL_GUARDED_BY(mutex_) = 0;
+  // The state, or the end that the journal has yet to commit.
+  TaskState stage_ ABSL_GUARDED_BY(mutex_) = TaskState::kQueued;
+  bool is_changed_ ABSL_GUARDED_BY(mutex_) = false;     // Since the last `TakeChange`.
+  bool is_in_journal_ ABSL_GUARDED_BY(mutex_) = false;  // From `Add` until `OnWritten`.
+  bool owes_follow_up_ ABSL_GUARDED_BY(mutex_) = false;
   TaskOutput output_;
 
   mutable Mutex mutex_;
   // Written under `mutex_`, as the state is.
   std::atomic<bool> admitted_ = false;
   std::atomic<bool> has_request_ = true;
+  std::atomic<Storage> storage_ = Storage::kNone;
   bool expired_ ABSL_GUARDED_BY(mutex_) = false;  // In the current phase.
 
   // Its `Snapshot`, kept small: a million may be queued, and past 752 bytes a task takes the

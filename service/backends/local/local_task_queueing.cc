@@ -1,6 +1,8 @@
 // A task's way through its executor: it is offered, waits, runs, and perhaps goes round again.
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
+#include "service/backends/local/local_backend.h"
 #include "service/backends/local/local_task.h"
 #include "service/base/status.h"
 
@@ -55,6 +57,7 @@ Task LocalTask::Prepare(int& phase) {
     Enter(TaskState::kScheduled);
     SetAlarm(request_.delay);
     Admit(change);
+    LeaveIfLate(change);
     return {};
   }
   if (request_.queue_timeout > Duration()) SetAlarm(request_.queue_timeout);
@@ -102,7 +105,7 @@ bool LocalTask::DropIfCallersLeft() {
   Ticket ticket;
   {
     const Lock lock(mutex_);
-    if (!callers_left_ || admitted_ || IsFinal(state_)) return false;
+    if (!callers_left_ || admitted_ || IsFinal(stage_)) return false;
     pool = held_.pool;
     ticket = waiting_ticket_;
   }
@@ -134,8 +137,8 @@ void LocalTask::Interrupt() {
   Task entry;
   {
     const Lock lock(mutex_);
-    const bool is_to_be_set_aside = on_hold_ && state_ == TaskState::kQueued;
-    if (IsFinal(state_) || (!is_interrupted() && !is_to_be_set_aside)) return;
+    const bool is_to_be_set_aside = on_hold_ && stage_ == TaskState::kQueued;
+    if (IsFinal(stage_) || !held_.pool || (!is_interrupted() && !is_to_be_set_aside)) return;
     pool = held_.pool;
     attempt = attempt_;
     cause = cause_;
@@ -179,7 +182,7 @@ void LocalTask::SetHeld(bool held) {
   Task entry;
   {
     const Lock lock(mutex_);
-    if (IsFinal(state_)) return;
+    if (IsFinal(stage_) || !held_.pool) return;
     if (held && !reserved_) {
       if (!held_.pool->is_running()) return;
       absl::StatusOr<Reservation> reservation = held_.pool->executor().Reserve();
@@ -203,9 +206,12 @@ std::shared_ptr<LocalTask> LocalTask::HandBack(Task entry) {
 }
 
 void LocalTask::SetAlarm(Duration after) {
-  const auto fire = state_ == TaskState::kScheduled ? &LocalTask::OnDue : &LocalTask::OnExpired;
+  const auto fire = stage_ == TaskState::kScheduled ? &LocalTask::OnDue : &LocalTask::OnExpired;
   const Deadline time = clock().After(after);
-  if (state_ == TaskState::kScheduled) due_ = time;
+  if (stage_ == TaskState::kScheduled) {
+    due_ = time;
+    was_scheduled_ = true;
+  }
   alarm_ = clock().Schedule(
       time, [task = shared_from_this(), fire, phase = phase_] { (*task.*fire)(phase); });
 }
@@ -232,8 +238,12 @@ bool LocalTask::Wake() {
   int phase = 0;
   {
     const Lock lock(mutex_);
-    if (state_ != TaskState::kScheduled) return false;
+    if (stage_ != TaskState::kScheduled) return false;
     due_ = std::min(due_, clock().Now());
+    if (!held_.pool) {
+      Enter(TaskState::kQueued);
+      return true;
+    }
     phase = phase_;
   }
   OnDue(phase);
@@ -251,6 +261,12 @@ void LocalTask::OnExpired(int phase) {
 
 // A shutdown reaches a local task through `Stop`.
 PendingAttempt::Started LocalTask::StartAttempt(const std::stop_token& /*shutdown*/) {
+  AwaitWritten();
+  std::optional<journal::AttemptStart> start;
+  // It runs after the unlock.
+  const absl::Cleanup record = [&] {
+    if (start) backend_.journal()->RecordStart(*start);
+  };
   Change change(*this);
   held_.pool->OnAttemptStarted(*this);
   Enter(TaskState::kRunning);
@@ -263,20 +279,33 @@ PendingAttempt::Started LocalTask::StartAttempt(const std::stop_token& /*shutdow
   attempt_ = std::make_shared<AttemptRunner>(
       id(), AttemptRunner::Subject{*held_.route, request_, output_, clock(), backend_.instance(),
                                    attempts_, spool});
-  if (cause_ != StopCause::kNone) attempt_->Stop(cause_);
+  if (cause_ != StopCause::kNone) {
+    attempt_->Stop(cause_);
+  } else if (is_durable_) {
+    start = {number(), absl::ToUnixNanos(create_time()), absl::ToUnixNanos(last_start_->time),
+             output_.extent().attempt, attempts_};
+  }
   return {*attempt_, due_};
 }
 
 void LocalTask::OnDone() {
   running_pool().OnAttemptDone(*this);
   Change change(*this);
-  AttemptOutcome outcome = attempt_->Conclude();
-  if (cause_ != StopCause::kNone) return EndAsStopped(change);
+  const bool is_left = cause_ == StopCause::kShutdown && OutlivesPool();
+  AttemptOutcome outcome = attempt_->Conclude(is_left);
+  if (cause_ != StopCause::kNone && !is_left) return EndAsStopped(change);
+  Continue(std::move(outcome), change);
+  if (is_left && !IsFinal(stage_)) return Leave(change);
+  LeaveIfLate(change);
+}
+
+void LocalTask::Continue(AttemptOutcome outcome, Change& change) {
   if (IsFinal(outcome.state)) return End(outcome.state, std::move(outcome.failure), change);
-  SetFailure(std::move(outcome.failure));
   if (!outcome.counts) --attempts_;
   charge_.Resize(request_.size() + size());  // It keeps its log while it waits.
-  Enter(TaskState::kScheduled);
+  Enter(outcome.state);
+  if (outcome.state == TaskState::kQueued) return;
+  SetFailure(std::move(outcome.failure));
   SetAlarm(outcome.retry_delay);
 }
 

@@ -7,6 +7,7 @@
 #include <re2/re2.h>
 
 #include "absl/strings/numbers.h"
+#include "service/backends/local/stored_result.h"
 #include "service/base/prefetch.h"
 #include "service/base/text.h"
 
@@ -22,7 +23,62 @@ constexpr std::size_t kMostSpooledResults = 256;
 // As many as a stream may have under way.
 constexpr std::size_t kMostUnfreed = 4096;
 
+// A stored task may have ended before the machine started, where `Deadline` is negative.
+Deadline ExpiryOf(Duration age, Deadline ended) {
+  if (ended >= Deadline() || age == kForever) return After(age, std::max(ended, Deadline()));
+  return ended + age;
+}
+
 }  // namespace
+
+void TaskTable::RestoreTask(std::shared_ptr<LocalTask> task, const journal::Summary& row) {
+  const Lock lock(mutex_);
+  RestoreRequestId(row);
+  tasks_.emplace_hint(tasks_.end(), row.number, Entry{std::move(task)});
+}
+
+void TaskTable::RestoreResult(const journal::Summary& row, const std::string& lasting_pool_name) {
+  const Deadline ended =
+      clock_.Now() -
+      absl::ToChronoNanoseconds(std::max(clock_.WallTime() - *row.end_time, absl::ZeroDuration()));
+  const Lock lock(mutex_);
+  if (Original* const original = RestoreRequestId(row)) {
+    original->ended = ended;
+    original->remains = {row.handler, &lasting_pool_name, row.state, row.create_time,
+                         *row.end_time};
+  }
+  if (row.is_evicted) return evicted_.push_back({row.number, row.request_id, true});
+  RetainStored({row.number, row.size, ended, false}, {nullptr, ended, row.state, row.has_files()},
+               row.request_id);
+}
+
+TaskTable::Original* TaskTable::RestoreRequestId(const journal::Summary& row) {
+  if (row.request_id.empty() || row.state == TaskState::kDiscarded ||
+      row.state == TaskState::kReturned)
+    return nullptr;
+  Original& original = request_ids_[row.request_id];
+  if (original.number > row.number) return nullptr;
+  original = {row.number, row.fingerprint};
+  return &original;
+}
+
+void TaskTable::UseJournal(journal::Journal& journal,
+                           const std::map<std::string, std::uint64_t>& first_numbers) {
+  for (const auto& [instance, number] : first_numbers) instances_[number] = instance;
+  last_number_ = journal.last_number();
+  first_number_ = last_number_ + 1;
+  reader_ = journal.reader();
+  const Lock lock(mutex_);
+  journal_ = &journal;
+}
+
+std::string TaskTable::IdOf(std::uint64_t number) const {
+  if (number < first_number_) {
+    const auto next = instances_.upper_bound(number);
+    if (next != instances_.begin()) return absl::StrCat(std::prev(next)->second, "-", number);
+  }
+  return absl::StrCat(instance_, "-", number);
+}
 
 void TaskTable::SetRetention(const Retention& retention) {
   largest_retained_ = retention.size;
@@ -39,9 +95,18 @@ std::optional<std::uint64_t> TaskTable::NumberOf(const std::string& id) const {
 
 bool TaskTable::IsTooOld(const Entry& entry) const {
   if (entry.retained_since == kNever) return false;
-  const TaskState state = entry.task->state();  // It becomes final just after it is retained.
+  const TaskState state = entry.state();  // It becomes final just after it is retained.
   const Duration age = state > TaskState::kSucceeded ? retention_.failed_age : retention_.age;
-  return IsFinal(state) && After(age, entry.retained_since) <= clock_.Now();
+  return IsFinal(state) && ExpiryOf(age, entry.retained_since) <= clock_.Now();
+}
+
+bool TaskTable::IsShown(const Entry& entry) const {
+  return (!entry.task || entry.task->admitted()) && !IsTooOld(entry);
+}
+
+std::shared_ptr<NumberedTask> TaskTable::HandleOf(std::uint64_t number, const Entry& entry) const {
+  if (entry.task) return entry.task;
+  return std::make_shared<StoredResult>(number, IdOf(number), entry.stored_state, reader_);
 }
 
 absl::StatusOr<TaskRef> TaskTable::FindOriginal(const std::string& request_id,
@@ -51,11 +116,11 @@ absl::StatusOr<TaskRef> TaskTable::FindOriginal(const std::string& request_id,
   const Original& original = found->second;
   const auto entry = tasks_.find(original.number);
   const bool is_retained = entry != tasks_.end() && !IsTooOld(entry->second);
-  if (!is_retained && After(retention_.request_id_age, original.ended) <= clock_.Now())
+  if (!is_retained && ExpiryOf(retention_.request_id_age, original.ended) <= clock_.Now())
     return nullptr;
   if (original.fingerprint != fingerprint)
     return RequestIdReused(request_id, IdOf(original.number));
-  if (is_retained) return entry->second.task;
+  if (is_retained) return HandleOf(original.number, entry->second);
   return std::make_shared<EvictedTask>(IdOf(original.number), request_id, original.remains);
 }
 
@@ -89,9 +154,13 @@ absl::StatusOr<TaskRef> TaskTable::Add(std::shared_ptr<LocalTask> task) {
   return nullptr;
 }
 
-absl::StatusOr<std::shared_ptr<LocalTask>> TaskTable::Find(const std::string& id) const {
+absl::StatusOr<std::shared_ptr<NumberedTask>> TaskTable::Find(const std::string& id) const {
   if (id.empty()) return Invalid("id is empty; give the id that Submit returned");
   const std::optional<std::uint64_t> number = NumberOf(id);
+  if (!number && reader_) {
+    return Refuse(Reason::kUnknownTask, "no task ", Quoted(id), " is in this server's data_dir; ",
+                  "retention may have dropped it, or another replica may have had it");
+  }
   if (!number) {
     return Refuse(Reason::kUnknownTask, "no task ", Quoted(id), " was accepted by this process (",
                   instance_,
@@ -99,25 +168,28 @@ absl::StatusOr<std::shared_ptr<LocalTask>> TaskTable::Find(const std::string& id
   }
   const Lock lock(mutex_);
   const auto found = tasks_.find(*number);
-  if (found != tasks_.end() && found->second.task->admitted() && !IsTooOld(found->second)) {
-    return found->second.task;
-  }
+  if (found != tasks_.end() && IsShown(found->second)) return HandleOf(*number, found->second);
   return Refuse(Reason::kUnknownTask, "task ", id, " is not retained; results are kept for ",
                 FormatDuration(retention_.age), ", up to a count of ", retention_.count,
-                " and a size of ", retention_.size, " bytes");
+                " and a size of ", retention_.size, " bytes",
+                reader_ ? absl::StrCat(" in memory or ", retention_.disk_size, " on disk") : "");
 }
 
-std::vector<std::shared_ptr<LocalTask>> TaskTable::FindNext(const TaskListing& listing,
-                                                            std::uint64_t& last) const {
-  std::vector<std::shared_ptr<LocalTask>> batch;
+absl::StatusOr<TaskTable::Batch> TaskTable::FindNext(const TaskListing& listing,
+                                                     std::uint64_t& last) const {
+  Batch batch;
+  std::vector<StoredResult*> unloaded;
   const TaskSelection& selection = listing.selection;
   // Returns whether it has come to the end.
   const auto take = [&](auto next, const auto& end) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     for (int seen = 0; next != end && seen < kScanBatch; ++next, ++seen) {
-      const LocalTask& task = *next->second.task;
+      const Entry& entry = next->second;
       last = next->first;
-      if (!selection.states.empty() && !selection.states.contains(task.state())) continue;
-      if (task.admitted() && !IsTooOld(next->second)) batch.push_back(next->second.task);
+      if (!selection.states.empty() && !selection.states.contains(entry.state())) continue;
+      if (!IsShown(entry) || (!selection.ids.empty() && !selection.ids.contains(IdOf(last))))
+        continue;
+      batch.push_back(HandleOf(last, entry));
+      if (!entry.task) unloaded.push_back(static_cast<StoredResult*>(batch.back().get()));
     }
     return next == end;
   };
@@ -128,21 +200,43 @@ std::vector<std::shared_ptr<LocalTask>> TaskTable::FindNext(const TaskListing& l
                    ? take(std::make_reverse_iterator(tasks_.lower_bound(last)), tasks_.rend())
                    : take(tasks_.upper_bound(last), tasks_.end());
     }
-    std::erase_if(batch, [&selection](const auto& task) { return !selection.Matches(*task); });
+    for (StoredResult* const result : std::exchange(unloaded, {})) {
+      const absl::Status loaded = result->Load(/*with_output=*/false);
+      if (!loaded.ok() && !absl::IsNotFound(loaded)) return loaded;
+    }
+    std::erase_if(batch, [&selection](const auto& task) {
+      return absl::IsNotFound(task->refusal()) || !selection.Matches(*task);
+    });
   }
   return batch;
 }
 
-void TaskTable::ForEach(const TaskListing& listing,
-                        const std::function<void(LocalTask&)>& visit) const {
+absl::Status TaskTable::ForEach(TaskListing listing, TaskState lowest, TaskState highest,
+                                const std::function<void(NumberedTask&)>& visit) const {
+  const std::set<TaskState> wanted = std::exchange(listing.selection.states, {});
+  for (const auto& [state, name] : kTaskStates) {
+    if (state >= lowest && state <= highest && (wanted.empty() || wanted.contains(state)))
+      listing.selection.states.insert(state);
+  }
   const std::uint64_t newest = last_number_;
   std::uint64_t last = listing.newest_first ? newest + 1 : 0;
-  for (auto batch = FindNext(listing, last); !batch.empty(); batch = FindNext(listing, last)) {
-    for (const std::shared_ptr<LocalTask>& task : batch) {
-      if (task->number() > newest) return;
-      visit(*task);
+  for (bool has_more = !listing.selection.states.empty(); has_more;) {
+    ASSIGN_OR_RETURN(const Batch batch, FindNext(listing, last));
+    for (const std::shared_ptr<NumberedTask>& task : batch) {
+      if (task->number() <= newest) visit(*task);
     }
+    has_more = !batch.empty() && last <= newest;
   }
+  return absl::OkStatus();
+}
+
+std::vector<std::shared_ptr<LocalTask>> TaskTable::ListUnfinished() const {
+  std::vector<std::shared_ptr<LocalTask>> unfinished;
+  const Lock lock(mutex_);
+  for (const auto& [number, entry] : tasks_) {
+    if (!IsFinal(entry.state())) unfinished.push_back(entry.task);
+  }
+  return unfinished;
 }
 
 absl::StatusOr<Tasks> TaskTable::List(const TaskListing& listing, const std::string& after) const {
@@ -155,7 +249,7 @@ absl::StatusOr<Tasks> TaskTable::List(const TaskListing& listing, const std::str
         is_foreign ? absl::StatusCode::kFailedPrecondition : absl::StatusCode::kInvalidArgument,
         absl::StrCat("page_token ", Quoted(after), " did not come from this process"));
   }
-  const std::vector<std::shared_ptr<LocalTask>> found = FindNext(listing, *last);
+  ASSIGN_OR_RETURN(const Batch found, FindNext(listing, *last));
   return Tasks(found.begin(), found.end());
 }
 
@@ -169,19 +263,14 @@ TaskTable::Original* TaskTable::RecordOf(const std::string& request_id, std::uin
 void TaskTable::Retire(const LocalTask& task, TaskState state, absl::Time end_time) {
   const Request& request = task.request();
   const std::int64_t size = task.size() + (task.has_request() ? request.size() : 0);
-  const std::int64_t size_on_disk = request.streamed ? task.size_on_disk() : 0;
+  const std::int64_t size_on_disk = (request.streamed ? task.size_on_disk() : 0) +
+                                    (request.payload_file ? request.payload_file->file->size() : 0);
   const Result result = {.number = task.number(),
                          .size = size,
                          .ended = clock_.Now(),
                          .is_small = size <= kKiB && size_on_disk == 0};
   const Lock lock(mutex_);
-  if (Original* const original = RecordOf(request.request_id, result.number)) {
-    original->ended = result.ended;
-    original->remains = {request.handler, &task.pool_name(), state, task.create_time(), end_time};
-    if (state == TaskState::kRefused || state == TaskState::kDiscarded ||
-        state == TaskState::kReturned)
-      request_ids_.erase(request.request_id);
-  }
+  NoteEnd(task, state, end_time, result.ended);
   if (state == TaskState::kRefused) Forget(result.number);
   // A returned task may be the only copy of its request.
   if (state == TaskState::kRefused || state == TaskState::kReturned) return;
@@ -198,6 +287,59 @@ void TaskTable::Retire(const LocalTask& task, TaskState state, absl::Time end_ti
   tasks_.at(result.number).retained_since = result.ended;
   if (size_on_disk > 0) RetainInSpool(result.number, size_on_disk);
   Evict(result.ended);
+}
+
+void TaskTable::NoteEnd(const LocalTask& task, TaskState state, absl::Time end_time,
+                        Deadline ended) {
+  const Request& request = task.request();
+  Original* const original = RecordOf(request.request_id, task.number());
+  if (original == nullptr) return;
+  original->ended = ended;
+  original->remains = {request.handler, &task.pool_name(), state, task.create_time(), end_time};
+  if (state == TaskState::kRefused || state == TaskState::kDiscarded ||
+      state == TaskState::kReturned)
+    request_ids_.erase(request.request_id);
+}
+
+void TaskTable::RetireStored(const LocalTask& task, TaskState state, absl::Time end_time,
+                             std::int64_t size, bool has_files) {
+  const Deadline now = clock_.Now();
+  const Lock lock(mutex_);
+  NoteEnd(task, state, end_time, now);
+  RetainStored({task.number(), size, now, false}, {nullptr, now, state, has_files},
+               task.request().request_id);
+  Evict(now);
+}
+
+void TaskTable::RetainStored(const Result& result, Entry entry, const std::string& request_id) {
+  const EvictionOrder order = entry.stored_state == TaskState::kSucceeded
+                                  ? EvictionOrder::kUndelivered
+                                  : EvictionOrder::kUnsuccessful;
+  tasks_.insert_or_assign(result.number, std::move(entry));
+  if (!request_id.empty()) stored_request_ids_.emplace(result.number, request_id);
+  // `EvictionOrder::kTooLarge`. At start-up the limit is not known yet.
+  if (journal_ != nullptr && result.size > retention_.disk_size) return ForgetStored(result.number);
+  Results& results = stored_results_.at(static_cast<std::size_t>(order));
+  results.queue.push_back(result);
+  results.size += result.size;
+}
+
+void TaskTable::ForgetStored(std::uint64_t number) {
+  const auto entry = tasks_.extract(number);
+  if (!entry) return;
+  auto request_id = stored_request_ids_.extract(number);
+  const bool keeps_id = request_id && RecordOf(request_id.mapped(), number) != nullptr;
+  if (keeps_id) evicted_.push_back({number, std::move(request_id.mapped()), true});
+  using enum journal::Journal::Note;
+  journal_->Add(keeps_id ? kEvicted : kDeleted, number, entry.mapped().has_files);
+  ++evictions_;
+}
+
+std::int64_t TaskTable::stored_size() const {
+  std::int64_t size = 0;
+  const Lock lock(mutex_);
+  for (const Results& results : stored_results_) size += results.size;
+  return size;
 }
 
 void TaskTable::RetainInSpool(std::uint64_t number, std::int64_t size) {
@@ -217,7 +359,7 @@ std::shared_ptr<LocalTask> TaskTable::Forget(std::uint64_t number) {
   if (entry == tasks_.end()) return nullptr;
   std::shared_ptr<LocalTask> task = std::move(entry->second.task);
   if (const std::string& request_id = task->request().request_id; RecordOf(request_id, number))
-    evicted_.emplace_back(number, request_id);
+    evicted_.push_back({number, request_id, false});
   tasks_.erase(entry);
   if (const auto spooled = spooled_.extract(number)) spooled_size_ -= spooled.mapped();
   return task;
@@ -240,18 +382,28 @@ bool TaskTable::EvictFromSpool() {
 void TaskTable::Clear() {
   const Lock lock(mutex_);
   tasks_.clear();
+  journal_ = nullptr;
 }
 
 void TaskTable::Evict(Deadline now) {
   Deadline next = kNever;
-  ApplyRetention(retention_, [&](const Quota& quota) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    return quota.lowest == EvictionOrder::kEvicted ? DropRequestIds(quota, now, next)
-                                                   : EvictResults(quota, now, next);
-  });
+  const auto apply = [&](const Retention& retention,
+                         AllResults& all) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    ApplyRetention(retention, [&](const Quota& quota) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+      return quota.lowest == EvictionOrder::kEvicted ? DropRequestIds(quota, now, next)
+                                                     : EvictResults(all, quota, now, next);
+    });
+  };
+  apply(retention_, results_);
+  if (journal_ != nullptr) {
+    Retention on_disk = retention_;
+    on_disk.size = retention_.disk_size;
+    apply(on_disk, stored_results_);
+  }
   if (next >= sweep_due_) return;
   clock_.Cancel(sweep_);
   sweep_due_ = next;
-  sweep_ = clock_.Schedule(After(kSweepSlack, next), [weak = weak_from_this()] {
+  sweep_ = clock_.Schedule(After(kSweepSlack, std::max(next, now)), [weak = weak_from_this()] {
     const std::shared_ptr<TaskTable> table = weak.lock();
     if (!table) return;
     const Lock lock(table->mutex_);
@@ -259,22 +411,27 @@ void TaskTable::Evict(Deadline now) {
   });
 }
 
-Budget::Amount TaskTable::EvictResults(const Quota& quota, Deadline now, Deadline& next) {
-  const std::span<Results> covered(results_.begin() + static_cast<int>(quota.lowest),
-                                   results_.begin() + static_cast<int>(quota.highest) + 1);
+Budget::Amount TaskTable::EvictResults(AllResults& all, const Quota& quota, Deadline now,
+                                       Deadline& next) {
+  const std::span<Results> covered(all.begin() + static_cast<int>(quota.lowest),
+                                   all.begin() + static_cast<int>(quota.highest) + 1);
   Budget::Amount held;
   for (const Results& results : covered)
     held = {held.count + std::ssize(results.queue), held.bytes + results.size};
   for (Results& results : covered) {
     for (; !results.queue.empty(); results.queue.pop_front()) {
       const Result& oldest = results.queue.front();
-      const Deadline expiry = After(quota.age, oldest.ended);
+      const Deadline expiry = ExpiryOf(quota.age, oldest.ended);
       if (expiry > now && held.count <= quota.most.count && held.bytes <= quota.most.bytes) {
         next = std::min(next, expiry);
         break;
       }
       results.size -= oldest.size;
       held = {held.count - 1, held.bytes - oldest.size};
+      if (&all == &stored_results_) {
+        ForgetStored(oldest.number);
+        continue;
+      }
       std::shared_ptr<LocalTask> task = Forget(oldest.number);
       if (!task) continue;
       ++evictions_;
@@ -286,15 +443,16 @@ Budget::Amount TaskTable::EvictResults(const Quota& quota, Deadline now, Deadlin
 
 Budget::Amount TaskTable::DropRequestIds(const Quota& quota, Deadline now, Deadline& next) {
   for (; !evicted_.empty(); evicted_.pop_front()) {
-    const auto& [number, request_id] = evicted_.front();
-    const Original* const original = RecordOf(request_id, number);
-    if (original == nullptr) continue;
-    const Deadline expiry = After(quota.age, original->ended);
-    if (expiry > now && std::ssize(evicted_) <= quota.most.count) {
-      next = std::min(next, expiry);
-      break;
+    const auto& [number, request_id, is_stored] = evicted_.front();
+    if (const Original* const original = RecordOf(request_id, number)) {
+      const Deadline expiry = ExpiryOf(quota.age, original->ended);
+      if (expiry > now && std::ssize(evicted_) <= quota.most.count) {
+        next = std::min(next, expiry);
+        break;
+      }
+      request_ids_.erase(request_id);
     }
-    request_ids_.erase(request_id);
+    if (is_stored && journal_ != nullptr) journal_->Add(journal::Journal::Note::kDeleted, number);
   }
   return {.count = std::ssize(evicted_)};
 }

@@ -1,6 +1,7 @@
 // What the parts of the PostgreSQL backend share.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <set>
@@ -47,6 +48,7 @@ struct Context : BackendContext {
   // Whether any connection that tasks depend on is failing.
   const std::function<bool()> is_failing;
   AtomicSnapshot<Replica> replica = {};
+  std::atomic<bool> is_exiting = false;  // See `Backend::BeginExit`.
 };
 
 }  // namespace threadmill::service::postgres

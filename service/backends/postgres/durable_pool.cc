@@ -9,7 +9,8 @@ namespace threadmill::service::postgres {
 
 absl::StatusOr<TaskRef> DurablePool::Submit(Request& request, std::shared_ptr<const Route> route,
                                             Budget::Charge charge) {
-  if (!is_running()) return CountRefusal(PoolShutDown(name()));
+  if (!is_running() && (request.wait || !stores_for_later()))
+    return CountRefusal(PoolShutDown(name()));
   return SubmitReserved(std::move(request), std::move(route), std::move(charge), {});
 }
 

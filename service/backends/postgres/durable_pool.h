@@ -43,6 +43,7 @@ class DurablePool final : public Pool, public std::enable_shared_from_this<Durab
   void Shutdown() override;
   Tasks ShutdownNow() override;
   void OnGateChanged(const Route& route) override;
+  bool stores_for_later() const override { return context_.is_exiting; }
   std::int64_t put_back_count() const override { return put_back_; }
   std::int64_t released_claim_count() const override { return released_claims_; }
 

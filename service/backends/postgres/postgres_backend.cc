@@ -109,6 +109,7 @@ class PostgresBackend final : public Backend {
     return lister_.FindRequest(id);
   }
 
+  void BeginExit(Deadline /*deadline*/) override { context_.is_exiting = true; }
   bool IsUp() const override { return batcher_.is_up() && !IsFailing(); }
   std::int64_t evictions() const override { return sweeper_.evictions(); }
 

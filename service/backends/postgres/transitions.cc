@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <random>
 
+#include "service/execution/attempt_runner.h"
+
 namespace threadmill::service::postgres {
 
 bool AdvanceTask(TaskRow& task, absl::Time now) {
@@ -18,17 +20,28 @@ bool AdvanceTask(TaskRow& task, absl::Time now) {
   return task.is_submitted || task.due_time <= now;
 }
 
-Duration LoseLease(TaskRow& task, const std::string& instance, absl::Time time, Duration lease) {
+Duration LoseLease(TaskRow& task, const std::string& instance, absl::Time time, Duration lease,
+                   const HandlerConfig* handler) {
   TaskHandle::Snapshot& snapshot = task.snapshot;
+  Failure loss = {FailureReason::kLeaseLost, "its replica died or lost the database"};
+  std::optional<AttemptOutcome> interrupted;
+  if (handler != nullptr && !handler->redeliver && !task.is_cancelling) {
+    interrupted = AfterInterruption(/*redeliver=*/false, handler->retry, snapshot.attempt_count,
+                                    loss.message);
+    loss = *interrupted->failure;
+  }
   TaskOutput record;
   record.Restore({}, snapshot.output.history);
-  record.AddToHistory(
-      {task.attempt_number(), *snapshot.start_time, time, instance,
-       Failure{FailureReason::kLeaseLost, "its replica died or lost the database"}});
+  record.AddToHistory({task.attempt_number(), *snapshot.start_time, time, instance, loss});
   snapshot.output.history = record.extent().history;
+  task.has_just_lost_lease = true;
+  if (interrupted) {
+    snapshot.state = interrupted->state;
+    snapshot.failure = loss;
+    return interrupted->retry_delay;
+  }
   --snapshot.attempt_count;
   ++task.lost_lease_count;
-  task.has_just_lost_lease = true;
   if (task.lost_lease_count == 1 || task.is_cancelling) {
     snapshot.state = TaskState::kQueued;
   } else if (task.lost_lease_count == 2) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "service/backends/postgres/store/task_row.h"
+#include "service/config/config.h"
 
 namespace threadmill::service::postgres {
 
@@ -14,7 +15,9 @@ bool AdvanceTask(TaskRow& task, absl::Time now);
 //
 // A task that crashes its replica also loses the leases of the tasks that ran beside it. So after a
 // second loss a task waits for a random part of a lease, and they do not run side by side again.
-// The third loss fails it.
-Duration LoseLease(TaskRow& task, const std::string& instance, absl::Time time, Duration lease);
+// The third loss fails it. If `handler` is known and lacks `redeliver`, the attempt fails as
+// INTERRUPTED instead.
+Duration LoseLease(TaskRow& task, const std::string& instance, absl::Time time, Duration lease,
+                   const HandlerConfig* handler = nullptr);
 
 }  // namespace threadmill::service::postgres

@@ -116,6 +116,12 @@ struct ShutdownFlags {
   bool exit = false;
 };
 
+struct BackupFlags {
+  std::string data_dir;
+  std::string config;
+  std::string destination;
+};
+
 struct TopFlags {
   std::string pool;
   std::string interval = "1s";
@@ -128,6 +134,7 @@ Exit RunCommandLine(std::vector<std::string> words);
 // call it from the main thread, before any other thread exists.
 Exit RunServe(const ConfigInput& input);
 Exit RunCheck(const std::string& file);
+Exit RunBackup(const BackupFlags& flags);
 Exit RunSubmit(const Client& client, const SubmitFlags& flags);
 Exit RunMap(const Client& client, MapFlags flags);
 Exit RunTaskGet(const Client& client, const GetFlags& flags);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "service/api/wire.h"
 #include "service/base/fd.h"
 #include "service/base/status.h"
 #include "service/cli/client.h"
@@ -12,7 +13,9 @@
 #include "service/cli/render/console.h"
 #include "service/cli/render/describe.h"
 #include "service/cli/render/event_printer.h"
+#include "service/cli/restart_wait.h"
 #include "service/cli/task_events.h"
+#include "service/model/refusal.h"
 
 namespace threadmill::service {
 namespace {
@@ -39,13 +42,28 @@ absl::StatusOr<std::string> ReadPayload(const Client& client, const Flag& flag) 
   return ReadAll(STDIN_FILENO, "standard input", kLargestPayload);
 }
 
-// Shows the events that `call` gives.
-Exit Follow(const Client& client,
+void MovePast(const v1::TaskEvent& event, v1::WatchTaskRequest& place) {
+  if (event.has_task()) place.set_id(event.task().id());
+  if (event.log_end() > 0) place.set_log_offset(event.log_end());
+  if (!event.has_output()) return;
+  place.set_attempt(event.output().attempt());
+  place.set_output_offset(event.output().offset() + std::ssize(event.output().data()));
+}
+
+// Shows the events that `call` gives, and after a restart of the server those that follow them.
+Exit Follow(const Client& client, const RestartWait& restart,
             const std::function<absl::StatusOr<v1::SubmitResult>(const EventHandler&)>& call) {
   EventPrinter printer;
-  const absl::StatusOr<v1::SubmitResult> result = call([&](const v1::TaskEvent& event) {
+  v1::WatchTaskRequest place;
+  const EventHandler show = [&](const v1::TaskEvent& event) {
+    MovePast(event, place);
     return client.wants_json() ? Print(JsonLine(event)) : printer.Show(event);
-  });
+  };
+  absl::StatusOr<v1::SubmitResult> result = call(show);
+  while (result.ok() && result->has_refusal() && !place.id().empty() &&
+         restart.Outlast(AsError(result->refusal()))) {
+    result = CallWatch(client, v1::WatchTaskRequest(place), show);
+  }
   const bool succeeded = result.ok() && HasSucceeded(result->task()) && !result->task().evicted();
   RETURN_IF_ERROR(printer.Close(succeeded));
   if (succeeded) return kExitSuccess;
@@ -59,6 +77,17 @@ Exit Follow(const Client& client,
   return kExitTaskFailed;
 }
 
+// A server names a task before the reply only if that task is stored.
+Exit GoOnWaiting(const Client& client, const absl::Status& error) {
+  if (TaskIdOf(error).empty() || !RestartWait(client, /*is_stored=*/true).Outlast(error))
+    return error;
+  GetFlags flags;
+  flags.id = TaskIdOf(error);
+  flags.wait = FormatDuration(kLongestDuration);
+  flags.output = !client.wants_json();
+  return RunTaskGet(client, flags);
+}
+
 }  // namespace
 
 Exit RunSubmit(const Client& client, const SubmitFlags& flags) {
@@ -66,19 +95,26 @@ Exit RunSubmit(const Client& client, const SubmitFlags& flags) {
   ASSIGN_OR_RETURN(*request.mutable_request_id(), ReadText("--request-id", flags.request_id));
   request.set_wait(!flags.no_wait);
   request.set_cancel_on_leave(request.wait());
+  // A plain call does not pay for asking the server.
+  const bool may_go_on = flags.stream || !request.request_id().empty();
+  ASSIGN_OR_RETURN(const RestartWait restart, may_go_on ? RestartWait::ForRequest(client, request)
+                                                        : RestartWait(client, /*is_stored=*/false));
   if (flags.stream) {
     request.set_payload(flags.payload.value_or(""));
     if (!flags.payload && isatty(STDIN_FILENO) != 0) Say("type the payload, then Ctrl-D");
-    return Follow(client, [&](const EventHandler& handle) {
+    return Follow(client, restart, [&](const EventHandler& handle) {
       grpc::ClientContext context;
       const int input = flags.payload ? -1 : STDIN_FILENO;
       return CallRun(client, context, request, input, "standard input", handle);
     });
   }
   ASSIGN_OR_RETURN(*request.mutable_payload(), ReadPayload(client, flags.payload));
-  ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::Submit, request, kForever));
+  auto response = client.Call(&Stub::Submit, request, kForever);
+  while (!response.ok() && restart.Outlast(response.status()))
+    response = client.Call(&Stub::Submit, request, kForever);
+  if (!response.ok()) return may_go_on ? response.status() : GoOnWaiting(client, response.status());
 
-  const v1::Task& task = response.task();
+  const v1::Task& task = response->task();
   if (!client.wants_json() && !flags.no_wait) return PrintResult(task);
   RETURN_IF_ERROR(Print(client.wants_json() ? JsonLine(task) : task.id() + "\n"));
   const int code = ExitCodeFor(task);
@@ -92,9 +128,19 @@ Exit RunTaskGet(const Client& client, const GetFlags& flags) {
   request.set_with_request(flags.request || flags.payload);
   if (flags.wait)
     RETURN_IF_ERROR(ReadDuration("--wait", *flags.wait, *request.mutable_wait_timeout()));
-  ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::GetTask, request, kForever));
+  ASSIGN_OR_RETURN(const RestartWait restart, flags.wait
+                                                  ? RestartWait::ForTask(client)
+                                                  : RestartWait(client, /*is_stored=*/false));
+  const Duration wait = flags.wait ? *ParseDuration(*flags.wait) : Duration();
+  const Deadline end = After(wait);
+  auto response = client.Call(&Stub::GetTask, request, kForever);
+  while (!response.ok() && restart.Outlast(response.status())) {
+    *request.mutable_wait_timeout() = ToWire(std::max<Duration>(end - Clock::now(), {}));
+    response = client.Call(&Stub::GetTask, request, kForever);
+  }
+  RETURN_IF_ERROR(response.status());
 
-  const v1::Task& task = response.task();
+  const v1::Task& task = response->task();
   if (flags.payload && !task.has_request()) {
     Say(absl::StrCat("task ", task.id(), " no longer has its request"));
     return kExitTaskFailed;
@@ -110,7 +156,11 @@ Exit RunTaskGet(const Client& client, const GetFlags& flags) {
 
 Exit RunTaskWatch(const Client& client, const std::string& id) {
   RETURN_IF_ERROR(ReadText("the id", id).status());
-  return Follow(client, [&](const EventHandler& handle) { return CallWatch(client, id, handle); });
+  ASSIGN_OR_RETURN(const RestartWait restart, RestartWait::ForTask(client));
+  v1::WatchTaskRequest request;
+  request.set_id(id);
+  return Follow(client, restart,
+                [&](const EventHandler& handle) { return CallWatch(client, request, handle); });
 }
 
 Exit RunTaskList(const Client& client, const ListFlags& flags) {

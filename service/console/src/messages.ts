@@ -79,6 +79,7 @@ export interface Pool {
   heldHandlers: string[];
   workers: Worker[];
   settings: Settings;
+  journalId: string;
 }
 
 export interface Stats {

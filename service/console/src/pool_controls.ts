@@ -6,11 +6,13 @@ import { h } from "./dom";
 import type { Pool } from "./messages";
 import { actions, button, field, note } from "./widgets";
 
+const isShared = (pool: Pool): boolean => pool.settings.durable && !pool.journalId;
+
 async function change(pool: Pool, settings: object): Promise<void> {
   await call("UpdatePool", {
     pool: pool.name,
     settings,
-    allReplicas: pool.settings.durable,
+    allReplicas: isShared(pool),
     updateMask: Object.keys(settings).join(","),
   });
 }
@@ -29,7 +31,7 @@ function resize(pool: Pool): void {
         "-1 is unbounded",
       ),
       note(
-        pool.settings.durable
+        isShared(pool)
           ? "Every replica takes it, also one that starts later, in place of its configuration."
           : "It lasts until this replica stops, or the key changes in its configuration.",
       ),
@@ -75,7 +77,7 @@ export function poolControls(pool: Pool): HTMLElement {
     button(paused ? "Pause" : "Resume", () =>
       attempt(async () => {
         await change(pool, { paused });
-        return `${pool.name} is ${paused ? "paused" : "resumed"}${pool.settings.durable ? " on every replica" : ""}.`;
+        return `${pool.name} is ${paused ? "paused" : "resumed"}${isShared(pool) ? " on every replica" : ""}.`;
       }),
     ),
     button("Resize…", () => {

@@ -61,7 +61,7 @@ void Claim::OnDone() {
 
 AttemptOutcome Claim::Conclude() {
   const AttemptHistory earlier = output_.extent().history;
-  AttemptOutcome outcome = attempt_->Conclude();
+  AttemptOutcome outcome = attempt_->Conclude(/*outlives_pool=*/true);
   TaskHandle::Snapshot& snapshot = task_->snapshot;
   std::string().swap(task_->request.payload);
   task_->output = output_.Take();
@@ -74,7 +74,7 @@ AttemptOutcome Claim::Conclude() {
     snapshot.output.history = earlier;
     outcome.retry_delay =
         LoseLease(*task_, context_.instance, AsTime(clock_.Now() + terms_.clock_offset),
-                  context_.config.lease);
+                  context_.config.lease, &route().config);
     return outcome;
   }
   snapshot.state = outcome.state;

@@ -146,8 +146,15 @@ bool Claimer::Collect() {
     AttemptOutcome outcome = claim->Conclude();
     const std::string& handler = claim->route().name;
     const bool lease_lost = outcome.stopped_by == StopCause::kLeaseLost;
-    if (outcome.state != TaskState::kQueued) {
-      prefetch_.CountEnded(handler, claim->run_time().value_or(Duration()), now);
+    if (outcome.failure && outcome.failure->reason == FailureReason::kInterrupted) {
+      pool_->CountPutBack();  // It too was cut short.
+    } else if (outcome.state != TaskState::kQueued) {
+      // Without `redeliver` a handler counts as slow, since a crash would fail as INTERRUPTED the
+      // tasks that were claimed ahead and had not begun.
+      const Duration run_time = claim->route().config.redeliver
+                                    ? claim->run_time().value_or(Duration())
+                                    : Duration(PrefetchWindow::kLongestWait);
+      prefetch_.CountEnded(handler, run_time, now);
     } else if (lease_lost || outcome.stopped_by == StopCause::kShutdown) {
       Log(Level::kWarning, lease_lost ? "lease lost" : "task put back",
           {{"task", claim->task()->key.ToId()}, {"handler", handler}});

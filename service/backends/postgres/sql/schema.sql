@@ -138,7 +138,7 @@ CREATE TABLE threadmill_attempts (
   failure_reason text NOT NULL,
   failure_message bytea NOT NULL,
   progress_message bytea NOT NULL,
-  history bytea NOT NULL,  -- A line for each attempt, as in store/attempt_history.h.
+  history bytea NOT NULL,  -- A line for each attempt, as in model/attempt_history.h.
   log bytea NOT NULL,
   CONSTRAINT log_is_a_tail CHECK (length(log) <= log_end)
 );

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "service/backends/postgres/store/attempt_history.h"
 #include "service/base/text.h"
+#include "service/model/attempt_history.h"
 
 namespace threadmill::service::postgres {
 namespace {

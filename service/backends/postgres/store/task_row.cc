@@ -7,7 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "service/backends/postgres/store/attempt_history.h"
+#include "service/model/attempt_history.h"
 
 namespace threadmill::service::postgres {
 

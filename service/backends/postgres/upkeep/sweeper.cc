@@ -94,8 +94,9 @@ absl::Status Sweeper::RecoverLostTasks() {
   for (auto& [address, task] : rows) {
     const LostLease& lease = *by_number.at(task.key.number);
     if (!address || task.lease != lease.id) continue;
-    const Duration pause =
-        LoseLease(task, lease.instance, lease.expire_time, context_.config.lease);
+    const std::shared_ptr<const Route> route = context_.replica.Get()->RouteOf(task);
+    const Duration pause = LoseLease(task, lease.instance, lease.expire_time, context_.config.lease,
+                                     route ? &route->config : nullptr);
     task.due_time =
         pause == Duration() ? lease.expire_time : *transaction.Now() + absl::FromChrono(pause);
     transaction.Move(*address, TaskState::kRunning, std::make_shared<TaskRow>(std::move(task)));

@@ -17,7 +17,7 @@ const scope = (): HTMLElement =>
   note(
     "These figures are of replica ",
     h("code", {}, live.stats?.instance),
-    " alone, except that the queue of a durable pool is shared.",
+    " alone, except that the queue of a pool in PostgreSQL is shared.",
   );
 
 function figures(pool: Pool): HTMLElement {
@@ -108,12 +108,18 @@ function workers(pool: Pool): Child {
   );
 }
 
-function settings({ settings: given, handlers }: Pool): HTMLElement {
+function storage({ settings: { durable }, journalId }: Pool): string {
+  if (!journalId) return durable ? "in PostgreSQL" : "in memory";
+  return durable ? "on disk" : "on disk, unless their caller waits";
+}
+
+function settings(pool: Pool): HTMLElement {
+  const { settings: given, handlers } = pool;
   return card(
     "Settings",
     facts([
       ["Handlers", handlers.join(", ") || "none"],
-      ["Tasks are kept", given.durable ? "in PostgreSQL" : "in memory"],
+      ["Tasks are kept", storage(pool)],
       ["Order", word(given.queueOrder, "QUEUE_ORDER_")],
       ["Growth", given.adaptive ? "adaptive" : word(given.growth, "GROWTH_")],
       ["When full", word(given.rejection, "REJECTION_POLICY_")],

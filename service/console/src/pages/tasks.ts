@@ -150,7 +150,7 @@ export const tasksPage: Page = async (root, { query, signal }) => {
   const handlers = (await listHandlers(signal)).map((handler) => handler.name);
   root.replaceChildren(
     h("h1", {}, "Tasks"),
-    note("Newest first: this replica's tasks in memory, and all durable ones."),
+    note("Newest first: this replica's own tasks, and all those in PostgreSQL."),
     filterForm(query, handlers, () => void load()),
     results,
   );

@@ -1,5 +1,5 @@
-// Preloaded, it moves a process's wall clock by CLOCK_SKEW seconds. libfaketime would do that, but it
-// deadlocks with jemalloc at start-up.
+// Preloaded, it moves a process's wall clock by CLOCK_SKEW seconds. libfaketime would do that, but
+// it deadlocks with jemalloc at start-up.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <linux/futex.h>

@@ -1,4 +1,4 @@
-#include "service/backends/postgres/store/attempt_history.h"
+#include "service/model/attempt_history.h"
 
 #include <vector>
 
@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 
-namespace threadmill::service::postgres {
+namespace threadmill::service {
 
 std::string EncodeHistory(const AttemptHistory& history) {
   std::string text;
@@ -50,4 +50,4 @@ AttemptHistory DecodeHistory(const std::string& text) {
   return std::make_shared<const std::vector<AttemptRecord>>(std::move(records));
 }
 
-}  // namespace threadmill::service::postgres
+}  // namespace threadmill::service
