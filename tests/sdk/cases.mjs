@@ -119,6 +119,11 @@ const CASES = {
 
   lost: () => raises(Disconnected, "CONNECTION_LOST", client.run("", "x")),
 
+  async restarted() {
+    assert.equal(String(await client.run("", "x", { requestId: "once" })), "x");
+    assert.ok((await client.start("echo", "y")).requestId);
+  },
+
   async ten_thousand() {
     const single = Promise.all(numbers(9900, 10_000).map((i) => client.run("", i)));
     const outputs = await Array.fromAsync(client.map("", numbers(0, 9900), { window: 300 }));

@@ -152,6 +152,11 @@ def lost():
     assert raises(threadmill.Disconnected, "CONNECTION_LOST", lambda: client.run("", "x"))
 
 
+def restarted():
+    assert client.run("", "x", request_id="once") == b"x"
+    assert client.start("echo", "y").request_id
+
+
 def ten_thousand():
     futures = [client.submit("", str(i)) for i in range(9900, 10_000)]
     outputs = [

@@ -77,6 +77,20 @@ def test_a_local_task_is_not_sent_again_after_a_lost_connection(serve, sdk, gate
     assert len(gate.arrived()) == 1
 
 
+@pytest.mark.parametrize("stop", ["crash", "terminate"])
+def test_a_stored_task_is_followed_through_a_restart(serve, sdk, gate, tmp_path, stop):
+    config = {"data_dir": str(tmp_path), "drain_timeout": "1ms", "handlers": {
+        "default": gate.handler(redeliver=True), "echo": {"builtin": "echo"}}}
+    server = serve(config)
+    caller = sdk.start("restarted", server)
+    gate.await_arrivals(1)
+    getattr(server, stop)()
+    serve(config, listen=server.address)
+    gate.release()
+    sdk.finish(caller)
+    assert len(gate.arrived()) == 1
+
+
 def test_ten_thousand_tasks_run_once_through_a_full_pool_and_a_rolling_restart(
         database, serve, sdk, tmp_path):
     ledger = tmp_path / "ledger"

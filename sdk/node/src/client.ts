@@ -66,7 +66,7 @@ export class Client {
         this.#session.repeat(
           (to) => to.call<TaskReply>("Submit", request, { ...options, signal }),
           signal,
-          { request },
+          { request, isAwaited: false },
         ),
     );
     return taskOf(reply.task);

@@ -4,8 +4,8 @@ import { randomUUID } from "node:crypto";
 import { setTimeout } from "node:timers/promises";
 import { Cancels } from "./cancels";
 import { Connection, type ConnectionOptions } from "./connection";
-import { CallNotTaken, ThreadmillError } from "./errors";
-import type { CallOptions } from "./types";
+import { CallNotTaken, Disconnected, ThreadmillError } from "./errors";
+import type { CallOptions, Pool } from "./types";
 import type { WireRequest } from "./wire";
 
 const FULL = ["POOL_FULL", "PENDING_LIMIT", "KEY_FULL", "QUEUE_DELAY"];
@@ -18,18 +18,37 @@ const MOST_UNTAKEN = 5;
 export interface Submission {
   request?: WireRequest;
   taskId?: string;
-  isDurable?: boolean;
+  /** True unless it is set. */
+  isAwaited?: boolean;
+  isStored?: boolean;
+  /** Of the local pool to which it was last sent. */
+  journalId?: string;
+  /** A call that failed may have made its task. */
+  mayExist?: boolean;
   hasEnded?: boolean;
   /** For a call that submits no task, and yet must not take effect twice. */
   isUnsafeToRepeat?: boolean;
 }
 
+const mayHaveMadeTask = ({ reason, taskId }: ThreadmillError): boolean =>
+  taskId !== "" || ["CONNECTION_LOST", "STORE_UNAVAILABLE"].includes(reason);
+
 /** Whether the task may exist, with nothing by which a repeat would be sure to find it. */
 const mayRunTwice = (
-  { request, isDurable, isUnsafeToRepeat = request !== undefined && !isDurable }: Submission,
-  { reason, taskId }: ThreadmillError,
-): boolean =>
-  isUnsafeToRepeat && (taskId !== "" || ["CONNECTION_LOST", "STORE_UNAVAILABLE"].includes(reason));
+  { request, isStored, isUnsafeToRepeat = request !== undefined && !isStored }: Submission,
+  error: ThreadmillError,
+): boolean => isUnsafeToRepeat && mayHaveMadeTask(error);
+
+/** Gives a request that `pool` will store a request id, by which a repeat finds its task. */
+function identify(submission: Submission, request: WireRequest, pool: Pool | undefined): void {
+  const journalId = pool?.journalId ?? "";
+  if (submission.mayExist && submission.journalId && submission.journalId !== journalId)
+    throw new Disconnected("CONNECTION_LOST", "the server that may have the task is not back");
+  submission.journalId = journalId;
+  const isInJournal = journalId !== "" && (!!request.requestId || submission.isAwaited === false);
+  submission.isStored = isInJournal || pool?.settings.durable;
+  if (submission.isStored) request.requestId ||= randomUUID();
+}
 
 export class Session {
   #connection?: Connection;
@@ -83,11 +102,8 @@ export class Session {
       const began = performance.now();
       try {
         const { request } = submission;
-        if (request && !submission.taskId) {
-          submission.isDurable = (await connection.pools.find(request.handler, signal))?.settings
-            .durable;
-          if (submission.isDurable) request.requestId ||= randomUUID();
-        }
+        if (request && !submission.taskId)
+          identify(submission, request, await connection.pools.find(request.handler, signal));
         yield* attempt(connection);
         return;
       } catch (error) {
@@ -103,6 +119,7 @@ export class Session {
           const wasSteady = error.reason !== "UNREACHABLE" && now - began > STEADY_MS;
           if (awaySince === undefined || wasSteady) awaySince = now;
           error.taskId ||= submission.taskId ?? "";
+          submission.mayExist ||= mayHaveMadeTask(error);
           if (now - awaySince >= patience || mayRunTwice(submission, error)) throw error;
         } else if (FULL.includes(error.reason) && waitForRoom) {
           awaySince = undefined;

@@ -79,6 +79,8 @@ export interface Pool {
   scheduledTaskCount: number;
   completedTaskCount: number;
   rejectedTaskCount: number;
+  /** Of a local pool whose server has a `data_dir`. Otherwise it is empty. */
+  journalId: string;
   /** A `queueCapacity` of -1 is unbounded. */
   settings: {
     coreSize: number;

@@ -61,7 +61,7 @@ class Core(Session):
 
     async def start(self, handler: str, payload: Payload, deadline: float | None,
                     options: Options) -> Task:
-        submission = Submission(request_of(handler, options))
+        submission = Submission(request_of(handler, options), is_awaited=False)
         submission.request.payload = payload.encode() if isinstance(payload, str) else payload
         async with _within(deadline, "admitted"):
             reply = await self.repeat(

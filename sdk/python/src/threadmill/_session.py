@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from threadmill import _access, _cancelling
 from threadmill._connection import Connection
-from threadmill._errors import Error
+from threadmill._errors import Disconnected, Error
 from threadmill._runtime import cancel_all, sessions, spawn
 from threadmill._submission import Submission
 from threadmill._types import Pool, Tls
@@ -104,8 +104,13 @@ class Session:
     async def _identify(self, connection: Connection, submission: Submission) -> None:
         request = submission.request
         pool = await self.pool_of(connection, request.handler)
-        submission.is_durable = bool(pool and pool.durable)
-        if submission.is_durable and not request.request_id:
+        journal_id = pool.journal_id if pool else ""
+        if submission.may_exist and submission.journal_id not in ("", journal_id):
+            raise Disconnected("CONNECTION_LOST", "the server that may have the task is not back")
+        submission.journal_id = journal_id
+        is_in_journal = journal_id and (request.request_id or not submission.is_awaited)
+        submission.is_stored = bool(is_in_journal or (pool and pool.durable))
+        if submission.is_stored and not request.request_id:
             request.request_id = uuid.uuid4().hex
 
     async def _call_to_cancel(self, method: str, **fields: Any) -> Any:

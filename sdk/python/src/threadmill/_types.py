@@ -98,3 +98,4 @@ class Pool:
     growth: str
     paused: bool
     durable: bool
+    journal_id: str = ""  # Of a local pool whose server has a data_dir.
