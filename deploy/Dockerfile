@@ -24,11 +24,13 @@ RUN apt-get update \
     && apt-get clean \
     && rm -rf /tmp/*.deb /var/lib/apt/lists/* \
     && groupadd --gid 10001 threadmill \
-    && useradd --uid 10001 --gid 10001 --home-dir /tmp --no-create-home threadmill
+    && useradd --uid 10001 --gid 10001 --home-dir /tmp --no-create-home threadmill \
+    && install -d -m 700 -o 10001 -g 10001 /var/lib/threadmill
 # A number, because Kubernetes cannot tell that a name is not root's.
 USER 10001:10001
-# /tmp is the one place that must be writable, and many programs write to their home.
-ENV HOME=/tmp LANG=C.UTF-8
+# Only /tmp and the default data_dir must be writable. Many programs write to their home.
+ENV HOME=/tmp LANG=C.UTF-8 STATE_DIRECTORY=/var/lib/threadmill
+VOLUME /var/lib/threadmill
 WORKDIR /tmp
 EXPOSE 50051 8080 9464
 # The server reaps orphans itself. An init process would show the environment to handlers in /proc.

@@ -199,6 +199,35 @@ tests:
         exp_samples:
           - {value: 1, labels: 'ALERTS{alertname="ThreadmillDatabaseDown",alertstate="firing",severity="critical",job="threadmill",instance="a"}'}
 
+  - name: one journal is down, one fails now and then, and one failed long ago
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_journal_up{job="threadmill",instance="a"}', values: 0x30}
+      - {series: 'threadmill_journal_up{job="threadmill",instance="b"}', values: 1x30}
+      - {series: 'threadmill_journal_errors_total{job="threadmill",instance="b"}', values: 0+1x30}
+      - {series: 'threadmill_journal_errors_total{job="threadmill",instance="c"}', values: 7x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 0m, exp_samples: []}
+      - expr: *firing
+        eval_time: 3m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillJournalFailing",alertstate="firing",severity="critical",job="threadmill",instance="a"}'}
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillJournalFailing",alertstate="firing",severity="critical",job="threadmill",instance="b"}'}
+
+  - name: stored tasks wait for a handler that was removed
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_journal_orphaned_tasks{job="threadmill",instance="a"}', values: 3x30}
+      - {series: 'threadmill_journal_orphaned_tasks{job="threadmill",instance="b"}', values: 3 3 0x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 14m, exp_samples: []}
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillOrphanedTasks",alertstate="firing",severity="warning",job="threadmill",instance="a"}'}
+
   - name: a pool sheds load, which is not reported as a full pool too
     interval: 1m
     input_series:

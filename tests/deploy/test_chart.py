@@ -8,6 +8,7 @@ from chart import CHART, EVERYTHING, helm, render, template
 from harness import run
 
 MiB = 1 << 20
+NIGHTLY = {"schedules": {"nightly": {"cron": "0 2 * * *", "handler": "echo"}}}
 
 
 def config_of(values):
@@ -126,6 +127,30 @@ def test_an_empty_list_of_peers_closes_the_port():
     assert [rule["ports"] for rule in policy["spec"]["ingress"]] == [[{"port": "metrics"}]]
 
 
+def test_by_default_one_replica_stores_its_tasks_on_a_volume():
+    values = {"config": {**NIGHTLY, "pools": {"default": {"durable": True}}}}
+    made = render(values)
+    spec = made["Deployment"]["spec"]
+    assert (spec["replicas"], spec["strategy"]) == (1, {"type": "Recreate"})
+    claim = made["PersistentVolumeClaim"]
+    assert claim["spec"]["resources"]["requests"]["storage"] == "10Gi"
+    assert {"name": "threadmill-data", "persistentVolumeClaim": {
+        "claimName": claim["metadata"]["name"]}} in spec["template"]["spec"]["volumes"]
+    assert config_of(values)["retention"]["disk_size"] == f"{2560 * MiB}B"
+    assert "PersistentVolumeClaim" not in render({"persistence": {"existingClaim": "mine"}})
+
+
+@pytest.mark.parametrize("values, replicas", [
+    ({"postgres": {"secretName": "database"},
+      "config": {**NIGHTLY, "pools": {"default": {"durable": True}}}}, 2),
+    ({"replicas": 3}, 3), ({"persistence": {"enabled": False}}, 1)])
+def test_without_a_volume_local_tasks_stay_in_memory(values, replicas):
+    made = render(values)
+    spec = made["Deployment"]["spec"]
+    assert (spec["replicas"], spec["strategy"]["type"]) == (replicas, "RollingUpdate")
+    assert "PersistentVolumeClaim" not in made and config_of(values)["data_dir"] == "none"
+
+
 def test_upgrades_leave_the_number_of_replicas_to_the_autoscaler():
     assert render({"replicas": 0})["Deployment"]["spec"]["replicas"] == 0
     assert "replicas" not in render(EVERYTHING)["Deployment"]["spec"]
@@ -145,7 +170,11 @@ def test_upgrades_leave_the_number_of_replicas_to_the_autoscaler():
     ({"config": {"handlers": {"a": {"command": "cat", "pool": "b"}}}}, "not in config.pools"),
     ({"config": {"handlers": {"a": {"command": "cat"}}, "pools": {"default": {"max_size": 512}}}},
      "would get 2MiB"),
-    ({"config": {"pools": {"a": {"durable": "True"}}}}, "set postgres.secretName"),
+    ({"config": {"pools": {"a": {"durable": "True"}}}, "replicas": 2}, "set postgres.secretName"),
+    ({"persistence": {"enabled": True}, "replicas": 2}, "persistence is for one replica"),
+    ({"config": {"retention": {"disk_size": "10GiB"}}}, "not below persistence.size"),
+    ({"config": NIGHTLY, "replicas": 2}, "schedules.nightly is in the local pool .* replicas: 1"),
+    ({"config": NIGHTLY, "postgres": {"secretName": "database"}}, "pools.default.durable: true"),
     ({"config": {"postgres": {"url": "postgresql://me:secret@db.invalid"}}}, "put it in a Secret"),
     ({"tls": {"clientCaSecretName": "authority"}}, "set tls.secretName"),
     ({"autoscaling": {"enabled": True}}, "set serviceMonitor.enabled"),

@@ -186,6 +186,18 @@ def test_an_upgrade_reaches_the_running_pod_and_keeps_its_tokens(deploy, namespa
     assert gzip.decompress(pod.exec("submit", input=b"hello").stdout) == b"hello"
 
 
+def test_the_default_pod_finds_its_tasks_on_the_volume_after_a_restart(deploy, namespace):
+    namespace.install({"replicas": 2})
+    pod = deploy({"auth": {"enabled": False}})
+    assert namespace.get("persistentvolumeclaims", "mill-threadmill")
+    pod.start()
+    task = pod.server.submit(payload=b"kept", wait=False, delay={"seconds": 3600})
+    assert pod.stop() == 0
+    pod.close()
+    pod.start()
+    assert state(pod.server.get(task)) == "SCHEDULED"
+
+
 def test_pods_share_a_durable_queue_which_the_autoscaler_counts_once(deploy, namespace, tmp_path):
     with postgres.running() as database, contextlib.closing(Gate(tmp_path)) as gate:
         namespace.create_secret("real", {"uri": database.database().url.encode()})

@@ -38,7 +38,7 @@ def query(tmp_path_factory):
         gate = stack.enter_context(contextlib.closing(Gate(folder)))
         database = stack.enter_context(postgres.running()).database()
         server = stack.enter_context(contextlib.closing(Server(folder, {
-            "postgres": {"url": database.url},
+            "postgres": {"url": database.url}, "data_dir": str(folder / "data"),
             "pools": {"default": {"core_size": 2},
                       "warm": {"core_size": 2, "rate": "1000/s", "max_running": 9}},
             "schedules": {"yearly": {"cron": "0 0 29 2 *"}},

@@ -5,10 +5,20 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# Not used while autoscaling is on.
-replicas: 2
+# By default 1, or 2 with `postgres`. Not used while autoscaling is on.
+replicas: null
 
-# The server's configuration file. The chart adds the addresses, tls, auth and
+# A volume for the server's data_dir, so that the tasks of local pools outlive the pod. Only one
+# replica can have it. Without it, those tasks are in memory.
+persistence:
+  # By default it is on unless there is `postgres`, autoscaling or more than one replica.
+  enabled: null
+  size: 10Gi
+  storageClassName: ""
+  # A claim of your own, of at least that size, in place of the chart's.
+  existingClaim: ""
+
+# The server's configuration file. The chart adds the addresses, data_dir, tls, auth and
 # postgres.url, and fits whatever you leave out of limits, retention and the pools' sizes to
 # `resources`. Running pods pick up a change; one that needs a restart replaces them.
 # Quote text that Helm would read as something else, such as y, n, off, 1.10 or 0755.
@@ -30,7 +40,7 @@ resources:
 # One process that passes the pod's limit kills the whole container.
 limitHandlerMemory: true
 
-# The two writable folders. A pod that writes more is evicted. The first is /tmp. The second holds the
+# The two temporary folders. A pod that writes more is evicted. The first is /tmp. The second holds the
 # large payloads and outputs of Run, and the folders of its commands.
 scratchSize: 1Gi
 spoolSize: 12Gi
@@ -67,7 +77,7 @@ tls:
   # A Secret with `ca.crt`. Clients must then show a certificate that it signed.
   clientCaSecretName: ""
 
-# For pools with `durable: true`: a Secret that holds the database's URL.
+# For pools with `durable: true` that replicas share: a Secret that holds the database's URL.
 postgres:
   secretName: ""
   secretKey: url

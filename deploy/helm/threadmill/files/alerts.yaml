@@ -37,6 +37,28 @@ groups:
             The log line "database is unavailable" gives the cause. Stored tasks are safe, and the
             replica recovers by itself once the database answers.
 
+      - alert: ThreadmillJournalFailing
+        expr: |
+          threadmill_journal_up{job="threadmill"} == 0
+          or increase(threadmill_journal_errors_total{job="threadmill"}[5m]) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.instance }} cannot write to its data_dir, so it refuses tasks that must be stored.'
+          description: >-
+            The log lines "journal is unavailable" and "file not stored" give the cause. Make room on
+            the disk, or lower retention.disk_size. Stored tasks are safe, and the server recovers by itself.
+
+      - alert: ThreadmillOrphanedTasks
+        expr: threadmill_journal_orphaned_tasks{job="threadmill"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.instance }} has stored tasks whose handler is not in a local pool.'
+          description: >-
+            The log line "stored tasks have no handler" names one such handler. Put the handler back,
+            or cancel its tasks.
+
       - alert: ThreadmillPoolSaturated
         expr: |
           threadmill_pool_active_threads{job="threadmill"} >= threadmill_pool_max_size{job="threadmill"}

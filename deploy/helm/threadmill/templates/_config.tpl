@@ -14,6 +14,8 @@
 {{- include "threadmill.addSpool" $step -}}
 {{- include "threadmill.sizePools" $step -}}
 {{- include "threadmill.addDatabase" $step -}}
+{{- include "threadmill.addDataDir" $step -}}
+{{- include "threadmill.checkSchedules" $step -}}
 {{- include "threadmill.fitServer" $step -}}
 {{- if .Values.limitHandlerMemory }}{{ include "threadmill.fitHandlers" $step }}{{ end -}}
 {{- toYaml $config -}}
@@ -85,8 +87,8 @@
 {{- else -}}
   {{- $_ := unset .config "postgres" -}}
   {{- range $name, $pool := .config.pools -}}
-    {{- if include "threadmill.isTrue" $pool.durable -}}
-      {{- fail (printf "config.pools.%s is durable, which needs a database; set postgres.secretName" $name) -}}
+    {{- if and (include "threadmill.isTrue" $pool.durable) (not (include "threadmill.hasVolume" $)) -}}
+      {{- fail (printf "config.pools.%s is durable, which needs a database or a volume; set postgres.secretName, or run one replica with persistence" $name) -}}
     {{- end -}}
   {{- end -}}
 {{- end -}}
@@ -111,7 +113,7 @@
 {{- $message := div .memory 64 | min 67108864 -}}
 {{- $defaults := dict
     "limits" (dict "pending_size" (mul 4 $sixteenth) "pending_count" (div $sixteenth 1024 | min 1000000) "payload_size" $message "output_size" $message)
-    "retention" (dict "size" $sixteenth "count" (div $sixteenth 1024 | min 100000)) -}}
+    "retention" (dict "size" $sixteenth "count" (div $sixteenth 1024 | min 100000) "request_id_count" (div $sixteenth 1024 | min 1000000)) -}}
 {{- range $section, $values := $defaults -}}
   {{- range $key, $value := $values -}}
     {{- if kindIs "invalid" (index $.config $section $key) -}}

@@ -1,4 +1,5 @@
 {{- $config := include "threadmill.config" . | fromYaml }}
+{{- $hasVolume := include "threadmill.hasVolume" . }}
 {{- $secrets := dict
     "tokens" (ternary (include "threadmill.tokenSecret" .) "" .Values.auth.enabled)
     "tls" .Values.tls.secretName
@@ -10,7 +11,7 @@ metadata:
   {{- include "threadmill.metadata" . | nindent 2 }}
 spec:
   {{- if not .Values.autoscaling.enabled }}
-  replicas: {{ int .Values.replicas }}
+  replicas: {{ include "threadmill.replicas" . }}
   {{- else }}
   {{- /* An upgrade that took the field away would set it to 1. */}}
   {{- with lookup "apps/v1" "Deployment" .Release.Namespace (include "threadmill.name" .) }}
@@ -19,8 +20,13 @@ spec:
   {{- end }}
   minReadySeconds: {{ int .Values.minReadySeconds }}
   strategy:
+    {{- if $hasVolume }}
+    # The new pod cannot open data_dir until the old one has let go of it.
+    type: Recreate
+    {{- else }}
     type: RollingUpdate
     rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "threadmill.selector" . | nindent 6 }}
@@ -82,7 +88,7 @@ spec:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 5
             timeoutSeconds: 5
-          # Patient, because a restart loses the tasks in memory.
+          # Patient, because a restart cuts the running attempts short.
           livenessProbe:
             httpGet: {path: /livez, port: metrics}
             periodSeconds: 10
@@ -104,6 +110,9 @@ spec:
           volumeMounts:
             - {name: scratch, mountPath: /tmp}
             - {name: threadmill-spool, mountPath: /var/spool/threadmill}
+            {{- if $hasVolume }}
+            - {name: threadmill-data, mountPath: /var/lib/threadmill}
+            {{- end }}
             - {name: config, mountPath: /etc/threadmill/config, readOnly: true}
             {{- range $volume, $secret := $secrets }}
             {{- if $secret }}
@@ -118,6 +127,11 @@ spec:
           emptyDir: {sizeLimit: {{ toJson .Values.scratchSize }}}
         - name: threadmill-spool
           emptyDir: {sizeLimit: {{ toJson (.Values.spoolSize | default "12Gi") }}}
+        {{- if $hasVolume }}
+        - name: threadmill-data
+          persistentVolumeClaim:
+            claimName: {{ (.Values.persistence).existingClaim | default (include "threadmill.name" .) | quote }}
+        {{- end }}
         - name: config
           configMap: {name: {{ include "threadmill.name" . }}}
         {{- range $volume, $secret := $secrets }}
