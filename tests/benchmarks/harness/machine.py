@@ -59,6 +59,13 @@ def job_peers() -> str:
             f"GNU parallel {debian_version('parallel')}, gzip {debian_version('gzip')}")
 
 
+def journal_peers() -> str:
+    pins = json.loads((SOURCE / "queues" / "package.json").read_text())["dependencies"]
+    return (f"SQLite {debian_version('libsqlite3-0')}, BullMQ {pins['bullmq']}, "
+            f"Redis {conda_version('redis-server', peers.redis())}, "
+            f"Node.js {conda_version('nodejs', peers.node())}")
+
+
 def durable_peers() -> str:
     pins = json.loads((SOURCE / "queues" / "package.json").read_text())["dependencies"]
     return (f"PostgreSQL {debian_version('postgresql-15')}, "
@@ -68,4 +75,4 @@ def durable_peers() -> str:
 
 # By section.
 PEER_VERSIONS = {"library": library_peers, "service": service_peers, "http": http_peers,
-                 "job": job_peers, "durable": durable_peers}
+                 "job": job_peers, "journal": journal_peers, "durable": durable_peers}

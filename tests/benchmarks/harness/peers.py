@@ -15,6 +15,11 @@ def python() -> Path:
     return conda_environment(ROOT / "build" / "benchmark-python", PYTHON_PACKAGES)
 
 
+def redis() -> Path:
+    """An environment with Redis alone."""
+    return conda_environment(ROOT / "build" / "benchmark-redis", ("redis-server",))
+
+
 def node() -> Path:
     """An environment with a Node.js that is new enough for the queues."""
     return conda_environment(ROOT / "build" / "benchmark-node", ("nodejs=22",))

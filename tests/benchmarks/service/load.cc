@@ -1,6 +1,7 @@
 // load ADDRESS MODE HANDLER IN_FLIGHT: a native client. A round is so many of:
 //
 //   submit   waiting Submit calls, IN_FLIGHT at a time
+//   start    the same, but they do not wait
 //   stream   waiting items on one SubmitStream, in batches of IN_FLIGHT
 //   varied   the same, with 100 keys and 100 priorities in rotation
 //   fill     items that do not wait, likewise
@@ -27,13 +28,13 @@ class Load {
       : in_flight_(in_flight), stub_(Connect(address)), request_(WaitingRequest(handler)) {}
 
   Figures Round(const std::string& mode, std::int64_t count) {
-    if (mode == "submit") return Submit(count);
+    request_.set_wait(mode != "start" && mode != "fill");
+    if (mode == "submit" || mode == "start") return Submit(count);
     if (mode == "cancel") return Cancel(QueuedIds(count));
     const Clock::time_point start = Clock::now();
     if (mode == "list") {
       QueuedIds(count);
     } else {
-      request_.set_wait(mode != "fill");
       Stream(count, /*is_varied=*/mode == "varied");
     }
     return {{"seconds", SecondsSince(start)}};

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from ..report import Findings
 from ..rounds import Plan
-from . import (alone, composition, crowded, deploys, durable, half_load, http, job, limits, queues,
-               round_trip, service, soak, streams, throughput, upkeep, weight)
+from . import (alone, composition, crowded, deploys, durable, half_load, http, job, journal, limits,
+               queues, round_trip, service, soak, streams, throughput, upkeep, weight)
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,10 @@ SUITES = {
     "fair": Suite("limits", limits.fair, main_targets=("threadmill", "e2e_stubs")),
     "quota": Suite("limits", limits.quota, main_targets=("threadmill", "e2e_stubs")),
     "deploys": Suite("deploys", deploys.run, main_targets=("threadmill", "e2e_stubs")),
+    "stored": Suite("journal", journal.bulk, main_targets=SERVER),
+    "lone": Suite("journal", journal.lone, main_targets=SERVER),
+    "waiting": Suite("journal", journal.waiting, main_targets=SERVER),
+    "restart": Suite("journal", journal.restart, main_targets=SERVER),
     "queues": Suite("durable", queues.run, main_targets=SERVER),
     "durable": Suite("durable", durable.run, main_targets=SERVER),
     "migration": Suite("durable", upkeep.migration, main_targets=SERVER),
