@@ -40,7 +40,7 @@ Examples:
       R"(The copy is a data_dir itself. To restore it, start the server with --data-dir on the copy.
 
 Examples:
-  threadmill backup --data-dir /var/lib/threadmill /backups/monday
+  threadmill backup --data-dir /var/lib/threadmill-data /backups/monday
   threadmill backup --config threadmill.yaml /backups/monday)"}},
     {"submit",
      {"Run one task: standard input is its payload, standard output its output",

@@ -46,12 +46,9 @@ std::string DefaultFolderName(const ConfigInput& input, const Config& config) {
     identity += '\0' + AbsolutePath(input.file);
   } else if (!input.program.empty()) {
     label = std::filesystem::path(input.program.front()).filename();
-    // Two projects may each have a worker.py.
-    for (const std::string& word : input.program) {
-      std::error_code ignored;
-      identity +=
-          '\0' + (std::filesystem::is_regular_file(word, ignored) ? AbsolutePath(word) : word);
-    }
+    // Two projects may each have an `npm start`.
+    identity += '\0' + AbsolutePath(".");
+    for (const std::string& word : input.program) identity += '\0' + word;
   }
   constexpr std::size_t kLongestLabel = 64;
   return label.substr(0, kLongestLabel) + "-" + absl::BytesToHexString(QuickDigest(identity));

@@ -28,7 +28,7 @@ Pools JobRunner::pools() const {
 Deadline JobRunner::Step() {
   const bool pools_changed = pools_changed_.exchange(false);
   if (pools_changed) follow_ups_.EndPauses();
-  if (pools_changed || clock_.Now() >= next_tick_) next_tick_ = TickAll();
+  if (!holds_ticks_ && (pools_changed || clock_.Now() >= next_tick_)) next_tick_ = TickAll();
   return clock_.BlockUntil(std::min(next_tick_, follow_ups_.Step(pools())));
 }
 

@@ -16,6 +16,13 @@ class JobRunner final : public BackgroundLoop {
 
   // With the pools of every backend, before `Event::kConfigApplied`.
   void Configure(const Pools& pools) { pools_.Set({pools.begin(), pools.end()}); }
+  // After `HoldTicks`, it makes no tick until `ReleaseTicks`.
+  void HoldTicks() { holds_ticks_ = true; }
+  void ReleaseTicks() {
+    holds_ticks_ = false;
+    pools_changed_ = true;
+    Wake();
+  }
   // Those that still exist.
   Pools pools() const;
   std::int64_t lost_follow_up_count() const { return follow_ups_.lost_count(); }
@@ -30,6 +37,7 @@ class JobRunner final : public BackgroundLoop {
   AtomicSnapshot<std::vector<std::weak_ptr<Pool>>> pools_;
   FollowUpMaker follow_ups_;
   Deadline next_tick_ = kNever;
+  std::atomic<bool> holds_ticks_ = false;
   std::atomic<bool> pools_changed_ = false;
   const EventBus::Subscription subscription_;
 };

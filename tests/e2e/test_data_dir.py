@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import json
+import fcntl
 import os
 import sqlite3
 import tarfile
@@ -34,8 +35,8 @@ def contents(folder):
 
 
 def test_the_default_folder_follows_the_command_and_the_address(serve, tmp_path):
-    def folder_of(*arguments, socket="a", **variables):
-        server = serve(arguments=arguments, listen=f"unix:{tmp_path}/{socket}",
+    def folder_of(*arguments, socket="a", cwd=tmp_path, **variables):
+        server = serve(arguments=arguments, listen=f"unix:{tmp_path}/{socket}", cwd=cwd,
                        env={"PATH": os.environ["PATH"], "HOME": str(tmp_path), **variables})
         assert server.terminate() == 0
         return server.await_log("listening")["data_dir"]
@@ -43,6 +44,10 @@ def test_the_default_folder_follows_the_command_and_the_address(serve, tmp_path)
     assert folder.parent == tmp_path / ".local/state/threadmill" and folder.name.startswith("cat-")
     assert folder_of("--core-size", "3", "--", "cat") == str(folder)
     assert len({str(folder), folder_of("--", "cat", "-u"), folder_of("--", "cat", socket="b")}) == 3
+    assert folder_of("--", "cat", cwd=tmp_path.parent) != str(folder)
+    with_log = folder_of("--", "tee", "log")
+    (tmp_path / "log").touch()
+    assert folder_of("--", "tee", "log") == with_log
     assert folder_of("--", "cat", XDG_STATE_HOME=f"{tmp_path}/x") == \
         f"{tmp_path}/x/threadmill/{folder.name}"
     assert folder_of(STATE_DIRECTORY=f"{tmp_path}/unit:{tmp_path}/other") == f"{tmp_path}/unit"
@@ -162,6 +167,67 @@ def test_sigterm_ends_a_server_whose_disk_is_full(serve, gate, tmp_path):
     server.terminate()
     assert server.await_log("journal closed with changes unwritten")
     assert serve(config).result(task).output == b"kept"
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_stored_tasks_do_not_start_while_their_results_could_not_be_stored(
+        serve, tmp_path, restarts):
+    disk = Disk(tmp_path)
+    runs = tmp_path / "runs"
+    config = {"data_dir": str(disk.folder), "drain_timeout": "1ms",
+              "pools": {"default": {"core_size": 1}},
+              "handlers": {"default": {"command": ["tee", "-a", str(runs)]}}}
+    server = serve(config, launcher=disk.launcher)
+    server.update(paused=True)
+    *tasks, cancelled = [server.submit(payload=b"%d" % n, wait=False) for n in range(4)]
+    disk.begin("full")
+    with refused("UNAVAILABLE", "STORE_UNAVAILABLE"):
+        server.submit(wait=False)
+    server.update(paused=False)
+    assert server.submit(payload=b"plain ").output == b"plain "  # It was behind the others.
+    assert {state(server.get(task)) for task in tasks} == {"QUEUED"}
+    assert server.stats().queue_depth == 4
+    if restarts:
+        assert server.terminate() == 0
+        server = serve(config)
+        server.result(cancelled)
+    else:
+        cancel = server.start("CancelTask", id=cancelled.id)
+        eventually(lambda: server.stats().queue_depth == 3)
+        disk.end("full")
+        cancel.exception()
+    assert [server.result(task).attempt_count for task in tasks] == [1, 1, 1]
+    assert runs.read_text() == "plain 012" + "3" * restarts
+
+
+def test_an_orphan_whose_removal_was_put_off_does_not_take_a_later_output_with_it(serve, tmp_path):
+    config = {"data_dir": str(tmp_path)}
+    server = serve(config)
+    task = server.submit(payload=b"x" * 300_000, wait=False, delay=HOUR)
+    assert server.terminate() == 0
+    [payload] = (tmp_path / "files").iterdir()
+    payload.with_suffix(".output").write_text("of an attempt whose end was not committed")
+    folder = os.open(tmp_path / "files", os.O_RDONLY)
+    fcntl.flock(folder, fcntl.LOCK_SH)  # As a backup does.
+    server = serve(config)
+    server.call("WakeTasks", filter={"pool": "default"})
+    server.result(task)
+    os.close(folder)
+    eventually(lambda: not payload.exists())
+    assert server.terminate() == 0
+    assert len(serve(config).get(task).output) == 300_000
+
+
+def test_a_task_that_a_stop_cut_short_has_waited_in_the_queue_only_since_then(
+        serve, gate, tmp_path):
+    config = {**gate.config(durable=True), "data_dir": str(tmp_path), "drain_timeout": "1ms"}
+    server = serve(config)
+    task = server.submit(wait=False, queue_timeout=HOUR)
+    gate.await_arrivals(1)
+    server.terminate()
+    run_sql(tmp_path / "journal.db", "UPDATE tasks SET create_time = create_time - 7200000000000")
+    gate.release()
+    assert state(serve(config).result(task)) == "SUCCEEDED"
 
 
 def test_a_backup_of_a_busy_server_can_be_served(serve, tmp_path):

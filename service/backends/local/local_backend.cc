@@ -24,6 +24,7 @@ LocalBackend::LocalBackend(const BackendContext& context) : context_(context) {
 
 absl::Status LocalBackend::Recover(const Config& config) {
   if (config.data_dir.empty()) return absl::OkStatus();
+  jobs_.HoldTicks();  // A tick that was missed must not be used up by a server that cannot listen.
   Recovery recovery(*this, config);
   ASSIGN_OR_RETURN(journal_, journal::Journal::Open(config, context_, recovery));
   const Lock lock(adopting_);
@@ -74,6 +75,7 @@ std::int64_t LocalBackend::CountOrphans() const {
 void LocalBackend::StartStoredTasks() {
   const Lock lock(adopting_);
   has_started_ = true;
+  jobs_.ReleaseTicks();
   for (const std::shared_ptr<Pool>& pool : std::exchange(paused_until_start_, {}))
     pool->executor().Resume();
 }

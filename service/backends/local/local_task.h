@@ -164,6 +164,9 @@ class LocalTask final : public journal::Subject,
   bool DropIfCallersLeft() ABSL_LOCKS_EXCLUDED(mutex_);
   void Interrupt() ABSL_LOCKS_EXCLUDED(mutex_);
   // Keeps an entry that `Interrupt` took back, if the task is still merely held; or passes it on.
+  // After an attempt that was withheld because the journal is stalled. Returns false after any
+  // other.
+  bool HoldForJournal() ABSL_LOCKS_EXCLUDED(mutex_);
   void SetAside(Task entry) ABSL_LOCKS_EXCLUDED(mutex_);
   Task TakeSetAside() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool is_interrupted() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {

@@ -269,6 +269,13 @@ PendingAttempt::Started LocalTask::StartAttempt(const std::stop_token& /*shutdow
   };
   Change change(*this);
   held_.pool->OnAttemptStarted(*this);
+  if (is_durable_ && cause_ == StopCause::kNone && backend_.journal()->is_stalled()) {
+    attempt_ = std::make_shared<AttemptRunner>(
+        id(),
+        AttemptRunner::Subject{*held_.route, request_, output_, clock(), backend_.instance()});
+    attempt_->Withhold();
+    return {*attempt_, due_};
+  }
   Enter(TaskState::kRunning);
   ++attempts_;
   last_start_ = std::make_unique<LastStart>(LastStart{
@@ -290,6 +297,7 @@ PendingAttempt::Started LocalTask::StartAttempt(const std::stop_token& /*shutdow
 
 void LocalTask::OnDone() {
   running_pool().OnAttemptDone(*this);
+  if (HoldForJournal()) return;
   Change change(*this);
   const bool is_left = cause_ == StopCause::kShutdown && OutlivesPool();
   AttemptOutcome outcome = attempt_->Conclude(is_left);
@@ -297,6 +305,25 @@ void LocalTask::OnDone() {
   Continue(std::move(outcome), change);
   if (is_left && !IsFinal(stage_)) return Leave(change);
   LeaveIfLate(change);
+}
+
+// It waits outside the executor, so that calls which need no journal still get threads.
+bool LocalTask::HoldForJournal() {
+  Task entry;
+  {
+    const Lock lock(mutex_);
+    if (stage_ != TaskState::kQueued) return false;
+    attempt_ = nullptr;
+    on_hold_ = true;
+    entry = MakeEntry();
+    if (!std::exchange(reserved_, true))
+      held_.reservation = held_.pool->executor().Reserve().value_or(Reservation());
+  }
+  SetAside(std::move(entry));
+  backend_.journal()->WhenNotStalled([weak = weak_from_this()] {
+    if (const std::shared_ptr<LocalTask> task = weak.lock()) task->SetHeld(false);
+  });
+  return true;
 }
 
 void LocalTask::Continue(AttemptOutcome outcome, Change& change) {

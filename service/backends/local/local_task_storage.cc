@@ -45,8 +45,11 @@ LocalTask::LocalTask(journal::TaskRow& row, std::shared_ptr<SpoolFile> output,
   end_time_ = stored.end_time;
   if (stored.failure) failure_ = std::make_unique<Failure>(*std::move(stored.failure));
   was_scheduled_ = stored.due_time.has_value();
-  due_ = clock().Now() +
-         absl::ToChronoNanoseconds(stored.due_time.value_or(create_time()) - clock().WallTime());
+  // A task that was queued again after an interruption has waited only since then.
+  absl::Time due_time = stored.due_time.value_or(create_time());
+  if (stored.state == TaskState::kQueued && stored.output.history)
+    due_time = std::max(due_time, stored.output.history->back().end_time);
+  due_ = clock().Now() + absl::ToChronoNanoseconds(due_time - clock().WallTime());
   if (!IsFinal(stage_))
     charge_ = backend.budget().Hold(request_.size() + std::ssize(row.status.log));
   if (stored.output.attempt == 0) return;

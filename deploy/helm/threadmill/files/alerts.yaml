@@ -47,7 +47,8 @@ groups:
           summary: '{{ $labels.instance }} cannot write to its data_dir, so it refuses tasks that must be stored.'
           description: >-
             The log lines "journal is unavailable" and "file not stored" give the cause. Make room on
-            the disk, or lower retention.disk_size. Stored tasks are safe, and the server recovers by itself.
+            the disk, or enlarge it. Lowering retention.disk_size helps only with the second line. Stored
+            tasks wait, and the server recovers by itself.
 
       - alert: ThreadmillOrphanedTasks
         expr: threadmill_journal_orphaned_tasks{job="threadmill"} > 0

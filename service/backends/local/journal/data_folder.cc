@@ -12,6 +12,9 @@
 namespace threadmill::service::journal {
 namespace {
 
+// Files leave this much of the disk free, so that evictions can be committed and make room.
+constexpr std::int64_t kRoomForCommits = 32 * kMiB;
+
 // 0 if there is no such file.
 std::int64_t SizeOfFile(const std::string& path) {
   struct stat info = {};
@@ -100,6 +103,7 @@ absl::Status DataFolder::Save(FileKey file, std::int64_t size, const Source& sou
                               const std::string& original) {
   const std::string path = PathOf(file);
   absl::Status saved;
+  unlink(path.c_str());  // No row names what may be there.
   if (original.empty() || link(original.c_str(), path.c_str()) != 0)
     saved = Copy(path, size, source);
   if (saved.ok()) saved = Sync(files_path());
@@ -114,7 +118,7 @@ absl::Status DataFolder::Copy(const std::string& path, std::int64_t size,
   // A file that cannot fit would only fill the disk, and so fail the commits of other tasks.
   std::error_code error;
   const std::filesystem::space_info disk = std::filesystem::space(path_, error);
-  if (!error && disk.capacity > 0 && std::cmp_greater(size, disk.free))
+  if (!error && disk.capacity > 0 && std::cmp_greater(size + kRoomForCommits, disk.available))
     return SystemError(path, ENOSPC);
   ASSIGN_OR_RETURN(const Fd file, CreatePrivate(path, O_EXCL));
   for (std::int64_t offset = 0; offset < size;) {

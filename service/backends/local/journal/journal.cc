@@ -18,6 +18,8 @@ constexpr std::chrono::milliseconds kLinger(5);
 // No attempt begins while more writes than this wait, so the `StartLog` cannot come round to a
 // start that no row has yet.
 constexpr std::int64_t kLargestBacklog = StartLog::kCapacity / 4;
+// With so many outputs that cannot be saved, the fault is not that of one large file.
+constexpr std::int64_t kMostUnsavedOutputs = 4;
 // Fewer free pages than this are kept for the next tasks.
 constexpr std::int64_t kSparePages = 1024;
 
@@ -105,6 +107,20 @@ absl::Status Journal::CheckUp() const {
   return error_.ok() ? absl::OkStatus() : Unwritable(error_);
 }
 
+bool Journal::is_stalled() const { return is_failing_ || unsaved_outputs_ >= kMostUnsavedOutputs; }
+
+void Journal::WhenNotStalled(std::function<void()> resume) {
+  const Lock lock(mutex_);
+  to_resume_.push_back(std::move(resume));
+  if (!is_stalled()) Wake();
+}
+
+void Journal::ResumeUnlessStalled() {
+  std::vector<std::function<void()>> waiting;
+  if (const Lock lock(mutex_); !is_stalled()) waiting.swap(to_resume_);
+  for (const std::function<void()>& resume : waiting) resume();
+}
+
 // A task that changed while it was being written adds itself again, behind the first barrier.
 absl::Status Journal::Flush() {
   for (int round = 0; round < 2; ++round) {
@@ -150,6 +166,7 @@ Deadline Journal::Step() {
     next_tidying_ = kNever;
     if (TidyUp()) next_tidying_ = std::min(next_tidying_, After(kPollInterval));
   }
+  ResumeUnlessStalled();
   const Deadline due = commit_due();
   return std::min(due, next_tidying_);
 }
@@ -193,6 +210,10 @@ absl::StatusOr<std::int64_t> Journal::Apply(Write& write) {
     if (!task->change) task->change = std::make_unique<TaskChange>(task->task->TakeChange());
     if (task->has_saved_files || !NeedsFile(*task->task, *task->change))
       return ApplyTask(*task->task, *task->change);
+    // An earlier process may have left a file of that name, whose removal has been put off.
+    const FileKey output = {task->task->number(), Content::kOutput};
+    std::erase(unnamed_files_, output);
+    std::erase(doubtful_files_, output);
     SaveFilesOf(std::move(*task));
     write = {};
   } else if (const auto* const note = std::get_if<NoteWrite>(&write)) {

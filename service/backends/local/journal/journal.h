@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <string>
 #include <variant>
@@ -83,6 +84,12 @@ class Journal final : public BackgroundLoop {
   // OK, or while commits fail the refusal for a task that would have to be stored.
   absl::Status CheckUp() const ABSL_LOCKS_EXCLUDED(mutex_);
 
+  // While this is true, no attempt at a stored task may begin: its result could not be stored, and
+  // would stay in memory.
+  bool is_stalled() const;
+  // Has `resume` called on the journal's thread, once it is not stalled.
+  void WhenNotStalled(std::function<void()> resume) ABSL_LOCKS_EXCLUDED(mutex_);
+
   // These three block.
   // Until what was added is committed, or a commit fails.
   absl::Status Flush() ABSL_LOCKS_EXCLUDED(mutex_);
@@ -128,6 +135,7 @@ class Journal final : public BackgroundLoop {
   // journal.cc
   void Push(Write write, Haste haste) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Deadline Step() override ABSL_LOCKS_EXCLUDED(mutex_);
+  void ResumeUnlessStalled() ABSL_LOCKS_EXCLUDED(mutex_);
   // Returns whether the commit worked.
   bool CommitNext() ABSL_LOCKS_EXCLUDED(mutex_);
   absl::Status Commit(std::vector<Write>& batch) ABSL_LOCKS_EXCLUDED(mutex_);
@@ -170,6 +178,7 @@ class Journal final : public BackgroundLoop {
   std::deque<Write> queue_ ABSL_GUARDED_BY(mutex_);
   Deadline commit_by_ ABSL_GUARDED_BY(mutex_) = kNever;
   std::vector<TaskWrite> unsaved_ ABSL_GUARDED_BY(mutex_);  // Their outputs could not be saved.
+  std::vector<std::function<void()>> to_resume_ ABSL_GUARDED_BY(mutex_);
   absl::Status error_ ABSL_GUARDED_BY(mutex_);
   std::int64_t barriers_added_ ABSL_GUARDED_BY(mutex_) = 0;
   std::int64_t barriers_passed_ ABSL_GUARDED_BY(mutex_) = 0;
