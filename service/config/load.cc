@@ -130,6 +130,8 @@ void ReadPoolsAndHandlers(const Node& pools, const Node& handlers, bool has_post
     config.handlers = {{kDefaultName, {.kind = Builtin::kEcho}},
                        {"echo", {.kind = Builtin::kEcho}},
                        {"sleep", {.kind = Builtin::kSleep}}};
+    for (auto& [name, handler] : config.handlers)
+      handler.redeliver = config.pools.at(kDefaultName).durable;
   }
 }
 
