@@ -22,36 +22,22 @@ if(THREADMILL_USE_JEMALLOC)
   target_link_libraries(threadmill_allocator INTERFACE PkgConfig::JEMALLOC)
 endif()
 
-# The console, bundled, and the other files that the HTTP API serves.
+# The console, bundled, the other files that the HTTP API serves, and the backends' SQL.
 find_program(ESBUILD esbuild REQUIRED)
 file(GLOB_RECURSE console_sources CONFIGURE_DEPENDS console/src/*)
+file(GLOB_RECURSE sql_files CONFIGURE_DEPENDS backends/*.sql)
 set(console ${CMAKE_CURRENT_SOURCE_DIR}/console/src)
 set(assets console.js console.css ${console}/index.html ${console}/icon.svg
-  ${CMAKE_CURRENT_SOURCE_DIR}/http/openapi.json)
+  ${CMAKE_CURRENT_SOURCE_DIR}/http/openapi.json ${sql_files})
 add_custom_command(OUTPUT assets.cc
   COMMAND ${ESBUILD} ${console}/main.ts --bundle --format=esm --target=es2022 --outfile=console.js
     --log-level=warning
   COMMAND ${CMAKE_COMMAND} -DOUTPUT=assets.cc "-DFILES=${assets}"
-    -P ${CMAKE_CURRENT_SOURCE_DIR}/http/embed.cmake
-  DEPENDS ${console_sources} http/openapi.json http/embed.cmake VERBATIM)
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/base/embed.cmake
+  DEPENDS ${console_sources} http/openapi.json ${sql_files} base/embed.cmake VERBATIM)
 add_library(threadmill_assets STATIC assets.cc)
 target_include_directories(threadmill_assets PRIVATE ${PROJECT_SOURCE_DIR})
 set_target_properties(threadmill_assets PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF)
-
-# The PostgreSQL backend's statements.
-file(GLOB sql_files CONFIGURE_DEPENDS backends/postgres/sql/*.sql)
-add_custom_command(OUTPUT sql_files.cc
-  COMMAND ${CMAKE_COMMAND} -DOUTPUT=sql_files.cc "-DFILES=${sql_files}"
-    -P ${CMAKE_CURRENT_SOURCE_DIR}/backends/postgres/sql/embed.cmake
-  DEPENDS ${sql_files} backends/postgres/sql/embed.cmake VERBATIM)
-target_sources(threadmill_assets PRIVATE sql_files.cc)
-
-# The journal's statements.
-set(journal_sql_file backends/local/journal/journal.sql)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${journal_sql_file})
-file(READ ${journal_sql_file} journal_sql)
-configure_file(backends/local/journal/sql_text.cc.in journal_sql.cc @ONLY)
-target_sources(threadmill_assets PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/journal_sql.cc)
 
 # Without this, a prefetch for writing is compiled as one for reading.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)

@@ -5,8 +5,8 @@
 
 #include "absl/strings/str_replace.h"
 #include "service/api/operations.h"
+#include "service/base/assets.h"
 #include "service/base/text.h"
-#include "service/http/assets.h"
 #include "service/http/router.h"
 
 namespace threadmill::service {

@@ -2,30 +2,18 @@
 
 #include <sqlite3.h>
 
-#include <map>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
+#include "service/base/assets.h"
+#include "service/base/named_sql.h"
 
 namespace threadmill::service::journal {
 namespace {
 
-// With each `{NAME}` replaced by the text of that name.
 std::string TextOfStatement(std::string_view name) {
-  static const std::map<std::string, std::string> kTexts = [] {
-    const std::vector<std::string> parts = absl::StrSplit(std::string(SqlText()), "\n-- name: ");
-    std::map<std::string, std::string> texts;
-    for (std::size_t i = 1; i < parts.size(); ++i) {
-      const std::size_t end = parts[i].find('\n');
-      texts["{" + parts[i].substr(0, end) + "}"] = parts[i].substr(end + 1);
-    }
-    return texts;
-  }();
-  std::string text = kTexts.at("{" + std::string(name) + "}");
-  while (absl::StrReplaceAll(kTexts, &text) > 0) continue;
-  return text;
+  static const NamedSql kSql = {Asset("journal.sql")};
+  return kSql.TextOf(name);
 }
 
 int BindValue(sqlite3_stmt* statement, int place, const Argument::Value& value) {

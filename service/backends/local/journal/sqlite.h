@@ -21,9 +21,6 @@ struct sqlite3_stmt;
 
 namespace threadmill::service::journal {
 
-// journal.sql. The build generates it.
-std::string_view SqlText();
-
 // The value of `@name`. It does not own its bytes.
 struct Argument {
   using Value = std::variant<std::monostate, std::int64_t, double, std::string_view>;

@@ -2,17 +2,12 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 
 #include "service/backends/postgres/store/values.h"
 
 namespace threadmill::service::postgres {
 
-// A statement runs from its line "-- name: NAME" to the next such line. In the text that this
-// returns, each `{NAME}` is replaced by that statement, and each `@argument` by its `$n`.
+// As `NamedSql::TextOf`, with each `@argument` replaced by its `$n`.
 std::string StatementText(const std::string& name, const Arguments& arguments = {});
-
-// All the files, one after another. The build generates it.
-std::string_view SqlFiles();
 
 }  // namespace threadmill::service::postgres

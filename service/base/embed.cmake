@@ -1,5 +1,5 @@
 # cmake -DOUTPUT=<file.cc> -DFILES=<file>;... -P embed.cmake: defines `Asset`, of assets.h.
-set(source "#include \"service/http/assets.h\"\n\n")
+set(source "#include \"service/base/assets.h\"\n\n")
 string(APPEND source "std::string_view threadmill::service::Asset(std::string_view name) {\n")
 foreach(file IN LISTS FILES)
   cmake_path(GET file FILENAME name)
