@@ -199,6 +199,21 @@ def test_a_listing_reads_about_a_page_whatever_its_filter(database, replica):
     assert rows_read(database) - rows_before < 1000
 
 
+def test_a_listing_has_a_task_that_changes_its_state_meanwhile(database, replica):
+    server = paused(replica())
+    task = server.submit(wait=False, delay=HOUR)
+    # The listing waits for this lock, and the task is the pool's first queued one when it goes on.
+    with database.transaction("""LOCK threadmill_attempts;
+                                 UPDATE threadmill_queue SET state = 'queued', arrival = number;
+                                 SELECT threadmill_recount()""", "COMMIT"):
+        listing = server.start("ListTasks")
+        eventually(lambda: database.sql("""
+            SELECT 1 FROM pg_locks JOIN pg_stat_activity USING (pid)
+            WHERE relation = 'threadmill_attempts'::regclass AND NOT granted
+              AND application_name = 'threadmill listing'"""))
+    assert [each.id for each in listing.result().tasks] == [task.id]
+
+
 def test_an_id_that_the_database_never_gave_is_unknown(replica):
     server = replica()
     task = server.submit(wait=False, delay=HOUR)

@@ -1,11 +1,8 @@
 #include "service/backends/postgres/calls/lister.h"
 
-#include <algorithm>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "service/backends/postgres/calls/stored_task.h"
-#include "service/backends/postgres/store/pool_queries.h"
 #include "service/backends/postgres/store/selection_scan.h"
 
 namespace threadmill::service::postgres {
@@ -14,28 +11,11 @@ namespace {
 constexpr std::int64_t kNumbersAtOnce = 100'000;
 constexpr std::int64_t kMostListed = 128;
 
-// No index has these states by pool, so the counts say whether they are worth looking for.
-absl::Status DropAbsentStates(Connection& connection, TaskSelection& selection) {
-  const bool is_name = std::ranges::all_of(selection.pool, absl::ascii_isgraph);
-  ASSIGN_OR_RETURN(const auto shards, ReadCounts(connection, is_name ? selection.pool : "").Get());
-  const Counts counts = Counts::Sum(shards);
-  if (selection.states.empty()) {
-    for (const auto& [state, name] : kTaskStates) selection.states.insert(state);
-  }
-  std::erase_if(selection.states, [&counts](TaskState state) {
-    if (state == TaskState::kQueued) return counts.queued == 0;
-    if (state == TaskState::kSucceeded) return counts.succeeded == 0;
-    return IsFinal(state) && counts.unsuccessful == 0;
-  });
-  return absl::OkStatus();
-}
-
-absl::StatusOr<std::vector<TaskRow>> ListRows(Connection& connection, TaskListing listing,
+absl::StatusOr<std::vector<TaskRow>> ListRows(Connection& connection, const TaskListing& listing,
                                               std::int64_t after) {
-  RETURN_IF_ERROR(DropAbsentStates(connection, listing.selection));
   std::vector<TaskRow> rows;
   SelectionScan scan(connection, listing, kNumbersAtOnce, after);
-  while (rows.empty() && !listing.selection.states.empty()) {
+  while (rows.empty()) {
     ASSIGN_OR_RETURN(const bool has_more, scan.Next());
     if (!has_more) break;
     ASSIGN_OR_RETURN(rows, scan.List(kMostListed).Get());

@@ -1,14 +1,15 @@
 -- What the replicas of a pool share besides its tasks.
 
 -- name: read_counts
--- The shards of @pool, or of every pool if that is empty. It steps backwards from one shard's row
--- to the next one's.
+-- The shards of @counted_pool, or of every pool if that is empty. It steps backwards from one
+-- shard's row to the next one's.
 WITH RECURSIVE shards AS (
-  (SELECT * FROM threadmill_counts WHERE pool BETWEEN @pool AND coalesce(nullif(@pool, ''), '~')
+  (SELECT * FROM threadmill_counts
+   WHERE pool BETWEEN @counted_pool AND coalesce(nullif(@counted_pool, ''), '~')
    ORDER BY pool DESC, shard DESC, version DESC LIMIT 1)
   UNION ALL
   SELECT previous.* FROM shards, LATERAL (
-    SELECT * FROM threadmill_counts WHERE (pool, shard) < (shards.pool, shards.shard) AND pool >= @pool
+    SELECT * FROM threadmill_counts WHERE (pool, shard) < (shards.pool, shards.shard) AND pool >= @counted_pool
     ORDER BY pool DESC, shard DESC, version DESC LIMIT 1) AS previous
 )
 SELECT * FROM shards;

@@ -30,7 +30,7 @@ WHERE 'scheduled' = ANY (@states) AND arrival IS NULL AND lease IS NULL AND {sel
 
 -- name: selected_queued
 SELECT number FROM threadmill_queue AS task
-WHERE 'queued' = ANY (@states) AND state = 'queued' AND {selected};
+WHERE 'queued' = ANY (@states) AND (SELECT queued > 0 FROM held) AND state = 'queued' AND {selected};
 
 -- name: selected_running
 SELECT number FROM (SELECT * FROM threadmill_queue WHERE lease IS NOT NULL OFFSET 0) AS task
@@ -38,14 +38,20 @@ WHERE 'running' = ANY (@states) AND {selected};
 
 -- name: selected_succeeded
 SELECT number FROM threadmill_results AS task
-WHERE 'succeeded' = ANY (@states) AND state = 'succeeded' AND eviction_class <> 'evicted' AND {selected};
+WHERE 'succeeded' = ANY (@states) AND (SELECT succeeded > 0 FROM held)
+  AND state = 'succeeded' AND eviction_class <> 'evicted' AND {selected};
 
 -- name: selected_unsuccessful
 SELECT number FROM threadmill_results AS task
-WHERE @states && '{failed,timed_out,cancelled,expired}' AND state <> 'succeeded'
-  AND eviction_class <> 'evicted' AND {selected};
+WHERE @states && '{failed,timed_out,cancelled,expired}' AND (SELECT unsuccessful > 0 FROM held)
+  AND state <> 'succeeded' AND eviction_class <> 'evicted' AND {selected};
 
 -- name: listed
+-- No index has queued or ended tasks by pool, so the counts say whether they are worth looking for.
+-- They are read in the same snapshot as the tasks, or a task that had just changed would be missed.
+WITH held AS MATERIALIZED (
+  SELECT sum(queued) AS queued, sum(succeeded) AS succeeded, sum(unsuccessful) AS unsuccessful
+  FROM ({read_counts}) AS counted)
 SELECT {task_columns}, due_time, end_time, {attempt_columns}, log
 FROM threadmill_tasks AS task {join_attempts};
 

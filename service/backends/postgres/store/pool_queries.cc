@@ -54,7 +54,7 @@ Counts Counts::Sum(std::span<const Counts> shards) {
 }
 
 Pending<Counts> ReadCounts(Connection& connection, const std::string& pool) {
-  return connection.Query("read_counts", {{"pool", Text{pool}}}, [](const Row& row) {
+  return connection.Query("read_counts", {{"counted_pool", Text{pool}}}, [](const Row& row) {
     Counts shard;
     for (const auto& [name, field] : kCountColumns) shard.*field = row.Bigint(name);
     return shard;

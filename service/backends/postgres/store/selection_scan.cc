@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
+
 namespace threadmill::service::postgres {
 namespace {
 
@@ -51,8 +53,10 @@ absl::StatusOr<bool> SelectionScan::Next() {
 }
 
 Pending<TaskRow> SelectionScan::List(std::int64_t most) {
+  const std::string& pool = listing_.selection.pool;
+  const bool is_name = std::ranges::all_of(pool, absl::ascii_isgraph);
   Arguments all = arguments();
-  all.push_back({"most", most});
+  all.insert(all.end(), {{"most", most}, {"counted_pool", Text{is_name ? pool : ""}}});
   return connection_.Query(listing_.newest_first ? "list_newest_first" : "list_oldest_first",
                            std::move(all), TaskRow::Read);
 }
