@@ -194,8 +194,11 @@ TEST_F(PostgresTest, EveryTaskEndsOnceWhileOthersCancelListAndReload) {
       if (round % 2 == 0) config.pools["extra"] = config.pools["default"];
       EXPECT_THAT(api().pools.Apply(config), test::IsOk());
       EXPECT_EQ(Must(api().tasks.List({}, "", [](const TaskHandle&) { return true; })), "");
-      EXPECT_TRUE(
-          Eventually([&, seen = ended.load()] { return ended > seen || seen == 2 * kEach; }));
+      EXPECT_TRUE(Eventually([&, seen = ended.load()] {
+        // Enough to end the claimer's short waits, and too little for its poll to find a lost hint.
+        clock().Advance(std::chrono::microseconds(10));
+        return ended > seen || seen == 2 * kEach;
+      }));
     }
   }
   EXPECT_EQ(Sql("SELECT sum(succeeded + unsuccessful) FROM threadmill_counts"), "120");

@@ -96,6 +96,7 @@ Deadline Claimer::ClaimStep() {
 Deadline Claimer::PublishStep() {
   const Deadline began = clock_.Now();
   if (!must_check_claims_.exchange(false) && began < next_publication_) return next_publication_;
+  DispatchDirectClaims();  // The hint may be about a task that admission has only just claimed.
   std::vector<PublishedClaim*> claims;
   for (auto& [number, held] : in_pool_) {
     if (!held.claim->run_time()) claims.push_back(&held);
