@@ -50,7 +50,7 @@ class LocalTask final : public journal::Subject,
   void StartReserved(Reservation reservation) ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Gives a task of an earlier process its pool. Returns false if it has ended meanwhile.
-  bool Attach(std::shared_ptr<LocalPool> pool, std::shared_ptr<const Route> route,
+  bool Attach(const std::shared_ptr<LocalPool>& pool, std::shared_ptr<const Route> route,
               Reservation reservation, std::unique_ptr<FollowUpTicket> follow_up)
       ABSL_LOCKS_EXCLUDED(mutex_);
 
@@ -163,10 +163,10 @@ class LocalTask final : public journal::Subject,
   void OnQueued(int phase, Ticket ticket) ABSL_LOCKS_EXCLUDED(mutex_);
   bool DropIfCallersLeft() ABSL_LOCKS_EXCLUDED(mutex_);
   void Interrupt() ABSL_LOCKS_EXCLUDED(mutex_);
-  // Keeps an entry that `Interrupt` took back, if the task is still merely held; or passes it on.
   // After an attempt that was withheld because the journal is stalled. Returns false after any
   // other.
   bool HoldForJournal() ABSL_LOCKS_EXCLUDED(mutex_);
+  // Keeps an entry that `Interrupt` took back, if the task is still merely held; or passes it on.
   void SetAside(Task entry) ABSL_LOCKS_EXCLUDED(mutex_);
   Task TakeSetAside() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool is_interrupted() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {

@@ -57,7 +57,7 @@ LocalTask::LocalTask(journal::TaskRow& row, std::shared_ptr<SpoolFile> output,
   output_.RestoreOutput(stored.output, std::move(row.output), std::move(output));
 }
 
-bool LocalTask::Attach(std::shared_ptr<LocalPool> pool, std::shared_ptr<const Route> route,
+bool LocalTask::Attach(const std::shared_ptr<LocalPool>& pool, std::shared_ptr<const Route> route,
                        Reservation reservation, std::unique_ptr<FollowUpTicket> follow_up) {
   TaskOptions options = {.priority = request_.priority};
   Task entry;

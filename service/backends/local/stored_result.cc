@@ -32,7 +32,7 @@ absl::Status StoredResult::Load(bool with_output) {
     watchers.swap(watchers_);
   }
   for (const std::function<void()>& wake : watchers) wake();
-  return read.ok() ? read : Unreadable(id_, read);
+  return refusal_;
 }
 
 absl::Status StoredResult::Read(bool with_output) {

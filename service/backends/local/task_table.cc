@@ -29,6 +29,15 @@ Deadline ExpiryOf(Duration age, Deadline ended) {
   return ended + age;
 }
 
+// One that retention has removed meanwhile is no error.
+absl::Status LoadForListing(const std::vector<StoredResult*>& results) {
+  for (StoredResult* const result : results) {
+    absl::Status loaded = result->Load(/*with_output=*/false);
+    if (!loaded.ok() && !absl::IsNotFound(loaded)) return loaded;
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 void TaskTable::RestoreTask(std::shared_ptr<LocalTask> task, const journal::Summary& row) {
@@ -200,10 +209,7 @@ absl::StatusOr<TaskTable::Batch> TaskTable::FindNext(const TaskListing& listing,
                    ? take(std::make_reverse_iterator(tasks_.lower_bound(last)), tasks_.rend())
                    : take(tasks_.upper_bound(last), tasks_.end());
     }
-    for (StoredResult* const result : std::exchange(unloaded, {})) {
-      const absl::Status loaded = result->Load(/*with_output=*/false);
-      if (!loaded.ok() && !absl::IsNotFound(loaded)) return loaded;
-    }
+    RETURN_IF_ERROR(LoadForListing(std::exchange(unloaded, {})));
     std::erase_if(batch, [&selection](const auto& task) {
       return absl::IsNotFound(task->refusal()) || !selection.Matches(*task);
     });

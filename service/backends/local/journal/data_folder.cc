@@ -21,11 +21,6 @@ std::int64_t SizeOfFile(const std::string& path) {
   return stat(path.c_str(), &info) == 0 ? info.st_size : 0;
 }
 
-absl::StatusOr<Fd> CreatePrivate(const std::string& path, int flags) {
-  return Fd::From(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | flags, S_IRUSR | S_IWUSR),
-                  path);
-}
-
 absl::Status MakePrivateFolders(const std::filesystem::path& path) {
   std::error_code ignored;
   if (std::filesystem::is_directory(path, ignored)) return absl::OkStatus();
@@ -42,6 +37,11 @@ std::vector<FileKey> FilesOf(const Summary& task) {
   if (task.payload_file_size > 0) files.emplace_back(task.number, Content::kPayload);
   if (task.output_file_size > 0) files.emplace_back(task.number, Content::kOutput);
   return files;
+}
+
+absl::StatusOr<Fd> CreatePrivate(const std::string& path, int flags) {
+  return Fd::From(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | flags, S_IRUSR | S_IWUSR),
+                  path);
 }
 
 absl::Status Sync(const std::string& path) {

@@ -28,6 +28,9 @@ using FileKey = std::pair<std::uint64_t, Content>;
 // The files that a task's row names.
 std::vector<FileKey> FilesOf(const Summary& task);
 
+// Opens a file for reading and writing. If it is missing, it is made for this user alone.
+absl::StatusOr<Fd> CreatePrivate(const std::string& path, int flags);
+
 // Makes a file's bytes, or a folder's names, durable.
 absl::Status Sync(const std::string& path);
 

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <tuple>
 
-#include "service/base/status.h"
+#include "service/backends/local/journal/data_folder.h"
 
 namespace threadmill::service::journal {
 
@@ -15,8 +15,7 @@ static_assert(sizeof(AttemptStart) == 32);
 absl::StatusOr<absl::flat_hash_map<std::uint64_t, AttemptStart>> StartLog::Open(
     const std::string& path) {
   constexpr std::int64_t kSize = kCapacity * sizeof(AttemptStart);
-  ASSIGN_OR_RETURN(
-      file_, Fd::From(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR), path));
+  ASSIGN_OR_RETURN(file_, CreatePrivate(path, 0));
   ASSIGN_OR_RETURN(const std::string bytes, ReadAll(file_.get(), path, kSize));
   // So that starts are recorded while the disk is full.
   std::ignore = posix_fallocate(file_.get(), 0, kSize);
