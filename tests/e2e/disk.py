@@ -2,8 +2,9 @@
 
 import random
 import shutil
-import subprocess
 from pathlib import Path
+
+from programs import preloading
 
 BLOCK = 4096
 
@@ -13,11 +14,8 @@ class Disk:
         self.folder = parent / "data"
         self.control = parent / "control"
         self.control.mkdir()
-        library = parent / "unreliable_disk.so"
-        subprocess.run(["cc", "-shared", "-fPIC", "-Wall", "-Werror", "-o", library,
-                        Path(__file__).with_name("unreliable_disk.c")], check=True)
-        self.launcher = ["env", f"LD_PRELOAD={library}", f"DISK_FOLDER={self.folder}",
-                         f"DISK_CONTROL={self.control}", "ASAN_OPTIONS=verify_asan_link_order=0"]
+        self.launcher = [*preloading("unreliable_disk", parent), f"DISK_FOLDER={self.folder}",
+                         f"DISK_CONTROL={self.control}"]
 
     def begin(self, fault: str, ending: str = "") -> None:
         """For the files whose paths end so."""

@@ -1,6 +1,7 @@
 """Programs for handlers to run, and ways to see what became of them."""
 
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -22,6 +23,17 @@ def sh(script, *arguments, **keys):
 def worker(on_load="", **keys):
     """A worker that runs the Python in `on_load`, and then each payload."""
     return {"worker": [sys.executable, "-ISB", str(SCRIPTED_WORKER), on_load], **keys}
+
+
+def preloading(name, folder):
+    """Compiles NAME.c into `folder`. Returns a launcher that preloads it, to which variables may
+    be appended."""
+    library = folder / f"{name}.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-Wall", "-Werror", "-o", library,
+                    Path(__file__).with_name(f"{name}.c")], check=True)
+    # ASan's allocator would otherwise read the clock, and so enter a library that is still loading.
+    return ["env", f"LD_PRELOAD={library}",
+            "ASAN_OPTIONS=verify_asan_link_order=0:allocator_release_to_os_interval_ms=-1"]
 
 
 def output(task):

@@ -4,7 +4,6 @@ import contextlib
 import faulthandler
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -13,6 +12,7 @@ import postgres  # noqa: E402
 from durable import durable  # noqa: E402
 from gate import Gate  # noqa: E402
 from harness import Server  # noqa: E402
+from programs import preloading  # noqa: E402
 
 HUNG_AFTER = 55  # Seconds.
 # With any of these, `subprocess` uses fork instead of vfork. That runs gRPC's fork handlers, which
@@ -96,8 +96,5 @@ def gate(tmp_path_factory):
 @pytest.fixture(scope="session")
 def skewed(tmp_path_factory):
     """Gives a launcher for a program whose clock is wrong by that many seconds."""
-    library = tmp_path_factory.mktemp("clock") / "skewed_clock.so"
-    subprocess.run(["cc", "-shared", "-fPIC", "-Wall", "-Werror", "-o", library,
-                    Path(__file__).with_name("skewed_clock.c")], check=True)
-    return lambda seconds: ["env", f"LD_PRELOAD={library}", f"CLOCK_SKEW={int(seconds)}",
-                            "ASAN_OPTIONS=verify_asan_link_order=0"]
+    launcher = preloading("skewed_clock", tmp_path_factory.mktemp("clock"))
+    return lambda seconds: [*launcher, f"CLOCK_SKEW={int(seconds)}"]

@@ -1,25 +1,21 @@
 """The threads that serve gRPC and HTTP never wait for a file."""
 
 import json
-import subprocess
 from pathlib import Path
 
 from harness import PATIENCE, pb
-from programs import sh, worker
+from programs import preloading, sh, worker
 from web import CONNECT, HTTP, ask
 
 LARGE = bytes(2 << 20)
 
 
 def test_no_loop_reads_proc_or_touches_the_spool(serve, tmp_path):
-    library, record = tmp_path / "file_calls.so", tmp_path / "file_calls"
-    subprocess.run(["cc", "-shared", "-fPIC", "-Wall", "-Werror", "-o", library,
-                    Path(__file__).with_name("file_calls.c")], check=True)
+    record = tmp_path / "file_calls"
     server = serve(
         {"pools": {"default": {"core_size": 1}, "other": {}},
          "handlers": {"default": worker(), "cat": sh("cat", pool="other")}}, HTTP,
-        launcher=["env", f"LD_PRELOAD={library}", f"FILE_CALLS={record}",
-                  "ASAN_OPTIONS=verify_asan_link_order=0"])
+        launcher=[*preloading("file_calls", tmp_path), f"FILE_CALLS={record}"])
 
     def connect(method, body):
         return ask(server, "POST", CONNECT + method, body, Content_Type="application/json").body
