@@ -29,7 +29,8 @@ def await_depth(server, depth):
 
 
 def test_keys_take_turns_and_each_keeps_its_order(serve):
-    server = serve(only({"builtin": "echo"}, **FAIR))
+    # Two built-in echoes can start in one microsecond, which PostgreSQL does not tell apart.
+    server = serve(only({"command": ["cat"]}, **FAIR))
     server.update(paused=True)
     tasks = [server.submit(key=name[:-1], payload=name.encode(), wait=False)
              for name in "a1 a2 a3 a4 b1 1 b2 2".split()]

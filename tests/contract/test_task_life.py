@@ -115,7 +115,9 @@ def test_a_discard_or_a_return_releases_the_request_id(serve):
 @pytest.mark.parametrize("order, expected", [("fifo", "abcd"), ("lifo", "dcba"),
                                              ("priority", "cadb")])
 def test_queued_tasks_start_in_the_pools_order(serve, order, expected):
-    server = serve({"pools": {"default": {"core_size": 1, "queue_order": order}}})
+    # Two built-in echoes can start in one microsecond, which PostgreSQL does not tell apart.
+    server = serve({"pools": {"default": {"core_size": 1, "queue_order": order}},
+                    "handlers": dict.fromkeys(["default", "echo"], {"command": ["cat"]})})
     server.update(paused=True)
     tasks = [server.submit(handler, payload, priority=priority, wait=False)
              for handler, payload, priority in [("echo", b"a", 0), ("", b"b", -2**31),
