@@ -13,6 +13,8 @@
 namespace threadmill::service {
 namespace {
 
+using std::chrono::minutes;
+
 TEST(StatementTest, AnArgumentBecomesItsNumberEvenIfItsNameBeginsAnother) {
   EXPECT_EQ(postgres::StatementText("lock", {{"name", {}}, {"kind", {}}, {"ki", {}}}),
             "SELECT pg_advisory_xact_lock($2::int, hashtext(current_schema() || ' ' || $1))");
@@ -67,9 +69,28 @@ class PostgresTest : public ServiceTest {
                      " CASCADE; CREATE SCHEMA ", schema));
   }
 
+  ~PostgresTest() override {
+    RunClock();
+    Stop();
+  }
+
   void StartDurable(const std::string& rest = "") {
-    Start(absl::StrCat("{postgres: {url: '", url_, "', lease: 60s}, pools: {default: ",
+    Start(absl::StrCat("{postgres: {url: '", url_, "', lease: 60m}, pools: {default: ",
                        "{durable: true, core_size: 4}}, ", rest, "}"));
+  }
+
+  // Makes the manual clock also move by itself, no faster than real time. A claimer that meets a
+  // locked row looks again after a short wait, which a clock that stands still would never end.
+  void RunClock() {
+    ticker_ = std::jthread([this](const std::stop_token& stop) {
+      for (; !stop.stop_requested(); std::this_thread::sleep_for(milliseconds(1)))
+        clock().Advance(milliseconds(1));
+    });
+  }
+
+  // Waits for a timer that was set for `span` within the last minute.
+  [[nodiscard]] bool AwaitTimer(Duration span) {
+    return clock().AwaitDeadline(span - minutes(1), span);
   }
 
   // The first value of the result, if it has one.
@@ -93,41 +114,45 @@ class PostgresTest : public ServiceTest {
  private:
   std::string url_;
   Owned<PGconn, PQfinish> session_;
+  std::jthread ticker_;
 };
 
 TEST_F(PostgresTest, ATimeOutIsRetriedAfterABackOffOnTheDatabasesClock) {
-  StartDurable(R"(handlers: {default: {builtin: sleep, timeout: 10s,
+  StartDurable(R"(handlers: {default: {builtin: sleep, timeout: 5m,
                                        retry: {max_attempts: 2, initial_backoff: 10h}}})");
+  RunClock();
   const TaskRef task = Must(Submit({.payload = "1h"}));
-  ASSERT_TRUE(clock().AwaitDeadline(seconds(10)));
-  clock().Advance(seconds(10));
+  ASSERT_TRUE(AwaitTimer(minutes(5)));
+  clock().Advance(minutes(5));
   ASSERT_TRUE(Reaches(task, TaskState::kScheduled));
   EXPECT_EQ(Sql("SELECT due_time - start_time BETWEEN '8h' AND '10h 1m' FROM threadmill_tasks"),
             "t");
   AgeRows("10h");
-  ASSERT_TRUE(clock().AwaitDeadline(seconds(10)));
-  clock().Advance(seconds(10));
+  ASSERT_TRUE(AwaitTimer(minutes(5)));
+  clock().Advance(minutes(5));
   EXPECT_EQ(Result(task).state, TaskState::kTimedOut);
   EXPECT_EQ(Result(task).attempt_count, 2);
 }
 
 TEST_F(PostgresTest, AnAttemptIsStoppedBeforeALeaseThatItCannotRenewEnds) {
-  StartDurable();
-  const TaskRef task = Must(Submit({.handler = "sleep", .payload = "1h"}));
-  ASSERT_TRUE(clock().AwaitDeadline(hours(1)));
+  StartDurable("handlers: {default: {command: [sleep, 1d], timeout: 2h, kill_grace: 5m}}");
+  RunClock();
+  const TaskRef task = Must(Submit({}));
+  ASSERT_TRUE(AwaitTimer(hours(2)));
   Sql("BEGIN; SELECT FROM threadmill_leases FOR UPDATE");  // A renewal skips a locked row.
-  clock().Advance(seconds(48) - milliseconds(1));          // Five sixths, less `kill_grace`.
+  clock().Advance(minutes(44));
   EXPECT_EQ(Stats().active_count, 1);
-  clock().Advance(milliseconds(1));
+  clock().Advance(minutes(1));  // To five sixths of the lease, less `kill_grace`.
   EXPECT_TRUE(Eventually([&] { return Stats().completed_task_count == 1; }));
   Sql("COMMIT");
-  AgeRows("60s");
-  ASSERT_TRUE(clock().AwaitDeadline(hours(1)));
+  AgeRows("60m");
+  ASSERT_TRUE(AwaitTimer(hours(2)));
   EXPECT_EQ(Must(Get(task))->snapshot().attempt_count, 1);
 }
 
 TEST_F(PostgresTest, ADelayedTaskFallsDueExpiresAndIsEvicted) {
   StartDurable("retention: {age: 3h}");
+  RunClock();
   Pause();
   const TaskRef task = Must(Submit({.queue_timeout = hours(2), .delay = hours(1)}));
   EXPECT_EQ(task->state(), TaskState::kScheduled);
@@ -142,6 +167,7 @@ TEST_F(PostgresTest, ADelayedTaskFallsDueExpiresAndIsEvicted) {
 
 TEST_F(PostgresTest, AReloadChangesNothingIfADurablePoolCannotStart) {
   StartDurable();
+  RunClock();
   Config config = api().pools.snapshot()->config;
   config.pools["extra"] = config.pools["default"];
   config.pools["extra"].keep_alive = -seconds(1);  // Only its executor refuses this.

@@ -51,7 +51,7 @@ class ManualClock final : public service::ServiceClock {
       std::exchange(task, {})();
       lock.lock();
     }
-    now_ = end;
+    now_ = std::max(now_, end);  // Another thread may have moved it while a timer ran.
   }
 
   std::size_t timer_count() const {
