@@ -22,6 +22,11 @@ class Upload {
   // receives no more until its last piece is written.
   static constexpr std::int64_t kSharedMemory = 32 * kMiB;
 
+  // Whether the spool has fallen so far behind that the next pieces should be small.
+  static bool IsSpoolBehind(const Api& api) {
+    return api.uploads.used().bytes > kSharedMemory + (8 * kMiB);
+  }
+
   // All that has arrived. It is in `file`, or else in `bytes`.
   struct Contents {
     // It blocks if there is a file.

@@ -6,6 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/time/time.h"
+#include "service/api/upload.h"
 
 namespace threadmill::service {
 namespace {
@@ -68,9 +69,10 @@ void HttpConnection::Pump() {
   if (is_closed_ || is_reading_ || input_.size() >= RequestReader::kLargestHead) return;
   is_reading_ = true;
   // A read may wait for long, so its buffer is large only for bytes that have arrived already.
-  const bool expects_much = wants_body_ && reader_->ExpectsMoreThan(kSmallRead, input_.size());
+  const bool reads_much = wants_body_ && reader_->ExpectsMoreThan(kSmallRead, input_.size()) &&
+                          !Upload::IsSpoolBehind(api());
   const std::size_t size =
-      expects_much ? std::clamp(stream_.Available(), kSmallRead, kLargeRead) : kSmallRead;
+      reads_much ? std::clamp(stream_.Available(), kSmallRead, kLargeRead) : kSmallRead;
   if (landing_.size() != size) std::string(size, '\0').swap(landing_);
   if (size == kSmallRead && input_.capacity() > input_.size() + 2 * kSmallRead)
     input_.shrink_to_fit();
