@@ -124,6 +124,9 @@ const CASES = {
     assert.ok((await client.start("echo", "y")).requestId);
   },
 
+  restarted_elsewhere: () =>
+    raises(Disconnected, "CONNECTION_LOST", client.run("", "x", { requestId: "a" })),
+
   async ten_thousand() {
     const single = Promise.all(numbers(9900, 10_000).map((i) => client.run("", i)));
     const outputs = await Array.fromAsync(client.map("", numbers(0, 9900), { window: 300 }));

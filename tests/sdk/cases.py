@@ -157,6 +157,10 @@ def restarted():
     assert client.start("echo", "y").request_id
 
 
+def restarted_elsewhere():
+    raises(threadmill.Disconnected, "CONNECTION_LOST", lambda: client.run("", "x", request_id="a"))
+
+
 def ten_thousand():
     futures = [client.submit("", str(i)) for i in range(9900, 10_000)]
     outputs = [

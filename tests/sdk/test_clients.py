@@ -91,6 +91,17 @@ def test_a_stored_task_is_followed_through_a_restart(serve, sdk, gate, tmp_path,
     assert len(gate.arrived()) == 1
 
 
+def test_a_stored_task_is_not_sent_again_to_another_journal(serve, sdk, gate, tmp_path):
+    config = {"handlers": {"default": gate.handler(redeliver=True)}}
+    server = serve({**config, "data_dir": str(tmp_path / "first")})
+    caller = sdk.start("restarted_elsewhere", server)
+    gate.await_arrivals(1)
+    server.crash()
+    other = serve({**config, "data_dir": str(tmp_path / "second")}, listen=server.address)
+    sdk.finish(caller)
+    assert other.stats().task_count == 0
+
+
 def test_ten_thousand_tasks_run_once_through_a_full_pool_and_a_rolling_restart(
         database, serve, sdk, tmp_path):
     ledger = tmp_path / "ledger"
