@@ -37,6 +37,7 @@ constexpr int kSlice = 512;
 // waits until it can answer one in so many of the items under way.
 constexpr std::chrono::milliseconds kGatherTime(4);
 constexpr std::size_t kGatherShare = 16;
+constexpr std::int64_t kGatheredSize = 64 * kKiB;  // So many bytes are worth a message too.
 
 // Takes the next field off a SubmitStreamRequest, since a batch parsed whole can take a hundred
 // times its size. Gives the field's bytes; or none, if it is not an item. An error empties `batch`.
@@ -74,10 +75,11 @@ class Inbox {
     wake_();
   }
 
-  // The stream is woken next once `count` have come.
+  // The stream is woken next once `count` have come, with those that this returns. If those are
+  // enough already, it takes `count` more.
   std::vector<std::int64_t> Take(std::size_t count) {
     const Lock lock(mutex_);
-    wake_at_ = count;
+    wake_at_ = std::max<std::size_t>(count > indexes_.size() ? count - indexes_.size() : count, 1);
     return std::exchange(indexes_, {});
   }
 
@@ -107,7 +109,8 @@ class SubmitStreamCall final : public Call {
 
   void Resume() override {
     if (over()) return;
-    CollectResults();
+    const std::size_t wanted = CountToGather();
+    CollectResults(wanted);
     HoldTasksIfFull();
     if (const absl::Status allowed = CheckAccess(); !allowed.ok()) {
       ending_ = allowed;
@@ -115,7 +118,7 @@ class SubmitStreamCall final : public Call {
     }
     for (int taken = 0; HasItem() && HasRoom() && taken < kSlice; ++taken) TakeItem();
     for (const auto& task : std::exchange(unstarted_, {})) task->Start();
-    if (!writing_ && outbox_.count() > 0) Write();
+    if (!writing_ && (outbox_.count() >= wanted || outbox_.bytes() >= kGatheredSize)) Write();
     if (HasItem() && HasRoom()) Waker()();
     if (HasItem()) return;
 
@@ -124,9 +127,11 @@ class SubmitStreamCall final : public Call {
     if (ending_ && !writing_ && waiting_.empty()) Finish(*ending_);
   }
 
-  void CollectResults() {
+  // The stream is woken next once the outbox could have `wanted` results.
+  void CollectResults(std::size_t wanted) {
     std::vector<std::pair<std::int64_t, TaskRef>> ready;
-    for (const std::int64_t index : inbox_->Take(CountToGather())) {
+    for (const std::int64_t index :
+         inbox_->Take(wanted - std::min(wanted, writing_ ? 0 : outbox_.count()))) {
       ready.emplace_back(index, std::move(waiting_.extract(index).mapped().task));
     }
     for (std::size_t i = 0; i < ready.size(); ++i) {
@@ -135,7 +140,8 @@ class SubmitStreamCall final : public Call {
     }
   }
 
-  // How many results are worth a wake-up. If more than one, a timer ends the wait for them.
+  // How many results are worth a wake-up and a message. If more than one, a timer ends the wait for
+  // them.
   std::size_t CountToGather() {
     const Deadline end = After(kGatherTime, last_write_);
     if (waiting_.size() < 2 * kGatherShare || api().clock.Now() >= end) return 1;
