@@ -103,6 +103,12 @@ absl::Status ListHandlers(UnaryCall& call) {
     handler.set_pool(config.pool);
     handler.set_kind(kKinds.at(config.kind.index()));
     handler.set_content_type(config.content_type);
+    if (const std::optional<FunctionConfig>& function = config.function) {
+      handler.set_app(function->app);
+      handler.set_description(function->description);
+      handler.set_input_schema(function->input_schema);
+      handler.set_output_schema(function->output_schema);
+    }
     for (const auto& [param_name, declared] : config.params) {
       v1::Param& param = *handler.add_params();
       param.set_name(param_name);
@@ -146,9 +152,15 @@ absl::Status UpdatePool(UnaryCall& call) {
 // The rollout goes on if the caller leaves.
 absl::Status RestartWorkers(UnaryCall& call) {
   ASSIGN_OR_RETURN(const auto request, call.Read<v1::RestartWorkersRequest>());
-  const std::string name = request.handler().empty() ? kDefaultName : request.handler();
   const std::shared_ptr<const ConfigSnapshot> snapshot = call.api().pools.snapshot();
-  ASSIGN_OR_RETURN(const auto* destination, snapshot->FindHandler(name));
+  std::string name = request.handler();
+  if (name.empty()) {
+    const bool means_app = snapshot->apps.size() == 1 && !snapshot->handlers.contains(kDefaultName);
+    name = means_app ? snapshot->apps.begin()->first : kDefaultName;
+  }
+  ASSIGN_OR_RETURN(const auto* destination, snapshot->apps.contains(name)
+                                                ? &snapshot->apps.at(name)
+                                                : snapshot->FindHandler(name));
   const VersionRef version = destination->route->handler->worker_version();
   if (!version) {
     return Invalid("handler ", name, " is not a worker, so it keeps no process running to restart");

@@ -68,6 +68,7 @@ absl::StatusOr<Request> FromWire(v1::SubmitRequest& message) {
                      .params = {message.params().begin(), message.params().end()},
                      .request_id = message.request_id(),
                      .key = message.key(),
+                     .content_type = message.content_type(),
                      .priority = message.priority(),
                      .wait = message.wait(),
                      .cancel_on_leave = message.cancel_on_leave()};
@@ -133,6 +134,7 @@ void ToWire(const Request& request, v1::SubmitRequest& message) {
   message.set_cancel_on_leave(request.cancel_on_leave);
   message.set_request_id(request.request_id);
   message.set_key(request.key);
+  message.set_content_type(request.content_type);
   message.set_priority(request.priority);
   if (request.timeout > Duration()) *message.mutable_timeout() = ToWire(request.timeout);
   if (request.delay > Duration()) *message.mutable_delay() = ToWire(request.delay);
@@ -236,8 +238,9 @@ void ToWire(Pool& pool, const Budget& budget, v1::PoolStats& stats) {
     }
     if (!route->config.is_worker()) continue;
     const CountHistogram& batches = route->counters->workers()->batch_sizes;
-    stats.set_batch_count(static_cast<std::int64_t>(batches.total_count()));
-    stats.set_batched_task_count(static_cast<std::int64_t>(batches.sum()));
+    stats.set_batch_count(stats.batch_count() + static_cast<std::int64_t>(batches.total_count()));
+    stats.set_batched_task_count(stats.batched_task_count() +
+                                 static_cast<std::int64_t>(batches.sum()));
   }
 }
 

@@ -2,6 +2,7 @@
 #include <functional>
 
 #include <CLI/CLI.hpp>
+#include <re2/re2.h>
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -56,6 +57,25 @@ void AddTaskFlags(CLI::App& command, TaskFlags& task) {
   AddFlag(command, "--delay", task.delay, "DURATION", "Wait this long before queueing");
   AddFlag(command, "--priority", task.priority, "N", "Higher runs first, in a priority queue");
   AddFlag(command, "--key", task.key, "KEY", "Whose task it is, in a fair queue");
+  AddFlag(command, "--content-type", task.content_type, "TYPE", "The payload's media type");
+}
+
+// In `submit`, --json is also curl's flag of that name, if a JSON object, list or string follows
+// it. No handler's name begins like those.
+Words WithJsonPayload(const Words& words) {
+  static const RE2 kJoined(R"((?s)--json=(\s*[[{"].*))");
+  if (std::ranges::count(words, "submit") == 0) return words;
+  Words result;
+  for (auto word = words.begin(); word != words.end(); ++word) {
+    const bool has_next = *word == "--json" && word + 1 != words.end();
+    if (std::string json; RE2::FullMatch(has_next ? "--json=" + word[1] : *word, kJoined, &json)) {
+      result.insert(result.end(), {"--payload", json, "--content-type", kJsonType});
+      word += has_next ? 1 : 0;
+    } else {
+      result.push_back(*word);
+    }
+  }
+  return result;
 }
 
 // The order that CLI11 wants. It would also take the word after "--flag=" for that flag's value, so
@@ -156,7 +176,7 @@ class CommandLine {
       words.erase(mark, words.end());
     }
     try {
-      app_.parse(Reversed(words));
+      app_.parse(Reversed(WithJsonPayload(words)));
     } catch (const CLI::Success& request) {  // For help or the version.
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
@@ -207,11 +227,21 @@ class CommandLine {
     return command;
   }
 
+  void AddApp(CLI::App& command) {
+    AddFlag(command, "--app", serve_.app, "MODULE:NAME",
+            "An app's functions: tasks:app, or tasks.mjs:app");
+  }
+
   void AddServe() {
     CLI::App& command = Add(app_, "serve", [this] { return CheckAndServe(); });
     AddFlag(command, "--config", serve_.file, "FILE", "A YAML file; flags override it");
     command.add_flag("--worker", serve_.program_is_worker,
                      "Keep PROGRAM running, and speak the worker protocol to it");
+    AddApp(command);
+    command.add_flag("--reload", reloads_code_, "Replace an app's workers when its code changes");
+    const auto log_tasks = [this] { overrides_[{"log_tasks"}] = "true"; };
+    command.add_flag_callback("--log-tasks", log_tasks,
+                              "Copy what tasks print to the server's log");
     for (const auto& [path, type, text] : kSettingHelp) {
       CLI::Option* option =
           AddFlag(command, FlagFor(SettingName(path)), overrides_[path], type, text);
@@ -234,12 +264,13 @@ class CommandLine {
     for (const auto& [path, value] : overrides_) {
       if (value) serve_.overrides.push_back({FlagFor(SettingName(path)), path, *value});
     }
-    return RunServe(serve_);
+    return RunServe(serve_, reloads_code_);
   }
 
   void AddCheck() {
-    CLI::App& command = Add(app_, "check", [this] { return RunCheck(serve_.file); });
-    AddFlag(command, "FILE", serve_.file, "", "The configuration")->required();
+    CLI::App& command = Add(app_, "check", [this] { return RunCheck(serve_); });
+    AddFlag(command, "FILE", serve_.file, "", "The configuration");
+    AddApp(command);
   }
 
   void AddBackup() {
@@ -336,7 +367,7 @@ class CommandLine {
     CLI::App& worker = Add(app_, "worker");
     AddPool(AddClient(worker, "list", RunWorkerList, top_.pool), top_.pool);
     AddFlag(AddClient(worker, "restart", RunWorkerRestart, name_), "HANDLER", name_, "",
-            "The handler (default: default)");
+            "The handler or app (default: default, or the only app)");
   }
 
   void AddSchedule() {
@@ -358,6 +389,7 @@ class CommandLine {
   std::function<Exit()> action_;
 
   ConfigInput serve_;
+  bool reloads_code_ = false;
   std::map<Words, Flag> overrides_;
   ClientFlags common_;
   BackupFlags backup_;

@@ -29,12 +29,16 @@ inline const std::map<std::string, CommandHelp> kCommandHelp = {
 
 Examples:
   threadmill serve -- gzip -9
+  threadmill serve --app tasks:app --reload
   threadmill serve --core-size 2 --max-size 8 --worker -- python3 worker.py
   threadmill serve --config threadmill.yaml)"}},
     {"check",
      {"Check a configuration without serving it",
-      R"(Examples:
-  threadmill check threadmill.yaml)"}},
+      R"(It loads each app, and lists its functions and schedules.
+
+Examples:
+  threadmill check threadmill.yaml
+  threadmill check --app tasks:app)"}},
     {"backup",
      {"Copy a server's data_dir, also while the server runs",
       R"(The copy is a data_dir itself. To restore it, start the server with --data-dir on the copy.
@@ -44,8 +48,11 @@ Examples:
   threadmill backup --config threadmill.yaml /backups/monday)"}},
     {"submit",
      {"Run one task: standard input is its payload, standard output its output",
-      R"(Examples:
+      R"(If a JSON object, list or string follows --json, that is the payload.
+
+Examples:
   threadmill submit < notes.txt > notes.txt.gz
+  threadmill submit send_email --json '{"to": "a@example.com"}'
   threadmill submit thumbnail --param width=64 < photo.jpg > small.png
   threadmill submit sleep --payload 2s --no-wait)"}},
     {"map",

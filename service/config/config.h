@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -13,6 +15,7 @@
 
 #include "service/base/units.h"
 #include "service/config/access.h"
+#include "service/config/declaration.h"
 #include "service/model/limits.h"
 #include "service/model/outcome.h"
 #include "service/model/pool_settings.h"
@@ -100,12 +103,12 @@ struct WorkerConfig {
   int batch_size = 0;           // 0 is no batches.
   Duration batch_wait = {};
   int concurrency = 1;
-  bool retry_neighbours = true;
+  bool is_app = false;
 
   // The most tasks that one worker holds.
   int width() const { return std::max(batch_size, concurrency); }
   // Whether its lines must say which task they are for.
-  bool needs_ids() const { return batch_size > 0 || concurrency > 1; }
+  bool needs_ids() const { return batch_size > 0 || concurrency > 1 || is_app; }
   bool operator==(const WorkerConfig&) const = default;
 };
 
@@ -114,8 +117,7 @@ struct HttpConfig {
   std::string method = "POST";
   StringMap headers = {};  // They may hold secrets.
   std::string ca_file = {};
-  std::string signing_key = {};   // A secret. Empty is none.
-  bool takes_follow_ups = false;  // Whether any handler's `on_end` names this one.
+  std::string signing_key = {};  // A secret. Empty is none.
   bool operator==(const HttpConfig&) const = default;
 };
 
@@ -136,6 +138,14 @@ struct ScheduleConfig {
   bool allows_overlap = false;
 };
 
+// What an app says of one of its functions. The schemas are JSON, or empty.
+struct FunctionConfig {
+  std::string app = {};
+  std::string description = {};
+  std::string input_schema = {};
+  std::string output_schema = {};
+};
+
 struct HandlerConfig {
   std::variant<Builtin, CommandConfig, WorkerConfig, HttpConfig> kind = Builtin::kEcho;
   std::string pool = kDefaultName;
@@ -146,19 +156,25 @@ struct HandlerConfig {
   // Whether an attempt that a crash, a lost lease or a forced stop cut short is made again without
   // counting.
   bool redeliver = false;
+  // Whether an attempt is made again, without counting, if its worker died with several.
+  bool retry_neighbours = true;
   BreakerConfig breaker = {};
   FollowUpConfig on_end = {};
   std::string content_type = "application/octet-stream";  // Of its output, over HTTP.
+  // If it is set, `kind` is a copy of the app's, with the function's own batch settings.
+  std::optional<FunctionConfig> function = {};
 
   bool is_worker() const { return std::holds_alternative<WorkerConfig>(kind); }
   bool runs_programs() const { return is_worker() || std::holds_alternative<CommandConfig>(kind); }
 };
 
 struct Config {
-  // The name of that pool's worker handler, or empty.
+  // The name of that pool's app or worker handler, or empty.
   std::string WorkerOf(const std::string& pool) const {
-    for (const auto& [name, handler] : handlers) {
-      if (handler.pool == pool && handler.is_worker()) return name;
+    for (const auto* section : {&apps, &handlers}) {
+      for (const auto& [name, handler] : *section) {
+        if (handler.pool == pool && handler.is_worker()) return name;
+      }
     }
     return "";
   }
@@ -172,6 +188,7 @@ struct Config {
   Duration drain_timeout = std::chrono::seconds(25);
   Duration max_connection_age = {};  // 0 is none.
   Duration max_connection_age_grace = std::chrono::hours(24);
+  bool log_tasks = false;
   TlsConfig tls = {};
   AuthConfig auth = {};
   std::string spool_dir = "/tmp";
@@ -181,10 +198,17 @@ struct Config {
   std::optional<PostgresConfig> postgres = {};
   TracingConfig tracing = {};
   std::map<std::string, PoolConfig> pools = {};
+  // Each is a worker that takes no task under its own name. Its functions are among `handlers`.
+  std::map<std::string, HandlerConfig> apps = {};
   std::map<std::string, HandlerConfig> handlers = {};
   std::map<std::string, ScheduleConfig> schedules = {};
   // About what is allowed but unlikely to be meant.
   std::vector<std::string> warnings = {};
+
+  // What the apps declared. A configuration with apps is incomplete until it has one for each.
+  Declarations declarations = {};
+  // Set if there are apps. It reads the same files' contents again, with those declarations.
+  std::function<absl::StatusOr<Config>(const Declarations&)> with_declarations = {};
 };
 
 }  // namespace threadmill::service

@@ -17,36 +17,36 @@ namespace {
 // A reply holds the output, and protobuf stops at 2 GiB.
 constexpr std::int64_t kLargestMessage = kGiB;
 
-// Pools and handlers are named by their users, so their letter case counts.
-Node& DefaultIn(Node& map) {
-  for (Node& child : map.children) {
-    if (child.key == kDefaultName) return child;
-  }
-  map.AsMap();
-  map.kind = Node::Kind::kMap;
-  return map.children.emplace_back(
-      Node{.key = kDefaultName, .path = map.PathTo(kDefaultName), .origin = map.origin});
-}
+// The app that `--app` stands for.
+constexpr const char* kAppOfFlag = "main";
 
 Node& Clear(Node& node, Node::Kind kind, const std::string& origin) {
   return node = {.kind = kind, .key = node.key, .path = node.path, .origin = origin};
 }
 
+void SetWords(Node& node, const std::vector<std::string>& words, const std::string& origin) {
+  Clear(node, Node::Kind::kList, origin);
+  for (const std::string& word : words) {
+    node.children.push_back(
+        {.kind = Node::Kind::kScalar, .path = node.path, .origin = origin, .text = word});
+  }
+}
+
 void ApplyFlags(const ConfigInput& input, Node& root) {
   if (!input.program.empty()) {
-    Node& handler = Clear(DefaultIn(root.Entry("handlers")), Node::Kind::kMap, "command line");
-    Node& words = handler.Entry(input.program_is_worker ? "worker" : "command");
-    words.kind = Node::Kind::kList;
-    for (const std::string& word : input.program) {
-      words.children.push_back(
-          {.kind = Node::Kind::kScalar, .path = words.path, .origin = words.origin, .text = word});
-    }
+    Node& handler =
+        Clear(root.Entry("handlers").NamedEntry(kDefaultName), Node::Kind::kMap, "command line");
+    SetWords(handler.Entry(input.program_is_worker ? "worker" : "command"), input.program,
+             handler.origin);
   }
+  if (!input.app.empty())
+    SetWords(root.Entry("apps").NamedEntry(kAppOfFlag).Entry("worker"), CommandOfApp(input.app),
+             "--app");
   for (const Override& flag : input.overrides) {
     Node* node = &root;
     for (const std::string& key : flag.path) {
       if (node->Is("none")) Clear(*node, Node::Kind::kNull, flag.flag);
-      node = key == kDefaultName ? &DefaultIn(*node) : &node->Entry(key);
+      node = key == kDefaultName ? &node->NamedEntry(key) : &node->Entry(key);
     }
     Clear(*node, Node::Kind::kScalar, flag.flag).text = flag.value;
   }
@@ -103,30 +103,61 @@ const std::string& ReadName(const Node& node) {
   return node.key;
 }
 
-void ReadPoolsAndHandlers(const Node& pools, const Node& handlers, bool has_postgres,
-                          Sources& sources, Config& config) {
+void CheckPoolOf(const Node& node, const HandlerConfig& handler, const Config& config) {
+  if (!config.pools.contains(handler.pool))
+    node.Fail("names pool ", Quoted(handler.pool), ", but the pools are ", JoinKeys(config.pools));
+  if (handler.is_worker() && !config.WorkerOf(handler.pool).empty()) {
+    node.Fail("is a second worker in pool ", handler.pool, ", after ",
+              config.WorkerOf(handler.pool), "; give it a pool of its own");
+  }
+}
+
+// Takes out of `handlers` the entries for functions that no app has declared. A rollout may remove
+// a function, so such an entry is no error.
+void DropUndeclared(Node& handlers, const Node& apps, const Declarations& declarations,
+                    std::vector<std::string>& warnings) {
+  std::erase_if(handlers.children, [&](const Node& node) {
+    if (!IsFunction(node)) return false;
+    const std::string& app = node.Find("app")->AsText();
+    if (std::ranges::count(apps.AsMap(), app, &Node::key) == 0)
+      node.Fail("names app ", Quoted(app), ", which is not among apps");
+    if (declarations.contains(app) && declarations.at(app)->Has(node.key)) return false;
+    warnings.push_back(node.Describe("is not a function of app " + app + ", so it has no effect"));
+    return true;
+  });
+}
+
+void ReadPoolsAndHandlers(const Section& top, Sources& sources, Config& config) {
+  const Node& pools = *top["pools"];
+  const Node& handlers = *top["handlers"];
   for (const Node& pool : pools.AsMap()) config.pools[ReadName(pool)] = {};
+  for (const Node& node : top["apps"]->AsMap()) {
+    const HandlerConfig app = ReadApp(node, sources, config.warnings);
+    CheckPoolOf(node, app, config);
+    config.apps[ReadName(node)] = app;
+  }
   for (const Node& node : handlers.AsMap()) {
-    const HandlerConfig handler = ReadHandler(node, sources, config.warnings);
-    if (!config.pools.contains(handler.pool)) {
-      node.Fail("names pool ", Quoted(handler.pool), ", but the pools are ",
-                JoinKeys(config.pools));
-    }
-    if (handler.is_worker() && !config.WorkerOf(handler.pool).empty()) {
-      node.Fail("is a second worker in pool ", handler.pool, ", after ",
-                config.WorkerOf(handler.pool), "; give it a pool of its own");
+    HandlerConfig handler;
+    if (IsFunction(node)) {
+      const std::string& app = node.Find("app")->text;
+      const DeclaredFunction& declared = config.declarations.at(app)->functions.at(node.key);
+      handler = ReadFunction(node, config.apps.at(app));
+      handler.function = {app, declared.description, declared.input_schema, declared.output_schema};
+    } else {
+      handler = ReadHandler(node, sources, config.warnings);
+      CheckPoolOf(node, handler, config);
     }
     config.handlers[ReadName(node)] = handler;
   }
   for (const Node& pool : pools.AsMap()) {
-    config.pools[pool.key] =
-        ReadPool(pool, config.WorkerOf(pool.key), config.limits, has_postgres, config.warnings);
+    config.pools[pool.key] = ReadPool(pool, config.WorkerOf(pool.key), config.limits,
+                                      top["postgres"] != nullptr, config.warnings);
   }
   for (const Node& node : handlers.AsMap()) {
     HandlerConfig& handler = config.handlers.at(node.key);
     ReadPoolDependentKeys(node, config.pools.at(handler.pool), handler);
   }
-  if (config.handlers.empty()) {
+  if (config.handlers.empty() && config.apps.empty()) {
     config.handlers = {{kDefaultName, {.kind = Builtin::kEcho}},
                        {"echo", {.kind = Builtin::kEcho}},
                        {"sleep", {.kind = Builtin::kSleep}}};
@@ -135,9 +166,19 @@ void ReadPoolsAndHandlers(const Node& pools, const Node& handlers, bool has_post
   }
 }
 
-Config ReadConfig(Node root, const ConfigInput& input, Sources& sources) {
-  DefaultIn(root.Entry("pools"));
-  root.Entry("handlers");
+void ReadJobs(const Section& top, Config& config) {
+  CheckFollowUps(*top["handlers"], config);
+  for (const Node& node : top["schedules"]->AsMap())
+    config.schedules.emplace(ReadName(node), ReadSchedule(node, config));
+}
+
+Config ReadConfig(Node root, const ConfigInput& input, Sources& sources,
+                  const Declarations& declarations) {
+  Config config = {.declarations = declarations};
+  root.Entry("pools").NamedEntry(kDefaultName);
+  for (const char* key : {"apps", "handlers", "schedules"}) root.Entry(key).AsMap();
+  for (const auto& [app, declaration] : declarations) MergeDeclaration(app, *declaration, root);
+  DropUndeclared(root.Entry("handlers"), root.Entry("apps"), declarations, config.warnings);
   // A place for anchors, as in Compose files.
   std::erase_if(root.children,
                 [](const Node& node) { return Canonical(node.key).starts_with("x_"); });
@@ -148,6 +189,7 @@ Config ReadConfig(Node root, const ConfigInput& input, Sources& sources) {
                            "http_hosts",
                            "http_idle_timeout",
                            "drain_timeout",
+                           "log_tasks",
                            "max_connection_age",
                            "max_connection_age_grace",
                            "tls",
@@ -158,30 +200,30 @@ Config ReadConfig(Node root, const ConfigInput& input, Sources& sources) {
                            "retention",
                            "postgres",
                            "pools",
+                           "apps",
                            "handlers",
                            "schedules",
                            "tracing"});
-  Config config;
   ReadServer(top, sources, config);
   config.spool_dir = ReadSpoolDir(top["spool_dir"]);
   if (const Node* node = top["limits"]) config.limits = ReadLimits(*node);
   if (const Node* node = top["retention"]) config.retention = ReadRetention(*node);
-  ReadPoolsAndHandlers(*top["pools"], *top["handlers"], top["postgres"] != nullptr, sources,
-                       config);
+  ReadPoolsAndHandlers(top, sources, config);
   config.data_dir = ReadDataDir(top["data_dir"], input, config);
-  LinkFollowUps(*top["handlers"], config);
-  if (const Node* schedules = top["schedules"]) {
-    for (const Node& node : schedules->AsMap())
-      config.schedules.emplace(ReadName(node), ReadSchedule(node, config));
-  }
+  // Follow-ups and schedules may name functions that are not known yet.
+  if (declarations.size() == config.apps.size()) ReadJobs(top, config);
   config.tracing = ReadTracing(top["tracing"], sources, config.warnings);
   ReadPostgres(top["postgres"], *top["pools"], sources, config);
+  if (!input.app.empty())
+    PassEnvironment(sources, config,
+                    std::get<WorkerConfig>(config.apps.at(kAppOfFlag).kind).program);
   return config;
 }
 
 }  // namespace
 
-absl::StatusOr<Config> LoadConfig(const ConfigInput& input, Sources& sources) {
+absl::StatusOr<Config> LoadConfig(const ConfigInput& input, Sources& sources,
+                                  const Declarations& declarations) {
   try {
     Node root = {.origin = "command line"};
     if (!input.file.empty()) {
@@ -190,7 +232,13 @@ absl::StatusOr<Config> LoadConfig(const ConfigInput& input, Sources& sources) {
       root = ParseYaml(*text, input.file);
     }
     ApplyFlags(input, root);
-    return ReadConfig(std::move(root), input, sources);
+    Config config = ReadConfig(std::move(root), input, sources, declarations);
+    if (config.apps.empty()) return config;
+    config.with_declarations = [input, sources](const Declarations& others) {
+      Sources remembered = sources;
+      return LoadConfig(input, remembered, others);
+    };
+    return config;
   } catch (const ConfigError& error) {
     return Invalid(error.what());
   }

@@ -22,10 +22,12 @@ struct ConfigInput {
   // If not empty, the `default` handler.
   std::vector<std::string> program = {};
   bool program_is_worker = false;
+  std::string app = {};  // If not empty, the value of `--app`.
 };
 
 // An error is INVALID_ARGUMENT, and names the file, the line, the key and what is allowed.
 // `sources` receives every file that was read, also on failure.
-absl::StatusOr<Config> LoadConfig(const ConfigInput& input, Sources& sources);
+absl::StatusOr<Config> LoadConfig(const ConfigInput& input, Sources& sources,
+                                  const Declarations& declarations = {});
 
 }  // namespace threadmill::service

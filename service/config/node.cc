@@ -80,6 +80,21 @@ std::size_t Node::AsChoice(const std::vector<std::string>& names) const {
   return found - names.begin();
 }
 
+const Node* Node::Find(const std::string& name) const {
+  for (const Node& child : children) {
+    if (Canonical(child.key) == name) return &child;
+  }
+  return nullptr;
+}
+
+Node& Node::NamedEntry(const std::string& name) {
+  AsMap();
+  kind = Kind::kMap;
+  const auto found = std::ranges::find(children, name, &Node::key);
+  if (found != children.end()) return *found;
+  return children.emplace_back(Node{.key = name, .path = PathTo(name), .origin = origin});
+}
+
 Node& Node::Entry(const std::string& name) {
   AsMap();
   kind = Kind::kMap;
@@ -99,13 +114,6 @@ Section::Section(const Node& node, const std::vector<std::string>& keys) : node_
     if (first != &child && first->merge == child.merge)
       child.Fail("is a duplicate key; the first is at ", first->origin);
   }
-}
-
-const Node* Section::operator[](const std::string& key) const {
-  for (const Node& child : node_.children) {
-    if (Canonical(child.key) == key) return &child;
-  }
-  return nullptr;
 }
 
 }  // namespace threadmill::service

@@ -62,8 +62,13 @@ struct Node {
   }
   bool Is(const std::string& word) const;
 
-  // The entry of this map that `Section` would find under `name`, made if it is missing.
+  // The entry of this map that `Section` would find under `name`, or null.
+  const Node* Find(const std::string& name) const;
+  // The same, made if it is missing.
   Node& Entry(const std::string& name);
+  // The entry for something that the user named, whose letter case therefore counts. It is made if
+  // it is missing.
+  Node& NamedEntry(const std::string& name);
   std::string PathTo(const std::string& name) const;
 
   Kind kind = Kind::kNull;
@@ -82,7 +87,7 @@ class Section {
   Section(const Node& node, const std::vector<std::string>& keys);
 
   // Null if the key is absent.
-  const Node* operator[](const std::string& key) const;
+  const Node* operator[](const std::string& key) const { return node_.Find(key); }
 
  private:
   const Node& node_;

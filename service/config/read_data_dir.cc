@@ -44,6 +44,9 @@ std::string DefaultFolderName(const ConfigInput& input, const Config& config) {
   if (!input.file.empty()) {
     label = std::filesystem::path(input.file).stem();
     identity += '\0' + AbsolutePath(input.file);
+  } else if (!input.app.empty()) {
+    label = std::filesystem::path(input.app.substr(0, input.app.rfind(':'))).filename();
+    identity += '\0' + AbsolutePath(".") + '\0' + input.app;
   } else if (!input.program.empty()) {
     label = std::filesystem::path(input.program.front()).filename();
     // Two projects may each have an `npm start`.

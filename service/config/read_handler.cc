@@ -29,11 +29,12 @@ const std::map<std::string, std::vector<std::string>>& KindKeys() {
 }
 
 Section OpenHandler(const Node& node) {
+  if (IsFunction(node)) return {node, FunctionKeys()};
   std::vector<std::string> kinds;
   for (const Node& child : node.AsMap()) {
     if (KindKeys().contains(Canonical(child.key))) kinds.push_back(Canonical(child.key));
   }
-  if (kinds.size() != 1) node.Fail("needs exactly one of command, worker, http and builtin");
+  if (kinds.size() != 1) node.Fail("needs exactly one of command, worker, http, builtin and app");
   std::vector<std::string> keys = {kinds.front(), "pool",         "timeout", "retry",
                                    "breaker",     "content_type", "on_end",  "redeliver"};
   const std::vector<std::string>& own = KindKeys().at(kinds.front());
@@ -148,6 +149,13 @@ void CheckHttp(const HandlerConfig& config, const Node& node, std::vector<std::s
   }
 }
 
+void ReadBatch(const Node& node, WorkerConfig& worker) {
+  const Section batch(node, {"size", "wait"});
+  if (batch["size"] == nullptr) node.Fail("needs a size, as in batch: {size: 32}");
+  worker.batch_size = batch["size"]->AsInt(1, 4096);
+  if (const Node* wait = batch["wait"]) worker.batch_wait = wait->AsDuration();
+}
+
 WorkerConfig ReadWorker(const Node& node, const Section& handler, Sources& sources) {
   WorkerConfig worker = {.program = ReadProgram(node, handler, sources)};
   // Python would keep one task's prints in its buffer, and write them during a later task.
@@ -166,18 +174,13 @@ WorkerConfig ReadWorker(const Node& node, const Section& handler, Sources& sourc
   if (const Node* value = handler["concurrency"]) worker.concurrency = value->AsInt(1, 65'536);
   if (const Node* value = handler["batch"]) {
     if (worker.concurrency > 1) value->Fail("cannot go with concurrency; choose one");
-    const Section batch(*value, {"size", "wait"});
-    if (batch["size"] == nullptr) value->Fail("needs a size, as in batch: {size: 32}");
-    worker.batch_size = batch["size"]->AsInt(1, 4096);
-    if (const Node* wait = batch["wait"]) worker.batch_wait = wait->AsDuration();
+    ReadBatch(*value, worker);
   }
   return worker;
 }
 
-}  // namespace
-
-HandlerConfig ReadHandler(const Node& node, Sources& sources, std::vector<std::string>& warnings) {
-  const Section handler = OpenHandler(node);
+// The keys that do not depend on the handler's kind.
+HandlerConfig ReadCommonKeys(const Section& handler) {
   HandlerConfig config;
   if (const Node* value = handler["pool"]) config.pool = value->AsText();
   if (const Node* value = handler["timeout"]) config.timeout = value->AsDuration();
@@ -190,6 +193,21 @@ HandlerConfig ReadHandler(const Node& node, Sources& sources, std::vector<std::s
   if (const Node* value = handler["params"]) {
     for (const Node& param : value->AsMap()) config.params[param.key] = ReadParam(param);
   }
+  return config;
+}
+
+}  // namespace
+
+const std::vector<std::string>& FunctionKeys() {
+  static const std::vector<std::string> kKeys = {
+      "app",    "timeout",   "kill_grace",       "retry",  "breaker",
+      "on_end", "redeliver", "retry_neighbours", "params", "batch"};
+  return kKeys;
+}
+
+HandlerConfig ReadHandler(const Node& node, Sources& sources, std::vector<std::string>& warnings) {
+  const Section handler = OpenHandler(node);
+  HandlerConfig config = ReadCommonKeys(handler);
   if (const Node* command = handler["command"]) {
     config.kind = ReadCommand(*command, handler, sources);
     CheckDefaults(std::get<CommandConfig>(config.kind), config.params, node);
@@ -204,16 +222,39 @@ HandlerConfig ReadHandler(const Node& node, Sources& sources, std::vector<std::s
   return config;
 }
 
+HandlerConfig ReadApp(const Node& node, Sources& sources, std::vector<std::string>& warnings) {
+  if (node.Find("worker") == nullptr)
+    node.Fail(R"(needs a worker, as in worker: [python3, -m, threadmill.worker, "tasks:app"])");
+  for (const char* key : {"app", "batch", "content_type"}) {
+    if (const Node* value = node.Find(key)) value->Fail("is not a key of an app; remove it");
+  }
+  HandlerConfig app = ReadHandler(node, sources, warnings);
+  app.params.clear();  // Its functions have them, so that a change restarts no worker.
+  std::get<WorkerConfig>(app.kind).is_app = true;
+  return app;
+}
+
+HandlerConfig ReadFunction(const Node& node, const HandlerConfig& app) {
+  const Section function = OpenHandler(node);
+  HandlerConfig config = ReadCommonKeys(function);
+  config.pool = app.pool;
+  config.content_type = kJsonType;
+  WorkerConfig worker = std::get<WorkerConfig>(app.kind);
+  if (const Node* value = function["batch"]) ReadBatch(*value, worker);
+  // A concurrent worker is sent single requests, and gathers its batches itself.
+  if (worker.concurrency > 1) worker.batch_size = 0;
+  config.kind = std::move(worker);
+  return config;
+}
+
 void ReadPoolDependentKeys(const Node& node, const PoolConfig& pool, HandlerConfig& config) {
   const Section handler = OpenHandler(node);
   const Node* const redeliver = handler["redeliver"];
   config.redeliver = redeliver != nullptr ? redeliver->AsBool() : pool.durable;
-  auto* const worker = std::get_if<WorkerConfig>(&config.kind);
-  if (worker == nullptr) return;
   // A batch is taken to be safe to repeat.
   const Node* const value = handler["retry_neighbours"];
-  worker->retry_neighbours =
-      value != nullptr ? value->AsBool() : worker->batch_size > 0 || config.redeliver;
+  config.retry_neighbours =
+      value != nullptr ? value->AsBool() : handler["batch"] != nullptr || config.redeliver;
 }
 
 }  // namespace threadmill::service

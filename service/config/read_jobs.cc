@@ -73,13 +73,10 @@ FollowUpConfig ReadFollowUp(const Node& node) {
   return follow_up;
 }
 
-void LinkFollowUps(const Node& handlers, Config& config) {
+void CheckFollowUps(const Node& handlers, const Config& config) {
   for (const Node& node : handlers.AsMap()) {
     const FollowUpConfig& on_end = config.handlers.at(node.key).on_end;
-    if (on_end.states.empty()) continue;
-    CheckCanRun(node, {.handler = on_end.handler}, config);
-    if (auto* http = std::get_if<HttpConfig>(&config.handlers.at(on_end.handler).kind))
-      http->takes_follow_ups = true;
+    if (!on_end.states.empty()) CheckCanRun(node, {.handler = on_end.handler}, config);
   }
   for (const Node& node : handlers.AsMap()) {
     std::string chain = node.key;

@@ -87,6 +87,7 @@ std::string ReadSecret(const Node& node, Sources& sources) {
   if (const Node* name = secret["env"]) {
     const char* value = std::getenv(name->AsText().c_str());
     if (value == nullptr) name->Fail("names ", Quoted(name->text), ", which is not set");
+    sources.AddSecretVariable(name->text);
     return value;
   }
   const Node& path = *secret["file"];

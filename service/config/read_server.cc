@@ -149,6 +149,7 @@ void ReadServer(const Section& top, Sources& sources, Config& config) {
       ReadNames(top["http_origins"], kOrigin, "one origin, such as https://app.example");
   config.http_hosts = ReadNames(top["http_hosts"], kHost, "one host's name, such as jobs.example");
   if (const Node* node = top["http_idle_timeout"]) config.http_idle_timeout = node->AsDuration();
+  if (const Node* node = top["log_tasks"]) config.log_tasks = node->AsBool();
   if (const Node* node = top["drain_timeout"]) config.drain_timeout = node->AsDuration();
   if (const Node* node = top["max_connection_age"]) config.max_connection_age = node->AsDuration();
   if (const Node* node = top["max_connection_age_grace"]) {

@@ -27,12 +27,27 @@ void ReadPostgres(const Node* node, const Node& pools, Sources& sources, Config&
 
 // Checks all but that its pool exists.
 HandlerConfig ReadHandler(const Node& node, Sources& sources, std::vector<std::string>& warnings);
+// The same for an entry of `apps`, and for a function whose `node` has its merged settings.
+HandlerConfig ReadApp(const Node& node, Sources& sources, std::vector<std::string>& warnings);
+HandlerConfig ReadFunction(const Node& node, const HandlerConfig& app);
 // Reads the rest: the keys whose defaults depend on the handler's pool.
 void ReadPoolDependentKeys(const Node& node, const PoolConfig& pool, HandlerConfig& config);
+// The keys that an app's function has, from its declaration, its app or its entry in `handlers`.
+const std::vector<std::string>& FunctionKeys();
+
+// read_apps.cc. Whether an entry of `handlers` is for a function of an app.
+bool IsFunction(const Node& handler);
+// Adds what the app of that name declares to the file's `apps`, `handlers` and `schedules`. What
+// the file says prevails.
+void MergeDeclaration(const std::string& app, const Declaration& declaration, Node& root);
+// app_flag.cc. The command line of the worker that `--app` stands for.
+std::vector<std::string> CommandOfApp(const std::string& reference);
+// Gives that worker the server's environment, without the server's own secrets.
+void PassEnvironment(const Sources& sources, const Config& config, ProgramConfig& program);
+
 // read_jobs.cc. The last two need `config` to have its handlers.
 FollowUpConfig ReadFollowUp(const Node& node);
-// Checks each `on_end`, and tells the HTTP handlers that one names.
-void LinkFollowUps(const Node& handlers, Config& config);
+void CheckFollowUps(const Node& handlers, const Config& config);
 ScheduleConfig ReadSchedule(const Node& node, const Config& config);
 
 // `node` is null if there is no such section. The OTEL_ variables give what it does not.

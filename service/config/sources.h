@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <system_error>
 
@@ -43,11 +44,16 @@ class Sources {
     return now;
   }
 
+  // Notes that the environment variable of that name holds a secret.
+  void AddSecretVariable(const std::string& name) { secret_variables_.insert(name); }
+  const std::set<std::string>& secret_variables() const { return secret_variables_; }
+
   bool empty() const { return contents_.empty(); }
-  bool operator==(const Sources&) const = default;
+  bool operator==(const Sources& other) const { return contents_ == other.contents_; }
 
  private:
   std::map<std::string, std::optional<std::string>> contents_;
+  std::set<std::string> secret_variables_;
 };
 
 }  // namespace threadmill::service

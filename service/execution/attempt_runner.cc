@@ -52,6 +52,10 @@ const Attempt* AttemptRunner::Begin(Deadline due, const MayStartMore& may_start_
     return nullptr;
   }
   params_ = *std::move(params);
+  if (route.logs_tasks) {
+    log_copier_ = std::make_shared<TaskLogCopier>(task_id_, request);
+    subject_.output.CopyLogTo(log_copier_);
+  }
   const auto start_timeout = [this] {
     if (TimeLimit() == Duration()) return;
     timeout_ =
@@ -74,7 +78,13 @@ const Attempt* AttemptRunner::Begin(Deadline due, const MayStartMore& may_start_
       .on_withdraw = [this](const std::optional<Failure>& loss) { Withdraw(loss); },
       .may_be_followed = [this,
                           &may_start_more] { return may_start_more(WillBeRetriedAsTimedOut()); },
-      .traceparent = trace_ ? std::string_view(trace_->traceparent()) : std::string_view()});
+      .traceparent = trace_ ? std::string_view(trace_->traceparent()) : std::string_view(),
+      .handler = request.handler,
+      .key = request.key,
+      .content_type = request.content_type,
+      .count = subject_.attempt_count,
+      .max_attempts = route.config.retry.max_attempts,
+      .retry_neighbours = route.config.retry_neighbours});
 }
 
 void AttemptRunner::Withdraw(const std::optional<Failure>& loss) {
@@ -101,6 +111,8 @@ void AttemptRunner::Record(std::optional<Failure> failure) const {
 
 AttemptSignal AttemptRunner::End(AttemptResult result) {
   subject_.clock.Cancel(timeout_);
+  log_copier_ = nullptr;
+  if (result.is_unserved) return {TaskOutcome::kFailure};  // It is as if it had been withheld.
   if (attempt_ && !result.failure && !result.output.empty()) {
     result.failure = attempt_->WriteLast(std::move(result.output));
   }
@@ -124,6 +136,8 @@ AttemptSignal AttemptRunner::End(AttemptResult result) {
 }
 
 bool AttemptRunner::UpdateGate(Deadline ended_at) {
+  // Bad input says nothing of the handler's health.
+  if (failure_ && failure_->reason == FailureReason::kInvalidInput) return false;
   HandlerGate& gate = *subject_.route.gate;
   const std::string& handler = subject_.request.handler;
   const bool pauses = failure_ && IsOverload(*failure_) && failure_->retry_after > Duration();
@@ -160,7 +174,7 @@ AttemptOutcome AttemptRunner::Conclude(bool outlives_pool) {
   if (cause_ != StopCause::kNone || failure_) subject_.output.Discard();
   const HandlerConfig& handler = subject_.route.config;
   const bool fails_as_interrupted =
-      outlives_pool && cause_ == StopCause::kShutdown && attempt_ && !handler.redeliver;
+      outlives_pool && cause_ == StopCause::kShutdown && attempt_ && ended_ && !handler.redeliver;
   AttemptOutcome outcome = fails_as_interrupted
                                ? AfterInterruption(/*redeliver=*/false, handler.retry,
                                                    subject_.attempt_count, "its pool was shut down")

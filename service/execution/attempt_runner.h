@@ -12,6 +12,7 @@
 #include "service/base/mutex.h"
 #include "service/execution/attempt_trace.h"
 #include "service/execution/route.h"
+#include "service/execution/task_log_copier.h"
 #include "threadmill/adaptive_limit.h"
 
 namespace threadmill::service {
@@ -103,6 +104,7 @@ class AttemptRunner : public std::enable_shared_from_this<AttemptRunner> {
   bool is_probe_ = false;
   bool is_withheld_ = false;
   std::unique_ptr<AttemptTrace> trace_;
+  std::shared_ptr<TaskLogCopier> log_copier_;
   StringMap params_;
   std::optional<Attempt> attempt_;
   std::stop_source interrupt_;

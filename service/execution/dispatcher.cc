@@ -65,6 +65,8 @@ class Dispatcher::Group final : public SlotGroup {
     OnEnded(std::move(ended.pending));
   }
 
+  bool is_thread_wanted() const override { return offer_.is_thread_wanted; }
+
  private:
   struct Running {
     std::shared_ptr<PendingAttempt> pending;
@@ -120,6 +122,8 @@ void AttemptEntry::operator()(const std::stop_token& shutdown) { dispatcher->Run
 void Dispatcher::Run(AttemptEntry& entry, const std::stop_token& shutdown) {
   Handler& handler = *entry.route->handler;
   if (handler.width() > 1) {
+    // The slots may take other functions of its app, which would not keep this handler alive.
+    const std::shared_ptr<Handler> kept = entry.route->handler;
     entry.attempt = Group(*this, handler).RunOnThread(handler, std::move(entry.attempt));
     return;
   }

@@ -81,7 +81,8 @@ struct Route {
   std::shared_ptr<HandlerCounters> counters;
   std::shared_ptr<HandlerGate> gate = std::make_shared<HandlerGate>();
   Tracer* tracer = nullptr;  // Null without tracing.
-  std::string name = {};     // The handler's.
+  bool logs_tasks = false;
+  std::string name = {};  // The handler's.
   std::vector<Schedule> schedules = {};
   // Where `config.on_end` leads.
   std::shared_ptr<const Route> follow_up = {};

@@ -11,10 +11,10 @@ void SlotTable::SetFree(Offer& offer, std::int64_t count) {
 }
 
 SlotTable::Offer* SlotTable::Choose(Task& task) const {
-  const Handler* const handler = AttemptEntry::In(task).route->handler.get();
+  const void* const owner = AttemptEntry::In(task).route->handler->slot_owner();
   Offer* chosen = nullptr;
   for (Offer* offer : offers_) {
-    if (&offer->handler == handler && (chosen == nullptr || offer->free > chosen->free))
+    if (offer->handler.slot_owner() == owner && (chosen == nullptr || offer->free > chosen->free))
       chosen = offer;
   }
   return chosen;
@@ -22,7 +22,12 @@ SlotTable::Offer* SlotTable::Choose(Task& task) const {
 
 bool SlotTable::Accepts(Task& task, bool has_spare_thread) {
   const Offer* const offer = Choose(task);
-  return offer != nullptr && (!has_spare_thread || offer->handler.fills_threads());
+  if (offer != nullptr) return !has_spare_thread || offer->handler.fills_threads();
+  if (has_spare_thread || !AttemptEntry::In(task).attempt) return false;
+  for (Offer* other : offers_) {
+    if (other->handler.fills_threads() && !other->is_thread_wanted.exchange(true)) other->wake();
+  }
+  return false;
 }
 
 void SlotTable::Fill(Task& task) {

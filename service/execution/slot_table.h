@@ -20,9 +20,11 @@ class SlotTable final : public Slots {
     std::function<void()> wake = {};
     std::int64_t free = 0;
     std::vector<Task> filled = {};
-    // These two need no lock. The worker is not woken while it is about to look anyway.
+    // These three need no lock. The worker is not woken for a filled slot while it is about to look
+    // anyway.
     std::atomic<bool> has_filled = false;
     std::atomic<bool> is_looking = false;
+    std::atomic<bool> is_thread_wanted = false;  // As in `SlotGroup`.
   };
 
   // `offer` must last until it has no free slot.

@@ -13,15 +13,17 @@ LogField TraceField(const Request& request) {
 
 }  // namespace
 
-// A bulk cancel must not hide failures, so the two are limited apart.
+// What callers cause, by a bulk cancel or by bad input, must not hide failures. So the two kinds
+// are limited apart.
 void LogUnsuccessful(const std::string& id, const Request& request, TaskState state,
                      const Failure& failure) {
   static LogLimiter failures;
   static LogLimiter others;
-  const bool was_asked_for = state == TaskState::kCancelled || state == TaskState::kReturned;
-  const std::optional<std::int64_t> omitted = (was_asked_for ? others : failures).Admit();
+  const bool is_due_to_caller = state == TaskState::kCancelled || state == TaskState::kReturned ||
+                                failure.reason == FailureReason::kInvalidInput;
+  const std::optional<std::int64_t> omitted = (is_due_to_caller ? others : failures).Admit();
   if (!omitted) return;
-  Log(was_asked_for ? Level::kInfo : Level::kWarning, "task did not succeed",
+  Log(is_due_to_caller ? Level::kInfo : Level::kWarning, "task did not succeed",
       {{"task", id},
        {"handler", request.handler},
        TraceField(request),
@@ -44,6 +46,14 @@ void LogRetry(const std::string& id, const Request& request, const Failure& fail
        {"error", Shortened(failure.message)},
        {"retry_in", FormatDuration(std::chrono::ceil<std::chrono::milliseconds>(delay))},
        {"omitted", *omitted}});
+}
+
+void LogMissingFunction(const std::string& id, const Request& request) {
+  static LogLimiter limiter;
+  const std::optional<std::int64_t> omitted = limiter.Admit();
+  if (!omitted) return;
+  Log(Level::kWarning, "task waits for a function that its app no longer has",
+      {{"task", id}, {"handler", request.handler}, TraceField(request), {"omitted", *omitted}});
 }
 
 void LogLostFollowUp(const std::string& id, const std::string& handler, const Request& request,

@@ -93,6 +93,7 @@ Verdict Judge(const AdmissionState& state) {
   const bool is_ready = state.readiness == Readiness::kReady;
   // A shared pool leaves such tasks queued, for another replica.
   if (state.config.shared && !is_ready) return {Cause::kNoWorker};
+  if (state.readiness == Readiness::kMissing) return {Cause::kNoWorker};
   if (!state.queue.starts) return {Cause::kBusy};
   if (state.readiness == Readiness::kBroken) return {Cause::kBrokenWorker};
   return {is_ready ? Cause::kFreeSlot : Cause::kNoWorker};

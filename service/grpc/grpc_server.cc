@@ -120,6 +120,7 @@ class GrpcServerImpl final : public GrpcServer {
     if (server_) {
       std::this_thread::sleep_for(kCloseGrace);
       listener_.reset();
+      app_listener_.reset();
       HangUp(*server_, loops_);
     }
     for (const std::shared_ptr<Loop>& loop : loops_) loop->Stop();
@@ -134,9 +135,12 @@ class GrpcServerImpl final : public GrpcServer {
     SetChannelOptions(config, builder);
     LimitResources(builder);
     AddMethods(metrics, builder);
+    constexpr auto kFromFd =
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD;
     acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
-        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
-        MakeCredentials([this] { return api_.pools.snapshot()->config.tls; }));
+        kFromFd, MakeCredentials([this] { return api_.pools.snapshot()->config.tls; }));
+    app_acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
+        kFromFd, grpc::InsecureServerCredentials());
     for (int i = std::max(AvailableCpus() / kCpusPerLoop, 1); i > 0; --i) {
       loops_.push_back(
           std::make_shared<Loop>(api_.clock, connections_, builder.AddCompletionQueue()));
@@ -147,18 +151,31 @@ class GrpcServerImpl final : public GrpcServer {
     for (const Endpoint& endpoint : endpoints_) {
       for (const std::shared_ptr<Loop>& loop : loops_) AcceptCalls(endpoint, api_, *loop);
     }
-    return listener_->Start([this](int listening_fd, int fd) {
-      grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
-      connection.listener_fd = listening_fd;
-      connection.fd = fd;
-      connections_.OnAccepted(fd);
-      acceptor_->HandleNewConnection(&connection);
-    });
+    return Accept(*listener_, *acceptor_);
+  }
+
+  absl::Status ListenForApps(const std::string& address) override {
+    if (app_listener_) return absl::OkStatus();
+    ASSIGN_OR_RETURN(app_listener_,
+                     Named("the socket for apps, in TMPDIR,", Listener::Open(address)));
+    return Accept(*app_listener_, *app_acceptor_);
   }
 
   std::string address() const override { return listener_->address(); }
 
  private:
+  using Acceptor = grpc::experimental::ExternalConnectionAcceptor;
+
+  absl::Status Accept(Listener& listener, Acceptor& acceptor) {
+    return listener.Start([this, &acceptor](int listening_fd, int fd) {
+      Acceptor::NewConnectionParameters connection;
+      connection.listener_fd = listening_fd;
+      connection.fd = fd;
+      connections_.OnAccepted(fd);
+      acceptor.HandleNewConnection(&connection);
+    });
+  }
+
   void LimitResources(grpc::ServerBuilder& builder) {
     const auto resize = [this] {
       quota_.Resize(TransportMemory(api_.pools.snapshot()->config.limits));
@@ -187,10 +204,12 @@ class GrpcServerImpl final : public GrpcServer {
   std::optional<EventBus::Subscription> on_reload_;
   std::map<std::string, RawService> services_;
   std::vector<Endpoint> endpoints_;
-  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
+  std::unique_ptr<Acceptor> acceptor_;
+  std::unique_ptr<Acceptor> app_acceptor_;
   std::unique_ptr<grpc::Server> server_;
   Loops loops_;
   std::unique_ptr<Listener> listener_;
+  std::unique_ptr<Listener> app_listener_;
 };
 
 }  // namespace

@@ -18,6 +18,9 @@ class GrpcServer {
   // Closes the connections, so the calls should have ended.
   virtual ~GrpcServer() = default;
 
+  // Also serves on that Unix socket, without TLS. Only the first call has an effect.
+  virtual absl::Status ListenForApps(const std::string& address) = 0;
+
   // With the port that was chosen, if it was 0.
   virtual std::string address() const = 0;
 };

@@ -25,6 +25,8 @@ namespace threadmill::service {
 struct AttemptResult {
   std::string output = {};  // It follows what the handler has written.
   std::optional<Failure> failure = {};
+  // The app lacks the task's function, so this was no attempt, and the task is queued again.
+  bool is_unserved = false;
 };
 
 inline AttemptResult Failed(Failure failure) { return {.failure = std::move(failure)}; }
@@ -61,6 +63,12 @@ struct Attempt {
   // Whether another attempt may yet take its place. If not, its pool is shutting down.
   std::function<bool()> may_be_followed;
   std::string_view traceparent = {};  // Empty is none.
+  std::string_view handler = {};
+  std::string_view key = {};
+  std::string_view content_type = {};
+  int count = 1;  // Of the attempts that count against `max_attempts`, with this one.
+  int max_attempts = 1;
+  bool retry_neighbours = true;  // As in `HandlerConfig`.
 };
 
 Failure OutputTooLarge(const char* limit_name, std::int64_t limit);
@@ -79,6 +87,9 @@ class SlotGroup {
   virtual const Attempt* Take() = 0;
   // Reports an attempt's end, once for each.
   virtual void Finish(const Attempt& attempt, AttemptResult result) = 0;
+  // Whether a task that cannot use the offered slots waits for a thread. `wake` is called when that
+  // becomes true.
+  virtual bool is_thread_wanted() const { return false; }
 };
 
 enum class Readiness : std::uint8_t {
@@ -86,6 +97,7 @@ enum class Readiness : std::uint8_t {
   kCold,     // It has no worker, and an attempt would start one.
   kLoading,  // An attempt would wait for a worker that is on its way.
   kBroken,   // An attempt would fail as START_FAILED.
+  kMissing,  // Its app no longer has this function.
 };
 
 struct WorkerVersion;
@@ -112,6 +124,9 @@ class Handler {
   // Whether a thread that has room should get an attempt even though another is idle.
   virtual bool fills_threads() const { return false; }
 
+  // Handlers with the same value can use one another's slots.
+  virtual const void* slot_owner() const { return this; }
+
   // Whether it can read a payload from a file.
   virtual bool takes_files() const { return false; }
 
@@ -121,6 +136,11 @@ class Handler {
   virtual Readiness readiness() const { return Readiness::kReady; }
   // Whether to take on a task that another replica could run.
   bool CanTakeWork() const { return readiness() <= Readiness::kCold; }
+
+  // Whether its readiness is `kMissing`. It is cheaper to ask.
+  virtual bool is_missing() const { return false; }
+  // Calls `resume` once, on any thread, when the handler may no longer be missing.
+  virtual void WhenNotMissing(const std::function<void()>& resume) { resume(); }
 
   // For a worker handler, which has no workers until its pool's `WorkerPool` adopts this.
   virtual std::shared_ptr<WorkerVersion> worker_version() const { return nullptr; }
@@ -144,6 +164,7 @@ struct HandlerContext {
   std::string name = {};
   std::shared_ptr<WorkerCounters> workers = std::make_shared<WorkerCounters>();
   std::function<void()> on_workers_changed = [] {};
+  std::shared_ptr<Handler> app = {};  // For a function: the worker handler whose workers it uses.
 };
 
 // Depends on `config.kind`, `params` and `kill_grace` alone.

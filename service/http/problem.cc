@@ -30,6 +30,7 @@ void RespondWith(Exchange& exchange, const absl::Status& refusal) {
 Problem ProblemOf(const v1::Task& task) {
   int status = task.has_start_time() && task.state() != v1::TASK_STATE_EXPIRED ? 502 : 503;
   if (task.state() == v1::TASK_STATE_TIMED_OUT) status = 504;
+  if (task.failure().reason() == Failure{FailureReason::kInvalidInput}.ReasonName()) status = 422;
   return {status, task.failure().reason(), task.failure().message(), &task};
 }
 

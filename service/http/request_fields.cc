@@ -64,6 +64,10 @@ absl::StatusOr<v1::SubmitRequest> ReadSubmission(const HttpRequest& request,
                    ReadIdempotencyKey(request.Header("idempotency-key")));
   ASSIGN_OR_RETURN(*submission.mutable_key(),
                    ReadText("Threadmill-Key", request.Header("threadmill-key")));
+  // HTTP allows a tab wherever it allows a space.
+  ASSIGN_OR_RETURN(
+      *submission.mutable_content_type(),
+      ReadText("Content-Type", absl::StrReplaceAll(request.Header("content-type"), {{"\t", " "}})));
   if (const std::string& text = request.Header("threadmill-priority"); !text.empty()) {
     std::int32_t priority = 0;
     if (!absl::SimpleAtoi(text, &priority))

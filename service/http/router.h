@@ -30,8 +30,9 @@ MaybeResponder ServeGetTask(Exchange& exchange, const std::string& id);
 MaybeResponder ServeCancelTask(Exchange& exchange, const std::string& id);
 MaybeResponder ServeOutput(Exchange& exchange, const std::string& id);
 MaybeResponder ServeEvents(Exchange& exchange, const std::string& id);
-// static_routes.cc
+// console_routes.cc
 MaybeResponder ServeConsole(Exchange& exchange, const std::string& /*unused*/);
+// openapi.cc
 MaybeResponder ServeOpenApi(Exchange& exchange, const std::string& /*unused*/);
 
 }  // namespace threadmill::service

@@ -65,7 +65,8 @@ Request FollowUpRequest(const Route& route, const JobStore::Ended& ended,
   Request request = {
       .handler = route.config.on_end.handler,
       .payload = FollowUpPayload(ended, LargestFollowUpPayload(route.limits), context),
-      .key = ended.task->request().key};
+      .key = ended.task->request().key,
+      .content_type = kJsonType};
   request.SetTrace(ended.task->request().trace());
   return request;
 }

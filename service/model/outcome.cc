@@ -12,7 +12,7 @@ constexpr std::array kFailureNames = {
     "EXIT_CODE",    "SIGNAL",      "START_FAILED",      "OUTPUT_TOO_LARGE", "OUTPUT_MISSING",
     "WORKER_ERROR", "WORKER_DIED", "WORKER_PROTOCOL",   "HTTP_STATUS",      "HTTP_ERROR",
     "INTERNAL",     "TIMEOUT",     "QUEUE_TIMEOUT",     "CANCELLED",        "SHUTDOWN",
-    "POOL_FULL",    "LEASE_LOST",  "OUTPUT_INCOMPLETE", "INTERRUPTED"};
+    "POOL_FULL",    "LEASE_LOST",  "OUTPUT_INCOMPLETE", "INTERRUPTED",      "INVALID_INPUT"};
 static_assert(kFailureNames.size() == static_cast<std::size_t>(FailureReason::kOther));
 
 }  // namespace

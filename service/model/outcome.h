@@ -71,6 +71,7 @@ enum class FailureReason : std::uint8_t {
   kLeaseLost,
   kOutputIncomplete,
   kInterrupted,
+  kInvalidInput,
   kOther,  // One that a later version stored.
 };
 
@@ -80,7 +81,8 @@ inline constexpr std::array kAttemptFailures = {
     FailureReason::kOutputTooLarge, FailureReason::kOutputMissing, FailureReason::kOutputIncomplete,
     FailureReason::kWorkerError,    FailureReason::kWorkerDied,    FailureReason::kWorkerProtocol,
     FailureReason::kHttpStatus,     FailureReason::kHttpError,     FailureReason::kInternal,
-    FailureReason::kTimeout,        FailureReason::kLeaseLost,     FailureReason::kInterrupted};
+    FailureReason::kTimeout,        FailureReason::kLeaseLost,     FailureReason::kInterrupted,
+    FailureReason::kInvalidInput};
 
 struct Failure {
   static Failure FromStored(std::string reason_name, std::string message, int code);
@@ -91,7 +93,7 @@ struct Failure {
   std::string message = {};  // Any bytes.
   int code = 0;  // The exit code, signal number or HTTP status that the reason speaks of.
   bool retryable = true;
-  Duration retry_after = {};      // What the backend asked for, or 0.
+  Duration retry_after = {};      // What the backend or worker asked for, or 0.
   std::string other_reason = {};  // The name, for `kOther`.
 };
 

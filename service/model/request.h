@@ -17,6 +17,8 @@ namespace threadmill::service {
 
 using StringMap = std::map<std::string, std::string>;
 
+inline constexpr const char* kJsonType = "application/json";
+
 // A payload that is too large to hold in memory.
 struct PayloadFile {
   std::shared_ptr<SpoolFile> file;
@@ -41,7 +43,7 @@ struct Origin {
 
 // The fields of `SubmitRequest`. No duration is negative, and zero means none.
 struct Request {
-  static constexpr std::size_t kMaxIdSize = 256;  // Of a `request_id` or a `key`.
+  static constexpr std::size_t kMaxIdSize = 256;  // Of `request_id`, `key` or `content_type`.
 
   // What it counts for against `limits.pending_size`.
   std::int64_t size() const {
@@ -60,6 +62,7 @@ struct Request {
   StringMap params = {};
   std::string request_id = {};
   std::string key = {};
+  std::string content_type = {};
   Duration timeout = {};
   Duration queue_timeout = {};
   int priority = 0;
@@ -79,7 +82,8 @@ std::string QuickDigest(std::string_view bytes);
 // The same, for a file. It blocks.
 absl::StatusOr<std::string> QuickDigestOf(const SpoolFile& file);
 
-// Equal for a request and its repeat, which may differ only in `wait` and `cancel_on_leave`.
+// Equal for a request and its repeat, which may differ only in `wait`, `cancel_on_leave` and
+// `content_type`.
 std::string Fingerprint(const Request& request, std::string (*digest)(std::string_view bytes));
 
 }  // namespace threadmill::service

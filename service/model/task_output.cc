@@ -91,10 +91,20 @@ std::string TaskOutput::Take() {
 }
 
 void TaskOutput::AppendLog(std::string_view bytes) {
+  std::shared_ptr<LogSink> sink;
+  {
+    const Lock lock(mutex_);
+    log_ += bytes;
+    TrimLog();
+    CallListeners();
+    if (extras_) sink = extras_->log_sink.lock();
+  }
+  if (sink) sink->Add(bytes);
+}
+
+void TaskOutput::CopyLogTo(const std::shared_ptr<LogSink>& sink) {
   const Lock lock(mutex_);
-  log_ += bytes;
-  TrimLog();
-  CallListeners();
+  extras().log_sink = sink;
 }
 
 void TaskOutput::TrimLog() {

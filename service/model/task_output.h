@@ -53,6 +53,13 @@ inline constexpr const char* kOutputHeading = "[standard output]\n";
 // Called on any thread after each change, for as long as its owner keeps it. It must not block.
 using ChangeListener = std::shared_ptr<const std::function<void()>>;
 
+// Gets a copy of what a task logs, on any thread.
+class LogSink {
+ public:
+  virtual ~LogSink() = default;
+  virtual void Add(std::string_view bytes) = 0;
+};
+
 // Readers keep their own places, so none slows the writer. Thread-safe, but only one thread at a
 // time may change the output itself.
 class TaskOutput {
@@ -69,6 +76,8 @@ class TaskOutput {
   std::string Take() ABSL_LOCKS_EXCLUDED(mutex_);
 
   void AppendLog(std::string_view bytes) ABSL_LOCKS_EXCLUDED(mutex_);
+  // For as long as the caller keeps `sink`.
+  void CopyLogTo(const std::shared_ptr<LogSink>& sink) ABSL_LOCKS_EXCLUDED(mutex_);
   // Goes on from the earlier attempts.
   void Restore(const LogTail& log, AttemptHistory history) ABSL_LOCKS_EXCLUDED(mutex_);
   // Takes up the output of an earlier process, which is in `file` if that is not null.
@@ -100,6 +109,7 @@ class TaskOutput {
     std::optional<Progress> progress;
     AttemptHistory history;
     std::vector<ChangeListener::weak_type> listeners;
+    std::weak_ptr<LogSink> log_sink;
   };
 
   Extras& extras() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

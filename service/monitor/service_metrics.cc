@@ -94,8 +94,6 @@ void AddWorkerSeries(const WorkerCounters& counters, Pool& pool, const Labels& l
   page.Counter("threadmill_worker_deaths_total",
                "Worker processes that died, failed to start or broke the protocol.",
                counters.deaths, labels);
-  page.Distribution("threadmill_worker_batch_size", "Tasks in each batch sent to a worker.",
-                    counters.batch_sizes, labels);
   page.Gauge("threadmill_workers_ready", "Workers that can be given tasks.",
              std::ranges::count(pool.workers()->List(), true, &WorkerFigures::is_ready), labels);
   AddResults(page, "threadmill_worker_rollouts_total", "Rollouts that ended.", labels,
@@ -110,8 +108,15 @@ void AddConfiguredSeries(const ConfigSnapshot& snapshot, MetricsPage& page) {
     const Route& route = *destination.route;
     const Labels labels = {{"pool", route.config.pool}, {"handler", name}};
     AddHandlerSeries(route, labels, page);
-    if (route.config.is_worker())
-      AddWorkerSeries(*route.counters->workers(), *destination.pool, labels, page);
+    if (!route.config.is_worker()) continue;
+    const WorkerCounters& workers = *route.counters->workers();
+    page.Distribution("threadmill_worker_batch_size", "Tasks in each batch sent to a worker.",
+                      workers.batch_sizes, labels);
+    if (!route.config.function) AddWorkerSeries(workers, *destination.pool, labels, page);
+  }
+  for (const auto& [name, app] : snapshot.apps) {
+    AddWorkerSeries(*app.route->counters->workers(), *app.pool,
+                    {{"pool", app.pool->name()}, {"handler", name}}, page);
   }
   for (const auto& [name, schedule] : snapshot.schedules) {
     const ScheduleState figures = *schedule.state->Get();

@@ -71,31 +71,48 @@ bool CanKeepHandler(const HandlerConfig& before, const HandlerConfig& after) {
 
 std::shared_ptr<Handler> NewHandler(const std::string& name, const HandlerConfig& config,
                                     const Pool& pool, const HandlerCounters& counters,
-                                    const PoolsContext& context) {
+                                    const PoolsContext& context,
+                                    std::shared_ptr<Handler> app = {}) {
   const auto publish = [&events = context.events] { events.Publish(Event::kWorkersChanged); };
-  return MakeHandler(config, {context.clock, pool.workers(), name, counters.workers(), publish});
+  return MakeHandler(
+      config, {context.clock, pool.workers(), name, counters.workers(), publish, std::move(app)});
+}
+
+using Destinations = std::map<std::string, ConfigSnapshot::Destination>;
+
+// The route of that name among `previous`, if `handler` leaves it in its pool. Otherwise null.
+const Route* FindInSamePool(const Destinations& previous, const std::string& name,
+                            const HandlerConfig& handler) {
+  const auto found = previous.find(name);
+  const bool stays = found != previous.end() && found->second.route->config.pool == handler.pool;
+  return stays ? found->second.route.get() : nullptr;
 }
 
 // Keeps as much of `before`, the same handler in the same pool, as still fits: above all, warm
-// workers. `before` may be null.
-Route MakeRoute(const std::string& name, const Config& config, Pool& pool, const Route* before,
-                const ConfigSnapshot::Handlers& tried, const PoolsContext& context) {
-  const HandlerConfig& handler = config.handlers.at(name);
+// workers. `before` may be null. `next` has its pools, and for a function its apps.
+Route MakeRoute(const std::string& name, const HandlerConfig& handler, const Route* before,
+                const ConfigSnapshot& next, const ConfigSnapshot::Handlers& tried,
+                const PoolsContext& context) {
+  Pool& pool = *next.pools.at(handler.pool);
   Route route = {.config = handler,
-                 .limits = config.limits,
+                 .limits = next.config.limits,
                  .params = Params(handler.params),
                  .handler = nullptr,
                  .counters = before ? before->counters : std::make_shared<HandlerCounters>()};
   if (before != nullptr) route.gate = before->gate;
   if (route.gate->Configure(handler.breaker, context.clock.Now())) pool.OnGateChanged(route);
-  if (tried.contains(name)) {
-    route.handler = tried.at(name);
+  if (handler.function) {
+    route.handler = NewHandler(name, handler, pool, *route.counters, context,
+                               next.apps.at(handler.function->app).route->handler);
+  } else if (handler.is_worker() && tried.contains(handler.pool)) {
+    route.handler = tried.at(handler.pool);
   } else if (before != nullptr && CanKeepHandler(before->config, handler)) {
     route.handler = before->handler;
   } else {
     route.handler = NewHandler(name, handler, pool, *route.counters, context);
   }
   route.tracer = context.tracer;
+  route.logs_tasks = next.config.log_tasks;
   route.name = name;
   if (const auto version = route.handler->worker_version()) pool.workers()->Adopt(version);
   return route;
@@ -103,16 +120,18 @@ Route MakeRoute(const std::string& name, const Config& config, Pool& pool, const
 
 void AddRoutes(const ConfigSnapshot& previous, ConfigSnapshot& next,
                const ConfigSnapshot::Handlers& tried, const PoolsContext& context) {
+  const auto add = [&](const std::string& name, const HandlerConfig& handler,
+                       Destinations ConfigSnapshot::* section) {
+    auto route = std::make_shared<Route>(MakeRoute(
+        name, handler, FindInSamePool(previous.*section, name, handler), next, tried, context));
+    (next.*section)[name] = {route, next.pools.at(handler.pool),
+                             &context.BackendOf(next.config.pools.at(handler.pool))};
+    return route;
+  };
+  for (const auto& [name, app] : next.config.apps) add(name, app, &ConfigSnapshot::apps);
   std::map<std::string, std::shared_ptr<Route>> routes;
-  for (const auto& [name, handler] : next.config.handlers) {
-    const std::shared_ptr<Pool>& pool = next.pools.at(handler.pool);
-    const std::shared_ptr<const Pool::Routes> before = pool->routes();
-    const Route* route = before->contains(name) ? before->at(name).get() : nullptr;
-    routes[name] =
-        std::make_shared<Route>(MakeRoute(name, next.config, *pool, route, tried, context));
-    next.handlers[name] = {routes[name], pool,
-                           &context.BackendOf(next.config.pools.at(handler.pool))};
-  }
+  for (const auto& [name, handler] : next.config.handlers)
+    routes[name] = add(name, handler, &ConfigSnapshot::handlers);
   for (const auto& [name, schedule] : next.config.schedules) {
     next.schedules[name] = {name, schedule};
     if (previous.schedules.contains(name))
@@ -160,13 +179,19 @@ absl::StatusOr<ConfigSnapshot::Handlers> ConfigSnapshot::TryWorkers(
   RETURN_IF_ERROR(CheckChange(*this, next_config).status());
   Handlers tried;
   std::vector<std::pair<WorkerPool*, RolloutRef>> rollouts;
-  for (const auto& [name, after] : next_config.handlers) {
-    if (!after.is_worker() || config.WorkerOf(after.pool) != name) continue;
-    const auto& [route, pool, backend] = handlers.at(name);
-    if (CanKeepHandler(route->config, after)) continue;
-    tried[name] = NewHandler(name, after, *pool, *route->counters, context);
-    rollouts.emplace_back(pool->workers().get(),
-                          pool->workers()->Try(tried[name]->worker_version()));
+  for (const auto& [wanted, running] :
+       {std::pair{&next_config.apps, &apps}, {&next_config.handlers, &handlers}}) {
+    for (const auto& [name, after] : *wanted) {
+      const Route* const route = FindInSamePool(*running, name, after);
+      if (!after.is_worker() || after.function || route == nullptr || !route->config.is_worker() ||
+          route->config.function || CanKeepHandler(route->config, after)) {
+        continue;
+      }
+      const Pool& pool = *pools.at(after.pool);
+      tried[after.pool] = NewHandler(name, after, pool, *route->counters, context);
+      rollouts.emplace_back(pool.workers().get(),
+                            pool.workers()->Try(tried[after.pool]->worker_version()));
+    }
   }
   for (const auto& [workers, rollout] : rollouts)
     RETURN_IF_ERROR(workers->AwaitFirst(*rollout, stop));

@@ -28,12 +28,13 @@ struct ConfigSnapshot {
     Backend* backend;
   };
 
+  // By pool, since each has at most one app or worker handler.
   using Handlers = std::map<std::string, std::shared_ptr<Handler>>;
 
   absl::StatusOr<const Destination*> FindHandler(const std::string& name) const;
 
-  // Makes the worker handlers that `next_config` changes, and waits for a first worker of each to
-  // be ready. The old ones go on serving.
+  // Makes the apps and worker handlers that `next_config` changes, and waits for a first worker of
+  // each to be ready. The old ones go on serving.
   absl::StatusOr<Handlers> TryWorkers(const Config& next_config, const PoolsContext& context,
                                       const std::stop_token& stop) const;
 
@@ -44,6 +45,8 @@ struct ConfigSnapshot {
 
   Config config = {};
   std::map<std::string, std::shared_ptr<Pool>> pools = {};
+  // An app's route takes no task. It has the workers that the app's functions use.
+  std::map<std::string, Destination> apps = {};
   std::map<std::string, Destination> handlers = {};
   std::map<std::string, Schedule> schedules = {};
   Pools removed = {};  // They may still be draining.

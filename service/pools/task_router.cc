@@ -1,6 +1,10 @@
 #include "service/pools/task_router.h"
 
+#include <algorithm>
 #include <utility>
+
+#include "absl/strings/ascii.h"
+#include "service/base/text.h"
 
 namespace threadmill::service {
 
@@ -8,12 +12,16 @@ namespace {
 
 absl::Status Normalize(Request& request) {
   if (request.handler.empty()) request.handler = kDefaultName;
-  for (const auto& [field, size] :
-       {std::pair{"request_id", request.request_id.size()}, {"key", request.key.size()}}) {
+  for (const auto& [field, size] : {std::pair{"request_id", request.request_id.size()},
+                                    {"key", request.key.size()},
+                                    {"content_type", request.content_type.size()}}) {
     if (size > Request::kMaxIdSize) {
       return Invalid(field, " is ", size, " bytes; the most is ", Request::kMaxIdSize);
     }
   }
+  // It goes into a header and into a command's environment.
+  if (!std::ranges::all_of(request.content_type, absl::ascii_isprint))
+    return Invalid("content_type is ", Quoted(request.content_type), "; write printable ASCII");
   return absl::OkStatus();
 }
 

@@ -8,7 +8,7 @@
 
 namespace threadmill::service {
 
-absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Config& config) {
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Config& config, AppLoader& apps) {
   LogWarnings(config);
   ScratchFolder::RemoveAbandoned();
   ScratchFolder::RemoveAbandoned(config.spool_dir);
@@ -19,16 +19,16 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Config& config) {
   }
   ASSIGN_OR_RETURN(server->core_,
                    ServiceCore::Create(config, *server->clock_, server->lease_clock_.get()));
-  RETURN_IF_ERROR(server->Listen(config));
+  RETURN_IF_ERROR(server->Listen(config, apps));
   return server;
 }
 
-absl::Status Server::Listen(const Config& config) {
+absl::Status Server::Listen(const Config& config, AppLoader& apps) {
   Api& api = core_->api();
   metrics_ = std::make_unique<ServiceMetrics>(api.pools);
-  ASSIGN_OR_RETURN(reloader_, Reloader::Start(api.pools, *metrics_));
   ASSIGN_OR_RETURN(grpc_server_,
                    Named("listen:", GrpcServer::Start(config, api, metrics_->calls())));
+  if (!config.apps.empty()) RETURN_IF_ERROR(grpc_server_->ListenForApps(apps.address()));
   const HttpServer::Options probes = {.listen = config.metrics_listen,
                                       .router = std::bind_front(RouteProbes, std::cref(*metrics_)),
                                       .is_for_probes = true};
@@ -38,6 +38,7 @@ absl::Status Server::Listen(const Config& config) {
     ASSIGN_OR_RETURN(http_server_, Named("http_listen:", HttpServer::Start(options, api)));
   }
   core_->StartStoredTasks();
+  ASSIGN_OR_RETURN(reloader_, Reloader::Start({api.pools, *metrics_, apps, *grpc_server_}));
   Log(Level::kInfo, "listening",
       {{"address", grpc_server_->address()},
        {"http_address", http_server_ ? http_server_->address() : ""},

@@ -14,7 +14,8 @@ namespace threadmill::service {
 // For one thread. A process may start only one.
 class Server {
  public:
-  static absl::StatusOr<std::unique_ptr<Server>> Start(const Config& config);
+  // `apps` has completed `config`.
+  static absl::StatusOr<std::unique_ptr<Server>> Start(const Config& config, AppLoader& apps);
   // Gives clients a few seconds to read their replies. Every pool should have terminated.
   ~Server();
 
@@ -32,17 +33,17 @@ class Server {
   EventBus& events() { return core_->api().events; }
 
  private:
-  absl::Status Listen(const Config& config);
+  absl::Status Listen(const Config& config, AppLoader& apps);
 
   // Each uses those above it.
   std::unique_ptr<ServiceClock> clock_;
   std::unique_ptr<ServiceClock> lease_clock_;
   std::unique_ptr<ServiceCore> core_;
   std::unique_ptr<ServiceMetrics> metrics_;
-  std::unique_ptr<Reloader> reloader_;
   std::unique_ptr<HttpServer> metrics_server_;
   std::unique_ptr<GrpcServer> grpc_server_;
   std::unique_ptr<HttpServer> http_server_;
+  std::unique_ptr<Reloader> reloader_;
   bool draining_ = false;
 };
 

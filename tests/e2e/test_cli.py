@@ -150,12 +150,12 @@ def test_submits_flags_reach_the_request(server):
     output_of(server.cli("submit", "-p", "a=[x,y]", "--param", "b=c=d", "greet", "--no-wait",
                          "--payload=", "--request-id", "né", "--timeout", "1m30s",
                          "--queue-timeout", "2h", "--delay", "1h", "--priority", "-3",
-                         "--key", "acme", input=b"x"))
+                         "--key", "acme", "--content-type", "a/b", input=b"x"))
     result = server.cli("shutdown", "--now", "--json")
     assert json.loads(output_of(result))["returned_tasks"][0]["request"] == {
         "handler": "greet", "payload": "", "params": {"a": "[x,y]", "b": "c=d"}, "wait": False,
         "request_id": "né", "timeout": "90s", "queue_timeout": "7200s", "delay": "3600s",
-        "priority": -3, "cancel_on_leave": False, "key": "acme"}
+        "priority": -3, "cancel_on_leave": False, "key": "acme", "content_type": "a/b"}
     assert b"1 task handed back" in result.stderr
 
 

@@ -23,3 +23,4 @@ endfunction()
 
 threadmill_fuzzer(params 50000 config/params.cc CURL::libcurl PkgConfig::LIBRE2)
 threadmill_fuzzer(worker_reply 6000 handlers/worker/protocol.cc simdjson::simdjson)
+target_sources(worker_reply_fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/service/config/declaration.cc)

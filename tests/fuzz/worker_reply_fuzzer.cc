@@ -10,6 +10,7 @@
 #include "service/base/text.h"
 #include "service/handlers/worker/protocol.h"
 #include "tests/fuzz/require.h"
+#include "tests/support/manual_clock.h"
 
 namespace threadmill::service {
 namespace {
@@ -47,7 +48,7 @@ void CheckLine(const std::string& line) {
     REQUIRE(message.size() < 1024 && Printable(message) == message);
   } else if (reply->failure) {
     REQUIRE(error == reply->failure->message && reply->output.empty());
-    REQUIRE(reply->failure->retryable == (retryable.is_null() || retryable == true));
+    REQUIRE(reply->failure->retryable == (retryable != false && whole["invalid"] != true));
   } else {
     REQUIRE(has_output && reply->output == output && (error.is_null() || error == Json("")));
   }
@@ -56,7 +57,28 @@ void CheckLine(const std::string& line) {
 // Any bytes survive a worker that sends a request's payload back.
 void CheckRoundTrip(const std::string& bytes) {
   std::string line;
-  AppendRequest(line, "id", bytes, {{"p", bytes}});
+  const std::string id = "id";
+  const StringMap params = {{"p", bytes}};
+  const Limits limits;
+  TaskOutput output;
+  const test::ManualClock clock;
+  AppendRequest(line, {id,
+                       1,
+                       bytes,
+                       nullptr,
+                       params,
+                       limits,
+                       nullptr,
+                       {},
+                       {},
+                       output,
+                       clock,
+                       {},
+                       {},
+                       {},
+                       {},
+                       "h",
+                       bytes});
   REQUIRE(line.find('\n') == std::string::npos);
   Json request = Json::parse(line);
   request["output"] = request["payload"];

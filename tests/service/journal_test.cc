@@ -116,7 +116,7 @@ handlers:
   std::string found;
   for (const auto& [name, handler] : config.handlers) {
     absl::StrAppend(&found, name, handler.redeliver ? "+" : "-",
-                    std::get<WorkerConfig>(handler.kind).retry_neighbours ? "+" : "-");
+                    handler.retry_neighbours ? "+" : "-");
   }
   EXPECT_EQ(found, "a++b--c++d-+");
 }

@@ -56,8 +56,7 @@ WorkerConfig RandomWorker(Dice& dice) {
           .max_tasks = dice.OneIn(3) ? 1 + dice.Below(9) : 0,
           .batch_size = batches ? 1 + dice.Below(5) : 0,
           .batch_wait = batches ? dice.Sometimes() : Duration(),
-          .concurrency = batches ? 1 : 2 + dice.Below(5),
-          .retry_neighbours = !dice.OneIn(4)};
+          .concurrency = batches ? 1 : 2 + dice.Below(5)};
 }
 
 void AddRandomLimits(Dice& dice, PoolConfig& pool) {
@@ -101,7 +100,8 @@ Config RandomConfig(Dice& dice, TaskOrder order, bool has_workers) {
     config.handlers["echo"] = {.kind = RandomWorker(dice),
                                .timeout = dice.OneIn(4) ? dice.Moment() : Duration(),
                                .kill_grace = std::chrono::milliseconds(dice.Below(5)),
-                               .retry = retry};
+                               .retry = retry,
+                               .retry_neighbours = !dice.OneIn(4)};
   }
   if (dice.OneIn(2)) {
     config.pools["extra"] = config.pools["default"];

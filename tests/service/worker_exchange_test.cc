@@ -17,6 +17,7 @@ namespace threadmill::service {
 namespace {
 
 struct FakeChannel final : WorkerChannel {
+  bool Serves(const Attempt& attempt) const override { return !unknown.contains(attempt.task_id); }
   void SendRequest(const Attempt& attempt) override {
     held.insert(attempt.task_id);
     sent.push_back(attempt.task_id);
@@ -37,6 +38,7 @@ struct FakeChannel final : WorkerChannel {
   std::vector<std::string> sent;
   std::set<std::string> held;
   std::set<std::string> unread;
+  std::set<std::string> unknown;  // Tasks of a function that the worker lacks.
   bool congested = false;
   bool is_woken = false;
 };
@@ -57,11 +59,14 @@ struct FakeSlots final : SlotGroup {
   void Finish(const Attempt& attempt, AttemptResult result) override {
     ended.push_back(attempt.task_id + "=" +
                     (result.failure ? result.failure->ReasonName() : result.output));
+    if (result.is_unserved) ended.back() += "unserved";
   }
+  bool is_thread_wanted() const override { return wants_thread; }
 
   std::deque<const Attempt*> queue;
   std::vector<std::string> ended;
   std::int64_t room = 0;
+  bool wants_thread = false;
   std::function<void()> wake;
 };
 
@@ -95,12 +100,12 @@ class WorkerExchangeTest : public testing::Test {
 
   // Begins an exchange with a worker of those settings.
   void Begin(WorkerConfig config, std::string_view ids = "") {
-    version_.emplace(WorkerVersion{std::move(config), {}, {}, {clock_, nullptr}});
+    config_ = std::move(config);
     Queue(ids);
     BeginAgain();
   }
   void BeginAgain() {
-    exchange_.emplace(channel_, *version_, record_, slots_, unsent_);
+    exchange_.emplace(channel_, config_, context_, record_, slots_, unsent_);
     Advance();
   }
   // Only if the channel's owner would: the exchange has asked for it, or its time has come.
@@ -146,7 +151,8 @@ class WorkerExchangeTest : public testing::Test {
   std::map<char, FakeTask> tasks_;
   FakeChannel channel_;
   FakeSlots slots_;
-  std::optional<WorkerVersion> version_;
+  WorkerConfig config_;
+  const HandlerContext context_ = {clock_, nullptr};
   WorkerRecord record_;
   UnsentAttempts unsent_;
   std::optional<WorkerExchange> exchange_;
@@ -194,6 +200,24 @@ TEST_F(WorkerExchangeTest, AWaitingBatchGoesOnceItIsFull) {
   Queue("bc");
   AdvanceIfAsked();
   EXPECT_EQ(Sent(), "[ab]");
+}
+
+TEST_F(WorkerExchangeTest, AWaitingBatchGoesOnceAnotherTaskWantsItsThread) {
+  Begin({.batch_size = 3, .batch_wait = seconds(9)}, "a");
+  EXPECT_EQ(Sent(), "");
+  slots().wants_thread = true;
+  Advance();
+  EXPECT_EQ(Sent(), "[a]");
+}
+
+TEST_F(WorkerExchangeTest, AWorkerIsNotSentAFunctionThatItLacksAndThenOffersNoSlot) {
+  channel().unknown = {"b"};
+  Begin({.concurrency = 3, .is_app = true}, "ab");
+  EXPECT_EQ(Sent(), "a");
+  EXPECT_EQ(Ended(), "b=unserved");
+  EXPECT_EQ(task('b').events, "");
+  AdvanceIfAsked();
+  EXPECT_EQ(slots().room, 0);
 }
 
 TEST_F(WorkerExchangeTest, ABatchStaysWithinThePayloadLimit) {
@@ -292,7 +316,8 @@ TEST_F(WorkerExchangeTest, NeighboursRunAgainOneAtATimeSoThatOnlyTheCulpritFails
 }
 
 TEST_F(WorkerExchangeTest, NeighboursThatMustNotRepeatDieWithTheWorker) {
-  Begin({.concurrency = 2, .retry_neighbours = false}, "ab");
+  Begin({.concurrency = 2}, "ab");
+  task('a').attempt->retry_neighbours = task('b').attempt->retry_neighbours = false;
   exchange().OnClosed(BrokeProtocol(Invalid("sent nonsense")));
   EXPECT_EQ(Ended(), "a=WORKER_DIED b=WORKER_DIED");
 }

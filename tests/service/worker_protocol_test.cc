@@ -33,6 +33,22 @@ TEST(WorkerProtocolTest, AnOutputIsTheSameHoweverItsLineIsWritten) {
   }
 }
 
+TEST(WorkerProtocolTest, AnErrorMayBlameTheInputOrChooseTheNextAttemptsDelay) {
+  const auto failure = [](const std::string& fields) {
+    return *Must(ParseLine(R"({"error":"no",)" + fields + "}")).result.failure;
+  };
+  EXPECT_EQ(failure(R"("invalid":true)").reason, FailureReason::kInvalidInput);
+  EXPECT_FALSE(failure(R"("invalid":true,"retryable":true)").retryable);
+  EXPECT_EQ(failure(R"("invalid":false)").reason, FailureReason::kWorkerError);
+  EXPECT_EQ(failure(R"("retry_after":1.5)").retry_after, std::chrono::milliseconds(1500));
+  EXPECT_EQ(failure(R"("retry_after":0)").retry_after, std::chrono::microseconds(1));
+  EXPECT_EQ(failure(R"("retry_after":1e300)").retry_after, kLongestDuration);
+  EXPECT_EQ(failure(R"("retry_after":null)").retry_after, Duration());
+  for (const char* text :
+       {R"({"error":"no","retry_after":-1})", R"({"error":"no","retry_after":"1"})"})
+    EXPECT_FALSE(Must(ParseLine(text)).fault.ok()) << text;
+}
+
 TEST(WorkerProtocolTest, ALineThatIsCutShortIsNoOutput) {
   for (const char* text : {R"({"})", R"({"id"})", R"({"id":"})", R"({"output":"})",
                            R"({"id":"t","output":"})", R"({"output":"Pz8/")"}) {

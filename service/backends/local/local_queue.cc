@@ -86,7 +86,7 @@ NodeIndex LocalQueue::NextOf(const Group& group) const {
   NodeIndex next = kNoNode;
   for (const Lane& lane : group.lanes) {
     if (IsHeld(*lane.route)) continue;
-    const NodeIndex end = is_lifo ? lane.tasks.last : lane.tasks.first;
+    const NodeIndex end = NextOf(lane);
     if (next == kNoNode || (nodes_[end].serial > nodes_[next].serial) == is_lifo) next = end;
   }
   return next;
@@ -96,15 +96,25 @@ Task LocalQueue::EntryOf(const Node& node) const {
   return AttemptEntry{node.task, node.route, &node.task->request().key, &dispatcher_};
 }
 
+Task LocalQueue::EntryIf(NodeIndex index, const std::function<bool(Task&)>& wanted) const {
+  Task entry = EntryOf(nodes_[index]);
+  if (!wanted || wanted(entry)) return entry;
+  Dissolve(entry);
+  return {};
+}
+
 Task LocalQueue::Pop(const std::function<bool(Task&)>& wanted) {
   if (has_limits_ ? CountStartable(1) == 0 : ready_.empty()) return {};
   Group& group = *ready_.begin()->second;
-  const NodeIndex index = NextOf(group);
-  Task entry = EntryOf(nodes_[index]);
-  if (wanted && !wanted(entry)) {
-    Dissolve(entry);
-    return {};
+  NodeIndex index = NextOf(group);
+  Task entry = EntryIf(index, wanted);
+  // A batch that is filling takes its tasks from behind those of other handlers.
+  for (const auto* lane = group.lanes.begin(); !entry && lane != group.lanes.end(); ++lane) {
+    if (!lane->route->handler->fills_threads() || IsHeld(*lane->route)) continue;
+    index = NextOf(*lane);
+    entry = EntryIf(index, wanted);
   }
+  if (!entry) return {};
 
   TaskOf(entry).started_by_queue = true;
   ++running_;

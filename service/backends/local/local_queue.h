@@ -110,7 +110,12 @@ class LocalQueue final : public WorkQueue {
   Group& GroupNamed(const std::string& name);
   // The group's next task whose handler is not held, if it has one.
   NodeIndex NextOf(const Group& group) const;
+  NodeIndex NextOf(const Lane& lane) const {
+    return config_.order == TaskOrder::kLifo ? lane.tasks.last : lane.tasks.first;
+  }
   Task EntryOf(const Node& node) const;
+  // Empty if there is a `wanted`, and it does not want that task.
+  Task EntryIf(NodeIndex index, const std::function<bool(Task&)>& wanted) const;
   // Asks for the memory of the task that starts next, and of the group after its own.
   void PrefetchNext() const;
   void Unlink(NodeIndex index);

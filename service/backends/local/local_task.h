@@ -163,9 +163,10 @@ class LocalTask final : public journal::Subject,
   void OnQueued(int phase, Ticket ticket) ABSL_LOCKS_EXCLUDED(mutex_);
   bool DropIfCallersLeft() ABSL_LOCKS_EXCLUDED(mutex_);
   void Interrupt() ABSL_LOCKS_EXCLUDED(mutex_);
-  // After an attempt that was withheld because the journal is stalled. Returns false after any
-  // other.
-  bool HoldForJournal() ABSL_LOCKS_EXCLUDED(mutex_);
+  // After an attempt that was withheld, because the journal is stalled or the app lacks the task's
+  // function. Returns false after any other.
+  bool HoldIfQueued() ABSL_LOCKS_EXCLUDED(mutex_);
+  bool waits_for_journal() const;
   // Keeps an entry that `Interrupt` took back, if the task is still merely held; or passes it on.
   void SetAside(Task entry) ABSL_LOCKS_EXCLUDED(mutex_);
   Task TakeSetAside() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

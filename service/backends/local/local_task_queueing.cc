@@ -5,6 +5,7 @@
 #include "service/backends/local/local_backend.h"
 #include "service/backends/local/local_task.h"
 #include "service/base/status.h"
+#include "service/execution/task_log.h"
 
 namespace threadmill::service {
 
@@ -269,7 +270,7 @@ PendingAttempt::Started LocalTask::StartAttempt(const std::stop_token& /*shutdow
   };
   Change change(*this);
   held_.pool->OnAttemptStarted(*this);
-  if (is_durable_ && cause_ == StopCause::kNone && backend_.journal()->is_stalled()) {
+  if (cause_ == StopCause::kNone && (waits_for_journal() || held_.route->handler->is_missing())) {
     attempt_ = std::make_shared<AttemptRunner>(
         id(),
         AttemptRunner::Subject{*held_.route, request_, output_, clock(), backend_.instance()});
@@ -297,32 +298,52 @@ PendingAttempt::Started LocalTask::StartAttempt(const std::stop_token& /*shutdow
 
 void LocalTask::OnDone() {
   running_pool().OnAttemptDone(*this);
-  if (HoldForJournal()) return;
-  Change change(*this);
-  const bool is_left = cause_ == StopCause::kShutdown && OutlivesPool();
-  AttemptOutcome outcome = attempt_->Conclude(is_left);
-  if (cause_ != StopCause::kNone && !is_left) return EndAsStopped(change);
-  Continue(std::move(outcome), change);
-  if (is_left && !IsFinal(stage_)) return Leave(change);
-  LeaveIfLate(change);
+  if (HoldIfQueued()) return;
+  {
+    Change change(*this);
+    const bool is_left = cause_ == StopCause::kShutdown && OutlivesPool();
+    AttemptOutcome outcome = attempt_->Conclude(is_left);
+    if (cause_ != StopCause::kNone && !is_left) return EndAsStopped(change);
+    Continue(std::move(outcome), change);
+    if (is_left && !IsFinal(stage_)) return Leave(change);
+    if (stage_ != TaskState::kQueued) return LeaveIfLate(change);
+    if (request_.queue_timeout > Duration()) SetAlarm(request_.queue_timeout);
+  }
+  HoldIfQueued();
 }
 
-// It waits outside the executor, so that calls which need no journal still get threads.
-bool LocalTask::HoldForJournal() {
+bool LocalTask::waits_for_journal() const {
+  return is_durable_ && backend_.journal()->is_stalled();
+}
+
+// It waits outside the executor, so that tasks which can run still get threads.
+bool LocalTask::HoldIfQueued() {
   Task entry;
+  std::shared_ptr<Handler> handler;
   {
     const Lock lock(mutex_);
     if (stage_ != TaskState::kQueued) return false;
     attempt_ = nullptr;
     on_hold_ = true;
+    handler = held_.route->handler;
     entry = MakeEntry();
     if (!std::exchange(reserved_, true))
       held_.reservation = held_.pool->executor().Reserve().value_or(Reservation());
   }
   SetAside(std::move(entry));
-  backend_.journal()->WhenNotStalled([weak = weak_from_this()] {
+  const auto resume = [weak = weak_from_this()] {
     if (const std::shared_ptr<LocalTask> task = weak.lock()) task->SetHeld(false);
-  });
+  };
+  if (waits_for_journal()) {
+    backend_.journal()->WhenNotStalled(resume);
+    return true;
+  }
+  if (handler->is_missing()) {
+    LogMissingFunction(id(), request_);
+    output_.AppendLog("[waiting: the app no longer has this function]\n");
+    LeaveUnlessInTime(/*is_queue_late=*/true);
+  }
+  handler->WhenNotMissing(resume);
   return true;
 }
 

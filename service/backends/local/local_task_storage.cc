@@ -159,7 +159,9 @@ void LocalTask::LeaveUnlessInTime(bool is_queue_late) {
   {
     Change change(*this);
     if (!held_.pool || cause_ != StopCause::kNone || !OutlivesPool()) return;
-    if (stage_ != TaskState::kQueued || !is_queue_late) return LeaveIfLate(change);
+    const bool lacks_function = set_aside_ && held_.route->handler->is_missing();
+    if (stage_ != TaskState::kQueued || !(is_queue_late || lacks_function))
+      return LeaveIfLate(change);
     cause_ = StopCause::kShutdown;
   }
   Interrupt();

@@ -52,6 +52,7 @@ struct TaskFlags {
   Flag delay;
   Flag priority;
   std::string key = {};
+  std::string content_type = {};
 };
 
 struct SubmitFlags {
@@ -132,8 +133,8 @@ Exit RunCommandLine(std::vector<std::string> words);
 
 // Runs the server until it is told to exit. It takes over the process's signals and children, so
 // call it from the main thread, before any other thread exists.
-Exit RunServe(const ConfigInput& input);
-Exit RunCheck(const std::string& file);
+Exit RunServe(const ConfigInput& input, bool reloads_code);
+Exit RunCheck(const ConfigInput& input);
 Exit RunBackup(const BackupFlags& flags);
 Exit RunSubmit(const Client& client, const SubmitFlags& flags);
 Exit RunMap(const Client& client, MapFlags flags);

@@ -93,6 +93,7 @@ absl::StatusOr<v1::SubmitRequest> ReadTask(const TaskFlags& flags) {
   request.set_cancel_on_leave(true);
   ASSIGN_OR_RETURN(*request.mutable_handler(), ReadText("the handler", flags.handler));
   ASSIGN_OR_RETURN(*request.mutable_key(), ReadText("--key", flags.key));
+  ASSIGN_OR_RETURN(*request.mutable_content_type(), ReadText("--content-type", flags.content_type));
   for (const std::string& word : flags.params) RETURN_IF_ERROR(ReadParam(word, request));
   if (flags.timeout)
     RETURN_IF_ERROR(ReadDuration("--timeout", *flags.timeout, *request.mutable_timeout()));

@@ -12,7 +12,9 @@
 #include "service/base/poll.h"
 #include "service/base/text.h"
 #include "service/cli/commands/commands.h"
+#include "service/cli/render/arguments.h"
 #include "service/cli/render/console.h"
+#include "service/config/source_watcher.h"
 #include "service/config/watcher.h"
 #include "service/handlers/process/process.h"
 #include "service/server/server.h"
@@ -31,9 +33,16 @@ absl::StatusOr<Fd> CatchSignals() {
   return Fd::From(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd");
 }
 
+// In plain text, since a person is waiting to read the traceback.
+void SayCodeError(const absl::Status& error) {
+  Say("the old code goes on serving, since " + MessageOf(error));
+}
+
 class MainLoop {
  public:
-  MainLoop(Server& server, ConfigWatcher& watcher) : server_(server), watcher_(watcher) {}
+  // `sources` is null without `--reload`.
+  MainLoop(Server& server, ConfigWatcher& watcher, SourceWatcher* sources)
+      : server_(server), watcher_(watcher), sources_(sources) {}
 
   void Run(const Fd& signals, const EventFd& changed) {
     const EventBus::Subscription subscription(
@@ -41,7 +50,7 @@ class MainLoop {
         [&changed] { changed.Set(); });
     while (!server_.ShouldExit()) {
       std::array fds = {Readable(signals.get()), Readable(changed.fd())};
-      Poll(fds, std::min(next_poll_, drain_deadline_));
+      Poll(fds, std::min({next_poll_, next_source_poll_, drain_deadline_}));
       changed.Clear();
       signalfd_siginfo signal = {};
       while (read(signals.get(), &signal, sizeof(signal)) > 0) OnSignal(signal.ssi_signo);
@@ -50,6 +59,10 @@ class MainLoop {
         if (watcher_.Poll() || server_.reloader().HasMendedCode())
           server_.reloader().Reload(watcher_.Load());
         next_poll_ = After(ConfigWatcher::kPollInterval);
+      }
+      if (Clock::now() >= next_source_poll_) {
+        if (sources_->Poll()) server_.reloader().ReloadCode(SayCodeError);
+        next_source_poll_ = After(SourceWatcher::kPollInterval);
       }
     }
   }
@@ -63,7 +76,7 @@ class MainLoop {
     } else if (server_.is_draining()) {
       StopNow("a second signal came");
     } else {
-      next_poll_ = kNever;
+      next_poll_ = next_source_poll_ = kNever;
       drain_deadline_ = server_.Drain();
     }
   }
@@ -75,34 +88,52 @@ class MainLoop {
 
   Server& server_;
   ConfigWatcher& watcher_;
+  SourceWatcher* const sources_;
+  Deadline next_source_poll_ = sources_ != nullptr ? Deadline() : kNever;
   Deadline next_poll_ = watcher_.has_files() ? After(ConfigWatcher::kPollInterval) : kNever;
   Deadline drain_deadline_ = kNever;
 };
 
 }  // namespace
 
-Exit RunServe(const ConfigInput& input) {
+Exit RunServe(const ConfigInput& input, bool reloads_code) {
   HideFromChildren();
   ConfigWatcher watcher(input);
-  ASSIGN_OR_RETURN(const Config config, watcher.Load());
+  ASSIGN_OR_RETURN(const Config loaded, watcher.Load());
+  if (reloads_code && loaded.apps.empty())
+    return Invalid("--reload needs an app, as in: --app tasks:app");
+  const auto sources = reloads_code ? std::make_unique<SourceWatcher>(loaded) : nullptr;
   PrepareToRunChildren();
+  // Signals are not caught yet, so Ctrl-C ends a slow import at once.
+  AppLoader apps(reloads_code);
+  ASSIGN_OR_RETURN(const Config config, apps.Complete(loaded));
   ASSIGN_OR_RETURN(const Fd signals, CatchSignals());
   RETURN_IF_ERROR(StartLogThread());
   const absl::Cleanup flush = FlushLog;
   ASSIGN_OR_RETURN(const EventFd changed, EventFd::Create());
-  const absl::StatusOr<std::unique_ptr<Server>> server = Server::Start(config);
+  const absl::StatusOr<std::unique_ptr<Server>> server = Server::Start(config, apps);
   if (!server.ok()) return Invalid(server.status().message());
-  MainLoop(**server, watcher).Run(signals, changed);
+  MainLoop(**server, watcher, sources.get()).Run(signals, changed);
   return (*server)->ReportExit() == 0 ? kExitSuccess : kExitTaskFailed;
 }
 
-Exit RunCheck(const std::string& file) {
-  if (file.empty()) return Invalid("the file's name is empty");
+Exit RunCheck(const ConfigInput& input) {
+  if (input.file.empty() && input.app.empty())
+    return Invalid("name a configuration file, or an app with --app");
+  HideFromChildren();
   Sources sources;
-  ASSIGN_OR_RETURN(const Config config, LoadConfig({.file = file}, sources));
+  ASSIGN_OR_RETURN(const Config loaded, LoadConfig(input, sources));
+  PrepareToRunChildren();
+  ASSIGN_OR_RETURN(const Config config, AppLoader().Complete(loaded));
   for (const std::string& warning : config.warnings) Say("warning: " + warning);
-  RETURN_IF_ERROR(Print(absl::StrCat(file, " is valid; pools: ", JoinKeys(config.pools),
+  RETURN_IF_ERROR(Print(absl::StrCat(input.file.empty() ? input.app : input.file,
+                                     " is valid; pools: ", JoinKeys(config.pools),
                                      "; handlers: ", JoinKeys(config.handlers), "\n")));
+  for (const auto& [name, handler] : config.handlers) {
+    if (!handler.function) continue;
+    RETURN_IF_ERROR(Print(absl::StrCat("function ", name, "(",
+                                       DescribeArguments(handler.function->input_schema), ")\n")));
+  }
   for (const auto& [name, schedule] : config.schedules) {
     std::string line = absl::StrCat("schedule ", name, " (", schedule.times.text, ") runs next at");
     absl::Time time = absl::Now();

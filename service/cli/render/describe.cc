@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "service/base/text.h"
 #include "service/base/units.h"
+#include "service/cli/render/arguments.h"
 
 namespace threadmill::service {
 namespace {
@@ -186,13 +187,16 @@ std::vector<std::string> DescribeAdmissions(const v1::PoolStats& pool) {
 }
 
 std::string HandlerTable(const google::protobuf::RepeatedPtrField<v1::Handler>& handlers) {
-  Table table("<<<<");
-  table.Add({"HANDLER", "POOL", "KIND", "PARAMS"});
+  const auto is_function = [](const v1::Handler& each) { return !each.app().empty(); };
+  Table table("<<<<<");
+  table.Add({"HANDLER", "POOL", "KIND", "PARAMS",
+             std::ranges::any_of(handlers, is_function) ? "ARGUMENTS" : ""});
   const auto describe = [](std::string* text, const v1::Param& param) {
     absl::StrAppend(text, param.name(), param.required() ? "" : "=", param.default_value());
   };
   for (const v1::Handler& each : handlers) {
-    table.Add({each.name(), each.pool(), each.kind(), absl::StrJoin(each.params(), " ", describe)});
+    table.Add({each.name(), each.pool(), each.kind(), absl::StrJoin(each.params(), " ", describe),
+               DescribeArguments(each.input_schema())});
   }
   return table.Take();
 }

@@ -86,6 +86,8 @@ class CommandHandler final : public Handler {
   absl::StatusOr<AttemptResult> TryRun(const Attempt& attempt) const {
     ASSIGN_OR_RETURN(CommandConfig command, params_.Expand(config_, attempt.params));
     command.program.environment["THREADMILL_TASK_ID"] = attempt.task_id;
+    if (!attempt.content_type.empty())
+      command.program.environment["THREADMILL_CONTENT_TYPE"] = attempt.content_type;
     if (!attempt.traceparent.empty())
       command.program.environment["TRACEPARENT"] = attempt.traceparent;
     const bool has_input = !command.input_file.empty();

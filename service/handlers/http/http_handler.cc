@@ -113,8 +113,10 @@ HeaderList ListHeaders(const HttpConfig& call, const Attempt& attempt) {
     add("webhook-timestamp: " + time);
     add("webhook-signature: " + Sign(call.signing_key, attempt.task_id, time, attempt.payload));
   }
-  const bool is_json = call.takes_follow_ups || !call.signing_key.empty();
-  add_default("Content-Type", is_json ? "application/json" : "application/octet-stream");
+  std::string type(attempt.content_type.empty() ? "application/octet-stream"
+                                                : attempt.content_type);
+  if (!call.signing_key.empty()) type = kJsonType;  // The signature does not cover the type.
+  add_default("Content-Type", type);
   add_default("Idempotency-Key", attempt.task_id);
   add_default("Threadmill-Task-Id", attempt.task_id);
   add_default("Threadmill-Attempt", std::to_string(attempt.number));

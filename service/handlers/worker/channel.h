@@ -27,6 +27,8 @@ class WorkerChannel {
  public:
   virtual ~WorkerChannel() = default;
 
+  // False if the worker is an app's, and lacks the attempt's function.
+  virtual bool Serves(const Attempt& attempt) const = 0;
   // The channel may use an attempt from when it is sent until it is released.
   virtual void SendRequest(const Attempt& attempt) = 0;
   virtual void SendBatch(std::span<const Attempt* const> attempts) = 0;

@@ -19,11 +19,12 @@ Failure BrokeProtocol(const absl::Status& fault) {
   return {FailureReason::kWorkerProtocol, "the worker " + MessageOf(fault)};
 }
 
-WorkerExchange::WorkerExchange(WorkerChannel& channel, const WorkerVersion& version,
-                               WorkerRecord& record, SlotGroup& slots, UnsentAttempts& unsent)
+WorkerExchange::WorkerExchange(WorkerChannel& channel, const WorkerConfig& config,
+                               const HandlerContext& context, WorkerRecord& record,
+                               SlotGroup& slots, UnsentAttempts& unsent)
     : channel_(channel),
-      config_(version.config),
-      context_(version.context),
+      config_(config),
+      context_(context),
       record_(record),
       slots_(slots),
       unsent_(unsent),
@@ -79,7 +80,7 @@ std::int64_t WorkerExchange::CountRoom() const {
 Deadline WorkerExchange::SendBatchIfDue() {
   std::int64_t count = 0;
   std::int64_t bytes = 0;
-  bool is_due = context_.clock.Now() >= batch_deadline_;
+  bool is_due = context_.clock.Now() >= batch_deadline_ || slots_.is_thread_wanted();
   for (auto next = queue_.begin(); next != queue_.end() && count < CountRoom(); ++next, ++count) {
     const Attempt& attempt = *next->attempt;
     bytes += std::ssize(attempt.payload);
@@ -108,6 +109,11 @@ const Attempt* WorkerExchange::HoldNext() {
   const UnsentAttempts::Entry entry = queue_.front();
   const Attempt& attempt = *entry.attempt;
   queue_.pop_front();
+  if (!channel_.Serves(attempt)) {
+    Retire();  // Otherwise the task could come to this worker's slots again and again.
+    slots_.Finish(attempt, {.is_unserved = true});
+    return nullptr;
+  }
   // A durable task whose lease was lost can come back while the worker still has it.
   if (attempt.stop.stop_requested() || held_.contains(attempt.task_id)) {
     slots_.Finish(attempt, attempt.stop.stop_requested()
@@ -197,7 +203,7 @@ void WorkerExchange::OnClosed(const Failure& failure) {
       queue_.push_back(entry);
     } else if (suspects == 1 && (!may_be_earlier_task || entry.reruns >= kMostBlamelessReruns)) {
       slots_.Finish(attempt, Failed(failure));
-    } else if (config_.retry_neighbours) {
+    } else if (attempt.retry_neighbours) {
       ++entry.reruns;
       attempt.on_withdraw(death);
       unsent_.alone.push_back(entry);

@@ -13,7 +13,6 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "service/handlers/worker/channel.h"
-#include "service/handlers/worker/versions.h"
 
 namespace threadmill::service {
 
@@ -51,8 +50,8 @@ Failure BrokeProtocol(const absl::Status& fault);
 // error, the owner must end the worker and call `OnClosed`.
 class WorkerExchange {
  public:
-  WorkerExchange(WorkerChannel& channel, const WorkerVersion& version, WorkerRecord& record,
-                 SlotGroup& slots, UnsentAttempts& unsent);
+  WorkerExchange(WorkerChannel& channel, const WorkerConfig& config, const HandlerContext& context,
+                 WorkerRecord& record, SlotGroup& slots, UnsentAttempts& unsent);
   WorkerExchange(const WorkerExchange&) = delete;
   WorkerExchange& operator=(const WorkerExchange&) = delete;
   ~WorkerExchange();

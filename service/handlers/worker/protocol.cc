@@ -39,11 +39,11 @@ struct LineField {
 // The protocol's own keys in one line. They are valid until the thread parses another.
 struct LineFields {
   LineField output, id, chunk, error, retryable, progress, message, log, ready, cancel, retire,
-      version;
+      version, invalid, retry_after;
   std::unique_ptr<LineParser> own_parser;
 };
 
-constexpr std::array<std::pair<std::string_view, LineField LineFields::*>, 12> kLineKeys = {
+constexpr std::array<std::pair<std::string_view, LineField LineFields::*>, 14> kLineKeys = {
     {{"output", &LineFields::output},
      {"id", &LineFields::id},
      {"chunk", &LineFields::chunk},
@@ -55,7 +55,9 @@ constexpr std::array<std::pair<std::string_view, LineField LineFields::*>, 12> k
      {"ready", &LineFields::ready},
      {"cancel", &LineFields::cancel},
      {"retire", &LineFields::retire},
-     {"version", &LineFields::version}}};
+     {"version", &LineFields::version},
+     {"invalid", &LineFields::invalid},
+     {"retry_after", &LineFields::retry_after}}};
 
 // A file name that is not UTF-8 reaches a worker's JSON as it is, or as half a surrogate pair.
 std::string WithValidText(std::string_view line) {
@@ -107,6 +109,23 @@ absl::Status ParseObject(std::string_view line, LineFields& fields) {
   return Invalid("sent a line that is not a JSON object: ", Quoted(line));
 }
 
+// The fields that go with an error.
+absl::Status ParseErrorDetails(const LineFields& reply, std::string_view line, Failure& failure) {
+  if (reply.invalid.is("true")) {
+    failure.reason = FailureReason::kInvalidInput;
+    failure.retryable = false;
+  }
+  if (!reply.retry_after.is_set()) return absl::OkStatus();
+  double seconds = 0;
+  if (reply.retry_after.is_string || !absl::SimpleAtod(reply.retry_after.view(), &seconds) ||
+      !(seconds >= 0))
+    return Invalid("sent a retry_after that is not a number of seconds: ", Quoted(line));
+  // 0 would leave the delay to the back-off.
+  failure.retry_after = std::clamp<Duration>(absl::ToChronoNanoseconds(absl::Seconds(seconds)),
+                                             std::chrono::microseconds(1), kLongestDuration);
+  return absl::OkStatus();
+}
+
 // An empty error beside an output counts as absent, as a null does, since that is how many
 // languages write an unset field.
 absl::Status ParseFinal(const LineFields& reply, std::string_view line, AttemptResult& result) {
@@ -117,10 +136,13 @@ absl::Status ParseFinal(const LineFields& reply, std::string_view line, AttemptR
     result = Failed({.reason = FailureReason::kWorkerError,
                      .message = Shortened(reply.error.text),
                      .retryable = is_retryable});
-  } else if (has_error || !reply.output.is_string) {
+    return ParseErrorDetails(reply, line, *result.failure);
+  }
+  if (has_error || !reply.output.is_string) {
     return Invalid(R"(sent neither {"output": base64} nor {"error": text, "retryable": boolean}: )",
                    Quoted(line));
-  } else if (!absl::Base64Unescape(reply.output.view(), &result.output)) {
+  }
+  if (!absl::Base64Unescape(reply.output.view(), &result.output)) {
     return Invalid("sent an output that is not base64: ", Quoted(line));
   }
   return absl::OkStatus();
@@ -153,26 +175,37 @@ absl::Status ParseUpdate(const LineFields& update, std::string_view line, Worker
 
 }  // namespace
 
-void AppendRequest(std::string& line, const std::string& id, std::string_view payload,
-                   const StringMap& params, std::string_view traceparent) {
-  absl::StrAppend(&line, R"({"id":")", id, R"(","payload":")",
-                  absl::Base64Escape({payload.data(), payload.size()}), R"(","params":{)");
+void AppendRequest(std::string& line, const Attempt& attempt) {
+  absl::StrAppend(&line, R"({"id":")", attempt.task_id, R"(","payload":")",
+                  absl::Base64Escape({attempt.payload.data(), attempt.payload.size()}),
+                  R"(","params":{)");
   const char* separator = "";
-  for (const auto& [name, value] : params) {
+  for (const auto& [name, value] : attempt.params) {
     absl::StrAppend(&line, std::exchange(separator, ","), JsonString(name), ":", JsonString(value));
   }
-  line += '}';
-  if (!traceparent.empty()) ((line += R"(,"traceparent":")") += traceparent) += '"';
+  // A handler's name needs no escaping.
+  (line += R"(},"handler":")") += attempt.handler;
+  absl::StrAppend(&line, R"(","attempt":)", attempt.count, R"(,"max_attempts":)",
+                  attempt.max_attempts);
+  for (const auto& [name, text] : {std::pair{R"(,"key":)", attempt.key},
+                                   {R"(,"content_type":)", attempt.content_type},
+                                   {R"(,"traceparent":)", attempt.traceparent}}) {
+    if (!text.empty()) absl::StrAppend(&line, name, JsonString(text));
+  }
   line += '}';
 }
 
-absl::StatusOr<Handshake> ParseHandshake(std::string_view line) {
+absl::StatusOr<Handshake> ParseHandshake(std::string_view line, bool is_app) {
   LineFields fields;
   RETURN_IF_ERROR(ParseObject(line, fields));
   if (!fields.ready.is("true")) {
     return Invalid("sent ", Quoted(line), R"( instead of {"ready": true})");
   }
-  return Handshake{fields.cancel.is("true"), std::string(fields.version.text)};
+  Handshake handshake = {fields.cancel.is("true"), std::string(fields.version.text)};
+  if (is_app) {
+    ASSIGN_OR_RETURN(handshake.declaration, Declaration::Parse(line));
+  }
+  return handshake;
 }
 
 absl::StatusOr<WorkerMessage> ParseLine(std::string_view line) {

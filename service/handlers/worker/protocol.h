@@ -11,16 +11,16 @@
 namespace threadmill::service {
 
 // Adds a JSON object to `line`, without a newline.
-void AppendRequest(std::string& line, const std::string& id, std::string_view payload,
-                   const StringMap& params, std::string_view traceparent = {});
+void AppendRequest(std::string& line, const Attempt& attempt);
 
 struct Handshake {
   bool wants_cancels = false;
-  std::string version = {};  // Of its code. It is only ever compared.
+  std::string version = {};                             // Of its code. It is only ever compared.
+  std::shared_ptr<const Declaration> declaration = {};  // Null unless it is an app's.
 };
 
 // An error from these means that the worker broke the protocol.
-absl::StatusOr<Handshake> ParseHandshake(std::string_view line);
+absl::StatusOr<Handshake> ParseHandshake(std::string_view line, bool is_app = false);
 absl::StatusOr<WorkerMessage> ParseLine(std::string_view line);
 
 // The longest reply line that is read: room for that much output in base64, also from an encoder

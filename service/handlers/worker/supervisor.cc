@@ -57,6 +57,12 @@ void Supervisor::Stop() {
   state_.borrower != nullptr ? process_->Wake() : process_->Dismiss();
 }
 
+bool Supervisor::Lacks(std::string_view function) const {
+  if (!is_ready()) return false;
+  const std::shared_ptr<const Declaration>& declaration = process_->handshake().declaration;
+  return declaration && !declaration->Has(function);
+}
+
 void Supervisor::Lend(const WorkerVersion& borrower) {
   state_.borrower = &borrower;
   record_.task_limit = ExactTaskLimit(version_, record_.served);
@@ -167,7 +173,8 @@ void Supervisor::MarkReady(WorkerProcess& process, Duration load_time, std::stri
   state_.was_ready = true;
   start_failure_.reset();
   version_.load_time = load_time;
-  shared_.versions.OnWorkerReady(state_.version, state_.serial, std::move(code_stamp));
+  shared_.versions.OnWorkerReady(state_.version, state_.serial, std::move(code_stamp),
+                                 process.handshake().declaration);
   shared_.on_change(this);
 }
 

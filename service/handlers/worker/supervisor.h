@@ -54,6 +54,8 @@ class Supervisor {
 
   const WorkerState& state() const { return state_; }
   bool is_ready() const { return state_.phase == Phase::kReady; }
+  // Whether it is ready, and is an app's worker that has not declared that function.
+  bool Lacks(std::string_view function) const;
   WorkerFigures figures() const {
     return {version_.context.name, pid_, is_ready(), start_time_, served_};
   }

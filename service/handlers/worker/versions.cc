@@ -1,6 +1,7 @@
 #include "service/handlers/worker/versions.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -15,6 +16,7 @@ constexpr std::size_t kQuotedOutput = 640;
 
 bool AreInterchangeable(const WorkerVersion& one, const WorkerVersion& other) {
   return one.context.name == other.context.name && one.params == other.params &&
+         one.config.is_app == other.config.is_app &&
          one.config.batch_size == other.config.batch_size &&
          one.config.concurrency == other.config.concurrency;
 }
@@ -25,11 +27,19 @@ const WorkerVersion* WorkerVersions::on_trial() const {
   return rollout_ && !rollout_->version->was_adopted ? rollout_->version.get() : nullptr;
 }
 
-// With no surge the old workers cannot be kept for the old tasks, so those use the new ones.
+// With no surge the old workers cannot be kept for the old tasks, so those use the new ones. So do
+// an app's, which may wait for a function that only new code has.
 bool WorkerVersions::CanServe(const WorkerVersion& worker, const WorkerVersion& task) const {
   if (&worker == &task) return true;
-  return (&task == newest() || (&worker == newest() && worker.config.surge == 0)) &&
-         worker.was_adopted && AreInterchangeable(worker, task);
+  const bool takes_old_tasks = worker.config.surge == 0 || worker.config.is_app;
+  return (&task == newest() || (&worker == newest() && takes_old_tasks)) && worker.was_adopted &&
+         AreInterchangeable(worker, task);
+}
+
+bool WorkerVersions::Lacks(const WorkerVersion& task, std::string_view function) const {
+  const WorkerVersion& provider =
+      newest() != nullptr && CanServe(*newest(), task) ? *newest() : task;
+  return provider.declaration && !provider.declaration->Has(function);
 }
 
 RolloutRef WorkerVersions::Try(const VersionRef& version) {
@@ -63,12 +73,19 @@ void WorkerVersions::ShutDown(const absl::Status& cause) {
 // The successor of a worker that died or was recycled runs whatever code is on disk by then. If
 // that is new, the others follow, so that two versions do not answer side by side for long.
 void WorkerVersions::OnWorkerReady(const VersionRef& version, std::int64_t serial,
-                                   std::string code_stamp) {
-  const bool differs = version->newest_serial >= 0 && code_stamp != version->code_stamp;
+                                   std::string code_stamp,
+                                   std::shared_ptr<const Declaration> declaration) {
+  const bool declares_other =
+      declaration && version->declaration &&
+      !std::ranges::equal(std::views::keys(declaration->functions),
+                          std::views::keys(version->declaration->functions));
+  const bool differs =
+      version->newest_serial >= 0 && (code_stamp != version->code_stamp || declares_other);
   version->ever_ready = true;
   if (serial > version->newest_serial) {
     version->newest_serial = serial;
     version->code_stamp = std::move(code_stamp);
+    version->declaration = std::move(declaration);
   }
   if (!rollout_ && version.get() == newest() && differs) {
     BeginRollout(version, version->newest_serial, "its code has changed")->has_ready_worker = true;

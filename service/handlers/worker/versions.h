@@ -27,6 +27,7 @@ struct WorkerVersion {
   // Of the worker that started last, among those that became ready.
   std::int64_t newest_serial = -1;
   std::string code_stamp = {};
+  std::shared_ptr<const Declaration> declaration = {};  // Null unless it is an app's.
 };
 using VersionRef = std::shared_ptr<WorkerVersion>;
 
@@ -60,6 +61,8 @@ class WorkerVersions {
 
   // Whether a worker of the one version may be given a task of the other.
   bool CanServe(const WorkerVersion& worker, const WorkerVersion& task) const;
+  // Whether the latest worker to serve tasks of that version has not declared that function.
+  bool Lacks(const WorkerVersion& task, std::string_view function) const;
   // Workers are numbered in the order in which they start.
   std::int64_t NextSerial() { return next_serial_++; }
 
@@ -70,7 +73,8 @@ class WorkerVersions {
   absl::StatusOr<RolloutRef> Restart(const VersionRef& version);
   void ShutDown(const absl::Status& cause);
 
-  void OnWorkerReady(const VersionRef& version, std::int64_t serial, std::string code_stamp);
+  void OnWorkerReady(const VersionRef& version, std::int64_t serial, std::string code_stamp,
+                     std::shared_ptr<const Declaration> declaration = {});
   void OnStartFailed(const VersionRef& version, std::int64_t serial, const StartFailure& failure);
   void FinishRollout();
 

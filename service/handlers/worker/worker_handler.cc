@@ -23,14 +23,21 @@ class LoneAttempt final : public SlotGroup {
   AttemptResult result_;
 };
 
+// The handler of a plain worker or of an app owns a version of its pool's workers. The handler of
+// an app's function uses the app's.
 class WorkerHandler final : public Handler {
  public:
   WorkerHandler(WorkerConfig config, ParamConfigs params, Duration kill_grace,
                 HandlerContext context)
       : pool_(std::move(context.worker_pool)),
-        version_(new WorkerVersion{std::move(config), std::move(params), kill_grace,
-                                   std::move(context)}) {}
-  ~WorkerHandler() override { pool_->RemoveVersion(version_); }
+        config_(std::move(config)),
+        context_(std::move(context)),
+        version_(context_.app ? context_.app->worker_version()
+                              : VersionRef(new WorkerVersion{config_, std::move(params), kill_grace,
+                                                             context_})) {}
+  ~WorkerHandler() override {
+    if (!context_.app) pool_->RemoveVersion(version_);
+  }
 
   AttemptResult Run(const Attempt& attempt) override {
     LoneAttempt slots;
@@ -38,8 +45,11 @@ class WorkerHandler final : public Handler {
     return slots.TakeResult();
   }
 
-  int width() const override { return version_->config.width(); }
-  bool fills_threads() const override { return version_->config.batch_size > 0; }
+  int width() const override { return config_.width(); }
+  bool fills_threads() const override { return config_.batch_size > 0; }
+  const void* slot_owner() const override {
+    return fills_threads() ? Handler::slot_owner() : version_.get();
+  }
 
   void RunMany(const Attempt& first, SlotGroup& slots) override {
     UnsentAttempts unsent;
@@ -59,7 +69,13 @@ class WorkerHandler final : public Handler {
   }
 
   bool IsWarm(int threads) const override { return pool_->IsWarm(*version_, threads); }
-  Readiness readiness() const override { return pool_->ReadinessOf(*version_); }
+  Readiness readiness() const override { return pool_->ReadinessOf(*version_, context_.name); }
+  bool is_missing() const override {
+    return config_.is_app && pool_->IsMissing(*version_, context_.name);
+  }
+  void WhenNotMissing(const std::function<void()>& resume) override {
+    pool_->WhenNotMissing(version_, context_.name, resume);
+  }
   VersionRef worker_version() const override { return version_; }
 
  private:
@@ -68,7 +84,7 @@ class WorkerHandler final : public Handler {
                         std::int64_t output_size) {
     WorkerProcess& process = worker.process();
     RETURN_IF_ERROR(process.PrepareForRequest());
-    WorkerExchange exchange(process, *version_, worker.record(), slots, unsent);
+    WorkerExchange exchange(process, config_, context_, worker.record(), slots, unsent);
     absl::Status fault = Drive(exchange, worker, output_size);
     if (fault.ok()) return fault;
     slots.Offer(0, nullptr);  // Closing takes time, in which new tasks must go to other workers.
@@ -85,10 +101,10 @@ class WorkerHandler final : public Handler {
   absl::Status Drive(WorkerExchange& exchange, Supervisor& worker, std::int64_t output_size) {
     WorkerProcess& process = worker.process();
     while (true) {
-      if (version_->config.concurrency > 1 && !pool_->Review(worker)) exchange.Retire();
+      if (config_.concurrency > 1 && !pool_->Review(worker)) exchange.Retire();
       ASSIGN_OR_RETURN(const Deadline next_look, exchange.Advance());
       if (exchange.is_done()) return absl::OkStatus();
-      const bool exited = process.Transfer(version_->context.clock.BlockUntil(next_look));
+      const bool exited = process.Transfer(context_.clock.BlockUntil(next_look));
       while (true) {
         ASSIGN_OR_RETURN(auto message, process.NextMessage(LongestReply(output_size)));
         if (!message) break;
@@ -99,6 +115,8 @@ class WorkerHandler final : public Handler {
   }
 
   const std::shared_ptr<WorkerPool> pool_;
+  const WorkerConfig config_;
+  const HandlerContext context_;
   const VersionRef version_;
 };
 

@@ -29,15 +29,18 @@ std::optional<AttemptResult> WorkerPool::Lend(WorkerVersion& version, const Atte
   {
     const Lock lock(shared_.mutex);
     const StartFailure* failure = nullptr;
+    bool is_missing = false;
     ++version.waiting;
     shared_.changed.wait(shared_.mutex, attempt.stop, [&]() ABSL_NO_THREAD_SAFETY_ANALYSIS {
-      idle = FindIdle(version);
+      idle = FindIdle(version, attempt.handler);
       if (idle != supervisors_.end()) return true;
       FollowPlan();
-      failure = FindStartFailure(version);
-      return failure != nullptr;
+      is_missing = shared_.versions.Lacks(version, attempt.handler);
+      failure = FindStartFailure(version, attempt.handler);
+      return is_missing || failure != nullptr;
     });
     --version.waiting;
+    if (is_missing) return AttemptResult{.is_unserved = true};
     if (attempt.stop.stop_requested() || failure != nullptr) {
       if (failure != nullptr) attempt.output.AppendLog(failure->log);
       AttemptResult result = failure != nullptr ? StartFailed(failure->cause) : Stopped();
@@ -74,11 +77,12 @@ bool WorkerPool::Review(Supervisor& supervisor) {
   return supervisor.is_ready();
 }
 
-WorkerPool::Supervisors::iterator WorkerPool::FindIdle(const WorkerVersion& task) {
+WorkerPool::Supervisors::iterator WorkerPool::FindIdle(const WorkerVersion& task,
+                                                       std::string_view handler) {
   auto found = supervisors_.end();
   for (auto each = supervisors_.begin(); each != supervisors_.end(); ++each) {
     const WorkerState& worker = each->state();
-    if (!each->is_ready() || worker.borrower != nullptr) continue;
+    if (!each->is_ready() || worker.borrower != nullptr || each->Lacks(handler)) continue;
     if (worker.IsUpToDate(&task, shared_.versions.rollout())) return each;
     if (found == supervisors_.end() && shared_.versions.CanServe(*worker.version, task))
       found = each;
@@ -86,11 +90,13 @@ WorkerPool::Supervisors::iterator WorkerPool::FindIdle(const WorkerVersion& task
   return found;
 }
 
-const StartFailure* WorkerPool::FindStartFailure(const WorkerVersion& task) const {
+const StartFailure* WorkerPool::FindStartFailure(const WorkerVersion& task,
+                                                 std::string_view handler) const {
   const StartFailure* failure = nullptr;
   for (const Supervisor& supervisor : supervisors_) {
     const WorkerState& worker = supervisor.state();
     if (worker.is_stopping || !shared_.versions.CanServe(*worker.version, task)) continue;
+    if (supervisor.Lacks(handler)) continue;
     if (!supervisor.start_failure()) return nullptr;
     failure = &*supervisor.start_failure();
   }
@@ -106,15 +112,46 @@ bool WorkerPool::IsWarm(const WorkerVersion& version, int threads) const {
          std::ranges::count_if(supervisors_, is_warm, &Supervisor::state) >= threads;
 }
 
-Readiness WorkerPool::ReadinessOf(const WorkerVersion& version) const {
+Readiness WorkerPool::ReadinessOf(const WorkerVersion& version, std::string_view handler) const {
   const Lock lock(shared_.mutex);
+  if (shared_.versions.Lacks(version, handler)) return Readiness::kMissing;
   for (const Supervisor& each : supervisors_) {
-    if (each.is_ready() && shared_.versions.CanServe(*each.state().version, version)) {
+    if (each.is_ready() && !each.Lacks(handler) &&
+        shared_.versions.CanServe(*each.state().version, version)) {
       return Readiness::kReady;
     }
   }
   if (threads_ == 0) return Readiness::kCold;
-  return FindStartFailure(version) != nullptr ? Readiness::kBroken : Readiness::kLoading;
+  return FindStartFailure(version, handler) != nullptr ? Readiness::kBroken : Readiness::kLoading;
+}
+
+bool WorkerPool::IsMissing(const WorkerVersion& version, std::string_view handler) const {
+  const Lock lock(shared_.mutex);
+  return shared_.versions.Lacks(version, handler);
+}
+
+void WorkerPool::WhenNotMissing(const VersionRef& version, std::string handler,
+                                std::function<void()> resume) {
+  const Lock lock(shared_.mutex);
+  waiters_[{version, std::move(handler)}].push_back(std::move(resume));
+  ResumeWaiters();
+}
+
+// They run on the timers' thread, since they call the pool.
+void WorkerPool::ResumeWaiters() {
+  std::erase_if(waiters_, [this](auto& entry) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    const auto& [version, handler] = entry.first;
+    if (shared_.versions.Lacks(*version, handler)) return false;
+    version->context.clock.Schedule(Deadline(), [resumes = std::move(entry.second)] {
+      for (const std::function<void()>& resume : resumes) resume();
+    });
+    return true;
+  });
+}
+
+std::shared_ptr<const Declaration> WorkerPool::DeclarationOf(const WorkerVersion& version) const {
+  const Lock lock(shared_.mutex);
+  return version.declaration;
 }
 
 std::vector<WorkerFigures> WorkerPool::List() const {
@@ -153,6 +190,7 @@ void WorkerPool::Adopt(const VersionRef& version) {
 void WorkerPool::RemoveVersion(const VersionRef& version) {
   const Lock lock(shared_.mutex);
   shared_.versions.Remove(version);
+  std::erase_if(waiters_, [&version](const auto& entry) { return entry.first.first == version; });
   OnChange();
 }
 
@@ -192,6 +230,7 @@ void WorkerPool::EndRollouts(const absl::Status& cause) {
 
 void WorkerPool::OnChange(const Supervisor* caller) {
   FollowPlan(caller);
+  ResumeWaiters();
   shared_.changed.notify_all();
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <list>
+#include <map>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -21,7 +22,8 @@ class WorkerPool : public std::enable_shared_from_this<WorkerPool> {
   ~WorkerPool();
 
   // Waits for a worker and calls `use`, whose error means that the worker must be replaced. Returns
-  // the attempt's result instead if it is stopped, or if no worker can start.
+  // the attempt's result instead if it is stopped, if no worker can start, or if its function is
+  // gone.
   std::optional<AttemptResult> Lend(WorkerVersion& version, const Attempt& attempt,
                                     absl::FunctionRef<absl::Status(Supervisor&)> use);
   // During a long loan: whether the worker may be given more attempts.
@@ -29,7 +31,11 @@ class WorkerPool : public std::enable_shared_from_this<WorkerPool> {
 
   // As in `Handler`.
   bool IsWarm(const WorkerVersion& version, int threads) const;
-  Readiness ReadinessOf(const WorkerVersion& version) const;
+  Readiness ReadinessOf(const WorkerVersion& version, std::string_view handler) const;
+  bool IsMissing(const WorkerVersion& version, std::string_view handler) const;
+  void WhenNotMissing(const VersionRef& version, std::string handler, std::function<void()> resume);
+  // That of its latest worker to become ready. Null if none has, or if it is not an app's.
+  std::shared_ptr<const Declaration> DeclarationOf(const WorkerVersion& version) const;
   // Those that have a process, oldest first.
   std::vector<WorkerFigures> List() const;
 
@@ -55,10 +61,13 @@ class WorkerPool : public std::enable_shared_from_this<WorkerPool> {
  private:
   using Supervisors = std::list<Supervisor>;
 
-  Supervisors::iterator FindIdle(const WorkerVersion& task)
+  // The tasks of one version and function, while the app lacks that function.
+  using Waiters = std::map<std::pair<VersionRef, std::string>, std::vector<std::function<void()>>>;
+
+  Supervisors::iterator FindIdle(const WorkerVersion& task, std::string_view handler)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(shared_.mutex);
   // Null unless every worker for `task` has one.
-  const StartFailure* FindStartFailure(const WorkerVersion& task) const
+  const StartFailure* FindStartFailure(const WorkerVersion& task, std::string_view handler) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(shared_.mutex);
   void TakeBack(Supervisor& supervisor, absl::Status fault) ABSL_LOCKS_EXCLUDED(shared_.mutex);
 
@@ -66,6 +75,7 @@ class WorkerPool : public std::enable_shared_from_this<WorkerPool> {
   // is, if any, which so cannot be joined.
   void OnChange(const Supervisor* caller = nullptr) ABSL_EXCLUSIVE_LOCKS_REQUIRED(shared_.mutex);
   void FollowPlan(const Supervisor* caller = nullptr) ABSL_EXCLUSIVE_LOCKS_REQUIRED(shared_.mutex);
+  void ResumeWaiters() ABSL_EXCLUSIVE_LOCKS_REQUIRED(shared_.mutex);
   void PlanAgainAt(Deadline time) ABSL_EXCLUSIVE_LOCKS_REQUIRED(shared_.mutex);
   // Until only workers that are lent out are stopping.
   void AwaitExits() ABSL_EXCLUSIVE_LOCKS_REQUIRED(shared_.mutex);
@@ -74,6 +84,7 @@ class WorkerPool : public std::enable_shared_from_this<WorkerPool> {
                                     ABSL_NO_THREAD_SAFETY_ANALYSIS { OnChange(caller); }};
   int threads_ ABSL_GUARDED_BY(shared_.mutex) = 0;
   bool has_timer_ ABSL_GUARDED_BY(shared_.mutex) = false;
+  Waiters waiters_ ABSL_GUARDED_BY(shared_.mutex);
   Supervisors supervisors_ ABSL_GUARDED_BY(shared_.mutex);  // Most recently used first.
 };
 

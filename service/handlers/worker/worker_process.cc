@@ -43,6 +43,7 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(const Worker
   environment["THREADMILL_REQUESTS"] = worker->folder_->path() / "requests";
   environment["THREADMILL_REPLIES"] = worker->folder_->path() / "replies";
   environment["THREADMILL_WORKER_INDEX"] = std::to_string(index);
+  environment["THREADMILL_CONCURRENCY"] = std::to_string(config.concurrency);
   ASSIGN_OR_RETURN(worker->requests_, MakeFifo(environment["THREADMILL_REQUESTS"]));
   ASSIGN_OR_RETURN(worker->replies_, MakeFifo(environment["THREADMILL_REPLIES"]));
   ASSIGN_OR_RETURN(worker->dismissed_, EventFd::Create());
@@ -64,7 +65,7 @@ absl::Status WorkerProcess::AwaitReady(const std::stop_token& stop) {
     ASSIGN_OR_RETURN(const std::optional<std::string_view> line, NextLine(kMiB));
     if (line) {
       RETURN_IF_ERROR(CheckNothingFollows());
-      ASSIGN_OR_RETURN(handshake_, ParseHandshake(*line));
+      ASSIGN_OR_RETURN(handshake_, ParseHandshake(*line, config_.is_app));
       FindBehindLauncher();
       return absl::OkStatus();
     }
@@ -144,7 +145,7 @@ void WorkerProcess::SendBatch(std::span<const Attempt* const> attempts) {
 
 void WorkerProcess::AddRequest(const Attempt& attempt, std::uint64_t line_offset) {
   unsent_.erase(0, std::exchange(sent_, 0));
-  AppendRequest(unsent_, attempt.task_id, attempt.payload, attempt.params, attempt.traceparent);
+  AppendRequest(unsent_, attempt);
   const Lock lock(log_mutex_);
   if (held_.empty()) recent_from_ = printed_;
   held_[&attempt] = line_offset;

@@ -42,6 +42,7 @@ CREATE TABLE tasks (
   output_file_size INTEGER NOT NULL DEFAULT 0,
 
   key BLOB NOT NULL,
+  content_type BLOB NOT NULL,
   params BLOB NOT NULL,
   priority INTEGER NOT NULL,
   timeout INTEGER NOT NULL,
@@ -119,12 +120,12 @@ ROLLBACK;
 -- name: insert_task
 INSERT INTO tasks (
   number, instance, state, pool, handler, request_id, fingerprint, create_time, payload_file_size,
-  key, params, priority, timeout, queue_timeout, delay, wait, cancel_on_leave, is_streamed,
-  is_upload, rerun_of, traceparent, due_time, payload)
+  key, content_type, params, priority, timeout, queue_timeout, delay, wait, cancel_on_leave,
+  is_streamed, is_upload, rerun_of, traceparent, due_time, payload)
 VALUES (
   @number, @instance, @state, @pool, @handler, @request_id, @fingerprint, @create_time,
-  @payload_file_size, @key, @params, @priority, @timeout, @queue_timeout, @delay, @wait,
-  @cancel_on_leave, @is_streamed, @is_upload, @rerun_of, @traceparent, @due_time, @payload);
+  @payload_file_size, @key, @content_type, @params, @priority, @timeout, @queue_timeout, @delay,
+  @wait, @cancel_on_leave, @is_streamed, @is_upload, @rerun_of, @traceparent, @due_time, @payload);
 
 -- name: update_task
 -- A task that has succeeded needs its payload no more.
@@ -160,7 +161,8 @@ number, instance, state, owes_follow_up, pool, handler, request_id, fingerprint,
 end_time, size, is_evicted, was_rerun, payload_file_size, output_file_size
 
 -- name: task_columns
-{summary_columns}, key, params, priority, timeout, queue_timeout, delay, wait, cancel_on_leave,
+{summary_columns}, key, content_type,
+params, priority, timeout, queue_timeout, delay, wait, cancel_on_leave,
 is_streamed, is_upload, rerun_of, traceparent, due_time, is_cancelling, attempt_count, start_count,
 start_time, thread_name, failure_reason, failure_code, failure_message, progress, progress_message,
 history, log_end, log

@@ -36,6 +36,7 @@ void ReadRequestColumns(Row& row, TaskRow& task) {
   request.handler = task.summary.handler;
   request.request_id = task.summary.request_id;
   request.key = row.Bytes();
+  request.content_type = row.Bytes();
   request.params = DecodeParams(row.Bytes());
   request.priority = row.Int();
   request.timeout = std::chrono::nanoseconds(row.Integer());
@@ -203,6 +204,7 @@ absl::Status JournalFile::InsertTask(std::uint64_t number, const std::string& in
        {"create_time", task.create_time()},
        {"payload_file_size", file_size},
        {"key", request.key},
+       {"content_type", request.content_type},
        {"params", EncodeParams(request.params)},
        {"priority", request.priority},
        {"timeout", request.timeout.count()},

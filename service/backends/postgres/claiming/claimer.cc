@@ -19,6 +19,19 @@ constexpr std::int64_t kLargeBatch = 256;
 // Past this many outcomes whose rows are locked, each takes the place of a thread.
 constexpr std::int64_t kMostPostponed = 16;
 
+// Moves the tasks of each batch handler up to its first, since a batch takes only tasks that are
+// next in the executor's queue.
+void GatherBatches(std::vector<TaskRow>& tasks, const Pool::Routes& routes) {
+  for (auto next = tasks.begin(); next != tasks.end();) {
+    const Route& route = *routes.at(next->request.handler);
+    const auto is_same = [&route](const TaskRow& task) {
+      return task.request.handler == route.name;
+    };
+    next = route.handler->fills_threads() ? std::stable_partition(next, tasks.end(), is_same)
+                                          : std::find_if_not(next, tasks.end(), is_same);
+  }
+}
+
 }  // namespace
 
 void Claimer::Wake() {
@@ -292,6 +305,7 @@ void Claimer::Dispatch(Claimed claimed, std::int64_t free, const Pool::Routes& r
     const Lock lock(mutex_);
     awaited_ += claimed.tasks.size();
   }
+  if (routes.size() > 1) GatherBatches(claimed.tasks, routes);
   std::vector<Offering> offers;
   std::vector<std::int64_t> numbers;
   for (TaskRow& task : claimed.tasks) {

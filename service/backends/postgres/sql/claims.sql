@@ -43,7 +43,8 @@ RETURNING ctid AS address, number, create_time, due_time, start_time, lease, siz
   nullif(lost_lease_count, 0) AS lost_lease_count, nullif(priority, 0) AS priority,
   nullif(timeout, '0') AS timeout, nullif(queue_timeout, '0') AS queue_timeout,
   nullif(rerun_of, '') AS rerun_of, nullif(traceparent, '') AS traceparent, nullif(key, '') AS key,
-  nullif(request_id, '') AS request_id, nullif(params, '') AS params, handler, payload;
+  nullif(request_id, '') AS request_id, nullif(content_type, '') AS content_type,
+  nullif(params, '') AS params, handler, payload;
 
 -- name: resume_attempts
 UPDATE threadmill_attempts SET progress = NULL, progress_message = '' WHERE number = ANY (@numbers)

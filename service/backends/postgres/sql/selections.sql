@@ -97,7 +97,7 @@ SELECT handler, payload IS NOT NULL AS has_requests, count(*), min(number) AS fi
 FROM {not_yet_rerun} GROUP BY 1, 2 ORDER BY first;
 
 -- name: read_unsuccessful
-SELECT {task_columns}, end_time, params, payload
+SELECT {task_columns}, end_time, content_type, params, payload
 FROM (SELECT *, sum(size) OVER (ORDER BY number) - size AS size_before FROM (
         SELECT * FROM {not_yet_rerun} AND payload IS NOT NULL ORDER BY number LIMIT @count) AS oldest
 ) AS batch

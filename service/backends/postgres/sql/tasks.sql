@@ -33,12 +33,13 @@ SELECT unnest(threadmill_take_request_ids(@numbers, @request_ids, @fingerprints)
    unnest(@priorities) AS priority, unnest(@is_awaited) AS is_awaited,
    unnest(@has_follow_up) AS has_follow_up, unnest(@handlers) AS handler,
    unnest(@rerun_ofs) AS rerun_of, unnest(@traceparents) AS traceparent, unnest(@keys) AS key,
-   unnest(@request_ids) AS request_id, unnest(@params) AS params, unnest(@payloads) AS payload
+   unnest(@request_ids) AS request_id, unnest(@content_types) AS content_type,
+   unnest(@params) AS params, unnest(@payloads) AS payload
 ) AS given;
 
 -- name: new_columns
 number, size, timeout, queue_timeout, priority, is_awaited, has_follow_up, handler, rerun_of,
-traceparent, key, request_id, params, payload;
+traceparent, key, request_id, content_type, params, payload;
 
 -- name: insert_tasks
 -- The numbers were drawn under the pool's lock, so they serve as places and arrivals.
@@ -68,7 +69,7 @@ FROM threadmill_tasks AS task {join_attempts}
 WHERE number = ANY (@numbers);
 
 -- name: read_request
-SELECT {task_columns}, params, payload FROM threadmill_tasks
+SELECT {task_columns}, content_type, params, payload FROM threadmill_tasks
 WHERE number = @number AND payload IS NOT NULL;
 
 -- name: find_changed

@@ -83,6 +83,7 @@ Arguments ArgumentsOf(const std::string& pool, std::span<const NewTask* const> t
       {"traceparents", each([](auto& r) { return Text{r.trace() ? r.trace()->ToString() : ""}; })},
       {"keys", each(&Request::key)},
       {"request_ids", each(&Request::request_id)},
+      {"content_types", each(&Request::content_type)},
       {"params", each([](auto& r) { return EncodeParams(r.params); })},
       {"payloads", each(&Request::payload)}};
 }

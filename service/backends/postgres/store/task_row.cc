@@ -47,6 +47,7 @@ TaskRow TaskRow::Read(const Row& row) {
                               .params = DecodeParams(row.View("params")),
                               .request_id = row.Bytes("request_id"),
                               .key = row.Bytes("key"),
+                              .content_type = row.Bytes("content_type"),
                               .timeout = row.Interval("timeout"),
                               .queue_timeout = row.Interval("queue_timeout"),
                               .priority = row.Integer("priority")},

@@ -1,0 +1,50 @@
+// What `--app` stands for: a worker's command line, and its environment.
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include <re2/re2.h>
+
+#include "absl/strings/str_split.h"
+#include "service/base/text.h"
+#include "service/config/sections.h"
+
+namespace threadmill::service {
+
+std::vector<std::string> CommandOfApp(const std::string& reference) {
+  static const RE2 kNode(R"([^-].*\.[cm]?[jt]s:[^:/]+)");
+  static const RE2 kPython(R"(([\pL_][\pL\pN_.]*?)(?:\.py)?(:[^:/]+))");
+  if (RE2::FullMatch(reference, kNode)) {
+    // Node looks for the package from the current folder upwards, as it would for the app itself.
+    return {"node", "--eval", R"(import("threadmill/worker/main"))", reference};
+  }
+  std::string module;
+  std::string attribute;
+  if (!RE2::FullMatch(reference, kPython, &module, &attribute)) {
+    throw ConfigError(absl::StrCat("--app is ", Quoted(reference),
+                                   "; write MODULE:NAME for Python, as in tasks:app, or FILE:NAME "
+                                   "for Node.js, as in tasks.mjs:app"));
+  }
+  const char* const environment = std::getenv("VIRTUAL_ENV");
+  const bool is_active = environment != nullptr && *environment != '\0';
+  return {is_active ? absl::StrCat(environment, "/bin/python3") : "python3", "-m",
+          "threadmill.worker", module + attribute};
+}
+
+void PassEnvironment(const Sources& sources, const Config& config, ProgramConfig& program) {
+  // The first three would lead the app's own calls to another server, or give it another's token.
+  std::string withheld = "THREADMILL_(ADDRESS|TOKEN_FILE|TLS.*)";
+  // libpq and the tracer read these by themselves.
+  if (config.postgres) withheld += "|PGPASSWORD";
+  if (!config.tracing.url.empty()) withheld += "|OTEL_EXPORTER_OTLP(_TRACES)?_HEADERS";
+  const RE2 pattern(withheld);
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::pair<std::string, std::string> variable =
+        absl::StrSplit(*entry, absl::MaxSplits('=', 1));
+    if (!sources.secret_variables().contains(variable.first) &&
+        !RE2::FullMatch(variable.first, pattern))
+      program.environment.insert(variable);
+  }
+}
+
+}  // namespace threadmill::service

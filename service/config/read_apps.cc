@@ -1,0 +1,114 @@
+// Merges what an app declares into the file's tree, so that the same readers check both.
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include "service/base/text.h"
+#include "service/config/sections.h"
+
+namespace threadmill::service {
+namespace {
+
+// Fills in `node`, whose key, path and origin are set. `Declaration::Parse` limits the depth.
+Node FromJson(const nlohmann::json& value, Node node) {  // NOLINT(misc-no-recursion)
+  if (value.is_null()) return node;
+  if (value.is_primitive()) {
+    node.kind = Node::Kind::kScalar;
+    node.text = value.is_string() ? value.get<std::string>() : value.dump();
+    return node;
+  }
+  node.kind = value.is_array() ? Node::Kind::kList : Node::Kind::kMap;
+  for (const auto& item : value.items()) {
+    Node child = {.key = item.key(), .path = node.PathTo(item.key()), .origin = node.origin};
+    node.children.push_back(FromJson(item.value(), std::move(child)));
+  }
+  return node;
+}
+
+std::string OriginOf(const std::string& app) { return "the code of app " + app; }
+
+// What `app` declares for the entry of `parent` with that name.
+Node Declared(const std::string& app, const Node& parent, const std::string& name,
+              const std::string& json) {
+  return FromJson(nlohmann::json::parse(json),
+                  {.key = name, .path = parent.PathTo(name), .origin = OriginOf(app)});
+}
+
+// Gives `settings` each key of `defaults` that it lacks, also within `retry`, `breaker` and
+// `batch`.
+void FillIn(Node& settings, const Node& defaults) {  // NOLINT(misc-no-recursion)
+  for (const Node& entry : defaults.AsMap()) {
+    const std::string key = Canonical(entry.key);
+    if (settings.Find(key) == nullptr) {
+      settings.AsMap();
+      settings.kind = Node::Kind::kMap;
+      settings.children.push_back(entry);
+    } else if (key == "retry" || key == "breaker" || key == "batch") {
+      FillIn(settings.Entry(key), entry);
+    }
+  }
+}
+
+// The keys of an app that apply to each of its functions.
+Node SharedSettings(Node app) {
+  std::erase_if(app.children, [](const Node& entry) {
+    return std::ranges::count(FunctionKeys(), Canonical(entry.key)) == 0;
+  });
+  return app;
+}
+
+void CheckBatch(const Node& given, const Node& declared, const Node& app) {
+  const Node* const batch = given.Find("batch");
+  if (batch == nullptr) return;
+  if (declared.Find("batch") == nullptr)
+    batch->Fail("is for a function that takes a list, and this one is not declared with batch");
+  const Node* const concurrency = app.Find("concurrency");
+  if (concurrency != nullptr && concurrency->AsInteger(1) > 1)
+    batch->Fail("cannot go with the app's concurrency, under which the code's own batch applies");
+}
+
+void MergeFunction(const Node& app, const Node& declared, Node& handlers) {
+  if (std::ranges::count(handlers.AsMap(), declared.key, &Node::key) == 0) {
+    Node& added = handlers.NamedEntry(declared.key);
+    added.origin = declared.origin;
+    added.children = {Declared(app.key, added, "app", JsonString(app.key))};
+    added.kind = Node::Kind::kMap;
+  }
+  Node& handler = handlers.NamedEntry(declared.key);
+  if (!IsFunction(handler))
+    handler.Fail("is also a function of app ", app.key, "; rename one, or add app: ", app.key);
+  if (const std::string& owner = handler.Find("app")->AsText(); owner != app.key) {
+    throw ConfigError(Printable(absl::StrCat("apps ", owner, " and ", app.key, " both have ",
+                                             Quoted(declared.key), "; rename one of the two")));
+  }
+  CheckBatch(handler, declared, app);
+  FillIn(handler, SharedSettings(app));
+  FillIn(handler, declared);
+}
+
+void MergeSchedule(const Node& declared, Node& schedules) {
+  const auto given = std::ranges::find(schedules.AsMap(), declared.key, &Node::key);
+  if (given == schedules.children.end()) {
+    schedules.NamedEntry(declared.key) = declared;
+  } else if (given->origin.starts_with(OriginOf(""))) {
+    declared.Fail("is in ", given->origin, " too; rename one of the two");
+  }
+}
+
+}  // namespace
+
+bool IsFunction(const Node& handler) { return handler.Find("app") != nullptr; }
+
+void MergeDeclaration(const std::string& app, const Declaration& declaration, Node& root) {
+  Node& settings = root.Entry("apps").NamedEntry(app);
+  if (!declaration.concurrency.empty() && settings.Find("concurrency") == nullptr)
+    settings.children.push_back(Declared(app, settings, "concurrency", declaration.concurrency));
+  Node& handlers = root.Entry("handlers");
+  for (const auto& [name, function] : declaration.functions)
+    MergeFunction(settings, Declared(app, handlers, name, function.settings), handlers);
+  Node& schedules = root.Entry("schedules");
+  for (const auto& [name, json] : declaration.schedules)
+    MergeSchedule(Declared(app, schedules, name, json), schedules);
+}
+
+}  // namespace threadmill::service

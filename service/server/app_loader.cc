@@ -1,0 +1,84 @@
+#include "service/server/app_loader.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <utility>
+
+#include "absl/strings/escaping.h"
+#include "service/handlers/worker/declaring_run.h"
+#include "service/handlers/worker/worker_pool.h"
+
+namespace threadmill::service {
+namespace {
+
+constexpr const char* kTokenFile = "token";
+constexpr std::size_t kTokenBytes = 32;
+
+bool RunsAlready(const ConfigSnapshot* running, const std::string& name, const HandlerConfig& app) {
+  if (running == nullptr || !running->config.apps.contains(name)) return false;
+  const HandlerConfig& before = running->config.apps.at(name);
+  return before.pool == app.pool &&
+         std::get<WorkerConfig>(before.kind).program == std::get<WorkerConfig>(app.kind).program;
+}
+
+}  // namespace
+
+Declarations LatestDeclarations(const ConfigSnapshot& running) {
+  Declarations latest = running.config.declarations;
+  for (const auto& [name, app] : running.apps) {
+    if (auto declared = app.pool->workers()->DeclarationOf(*app.route->handler->worker_version()))
+      latest[name] = std::move(declared);
+  }
+  return latest;
+}
+
+absl::StatusOr<Config> AppLoader::Complete(Config config, const ConfigSnapshot* running,
+                                           const std::stop_token& stop) {
+  if (config.apps.empty()) return config;
+  if (!folder_) RETURN_IF_ERROR(CreateFolder());
+  GiveAccess(config);
+  Declarations declarations;
+  for (const auto& [name, app] : config.apps) {
+    const auto declared = RunsAlready(running, name, app) ? LatestDeclarations(*running).at(name)
+                                                          : RunToDeclare(app, stop);
+    if (absl::IsCancelled(declared.status())) return declared.status();
+    if (!declared.ok())
+      return Invalid("app ", name, " cannot load: its worker ", declared.status().message());
+    declarations[name] = *declared;
+  }
+  ASSIGN_OR_RETURN(Config complete, config.with_declarations(declarations));
+  GiveAccess(complete);
+  return complete;
+}
+
+std::string AppLoader::address() const {
+  return folder_ ? "unix:" + (folder_->path() / "server").string() : "";
+}
+
+absl::Status AppLoader::CreateFolder() {
+  ASSIGN_OR_RETURN(std::unique_ptr<ScratchFolder> folder, ScratchFolder::Create());
+  std::string random(kTokenBytes, '\0');
+  if (getentropy(random.data(), random.size()) != 0) return SystemError("getentropy");
+  token_ = absl::BytesToHexString(random);
+  const std::string path = folder->path() / kTokenFile;
+  ASSIGN_OR_RETURN(const Fd file, Fd::Open(path, O_WRONLY | O_CREAT | O_EXCL));
+  RETURN_IF_ERROR(WriteAll(file.get(), path, token_ + "\n"));
+  folder_ = std::move(folder);
+  return absl::OkStatus();
+}
+
+void AppLoader::GiveAccess(Config& config) const {
+  // A first client token would make every call need one.
+  if (!config.auth.clients.empty()) config.auth.clients.Add(token_);
+  for (auto& [name, app] : config.apps) {
+    StringMap& environment = std::get<WorkerConfig>(app.kind).program.environment;
+    // The token is not sent to a server that the operator has named instead.
+    if (environment.try_emplace("THREADMILL_ADDRESS", address()).second)
+      environment.try_emplace("THREADMILL_TOKEN_FILE", folder_->path() / kTokenFile);
+    // Python would take its compiled copy of a file for current after two edits in one second.
+    if (reloads_code_) environment.try_emplace("PYTHONDONTWRITEBYTECODE", "1");
+  }
+}
+
+}  // namespace threadmill::service

@@ -1,0 +1,42 @@
+// Completes a configuration with what its apps declare, and gives their workers a way to call the
+// server.
+#pragma once
+
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include "service/config/config.h"
+#include "service/handlers/process/scratch_folder.h"
+#include "service/pools/config_snapshot.h"
+
+namespace threadmill::service {
+
+// What the latest worker of each app has declared.
+Declarations LatestDeclarations(const ConfigSnapshot& running);
+
+// For one thread at a time. It must outlive the server.
+class AppLoader {
+ public:
+  // With `reloads_code`, workers are started so that they see every edit.
+  explicit AppLoader(bool reloads_code = false) : reloads_code_(reloads_code) {}
+
+  // Runs each app to read its declaration, unless `running` already has that app's program. It
+  // blocks meanwhile, and is CANCELLED if stop is requested.
+  absl::StatusOr<Config> Complete(Config config, const ConfigSnapshot* running = nullptr,
+                                  const std::stop_token& stop = {});
+
+  // Where the server must listen for the calls of its apps. Empty until there is an app.
+  std::string address() const;
+
+ private:
+  absl::Status CreateFolder();
+  void GiveAccess(Config& config) const;
+
+  const bool reloads_code_;
+  // It has the socket and the token's file, which only the server's user can reach.
+  std::unique_ptr<ScratchFolder> folder_;
+  std::string token_;
+};
+
+}  // namespace threadmill::service
