@@ -1,8 +1,10 @@
-"""Clients of a Threadmill server. `threadmill.worker` is the other side."""
+"""Apps, and clients of a Threadmill server. `threadmill.worker` serves an app or a function."""
 
 import pkgutil
 
-from threadmill import aio
+from threadmill import aio, testing
+from threadmill._app import App
+from threadmill._callers import AsyncHandle, Handle
 from threadmill._client import Client
 from threadmill._errors import (
     DeadlineExceeded,
@@ -13,11 +15,15 @@ from threadmill._errors import (
     TaskFailed,
 )
 from threadmill._types import Event, Log, Options, Output, Pool, Progress, Task, Tls
+from threadmill.worker._current import current_batch, current_task
+from threadmill.worker._output import InvalidInput, PermanentError, Retry
 
 # Stubs that a program has generated for itself, as `threadmill.v1`, stay importable.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
 __all__ = [
-    "Client", "DeadlineExceeded", "Disconnected", "Error", "Event", "Log", "Options", "Output",
-    "OutputRestarted", "Pool", "Progress", "Refused", "Task", "TaskFailed", "Tls", "aio",
+    "App", "AsyncHandle", "Client", "DeadlineExceeded", "Disconnected", "Error", "Event", "Handle",
+    "InvalidInput", "Log", "Options", "Output", "OutputRestarted", "PermanentError", "Pool",
+    "Progress", "Refused", "Retry", "Task", "TaskFailed", "Tls", "aio", "current_batch",
+    "current_task", "testing",
 ]

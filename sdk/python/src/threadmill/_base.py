@@ -10,7 +10,7 @@ from threadmill import _runtime
 from threadmill._types import Payload, Tls
 
 if TYPE_CHECKING:
-    from threadmill._bulk import Bulk
+    from threadmill._bulk import Bulk, Item
     from threadmill._core import Core
 
 T = TypeVar("T")
@@ -67,28 +67,36 @@ class Iteration:
 class Window(Iteration):
     """The tasks of one `map` whose outputs have yet to be given, in order."""
 
-    def __init__(self, client: Base, bulk: "Bulk", size: int) -> None:
+    def __init__(self, bulk: "Bulk", size: int) -> None:
         super().__init__(bulk.close)
-        self._client = client
         self._bulk = bulk
         self._size = size
         self._bytes = 0
-        self.tasks: collections.deque[tuple[concurrent.futures.Future[bytes], int]] = (
-            collections.deque())
+        self.items: collections.deque[Item] = collections.deque()
 
     def add(self, payload: Payload) -> None:
         self.check_process()
-        data = payload.encode() if isinstance(payload, str) else payload
-        self.tasks.append((self._client._start(lambda _: self._bulk.run(data)), len(data)))
-        self._bytes += len(data)
+        item = self._bulk.add(payload.encode() if isinstance(payload, str) else payload)
+        self.items.append(item)
+        self._bytes += item.size
 
     def is_due(self) -> bool:
         """Whether to give the first output before taking more input."""
-        return bool(self.tasks) and (len(self.tasks) >= self._size or self.tasks[0][0].done()
+        return bool(self.items) and (self.items[0].outcome is not None
+                                     or len(self.items) >= self._size
                                      or self._bytes >= _MOST_BYTES_IN_FLIGHT)
 
-    def take(self) -> concurrent.futures.Future[bytes]:
+    def wait(self) -> concurrent.futures.Future[None] | None:
+        """A future of the first task's end, unless that has ended."""
         self.check_process()
-        future, size = self.tasks.popleft()
-        self._bytes -= size
-        return future
+        first = self.items[0]
+        return _runtime.start(self._bulk.wait(first)) if first.outcome is None else None
+
+    def take(self) -> bytes:
+        """The output of the first task, which must have ended."""
+        item = self.items.popleft()
+        self._bytes -= item.size
+        if isinstance(item.outcome, BaseException):
+            raise item.outcome
+        assert item.outcome is not None
+        return item.outcome

@@ -33,13 +33,20 @@ class Canceller:
         try:
             yield
         except (asyncio.CancelledError, OutputRestarted):
-            if submission.request.request_id and submission.sends and not submission.has_ended:
-                if not self._batch:
-                    self._cancelling = asyncio.create_task(self._cancel_batch())
-                self._batch.append(submission)
-                assert self._cancelling
-                await asyncio.shield(self._cancelling)
+            await self.abandon([submission])
             raise
+
+    async def abandon(self, submissions: list[Submission]) -> None:
+        """Returns once the tasks that the server would keep are cancelled."""
+        for submission in submissions:
+            submission.is_abandoned = True
+        if kept := [each for each in submissions
+                    if each.request.request_id and each.sends and not each.has_ended]:
+            if not self._batch:
+                self._cancelling = asyncio.create_task(self._cancel_batch())
+            self._batch += kept
+            assert self._cancelling
+            await asyncio.shield(self._cancelling)
 
     async def _cancel_batch(self) -> None:
         """Takes all that were abandoned in one turn of the loop, as by leaving `map`."""

@@ -61,14 +61,19 @@ class Client(Base):
             **options: Unpack[Options]) -> Iterator[bytes]:
         """Outputs in order, with at most `window` tasks ahead. A failure cancels the rest."""
         bulk, fitting = self._call(lambda core: core.bulk(handler, options))
-        ahead = Window(self, bulk, window or fitting)
+        ahead = Window(bulk, window or fitting)
+
+        def take() -> bytes:
+            if ended := ahead.wait():
+                _runtime.result_of(ended)
+            return ahead.take()
         try:
             for payload in payloads:
                 ahead.add(payload)
                 while ahead.is_due():
-                    yield _runtime.result_of(ahead.take())
-            while ahead.tasks:
-                yield _runtime.result_of(ahead.take())
+                    yield take()
+            while ahead.items:
+                yield take()
         finally:
             if closed := ahead.close():
                 closed.result()

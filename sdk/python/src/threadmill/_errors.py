@@ -1,5 +1,7 @@
 """What the clients raise. Each can be pickled, and so can cross to another process."""
 
+import re
+
 from threadmill._types import Task
 
 
@@ -33,11 +35,17 @@ class OutputRestarted(Error):
 
 
 class TaskFailed(Error):
-    """The task ended in any state but succeeded."""
+    """The task ended in any state but succeeded.
+
+    If its function raised an exception, `type_name` names that. The end of the task's log, which
+    has the remote traceback, is printed with this error.
+    """
 
     def __init__(self, task: Task) -> None:
         super().__init__(task.reason, f"task {task.id} {task.state}: {task.message}", task.id)
         self.args = (task,)
         self.task = task
+        raised = re.match(r"([\w.$]+)(:|$)", task.message)
+        self.type_name = raised[1] if raised and task.reason == "WORKER_ERROR" else ""
         if task.log:
             self.add_note(task.log[-4096:].decode(errors="replace").rstrip())

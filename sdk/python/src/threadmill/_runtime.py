@@ -11,7 +11,7 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -82,6 +82,10 @@ def start(work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
         future.add_done_callback(pass_on_cancel)
     loop.call_soon_threadsafe(begin)
     return future
+
+
+def call_soon(callback: Callable[[], object]) -> None:
+    (_loop or _running_loop()).call_soon_threadsafe(callback)
 
 
 def spawn(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:

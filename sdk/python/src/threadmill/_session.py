@@ -3,13 +3,12 @@
 import asyncio
 import random
 import time
-import uuid
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any, TypeVar
 
 from threadmill import _access, _cancelling
 from threadmill._connection import Connection
-from threadmill._errors import Disconnected, Error
+from threadmill._errors import Error
 from threadmill._runtime import cancel_all, sessions, spawn
 from threadmill._submission import Submission
 from threadmill._types import Pool, Tls
@@ -66,21 +65,27 @@ class Session:
         return await self.repeat(lambda connection: connection.call(method, request))
 
     async def repeat(self, attempt: Callable[[Connection], Awaitable[T]],
-                     submission: Submission | None = None, *, is_cancel: bool = False) -> T:
-        """Tries again while the server is full or away, unless a task might then run twice."""
+                     submission: Submission | None = None, *, is_cancel: bool = False,
+                     failed: tuple[Connection, Error] | None = None) -> T:
+        """Tries again while the server is full or away, unless a task might then run twice.
+
+        `failed` is the outcome of a first try, if the caller has made one itself.
+        """
         patience = _cancelling.PATIENCE if is_cancel else self._patience
         away_since = None
         pause = 0.01
         while True:
-            connection = self._connection or Connection(self._targets.next(), self._token)
-            self._connection = connection
+            connection = failed[0] if failed else self._connect()
             began = time.monotonic()
-            sends = submission.sends if submission else 0
+            sends = submission.sends if submission and not failed else 0
             try:
+                if failed:
+                    raise failed[1]
                 if submission and not submission.task_id:
-                    await self._identify(connection, submission)
+                    submission.identify(await self.pool_of(connection, submission.request.handler))
                 return await attempt(connection)
             except Error as error:
+                failed = None
                 if error.reason in _AWAY:
                     if self._connection is connection:
                         self._connection = None
@@ -101,17 +106,10 @@ class Session:
             await asyncio.sleep(random.uniform(pause / 2, pause))
             pause = min(2 * pause, 1)
 
-    async def _identify(self, connection: Connection, submission: Submission) -> None:
-        request = submission.request
-        pool = await self.pool_of(connection, request.handler)
-        journal_id = pool.journal_id if pool else ""
-        if submission.may_exist and submission.journal_id not in ("", journal_id):
-            raise Disconnected("CONNECTION_LOST", "the server that may have the task is not back")
-        submission.journal_id = journal_id
-        is_in_journal = journal_id and (request.request_id or not submission.is_awaited)
-        submission.is_stored = bool(is_in_journal or (pool and pool.durable))
-        if submission.is_stored and not request.request_id:
-            request.request_id = uuid.uuid4().hex
+    def _connect(self) -> Connection:
+        if not self._connection:
+            self._connection = Connection(self._targets.next(), self._token)
+        return self._connection
 
     async def _call_to_cancel(self, method: str, **fields: Any) -> Any:
         request = MESSAGES[method + "Request"](**fields)

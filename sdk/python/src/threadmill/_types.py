@@ -13,6 +13,7 @@ class Options(TypedDict, total=False):
     """The fields of `SubmitRequest`, with durations in seconds, and the caller's trace."""
 
     params: Mapping[str, str]
+    content_type: str
     request_id: str
     key: str
     priority: int

@@ -52,14 +52,19 @@ class Client(Base):
     async def map(self, handler: str, payloads: Iterable[Payload] | AsyncIterable[Payload], *,
                   window: int | None = None, **options: Unpack[Options]) -> AsyncIterator[bytes]:
         bulk, fitting = await self._call(lambda core: core.bulk(handler, options))
-        ahead = Window(self, bulk, window or fitting)
+        ahead = Window(bulk, window or fitting)
+
+        async def take() -> bytes:
+            if ended := ahead.wait():
+                await asyncio.wrap_future(ended)
+            return ahead.take()
         try:
             async for payload in _each(payloads):
                 ahead.add(payload)
                 while ahead.is_due():
-                    yield await asyncio.wrap_future(ahead.take())
-            while ahead.tasks:
-                yield await asyncio.wrap_future(ahead.take())
+                    yield await take()
+            while ahead.items:
+                yield await take()
         finally:
             if closed := ahead.close():
                 await asyncio.shield(asyncio.wrap_future(closed))

@@ -1,6 +1,6 @@
-"""Serves a function as a warm worker: `python3 -m threadmill.worker MODULE:FUNCTION`.
+"""Serves an app or a function as a warm worker: `python3 -m threadmill.worker MODULE:NAME`.
 
-It needs only the standard library.
+For a function it needs only the standard library.
 """
 
 from threadmill.worker._output import PermanentError

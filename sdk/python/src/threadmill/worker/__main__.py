@@ -6,16 +6,17 @@ import inspect
 import os
 import pkgutil
 
+from threadmill._app import App
 from threadmill.worker import _printing
-from threadmill.worker._process import exiting_on_error
+from threadmill.worker._process import exiting_on_error, watch_forks
 from threadmill.worker._runner import Runner
 from threadmill.worker._version import SourceRecorder
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python3 -m threadmill.worker",
-                                     description="Serves a function as a Threadmill worker.")
-    parser.add_argument("function", metavar="MODULE:FUNCTION")
+                                     description="Serves an app or a function to Threadmill.")
+    parser.add_argument("function", metavar="MODULE:NAME")
     parser.add_argument("--setup", metavar="MODULE:FUNCTION",
                         help="call this first, and give its result to each task as `context`")
     parser.add_argument("--threads", type=int, default=1,
@@ -24,11 +25,18 @@ def main() -> None:
     if "THREADMILL_REQUESTS" not in os.environ:
         parser.error("the server starts this: threadmill serve --worker -- python3 -m "
                      f"threadmill.worker {flags.function}")
+    watch_forks()
     _printing.redirect()
     sources = SourceRecorder(filter(None, [flags.function, flags.setup]))
     function = pkgutil.resolve_name(flags.function)
+    if isinstance(function, App):
+        from threadmill.worker._app_runner import AppRunner  # Only an app needs msgspec.
+
+        if flags.setup or flags.threads != 1:
+            parser.error("an app has @app.setup for --setup, and concurrency for --threads")
+        return AppRunner(function).serve(sources.finish)
     if not callable(function) or flags.threads < 1:
-        parser.error(f"{flags.function} must be a function, and --threads at least 1")
+        parser.error(f"{flags.function} must be an app or a function, and --threads at least 1")
 
     async def set_up() -> Runner:
         ready = await context if inspect.isawaitable(context) else context

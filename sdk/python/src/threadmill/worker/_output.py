@@ -2,7 +2,9 @@
 
 import binascii
 import json
+import math
 import sys
+from datetime import timedelta
 from typing import Any
 
 
@@ -10,19 +12,34 @@ class PermanentError(Exception):
     """Fails the task with no retry."""
 
 
+class InvalidInput(Exception):
+    """Fails the task as INVALID_INPUT: the caller's fault, with no retry and no traceback."""
+
+
+class Retry(Exception):
+    """Fails the attempt, and has the next begin `after` seconds later, if `max_attempts` allows."""
+
+    def __init__(self, message: str = "the function asked for another attempt", *,
+                 after: float | timedelta) -> None:
+        super().__init__(message)
+        self.after = after.total_seconds() if isinstance(after, timedelta) else float(after)
+        if not 0 <= self.after < math.inf:
+            raise ValueError(f"after must be a number of seconds from 0, not {after!r}")
+
+
 def is_numpy(value: object, kind: str) -> bool:
     """Whether `value` is a `numpy.<kind>`. If the function has not imported numpy, nothing is."""
     return isinstance(value, getattr(sys.modules.get("numpy"), kind, ()))
 
 
-def _plain(value: Any) -> object:
+def plain_of(value: Any) -> object:
     """numpy's booleans, numbers and text as Python's. `tolist` would make a date a number."""
     if (is_numpy(value, "generic") or is_numpy(value, "ndarray")) and value.dtype.kind in "biufUTO":
         return value.tolist()
     raise TypeError(f"JSON cannot hold a value of type {type(value).__name__}")
 
 
-_to_json = json.JSONEncoder(allow_nan=False, default=_plain).encode
+_to_json = json.JSONEncoder(allow_nan=False, default=plain_of).encode
 
 
 def base64_of(value: object) -> bytes:

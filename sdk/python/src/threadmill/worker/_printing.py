@@ -1,6 +1,5 @@
 """Sends what a task prints to that task's log alone, though others run beside it."""
 
-import contextvars
 import io
 import os
 import sys
@@ -8,32 +7,30 @@ from collections.abc import Iterable
 from typing import Any, TextIO, cast
 
 from threadmill.worker import _process
-from threadmill.worker._task import Task, listen_to_children
-
-Work = Task | list[Task]  # A list is a batch.
-
-current_work: contextvars.ContextVar[Work | None] = contextvars.ContextVar("work", default=None)
+from threadmill.worker._current import current_batch
+from threadmill.worker._task import listen_to_children
 
 
 class _TaskStream:
-    """A batch prints to the real stream, which the server adds to each held task's log."""
+    """What a batch prints goes to the log of each of its tasks."""
 
     def __init__(self, stream: TextIO) -> None:
         cast(io.TextIOWrapper, stream).reconfigure(line_buffering=True, errors="backslashreplace")
         self._stream = stream
 
     def write(self, text: str) -> int:
-        task = current_work.get()
-        if not isinstance(task, Task) or task._has_ended:
+        tasks = [task for task in current_batch() if not task._has_ended]
+        if not tasks:
             return self._stream.write(text)
-        task._print(text)
+        for task in tasks:
+            task._print(text)
         return len(text)
 
     def writelines(self, lines: Iterable[str]) -> None:
         self.write("".join(lines))
 
     def flush(self) -> None:
-        if isinstance(task := current_work.get(), Task):
+        for task in current_batch():
             task._flush()
         self._stream.flush()
 
@@ -42,12 +39,12 @@ class _TaskStream:
 
 
 def _before_fork() -> None:
-    if (work := current_work.get()) and not _process.is_forked_child:
-        listen_to_children([work] if isinstance(work, Task) else work)
+    if (tasks := current_batch()) and not _process.is_forked_child:
+        listen_to_children(tasks)
 
 
 def _after_fork_in_child() -> None:
-    if isinstance(task := current_work.get(), Task):
+    for task in current_batch():
         task._unlogged = ""  # The parent logs it.
 
 

@@ -1,11 +1,16 @@
 """Tells the worker's own process from those that it forks, and ends either at once."""
 
 import contextlib
+import importlib
 import os
+import pkgutil
 import sys
 import traceback
 from collections.abc import Iterator
 from typing import NoReturn
+
+_RUNNER_FILES = (os.path.dirname(os.path.dirname(__file__)) + os.sep, pkgutil.__file__,
+                 os.path.dirname(importlib.__file__) + os.sep, "<frozen importlib")
 
 is_forked_child = False
 
@@ -15,7 +20,17 @@ def _note_fork() -> None:
     is_forked_child = True
 
 
-os.register_at_fork(after_in_child=_note_fork)
+def watch_forks() -> None:
+    """Only a worker calls it. A test that runs tasks inline may itself be a forked process."""
+    os.register_at_fork(after_in_child=_note_fork)
+
+
+def report_of(error: BaseException) -> traceback.TracebackException:
+    """Its traceback begins in the user's code, without the frames that led there."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename.startswith(_RUNNER_FILES):
+        frames = frames.tb_next
+    return traceback.TracebackException(type(error), error, frames, compact=True)
 
 
 def exit_now(error: BaseException) -> NoReturn:
@@ -23,7 +38,7 @@ def exit_now(error: BaseException) -> NoReturn:
     status = 1
     try:
         if not isinstance(error, SystemExit):
-            traceback.print_exception(error)
+            print(*report_of(error).format(), sep="", end="", file=sys.stderr)
         elif isinstance(error.code, int | None):
             status = error.code or 0
         else:

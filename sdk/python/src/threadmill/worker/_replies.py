@@ -1,13 +1,13 @@
 """The worker's lines to the server."""
 
 import json
-import os
 import threading
+from typing import BinaryIO
 
 
 class Replies:
-    def __init__(self) -> None:
-        self._file = open(os.environ["THREADMILL_REPLIES"], "wb")
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
         self.lock = threading.RLock()
 
     def send(self, lines: bytes) -> None:

@@ -2,12 +2,12 @@
 
 import binascii
 import os
-import traceback
+from collections.abc import Callable
 from typing import Any, SupportsFloat
 
 from threadmill.worker import _process
 from threadmill.worker._children import Children, Update
-from threadmill.worker._output import PermanentError, base64_of
+from threadmill.worker._output import InvalidInput, PermanentError, Retry, base64_of
 from threadmill.worker._replies import Replies, line_of
 
 _LONGEST_UNLOGGED = 4096  # Characters. Printed text with no newline is logged once it is longer.
@@ -20,15 +20,27 @@ class Task:
     _is_line_ended = False  # A flush has logged the current line, and the server has ended it.
     _children: Children | None = None
     _has_ended = False
+    _is_cancelled = False
+    _read_cancels: Callable[["Task"], None] | None = None  # Set if no thread reads them meanwhile.
 
     def __init__(self, request: dict[str, Any], context: Any, replies: Replies) -> None:
         self.id: str = request["id"]
         self.payload = binascii.a2b_base64(request["payload"])
         self.params: dict[str, str] = request["params"]
         self.traceparent: str | None = request.get("traceparent")
+        self.handler: str = request.get("handler", "")
+        self.attempt: int = request.get("attempt", 1)
+        self.max_attempts: int = request.get("max_attempts", 1)
+        self.key: str = request.get("key", "")
+        self.content_type: str = request.get("content_type", "")
         self.context = context
-        self.cancelled = False
         self._replies = replies
+
+    @property
+    def cancelled(self) -> bool:
+        if self._read_cancels and not self._is_cancelled:
+            self._read_cancels(self)
+        return self._is_cancelled
 
     def progress(self, fraction: SupportsFloat, message: str = "") -> None:
         self._send({"progress": min(1.0, max(0.0, float(fraction))), "message": str(message)})
@@ -82,10 +94,13 @@ class Task:
                 return b'{"id":"%b","output":"%b"}\n' % (self.id.encode(), base64_of(outcome))
             except Exception as error:
                 outcome = error
-        report = traceback.TracebackException.from_exception(outcome)
+        if isinstance(outcome, InvalidInput):
+            return line_of(id=self.id, error=str(outcome) or "the input is invalid", invalid=True)
+        report = _process.report_of(outcome)
         return line_of(id=self.id, log="".join(report.format())) + line_of(
             id=self.id, error=f"{type(outcome).__name__}: {report}",
             retryable=not isinstance(outcome, PermanentError),
+            retry_after=outcome.after if isinstance(outcome, Retry) else None,
             retire=isinstance(outcome, MemoryError))
 
 

@@ -1,0 +1,168 @@
+"""Runs an app's function on the server, and keeps its types."""
+
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
+from contextlib import aclosing, closing
+from typing import Any, Generic, ParamSpec, Protocol, TypeVar, Unpack
+
+from threadmill._definition import Definition
+from threadmill._types import Options, Task
+from threadmill.aio import _each
+
+P = ParamSpec("P")
+R = TypeVar("R", covariant=True)
+Item = TypeVar("Item", contravariant=True)  # What `map` takes for each task.
+Plain = TypeVar("Plain", covariant=True)  # What a plain call returns.
+T = TypeVar("T")
+
+
+class Clients(Protocol):
+    """Each gives a client of the server, or under `testing.inline` an object with its methods."""
+
+    def plain(self) -> Any: ...
+    def aio(self) -> Any: ...
+
+
+class Handle(Generic[R]):
+    """A task that goes on without its caller."""
+
+    def __init__(self, task_id: str, client: Any, definition: Definition) -> None:
+        self.id = task_id
+        self._client = client
+        self._definition = definition
+
+    def result(self, timeout: float | None = None) -> R:
+        """Raises `TaskFailed`, or `DeadlineExceeded` after `timeout` seconds. The task goes on."""
+        result: R = _result_of(self._definition, self._client.result(self.id, deadline=timeout))
+        return result
+
+    def status(self) -> Task:
+        task: Task = self._client.get(self.id)
+        return task
+
+    def cancel(self) -> Task:
+        """Returns once the task has ended."""
+        task: Task = self._client.cancel(self.id)
+        return task
+
+    def __repr__(self) -> str:
+        return f"<task {self.id} of {self._definition.name}>"
+
+
+class AsyncHandle(Generic[R]):
+    """As `Handle`, for asyncio."""
+
+    def __init__(self, task_id: str, client: Any, definition: Definition) -> None:
+        self.id = task_id
+        self._client = client
+        self._definition = definition
+
+    async def result(self, timeout: float | None = None) -> R:
+        output = await self._client.result(self.id, deadline=timeout)
+        result: R = _result_of(self._definition, output)
+        return result
+
+    async def status(self) -> Task:
+        task: Task = await self._client.get(self.id)
+        return task
+
+    async def cancel(self) -> Task:
+        task: Task = await self._client.cancel(self.id)
+        return task
+
+
+def _result_of(definition: Definition, output: bytes) -> Any:
+    try:
+        return definition.signature.decode_output(output)
+    except ValueError as error:
+        raise TypeError(f"the task succeeded, but its output does not fit the return type that "
+                        f"{definition.name} has in this process: {error}") from None
+
+
+class _Target:
+    def __init__(self, definition: Definition, clients: Clients, options: Options) -> None:
+        self._definition = definition
+        self._clients = clients
+        self._options = options
+
+    def _send(self, method: Callable[..., T], positional: Any, named: Any) -> T:
+        payload = self._definition.signature.payload_of(positional, named)
+        return method(self._definition.name, payload, **self._options)
+
+
+class AsyncCaller(_Target, Generic[P, R, Item]):
+    """As `Caller`, for asyncio."""
+
+    async def run(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        output = await self._send(self._clients.aio().run, args, kwargs)
+        result: R = _result_of(self._definition, output)
+        return result
+
+    async def start(self, /, *args: P.args, **kwargs: P.kwargs) -> AsyncHandle[R]:
+        client = self._clients.aio()
+        task = await self._send(client.start, args, kwargs)
+        return AsyncHandle(task.id, client, self._definition)
+
+    async def map(self, items: Iterable[Item] | AsyncIterable[Item], *,
+                  window: int | None = None) -> AsyncIterator[R]:
+        definition = self._definition
+        payloads = (definition.signature.payload_of_item(item) async for item in _each(items))
+        mapping = self._clients.aio().map(definition.name, payloads, window=window, **self._options)
+        async with aclosing(mapping) as outputs:
+            async for output in outputs:
+                yield _result_of(definition, output)
+
+    def handle(self, task_id: str) -> AsyncHandle[R]:
+        return AsyncHandle(task_id, self._clients.aio(), self._definition)
+
+
+class Caller(_Target, Generic[P, R, Item]):
+    """A call that does not fit the function's hints raises TypeError, and makes no task."""
+
+    def run(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Gives the result, or raises `TaskFailed` or `Refused`. Giving up cancels the task."""
+        output = self._send(self._clients.plain().run, args, kwargs)
+        result: R = _result_of(self._definition, output)
+        return result
+
+    def start(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R]:
+        """Returns once the task is stored."""
+        client = self._clients.plain()
+        return Handle(self._send(client.start, args, kwargs).id, client, self._definition)
+
+    def map(self, items: Iterable[Item], *, window: int | None = None) -> Iterator[R]:
+        """Results in order. An item is a dict of named arguments, or with `batch` any item."""
+        definition = self._definition
+        payloads = map(definition.signature.payload_of_item, items)
+        mapping = self._clients.plain().map(definition.name, payloads, window=window,
+                                            **self._options)
+        with closing(mapping) as outputs:
+            for output in outputs:
+                yield _result_of(definition, output)
+
+    def handle(self, task_id: str) -> Handle[R]:
+        """For a task of this function that any process has started."""
+        return Handle(task_id, self._clients.plain(), self._definition)
+
+    def options(self, **options: Unpack[Options]) -> "Caller[P, R, Item]":
+        """The same function, with these options for its tasks."""
+        return Caller(self._definition, self._clients, self._options | options)
+
+    @property
+    def aio(self) -> AsyncCaller[P, R, Item]:
+        return AsyncCaller(self._definition, self._clients, self._options)
+
+
+class Function(Caller[P, R, Item], Generic[P, R, Item, Plain]):
+    """What `@app.task` makes of a function. Calling it is a plain call, here and now."""
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Plain:
+        result: Plain = self._definition.function(*args, **kwargs)
+        return result
+
+
+class BatchFunction(Caller[[T], R, T], Generic[T, R, Plain]):
+    """The same with `batch`. A plain call takes a list, and a task one item."""
+
+    def __call__(self, items: list[T], /) -> Plain:
+        result: Plain = self._definition.function(items)
+        return result

@@ -1,0 +1,102 @@
+"""Calls a function for a task or a batch, and sends the replies."""
+
+import asyncio
+import concurrent.futures
+import inspect
+import sys
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any
+
+from threadmill.worker import _process
+from threadmill.worker._current import Work, current_work
+from threadmill.worker._output import PermanentError, is_numpy
+from threadmill.worker._replies import Replies
+from threadmill.worker._task import Task
+
+Function = Callable[[Any], Any]
+
+
+class Calls:
+    """The tasks that a worker holds. `context` is what its set-up returned."""
+
+    def __init__(self, context: Any, replies: Replies) -> None:
+        self._context = context
+        self._replies = replies
+        self._held: dict[str, Task] = {}
+        self._coroutines: dict[str, asyncio.Task[Any]] = {}  # Those of single tasks, by id.
+
+    def take(self, line: dict[str, Any]) -> Work | None:
+        """Gives the work in a line of the server's. For a cancel there is none."""
+        if "id" in line:
+            return self._hold(line)
+        if "batch" in line:
+            return [self._hold(request) for request in line["batch"]]
+        if task := self._held.get(line.get("cancel", "")):
+            task._is_cancelled = True
+            if coroutine := self._coroutines.get(task.id):
+                coroutine.get_loop().call_soon_threadsafe(coroutine.cancel)
+        return None
+
+    def call(self, function: Function, work: Work) -> None:
+        try:
+            outcome = self._begin(function, work)
+            if isinstance(outcome, bytes):  # The usual case. The checks below are slow.
+                pass
+            elif isinstance(outcome, Iterator) and isinstance(work, Task):
+                for chunk in outcome:
+                    work._write(chunk)
+                    if work.cancelled:
+                        break
+                outcome = None
+            elif isinstance(outcome, Iterator):
+                outcome = list(outcome)
+        except BaseException as error:
+            outcome = error
+        self._end(work, outcome)
+
+    async def call_async(self, function: Function, work: Work) -> None:
+        name = work.id if isinstance(work, Task) else ""
+        if name and (coroutine := asyncio.current_task()):
+            self._coroutines[name] = coroutine
+        try:
+            outcome = self._begin(function, work)
+            if isinstance(outcome, AsyncIterator) and isinstance(work, Task):
+                async for chunk in outcome:
+                    work._write(chunk)
+                outcome = None
+            elif inspect.isawaitable(outcome):
+                outcome = await outcome
+        except BaseException as error:
+            outcome = error
+        self._coroutines.pop(name, None)
+        self._end(work, outcome)
+
+    def _hold(self, request: dict[str, Any]) -> Task:
+        task = self._held[request["id"]] = Task(request, self._context, self._replies)
+        return task
+
+    def _begin(self, function: Function, work: Work) -> Any:
+        current_work.set(work)
+        if isinstance(work, Task) and work._is_cancelled:
+            raise concurrent.futures.CancelledError()
+        return function(work)
+
+    def _end(self, work: Work, outcome: Any) -> None:
+        if _process.is_forked_child:  # It has left the function, and only the worker may answer.
+            _process.exit_now(outcome if isinstance(outcome, BaseException) else SystemExit())
+        tasks = [work] if isinstance(work, Task) else work
+        if isinstance(work, Task) or isinstance(outcome, BaseException):
+            outcome = [outcome] * len(tasks)
+        elif not _is_sequence(outcome) or len(outcome) != len(tasks):
+            error = PermanentError(f"a batch of {len(tasks)} needs a list of as many outputs")
+            outcome = [error] * len(tasks)
+        for task in tasks:
+            del self._held[task.id]
+        lines = b"".join(map(Task._end, tasks, outcome))
+        sys.stdout.flush()
+        sys.stderr.flush()
+        self._replies.send(lines)
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, list | tuple) or (is_numpy(value, "ndarray") and value.ndim > 0)
