@@ -29,13 +29,18 @@ export class DeadlineExceeded extends ThreadmillError {}
 /** A retry began the output again, after `stream` had given some. */
 export class OutputRestarted extends ThreadmillError {}
 
-/** The task ended in any state but succeeded. */
+const SHOWN_LOG_BYTES = 4096;
+
+/** The task ended in any state but succeeded. Its `stack` ends with the remote one, from the log. */
 export class TaskFailed extends ThreadmillError {
+  /** The name of the error that its function threw, or empty. */
+  readonly typeName: string;
+
   constructor(readonly task: Task) {
-    super(
-      task.failure?.reason ?? "",
-      `task ${task.id} ${task.state}: ${task.failure?.message}`,
-      task.id,
-    );
+    const { reason = "", message = "" } = task.failure ?? {};
+    super(reason, `task ${task.id} ${task.state}: ${message}`, task.id);
+    this.typeName = (reason === "WORKER_ERROR" && /^([\w.$]+)(?::|$)/.exec(message)?.[1]) || "";
+    const log = String(task.log.subarray(-SHOWN_LOG_BYTES)).trimEnd();
+    if (log) this.stack += `\nThe task's log:\n${log}`;
   }
 }

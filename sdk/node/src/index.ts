@@ -1,3 +1,5 @@
+export { App } from "./app/app";
+export type * from "./app/types";
 export { Client } from "./client";
 export {
   DeadlineExceeded,
@@ -8,3 +10,5 @@ export {
   ThreadmillError,
 } from "./errors";
 export type * from "./types";
+export { currentBatch, currentTask } from "./worker/current";
+export { InvalidInput, PermanentError, Retry } from "./worker/failures";

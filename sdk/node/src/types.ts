@@ -27,6 +27,7 @@ export interface DeadlineOptions extends CallOptions {
 /** The fields of `SubmitRequest`, and the caller's trace. */
 export interface TaskOptions extends CallOptions {
   params?: Record<string, string>;
+  contentType?: string;
   requestId?: string;
   key?: string;
   priority?: number;

@@ -53,13 +53,13 @@ export const duration = (ms?: number): Time | undefined =>
     : { seconds: Math.trunc(ms / 1000), nanos: Math.trunc((ms % 1000) * 1e6) };
 
 export function requestOf(handler: string, options: TaskOptions): WireRequest {
-  const { params, requestId, key, priority, timeout, queueTimeout, delay } = options;
+  const { params, contentType, requestId, key, priority, timeout, queueTimeout, delay } = options;
   const durations = {
     timeout: duration(timeout),
     queueTimeout: duration(queueTimeout),
     delay: duration(delay),
   };
-  return { handler, requestId, ...{ params, key, priority }, ...durations };
+  return { handler, requestId, ...{ params, contentType, key, priority }, ...durations };
 }
 
 const dateOf = ({ seconds, nanos }: Time): Date => new Date(seconds * 1000 + nanos / 1e6);

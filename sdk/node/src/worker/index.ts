@@ -1,4 +1,5 @@
 // The side of a warm worker. It needs nothing but Node.
 
 export { serve, type ServeOptions } from "./serve";
-export { PermanentError, type Task } from "./task";
+export { InvalidInput, PermanentError, Retry } from "./failures";
+export type { Task } from "./task";

@@ -16,17 +16,22 @@ export async function bytesOf(value: unknown): Promise<Buffer> {
   return Buffer.from(jsonOf(value));
 }
 
-/** Like `JSON.stringify`, but it converts or refuses each value that would lose its content. */
-function jsonOf(output: unknown): string {
+/**
+ * Like `JSON.stringify`, but it converts or refuses each value that would lose its content. An error
+ * calls the whole value `name`. With `bytesAsBase64`, a `Uint8Array` is not a list of numbers.
+ */
+export function jsonOf(output: unknown, { name = "output", bytesAsBase64 = false } = {}): string {
   const ancestors: { key: string; value: unknown }[] = [];
   return JSON.stringify(output, function (this: Record<string, unknown>, key, given: unknown) {
     while (ancestors.length > 0 && ancestors.at(-1)!.value !== this) ancestors.pop();
+    const own = this[key];
+    if (bytesAsBase64 && types.isUint8Array(own)) return Buffer.from(own).toString("base64");
     const plain = types.isBoxedPrimitive(given) ? given.valueOf() : given;
     // `given` is what `toJSON` returned, which for an invalid date is null.
-    const loss = given === null && types.isDate(this[key]) ? "an invalid Date" : lossIn(plain);
+    const loss = given === null && types.isDate(own) ? "an invalid Date" : lossIn(plain);
     if (loss) {
       const keys = [...ancestors, { key }].slice(1).map((step) => `[${JSON.stringify(step.key)}]`);
-      throw new TypeError(`output${keys.join("")} is ${loss}, which JSON cannot hold`);
+      throw new TypeError(`${name}${keys.join("")} is ${loss}, which JSON cannot hold`);
     }
     const value = converted(plain);
     if (typeof value === "object") ancestors.push({ key, value });

@@ -8,6 +8,11 @@ export interface Request {
   payload: string;
   params: Record<string, string>;
   traceparent?: string;
+  handler?: string;
+  attempt?: number;
+  max_attempts?: number;
+  key?: string;
+  content_type?: string;
 }
 
 export type ServerLine = Request | { batch: Request[] } | { cancel: string };

@@ -1,12 +1,14 @@
 // Calls the function for each task or batch that the server sends.
 
-import { currentPrinter, type Printer } from "./printing";
+import { BatchPrinter } from "./current";
+import { isError, PermanentError } from "./failures";
+import { currentPrinter } from "./printing";
 import type { Request, ServerLine } from "./requests";
-import { HeldTask, isError, PermanentError } from "./task";
+import { HeldTask } from "./task";
 
 export type Handle = (work: HeldTask | HeldTask[]) => unknown;
 
-const hasChunks = (value: unknown): value is AsyncIterable<unknown> =>
+export const hasChunks = (value: unknown): value is AsyncIterable<unknown> =>
   typeof value === "object" &&
   value !== null &&
   (Symbol.asyncIterator in value || (Symbol.iterator in value && "next" in value));
@@ -52,13 +54,7 @@ export class Runner {
   }
 
   #runBatch(tasks: HeldTask[]): void {
-    // A worker holds one batch at a time, and the server logs its streams for each of those tasks.
-    const printer: Printer = {
-      print(_, toStream) {
-        if (tasks.some((task) => !task.hasEnded)) toStream();
-      },
-    };
-    currentPrinter.run(printer, () => {
+    currentPrinter.run(new BatchPrinter(tasks, true), () => {
       const results = this.#call([...tasks]).then((list) => {
         if (Array.isArray(list) && list.length === tasks.length) return list as unknown[];
         throw new PermanentError(`a batch of ${tasks.length} needs an array of as many outputs`);

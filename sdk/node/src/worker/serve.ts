@@ -17,11 +17,12 @@ export function serve(handle: (work: never) => unknown, options: ServeOptions = 
   return serveFrom(process.argv[1] ?? "", handle, options);
 }
 
-/** `entry` is the user's main file. */
+/** `entry` is the user's main file. `declaration` is what an app adds to the first line. */
 export async function serveFrom(
   entry: string,
   handle: (work: never) => unknown,
   { setup }: ServeOptions,
+  declaration: object = {},
 ): Promise<void> {
   const { THREADMILL_REQUESTS: requests, THREADMILL_REPLIES: replies } = process.env;
   if (!requests || !replies)
@@ -36,7 +37,7 @@ export async function serveFrom(
   const runner = new Runner(handle as Handle, context, reply);
   process.on("exit", () => runner.flushPrints());
   const lines = openRequests(requests);
-  reply({ ready: true, cancel: true, version: code.version() });
+  reply({ ready: true, cancel: true, version: code.version(), ...declaration });
   for await (const line of lines) {
     runner.take(line);
     // A plain function may reuse the buffer that it returns, so send that before the next call.

@@ -1,41 +1,29 @@
 // A task, as the function sees it, and its lines to the server.
 
-import { format, inspect, types } from "node:util";
+import { format } from "node:util";
+import { failureOf, PermanentError } from "./failures";
 import { bytesOf } from "./output";
 import { currentPrinter, LineBuffer, type Printer } from "./printing";
 import type { Request } from "./requests";
-
-/** Fails the task with no retry. */
-export class PermanentError extends Error {
-  override name = "PermanentError";
-}
 
 export interface Task<Context = unknown> {
   readonly id: string;
   readonly payload: Buffer;
   readonly params: Record<string, string>;
   readonly traceparent?: string;
+  readonly handler: string;
+  /** From 1 to `maxAttempts`. */
+  readonly attempt: number;
+  readonly maxAttempts: number;
+  readonly key: string;
+  readonly contentType: string;
   /** What the set-up function returned. */
   readonly context: Context;
   /** It aborts on a cancel or a time-out. */
   readonly signal: AbortSignal;
+  readonly cancelled: boolean;
   progress(fraction: number, message?: string): void;
   log(text: string): void;
-}
-
-/** `instanceof` alone misses an error from another realm, such as a `vm` context. */
-export const isError = (value: unknown): value is Error =>
-  value instanceof Error || types.isNativeError(value);
-
-/** The fields of a failed task's final line. A function can throw any value, however odd. */
-function failureOf(thrown: unknown): { log?: string; error: string; retryable?: boolean } {
-  try {
-    const log = inspect(thrown);
-    const error = isError(thrown) || typeof thrown === "string" ? String(thrown) : log;
-    return { log, error, retryable: !(thrown instanceof PermanentError) };
-  } catch {
-    return { error: "the function threw a value that cannot be printed" };
-  }
 }
 
 async function encoded(output: unknown): Promise<string> {
@@ -51,6 +39,11 @@ export class HeldTask implements Task, Printer {
   readonly payload: Buffer;
   readonly params: Record<string, string>;
   readonly traceparent?: string;
+  readonly handler: string;
+  readonly attempt: number;
+  readonly maxAttempts: number;
+  readonly key: string;
+  readonly contentType: string;
   readonly #controller = new AbortController();
   readonly signal: AbortSignal = this.#controller.signal;
   readonly #printed = new LineBuffer((log) => this.#send({ log }));
@@ -63,6 +56,15 @@ export class HeldTask implements Task, Printer {
   ) {
     ({ id: this.id, params: this.params, traceparent: this.traceparent } = request);
     this.payload = Buffer.from(request.payload, "base64");
+    this.handler = request.handler ?? "";
+    this.attempt = request.attempt ?? 1;
+    this.maxAttempts = request.max_attempts ?? 1;
+    this.key = request.key ?? "";
+    this.contentType = request.content_type ?? "";
+  }
+
+  get cancelled(): boolean {
+    return this.signal.aborted;
   }
 
   progress(fraction: number, message = ""): void {
@@ -98,9 +100,9 @@ export class HeldTask implements Task, Printer {
     try {
       final = { output: await encoded(await output) };
     } catch (thrown) {
-      const { log, error, retryable } = failureOf(thrown);
+      const { log, error, ...details } = failureOf(thrown);
       if (log) this.log(log);
-      final = { error: error.toWellFormed(), retryable };
+      final = { error: error.toWellFormed(), ...details };
     }
     this.flushPrints();
     this.#send(final);

@@ -1,0 +1,45 @@
+// Runs an app's function on the server.
+
+import type { TaskOptions } from "../types";
+import type { Definition } from "./definition";
+import type { AppClient } from "./inline";
+import type { Caller, Handle } from "./types";
+
+const parse = (output: Buffer): unknown => JSON.parse(String(output));
+
+function handleOf(id: string, client: AppClient): Handle<unknown> {
+  return {
+    id,
+    result: async (options) => parse(await client.result(id, options)),
+    status: (options) => client.get(id, options),
+    cancel: (options) => client.cancel(id, options),
+  };
+}
+
+/** `client` gives the one to use at the moment. */
+export function callerOf(
+  definition: Definition,
+  client: () => AppClient,
+  options: TaskOptions,
+): Caller<unknown, unknown> {
+  const { name } = definition;
+  async function* payloadsOf(
+    inputs: Iterable<unknown> | AsyncIterable<unknown>,
+  ): AsyncGenerator<string> {
+    for await (const input of inputs) yield await definition.payloadOf(input);
+  }
+  return {
+    run: async (input) =>
+      parse(await client().run(name, await definition.payloadOf(input), options)),
+    async start(input) {
+      const to = client();
+      return handleOf((await to.start(name, await definition.payloadOf(input), options)).id, to);
+    },
+    async *map(inputs, { window } = {}) {
+      for await (const output of client().map(name, payloadsOf(inputs), { ...options, window }))
+        yield parse(output);
+    },
+    handle: (id) => handleOf(id, client()),
+    options: (more) => callerOf(definition, client, { ...options, ...more }),
+  };
+}
