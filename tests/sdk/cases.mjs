@@ -125,7 +125,7 @@ const CASES = {
   },
 
   restarted_elsewhere: () =>
-    raises(Disconnected, "CONNECTION_LOST", client.run("", "x", { requestId: "a" })),
+    raises(Disconnected, "CONNECTION_LOST", Array.fromAsync(client.map("", ["x"]))),
 
   async ten_thousand() {
     const single = Promise.all(numbers(9900, 10_000).map((i) => client.run("", i)));

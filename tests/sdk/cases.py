@@ -158,7 +158,7 @@ def restarted():
 
 
 def restarted_elsewhere():
-    raises(threadmill.Disconnected, "CONNECTION_LOST", lambda: client.run("", "x", request_id="a"))
+    raises(threadmill.Disconnected, "CONNECTION_LOST", lambda: list(client.map("", ["x"])))
 
 
 def ten_thousand():

@@ -92,7 +92,7 @@ def test_a_stored_task_is_followed_through_a_restart(serve, sdk, gate, tmp_path,
 
 
 def test_a_stored_task_is_not_sent_again_to_another_journal(serve, sdk, gate, tmp_path):
-    config = {"handlers": {"default": gate.handler(redeliver=True)}}
+    config = gate.config(durable=True)
     server = serve({**config, "data_dir": str(tmp_path / "first")})
     caller = sdk.start("restarted_elsewhere", server)
     gate.await_arrivals(1)
