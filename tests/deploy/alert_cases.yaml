@@ -143,7 +143,7 @@ tests:
         exp_samples:
           - {value: 1, labels: 'ALERTS{alertname="ThreadmillRefusingCalls",alertstate="firing",severity="warning",job="threadmill",namespace="full"}'}
 
-  - name: one handler fails or times out often, and another is often cancelled
+  - name: one handler fails or times out often, and others are often cancelled or given bad input
     interval: 1m
     input_series:
       - *up
@@ -153,6 +153,9 @@ tests:
       - {series: 'threadmill_tasks_total{job="threadmill",pool="p",handler="good",state="succeeded"}', values: 0+99x30}
       - {series: 'threadmill_tasks_total{job="threadmill",pool="p",handler="good",state="failed"}', values: 0+1x30}
       - {series: 'threadmill_tasks_total{job="threadmill",pool="p",handler="good",state="cancelled"}', values: 0+50x30}
+      - {series: 'threadmill_tasks_total{job="threadmill",pool="p",handler="misused",state="succeeded"}', values: 0+9x30}
+      - {series: 'threadmill_tasks_total{job="threadmill",pool="p",handler="misused",state="failed"}', values: 0+50x30}
+      - {series: 'threadmill_attempts_total{job="threadmill",pool="p",handler="misused",reason="INVALID_INPUT"}', values: 0+50x30}
     promql_expr_test:
       - {expr: *firing, eval_time: 10m, exp_samples: []}
       - expr: *firing

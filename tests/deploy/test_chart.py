@@ -76,6 +76,14 @@ def test_no_default_puts_a_request_above_its_limit(given, requests, limits):
     assert resources == {"requests": requests, "limits": limits}
 
 
+def test_an_apps_workers_get_a_share_of_the_memory():
+    config = {"pools": {"default": {"core_size": 4}}, "apps": {"shop": {"worker": ["python3"]}},
+              "handlers": {"send": {"app": "shop"}}}
+    fitted = config_of({"config": config, "resources": {"limits": {"memory": "4Gi"}}})
+    assert fitted["apps"]["shop"]["memory_limit"] == "512MiB"
+    assert fitted["handlers"] == config["handlers"]
+
+
 def test_processes_share_the_other_half_of_the_memory():
     config = {
         "pools": {"default": {"max_size": 3, "rejection": "Caller_Runs", "caller_runs_limit": 1},

@@ -190,10 +190,16 @@ groups:
             pending_count is reached: add memory or replicas. Unavailable means that a pool is shut
             down or the database is out of reach.
 
+      # A task that fails as INVALID_INPUT is its caller's fault, and counts on neither side.
       - alert: ThreadmillTasksFailing
         expr: |
-          sum by (namespace, job, pool, handler) (rate(threadmill_tasks_total{job="threadmill",state=~"failed|timed_out"}[5m]))
-          / sum by (namespace, job, pool, handler) (rate(threadmill_tasks_total{job="threadmill",state=~"succeeded|failed|timed_out"}[5m]))
+          sum by (namespace, job, pool, handler) (
+            rate(threadmill_tasks_total{job="threadmill",state=~"failed|timed_out"}[5m])
+            or -rate(threadmill_attempts_total{job="threadmill",reason="INVALID_INPUT"}[5m])
+          ) / (sum by (namespace, job, pool, handler) (
+            rate(threadmill_tasks_total{job="threadmill",state=~"succeeded|failed|timed_out"}[5m])
+            or -rate(threadmill_attempts_total{job="threadmill",reason="INVALID_INPUT"}[5m])
+          ) > 0.001)
           > 0.05
         for: 10m
         labels: {severity: warning}
@@ -209,8 +215,8 @@ groups:
         expr: |
           (
             sum by (namespace, job, pool, handler) (
-              threadmill_attempts_total{job="threadmill",reason!="NONE"} unless threadmill_attempts_total{job="threadmill"} offset 1h
-              or increase(threadmill_attempts_total{job="threadmill",reason!="NONE"}[1h])
+              threadmill_attempts_total{job="threadmill",reason!~"NONE|INVALID_INPUT"} unless threadmill_attempts_total{job="threadmill"} offset 1h
+              or increase(threadmill_attempts_total{job="threadmill",reason!~"NONE|INVALID_INPUT"}[1h])
             ) >= 10
           ) > 0.05 * sum by (namespace, job, pool, handler) (
             threadmill_attempts_total{job="threadmill"} unless threadmill_attempts_total{job="threadmill"} offset 1h

@@ -134,10 +134,11 @@
 {{- define "threadmill.fitHandlers" -}}
 {{- $threadsOf := dict -}}
 {{- $unlimited := dict -}}
-{{- range $name, $handler := .config.handlers -}}
+{{- range $section := list "apps" "handlers" }}{{ range $key, $handler := get $.config $section | default dict -}}
+  {{- $name := printf "%s.%s" $section $key -}}
   {{- if or ($handler).command ($handler).worker -}}
     {{- $poolName := $handler.pool | default "default" | toString -}}
-    {{- $pool := get $.config.pools $poolName | required (printf "config.handlers.%s.pool is %s, which is not in config.pools" $name $poolName) -}}
+    {{- $pool := get $.config.pools $poolName | required (printf "config.%s.pool is %s, which is not in config.pools" $name $poolName) -}}
     {{- $threads := max 1 $pool.core_size $pool.max_size -}}
     {{- if regexMatch "(?i)caller[-_]runs" (toString $pool.rejection) -}}
       {{- $threads = add $threads ($pool.caller_runs_limit | default 64) -}}
@@ -145,13 +146,13 @@
     {{- $_ := set $threadsOf $poolName $threads -}}
     {{- if not $handler.memory_limit }}{{ $_ := set $unlimited $name $handler }}{{ end -}}
   {{- end -}}
-{{- end -}}
+{{- end }}{{ end -}}
 {{- $threads := 0 -}}
 {{- range $threadsOf }}{{ $threads = add $threads . }}{{ end -}}
 {{- range $name, $handler := $unlimited -}}
   {{- $mebibytes := div $.memory (mul 2 $threads 1048576) -}}
   {{- if lt $mebibytes 16 -}}
-    {{- fail (printf "config.handlers.%s would get %dMiB, as %d threads share half of resources.limits.memory; raise that, shrink the pools or their caller_runs_limit, or give the handler a memory_limit" $name $mebibytes $threads) -}}
+    {{- fail (printf "config.%s would get %dMiB, as %d threads share half of resources.limits.memory; raise that, shrink the pools or their caller_runs_limit, or give the handler a memory_limit" $name $mebibytes $threads) -}}
   {{- end -}}
   {{- $_ := set $handler "memory_limit" (include "threadmill.memoryLimit" (list $name $handler $mebibytes)) -}}
 {{- end -}}
@@ -167,7 +168,7 @@ memory that is mapped and never touched, so a runtime needs far more of it than 
 {{- $mebibytes := max (last .) 256 -}}
 {{- with $handler.max_memory -}}
   {{- /* The server refuses a memory_limit that is not above it. */ -}}
-  {{- $bytes := include "threadmill.bytes" (list (printf "config.handlers.%s.max_memory" (first $)) .) -}}
+  {{- $bytes := include "threadmill.bytes" (list (printf "config.%s.max_memory" (first $)) .) -}}
   {{- $mebibytes = max $mebibytes (div (mul 2 $bytes) 1048576) -}}
 {{- end -}}
 {{- if regexMatch `^\[?(\S*/)?(node|npm|npx|threadmill-worker)( |]|$)` (or $handler.command $handler.worker | toString) -}}
@@ -193,10 +194,10 @@ may take a program's kill_grace (an HTTP call is cut at once), and gives clients
 */}}
 {{- define "threadmill.gracePeriod" -}}
 {{- $kill := 2 -}}
-{{- range $name, $handler := .Values.config.handlers -}}
+{{- range $section := list "apps" "handlers" }}{{ range $name, $handler := get $.Values.config $section | default dict -}}
   {{- with and (not ($handler).http) ($handler).kill_grace -}}
-    {{- $kill = include "threadmill.seconds" (list (printf "config.handlers.%s.kill_grace" $name) .) | max $kill -}}
+    {{- $kill = include "threadmill.seconds" (list (printf "config.%s.%s.kill_grace" $section $name) .) | max $kill -}}
   {{- end -}}
-{{- end -}}
+{{- end }}{{ end -}}
 {{- add .Values.preStopSeconds (include "threadmill.seconds" (list "config.drain_timeout" .Values.config.drain_timeout)) $kill 10 -}}
 {{- end -}}

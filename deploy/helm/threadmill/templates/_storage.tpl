@@ -40,6 +40,11 @@ retained results, and the rest for the payloads of unfinished tasks.
 {{- if include "threadmill.hasSeveralReplicas" . -}}
   {{- range $name, $schedule := .config.schedules -}}
     {{- $handler := get $.config.handlers (($schedule).handler | default "default" | toString) | default dict -}}
+    {{- /* A handler that the file does not define is a function of an app. */ -}}
+    {{- $apps := $.config.apps | default dict -}}
+    {{- if and $apps (or $handler.app (not $handler)) -}}
+      {{- $handler = get $apps ($handler.app | default (keys $apps | sortAlpha | first) | toString) | default dict -}}
+    {{- end -}}
     {{- $poolName := $handler.pool | default "default" | toString -}}
     {{- if not (include "threadmill.isTrue" (get $.config.pools $poolName | default dict).durable) -}}
       {{- fail (printf "config.schedules.%s is in the local pool %s, so every replica would run it; set replicas: 1 and no autoscaling, or set postgres.secretName and config.pools.%s.durable: true" $name $poolName $poolName) -}}
