@@ -59,6 +59,11 @@ def job_peers() -> str:
             f"GNU parallel {debian_version('parallel')}, gzip {debian_version('gzip')}")
 
 
+def apps_peers() -> str:
+    return ", ".join(f"{name} {conda_version(name.lower(), peers.apps())}"
+                     for name in ("Celery", "redis-server", "Python", "grpcio", "msgspec"))
+
+
 def journal_peers() -> str:
     pins = json.loads((SOURCE / "queues" / "package.json").read_text())["dependencies"]
     return (f"SQLite {debian_version('libsqlite3-0')}, BullMQ {pins['bullmq']}, "
@@ -75,4 +80,5 @@ def durable_peers() -> str:
 
 # By section.
 PEER_VERSIONS = {"library": library_peers, "service": service_peers, "http": http_peers,
-                 "job": job_peers, "journal": journal_peers, "durable": durable_peers}
+                 "job": job_peers, "apps": apps_peers, "journal": journal_peers,
+                 "durable": durable_peers}

@@ -15,6 +15,12 @@ def python() -> Path:
     return conda_environment(ROOT / "build" / "benchmark-python", PYTHON_PACKAGES)
 
 
+def apps() -> Path:
+    """An environment with Celery, Redis and what the Python SDK needs."""
+    return conda_environment(ROOT / "build" / "benchmark-apps", (
+        "python", "celery", "redis-py", "hiredis", "redis-server", "grpcio", "protobuf", "msgspec"))
+
+
 def redis() -> Path:
     """An environment with Redis alone."""
     return conda_environment(ROOT / "build" / "benchmark-redis", ("redis-server",))

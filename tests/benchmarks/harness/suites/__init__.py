@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from ..report import Findings
 from ..rounds import Plan
-from . import (alone, composition, crowded, deploys, durable, half_load, http, job, journal, limits,
-               queues, round_trip, service, soak, streams, throughput, upkeep, weight)
+from . import (alone, apps, composition, crowded, deploys, durable, half_load, http, job, journal,
+               limits, queues, round_trip, service, soak, streams, throughput, upkeep, weight)
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,8 @@ SUITES = {
     "weight": Suite("service", weight.run, main_targets=SERVER),
     "http": Suite("http", http.run, main_targets=("threadmill",)),
     "job": Suite("job", job.run, main_targets=("threadmill",)),
+    "additions": Suite("apps", apps.additions, main_targets=("threadmill",)),
+    "functions": Suite("apps", apps.memory, main_targets=("threadmill",)),
     "streams": Suite("streams", streams.run, main_targets=("threadmill", "e2e_stubs")),
     "adaptive": Suite("limits", limits.adaptive, main_targets=("threadmill", "e2e_stubs")),
     "shedding": Suite("limits", limits.shedding, main_targets=("threadmill", "e2e_stubs")),

@@ -71,7 +71,8 @@ def run(plan: Plan) -> Findings:
         folder = enter(tempfile.TemporaryDirectory())
         files = copy_headers(Path(folder))
         mib = sum(file.stat().st_size for file in files) / 2**20
-        client = enter(celery.serving(PROGRAMS / "celery_gzip.py", THREADS))
+        client = enter(celery.serving(PROGRAMS / "celery_gzip.py", THREADS, peers.python(),
+                                      "threads"))
 
         def celery_job(size: int) -> Job:
             return functools.partial(enter(start([*client, folder, str(size)])).round, FILES)
