@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/escaping.h"
@@ -14,6 +15,8 @@ namespace {
 
 constexpr const char* kTokenFile = "token";
 constexpr std::size_t kTokenBytes = 32;
+// So that old workers which are finishing long tasks do not hold up the next edit.
+constexpr int kSurgeForEdits = 8;
 
 bool RunsAlready(const ConfigSnapshot* running, const std::string& name, const HandlerConfig& app) {
   if (running == nullptr || !running->config.apps.contains(name)) return false;
@@ -37,7 +40,7 @@ absl::StatusOr<Config> AppLoader::Complete(Config config, const ConfigSnapshot* 
                                            const std::stop_token& stop) {
   if (config.apps.empty()) return config;
   if (!folder_) RETURN_IF_ERROR(CreateFolder());
-  GiveAccess(config);
+  Prepare(config);
   Declarations declarations;
   for (const auto& [name, app] : config.apps) {
     const auto declared = RunsAlready(running, name, app) ? LatestDeclarations(*running).at(name)
@@ -48,7 +51,7 @@ absl::StatusOr<Config> AppLoader::Complete(Config config, const ConfigSnapshot* 
     declarations[name] = *declared;
   }
   ASSIGN_OR_RETURN(Config complete, config.with_declarations(declarations));
-  GiveAccess(complete);
+  Prepare(complete);
   return complete;
 }
 
@@ -68,16 +71,19 @@ absl::Status AppLoader::CreateFolder() {
   return absl::OkStatus();
 }
 
-void AppLoader::GiveAccess(Config& config) const {
+void AppLoader::Prepare(Config& config) const {
   // A first client token would make every call need one.
   if (!config.auth.clients.empty()) config.auth.clients.Add(token_);
   for (auto& [name, app] : config.apps) {
-    StringMap& environment = std::get<WorkerConfig>(app.kind).program.environment;
+    auto& worker = std::get<WorkerConfig>(app.kind);
+    StringMap& environment = worker.program.environment;
     // The token is not sent to a server that the operator has named instead.
     if (environment.try_emplace("THREADMILL_ADDRESS", address()).second)
       environment.try_emplace("THREADMILL_TOKEN_FILE", folder_->path() / kTokenFile);
+    if (!reloads_code_) continue;
+    if (worker.surge > 0) worker.surge = std::max(worker.surge, kSurgeForEdits);
     // Python would take its compiled copy of a file for current after two edits in one second.
-    if (reloads_code_) environment.try_emplace("PYTHONDONTWRITEBYTECODE", "1");
+    environment.try_emplace("PYTHONDONTWRITEBYTECODE", "1");
   }
 }
 

@@ -31,7 +31,8 @@ class AppLoader {
 
  private:
   absl::Status CreateFolder();
-  void GiveAccess(Config& config) const;
+  // Gives the workers access to the server, and the settings that `reloads_code` needs.
+  void Prepare(Config& config) const;
 
   const bool reloads_code_;
   // It has the socket and the token's file, which only the server's user can reach.

@@ -96,8 +96,7 @@ void Reloader::Step() {
     return std::pair(std::exchange(request_, {}), latest_.get_token());
   }();
   if (request.config) ApplyFile(*request.config, stop);
-  if (request.on_code_error) CheckCode(request.on_code_error, stop);
-  RestartApps();
+  if (request.on_code_error) RollOutCode(request.on_code_error, stop);
   if (!stop.stop_requested()) FollowDeclarations(stop);
 }
 
@@ -125,24 +124,16 @@ void Reloader::ApplyFile(const absl::StatusOr<Config>& config, const std::stop_t
   if (ReasonOf(applied) == Reason::kRolloutFailed) failed_->code_stamps = std::move(stamps);
 }
 
-void Reloader::CheckCode(const OnError& on_error, const std::stop_token& stop) {
+void Reloader::RollOutCode(const OnError& on_error, const std::stop_token& stop) {
   const std::shared_ptr<const ConfigSnapshot> running = parts_.pools.snapshot();
   const absl::Status loads =
       parts_.apps.Complete(running->config, /*running=*/nullptr, stop).status();
   // If a reload of the file has cut the check short, the edit must not be lost.
   if (!loads.ok() && !absl::IsCancelled(loads)) return on_error(loads);
-  for (const auto& [name, app] : running->apps) apps_to_restart_.insert(name);
-}
-
-// An app that is in the middle of a rollout is tried again when that ends.
-void Reloader::RestartApps() {
-  const std::shared_ptr<const ConfigSnapshot> running = parts_.pools.snapshot();
-  std::erase_if(apps_to_restart_, [&running](const std::string& name) {
-    if (!running->apps.contains(name)) return true;
-    const ConfigSnapshot::Destination& app = running->apps.at(name);
-    const auto rollout = app.pool->workers()->Restart(app.route->handler->worker_version());
-    return rollout.ok() || ReasonOf(rollout.status()) != Reason::kRolloutInProgress;
-  });
+  for (const auto& [name, app] : running->apps) {
+    const VersionRef version = app.route->handler->worker_version();
+    app.pool->workers()->Restart(version, /*supersedes=*/true).IgnoreError();  // It is shut down.
+  }
 }
 
 void Reloader::FollowDeclarations(const std::stop_token& stop) {

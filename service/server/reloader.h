@@ -5,7 +5,6 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 
 #include "service/base/mutex.h"
@@ -62,8 +61,7 @@ class Reloader {
   absl::Status Apply(const Config& config, const std::stop_token& stop);
   void ApplyFile(const absl::StatusOr<Config>& config, const std::stop_token& stop)
       ABSL_LOCKS_EXCLUDED(mutex_);
-  void CheckCode(const OnError& on_error, const std::stop_token& stop);
-  void RestartApps();
+  void RollOutCode(const OnError& on_error, const std::stop_token& stop);
   void FollowDeclarations(const std::stop_token& stop) ABSL_LOCKS_EXCLUDED(mutex_);
 
   const Parts parts_;
@@ -73,7 +71,6 @@ class Reloader {
   std::optional<Failed> failed_ ABSL_GUARDED_BY(mutex_);
   // For its thread.
   bool is_file_applied_ = true;
-  std::set<std::string> apps_to_restart_;
   Declarations last_tried_;
 
   std::unique_ptr<ThreadPoolExecutor> thread_;

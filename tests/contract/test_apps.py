@@ -129,11 +129,12 @@ def test_a_rollout_adds_and_changes_functions(serve, app):
     assert handlers_of(server)["new"].description == "It is."
 
 
-def test_a_task_whose_function_is_gone_waits_until_it_is_back(serve, app):
+@pytest.mark.parametrize("concurrency", [1, 2])
+def test_a_task_whose_function_is_gone_waits_until_it_is_back(serve, app, concurrency):
     server = serve(app.declare({"a": {}, "b": {}}).config())
     server.update(paused=True)
     waiting, unwanted, other = (server.submit(name, wait=False) for name in "aab")
-    app.deploy(server, {"b": {}})
+    app.deploy(server, {"b": {}}, concurrency=concurrency)
     server.update(paused=False)
     assert seen(server.result(other))["version"] == "2"
     with refused("NOT_FOUND", "UNKNOWN_HANDLER"):
@@ -141,7 +142,7 @@ def test_a_task_whose_function_is_gone_waits_until_it_is_back(serve, app):
     assert (state(server.get(waiting)), server.get(waiting).attempt_count) == ("QUEUED", 0)
     eventually(lambda: server.stats().queue_depth == 2)
     assert state(server.cancel(unwanted)) == "CANCELLED"
-    app.deploy(server, {"a": {}, "b": {}})
+    app.deploy(server, {"a": {}, "b": {}}, concurrency=concurrency)
     ended = server.result(waiting)
     assert (seen(ended)["version"], ended.attempt_count) == ("3", 1)
 

@@ -35,6 +35,7 @@ class App:
 
     def deploy(self, server, functions, **rest):
         """Replaces its workers with ones of new code, and waits for the server to follow."""
+        eventually(lambda: all(each.ready for each in server.stats().workers))
         self.declare(functions, **rest)
         server.call("RestartWorkers", handler=self.name)
         eventually(lambda: set(handlers_of(server)) == set(functions))

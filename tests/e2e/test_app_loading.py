@@ -106,9 +106,11 @@ def test_reload_rolls_the_workers_and_keeps_the_old_code_after_a_broken_edit(ser
         edit({"a": {}}, **broken)
         eventually(lambda: error in server.log_file.read_text())
         assert seen(server.submit("a"))["version"] == "1"
+    edit({"a": {}}, on_load="if 'THREADMILL_DECLARE_ONLY' not in os.environ: time.sleep(3600)")
+    server.await_log("rollout started")
     edit({"a": {}, "b": {}})
     eventually(lambda: "b" in handlers_of(server))
-    assert seen(server.submit("b"))["version"] == "4"
+    assert seen(server.submit("b"))["version"] == "5"
 
 
 def test_a_file_that_names_a_new_function_is_applied_once_the_code_has_it(serve, app):

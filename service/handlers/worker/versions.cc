@@ -37,14 +37,21 @@ bool WorkerVersions::CanServe(const WorkerVersion& worker, const WorkerVersion& 
 }
 
 bool WorkerVersions::Lacks(const WorkerVersion& task, std::string_view function) const {
-  const WorkerVersion& provider =
-      newest() != nullptr && CanServe(*newest(), task) ? *newest() : task;
+  const bool is_superseded =
+      newest() != nullptr && newest()->context.name == task.context.name &&
+      (CanServe(*newest(), task) || newest()->newest_serial > task.newest_serial);
+  const WorkerVersion& provider = is_superseded ? *newest() : task;
   return provider.declaration && !provider.declaration->Has(function);
 }
 
 RolloutRef WorkerVersions::Try(const VersionRef& version) {
+  // An app's new code may declare another concurrency, and so need a new version of its own.
+  const bool goes_on = rollout_ && rollout_->has_ready_worker && version->config.is_app;
+  const RolloutRef earlier = goes_on ? std::exchange(rollout_, nullptr) : nullptr;
   if (rollout_) GiveUpRollout("a reload has begun another");
-  return BeginRollout(version, next_serial_, "reload");
+  RolloutRef rollout = BeginRollout(version, next_serial_, "reload");
+  if (earlier) earlier->successor = rollout;
+  return rollout;
 }
 
 void WorkerVersions::Adopt(const VersionRef& version) {
@@ -58,8 +65,9 @@ void WorkerVersions::Remove(const VersionRef& version) {
   if (rollout_ && rollout_->version == version) GiveUpRollout("its settings are no longer wanted");
 }
 
-absl::StatusOr<RolloutRef> WorkerVersions::Restart(const VersionRef& version) {
+absl::StatusOr<RolloutRef> WorkerVersions::Restart(const VersionRef& version, bool supersedes) {
   RETURN_IF_ERROR(shut_down_);
+  if (rollout_ && supersedes) GiveUpRollout("the code has changed again");
   if (!rollout_ && version.get() == newest()) return BeginRollout(version, next_serial_, "restart");
   return Refuse(Reason::kRolloutInProgress, "handler ", version->context.name,
                 " is in the middle of a rollout; threadmill worker list shows how far it is");

@@ -38,6 +38,7 @@ struct Rollout {
   // It does so only once, since the file that changed may be one that workers write to.
   bool has_begun_again = false;
   std::optional<absl::Status> result = {};
+  std::shared_ptr<const Rollout> successor = {};  // If it is set, it has this one's result.
 };
 using RolloutRef = std::shared_ptr<Rollout>;
 
@@ -61,7 +62,7 @@ class WorkerVersions {
 
   // Whether a worker of the one version may be given a task of the other.
   bool CanServe(const WorkerVersion& worker, const WorkerVersion& task) const;
-  // Whether the latest worker to serve tasks of that version has not declared that function.
+  // Whether the latest worker of that version's app has not declared that function.
   bool Lacks(const WorkerVersion& task, std::string_view function) const;
   // Workers are numbered in the order in which they start.
   std::int64_t NextSerial() { return next_serial_++; }
@@ -70,7 +71,7 @@ class WorkerVersions {
   RolloutRef Try(const VersionRef& version);
   void Adopt(const VersionRef& version);
   void Remove(const VersionRef& version);
-  absl::StatusOr<RolloutRef> Restart(const VersionRef& version);
+  absl::StatusOr<RolloutRef> Restart(const VersionRef& version, bool supersedes = false);
   void ShutDown(const absl::Status& cause);
 
   void OnWorkerReady(const VersionRef& version, std::int64_t serial, std::string code_stamp,

@@ -210,16 +210,18 @@ absl::Status WorkerPool::AwaitFirst(const Rollout& rollout, const std::stop_toke
   return rollout.result && !shared_.versions.is_shut_down() ? *rollout.result : absl::OkStatus();
 }
 
-absl::StatusOr<RolloutRef> WorkerPool::Restart(const VersionRef& version) {
+absl::StatusOr<RolloutRef> WorkerPool::Restart(const VersionRef& version, bool supersedes) {
   const Lock lock(shared_.mutex);
-  absl::StatusOr<RolloutRef> rollout = shared_.versions.Restart(version);
+  absl::StatusOr<RolloutRef> rollout = shared_.versions.Restart(version, supersedes);
   OnChange();
   return rollout;
 }
 
 std::optional<absl::Status> WorkerPool::ResultOf(const Rollout& rollout) const {
   const Lock lock(shared_.mutex);
-  return rollout.result;
+  const Rollout* last = &rollout;
+  while (last->successor) last = last->successor.get();
+  return last->result;
 }
 
 void WorkerPool::EndRollouts(const absl::Status& cause) {

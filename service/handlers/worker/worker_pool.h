@@ -52,8 +52,9 @@ class WorkerPool : public std::enable_shared_from_this<WorkerPool> {
   RolloutRef Try(const VersionRef& version);
   // Waits for that worker to be ready.
   absl::Status AwaitFirst(const Rollout& rollout, const std::stop_token& stop);
-  // Replaces every worker with one of the adopted `version`.
-  absl::StatusOr<RolloutRef> Restart(const VersionRef& version);
+  // Replaces every worker with one of the adopted `version`. It is refused during another
+  // rollout, unless it `supersedes` that.
+  absl::StatusOr<RolloutRef> Restart(const VersionRef& version, bool supersedes = false);
   std::optional<absl::Status> ResultOf(const Rollout& rollout) const;
   // Once the pool is shut down. That is the result of every rollout from now on.
   void EndRollouts(const absl::Status& cause);
