@@ -1,11 +1,12 @@
 """Calls of app_tasks.py. `served` and `inline` make the same calls, with and without a server."""
 
 import asyncio
+import pickle
 from datetime import date
 
 import threadmill
-from app_tasks import (Customer, Item, Size, add, add_twice, app, count, count_async, describe,
-                       fail, lengths, lie, order, upload, wait)
+from app_tasks import (Customer, Item, Login, Size, add, add_twice, app, count, count_async,
+                       defaults, describe, fail, lengths, lie, order, upload, wait, wrapped)
 
 
 def raised(kind, call):
@@ -24,6 +25,8 @@ def calls():
     assert upload.run(b"\xff", "n", [1])[0] == "/w=="
     item = Item(Size.SMALL, date(2030, 1, 2), b"\0\xff")
     assert order.run(item, Customer(age=3), note=1) == (item, Customer(age=3), ["note"])
+    assert [defaults.run() for _ in range(3)] == [1] * 3 and wrapped.run(4) == 4
+    assert pickle.loads(pickle.dumps(add)) is add
 
     handle = describe.options(key="acme", request_id="once").start()
     assert handle.result(timeout=40) == [handle.id, 2, 3, "acme", False, "loaded"]
@@ -43,6 +46,7 @@ def calls():
                           (lambda: add.run(1, a=2), "multiple values for argument 'a'"),
                           (lambda: add.run(1, 2, 3), "too many positional arguments"),
                           (lambda: list(add.map([1])), "a dict of named arguments"),
+                          (lambda: defaults.run(login=Login(password="x")), "as asterisks"),
                           (lambda: lengths.run(["a"]), "the item: expected `str`")]:
         assert message in str(raised(TypeError, call))
 
@@ -73,6 +77,8 @@ def wrong_definitions():
     assert "both named add" in takes(lambda: None, name="add")
     assert "not a handler's name" in takes(lambda: None)
     assert "has no setting retries" in takes(lambda: None, name="x", retries=1)
+    assert "seconds or a timedelta" in takes(lambda: None, name="x", timeout="5s")
+    assert "is a method" in takes(lambda self: None, name="x")
     assert "cannot have *args" in takes(lambda *all: None, name="x")
     assert "so to needs a default" in takes(lambda to: None, name="x", every=60)
     assert "one list of items" in takes(lambda a, b: None, name="x", batch=2)

@@ -51,6 +51,12 @@ app.task("pairs", { batch: 2, batchWait: 3_600_000 }, async (texts) => {
   return texts.map(() => texts.toSorted().join(""));
 });
 
+app.task("hold", { batch: 2, batchWait: 3_600_000 }, async (items) => {
+  console.log("holding");
+  while (!currentBatch().every((task) => task.cancelled)) await setTimeout(5);
+  return items;
+});
+
 export const count = app.task("count", function* ({ to }) {
   for (let number = 0; number < to; number++) yield number;
 });

@@ -3,6 +3,8 @@
 import asyncio
 import dataclasses
 import enum
+import functools
+import math
 import os
 import threading
 import time
@@ -63,6 +65,13 @@ async def pairs(texts: list[str]) -> list[str]:
     return ["".join(sorted(texts))] * len(texts)
 
 
+@app.task(batch=2, batch_wait=3600)
+async def hold(items: list[int]) -> list[int]:
+    print("holding")
+    await asyncio.Event().wait()
+    return items
+
+
 @app.task
 def count(to: int) -> Iterator[int]:
     yield from range(to)
@@ -96,7 +105,32 @@ class Size(enum.Enum):
 
 
 class Customer(pydantic.BaseModel):
-    age: int = pydantic.Field(gt=0)
+    model_config = {"extra": "forbid"}
+    age: int = pydantic.Field(gt=0, serialization_alias="Age")
+
+    @pydantic.computed_field
+    def is_adult(self) -> bool:
+        return self.age >= 18
+
+
+class Login(pydantic.BaseModel):
+    password: pydantic.SecretStr
+
+
+@app.task
+def defaults(seen: list[int] = [], most: float = math.inf, login: Login | None = None) -> int:
+    seen.append(1)
+    return len(seen)
+
+
+def blocking(function):
+    return functools.wraps(function)(lambda **named: asyncio.run(function(**named)))
+
+
+@app.task
+@blocking
+async def wrapped(a: int) -> int:
+    return a
 
 
 @app.task

@@ -112,8 +112,9 @@ def test_bad_input_names_the_argument_and_has_no_traceback(serve, project):
 def test_the_parts_of_a_form_are_the_arguments(serve, project):
     server = project.serve(serve)
     content = b"\r\n--edg\r\r\n\n" + bytes(range(256)) + b"\r\n"
-    parts = [(b'name="file"; filename="a.bin"', content), (b'name="name"', "7 é".encode()),
-             (b'name="sizes"', b"16"), (b'name="urgent"', b"true")]
+    parts = [(b'name="file"; filename="a"\r\nContent-Type: message/rfc822', content),
+             (b'name="name"', "7 é".encode()), (b'name="sizes"', b"16"),
+             (b'name="urgent"', b"true")]
 
     def send(handler, body):
         response = ask(server, "POST", f"/v1/handlers/{handler}", body,
@@ -123,7 +124,7 @@ def test_the_parts_of_a_form_are_the_arguments(serve, project):
         base64.b64encode(content).decode(), "7 é", [16], True]
     parts[1:2] = [(b'name="name"', b"7"), (b'name="sizes"', b"8")]
     assert send("upload", form_of(*parts))[1:3] == ["7", [8, 16]]
-    assert send("upload", form_of(*parts, (b'name="sizes"', b"big"))) == 422
+    assert send("upload", form_of(*parts, (b'name="sizes"', b"1e999"))) == 422
     assert send("upload", form_of(*parts)[:-12]) == 422
     assert send("lengths", form_of((b'name="any"', b"123"))) == [3, 1]
 
@@ -149,6 +150,18 @@ def test_under_concurrency_plain_async_and_batched_functions_run_together(serve,
     assert output(submit(server, "pairs", "b")) == output(server.result(first)) == b'"ab"'
     assert int(output(server.submit("release"))) == server.stats().workers[0].pid
     assert (server.result(waiting).log, server.get(first).log) == (b"waiting\n", b"pair\n")
+
+
+def test_under_concurrency_a_cancel_ends_a_batchs_task_and_kills_no_worker(serve, project):
+    server = project.serve(serve, concurrency=8, kill_grace="1h")
+    running = [submit(server, "hold", number, wait=False) for number in range(2)]
+    await_line(server, running[1])
+    [worker] = server.stats().workers
+    behind = submit(server, "hold", 2, wait=False)
+    assert output(submit(server, "add", {"a": 1})) == b"2"
+    assert [state(server.cancel(task)) for task in (behind, *running)] == ["CANCELLED"] * 3
+    assert server.get(behind).log.count(b"holding") == 0
+    assert int(output(server.submit("release"))) == worker.pid
 
 
 def test_a_cancel_reaches_the_function_and_its_worker_stays(serve, project):

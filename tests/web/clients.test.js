@@ -105,6 +105,7 @@ test("openapi.json is valid, and has the routes and their answers", async (t) =>
     [
       ...[...routes].map(([, method, path]) => `${method},${path}`),
       ...[...methods].map(([, name]) => `POST,/${SERVICE}/${name}`),
+      ...["bad", "default", "warm"].map((name) => `POST,/v1/handlers/${name}`),
     ].sort(),
   );
 
@@ -113,6 +114,8 @@ test("openapi.json is valid, and has the routes and their answers", async (t) =>
   operations.sort(([, a], [, b]) => a.endsWith("Shutdown") - b.endsWith("Shutdown"));
   for (const [method, path] of operations) {
     for (const [i, id] of ids.entries()) {
+      // Only the general operation has `Prefer`.
+      if (i && /handlers\/\w/.test(path)) continue;
       const url = server.url + path.replace("{id}", id).replace("{handler}", "bad");
       const response = await fetch(url, {
         method,

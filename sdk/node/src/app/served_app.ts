@@ -15,6 +15,7 @@ export const appOf = (value: unknown): ServedApp | undefined =>
 /** Makes batches of the tasks that a concurrent worker is sent one by one. It runs one at a time. */
 class Gatherer {
   readonly #waiting: { task: HeldTask; settle: (output: unknown) => void }[] = [];
+  #running: HeldTask[] = [];
   #isRunning = false;
   #onFull = (): void => {};
 
@@ -22,9 +23,21 @@ class Gatherer {
 
   add(task: HeldTask): Promise<unknown> {
     return new Promise((settle) => {
+      task.signal.addEventListener("abort", () => this.#giveUp(task, settle));
       if (this.#waiting.push({ task, settle }) >= this.definition.settings.batch!) this.#onFull();
       if (!this.#isRunning) void this.#run();
     });
+  }
+
+  /**
+   * A cancelled task ends at once, or it could outlast `kill_grace` and have the worker killed. The
+   * last task of a running batch does wait for it, so that a batch that hangs is killed.
+   */
+  #giveUp(task: HeldTask, settle: (output: unknown) => void): void {
+    const index = this.#waiting.findIndex((each) => each.task === task);
+    if (index >= 0) this.#waiting.splice(index, 1);
+    if (index >= 0 || this.#running.some((each) => !each.cancelled))
+      settle(new Error("the task was cancelled"));
   }
 
   async #run(): Promise<void> {
@@ -32,8 +45,12 @@ class Gatherer {
     while (this.#waiting.length > 0) {
       await this.#gather();
       const batch = this.#waiting.splice(0, this.definition.settings.batch);
-      const outputs = await this.definition.serveBatch(batch.map(({ task }) => task));
-      batch.forEach(({ settle }, index) => settle(outputs[index]));
+      this.#running = batch.map(({ task }) => task);
+      const outputs = await this.definition.serveBatch(this.#running);
+      for (const [index, { settle }] of batch.entries()) {
+        Promise.resolve(outputs[index]).catch(() => {}); // Nothing awaits that of a cancelled task.
+        settle(outputs[index]);
+      }
     }
     this.#isRunning = false;
   }

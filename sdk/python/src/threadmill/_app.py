@@ -177,7 +177,9 @@ def _as_keys(settings: dict[str, Any], paths: dict[str, str]) -> dict[str, Any]:
             continue
         if isinstance(value, timedelta):
             value = value.total_seconds()
-        if name in _DURATIONS and isinstance(value, int | float):
+        if name in _DURATIONS:
+            if not isinstance(value, int | float):
+                raise TypeError(f"{name} must be seconds or a timedelta, not {value!r}")
             value = f"{value:f}s"
         section, _, key = path.rpartition(".")
         (keys.setdefault(section, {}) if section else keys)[key] = value

@@ -152,7 +152,15 @@ class Caller(_Target, Generic[P, R, Item]):
         return AsyncCaller(self._definition, self._clients, self._options)
 
 
-class Function(Caller[P, R, Item], Generic[P, R, Item, Plain]):
+class _Decorated:
+    __qualname__: str
+
+    def __reduce__(self) -> str:
+        """`multiprocessing` can then send it by its name, as it would the function."""
+        return self.__qualname__
+
+
+class Function(_Decorated, Caller[P, R, Item], Generic[P, R, Item, Plain]):
     """What `@app.task` makes of a function. Calling it is a plain call, here and now."""
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Plain:
@@ -160,7 +168,7 @@ class Function(Caller[P, R, Item], Generic[P, R, Item, Plain]):
         return result
 
 
-class BatchFunction(Caller[[T], R, T], Generic[T, R, Plain]):
+class BatchFunction(_Decorated, Caller[[T], R, T], Generic[T, R, Plain]):
     """The same with `batch`. A plain call takes a list, and a task one item."""
 
     def __call__(self, items: list[T], /) -> Plain:

@@ -1,5 +1,6 @@
 """One function of an app, as its worker calls it."""
 
+import asyncio
 import functools
 import inspect
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -14,6 +15,12 @@ if TYPE_CHECKING:
     from threadmill._signature import Signature
 
 
+async def _call_wrapper(wrapper: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """A plain wrapper of an `async` function may return its coroutine, or block and run it."""
+    result = await asyncio.to_thread(wrapper, *args, **kwargs)
+    return await result if inspect.isawaitable(result) else result
+
+
 class Definition:
     """`settings` has the keys of a handler, and `schedule` those of a schedule."""
 
@@ -24,9 +31,13 @@ class Definition:
         self.settings = settings
         self.schedule = schedule
         self.is_batch = "batch" in settings
-        # A decorator may be a plain function that returns the coroutine of the one that it wraps.
+        inner = inspect.unwrap(function)
         self.is_async = any(inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each)
-                            for each in (function, inspect.unwrap(function)))
+                            for each in (function, inner))
+        is_wrapper = (inspect.iscoroutinefunction(inner)
+                      and not inspect.iscoroutinefunction(function))
+        self._call: Callable[..., Any] = (functools.partial(_call_wrapper, function) if is_wrapper
+                                          else function)
         self._check_parameters()
 
     @functools.cached_property
@@ -55,7 +66,7 @@ class Definition:
         if self.is_batch:
             return self._serve_batch(work)
         assert isinstance(work, Task)
-        result = self.function(**self._read(work))
+        result = self._call(**self._read(work))
         if not self.is_async:
             return self._encode(result)
         return self._stream_async(result) if hasattr(result, "__anext__") else self._await(result)
@@ -105,7 +116,7 @@ class Definition:
 
         async def call_async() -> Any:
             try:
-                return conclude(await self.function(list(items.values())))
+                return conclude(await self._call(list(items.values())))
             except Exception as error:
                 return conclude([error] * len(items))
         if not items:
@@ -114,7 +125,7 @@ class Definition:
         if self.is_async:
             return call_async()
         try:
-            return conclude(self.function(list(items.values())))
+            return conclude(self._call(list(items.values())))
         except Exception as error:
             return conclude([error] * len(items))
 
@@ -136,6 +147,8 @@ class Definition:
         parameters = list(inspect.signature(self.function).parameters.values())
         required = [each.name for each in parameters
                     if each.default is each.empty and each.kind != each.VAR_KEYWORD]
+        if required[:1] in (["self"], ["cls"]):
+            raise TypeError(f"{self.name} is a method, and a task must be a function")
         if self.is_batch:
             if not parameters or required not in ([], [parameters[0].name]):
                 raise TypeError(f"{self.name} has batch, so it must take one list of items")

@@ -4,6 +4,7 @@ import contextlib
 import email.parser
 import email.policy
 import json
+import math
 from dataclasses import dataclass
 
 from threadmill.worker._output import InvalidInput
@@ -19,8 +20,14 @@ class Part:
         found: list[object] = [self.content]
         with contextlib.suppress(ValueError, RecursionError):
             found.insert(1 if self.is_file else 0, text := self.content.decode("utf-8-sig"))
-            found.append(json.loads(text, parse_constant=str))
+            found.append(json.loads(text, parse_constant=str, parse_float=_finite))
         return found
+
+
+def _finite(text: str) -> float:
+    if math.isinf(number := float(text)):
+        raise ValueError(f"{text} is too large")
+    return number
 
 
 def is_form(content_type: str) -> bool:
@@ -28,18 +35,23 @@ def is_form(content_type: str) -> bool:
 
 
 def parts_of(payload: bytes, content_type: str) -> dict[str, list[Part]]:
-    """By name. Several parts may have one name."""
-    head = f"Content-Type: {content_type}\r\n\r\n".encode()
-    form = email.parser.BytesParser(policy=email.policy.HTTP).parsebytes(head + payload)
-    if form.defects or not form.is_multipart():
+    """By name. Several parts may have one name.
+
+    `email` parses only the headers, since it would also take apart a file that is a message.
+    """
+    parse = email.parser.BytesHeaderParser(policy=email.policy.HTTP).parsebytes
+    boundary = parse(f"Content-Type: {content_type}".encode()).get_boundary("")
+    _, *pieces = (b"\r\n" + payload).split(b"\r\n--" + boundary.encode())
+    if not boundary or not pieces or not pieces.pop().startswith(b"--"):
         raise InvalidInput("the payload is not a whole multipart form with that boundary")
     parts: dict[str, list[Part]] = {}
-    for part in form.iter_parts():
-        name = part.get_param("name", header="content-disposition")
-        content = part.get_payload(decode=True)
-        if not isinstance(name, str) or not isinstance(content, bytes):
-            raise InvalidInput("each part of the form needs a name, and content of its own")
-        file_name = part.get_filename()
+    for piece in pieces:
+        head, _, content = piece.partition(b"\r\n\r\n")
+        headers = parse(head.lstrip())
+        name = headers.get_param("name", header="content-disposition")
+        if not isinstance(name, str):
+            raise InvalidInput("each part of the form needs a name")
+        file_name = headers.get_filename()
         if file_name != "" or content:  # A browser sends such a part if no file was chosen.
             parts.setdefault(name, []).append(Part(content, file_name is not None))
     return parts

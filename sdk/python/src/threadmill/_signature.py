@@ -1,9 +1,11 @@
 """A function's type hints, as conversions to and from JSON, and as JSON Schemas."""
 
 import collections.abc
+import copy
 import functools
 import inspect
 import json
+import math
 import re
 import sys
 import typing
@@ -28,7 +30,7 @@ def _is_model(kind: object) -> bool:
 
 def _encode_other(value: Any) -> object:
     if _is_model(type(value)):
-        return msgspec.Raw(value.model_dump_json(by_alias=True))
+        return msgspec.Raw(value.model_dump_json(round_trip=True))
     return plain_of(value)
 
 
@@ -38,7 +40,7 @@ def _decode_other(kind: Any, value: object) -> object:
     if not _is_model(kind):
         raise NotImplementedError
     try:
-        return kind.model_validate_json(msgspec.json.encode(value))
+        return kind.model_validate_json(msgspec.json.encode(value), by_alias=True, by_name=True)
     except sys.modules["pydantic"].ValidationError as error:
         faults = (": ".join(filter(None, [".".join(map(str, each["loc"])), each["msg"]]))
                   for each in error.errors())
@@ -48,17 +50,19 @@ def _decode_other(kind: Any, value: object) -> object:
 _encode = msgspec.json.Encoder(enc_hook=_encode_other).encode
 
 
-def _numbers_in_other(value: Any) -> object:
+def _check_other(value: Any) -> object:
+    if hasattr(value, "get_secret_value"):
+        raise TypeError(f"pydantic would send a {type(value).__name__} as asterisks; use str")
     if _is_model(type(value)):
         return value.model_dump()
     return plain_of(value) if is_numpy(value, "generic") or is_numpy(value, "ndarray") else None
 
 
 def encode(value: object) -> bytes:
-    """It raises ValueError for NaN and infinity, which msgspec would write as null."""
+    """It refuses NaN and infinity, which would become null, and pydantic's secrets."""
     text = _encode(value)
-    if value is not None and b"null" in text:
-        plain = msgspec.to_builtins(value, enc_hook=_numbers_in_other, str_keys=True)
+    if value is not None and (b"null" in text or b'"**********"' in text):
+        plain = msgspec.to_builtins(value, enc_hook=_check_other, str_keys=True)
         json.dumps(plain, allow_nan=False)
     return text
 
@@ -75,7 +79,8 @@ def _schema_of(hint: object) -> dict[str, Any]:
             return {"title": "any"}  # msgspec takes an empty schema for none.
         if not _is_model(kind):
             raise TypeError(f"JSON cannot hold a value of type {kind.__name__}")
-        model: dict[str, Any] = kind.model_json_schema()
+        model: dict[str, Any] = kind.model_json_schema(
+            by_alias=kind.model_config.get("serialize_by_alias", False))
         definitions.update(model.pop("$defs", {}))
         return model
     (root,), own = msgspec.json.schema_components([hint], schema_hook=describe_other)
@@ -214,8 +219,11 @@ def _field_of(parameter: inspect.Parameter, hint: object) -> Any:
     default = parameter.default
     if default is parameter.empty:
         return parameter.name, hint
-    if isinstance(default, str | int | float | None):  # The schema shows these.
+    is_finite = isinstance(default, float) and math.isfinite(default)
+    if is_finite or isinstance(default, str | int | None):  # The schema shows these.
         return parameter.name, hint, default
+    if not isinstance(default, collections.abc.Hashable):  # One task must not change another's.
+        return parameter.name, hint, msgspec.field(default_factory=lambda: copy.deepcopy(default))
     return parameter.name, hint, msgspec.field(default_factory=lambda: default)
 
 

@@ -1,14 +1,11 @@
 """Serves all the functions of an app."""
 
 import asyncio
-import contextlib
 import contextvars
 import functools
 import inspect
 import os
-import queue
 import threading
-import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -18,6 +15,7 @@ from threadmill._definition import Definition
 from threadmill.worker import _process
 from threadmill.worker._calls import Calls
 from threadmill.worker._current import Work
+from threadmill.worker._gatherer import Gatherer
 from threadmill.worker._replies import Replies, line_of
 from threadmill.worker._requests import Requests
 from threadmill.worker._task import Task
@@ -35,7 +33,7 @@ class AppRunner:
         self._replies = Replies(open(os.environ["THREADMILL_REPLIES"], "wb"))
         self._requests = Requests(os.environ["THREADMILL_REQUESTS"])
         self._threads = ThreadPoolExecutor(self._concurrency, "task")
-        self._gathering: dict[Definition, queue.SimpleQueue[Task]] = {}
+        self._gatherers: dict[Definition, Gatherer] = {}
         self._coroutines: set[Future[None]] = set()
 
     def serve(self, take_version: Callable[[], str]) -> None:
@@ -62,7 +60,7 @@ class AppRunner:
         definition = self._app._definitions[tasks[0].handler]
         if definition.is_batch and self._concurrency > 1:
             for task in tasks:
-                self._gatherer_of(definition).put(task)
+                self._gatherer_of(definition).add(task)
             return
         # During a rollout, a batch may come to a function that no longer takes one.
         for each in [work] if definition.is_batch else tasks:
@@ -103,22 +101,17 @@ class AppRunner:
             while line := self._requests.read(waits=False):
                 self._calls.take(line)
 
-    def _gatherer_of(self, definition: Definition) -> queue.SimpleQueue[Task]:
-        if definition not in self._gathering:
-            self._gathering[definition] = queue.SimpleQueue()
+    def _gatherer_of(self, definition: Definition) -> Gatherer:
+        if definition not in self._gatherers:
+            batch = definition.settings["batch"]
+            wait = float(batch.get("wait", "0s").removesuffix("s"))
+            self._gatherers[definition] = Gatherer(batch["size"], wait, self._calls.give_up)
             _start_thread(functools.partial(self._run_batches, definition))
-        return self._gathering[definition]
+        return self._gatherers[definition]
 
     def _run_batches(self, definition: Definition) -> None:
-        """One batch at a time, so that the next gathers meanwhile."""
-        waiting = self._gathering[definition]
-        settings = definition.settings["batch"]
-        while True:
-            batch = [waiting.get()]
-            deadline = time.monotonic() + float(settings.get("wait", "0s").removesuffix("s"))
-            with contextlib.suppress(queue.Empty):
-                while len(batch) < settings["size"]:
-                    batch.append(waiting.get(timeout=max(deadline - time.monotonic(), 0)))
+        """One at a time, so that the next gathers meanwhile."""
+        for batch in iter(self._gatherers[definition].next_batch, None):
             if definition.is_async:
                 self._start_coroutine(self._calls.call_async(definition.serve, batch)).result()
             else:

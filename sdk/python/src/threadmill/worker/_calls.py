@@ -23,7 +23,7 @@ class Calls:
         self._context = context
         self._replies = replies
         self._held: dict[str, Task] = {}
-        self._coroutines: dict[str, asyncio.Task[Any]] = {}  # Those of single tasks, by id.
+        self._coroutines: dict[str, tuple[asyncio.Task[Any], list[Task]]] = {}  # By task.
 
     def take(self, line: dict[str, Any]) -> Work | None:
         """Gives the work in a line of the server's. For a cancel there is none."""
@@ -33,7 +33,10 @@ class Calls:
             return [self._hold(request) for request in line["batch"]]
         if task := self._held.get(line.get("cancel", "")):
             task._is_cancelled = True
-            if coroutine := self._coroutines.get(task.id):
+            if task._on_cancel:
+                task._on_cancel(task)
+            coroutine, batch = self._coroutines.get(task.id, (None, []))
+            if coroutine and all(each._is_cancelled for each in batch):
                 coroutine.get_loop().call_soon_threadsafe(coroutine.cancel)
         return None
 
@@ -55,9 +58,9 @@ class Calls:
         self._end(work, outcome)
 
     async def call_async(self, function: Function, work: Work) -> None:
-        name = work.id if isinstance(work, Task) else ""
-        if name and (coroutine := asyncio.current_task()):
-            self._coroutines[name] = coroutine
+        tasks = [work] if isinstance(work, Task) else work
+        if coroutine := asyncio.current_task():
+            self._coroutines |= {task.id: (coroutine, tasks) for task in tasks}
         try:
             outcome = self._begin(function, work)
             if isinstance(outcome, AsyncIterator) and isinstance(work, Task):
@@ -68,8 +71,11 @@ class Calls:
                 outcome = await outcome
         except BaseException as error:
             outcome = error
-        self._coroutines.pop(name, None)
         self._end(work, outcome)
+
+    def give_up(self, task: Task) -> None:
+        """Ends a cancelled task at once. A batch that it is in goes on without it."""
+        self._end(task, concurrent.futures.CancelledError())
 
     def _hold(self, request: dict[str, Any]) -> Task:
         task = self._held[request["id"]] = Task(request, self._context, self._replies)
@@ -77,7 +83,7 @@ class Calls:
 
     def _begin(self, function: Function, work: Work) -> Any:
         current_work.set(work)
-        if isinstance(work, Task) and work._is_cancelled:
+        if work._is_cancelled if isinstance(work, Task) else all(t._is_cancelled for t in work):
             raise concurrent.futures.CancelledError()
         return function(work)
 
@@ -90,12 +96,20 @@ class Calls:
         elif not _is_sequence(outcome) or len(outcome) != len(tasks):
             error = PermanentError(f"a batch of {len(tasks)} needs a list of as many outputs")
             outcome = [error] * len(tasks)
-        for task in tasks:
-            del self._held[task.id]
-        lines = b"".join(map(Task._end, tasks, outcome))
+        lines = b"".join([task._end(each) for task, each in zip(tasks, outcome, strict=True)
+                          if self._release(task)])
         sys.stdout.flush()
         sys.stderr.flush()
         self._replies.send(lines)
+
+    def _release(self, task: Task) -> bool:
+        """False if it has been given up, after which its id may be a later attempt's."""
+        with self._replies.lock:
+            if self._held.get(task.id) is not task:
+                return False
+            del self._held[task.id]
+            self._coroutines.pop(task.id, None)
+            return True
 
 
 def _is_sequence(value: Any) -> bool:

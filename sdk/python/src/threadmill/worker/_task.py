@@ -22,6 +22,7 @@ class Task:
     _has_ended = False
     _is_cancelled = False
     _read_cancels: Callable[["Task"], None] | None = None  # Set if no thread reads them meanwhile.
+    _on_cancel: Callable[["Task"], None] | None = None  # It is called by the thread that reads one.
 
     def __init__(self, request: dict[str, Any], context: Any, replies: Replies) -> None:
         self.id: str = request["id"]
