@@ -37,7 +37,8 @@ def test_a_daemon_whose_output_is_detached_is_not_waited_for(serve, detach):
 
 
 def test_a_program_keeps_its_kill_grace_when_its_wrapper_dies_first(serve, gate):
-    program = f"trap 'head -c1 {gate.fifo} >&2; exit' TERM; echo up >&2; sleep 600 & wait"
+    # The child says that it is up, since one that started after the signal would outlive the test.
+    program = f"trap 'head -c1 {gate.fifo} >&2; exit' TERM; (echo up >&2; exec sleep 600) & wait"
     server = serve(only(sh('sh -c "$1"; true', program, kill_grace="1h")))
     task = server.submit(wait=False)
     await_line(server, task)
