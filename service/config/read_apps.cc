@@ -10,7 +10,7 @@ namespace threadmill::service {
 namespace {
 
 // Fills in `node`, whose key, path and origin are set. `Declaration::Parse` limits the depth.
-Node FromJson(const nlohmann::json& value, Node node) {  // NOLINT(misc-no-recursion)
+Node NodeOf(const nlohmann::json& value, Node node) {  // NOLINT(misc-no-recursion)
   if (value.is_null()) return node;
   if (value.is_primitive()) {
     node.kind = Node::Kind::kScalar;
@@ -20,7 +20,7 @@ Node FromJson(const nlohmann::json& value, Node node) {  // NOLINT(misc-no-recur
   node.kind = value.is_array() ? Node::Kind::kList : Node::Kind::kMap;
   for (const auto& item : value.items()) {
     Node child = {.key = item.key(), .path = node.PathTo(item.key()), .origin = node.origin};
-    node.children.push_back(FromJson(item.value(), std::move(child)));
+    node.children.push_back(NodeOf(item.value(), std::move(child)));
   }
   return node;
 }
@@ -30,8 +30,8 @@ std::string OriginOf(const std::string& app) { return "the code of app " + app; 
 // What `app` declares for the entry of `parent` with that name.
 Node Declared(const std::string& app, const Node& parent, const std::string& name,
               const std::string& json) {
-  return FromJson(nlohmann::json::parse(json),
-                  {.key = name, .path = parent.PathTo(name), .origin = OriginOf(app)});
+  return NodeOf(nlohmann::json::parse(json),
+                {.key = name, .path = parent.PathTo(name), .origin = OriginOf(app)});
 }
 
 // Gives `settings` each key of `defaults` that it lacks, also within `retry`, `breaker` and

@@ -33,8 +33,8 @@ class WorkerHandler final : public Handler {
         config_(std::move(config)),
         context_(std::move(context)),
         version_(context_.app ? context_.app->worker_version()
-                              : VersionRef(new WorkerVersion{config_, std::move(params), kill_grace,
-                                                             context_})) {}
+                              : std::make_shared<WorkerVersion>(WorkerVersion{
+                                    config_, std::move(params), kill_grace, context_})) {}
   ~WorkerHandler() override {
     if (!context_.app) pool_->RemoveVersion(version_);
   }

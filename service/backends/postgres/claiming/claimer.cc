@@ -1,6 +1,8 @@
 #include "service/backends/postgres/claiming/claimer.h"
 
 #include <algorithm>
+#include <set>
+#include <span>
 
 #include "absl/cleanup/cleanup.h"
 #include "service/base/log.h"
@@ -21,15 +23,20 @@ constexpr std::int64_t kMostPostponed = 16;
 
 // Moves the tasks of each batch handler up to its first, since a batch takes only tasks that are
 // next in the executor's queue.
-void GatherBatches(std::vector<TaskRow>& tasks, const Pool::Routes& routes) {
-  for (auto next = tasks.begin(); next != tasks.end();) {
-    const Route& route = *routes.at(next->request.handler);
-    const auto is_same = [&route](const TaskRow& task) {
-      return task.request.handler == route.name;
-    };
-    next = route.handler->fills_threads() ? std::stable_partition(next, tasks.end(), is_same)
-                                          : std::find_if_not(next, tasks.end(), is_same);
+std::vector<TaskRow*> WithBatchesTogether(std::vector<TaskRow>& tasks, const Pool::Routes& routes) {
+  std::vector<TaskRow*> ordered;
+  std::set<std::string_view> gathered;
+  for (auto next = tasks.begin(); next != tasks.end(); ++next) {
+    const std::string& handler = next->request.handler;
+    if (!routes.at(handler)->handler->fills_threads()) {
+      ordered.push_back(&*next);
+    } else if (gathered.insert(handler).second) {
+      for (TaskRow& task : std::span(next, tasks.end())) {
+        if (task.request.handler == handler) ordered.push_back(&task);
+      }
+    }
   }
+  return ordered;
 }
 
 }  // namespace
@@ -305,15 +312,14 @@ void Claimer::Dispatch(Claimed claimed, std::int64_t free, const Pool::Routes& r
     const Lock lock(mutex_);
     awaited_ += claimed.tasks.size();
   }
-  if (routes.size() > 1) GatherBatches(claimed.tasks, routes);
   std::vector<Offering> offers;
   std::vector<std::int64_t> numbers;
-  for (TaskRow& task : claimed.tasks) {
-    const std::shared_ptr<const Route>& route = routes.at(task.request.handler);
+  for (TaskRow* const task : WithBatchesTogether(claimed.tasks, routes)) {
+    const std::shared_ptr<const Route>& route = routes.at(task->request.handler);
     route->gate->OnStart(now);
     const bool is_ahead = --free < 0;
     const auto claim =
-        std::make_shared<Claim>(std::move(task),
+        std::make_shared<Claim>(std::move(*task),
                                 Claim::Terms{route, lease, is_ahead, dequeuer_.clock_offset(),
                                              [this](auto over) { OnClaimDone(std::move(over)); }},
                                 context_);
