@@ -226,7 +226,7 @@ class LocalTask final : public journal::Subject,
   std::atomic<Storage> storage_ = Storage::kNone;
   bool expired_ ABSL_GUARDED_BY(mutex_) = false;  // In the current phase.
 
-  // Its `Snapshot`, kept small: a million may be queued, and past 752 bytes a task takes the
+  // Its `Snapshot`, kept small: a million may be queued, and past 880 bytes a task takes the
   // allocator's next size, which is 128 more.
   int attempts_ ABSL_GUARDED_BY(mutex_) = 0;
   std::unique_ptr<LastStart> last_start_ ABSL_GUARDED_BY(mutex_);
