@@ -1,11 +1,8 @@
 // What `--app` stands for: a worker's command line, and its environment.
-#include <unistd.h>
-
 #include <cstdlib>
 
 #include <re2/re2.h>
 
-#include "absl/strings/str_split.h"
 #include "service/base/text.h"
 #include "service/config/sections.h"
 
@@ -38,9 +35,7 @@ void PassEnvironment(const Sources& sources, const Config& config, ProgramConfig
   if (config.postgres) withheld += "|PGPASSWORD";
   if (!config.tracing.url.empty()) withheld += "|OTEL_EXPORTER_OTLP(_TRACES)?_HEADERS";
   const RE2 pattern(withheld);
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::pair<std::string, std::string> variable =
-        absl::StrSplit(*entry, absl::MaxSplits('=', 1));
+  for (const auto& variable : ServerEnvironment()) {
     if (!sources.secret_variables().contains(variable.first) &&
         !RE2::FullMatch(variable.first, pattern))
       program.environment.insert(variable);

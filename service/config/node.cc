@@ -96,12 +96,8 @@ Node& Node::NamedEntry(const std::string& name) {
 }
 
 Node& Node::Entry(const std::string& name) {
-  AsMap();
-  kind = Kind::kMap;
-  for (Node& child : children) {
-    if (Canonical(child.key) == name) return child;
-  }
-  return children.emplace_back(Node{.key = name, .path = PathTo(name), .origin = origin});
+  const Node* const found = Find(name);
+  return NamedEntry(found != nullptr ? found->key : name);
 }
 
 Section::Section(const Node& node, const std::vector<std::string>& keys) : node_(node) {

@@ -22,9 +22,7 @@ StringMap ReadEnvironment(const Section& handler, Sources& sources) {
     for (const Node& pattern : passed->AsList()) patterns.push_back(pattern.AsText());
   }
   StringMap environment;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::pair<std::string, std::string> variable =
-        absl::StrSplit(*entry, absl::MaxSplits('=', 1));
+  for (const auto& variable : ServerEnvironment()) {
     for (const std::string& pattern : patterns) {
       if (fnmatch(pattern.c_str(), variable.first.c_str(), 0) == 0) environment.insert(variable);
     }
@@ -62,6 +60,16 @@ std::string FindProgram(const Node& name, const ProgramConfig& program) {
 }
 
 }  // namespace
+
+StringMap ServerEnvironment() {
+  StringMap environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::pair<std::string, std::string> variable =
+        absl::StrSplit(*entry, absl::MaxSplits('=', 1));
+    environment.insert(variable);
+  }
+  return environment;
+}
 
 ProgramConfig ReadProgram(const Node& command_line, const Section& handler, Sources& sources) {
   ProgramConfig program = {.environment = ReadEnvironment(handler, sources)};

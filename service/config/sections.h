@@ -56,6 +56,8 @@ TracingConfig ReadTracing(const Node* node, Sources& sources, std::vector<std::s
 std::string ReadUrl(const Node& node);
 StringMap ReadHeaders(const Node& node, Sources& sources);
 HttpConfig ReadHttp(const Node& node, Sources& sources);
+// Every variable of the server's own environment.
+StringMap ServerEnvironment();
 // `command_line` is the handler's `command` or `worker`. Finds the program, as a child would.
 ProgramConfig ReadProgram(const Node& command_line, const Section& handler, Sources& sources);
 

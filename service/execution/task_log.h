@@ -14,8 +14,8 @@ void LogUnsuccessful(const std::string& id, const Request& request, TaskState st
                      const Failure& failure);
 void LogRetry(const std::string& id, const Request& request, const Failure& failure,
               Duration delay);
-// `id` and `request` are those of the task that the follow-up for `handler` was to follow.
 void LogMissingFunction(const std::string& id, const Request& request);
+// `id` and `request` are those of the task that the follow-up for `handler` was to follow.
 void LogLostFollowUp(const std::string& id, const std::string& handler, const Request& request,
                      const absl::Status& cause);
 // `instance` is the replica that held it.

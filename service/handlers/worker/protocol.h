@@ -14,6 +14,9 @@ namespace threadmill::service {
 void AppendRequest(std::string& line, const Attempt& attempt);
 
 struct Handshake {
+  // Whether the worker is an app's, and has not declared that function.
+  bool Lacks(std::string_view function) const { return declaration && !declaration->Has(function); }
+
   bool wants_cancels = false;
   std::string version = {};                             // Of its code. It is only ever compared.
   std::shared_ptr<const Declaration> declaration = {};  // Null unless it is an app's.

@@ -58,9 +58,7 @@ void Supervisor::Stop() {
 }
 
 bool Supervisor::Lacks(std::string_view function) const {
-  if (!is_ready()) return false;
-  const std::shared_ptr<const Declaration>& declaration = process_->handshake().declaration;
-  return declaration && !declaration->Has(function);
+  return is_ready() && process_->handshake().Lacks(function);
 }
 
 void Supervisor::Lend(const WorkerVersion& borrower) {

@@ -55,9 +55,7 @@ class WorkerProcess final : public WorkerChannel {
   // Kills the worker, because of `fault`.
   ExitStatus Close(const absl::Status& fault);
 
-  bool Serves(const Attempt& attempt) const override {
-    return !handshake_.declaration || handshake_.declaration->Has(attempt.handler);
-  }
+  bool Serves(const Attempt& attempt) const override { return !handshake_.Lacks(attempt.handler); }
   // What the worker prints goes to the log of each attempt that has been sent and not released.
   void SendRequest(const Attempt& attempt) override;
   void SendBatch(std::span<const Attempt* const> attempts) override;

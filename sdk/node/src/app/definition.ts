@@ -4,7 +4,7 @@ import { BatchPrinter } from "../worker/current";
 import { InvalidInput, isError, PermanentError } from "../worker/failures";
 import { jsonOf } from "../worker/output";
 import { currentPrinter } from "../worker/printing";
-import { hasChunks } from "../worker/runner";
+import { batchOutputs, hasChunks } from "../worker/runner";
 import type { HeldTask } from "../worker/task";
 import { isForm, type JsonSchema, readForm } from "./forms";
 import type { Schema, SchemaIssue, Settings } from "./types";
@@ -113,11 +113,9 @@ export class Definition {
     const read = await Promise.allSettled(tasks.map((task) => this.#read(task)));
     const valid = tasks.filter((_, index) => read[index]!.status === "fulfilled");
     const items = read.filter((each) => each.status === "fulfilled").map((each) => each.value);
-    const results = currentPrinter.run(new BatchPrinter(valid), async () => {
-      const list = valid.length > 0 ? await this.code(items) : [];
-      if (Array.isArray(list) && list.length === valid.length) return list as unknown[];
-      throw new PermanentError(`a batch of ${valid.length} needs an array of as many outputs`);
-    });
+    const results = currentPrinter.run(new BatchPrinter(valid), async () =>
+      batchOutputs(valid.length > 0 ? await this.code(items) : [], valid.length),
+    );
     await Promise.allSettled([results]);
     let next = 0;
     return read.map((each) => {

@@ -8,6 +8,12 @@ import { HeldTask } from "./task";
 
 export type Handle = (work: HeldTask | HeldTask[]) => unknown;
 
+/** What a function returned for a batch of `count` tasks, if that is one output for each. */
+export function batchOutputs(list: unknown, count: number): unknown[] {
+  if (Array.isArray(list) && list.length === count) return list as unknown[];
+  throw new PermanentError(`a batch of ${count} needs an array of as many outputs`);
+}
+
 export const hasChunks = (value: unknown): value is AsyncIterable<unknown> =>
   typeof value === "object" &&
   value !== null &&
@@ -55,10 +61,7 @@ export class Runner {
 
   #runBatch(tasks: HeldTask[]): void {
     currentPrinter.run(new BatchPrinter(tasks, true), () => {
-      const results = this.#call([...tasks]).then((list) => {
-        if (Array.isArray(list) && list.length === tasks.length) return list as unknown[];
-        throw new PermanentError(`a batch of ${tasks.length} needs an array of as many outputs`);
-      });
+      const results = this.#call([...tasks]).then((list) => batchOutputs(list, tasks.length));
       for (const [index, task] of tasks.entries()) {
         const result = results.then((list) => list[index]);
         void this.#finish(task, result);

@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from threadmill._forms import is_form, parts_of
-from threadmill.worker._current import Work, current_work
-from threadmill.worker._output import InvalidInput, PermanentError, is_numpy
+from threadmill.worker._current import Work, current_work, tasks_of
+from threadmill.worker._output import InvalidInput, PermanentError, batch_error, is_numpy
 from threadmill.worker._task import Task
 
 if TYPE_CHECKING:
@@ -101,7 +101,7 @@ class Definition:
 
     def _serve_batch(self, work: Work) -> Any:
         """A task with an invalid item fails alone, and the function never sees it."""
-        tasks = [work] if isinstance(work, Task) else work
+        tasks = tasks_of(work)
         outcomes: dict[Task, object] = {}
         items = {}
         for task in tasks:
@@ -132,8 +132,8 @@ class Definition:
     def _encode_each(self, results: Any, count: int) -> list[object]:
         if is_numpy(results, "ndarray"):
             results = results.tolist()
-        if not isinstance(results, list | tuple) or len(results) != count:
-            raise PermanentError(f"a batch of {count} needs a list of as many outputs")
+        if mismatch := batch_error(results, count):
+            raise mismatch
         outcomes: list[object] = []
         for result in results:
             try:

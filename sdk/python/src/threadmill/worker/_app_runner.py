@@ -14,7 +14,7 @@ from threadmill._app import App
 from threadmill._definition import Definition
 from threadmill.worker import _process
 from threadmill.worker._calls import Calls
-from threadmill.worker._current import Work
+from threadmill.worker._current import Work, tasks_of
 from threadmill.worker._gatherer import Gatherer
 from threadmill.worker._replies import Replies, line_of
 from threadmill.worker._requests import Requests
@@ -56,7 +56,7 @@ class AppRunner:
         return loop
 
     def _dispatch(self, work: Work) -> None:
-        tasks = [work] if isinstance(work, Task) else work
+        tasks = tasks_of(work)
         definition = self._app._definitions[tasks[0].handler]
         if definition.is_batch and self._concurrency > 1:
             for task in tasks:

@@ -8,8 +8,8 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
 from threadmill.worker import _process
-from threadmill.worker._current import Work, current_work
-from threadmill.worker._output import PermanentError, is_numpy
+from threadmill.worker._current import Work, current_work, tasks_of
+from threadmill.worker._output import batch_error
 from threadmill.worker._replies import Replies
 from threadmill.worker._task import Task
 
@@ -58,7 +58,7 @@ class Calls:
         self._end(work, outcome)
 
     async def call_async(self, function: Function, work: Work) -> None:
-        tasks = [work] if isinstance(work, Task) else work
+        tasks = tasks_of(work)
         if coroutine := asyncio.current_task():
             self._coroutines |= {task.id: (coroutine, tasks) for task in tasks}
         try:
@@ -90,11 +90,10 @@ class Calls:
     def _end(self, work: Work, outcome: Any) -> None:
         if _process.is_forked_child:  # It has left the function, and only the worker may answer.
             _process.exit_now(outcome if isinstance(outcome, BaseException) else SystemExit())
-        tasks = [work] if isinstance(work, Task) else work
+        tasks = tasks_of(work)
         if isinstance(work, Task) or isinstance(outcome, BaseException):
             outcome = [outcome] * len(tasks)
-        elif not _is_sequence(outcome) or len(outcome) != len(tasks):
-            error = PermanentError(f"a batch of {len(tasks)} needs a list of as many outputs")
+        elif error := batch_error(outcome, len(tasks)):
             outcome = [error] * len(tasks)
         lines = b"".join([task._end(each) for task, each in zip(tasks, outcome, strict=True)
                           if self._release(task)])
@@ -110,7 +109,3 @@ class Calls:
             del self._held[task.id]
             self._coroutines.pop(task.id, None)
             return True
-
-
-def _is_sequence(value: Any) -> bool:
-    return isinstance(value, list | tuple) or (is_numpy(value, "ndarray") and value.ndim > 0)

@@ -11,6 +11,10 @@ Work = Task | list[Task]  # A list is a batch.
 current_work: contextvars.ContextVar[Work | None] = contextvars.ContextVar("work", default=None)
 
 
+def tasks_of(work: Work) -> list[Task]:
+    return [work] if isinstance(work, Task) else work
+
+
 class _NoTask(Task):
     """For a plain call. Its log goes to standard error, and its progress nowhere."""
 

@@ -32,6 +32,14 @@ def is_numpy(value: object, kind: str) -> bool:
     return isinstance(value, getattr(sys.modules.get("numpy"), kind, ()))
 
 
+def batch_error(outputs: Any, count: int) -> PermanentError | None:
+    """None if what a function returned for a batch of `count` tasks is one output for each."""
+    is_list = isinstance(outputs, list | tuple) or (is_numpy(outputs, "ndarray") and outputs.ndim)
+    if is_list and len(outputs) == count:
+        return None
+    return PermanentError(f"a batch of {count} needs a list of as many outputs")
+
+
 def plain_of(value: Any) -> object:
     """numpy's booleans, numbers and text as Python's. `tolist` would make a date a number."""
     if (is_numpy(value, "generic") or is_numpy(value, "ndarray")) and value.dtype.kind in "biufUTO":
