@@ -231,7 +231,8 @@ absl::StatusOr<std::unique_ptr<Process>> Process::Start(const ProgramConfig& pro
 }
 
 void Process::SignalGroup(int signal) const {
-  if (!exit_) kill(-pid_, signal);
+  // Where `vfork` is only `fork`, as under a sanitizer, the child may have no group yet.
+  if (!exit_ && kill(-pid_, signal) != 0) kill(pid_, signal);
 }
 
 std::vector<pid_t> Process::Orphans() const {
@@ -263,8 +264,6 @@ bool Process::KillOrphans() const {
 
 ExitStatus Process::End() {
   if (exit_) return *exit_;
-  kill(pid_,
-       SIGKILL);  // Where `vfork` is only `fork`, as under a sanitizer, it may have no group yet.
   SignalGroup(SIGKILL);  // The leader is not yet reaped, so the id is still this group's.
   siginfo_t info = {};
   TEMP_FAILURE_RETRY(waitid(P_PID, pid_, &info, WEXITED));
