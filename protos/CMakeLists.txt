@@ -23,6 +23,7 @@ function(threadmill_generate stem)
 endfunction()
 
 threadmill_generate(threadmill/v1/executor)
+threadmill_generate(threadmill/v1/worker)
 threadmill_generate(grpc/health/v1/health)
 threadmill_generate(otlp/v1/traces)
 
