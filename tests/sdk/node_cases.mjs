@@ -154,6 +154,28 @@ const CASES = {
     assert.ok(!("progress" in (await client.get((await client.start("echo")).id))));
   },
 
+  async tls_environment() {
+    const { CA, CERT, KEY } = process.env;
+    const set = (name, value) => (process.env[`THREADMILL_TLS${name}`] = value);
+    const echo = async (options) => String(await new Client(ADDRESS, options).run("echo", "a"));
+    const unreachable = (options) =>
+      assert.rejects(echo({ patience: 0, ...options }), threadmill.Disconnected);
+    await unreachable();
+    set("_CA_FILE", CA);
+    set("_CERT_FILE", CERT);
+    assert.throws(() => new Client(), /THREADMILL_TLS_CERT_FILE is set alone/);
+    set("_KEY_FILE", KEY);
+    set("_SERVER_NAME", "other.test");
+    await unreachable();
+    set("_SERVER_NAME", "mill.test");
+    assert.equal(await echo(), "a");
+    await unreachable({ tls: { serverName: "mill.test" } }); // The option replaces every variable.
+    set("_CA_FILE", KEY);
+    await assert.rejects(echo(), /cannot use the TLS files/);
+    set("", "maybe");
+    assert.throws(() => new Client(), /THREADMILL_TLS is "maybe"; it must be true or false/);
+  },
+
   async environment() {
     const { TOKEN: token, FILE: file } = process.env;
     const echo = async (...all) => String(await new Client(...all).run("echo", "a"));

@@ -3,6 +3,7 @@
 import copy
 
 import pytest
+from certificates import issue
 from harness import eventually
 from node_programs import installed
 
@@ -61,3 +62,12 @@ def test_the_address_and_token_come_from_the_environment(serve, check, tmp_path,
     server = serve(config(auth={"token_file": str(tmp_path / "tokens")}),
                    listen=listen.format(tmp_path))
     check("environment", server, TOKEN=token, FILE=tmp_path / "ours")
+
+
+def test_tls_comes_from_the_environment(serve, check, tmp_path):
+    authority = issue(tmp_path, "ca")
+    ours, theirs = (issue(tmp_path, name, authority) for name in ("mill.test", "client"))
+    server = serve(config(tls={"cert_file": str(ours.certificate), "key_file": str(ours.key),
+                               "client_ca_file": str(authority.certificate)}))
+    check("tls_environment", server,
+          CA=authority.certificate, CERT=theirs.certificate, KEY=theirs.key)

@@ -5,6 +5,7 @@ import { outputOf, piecesOf, run, watch } from "./follow";
 import { Session } from "./session";
 import { withDeadline } from "./signals";
 import { claimPayload, startReading } from "./sources";
+import { chooseTls } from "./tls";
 import type {
   CallOptions,
   ClientOptions,
@@ -29,6 +30,7 @@ export class Client {
     this.#session = new Session([address || defaultAddress()].flat(), {
       ...options,
       token: options.token ?? defaultToken(),
+      tls: options.tls ?? chooseTls(),
       mayUseProxy: Boolean(address), // The command line uses no proxy for the default address.
     });
   }

@@ -1,13 +1,14 @@
 // A channel to one replica, and its errors as ours.
 
-import { readFileSync } from "node:fs";
 import * as grpc from "@grpc/grpc-js";
 import { CallNotTaken, Disconnected, Refused } from "./errors";
 import { PoolDirectory } from "./pools";
+import { credentialsOf } from "./tls";
 import type { ClientOptions, TaskOptions } from "./types";
 import { METHODS } from "./wire";
 
-const BROKEN = [
+/** The statuses that grpc-js gives a call whose connection failed. */
+export const BROKEN = [
   grpc.status.UNAVAILABLE,
   grpc.status.UNKNOWN,
   grpc.status.CANCELLED,
@@ -44,23 +45,16 @@ export class Connection {
     readonly address: string,
     { token, tls, mayUseProxy }: ConnectionOptions,
   ) {
-    const read = (path?: string): Buffer | null => (path ? readFileSync(path) : null);
     this.#token = token?.trim();
-    this.#client = new grpc.Client(
-      address,
-      tls
-        ? grpc.credentials.createSsl(read(tls.caFile), read(tls.keyFile), read(tls.certFile))
-        : grpc.credentials.createInsecure(),
-      {
-        "grpc.max_receive_message_length": -1,
-        "grpc.use_local_subchannel_pool": 1, // A new channel may so reach another replica.
-        "grpc.enable_retries": 0,
-        "grpc.enable_http_proxy": Number(mayUseProxy),
-        "grpc.keepalive_time_ms": 15_000,
-        "grpc.keepalive_timeout_ms": 30_000,
-        ...(tls?.serverName && { "grpc.ssl_target_name_override": tls.serverName }),
-      },
-    );
+    this.#client = new grpc.Client(address, credentialsOf(tls), {
+      "grpc.max_receive_message_length": -1,
+      "grpc.use_local_subchannel_pool": 1, // A new channel may so reach another replica.
+      "grpc.enable_retries": 0,
+      "grpc.enable_http_proxy": Number(mayUseProxy),
+      "grpc.keepalive_time_ms": 15_000,
+      "grpc.keepalive_timeout_ms": 30_000,
+      ...(tls?.serverName && { "grpc.ssl_target_name_override": tls.serverName }),
+    });
   }
 
   call<Reply>(method: string, request: object, options: TaskOptions = {}): Promise<Reply> {

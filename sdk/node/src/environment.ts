@@ -7,19 +7,39 @@ const LARGEST_TOKEN_FILE = 4 << 20;
 const LONGEST_TOKEN = 4096;
 const MOST_TOKENS = 64;
 
+/** The values of the command line's flags, by name, such as `tls-ca-file`. */
+export type Flags = Record<string, string | boolean | undefined>;
+
+/** A value, and the flag or variable that it came from. */
+export interface Setting {
+  origin: string;
+  value: string;
+}
+
+/** The flag if it is given, or else the variable unless that is empty. */
+export function settingOf(flags: Flags, flag: string, variable: string): Setting | undefined {
+  if (flags[flag] !== undefined) return { origin: `--${flag}`, value: String(flags[flag]) };
+  const value = process.env[variable];
+  return value ? { origin: variable, value } : undefined;
+}
+
 /** $THREADMILL_ADDRESS or the default address, as a gRPC target. */
-export function defaultAddress(): string {
-  const text = process.env.THREADMILL_ADDRESS || "127.0.0.1:50051";
-  const [, path] = /^unix:(?:\/\/)?(.+)$/.exec(text) ?? [];
+export const defaultAddress = (): string =>
+  parseAddress({
+    origin: "THREADMILL_ADDRESS",
+    value: process.env.THREADMILL_ADDRESS || "127.0.0.1:50051",
+  });
+
+/** Gives `unix:PATH` or `HOST:PORT`. */
+export function parseAddress({ origin, value }: Setting): string {
+  const [, path] = /^unix:(?:\/\/)?(.+)$/.exec(value) ?? [];
   if (path && Buffer.byteLength(path) > LONGEST_SOCKET_PATH)
-    throw new Error(
-      `THREADMILL_ADDRESS is too long; a socket's path holds ${LONGEST_SOCKET_PATH} bytes`,
-    );
+    throw new Error(`${origin} is too long; a socket's path holds ${LONGEST_SOCKET_PATH} bytes`);
   if (path) return `unix:${path}`;
-  const [, host, port] = /^(\[[\da-f:.]+\]|[\w.-]*):(\d{1,5})$/.exec(text.toLowerCase()) ?? [];
+  const [, host, port] = /^(\[[\da-f:.]+\]|[\w.-]*):(\d{1,5})$/.exec(value.toLowerCase()) ?? [];
   if (!port || Number(port) > 65535) {
     throw new Error(
-      `THREADMILL_ADDRESS is ${JSON.stringify(text)}; write HOST:PORT, such as 127.0.0.1:50051`,
+      `${origin} is ${JSON.stringify(value)}; write HOST:PORT, such as 127.0.0.1:50051`,
     );
   }
   return `${host === "localhost" ? "127.0.0.1" : host || "0.0.0.0"}:${port}`;
@@ -27,10 +47,14 @@ export function defaultAddress(): string {
 
 /** The first token in the file that $THREADMILL_TOKEN_FILE names, if it is set. */
 export function defaultToken(): string | undefined {
-  const path = process.env.THREADMILL_TOKEN_FILE;
-  if (!path) return undefined;
+  const value = process.env.THREADMILL_TOKEN_FILE;
+  return value ? readToken({ origin: "THREADMILL_TOKEN_FILE", value }) : undefined;
+}
+
+/** The first token in the file that the setting names. */
+export function readToken({ origin, value: path }: Setting): string {
   const invalid = (fault: string): Error =>
-    new Error(`THREADMILL_TOKEN_FILE is ${JSON.stringify(path)}, which ${fault}`);
+    new Error(`${origin} is ${JSON.stringify(path)}, which ${fault}`);
   let content: Buffer;
   try {
     content = readStart(path, LARGEST_TOKEN_FILE + 1);
@@ -52,7 +76,7 @@ export function defaultToken(): string | undefined {
   }
   if (tokens.length === 0) throw invalid("is empty; make a token with: openssl rand -hex 32");
   if (tokens.length > MOST_TOKENS) throw invalid(`has more than ${MOST_TOKENS} tokens`);
-  return tokens[0];
+  return tokens[0]!;
 }
 
 /** At most `limit` bytes, since the path may name a pipe or a device that never ends. */

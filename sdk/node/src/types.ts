@@ -7,7 +7,10 @@ export type Source = Payload | AsyncIterable<Payload>;
 export interface ClientOptions {
   /** By default, the first token in the file that $THREADMILL_TOKEN_FILE names. */
   token?: string;
-  /** Paths of PEM files. With no `caFile`, Node's authorities are trusted. */
+  /**
+   * Paths of PEM files. With no `caFile`, Node's authorities are trusted. By default, what
+   * $THREADMILL_TLS and the $THREADMILL_TLS_* variables say.
+   */
   tls?: { caFile?: string; certFile?: string; keyFile?: string; serverName?: string };
   /** How long a call rides out a server that is away; 60,000 by default. */
   patience?: number;
