@@ -4,14 +4,14 @@ import { join } from "node:path";
 import { loadSync, type ServiceDefinition } from "@grpc/proto-loader";
 import type { Payload, Pool, Progress, Task, TaskOptions } from "./types";
 
-export const METHODS = loadSync(join(__dirname, "executor.proto"), {
+export const METHODS = loadSync(join(__dirname, "threadmill/v1/executor.proto"), {
   longs: Number,
   enums: String,
   defaults: true,
   oneofs: true,
 })["threadmill.v1.ExecutorService"] as ServiceDefinition;
 
-interface Time {
+export interface Time {
   seconds: number;
   nanos: number;
 }

@@ -74,7 +74,7 @@ export class ServedApp {
   readonly definitions = new Map<string, Definition>();
   setup?: () => unknown;
 
-  constructor(private readonly concurrency: number) {}
+  constructor(readonly concurrency: number) {}
 
   declaration(): object {
     const all = [...this.definitions.values()];

@@ -1,55 +1,68 @@
 #!/usr/bin/env node
 // The command line of a worker.
 
-import { pathToFileURL } from "node:url";
 import { parseArgs } from "node:util";
-import { appOf } from "../app/served_app";
-import { serveFrom } from "./serve";
+import { serveProgram } from "./program";
 
-const USAGE = "usage: threadmill-worker FILE:NAME [--setup FILE:FUNCTION]";
+const USAGE = `usage: threadmill-worker FILE:NAME [--setup FILE:FUNCTION] [--connect ADDRESS --app NAME ...]
 
-function parseName(name: string): { file: string; key: string } {
-  const [, file = name, key = "default"] = /^(.*):(\w+)$/.exec(name) ?? [];
-  return { file, key };
-}
+Serves an app or a function. Without --connect, the server starts this command.
 
-async function load(name: string): Promise<unknown> {
-  const { file, key } = parseName(name);
-  const exported = (await import(pathToFileURL(file).href)) as Record<string, unknown>;
-  return exported[key] ?? (exported.default as Record<string, unknown> | undefined)?.[key];
-}
+  --setup FILE:FUNCTION   Call this first; its result is each task's context
+  --connect ADDRESS,...   Be a remote worker of the server at one of these addresses
+  --app NAME              The app that has "remote: true" in the server's configuration
+  --handler NAME          The name under which a plain function is called
+  --processes N           How many workers to run (default: 1)
+  --concurrency N         How many tasks each runs at once (default: the app's, or 1)
+  --token-file FILE       Send the first token in this file ($THREADMILL_WORKER_TOKEN_FILE)
+  --tls                   Use TLS; each flag below implies it ($THREADMILL_TLS)
+  --tls-ca-file FILE      Trust these authorities, not Node's ($THREADMILL_TLS_CA_FILE)
+  --tls-cert-file FILE    This worker's certificate chain ($THREADMILL_TLS_CERT_FILE)
+  --tls-key-file FILE     Its private key ($THREADMILL_TLS_KEY_FILE)
+  --tls-server-name NAME  Expect this name in the server's certificate ($THREADMILL_TLS_SERVER_NAME)`;
 
-function asFunction(name: string, found: unknown): () => unknown {
-  const { file, key } = parseName(name);
-  if (typeof found !== "function") throw new Error(`${file} exports no function ${key}; ${USAGE}`);
-  return found as () => unknown;
+const TEXT = { type: "string" } as const;
+const OPTIONS = {
+  help: { type: "boolean", short: "h" },
+  setup: TEXT,
+  connect: TEXT,
+  app: TEXT,
+  handler: TEXT,
+  processes: TEXT,
+  concurrency: TEXT,
+  "token-file": TEXT,
+  tls: { type: "boolean" },
+  "tls-ca-file": TEXT,
+  "tls-cert-file": TEXT,
+  "tls-key-file": TEXT,
+  "tls-server-name": TEXT,
+} as const;
+
+/** Gives what the arguments ask for, as a function that resolves with the exit code. */
+async function parseCommand(): Promise<() => Promise<number | void>> {
+  const { values, positionals } = parseArgs({ options: OPTIONS, allowPositionals: true });
+  const { help, setup, ...flags } = values;
+  if (help) return () => Promise.resolve(console.log(USAGE));
+  const [name, extra] = positionals;
+  if (!name || extra) throw new Error("name one app or function, as FILE:NAME");
+  if (flags.connect === undefined) {
+    const [stray] = Object.keys(flags);
+    if (stray) throw new Error(`--${stray} needs --connect`);
+    return () => serveProgram(name, setup);
+  }
+  // Only a remote worker loads gRPC.
+  const { parseOptions } = await import("../remote/options.js");
+  const { supervise } = await import("../remote/supervisor.js");
+  const options = parseOptions(setup ? [name, setup] : [name], flags);
+  return () => supervise(options);
 }
 
 async function main(): Promise<void> {
-  const { values, positionals } = parseArgs({
-    options: { setup: { type: "string" } },
-    allowPositionals: true,
+  const command = await parseCommand().catch((error: Error) => {
+    console.error(`threadmill-worker: ${error.message}\nSee threadmill-worker --help.`);
+    process.exit(2);
   });
-  if (positionals.length !== 1) throw new Error(USAGE);
-  const name = positionals[0]!;
-  const { file } = parseName(name);
-  const found = await load(name);
-  const setup = values.setup ? asFunction(values.setup, await load(values.setup)) : undefined;
-  const app = appOf(found);
-  if (!app) {
-    await serveFrom(file, asFunction(name, found), { setup });
-  } else if (setup) {
-    throw new Error("an app has app.setup for --setup");
-  } else {
-    const options = process.env.THREADMILL_DECLARE_ONLY ? {} : { setup: app.setup };
-    await serveFrom(
-      file,
-      app.handler(Number(process.env.THREADMILL_CONCURRENCY)),
-      options,
-      app.declaration(),
-    );
-  }
-  process.exit(); // What the set-up opened must not keep it running.
+  process.exit((await command()) ?? process.exitCode); // What the set-up opened must not keep it running.
 }
 
 void main();

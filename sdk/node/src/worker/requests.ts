@@ -17,12 +17,18 @@ export interface Request {
 
 export type ServerLine = Request | { batch: Request[] } | { cancel: string };
 
+/** As in a shell, `/dev/fd/N` is that inherited descriptor. Linux cannot reopen one for a socket. */
+export function openChannel(path: string, flags: "r" | "w"): number {
+  const [, inherited] = /^\/dev\/fd\/(\d+)$/.exec(path) ?? [];
+  return inherited ? Number(inherited) : openSync(path, flags);
+}
+
 /**
  * Opens the FIFO as a socket, which the event loop polls. A file stream would block one of Node's
  * threads in `read`, and the process could then not exit, even after an uncaught exception.
  */
 export function openRequests(path: string): AsyncGenerator<ServerLine> {
-  const fifo = new Socket({ fd: openSync(path, "r"), readable: true, writable: false });
+  const fifo = new Socket({ fd: openChannel(path, "r"), readable: true, writable: false });
   return parseLines(fifo.setEncoding("utf8"));
 }
 

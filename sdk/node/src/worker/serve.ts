@@ -1,9 +1,9 @@
 // A worker's life: set-up, the ready line, and requests until end of file.
 
-import { openSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { setImmediate } from "node:timers/promises";
 import { redirect } from "./printing";
-import { openRequests } from "./requests";
+import { openChannel, openRequests } from "./requests";
 import { type Handle, Runner } from "./runner";
 import { LoadedCode } from "./version";
 
@@ -32,7 +32,7 @@ export async function serveFrom(
   code.noteRequiredFiles();
   const context = await setup?.();
 
-  const descriptor = openSync(replies, "w");
+  const descriptor = openChannel(replies, "w");
   const reply = (line: object): void => writeFileSync(descriptor, `${JSON.stringify(line)}\n`);
   const runner = new Runner(handle as Handle, context, reply);
   process.on("exit", () => runner.flushPrints());
