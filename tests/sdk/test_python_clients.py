@@ -4,6 +4,7 @@ import contextlib
 import socket
 
 import pytest
+from certificates import issue
 from harness import eventually, run
 from relay import Relay
 from test_clients import CONFIG, both_kinds
@@ -91,5 +92,28 @@ def test_a_bad_token_file_is_refused_as_by_the_command_line(serve, cases, tmp_pa
 def test_a_bad_address_is_refused_as_by_the_command_line(serve, cases):
     env = {"THREADMILL_ADDRESS": f"{serve().address}/"}
     fault = "; write HOST:PORT, such as 127.0.0.1:50051"
+    assert fault in run("stats", env=env).stderr.decode()
+    cases.check("bad_environment", FAULT=fault, **env)
+
+
+def test_tls_comes_from_the_environment(serve, cases, tmp_path):
+    authority = issue(tmp_path, "authority")
+    ours, theirs = issue(tmp_path, "server", authority), issue(tmp_path, "client", authority)
+    (tmp_path / "token").write_text(TOKEN)
+    server = serve(CONFIG, ["--tls-cert-file", ours.certificate, "--tls-key-file", ours.key,
+                            "--tls-client-ca-file", authority.certificate,
+                            "--token-file", tmp_path / "token"])
+    cases.check("from_the_environment", THREADMILL_ADDRESS=server.address,
+                THREADMILL_TOKEN_FILE=tmp_path / "token", THREADMILL_TLS_SERVER_NAME="server",
+                THREADMILL_TLS_CA_FILE=authority.certificate,
+                THREADMILL_TLS_CERT_FILE=theirs.certificate, THREADMILL_TLS_KEY_FILE=theirs.key)
+
+
+@pytest.mark.parametrize("variable, value, fault", [
+    ("THREADMILL_TLS", "maybe", "it must be true or false"),
+    ("THREADMILL_TLS_KEY_FILE", __file__, "a client certificate needs both"),
+    ("THREADMILL_TLS_CA_FILE", __file__, "THREADMILL_TLS_CA_FILE is")], ids=["switch", "key", "ca"])
+def test_a_bad_tls_variable_is_refused_as_by_the_command_line(serve, cases, variable, value, fault):
+    env = {"THREADMILL_ADDRESS": serve().address, variable: value}
     assert fault in run("stats", env=env).stderr.decode()
     cases.check("bad_environment", FAULT=fault, **env)

@@ -24,8 +24,9 @@ class Base:
         """Connects at the first call.
 
         `address` may list several replicas, and is $THREADMILL_ADDRESS or 127.0.0.1:50051 by
-        default. The default `token` is the first in $THREADMILL_TOKEN_FILE. A call rides out
-        `patience` seconds without a server, and any time in a full pool.
+        default. The default `token` is the first in $THREADMILL_TOKEN_FILE, and the default `tls`
+        is from the $THREADMILL_TLS variables. A call rides out `patience` seconds without a
+        server, and any time in a full pool.
         """
         self._settings = (address, token, tls, patience, wait_for_room)
         # Each is by generation, since a forked child cannot use what its parent has begun.
