@@ -99,7 +99,7 @@ def test_an_error_is_logged_and_retried_unless_it_is_permanent(shared):
 def test_chunks_logs_and_progress_arrive_while_the_task_runs(shared, latch):
     task = act(shared, "stream", latch, wait=False)
     events = shared.watch(task)
-    assert next(event.output for event in events if event.output) == b"first "
+    assert next(filter(None, (each.event.output.data for each in events))) == b"first "
     events.cancel()
     assert await_line(shared, task) == b"waiting\n"
     eventually(lambda: shared.get(task).progress == pb.Progress(fraction=0.5, message="half"))

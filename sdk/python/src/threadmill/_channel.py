@@ -41,7 +41,9 @@ def _raise_if_cancelled() -> None:
 
 
 class Call:
-    """End each with `close`."""
+    """End each with `close`. Once a read of a writable call has failed, `code` is its status."""
+
+    code = ""
 
     def __init__(self, call: Any, address: str) -> None:
         self._call = call
@@ -81,6 +83,7 @@ class Call:
         self._call.cancel()
 
     async def _await_refusal(self) -> Refused | None:
+        self.code = (await self._call.code()).name
         return _refusal(await self._call.trailing_metadata(), await self._call.details())
 
     def _explain(self, error: Any) -> Error:
@@ -96,7 +99,8 @@ class Call:
 
 
 class Channel:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, service: str = "ExecutorService") -> None:
+        self._service = service
         self._address = target.address.removeprefix("dns:///")
         # Never undone: when its last channel goes, gRPC waits for a thread that a fork has lost.
         grpc.aio.init_grpc_aio()
@@ -111,7 +115,7 @@ class Channel:
 
     def open(self, shape: str, method: str, headers: Headers, *request: bytes) -> Call:
         """`shape` is gRPC's, such as "unary_stream"."""
-        start = getattr(self._channel, shape)(f"/threadmill.v1.ExecutorService/{method}")
+        start = getattr(self._channel, shape)(f"/threadmill.v1.{self._service}/{method}")
         return Call(start(*request, metadata=tuple(headers)), self._address)
 
     async def close(self) -> None:

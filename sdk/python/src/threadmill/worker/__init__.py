@@ -1,6 +1,7 @@
 """Serves an app or a function as a warm worker: `python3 -m threadmill.worker MODULE:NAME`.
 
-For a function it needs only the standard library.
+For a function it needs only the standard library. With `--connect` it is a remote worker, which
+needs gRPC too.
 """
 
 from threadmill.worker._output import PermanentError

@@ -8,9 +8,10 @@ import pkgutil
 
 from threadmill._app import App
 from threadmill.worker import _printing
-from threadmill.worker._process import exiting_on_error, watch_forks
+from threadmill.worker._process import exit_now, exiting_on_error, watch_forks
 from threadmill.worker._runner import Runner
 from threadmill.worker._version import SourceRecorder
+from threadmill.worker.supervisor import _settings
 
 
 def main() -> None:
@@ -21,10 +22,20 @@ def main() -> None:
                         help="call this first, and give its result to each task as `context`")
     parser.add_argument("--threads", type=int, default=1,
                         help="for a plain function with `concurrency`: how many run at once")
+    _settings.add_flags(parser)
     flags = parser.parse_args()
+    try:
+        remote = _settings.from_flags(flags)
+    except ValueError as error:
+        parser.error(str(error))
+    if remote:
+        from threadmill.worker.supervisor._supervisor import Supervisor  # Only it needs gRPC.
+
+        exit_now(SystemExit(asyncio.Runner().run(Supervisor(remote).run())))
     if "THREADMILL_REQUESTS" not in os.environ:
         parser.error("the server starts this: threadmill serve --worker -- python3 -m "
-                     f"threadmill.worker {flags.function}")
+                     f"threadmill.worker {flags.function}\n"
+                     "or, for a remote worker, add --connect ADDRESS --app NAME")
     watch_forks()
     _printing.redirect()
     sources = SourceRecorder(filter(None, [flags.function, flags.setup]))

@@ -29,7 +29,9 @@ class AppRunner:
 
     def __init__(self, app: App) -> None:
         self._app = app
-        self._concurrency = int(os.environ["THREADMILL_CONCURRENCY"])
+        # A remote worker's supervisor leaves it to the app, unless it was given --concurrency.
+        self._concurrency = int(
+            os.environ.setdefault("THREADMILL_CONCURRENCY", str(app.concurrency)))
         self._replies = Replies(open(os.environ["THREADMILL_REPLIES"], "wb"))
         self._requests = Requests(os.environ["THREADMILL_REQUESTS"])
         self._threads = ThreadPoolExecutor(self._concurrency, "task")

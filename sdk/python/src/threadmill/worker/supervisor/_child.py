@@ -1,0 +1,140 @@
+"""A child process and its pipes."""
+
+import asyncio
+import contextlib
+import fcntl
+import os
+import select
+import signal
+import sys
+import termios
+from collections.abc import Callable
+
+from threadmill.worker.supervisor._settings import Settings
+
+_READ_SIZE = 64 << 10  # As much as a pipe holds, so one read empties it.
+
+_exits: dict[int, asyncio.Future[int]] = {}  # By the pid of each child that is not yet reaped.
+
+
+def reap() -> None:
+    """Call it on SIGCHLD. It reaps orphans too, which a container's first process inherits."""
+    with contextlib.suppress(ChildProcessError):
+        while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            _kill_group(ended.si_pid)  # Before it is reaped, while its id cannot be reused.
+            status = os.waitpid(ended.si_pid, 0)[1]
+            if exited := _exits.pop(ended.si_pid, None):
+                exited.set_result(os.waitstatus_to_exitcode(status))
+
+
+def _kill_group(pid: int) -> None:
+    if pid in _exits:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, signal.SIGKILL)  # It may have left its group.
+            os.killpg(pid, signal.SIGKILL)
+
+
+class Child:
+    """`exited` gives the exit code, or minus the signal. End each with `close`.
+
+    `on_replies` gets bytes of the protocol, and `on_print` those of standard output and error.
+    """
+
+    def __init__(self, settings: Settings, index: int, on_replies: Callable[[bytes], None],
+                 on_print: Callable[[bytes], None]) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._on_replies, self._on_print = on_replies, on_print
+        self._unwritten = bytearray()
+        self.bytes_sent = 0  # Including those that are not yet written.
+        with contextlib.ExitStack() as stack:
+            # The supervisor keeps both ends of each, so that only `exited` tells of an exit.
+            def pipe() -> tuple[int, int]:
+                for end in (ends := os.pipe()):
+                    stack.callback(os.close, end)
+                return ends
+            self._their_requests, requests = os.pipe()
+            stack.callback(os.close, self._their_requests)
+            self._requests = stack.enter_context(open(requests, "wb", buffering=0))
+            (self._replies, replies), (self._prints, prints), (parent_watch, _) = (
+                pipe(), pipe(), pipe())
+            self.pid = _spawn(settings, index, self._their_requests, replies, prints, parent_watch)
+            self._descriptors = stack.pop_all()
+        self.exited = _exits[self.pid] = self._loop.create_future()
+        for descriptor in requests, self._replies, self._prints:
+            os.set_blocking(descriptor, False)
+        self._has_printed = select.poll()
+        self._has_printed.register(self._prints, select.POLLIN)
+        self._loop.add_reader(self._replies, self.read)
+        self._loop.add_reader(self._prints, self._read_prints)
+
+    def send(self, line: bytes) -> None:
+        self.bytes_sent += len(line)
+        if self._unwritten:
+            self._unwritten += line
+        elif (written := self._requests.write(line) or 0) < len(line):
+            self._unwritten += memoryview(line)[written:]
+            self._loop.add_writer(self._requests, self._write_more)
+
+    def bytes_read(self) -> int:
+        """How much of what was sent the child has read."""
+        unread = fcntl.ioctl(self._their_requests, termios.FIONREAD, bytes(4))
+        return self.bytes_sent - len(self._unwritten) - int.from_bytes(unread, sys.byteorder)
+
+    def read(self) -> None:
+        """What the child printed before a reply is delivered before that reply."""
+        try:
+            replies = os.read(self._replies, _READ_SIZE)
+        except BlockingIOError:
+            replies = b""
+        self._read_prints()
+        self._on_replies(replies)
+
+    def end_requests(self) -> None:
+        """The child then reads end of file, and should exit."""
+        if not self._requests.closed:
+            self._loop.remove_writer(self._requests)
+            self._requests.close()
+
+    def kill(self) -> None:
+        if not self.exited.done():
+            _kill_group(self.pid)
+
+    def close(self) -> None:
+        self.end_requests()
+        self._loop.remove_reader(self._replies)
+        self._loop.remove_reader(self._prints)
+        self._descriptors.close()
+
+    def _read_prints(self) -> None:
+        if self._has_printed.poll(0):
+            self._on_print(os.read(self._prints, _READ_SIZE))
+
+    def _write_more(self) -> None:
+        del self._unwritten[:self._requests.write(self._unwritten) or 0]
+        if not self._unwritten:
+            self._loop.remove_writer(self._requests)
+
+
+def _spawn(settings: Settings, index: int, requests: int, replies: int, prints: int,
+           parent_watch: int) -> int:
+    """Uses posix_spawn, since a fork is unsafe beside gRPC's threads."""
+    # The pipes are named through /dev/fd, so a supervisor that is killed leaves no file behind.
+    environment = {**settings.environment, "THREADMILL_WORKER_INDEX": str(index),
+                   "THREADMILL_REQUESTS": f"/dev/fd/{requests}",
+                   "THREADMILL_REPLIES": f"/dev/fd/{replies}"}
+    for descriptor in requests, replies, parent_watch:
+        os.set_inheritable(descriptor, True)
+    try:
+        pid = os.posix_spawn(
+            settings.command[0], settings.command, environment, setpgroup=0, file_actions=[
+                (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+                (os.POSIX_SPAWN_DUP2, prints, 1), (os.POSIX_SPAWN_DUP2, prints, 2)])
+    finally:
+        for descriptor in requests, replies, parent_watch:
+            os.set_inheritable(descriptor, False)
+    # Only the supervisor has the other end of this pipe. When that end closes, as it does if the
+    # supervisor is killed, the kernel sends SIGKILL to the child's process group.
+    fcntl.fcntl(parent_watch, fcntl.F_SETOWN, -pid)
+    fcntl.fcntl(parent_watch, fcntl.F_SETSIG, signal.SIGKILL)
+    fcntl.fcntl(parent_watch, fcntl.F_SETFL, os.O_ASYNC)
+    return pid
