@@ -165,8 +165,11 @@ const CASES = {
     set("_CERT_FILE", CERT);
     assert.throws(() => new Client(), /THREADMILL_TLS_CERT_FILE is set alone/);
     set("_KEY_FILE", KEY);
-    set("_SERVER_NAME", "other.test");
-    await unreachable();
+    assert.equal(await echo(), "a"); // The certificate has the address 127.0.0.1.
+    for (const name of ["other.test", "127.0.0.2"]) {
+      set("_SERVER_NAME", name);
+      await unreachable();
+    }
     set("_SERVER_NAME", "mill.test");
     assert.equal(await echo(), "a");
     await unreachable({ tls: { serverName: "mill.test" } }); // The option replaces every variable.

@@ -1,11 +1,11 @@
 import { map } from "./bulk";
+import { chooseTls } from "./channel";
 import type { Connection } from "./connection";
 import { defaultAddress, defaultToken } from "./environment";
 import { outputOf, piecesOf, run, watch } from "./follow";
 import { Session } from "./session";
 import { withDeadline } from "./signals";
 import { claimPayload, startReading } from "./sources";
-import { chooseTls } from "./tls";
 import type {
   CallOptions,
   ClientOptions,

@@ -1,9 +1,9 @@
 // A channel to one replica, and its errors as ours.
 
 import * as grpc from "@grpc/grpc-js";
+import { openClient } from "./channel";
 import { CallNotTaken, Disconnected, Refused } from "./errors";
 import { PoolDirectory } from "./pools";
-import { credentialsOf } from "./tls";
 import type { ClientOptions, TaskOptions } from "./types";
 import { METHODS } from "./wire";
 
@@ -46,14 +46,10 @@ export class Connection {
     { token, tls, mayUseProxy }: ConnectionOptions,
   ) {
     this.#token = token?.trim();
-    this.#client = new grpc.Client(address, credentialsOf(tls), {
-      "grpc.max_receive_message_length": -1,
-      "grpc.use_local_subchannel_pool": 1, // A new channel may so reach another replica.
-      "grpc.enable_retries": 0,
+    this.#client = openClient(address, tls, {
       "grpc.enable_http_proxy": Number(mayUseProxy),
       "grpc.keepalive_time_ms": 15_000,
       "grpc.keepalive_timeout_ms": 30_000,
-      ...(tls?.serverName && { "grpc.ssl_target_name_override": tls.serverName }),
     });
   }
 

@@ -77,7 +77,7 @@ export class Dialer {
     const isRefusal = code !== status.OK && !BROKEN.includes(code);
     if (wasWelcomed && !isRefusal) this.#waitLimit = FIRST_WAIT_MS;
     const cause = isRefusal
-      ? `${address} refused the worker: ${status[code]}: ${details}`
+      ? `${address} refused the worker: ${status[code]}: ${details || "it gave no reason"}`
       : `${wasWelcomed ? "lost" : "cannot reach"} ${address}: ${rootCause(details)}`;
     this.#onFailure(target, cause, isRefusal);
     return wasWelcomed;

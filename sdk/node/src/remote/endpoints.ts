@@ -1,6 +1,7 @@
 // Where a worker dials.
 
 import { lookup } from "node:dns/promises";
+import { hostOf } from "../channel";
 
 export interface Endpoint {
   /** As the user wrote it, with the name that TLS checks. */
@@ -11,8 +12,8 @@ export interface Endpoint {
 
 async function resolve(address: string): Promise<Endpoint[]> {
   if (address.startsWith("unix:")) return [{ address, target: address }];
-  const [, host, port] = /^\[?(.*?)\]?:(\d+)$/.exec(address)!;
-  return (await lookup(host!, { all: true })).map(({ address: ip, family }) => ({
+  const port = address.split(":").at(-1)!;
+  return (await lookup(hostOf(address), { all: true })).map(({ address: ip, family }) => ({
     address,
     target: family === 6 ? `ipv6:[${ip}]:${port}` : `ipv4:${ip}:${port}`,
   }));

@@ -1,7 +1,7 @@
 // What the flags of a remote worker mean.
 
+import { chooseTls, type Tls, TLS_VARIABLES } from "../channel";
 import { type Flags, parseAddress, type Setting, settingOf } from "../environment";
-import { chooseTls, type Tls, TLS_VARIABLES } from "../tls";
 
 const MOST_PROCESSES = 1024;
 export const MOST_SLOTS = 65_536;

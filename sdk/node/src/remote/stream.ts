@@ -1,8 +1,8 @@
 // One Work stream, on a connection of its own.
 
 import * as grpc from "@grpc/grpc-js";
+import { hostOf, openClient } from "../channel";
 import { readToken } from "../environment";
-import { credentialsOf } from "../tls";
 import type { Endpoint } from "./endpoints";
 import { type Hello, timerDelay, WORK, type WorkRequest, type WorkResponse } from "./messages";
 import type { Options } from "./options";
@@ -48,13 +48,8 @@ export class Stream {
   ) {
     const headers = new grpc.Metadata();
     if (tokenFile) headers.set("authorization", `Bearer ${readToken(tokenFile)}`);
-    this.#client = new grpc.Client(endpoint.target, credentialsOf(tls), {
-      "grpc.max_receive_message_length": -1,
-      "grpc.use_local_subchannel_pool": 1,
-      "grpc.enable_retries": 0,
-      "grpc.enable_http_proxy": 0,
-      ...(tls && { "grpc.ssl_target_name_override": tls.serverName ?? hostOf(endpoint.address) }),
-    });
+    const namedTls = tls && { ...tls, serverName: tls.serverName || hostOf(endpoint.address) };
+    this.#client = openClient(endpoint.target, namedTls, { "grpc.enable_http_proxy": 0 });
     this.ended = new Promise((resolve) => (this.#onEnd = resolve));
     const { path, requestSerialize, responseDeserialize } = WORK;
     this.#call = this.#client.makeBidiStreamRequest(
@@ -159,6 +154,3 @@ export class Stream {
     return request;
   }
 }
-
-const hostOf = (address: string): string =>
-  address.startsWith("unix:") ? "localhost" : address.replace(/^\[|\]?:\d+$/g, "");

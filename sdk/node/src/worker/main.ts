@@ -62,7 +62,8 @@ async function main(): Promise<void> {
     console.error(`threadmill-worker: ${error.message}\nSee threadmill-worker --help.`);
     process.exit(2);
   });
-  process.exit((await command()) ?? process.exitCode); // What the set-up opened must not keep it running.
+  // What the set-up opened must not keep the process running.
+  process.exit((await command()) ?? process.exitCode);
 }
 
 void main();

@@ -1,8 +1,10 @@
-// TLS, from the same flags and variables and by the same rules as the command line.
+// A gRPC channel, and its TLS from the same flags and variables as the command line.
 
 import { X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
-import { type ChannelCredentials, credentials } from "@grpc/grpc-js";
+import { isIP } from "node:net";
+import { checkServerIdentity } from "node:tls";
+import * as grpc from "@grpc/grpc-js";
 import { type Flags, type Setting, settingOf } from "./environment";
 import type { ClientOptions } from "./types";
 
@@ -44,15 +46,40 @@ function isTrue(setting?: Setting): boolean {
   );
 }
 
-/** Reads the files as they are now. */
-export function credentialsOf(tls: Tls): ChannelCredentials {
-  if (!tls) return credentials.createInsecure();
-  const { caFile, keyFile, certFile } = tls;
+/** The host of `HOST:PORT`, without the brackets of an IPv6 address. */
+export const hostOf = (address: string): string =>
+  address.startsWith("unix:") ? "localhost" : address.replace(/^\[|\]?:\d+$/g, "");
+
+/** A gRPC client on a connection of its own. It reads the TLS files as they are now. */
+export function openClient(target: string, tls: Tls, options: grpc.ChannelOptions): grpc.Client {
+  const shared = {
+    "grpc.max_receive_message_length": -1,
+    "grpc.use_local_subchannel_pool": 1, // A new channel may so reach another replica.
+    "grpc.enable_retries": 0,
+    ...options,
+  };
+  if (!tls) return new grpc.Client(target, grpc.credentials.createInsecure(), shared);
+  const name = tls.serverName || hostOf(target);
+  // grpc-js sends the name as TLS's server name, where new releases of Node refuse an IP address.
+  const sentName = isIP(name) ? "threadmill.invalid" : tls.serverName;
+  const verification: grpc.VerifyOptions = isIP(name)
+    ? { checkServerIdentity: (_, certificate) => checkServerIdentity(name, certificate) }
+    : {};
+  return new grpc.Client(target, credentialsOf(tls, verification), {
+    ...shared,
+    ...(sentName && { "grpc.ssl_target_name_override": sentName }),
+  });
+}
+
+function credentialsOf(
+  { caFile, keyFile, certFile }: NonNullable<Tls>,
+  verification: grpc.VerifyOptions,
+): grpc.ChannelCredentials {
   const read = (path?: string): Buffer | null => (path ? readFileSync(path) : null);
   try {
     const authorities = read(caFile);
     if (authorities) new X509Certificate(authorities); // Node would take any file, and trust nobody.
-    return credentials.createSsl(authorities, read(keyFile), read(certFile));
+    return grpc.credentials.createSsl(authorities, read(keyFile), read(certFile), verification);
   } catch (cause) {
     const files = [caFile, certFile, keyFile].filter(Boolean).join(", ");
     throw new Error(`cannot use the TLS files ${files}: ${(cause as Error).message}`, { cause });
