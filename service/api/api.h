@@ -9,6 +9,7 @@
 
 #include "service/pools/pool_registry.h"
 #include "service/pools/task_router.h"
+#include "service/remote/declaration_catalog.h"
 #include "threadmill/thread_pool_executor.h"
 
 namespace threadmill::service {
@@ -46,7 +47,8 @@ struct Api : BackendContext {
   std::unique_ptr<ThreadPoolExecutor> bulk = {};
   // For reading workers' memory use from /proc, which can block.
   std::unique_ptr<ThreadPoolExecutor> stats = {};
-  Budget uploads = {};  // What each `Upload` holds in memory.
+  DeclarationCatalog* declarations = nullptr;  // For remote workers.
+  Budget uploads = {};                         // What each `Upload` holds in memory.
   std::atomic<std::int64_t> calls_in_flight = 0;
   std::atomic<bool> closing = false;  // See `Event::kClosing`.
 };

@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "service/base/backoff.h"
 #include "service/model/refusal.h"
+#include "service/remote/messages.h"
 
 namespace threadmill::service {
 namespace {
@@ -22,18 +23,29 @@ absl::string_view BearerToken(absl::string_view value) {
 
 absl::Status Authorize(Access needed, std::string_view authorization, const AuthConfig& auth) {
   const bool admins_only = needed == Access::kAdmin && !auth.admins.empty();
-  if (needed == Access::kAnyone || (auth.clients.empty() && !admins_only)) return absl::OkStatus();
+  const bool workers_only = needed == Access::kWorker && auth.has_tokens();
+  if (needed == Access::kAnyone || (auth.clients.empty() && !admins_only && !workers_only))
+    return absl::OkStatus();
   const absl::string_view token = BearerToken({authorization.data(), authorization.size()});
   if (token.empty()) {
-    return Refuse(Reason::kBadToken, "this call needs ", admins_only ? "the admin" : "a",
+    return Refuse(Reason::kBadToken, "this call needs ",
+                  admins_only    ? "the admin"
+                  : workers_only ? "a worker"
+                                 : "a",
                   " token; send it as `authorization: Bearer TOKEN`, or with --token-file");
   }
   const std::string digest = Sha256({token.data(), token.size()});
-  if (auth.admins.Contains(digest)) return absl::OkStatus();
+  const bool is_admin = auth.admins.Contains(digest);
   const bool is_viewer = auth.viewers.Contains(digest);
-  if (!is_viewer && !auth.clients.Contains(digest)) {
+  const bool is_worker = auth.workers.Contains(digest);
+  if (!is_admin && !is_viewer && !is_worker && !auth.clients.Contains(digest))
     return Refuse(Reason::kBadToken, "the token is not one that this server accepts");
+  if (is_worker != workers_only) {
+    return Refuse(Reason::kWrongTokenKind, is_worker
+                                               ? "a worker token can do nothing but work"
+                                               : "only a token of auth.worker_token_file can work");
   }
+  if (is_admin || is_worker) return absl::OkStatus();
   if (admins_only) return Refuse(Reason::kNotAdmin, "this call needs the admin token");
   if (is_viewer && needed > Access::kViewer)
     return Refuse(Reason::kReadOnly, "this token may only read");
@@ -85,6 +97,7 @@ absl::StatusOr<std::string_view> Call::ReceivedBytes() const {
 
 std::int64_t Call::largest_message() const {
   if (access_ == Access::kAnyone) return kLargestOpenRequest;
+  if (access_ == Access::kWorker) return kLargestWorkerMessage;
   const Limits limits = api().limits();
   return limits.pending_size + limits.payload_size + kLargestOpenRequest;
 }

@@ -13,8 +13,9 @@
 
 namespace threadmill::service {
 
-// Who may call an operation. Each level may also do all that those before it may.
-enum class Access : std::uint8_t { kAnyone, kViewer, kClient, kAdmin };
+// Who may call an operation. Up to `kAdmin`, each level may also do all that those before it may. A
+// worker may do nothing else, and no other may work.
+enum class Access : std::uint8_t { kAnyone, kViewer, kClient, kAdmin, kWorker };
 
 // `authorization` is the value of that header, or empty.
 absl::Status Authorize(Access needed, std::string_view authorization, const AuthConfig& auth);

@@ -22,6 +22,8 @@ struct Operation {
 };
 
 const std::vector<Operation>& AllOperations();
+// WorkerService, which only the gRPC API serves.
+const std::vector<Operation>& WorkerOperations();
 // Null if there is none.
 const Operation* FindOperation(std::string_view name);
 

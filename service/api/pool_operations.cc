@@ -14,8 +14,10 @@ namespace {
 
 // Each fills in `resident_size` from /proc, which blocks while a worker's memory map is locked.
 void MeasureWorkers(google::protobuf::RepeatedPtrField<v1::Worker>& workers) {
-  for (v1::Worker& worker : workers)
-    worker.set_resident_size(MemoryUse::Of(static_cast<pid_t>(worker.pid())).resident);
+  for (v1::Worker& worker : workers) {
+    if (worker.name().empty())
+      worker.set_resident_size(MemoryUse::Of(static_cast<pid_t>(worker.pid())).resident);
+  }
 }
 void MeasureWorkers(v1::RestartWorkersResponse& response) {
   MeasureWorkers(*response.mutable_workers());
@@ -93,7 +95,7 @@ absl::Status Stats(UnaryCall& call) {
 
 absl::Status ListHandlers(UnaryCall& call) {
   // In the order of `HandlerConfig::kind`.
-  static constexpr std::array kKinds = {"builtin", "command", "worker", "http"};
+  static constexpr std::array kKinds = {"builtin", "command", "worker", "http", "worker"};
   RETURN_IF_ERROR(call.Read<v1::ListHandlersRequest>().status());
   const std::shared_ptr<const ConfigSnapshot> snapshot = call.api().pools.snapshot();
   v1::ListHandlersResponse response;
@@ -158,6 +160,10 @@ absl::Status RestartWorkers(UnaryCall& call) {
     const bool means_app = snapshot->apps.size() == 1 && !snapshot->handlers.contains(kDefaultName);
     name = means_app ? snapshot->apps.begin()->first : kDefaultName;
   }
+  const auto handler = snapshot->config.handlers.find(name);
+  if (snapshot->config.remote_apps.contains(name) ||
+      (handler != snapshot->config.handlers.end() && handler->second.is_remote()))
+    return Invalid(name, " has remote workers; restart them where they run");
   ASSIGN_OR_RETURN(const auto* destination, snapshot->apps.contains(name)
                                                 ? &snapshot->apps.at(name)
                                                 : snapshot->FindHandler(name));

@@ -203,6 +203,11 @@ void ToWire(const WorkerFigures& worker, v1::Worker& message) {
   message.set_ready(worker.is_ready);
   ToWire(worker.start_time, *message.mutable_start_time());
   message.set_completed_task_count(worker.served);
+  message.set_name(worker.name);
+  message.set_host(worker.host);
+  message.set_version(worker.version);
+  message.set_slot_count(static_cast<int>(worker.slots));
+  message.set_running_task_count(static_cast<int>(worker.running));
 }
 
 void ToWire(Pool& pool, const Budget& budget, v1::PoolStats& stats) {
@@ -223,7 +228,7 @@ void ToWire(Pool& pool, const Budget& budget, v1::PoolStats& stats) {
   stats.set_journal_id(pool.journal_id());
   *stats.mutable_oldest_queued_age() = ToWire(now.oldest_queued_age);
   for (const std::string& name : pool.HeldHandlers()) stats.add_held_handlers(name);
-  for (const auto& worker : pool.workers()->List()) ToWire(worker, *stats.add_workers());
+  for (const auto& worker : pool.ListWorkers()) ToWire(worker, *stats.add_workers());
   const PoolConfig settings = pool.Settings();
   for (const PoolSetting& setting : AllPoolSettings()) {
     ToWire(setting, setting.field.get(settings), *stats.mutable_settings());
@@ -236,7 +241,7 @@ void ToWire(Pool& pool, const Budget& budget, v1::PoolStats& stats) {
       stats.set_failed_attempt_count(stats.failed_attempt_count() +
                                      route->counters->failed_attempts(reason));
     }
-    if (!route->config.is_worker()) continue;
+    if (!route->config.is_worker() && !route->config.is_remote()) continue;
     const CountHistogram& batches = route->counters->workers()->batch_sizes;
     stats.set_batch_count(stats.batch_count() + static_cast<std::int64_t>(batches.total_count()));
     stats.set_batched_task_count(stats.batched_task_count() +

@@ -44,6 +44,17 @@ absl::StatusOr<std::pair<std::shared_ptr<Pool>, std::shared_ptr<const Route>>> F
   return Refuse(Reason::kUnknownHandler, "this replica has no handler ", Quoted(handler));
 }
 
+Pool::~Pool() {
+  if (!remote_) return;
+  remote_->Stop();
+  remote_->Join();
+}
+
+void Pool::AwaitThreads() {
+  executor_->AwaitTermination();
+  if (remote_) remote_->Join();
+}
+
 absl::StatusOr<TaskRef> Pool::SubmitIfRoom(Request request, std::shared_ptr<const Route> route,
                                            Budget& budget) {
   absl::StatusOr<Reservation> reservation = executor_->Reserve();
@@ -118,6 +129,11 @@ absl::Status Pool::StartExecutor(const PoolConfig& config, std::shared_ptr<WorkQ
                          .spin_when_idle = false,
                          .queue = std::move(queue),
                          .slots = dispatcher_.slots()};
+  if (config.is_remote()) {
+    remote_ = std::make_unique<RemoteApp>(config.remote_app, clock_, events_);
+    options.slots = remote_->slots();
+    options.slots_only = true;
+  }
   options.hooks.on_thread_start = [this] {
     YieldToWaker();
     workers_->AddThread();
@@ -131,12 +147,14 @@ absl::Status Pool::StartExecutor(const PoolConfig& config, std::shared_ptr<WorkQ
   ASSIGN_OR_RETURN(executor_, ThreadPoolExecutor::Create(std::move(options)));
   dispatcher_.SetExecutor(*executor_);
   RETURN_IF_ERROR(executor_->Reconfigure(ForExecutor(config)));
+  if (remote_) remote_->Configure(config);
   return config.prestart ? executor_->PrestartAllCoreThreads().status() : absl::OkStatus();
 }
 
 void Pool::Apply(const PoolConfig& config) {
   config_.Set(config);
   executor_->Reconfigure(ForExecutor(config)).IgnoreError();
+  if (remote_) remote_->Configure(config);
   if (config.prestart) Prestart();
   events_.Publish(Event::kPoolChanged);
 }
@@ -148,6 +166,7 @@ void Pool::Prestart() {
 }
 
 void Pool::Advance(RunState state) {
+  if (remote_ && state <= RunState::kStop && stores_for_later()) remote_->BeginExit();
   RunState before = state_;
   do {
     if (before >= state) return;
@@ -159,7 +178,9 @@ void Pool::Advance(RunState state) {
 
 // A pool that was never put to use is destroyed while it is still RUNNING.
 void Pool::OnPartFinished() {
-  if (--unfinished_parts_ == 0 && !is_running()) Advance(RunState::kTerminated);
+  if (--unfinished_parts_ > 0 || is_running()) return;
+  if (!remote_) return Advance(RunState::kTerminated);
+  remote_->Close([this] { Advance(RunState::kTerminated); });
 }
 
 // The state is read first, so that the counters are at least as new.
@@ -167,7 +188,8 @@ Pool::Figures Pool::Stats() const {
   const RunState state = state_;
   const Backlog outside = backlog();
   Figures stats = {executor_->Stats()};
-  stats.running_task_count = stats.active_count + stats.in_slot_count;
+  if (remote_) remote_->CountAsThreads(stats);
+  stats.running_task_count = stats.in_slot_count + (remote_ ? 0 : stats.active_count);
   const bool is_tidying = state != RunState::kRunning && !outside.has_work && stats.pool_size == 0;
   stats.run_state = is_tidying ? std::max(state, RunState::kTidying) : state;
   stats.rejected_task_count += rejections_;

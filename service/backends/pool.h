@@ -16,6 +16,7 @@
 #include "service/model/events.h"
 #include "service/model/limits.h"
 #include "service/model/task_handle.h"
+#include "service/remote/remote_app.h"
 #include "threadmill/thread_pool_executor.h"
 
 namespace threadmill::service {
@@ -26,7 +27,7 @@ class Pool {
  public:
   using Routes = std::map<std::string, std::shared_ptr<const Route>>;
 
-  virtual ~Pool() = default;
+  virtual ~Pool();
 
   // Makes a checked request a task, to be started next, or finds the task that it repeats. If the
   // pool is shut down, the refusal comes at once and `request` is left as it is.
@@ -67,11 +68,16 @@ class Pool {
   virtual void Shutdown() = 0;
   // Returns the tasks that it returned or cancelled, the queued ones first and in their order.
   virtual Tasks ShutdownNow() = 0;
-  virtual void AwaitThreads() { executor_->AwaitTermination(); }
+  virtual void AwaitThreads();
 
   const std::string& name() const { return name_; }
   std::shared_ptr<const Routes> routes() const { return routes_.Get(); }
   const std::shared_ptr<WorkerPool>& workers() const { return workers_; }
+  // Null unless it is the pool of a remote app.
+  RemoteApp* remote() const { return remote_.get(); }
+  std::vector<WorkerFigures> ListWorkers() const {
+    return remote_ ? remote_->List() : workers_->List();
+  }
   RunState run_state() const { return state_; }
   bool is_running() const { return state_ == RunState::kRunning; }
   bool is_terminated() const { return state_ == RunState::kTerminated; }
@@ -119,9 +125,10 @@ class Pool {
     Duration oldest_age = {};  // Of those in the executor too.
   };
 
-  Pool(std::string name, const ServiceClock& clock, EventBus& events)
+  Pool(std::string name, ServiceClock& clock, EventBus& events)
       : name_(std::move(name)), clock_(clock), events_(events) {}
 
+  // For a remote app, the backend must then start `remote`.
   absl::Status StartExecutor(const PoolConfig& config, std::shared_ptr<WorkQueue> queue = {});
   virtual void Apply(const PoolConfig& config);
   // Does nothing if the pool has got that far already.
@@ -140,7 +147,7 @@ class Pool {
   void OnSignal(const Route& route, AttemptSignal signal);
 
   const std::string name_;
-  const ServiceClock& clock_;
+  ServiceClock& clock_;
   EventBus& events_;
   const std::shared_ptr<WorkerPool> workers_ = std::make_shared<WorkerPool>();
   Dispatcher dispatcher_{std::bind_front(&Pool::OnSignal, this),
@@ -152,8 +159,10 @@ class Pool {
   std::atomic<std::int64_t> rejections_ = 0;
   std::atomic<std::int64_t> key_full_count_ = 0;
   std::atomic<std::int64_t> queue_delay_count_ = 0;
-  std::atomic<int> unfinished_parts_ = 2;         // The executor and the backend.
-  std::unique_ptr<ThreadPoolExecutor> executor_;  // Last, since its hooks use the rest.
+  std::atomic<int> unfinished_parts_ = 2;  // The executor and the backend.
+  // These are last, since the threads of both use the rest.
+  std::unique_ptr<RemoteApp> remote_;
+  std::unique_ptr<ThreadPoolExecutor> executor_;
 };
 
 using Pools = std::vector<std::shared_ptr<Pool>>;

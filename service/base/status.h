@@ -41,6 +41,9 @@ absl::StatusOr<T> Named(const std::string& name, absl::StatusOr<T> result) {
   if (result.ok()) return result;
   return Invalid(name, " ", result.status().message());
 }
+inline absl::Status Named(const std::string& name, const absl::Status& status) {
+  return status.ok() ? status : Invalid(name, " ", status.message());
+}
 
 inline std::string MessageOf(const absl::Status& status) { return std::string(status.message()); }
 

@@ -27,6 +27,9 @@ struct AuthConfig {
   TokenSet clients = {};  // If empty, calls need no token.
   TokenSet admins = {};   // If empty, every client is an admin.
   TokenSet viewers = {};  // They may only read.
+  TokenSet workers = {};  // They may only work. Where there is any token, no other kind may.
+
+  bool has_tokens() const { return !clients.empty() || !admins.empty() || !workers.empty(); }
 };
 
 // All in PEM.

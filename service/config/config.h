@@ -112,6 +112,15 @@ struct WorkerConfig {
   bool operator==(const WorkerConfig&) const = default;
 };
 
+// An app whose workers dial the server, or one of its functions.
+struct RemoteConfig {
+  Duration lease = std::chrono::seconds(30);
+  int batch_size = 0;  // These three are a function's. 0 is no batches.
+  Duration batch_wait = {};
+  bool takes_files = false;
+  bool operator==(const RemoteConfig&) const = default;
+};
+
 struct HttpConfig {
   std::string url = {};
   std::string method = "POST";
@@ -147,7 +156,8 @@ struct FunctionConfig {
 };
 
 struct HandlerConfig {
-  std::variant<Builtin, CommandConfig, WorkerConfig, HttpConfig> kind = Builtin::kEcho;
+  std::variant<Builtin, CommandConfig, WorkerConfig, HttpConfig, RemoteConfig> kind =
+      Builtin::kEcho;
   std::string pool = kDefaultName;
   ParamConfigs params = {};
   Duration timeout = {};  // 0 is none.
@@ -165,6 +175,7 @@ struct HandlerConfig {
   std::optional<FunctionConfig> function = {};
 
   bool is_worker() const { return std::holds_alternative<WorkerConfig>(kind); }
+  bool is_remote() const { return std::holds_alternative<RemoteConfig>(kind); }
   bool runs_programs() const { return is_worker() || std::holds_alternative<CommandConfig>(kind); }
 };
 
@@ -200,14 +211,15 @@ struct Config {
   std::map<std::string, PoolConfig> pools = {};
   // Each is a worker that takes no task under its own name. Its functions are among `handlers`.
   std::map<std::string, HandlerConfig> apps = {};
+  std::map<std::string, HandlerConfig> remote_apps = {};  // The same, for those with `remote`.
   std::map<std::string, HandlerConfig> handlers = {};
   std::map<std::string, ScheduleConfig> schedules = {};
   // About what is allowed but unlikely to be meant.
   std::vector<std::string> warnings = {};
 
-  // What the apps declared. A configuration with apps is incomplete until it has one for each.
+  // What the apps declared. A configuration is incomplete until it has one for each of `apps`.
   Declarations declarations = {};
-  // Set if there are apps. It reads the same files' contents again, with those declarations.
+  // Set if there is any app. It reads the same files' contents again, with those declarations.
   std::function<absl::StatusOr<Config>(const Declarations&)> with_declarations = {};
 };
 

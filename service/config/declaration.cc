@@ -58,6 +58,7 @@ absl::StatusOr<std::shared_ptr<const Declaration>> Declaration::Parse(std::strin
       function.description = text;
     function.input_schema = JsonOrEmpty(TakeMember(entry, "input_schema"));
     function.output_schema = JsonOrEmpty(TakeMember(entry, "output_schema"));
+    function.takes_files = TakeMember(entry, "takes_files") == true;
     function.settings = entry.dump();
   }
   ASSIGN_OR_RETURN(const auto schedules, ByName(TakeMember(line, "schedules"), "schedules"));

@@ -18,6 +18,7 @@ struct DeclaredFunction {
   std::string description = {};
   std::string input_schema = {};
   std::string output_schema = {};
+  bool takes_files = false;  // A remote worker accepts a payload of any size for it.
 };
 
 // Only its shape is checked here. The configuration's readers check the settings.

@@ -106,25 +106,47 @@ const std::string& ReadName(const Node& node) {
 void CheckPoolOf(const Node& node, const HandlerConfig& handler, const Config& config) {
   if (!config.pools.contains(handler.pool))
     node.Fail("names pool ", Quoted(handler.pool), ", but the pools are ", JoinKeys(config.pools));
-  if (handler.is_worker() && !config.WorkerOf(handler.pool).empty()) {
+  for (const auto& [name, app] : config.remote_apps) {
+    if (app.pool == handler.pool)
+      node.Fail("is in pool ", app.pool, " with remote app ", name,
+                "; give either a pool of its own");
+  }
+  if ((handler.is_worker() || handler.is_remote()) && !config.WorkerOf(handler.pool).empty()) {
     node.Fail("is a second worker in pool ", handler.pool, ", after ",
               config.WorkerOf(handler.pool), "; give it a pool of its own");
   }
 }
 
 // Takes out of `handlers` the entries for functions that no app has declared. A rollout may remove
-// a function, so such an entry is no error.
+// a function, so such an entry is no error. A remote app's entries stay, so that it can be given
+// tasks before any worker has connected.
 void DropUndeclared(Node& handlers, const Node& apps, const Declarations& declarations,
                     std::vector<std::string>& warnings) {
   std::erase_if(handlers.children, [&](const Node& node) {
     if (!IsFunction(node)) return false;
     const std::string& app = node.Find("app")->AsText();
-    if (std::ranges::count(apps.AsMap(), app, &Node::key) == 0)
+    const auto found = std::ranges::find(apps.AsMap(), app, &Node::key);
+    if (found == apps.children.end())
       node.Fail("names app ", Quoted(app), ", which is not among apps");
+    if (IsRemote(*found)) return false;
     if (declarations.contains(app) && declarations.at(app)->Has(node.key)) return false;
     warnings.push_back(node.Describe("is not a function of app " + app + ", so it has no effect"));
     return true;
   });
+}
+
+HandlerConfig ReadFunctionOf(const std::string& app, const Node& node, const Config& config) {
+  const auto found = config.declarations.find(app);
+  const DeclaredFunction declared =
+      found != config.declarations.end() && found->second->Has(node.key)
+          ? found->second->functions.at(node.key)
+          : DeclaredFunction();
+  HandlerConfig function =
+      ReadFunction(node, (config.apps.contains(app) ? config.apps : config.remote_apps).at(app));
+  function.function = {app, declared.description, declared.input_schema, declared.output_schema};
+  if (auto* remote = std::get_if<RemoteConfig>(&function.kind))
+    remote->takes_files = declared.takes_files;
+  return function;
 }
 
 void ReadPoolsAndHandlers(const Section& top, Sources& sources, Config& config) {
@@ -134,30 +156,25 @@ void ReadPoolsAndHandlers(const Section& top, Sources& sources, Config& config) 
   for (const Node& node : top["apps"]->AsMap()) {
     const HandlerConfig app = ReadApp(node, sources, config.warnings);
     CheckPoolOf(node, app, config);
-    config.apps[ReadName(node)] = app;
+    (app.is_remote() ? config.remote_apps : config.apps)[ReadName(node)] = app;
   }
   for (const Node& node : handlers.AsMap()) {
     HandlerConfig handler;
     if (IsFunction(node)) {
-      const std::string& app = node.Find("app")->text;
-      const DeclaredFunction& declared = config.declarations.at(app)->functions.at(node.key);
-      handler = ReadFunction(node, config.apps.at(app));
-      handler.function = {app, declared.description, declared.input_schema, declared.output_schema};
+      handler = ReadFunctionOf(node.Find("app")->text, node, config);
     } else {
       handler = ReadHandler(node, sources, config.warnings);
       CheckPoolOf(node, handler, config);
     }
     config.handlers[ReadName(node)] = handler;
   }
-  for (const Node& pool : pools.AsMap()) {
-    config.pools[pool.key] = ReadPool(pool, config.WorkerOf(pool.key), config.limits,
-                                      top["postgres"] != nullptr, config.warnings);
-  }
+  for (const Node& pool : pools.AsMap())
+    config.pools[pool.key] = ReadPool(pool, top["postgres"] != nullptr, config);
   for (const Node& node : handlers.AsMap()) {
     HandlerConfig& handler = config.handlers.at(node.key);
     ReadPoolDependentKeys(node, config.pools.at(handler.pool), handler);
   }
-  if (config.handlers.empty() && config.apps.empty()) {
+  if (config.handlers.empty() && top["apps"]->children.empty()) {
     config.handlers = {{kDefaultName, {.kind = Builtin::kEcho}},
                        {"echo", {.kind = Builtin::kEcho}},
                        {"sleep", {.kind = Builtin::kSleep}}};
@@ -179,6 +196,7 @@ Config ReadConfig(Node root, const ConfigInput& input, Sources& sources,
   for (const char* key : {"apps", "handlers", "schedules"}) root.Entry(key).AsMap();
   for (const auto& [app, declaration] : declarations) MergeDeclaration(app, *declaration, root);
   DropUndeclared(root.Entry("handlers"), root.Entry("apps"), declarations, config.warnings);
+  InheritFromApps(root);
   // A place for anchors, as in Compose files.
   std::erase_if(root.children,
                 [](const Node& node) { return Canonical(node.key).starts_with("x_"); });
@@ -211,9 +229,11 @@ Config ReadConfig(Node root, const ConfigInput& input, Sources& sources,
   ReadPoolsAndHandlers(top, sources, config);
   config.data_dir = ReadDataDir(top["data_dir"], input, config);
   // Follow-ups and schedules may name functions that are not known yet.
-  if (declarations.size() == config.apps.size()) ReadJobs(top, config);
+  const auto is_declared = [&](const auto& app) { return declarations.contains(app.first); };
+  if (std::ranges::all_of(config.apps, is_declared)) ReadJobs(top, config);
   config.tracing = ReadTracing(top["tracing"], sources, config.warnings);
   ReadPostgres(top["postgres"], *top["pools"], sources, config);
+  CompleteRemoteApps(*top["apps"], config);
   if (!input.app.empty())
     PassEnvironment(sources, config,
                     std::get<WorkerConfig>(config.apps.at(kAppOfFlag).kind).program);
@@ -233,7 +253,7 @@ absl::StatusOr<Config> LoadConfig(const ConfigInput& input, Sources& sources,
     }
     ApplyFlags(input, root);
     Config config = ReadConfig(std::move(root), input, sources, declarations);
-    if (config.apps.empty()) return config;
+    if (config.apps.empty() && config.remote_apps.empty()) return config;
     config.with_declarations = [input, sources](const Declarations& others) {
       Sources remembered = sources;
       return LoadConfig(input, remembered, others);

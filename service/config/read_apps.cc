@@ -81,9 +81,18 @@ void MergeFunction(const Node& app, const Node& declared, Node& handlers) {
     throw ConfigError(Printable(absl::StrCat("apps ", owner, " and ", app.key, " both have ",
                                              Quoted(declared.key), "; rename one of the two")));
   }
-  CheckBatch(handler, declared, app);
+  if (!IsRemote(app)) CheckBatch(handler, declared, app);
   FillIn(handler, SharedSettings(app));
   FillIn(handler, declared);
+}
+
+// A worker's token gives no right to submit tasks, so its code may not start other handlers.
+void CheckIsOwn(const Node& handler, const std::string& app, const Declaration& declaration) {
+  const Node* const name = handler.kind == Node::Kind::kMap ? handler.Find("handler") : &handler;
+  if (name == nullptr || !declaration.Has(name->AsText())) {
+    handler.Fail("must name a function that the same worker of remote app ", app,
+                 " declares; only the server's configuration can name others");
+  }
 }
 
 void MergeSchedule(const Node& declared, Node& schedules) {
@@ -99,16 +108,49 @@ void MergeSchedule(const Node& declared, Node& schedules) {
 
 bool IsFunction(const Node& handler) { return handler.Find("app") != nullptr; }
 
+void InheritFromApps(Node& root) {
+  for (Node& handler : root.Entry("handlers").children) {
+    if (!IsFunction(handler)) continue;
+    FillIn(handler, SharedSettings(root.Entry("apps").NamedEntry(handler.Find("app")->AsText())));
+  }
+}
+
+bool IsRemote(const Node& app) {
+  const Node* const remote = app.Find("remote");
+  return remote != nullptr && remote->AsBool();
+}
+
+void CompleteRemoteApps(const Node& apps, Config& config) {
+  for (const Node& node : apps.AsMap()) {
+    if (!IsRemote(node)) continue;
+    if (config.auth.has_tokens() && config.auth.workers.empty())
+      node.Fail("is remote on a server that has tokens, so it needs auth.worker_token_file");
+    HandlerConfig& app = config.remote_apps.at(node.key);
+    if (!config.pools.at(app.pool).shared) continue;
+    if (const Node* lease = node.Find("lease"))
+      lease->Fail("cannot be set in a shared pool, where postgres.lease applies; remove it");
+    std::get<RemoteConfig>(app.kind).lease = config.postgres->lease;
+  }
+}
+
 void MergeDeclaration(const std::string& app, const Declaration& declaration, Node& root) {
   Node& settings = root.Entry("apps").NamedEntry(app);
-  if (!declaration.concurrency.empty() && settings.Find("concurrency") == nullptr)
+  const bool is_remote = IsRemote(settings);
+  if (!is_remote && !declaration.concurrency.empty() && settings.Find("concurrency") == nullptr)
     settings.children.push_back(Declared(app, settings, "concurrency", declaration.concurrency));
   Node& handlers = root.Entry("handlers");
-  for (const auto& [name, function] : declaration.functions)
-    MergeFunction(settings, Declared(app, handlers, name, function.settings), handlers);
+  for (const auto& [name, function] : declaration.functions) {
+    const Node declared = Declared(app, handlers, name, function.settings);
+    if (const Node* on_end = declared.Find("on_end"); on_end != nullptr && is_remote)
+      CheckIsOwn(*on_end, app, declaration);
+    MergeFunction(settings, declared, handlers);
+  }
   Node& schedules = root.Entry("schedules");
-  for (const auto& [name, json] : declaration.schedules)
-    MergeSchedule(Declared(app, schedules, name, json), schedules);
+  for (const auto& [name, json] : declaration.schedules) {
+    const Node declared = Declared(app, schedules, name, json);
+    if (is_remote) CheckIsOwn(declared, app, declaration);
+    MergeSchedule(declared, schedules);
+  }
 }
 
 }  // namespace threadmill::service

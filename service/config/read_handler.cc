@@ -149,7 +149,8 @@ void CheckHttp(const HandlerConfig& config, const Node& node, std::vector<std::s
   }
 }
 
-void ReadBatch(const Node& node, WorkerConfig& worker) {
+// For a `WorkerConfig` or a `RemoteConfig`.
+void ReadBatch(const Node& node, auto& worker) {
   const Section batch(node, {"size", "wait"});
   if (batch["size"] == nullptr) node.Fail("needs a size, as in batch: {size: 32}");
   worker.batch_size = batch["size"]->AsInt(1, 4096);
@@ -196,12 +197,25 @@ HandlerConfig ReadCommonKeys(const Section& handler) {
   return config;
 }
 
+HandlerConfig ReadRemoteApp(const Node& node) {
+  for (const char* key : {"worker", "concurrency", "env"}) {
+    if (const Node* value = node.Find(key))
+      value->Fail("cannot go with remote, since remote workers are started elsewhere; remove it");
+  }
+  const Section section(node, {"remote", "pool", "lease", "timeout", "kill_grace", "retry",
+                               "breaker", "on_end", "redeliver", "retry_neighbours", "params"});
+  HandlerConfig app = ReadCommonKeys(section);
+  auto& remote = app.kind.emplace<RemoteConfig>();
+  if (const Node* lease = section["lease"]) remote.lease = ReadLease(*lease);
+  return app;
+}
+
 }  // namespace
 
 const std::vector<std::string>& FunctionKeys() {
   static const std::vector<std::string> kKeys = {
-      "app",    "timeout",   "kill_grace",       "retry",  "breaker",
-      "on_end", "redeliver", "retry_neighbours", "params", "batch"};
+      "app",       "timeout",          "kill_grace", "retry", "breaker",     "on_end",
+      "redeliver", "retry_neighbours", "params",     "batch", "content_type"};
   return kKeys;
 }
 
@@ -222,12 +236,17 @@ HandlerConfig ReadHandler(const Node& node, Sources& sources, std::vector<std::s
   return config;
 }
 
-HandlerConfig ReadApp(const Node& node, Sources& sources, std::vector<std::string>& warnings) {
-  if (node.Find("worker") == nullptr)
-    node.Fail(R"(needs a worker, as in worker: [python3, -m, threadmill.worker, "tasks:app"])");
+HandlerConfig ReadApp(Node node, Sources& sources, std::vector<std::string>& warnings) {
+  const bool is_remote = IsRemote(node);
+  if (!is_remote && node.Find("worker") == nullptr) {
+    node.Fail(R"(needs a worker, as in worker: [python3, -m, threadmill.worker, "tasks:app"], )",
+              "or remote: true");
+  }
   for (const char* key : {"app", "batch", "content_type"}) {
     if (const Node* value = node.Find(key)) value->Fail("is not a key of an app; remove it");
   }
+  if (is_remote) return ReadRemoteApp(node);
+  std::erase_if(node.children, [](const Node& entry) { return Canonical(entry.key) == "remote"; });
   HandlerConfig app = ReadHandler(node, sources, warnings);
   app.params.clear();  // Its functions have them, so that a change restarts no worker.
   std::get<WorkerConfig>(app.kind).is_app = true;
@@ -238,7 +257,12 @@ HandlerConfig ReadFunction(const Node& node, const HandlerConfig& app) {
   const Section function = OpenHandler(node);
   HandlerConfig config = ReadCommonKeys(function);
   config.pool = app.pool;
-  config.content_type = kJsonType;
+  if (function["content_type"] == nullptr) config.content_type = kJsonType;
+  if (app.is_remote()) {
+    auto& remote = config.kind.emplace<RemoteConfig>(std::get<RemoteConfig>(app.kind));
+    if (const Node* value = function["batch"]) ReadBatch(*value, remote);
+    return config;
+  }
   WorkerConfig worker = std::get<WorkerConfig>(app.kind);
   if (const Node* value = function["batch"]) ReadBatch(*value, worker);
   // A concurrent worker is sent single requests, and gathers its batches itself.

@@ -64,11 +64,15 @@ void Require(const Given& pool, const absl::Status& check) {
 
 }  // namespace
 
-PoolConfig ReadPool(const Node& node, const std::string& worker, const Limits& limits,
-                    bool has_postgres, std::vector<std::string>& warnings) {
+PoolConfig ReadPool(const Node& node, bool has_postgres, Config& server) {
+  const std::string worker = server.WorkerOf(node.key);
+  std::vector<std::string>& warnings = server.warnings;
   Given pool;
   FindSettings(node, "", pool);
   PoolConfig config;
+  for (const auto& [name, app] : server.remote_apps) {
+    if (app.pool == node.key) config.remote_app = name;
+  }
   PoolChanges given;
   for (const PoolSetting& setting : AllPoolSettings()) {
     if (const Node* value = pool[setting.name]) {
@@ -80,6 +84,7 @@ PoolConfig ReadPool(const Node& node, const std::string& worker, const Limits& l
 
   // Each of these two sizes has a default that follows the other.
   PoolOptions sizes;
+  if (config.is_remote()) sizes = {.core_size = 0, .max_size = kNoMaxSize};
   if (const Node* value = pool["core_size"]) sizes.core_size = value->AsInt(0);
   if (const Node* value = pool["max_size"]) sizes.max_size = value->AsInt(0);
   const absl::StatusOr<PoolSettings> defaults = ResolveSettings(sizes);
@@ -104,9 +109,9 @@ PoolConfig ReadPool(const Node& node, const std::string& worker, const Limits& l
   if (config.shared && pool["prefetch"] == nullptr) config.prefetch = kMostPrefetch;
   Require(pool, CheckPoolConfig(config, worker));
   const bool never_fills =
-      config.queue_capacity == kUnbounded || config.queue_capacity >= limits.pending_count;
-  if (never_fills && !config.adaptive && config.growth == Growth::kQueueFirst &&
-      config.max_size > std::max(config.core_size, 1)) {
+      config.queue_capacity == kUnbounded || config.queue_capacity >= server.limits.pending_count;
+  if (never_fills && !config.adaptive && !config.is_remote() &&
+      config.growth == Growth::kQueueFirst && config.max_size > std::max(config.core_size, 1)) {
     warnings.push_back(pool["max_size"]->Describe(
         "can never be reached, since the queue never fills; set queue_capacity below "
         "limits.pending_count, or set growth: threads_first"));

@@ -28,10 +28,7 @@ PostgresConfig ReadSection(const Node& node, Sources& sources) {
   const Section section(node, {"url", "lease"});
   if (section["url"] == nullptr) node.Fail("needs a url, such as url: {env: DATABASE_URL}");
   PostgresConfig postgres = {.url = ReadUrl(*section["url"], sources)};
-  if (const Node* lease = section["lease"]) {
-    postgres.lease = lease->AsDuration();
-    if (postgres.lease < std::chrono::seconds(1)) lease->Fail("must be at least 1s");
-  }
+  if (const Node* lease = section["lease"]) postgres.lease = ReadLease(*lease);
   return postgres;
 }
 

@@ -1,5 +1,6 @@
 #include <map>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include <re2/re2.h>
@@ -42,7 +43,8 @@ AuthConfig ReadAuth(const Node& node, Sources& sources) {
   if (node.kind != Node::Kind::kMap || node.children.empty()) {
     node.Fail("must be none, or have token_file, admin_token_file or both");
   }
-  const Section section(node, {"token_file", "admin_token_file", "viewer_token_file"});
+  const Section section(
+      node, {"token_file", "admin_token_file", "viewer_token_file", "worker_token_file"});
   AuthConfig auth;
   for (const std::string& token : ReadTokens(section["token_file"], sources)) {
     auth.clients.Add(token);
@@ -54,16 +56,20 @@ AuthConfig ReadAuth(const Node& node, Sources& sources) {
     }
     auth.admins.Add(token);
   }
-  const Node* viewers = section["viewer_token_file"];
-  if (viewers != nullptr && auth.clients.empty()) {
-    viewers->Fail("needs token_file, or a caller with no token could do more than a viewer");
-  }
-  for (const std::string& token : ReadTokens(viewers, sources)) {
-    if (auth.clients.Contains(Sha256(token)) || auth.admins.Contains(Sha256(token))) {
-      viewers->Fail(
-          "shares a token with another file, which lets those viewers write; give it its own");
+  for (const auto& [key, holder, tokens] :
+       {std::tuple{"viewer_token_file", "viewer", &auth.viewers},
+        {"worker_token_file", "worker", &auth.workers}}) {
+    const Node* const file = section[key];
+    if (file != nullptr && auth.clients.empty())
+      file->Fail("needs token_file, or a caller with no token could do more than a ", holder);
+    for (const std::string& token : ReadTokens(file, sources)) {
+      for (const TokenSet* other : {&auth.clients, &auth.admins, &auth.viewers}) {
+        if (other == tokens || !other->Contains(Sha256(token))) continue;
+        file->Fail("shares a token with another file, which lets a ", holder,
+                   " do more; give it its own");
+      }
+      tokens->Add(token);
     }
-    auth.viewers.Add(token);
   }
   return auth;
 }

@@ -17,9 +17,8 @@ void ReadServer(const Section& top, Sources& sources, Config& config);
 // `node` is null if there is no such key. `config` has its listeners and handlers.
 std::string ReadDataDir(const Node* node, const ConfigInput& input, const Config& config);
 
-// `worker` names the pool's worker handler, if it has one.
-PoolConfig ReadPool(const Node& node, const std::string& worker, const Limits& limits,
-                    bool has_postgres, std::vector<std::string>& warnings);
+// `server` has its limits, apps and handlers, and gets the warnings.
+PoolConfig ReadPool(const Node& node, bool has_postgres, Config& server);
 
 // `node` is null if there is no such section. `config` has its limits, pools, handlers and
 // `data_dir`.
@@ -28,7 +27,7 @@ void ReadPostgres(const Node* node, const Node& pools, Sources& sources, Config&
 // Checks all but that its pool exists.
 HandlerConfig ReadHandler(const Node& node, Sources& sources, std::vector<std::string>& warnings);
 // The same for an entry of `apps`, and for a function whose `node` has its merged settings.
-HandlerConfig ReadApp(const Node& node, Sources& sources, std::vector<std::string>& warnings);
+HandlerConfig ReadApp(Node node, Sources& sources, std::vector<std::string>& warnings);
 HandlerConfig ReadFunction(const Node& node, const HandlerConfig& app);
 // Reads the rest: the keys whose defaults depend on the handler's pool.
 void ReadPoolDependentKeys(const Node& node, const PoolConfig& pool, HandlerConfig& config);
@@ -37,6 +36,12 @@ const std::vector<std::string>& FunctionKeys();
 
 // read_apps.cc. Whether an entry of `handlers` is for a function of an app.
 bool IsFunction(const Node& handler);
+// Gives each function the settings of its app that it lacks, also if no worker has declared it.
+void InheritFromApps(Node& root);
+// Whether an entry of `apps` has `remote: true`.
+bool IsRemote(const Node& app);
+// For a `config` that has all else: checks each remote app against it, and settles its lease.
+void CompleteRemoteApps(const Node& apps, Config& config);
 // Adds what the app of that name declares to the file's `apps`, `handlers` and `schedules`. What
 // the file says prevails.
 void MergeDeclaration(const std::string& app, const Declaration& declaration, Node& root);
@@ -61,6 +66,10 @@ StringMap ServerEnvironment();
 // `command_line` is the handler's `command` or `worker`. Finds the program, as a child would.
 ProgramConfig ReadProgram(const Node& command_line, const Section& handler, Sources& sources);
 
+inline Duration ReadLease(const Node& node) {
+  if (node.AsDuration() < std::chrono::seconds(1)) node.Fail("must be at least 1s");
+  return node.AsDuration();
+}
 // The contents of the file that `path` names.
 inline std::string ReadFileAt(const Node& path, Sources& sources) {
   return path.Check(Named("cannot be read:", sources.Read(path.AsText())));

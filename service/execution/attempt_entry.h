@@ -1,9 +1,11 @@
 // What a pool's executor holds for an attempt, in either backend.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <stop_token>
 #include <string>
+#include <string_view>
 
 #include "service/execution/attempt_runner.h"
 
@@ -15,13 +17,19 @@ class PendingAttempt {
   struct Started {
     AttemptRunner& runner;
     Deadline due;
+    absl::Time start_time = {};  // As it is stored.
+    bool is_stored = false;
   };
 
   virtual ~PendingAttempt() = default;
 
-  // `shutdown` is its executor's stop token.
-  virtual Started StartAttempt(const std::stop_token& shutdown) = 0;
+  // `shutdown` is its executor's stop token. `worker` names the remote worker that is to have the
+  // attempt, and is empty if the attempt runs on this thread.
+  virtual Started StartAttempt(const std::stop_token& shutdown, std::string_view worker) = 0;
   virtual void OnDone() = 0;
+  // After `OnDone`, for a stored task: has `then` called once the attempt's outcome is stored, on
+  // any thread. It is never called if the server exits first.
+  virtual void WhenStored(std::function<void()> then) = 0;
   virtual void OnDropped(const absl::Status& reason) = 0;
 };
 

@@ -11,6 +11,12 @@
 namespace threadmill::service {
 namespace {
 
+constexpr int kMostRedeliveries = 10;
+
+bool IsInterruption(const std::optional<Failure>& failure) {
+  return failure && failure->reason == FailureReason::kInterrupted;
+}
+
 bool IsRetryable(const Failure& failure, const RetryConfig& retry) {
   if (!failure.retryable) return false;
   const bool has_code =
@@ -36,31 +42,38 @@ AttemptOutcome AfterInterruption(bool redeliver, const RetryConfig& retry, int a
           .retry_delay = Backoff(retry.initial_backoff, retry.max_backoff, attempt_count)};
 }
 
+bool MayRedeliver(const HandlerConfig& handler, const AttemptHistory& history) {
+  return handler.redeliver &&
+         (!history || std::ranges::count_if(*history, IsInterruption, &AttemptRecord::failure) <
+                          kMostRedeliveries);
+}
+
 const Attempt* AttemptRunner::Begin(Deadline due, const MayStartMore& may_start_more) {
   if (is_withheld_) return nullptr;
   const Route& route = subject_.route;
   const Request& request = subject_.request;
-  started_ = recorded_start_ = subject_.clock.Now();
-  number_ = subject_.output.NumberAttempt(subject_.attempt_count);
+  started_ = recorded_start_ = subject_.clock.Now() - elapsed_.value_or(Duration());
+  number_ = subject_.output.NumberAttempt(subject_.attempt_count, is_resumed());
   is_probe_ = route.config.breaker.failures > 0 && route.gate->is_breaker_open();
-  route.counters->queue_time().Observe(started_ - due);
+  if (!is_resumed()) route.counters->queue_time().Observe(started_ - due);
   trace_ = AttemptTrace::Begin(route, request, task_id_, number_, subject_.clock, started_ - due);
   // The replica that admitted a durable task may have had other rules for it.
   absl::StatusOr<StringMap> params = route.Check(request);
-  if (!params.ok() || interrupt_.stop_requested()) {
+  if (!is_resumed() && (!params.ok() || interrupt_.stop_requested())) {
     End(params.ok() ? Stopped() : StartFailed(params.status()));
     return nullptr;
   }
-  params_ = *std::move(params);
+  params_ = std::move(params).value_or(StringMap());
   if (route.logs_tasks) {
     log_copier_ = std::make_shared<TaskLogCopier>(task_id_, request);
     subject_.output.CopyLogTo(log_copier_);
   }
   const auto start_timeout = [this] {
     if (TimeLimit() == Duration()) return;
-    timeout_ =
-        subject_.clock.Schedule(subject_.clock.After(TimeLimit()),
-                                [self = shared_from_this()] { self->Stop(StopCause::kTimeout); });
+    const Deadline start = is_resumed() ? recorded_start_ : subject_.clock.Now();
+    timeout_ = subject_.clock.Schedule(After(TimeLimit(), start), [self = shared_from_this()] {
+      self->Stop(StopCause::kTimeout);
+    });
   };
   return &attempt_.emplace(Attempt{
       .task_id = task_id_,
@@ -112,7 +125,9 @@ void AttemptRunner::Record(std::optional<Failure> failure) const {
 AttemptSignal AttemptRunner::End(AttemptResult result) {
   subject_.clock.Cancel(timeout_);
   log_copier_ = nullptr;
-  if (result.is_unserved) return {TaskOutcome::kFailure};  // It is as if it had been withheld.
+  is_left_ = result.is_left;
+  // It is as if the attempt had been withheld.
+  if (result.is_unserved || result.is_left) return {TaskOutcome::kFailure};
   if (attempt_ && !result.failure && !result.output.empty()) {
     result.failure = attempt_->WriteLast(std::move(result.output));
   }
@@ -136,8 +151,9 @@ AttemptSignal AttemptRunner::End(AttemptResult result) {
 }
 
 bool AttemptRunner::UpdateGate(Deadline ended_at) {
-  // Bad input says nothing of the handler's health.
-  if (failure_ && failure_->reason == FailureReason::kInvalidInput) return false;
+  // Neither bad input nor a lost worker says anything of the handler's health.
+  if (IsInterruption(failure_) || (failure_ && failure_->reason == FailureReason::kInvalidInput))
+    return false;
   HandlerGate& gate = *subject_.route.gate;
   const std::string& handler = subject_.request.handler;
   const bool pauses = failure_ && IsOverload(*failure_) && failure_->retry_after > Duration();
@@ -170,6 +186,7 @@ void AttemptRunner::Stop(StopCause cause) {
 }
 
 AttemptOutcome AttemptRunner::Conclude(bool outlives_pool) {
+  if (is_left_) return {.state = TaskState::kRunning};
   const Lock lock(mutex_);
   if (cause_ != StopCause::kNone || failure_) subject_.output.Discard();
   const HandlerConfig& handler = subject_.route.config;
@@ -198,9 +215,13 @@ AttemptOutcome AttemptRunner::Decide() const {
   if (!ended_ || cause_ == StopCause::kShutdown || cause_ == StopCause::kLeaseLost) {
     return {.stopped_by = cause_, .counts = false};
   }
-  AttemptOutcome outcome = {.stopped_by = cause_, .failure = failure_};
   const RetryConfig& retry = subject_.route.config.retry;
   const int attempts = subject_.attempt_count;
+  if (cause_ == StopCause::kNone && IsInterruption(failure_)) {
+    return AfterInterruption(MayRedeliver(subject_.route.config, subject_.output.extent().history),
+                             retry, attempts, failure_->message);
+  }
+  AttemptOutcome outcome = {.stopped_by = cause_, .failure = failure_};
   if (cause_ >= StopCause::kCancelled) {
     outcome.state = TaskState::kCancelled;
   } else if (!failure_) {

@@ -1,6 +1,7 @@
 // One attempt at a task, in either backend: its time-out, why it stopped, and what follows it.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -29,7 +30,8 @@ enum class StopCause : std::uint8_t {
 
 struct AttemptOutcome {
   // SCHEDULED is a retry, after `retry_delay`. QUEUED means that the attempt does not count: it
-  // never ran, or a shutdown or a lost lease stopped it.
+  // never ran, or a shutdown or a lost lease stopped it. RUNNING means that it is left to a remote
+  // worker, and that nothing is to be stored.
   TaskState state = TaskState::kQueued;
   StopCause stopped_by = StopCause::kNone;
   std::optional<Failure> failure = {};
@@ -42,6 +44,10 @@ struct AttemptOutcome {
 // includes that attempt. Its failure is INTERRUPTED, with `why` as the message.
 AttemptOutcome AfterInterruption(bool redeliver, const RetryConfig& retry, int attempt_count,
                                  std::string why);
+
+// Whether `redeliver` applies to a task with that history. A task that is in every crash may be
+// their cause, so it ends after ten interruptions.
+bool MayRedeliver(const HandlerConfig& handler, const AttemptHistory& history);
 
 // What an attempt shows of the handler's backend.
 struct AttemptSignal {
@@ -75,6 +81,9 @@ class AttemptRunner : public std::enable_shared_from_this<AttemptRunner> {
       ABSL_LOCKS_EXCLUDED(mutex_);
   // Before that, on the same thread: it is not to begin, and its task goes back to the queue.
   void Withhold() { is_withheld_ = true; }
+  // Likewise: another server process began it so long ago, and a remote worker is running it.
+  void Resume(Duration elapsed) { elapsed_ = std::max(elapsed, Duration()); }
+  bool is_resumed() const { return elapsed_.has_value(); }
   // Takes what the handler made of that.
   AttemptSignal End(AttemptResult result) ABSL_LOCKS_EXCLUDED(mutex_);
 
@@ -103,6 +112,8 @@ class AttemptRunner : public std::enable_shared_from_this<AttemptRunner> {
   int number_ = 0;
   bool is_probe_ = false;
   bool is_withheld_ = false;
+  bool is_left_ = false;
+  std::optional<Duration> elapsed_;
   std::unique_ptr<AttemptTrace> trace_;
   std::shared_ptr<TaskLogCopier> log_copier_;
   StringMap params_;

@@ -21,11 +21,10 @@ class Dispatcher::Group final : public SlotGroup {
   Group(Dispatcher& dispatcher, const Handler& handler)
       : dispatcher_(dispatcher), executor_(*dispatcher.executor_), offer_{handler} {}
 
-  // For the group of a thread, which began with `first`. The attempt that ends last counts as the
+  // The thread began with `first`. The attempt that ends last counts as the
   // thread's own task, so a caller who sees its result finds the thread idle. Returns that attempt.
   std::shared_ptr<PendingAttempt> RunOnThread(Handler& handler,
                                               std::shared_ptr<PendingAttempt> first) {
-    has_thread_ = true;
     try {
       if (const Attempt* attempt = Start(std::move(first))) handler.RunMany(*attempt, *this);
     } catch (const std::exception& error) {
@@ -84,18 +83,18 @@ class Dispatcher::Group final : public SlotGroup {
   }
 
   const Attempt* Start(std::shared_ptr<PendingAttempt> pending) {
-    const auto [runner, due] = pending->StartAttempt(executor_.stop_token());
-    const Attempt* const attempt = runner.Begin(due, dispatcher_.may_start_more_);
+    const PendingAttempt::Started started = pending->StartAttempt(executor_.stop_token(), "");
+    const Attempt* const attempt = started.runner.Begin(started.due, dispatcher_.may_start_more_);
     if (attempt == nullptr) {
       OnEnded(std::move(pending));
     } else {
-      running_[attempt] = {std::move(pending), &runner};
+      running_[attempt] = {std::move(pending), &started.runner};
     }
     return attempt;
   }
 
   void OnEnded(std::shared_ptr<PendingAttempt> pending) {
-    if (has_thread_ && running_.empty()) {
+    if (running_.empty()) {
       last_ = std::move(pending);
     } else {
       Complete(*pending);
@@ -111,7 +110,6 @@ class Dispatcher::Group final : public SlotGroup {
   ThreadPoolExecutor& executor_;
   SlotTable::Offer offer_;
   bool is_offering_ = false;
-  bool has_thread_ = false;
   std::vector<Task> filled_;  // The next to start is last.
   absl::flat_hash_map<const Attempt*, Running> running_;
   std::shared_ptr<PendingAttempt> last_;
@@ -127,8 +125,8 @@ void Dispatcher::Run(AttemptEntry& entry, const std::stop_token& shutdown) {
     entry.attempt = Group(*this, handler).RunOnThread(handler, std::move(entry.attempt));
     return;
   }
-  const auto [runner, due] = entry.attempt->StartAttempt(shutdown);
-  const Attempt* const attempt = runner.Begin(due, may_start_more_);
+  const PendingAttempt::Started started = entry.attempt->StartAttempt(shutdown, "");
+  const Attempt* const attempt = started.runner.Begin(started.due, may_start_more_);
   if (attempt == nullptr) return;
   AttemptResult result;
   try {
@@ -136,11 +134,7 @@ void Dispatcher::Run(AttemptEntry& entry, const std::stop_token& shutdown) {
   } catch (const std::exception& error) {
     result = Crashed(error);
   }
-  on_signal_(*entry.route, runner.End(std::move(result)));
-}
-
-std::unique_ptr<SlotGroup> Dispatcher::OpenSlots(const Handler& handler) {
-  return std::make_unique<Group>(*this, handler);
+  on_signal_(*entry.route, started.runner.End(std::move(result)));
 }
 
 }  // namespace threadmill::service

@@ -13,7 +13,8 @@
 namespace threadmill::service {
 
 // An attempt runs in a *slot*. Each of the executor's threads is one slot, and a worker that holds
-// several attempts offers more, through a `SlotGroup`. Thread-safe.
+// several attempts offers more, through a `SlotGroup`. A remote worker's slots have no thread, and
+// hold a `SlotAttempt` each. Thread-safe.
 class Dispatcher {
  public:
   // It is called as each attempt ends, on the thread that reports the end.
@@ -28,12 +29,10 @@ class Dispatcher {
 
   // On one of the executor's threads.
   void Run(AttemptEntry& entry, const std::stop_token& shutdown);
-  // For a worker that has no thread. Before the group is destroyed, it must offer no slot and have
-  // finished every attempt.
-  std::unique_ptr<SlotGroup> OpenSlots(const Handler& handler);
 
  private:
   class Group;
+  friend class SlotAttempt;
 
   const OnSignal on_signal_;
   const MayStartMore may_start_more_;

@@ -79,10 +79,9 @@ class GrpcCall final : public Transport, public std::enable_shared_from_this<Grp
 
   void Receive() override {
     flattened_ = {};
-    const bool is_open = endpoint_.operation.access == Access::kAnyone;
-    if (is_open) endpoint_.guard.Watch(context_);
-    stream_.Read(&received_, Then([this, is_open](bool ok) {
-      if (is_open) endpoint_.guard.Unwatch(context_);
+    if (endpoint_.guard != nullptr) endpoint_.guard->Watch(context_);
+    stream_.Read(&received_, Then([this](bool ok) {
+      if (endpoint_.guard != nullptr) endpoint_.guard->Unwatch(context_);
       // A broken upload must not pass for a whole one.
       if (!ok && grpc_call_failed_before_recv_message(context_.c_call()) != 0) OnGone();
       call_->OnReceived(ok);

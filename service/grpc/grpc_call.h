@@ -46,7 +46,7 @@ struct Endpoint {
   RawService& service;
   int index;
   CallMetrics::Method& metrics;
-  ReceiveGuard& guard;
+  ReceiveGuard* guard;  // Null if its callers may send large messages.
 };
 
 // Accepts calls to `endpoint`, which must outlive them, one after another until the server stops.

@@ -186,11 +186,14 @@ class GrpcServerImpl final : public GrpcServer {
   }
 
   void AddMethods(CallMetrics& metrics, grpc::ServerBuilder& builder) {
-    for (const auto* operations : {&AllOperations(), &HealthOperations()}) {
+    for (const auto* operations : {&AllOperations(), &WorkerOperations(), &HealthOperations()}) {
       for (const Operation& method : *operations) {
         RawService& service = services_[method.service];
         const int index = service.Add(absl::StrCat("/", method.service, "/", method.name));
-        endpoints_.push_back({method, service, index, AddTo(metrics, method), *guard_});
+        ReceiveGuard* const guard = method.access == Access::kAnyone   ? guard_.get()
+                                    : method.access == Access::kWorker ? worker_guard_.get()
+                                                                       : nullptr;
+        endpoints_.push_back({method, service, index, AddTo(metrics, method), guard});
       }
     }
     for (auto& [name, service] : services_) builder.RegisterService(&service);
@@ -199,7 +202,10 @@ class GrpcServerImpl final : public GrpcServer {
   Api& api_;
   ConnectionTable connections_;
   const std::shared_ptr<ReceiveGuard> guard_ =
-      std::make_shared<ReceiveGuard>(api_.clock, connections_);
+      std::make_shared<ReceiveGuard>(api_.clock, connections_, kLargestOpenRequest, 5ms);
+  // It has a call for each worker, and a proxy may have put several on one connection.
+  const std::shared_ptr<ReceiveGuard> worker_guard_ =
+      std::make_shared<ReceiveGuard>(api_.clock, connections_, 64 * kMiB, 100ms);
   grpc::ResourceQuota quota_;
   std::optional<EventBus::Subscription> on_reload_;
   std::map<std::string, RawService> services_;

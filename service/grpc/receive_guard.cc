@@ -4,13 +4,11 @@
 
 #include <grpcpp/server.h>
 
-#include "service/api/call.h"
+#include "service/base/log.h"
 #include "service/grpc/tcp_socket.h"
 
 namespace threadmill::service {
 namespace {
-
-constexpr std::chrono::milliseconds kGuardInterval(5);
 
 class SyncCallbacks final : public grpc::Server::GlobalCallbacks {
  public:
@@ -41,7 +39,7 @@ void ReceiveGuard::WatchReflection() {
 
 void ReceiveGuard::ScheduleCheck() {
   if (calls_.empty() || std::exchange(scheduled_, true)) return;
-  clock_.Schedule(clock_.After(kGuardInterval), [self = shared_from_this()] { self->Check(); });
+  clock_.Schedule(clock_.After(interval_), [self = shared_from_this()] { self->Check(); });
 }
 
 void ReceiveGuard::Check() {
@@ -56,7 +54,13 @@ void ReceiveGuard::Check() {
   }
   for (auto& [call, watched] : calls_) {
     if (watched.received_before < 0) watched.received_before = received[watched.port];
-    if (received[watched.port] - watched.received_before > kLargestOpenRequest) call->TryCancel();
+    if (received[watched.port] - watched.received_before <= limit_) continue;
+    call->TryCancel();
+    static LogLimiter limiter;
+    if (const std::optional<std::int64_t> omitted = limiter.Admit()) {
+      Log(Level::kWarning, "call cut off for too large a message",
+          {{"peer", call->peer()}, {"limit", limit_}, {"omitted", *omitted}});
+    }
   }
   scheduled_ = false;
   ScheduleCheck();

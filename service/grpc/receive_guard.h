@@ -1,4 +1,4 @@
-// Cuts off calls that need no token and send too much.
+// Cuts off calls that send too large a message.
 
 #pragma once
 
@@ -19,10 +19,12 @@ namespace threadmill::service {
 class ReceiveGuard : public std::enable_shared_from_this<ReceiveGuard> {
  public:
   // `connections` must outlive the calls that it watches.
-  ReceiveGuard(ServiceClock& clock, const ConnectionTable& connections)
-      : clock_(clock), connections_(connections) {}
+  // It looks at each of them once in `interval`.
+  ReceiveGuard(ServiceClock& clock, const ConnectionTable& connections, std::int64_t limit,
+               Duration interval)
+      : clock_(clock), connections_(connections), limit_(limit), interval_(interval) {}
 
-  // Between these, the call is cancelled if its connection receives over `kLargestOpenRequest`.
+  // Between these, the call is cancelled if its connection receives over `limit` bytes.
   void Watch(grpc::ServerContext& call) ABSL_LOCKS_EXCLUDED(mutex_);
   void Unwatch(grpc::ServerContext& call) ABSL_LOCKS_EXCLUDED(mutex_);
 
@@ -40,6 +42,8 @@ class ReceiveGuard : public std::enable_shared_from_this<ReceiveGuard> {
 
   ServiceClock& clock_;
   const ConnectionTable& connections_;
+  const std::int64_t limit_;
+  const Duration interval_;
   Mutex mutex_;
   std::map<grpc::ServerContext*, Watched> calls_ ABSL_GUARDED_BY(mutex_);
   bool scheduled_ ABSL_GUARDED_BY(mutex_) = false;

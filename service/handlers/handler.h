@@ -1,6 +1,7 @@
 // How one attempt at a task runs.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <functional>
@@ -25,8 +26,12 @@ namespace threadmill::service {
 struct AttemptResult {
   std::string output = {};  // It follows what the handler has written.
   std::optional<Failure> failure = {};
-  // The app lacks the task's function, so this was no attempt, and the task is queued again.
+  // No worker began it, as when the app lacks the task's function. So this was no attempt, and the
+  // task is queued again.
   bool is_unserved = false;
+  // A remote worker goes on with it, and will report to another server process or connection. The
+  // task stays RUNNING.
+  bool is_left = false;
 };
 
 inline AttemptResult Failed(Failure failure) { return {.failure = std::move(failure)}; }
@@ -37,6 +42,12 @@ inline AttemptResult StartFailed(const absl::Status& cause) {
 
 // What a handler returns when it gives up because it was asked to stop.
 inline AttemptResult Stopped() { return Failed(Cancelled("the attempt was stopped")); }
+
+// For a delay that a worker asks for. It is above 0, which would leave the delay to the back-off.
+inline Duration RetryDelayOf(absl::Duration asked) {
+  return std::clamp<Duration>(absl::ToChronoNanoseconds(asked), std::chrono::microseconds(1),
+                              kLongestDuration);
+}
 
 struct Attempt {
   // Adds to the output, or says why the attempt must fail. `WriteLast` may spare a copy.
@@ -97,7 +108,7 @@ enum class Readiness : std::uint8_t {
   kCold,     // It has no worker, and an attempt would start one.
   kLoading,  // An attempt would wait for a worker that is on its way.
   kBroken,   // An attempt would fail as START_FAILED.
-  kMissing,  // Its app no longer has this function.
+  kMissing,  // No worker of its app has this function.
 };
 
 struct WorkerVersion;
@@ -124,6 +135,9 @@ class Handler {
   // Whether a thread that has room should get an attempt even though another is idle.
   virtual bool fills_threads() const { return false; }
 
+  // Whether its task may start before earlier tasks of other handlers, for which no slot is free.
+  virtual bool may_overtake() const { return fills_threads(); }
+
   // Handlers with the same value can use one another's slots.
   virtual const void* slot_owner() const { return this; }
 
@@ -137,7 +151,7 @@ class Handler {
   // Whether to take on a task that another replica could run.
   bool CanTakeWork() const { return readiness() <= Readiness::kCold; }
 
-  // Whether its readiness is `kMissing`. It is cheaper to ask.
+  // Whether its app has workers, and they lack this function. It is cheaper than `readiness`.
   virtual bool is_missing() const { return false; }
   // Calls `resume` once, on any thread, when the handler may no longer be missing.
   virtual void WhenNotMissing(const std::function<void()>& resume) { resume(); }
@@ -167,7 +181,7 @@ struct HandlerContext {
   std::shared_ptr<Handler> app = {};  // For a function: the worker handler whose workers it uses.
 };
 
-// Depends on `config.kind`, `params` and `kill_grace` alone.
+// Depends on `config.kind`, `params` and `kill_grace` alone. A `RemoteApp` makes its own handlers.
 std::unique_ptr<Handler> MakeHandler(const HandlerConfig& config, HandlerContext context);
 
 // The time that an attempt gets between being asked to stop and being cut off.

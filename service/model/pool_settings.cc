@@ -155,6 +155,10 @@ absl::Status CheckPoolConfig(const PoolConfig& config, const std::string& worker
     return Invalid("rejection cannot be caller_runs, since handler ", worker,
                    " has workers only for the pool's threads");
   }
+  if (config.is_remote() && config.rejection == RejectionPolicy::kCallerRuns)
+    return Invalid("rejection cannot be caller_runs, since app ", config.remote_app, " is remote");
+  if (config.is_remote() && config.adaptive)
+    return Invalid("adaptive needs threads, and app ", config.remote_app, " has remote workers");
   return absl::OkStatus();
 }
 

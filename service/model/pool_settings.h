@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <set>
 #include <string>
 #include <vector>
@@ -16,6 +17,9 @@ namespace threadmill::service {
 // Also the default of a durable pool.
 inline constexpr int kMostPrefetch = 4096;
 
+// The default `max_size` of a pool of remote workers.
+inline constexpr int kNoMaxSize = std::numeric_limits<int>::max();
+
 enum class TaskOrder : std::uint8_t { kFifo, kLifo, kPriority, kFair };
 
 // The executor's settings, and the service's own. A limit of 0 is none.
@@ -24,12 +28,14 @@ struct PoolConfig : PoolSettings {
   TokenBucket::Rate key_rate() const { return {key_rate_per_second}; }
   bool limits_starts() const { return rate > 0 || max_running > 0; }
   bool limits_starts_of_keys() const { return key_rate_per_second > 0 || key_max_running > 0; }
+  bool is_remote() const { return !remote_app.empty(); }
 
   TaskOrder order = TaskOrder::kFifo;  // In place of the executor's `queue_order`.
   bool prestart = false;
   int caller_runs_limit = 64;
   bool durable = false;
-  bool shared = false;  // It is durable on a server that has `postgres`.
+  bool shared = false;          // It is durable on a server that has `postgres`.
+  std::string remote_app = {};  // If it is set, that app's workers take the place of threads.
   int prefetch = 0;
   double rate = 0;
   int burst = 1;

@@ -17,7 +17,7 @@ constexpr const char* kTaskKey = "threadmill-task";
 constexpr const char* kUnsafeKey = "threadmill-unsafe";
 
 // In the order of `Reason`.
-constexpr std::array<std::pair<absl::StatusCode, const char*>, 17> kReasons = {{
+constexpr std::array<std::pair<absl::StatusCode, const char*>, 20> kReasons = {{
     {absl::StatusCode::kInvalidArgument, "INVALID_REQUEST"},
     {absl::StatusCode::kResourceExhausted, "POOL_FULL"},
     {absl::StatusCode::kResourceExhausted, "PENDING_LIMIT"},
@@ -35,8 +35,11 @@ constexpr std::array<std::pair<absl::StatusCode, const char*>, 17> kReasons = {{
     {absl::StatusCode::kUnauthenticated, "BAD_TOKEN"},
     {absl::StatusCode::kPermissionDenied, "READ_ONLY"},
     {absl::StatusCode::kPermissionDenied, "NOT_ADMIN"},
+    {absl::StatusCode::kPermissionDenied, "WRONG_TOKEN_KIND"},
+    {absl::StatusCode::kNotFound, "UNKNOWN_APP"},
+    {absl::StatusCode::kResourceExhausted, "WORKER_LIMIT"},
 }};
-static_assert(kReasons.size() == static_cast<std::size_t>(Reason::kNotAdmin) + 1);
+static_assert(kReasons.size() == static_cast<std::size_t>(Reason::kWorkerLimit) + 1);
 
 // Empty if it has none.
 std::string NoteOf(const absl::Status& refusal, const char* key) {

@@ -29,6 +29,9 @@ enum class Reason : std::uint8_t {
   kBadToken,
   kReadOnly,
   kNotAdmin,
+  kWrongTokenKind,
+  kUnknownApp,
+  kWorkerLimit,
 };
 
 // Such as POOL_FULL.

@@ -130,11 +130,11 @@ void TaskOutput::RestoreOutput(const OutputExtent& extent, std::string bytes,
   if (extent.progress) extras().progress = extent.progress;
 }
 
-int TaskOutput::NumberAttempt(int least) {
+int TaskOutput::NumberAttempt(int least, bool has_begun) {
   const Lock lock(mutex_);
   const int number =
       std::max(least, extras_ && extras_->history ? extras_->history->back().number + 1 : 1);
-  if (!log_.empty()) {
+  if (!log_.empty() && !has_begun) {
     absl::StrAppend(&log_, log_.ends_with('\n') ? "" : "\n", "[attempt ", number, "]\n");
     TrimLog();
   }

@@ -83,8 +83,9 @@ class TaskOutput {
   // Takes up the output of an earlier process, which is in `file` if that is not null.
   void RestoreOutput(const OutputExtent& extent, std::string bytes, std::shared_ptr<SpoolFile> file)
       ABSL_LOCKS_EXCLUDED(mutex_);
-  // Returns the next attempt's number, which is at least `least`, and parts its log from theirs.
-  int NumberAttempt(int least) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Returns the next attempt's number, which is at least `least`. It parts that attempt's log from
+  // theirs, unless another server process has begun the attempt.
+  int NumberAttempt(int least, bool has_begun = false) ABSL_LOCKS_EXCLUDED(mutex_);
   void AddToHistory(AttemptRecord record) ABSL_LOCKS_EXCLUDED(mutex_);
   void SetProgress(Progress progress) ABSL_LOCKS_EXCLUDED(mutex_);
 

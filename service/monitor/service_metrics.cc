@@ -1,7 +1,9 @@
 #include "service/monitor/service_metrics.h"
 
 #include <algorithm>
+#include <array>
 #include <iterator>
+#include <map>
 
 #include "service/base/log.h"
 #include "service/base/text.h"
@@ -103,12 +105,41 @@ void AddWorkerSeries(const WorkerCounters& counters, Pool& pool, const Labels& l
              counters.has_failed_rollout, labels);
 }
 
+// Workers of one host and version share their series, so that a restarted worker adds none.
+void AddRemoteSeries(const RemoteApp& app, const Labels& labels, MetricsPage& page) {
+  const std::vector<WorkerFigures> workers = app.List();
+  page.Gauge("threadmill_remote_workers", "Remote workers that are connected.", workers.size(),
+             labels);
+  page.Counter("threadmill_remote_workers_lost_total",
+               "Remote workers whose lease ended while they held attempts.", app.lost_count(),
+               labels);
+  page.Counter("threadmill_remote_workers_dropped_total",
+               "Remote workers that broke the protocol or flooded the server.", app.dropped_count(),
+               labels);
+  std::map<std::pair<std::string, std::string>, std::array<std::int64_t, 3>> groups;
+  for (const WorkerFigures& worker : workers) {
+    auto& [count, slots, running] = groups[{worker.host, worker.version}];
+    ++count;
+    slots += worker.slots;
+    running += worker.running;
+  }
+  for (const auto& [names, sums] : groups) {
+    const Labels own = With(With(labels, "host", names.first), "version", names.second);
+    page.Gauge("threadmill_remote_worker_count", "Connected workers of that host and version.",
+               sums[0], own);
+    page.Gauge("threadmill_remote_worker_slots", "The attempts that they can run at once.", sums[1],
+               own);
+    page.Gauge("threadmill_remote_worker_running_tasks", "The attempts that they hold.", sums[2],
+               own);
+  }
+}
+
 void AddConfiguredSeries(const ConfigSnapshot& snapshot, MetricsPage& page) {
   for (const auto& [name, destination] : snapshot.handlers) {
     const Route& route = *destination.route;
     const Labels labels = {{"pool", route.config.pool}, {"handler", name}};
     AddHandlerSeries(route, labels, page);
-    if (!route.config.is_worker()) continue;
+    if (!route.config.is_worker() && !route.config.is_remote()) continue;
     const WorkerCounters& workers = *route.counters->workers();
     page.Distribution("threadmill_worker_batch_size", "Tasks in each batch sent to a worker.",
                       workers.batch_sizes, labels);
@@ -118,6 +149,9 @@ void AddConfiguredSeries(const ConfigSnapshot& snapshot, MetricsPage& page) {
     AddWorkerSeries(*app.route->counters->workers(), *app.pool,
                     {{"pool", app.pool->name()}, {"handler", name}}, page);
   }
+  for (const auto& [name, app] : snapshot.config.remote_apps)
+    AddRemoteSeries(*snapshot.pools.at(app.pool)->remote(), {{"pool", app.pool}, {"app", name}},
+                    page);
   for (const auto& [name, schedule] : snapshot.schedules) {
     const ScheduleState figures = *schedule.state->Get();
     AddResults(page, "threadmill_schedule_ticks_total",

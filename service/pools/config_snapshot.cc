@@ -32,6 +32,10 @@ absl::Status CheckListenersUnchanged(const Config& before, const Config& after) 
 absl::StatusOr<PoolConfig> Reloaded(const Pool& pool, const PoolConfig& before,
                                     const Config& config) {
   const PoolConfig& after = config.pools.at(pool.name());
+  if (before.remote_app != after.remote_app) {
+    return Invalid("changing which remote app pool ", pool.name(),
+                   " has needs a restart; or give the app a pool with a new name");
+  }
   PoolConfig live = pool.Settings();
   for (const PoolSetting& setting : AllPoolSettings()) {
     const auto get = setting.field.get;
@@ -101,7 +105,9 @@ Route MakeRoute(const std::string& name, const HandlerConfig& handler, const Rou
                  .counters = before ? before->counters : std::make_shared<HandlerCounters>()};
   if (before != nullptr) route.gate = before->gate;
   if (route.gate->Configure(handler.breaker, context.clock.Now())) pool.OnGateChanged(route);
-  if (handler.function) {
+  if (handler.is_remote()) {
+    route.handler = pool.remote()->MakeHandler(name, std::get<RemoteConfig>(handler.kind));
+  } else if (handler.function) {
     route.handler = NewHandler(name, handler, pool, *route.counters, context,
                                next.apps.at(handler.function->app).route->handler);
   } else if (handler.is_worker() && tried.contains(handler.pool)) {
@@ -129,6 +135,8 @@ void AddRoutes(const ConfigSnapshot& previous, ConfigSnapshot& next,
     return route;
   };
   for (const auto& [name, app] : next.config.apps) add(name, app, &ConfigSnapshot::apps);
+  for (const auto& [name, app] : next.config.remote_apps)
+    next.pools.at(app.pool)->remote()->SetLease(std::get<RemoteConfig>(app.kind).lease);
   std::map<std::string, std::shared_ptr<Route>> routes;
   for (const auto& [name, handler] : next.config.handlers)
     routes[name] = add(name, handler, &ConfigSnapshot::handlers);

@@ -27,24 +27,25 @@ bool RunsAlready(const ConfigSnapshot* running, const std::string& name, const H
 
 }  // namespace
 
-Declarations LatestDeclarations(const ConfigSnapshot& running) {
+Declarations AppLoader::Latest(const ConfigSnapshot& running) const {
   Declarations latest = running.config.declarations;
   for (const auto& [name, app] : running.apps) {
     if (auto declared = app.pool->workers()->DeclarationOf(*app.route->handler->worker_version()))
       latest[name] = std::move(declared);
   }
+  if (catalog_ != nullptr) catalog_->AddTo(latest, running.config);
   return latest;
 }
 
 absl::StatusOr<Config> AppLoader::Complete(Config config, const ConfigSnapshot* running,
                                            const std::stop_token& stop) {
-  if (config.apps.empty()) return config;
-  if (!folder_) RETURN_IF_ERROR(CreateFolder());
+  if (!config.with_declarations) return config;
+  if (!folder_ && !config.apps.empty()) RETURN_IF_ERROR(CreateFolder());
   Prepare(config);
   Declarations declarations;
   for (const auto& [name, app] : config.apps) {
-    const auto declared = RunsAlready(running, name, app) ? LatestDeclarations(*running).at(name)
-                                                          : RunToDeclare(app, stop);
+    const auto declared =
+        RunsAlready(running, name, app) ? Latest(*running).at(name) : RunToDeclare(app, stop);
     if (absl::IsCancelled(declared.status())) return declared.status();
     if (!declared.ok())
       return Invalid("app ", name, " cannot load: its worker ", declared.status().message());
@@ -52,7 +53,23 @@ absl::StatusOr<Config> AppLoader::Complete(Config config, const ConfigSnapshot* 
   }
   ASSIGN_OR_RETURN(Config complete, config.with_declarations(declarations));
   Prepare(complete);
+  return AddRemoteApps(std::move(complete));
+}
+
+absl::StatusOr<Config> AppLoader::AddRemoteApps(Config config) const {
+  if (catalog_ == nullptr || config.remote_apps.empty()) return config;
+  catalog_->Follow(config);
+  Declarations declarations = config.declarations;
+  catalog_->AddTo(declarations, config);
+  ASSIGN_OR_RETURN(Config complete, config.with_declarations(declarations));
+  Prepare(complete);
   return complete;
+}
+
+Config AppLoader::UseCatalog(DeclarationCatalog& catalog, const Config& config) {
+  catalog_ = &catalog;
+  // The reloader tries again, and logs why it fails.
+  return AddRemoteApps(config).value_or(config);
 }
 
 std::string AppLoader::address() const {
@@ -72,6 +89,7 @@ absl::Status AppLoader::CreateFolder() {
 }
 
 void AppLoader::Prepare(Config& config) const {
+  if (config.apps.empty()) return;
   // A first client token would make every call need one.
   if (!config.auth.clients.empty()) config.auth.clients.Add(token_);
   for (auto& [name, app] : config.apps) {

@@ -9,11 +9,9 @@
 #include "service/config/config.h"
 #include "service/handlers/process/scratch_folder.h"
 #include "service/pools/config_snapshot.h"
+#include "service/remote/declaration_catalog.h"
 
 namespace threadmill::service {
-
-// What the latest worker of each app has declared.
-Declarations LatestDeclarations(const ConfigSnapshot& running);
 
 // For one thread at a time. It must outlive the server.
 class AppLoader {
@@ -26,11 +24,20 @@ class AppLoader {
   absl::StatusOr<Config> Complete(Config config, const ConfigSnapshot* running = nullptr,
                                   const std::stop_token& stop = {});
 
+  // From now on `Complete` also adds what remote workers have declared. `catalog` must last for as
+  // long as this is used. It returns `config` with that added, or as it is if the two do not fit.
+  Config UseCatalog(DeclarationCatalog& catalog, const Config& config);
+  // What the latest worker of each local app has declared, and what is in force for each remote
+  // one.
+  Declarations Latest(const ConfigSnapshot& running) const;
+
   // Where the server must listen for the calls of its apps. Empty until there is an app.
   std::string address() const;
 
  private:
   absl::Status CreateFolder();
+  // `config` has the declarations of the local apps alone.
+  absl::StatusOr<Config> AddRemoteApps(Config config) const;
   // Gives the workers access to the server, and the settings that `reloads_code` needs.
   void Prepare(Config& config) const;
 
@@ -38,6 +45,7 @@ class AppLoader {
   // It has the socket and the token's file, which only the server's user can reach.
   std::unique_ptr<ScratchFolder> folder_;
   std::string token_;
+  DeclarationCatalog* catalog_ = nullptr;
 };
 
 }  // namespace threadmill::service

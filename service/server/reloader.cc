@@ -138,7 +138,7 @@ void Reloader::RollOutCode(const OnError& on_error, const std::stop_token& stop)
 
 void Reloader::FollowDeclarations(const std::stop_token& stop) {
   const std::shared_ptr<const ConfigSnapshot> running = parts_.pools.snapshot();
-  const Declarations latest = LatestDeclarations(*running);
+  const Declarations latest = parts_.apps.Latest(*running);
   const bool is_in_force = AreSame(latest, running->config.declarations);
   const bool was_tried = AreSame(latest, std::exchange(last_tried_, latest));
   if (is_in_force || was_tried) return;

@@ -2,18 +2,24 @@
 
 #include <thread>
 
+#include "service/backends/postgres/shared_declarations.h"
 #include "service/base/log.h"
 #include "service/base/text.h"
 #include "service/handlers/process/scratch_folder.h"
 
 namespace threadmill::service {
 
-absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Config& config, AppLoader& apps) {
-  LogWarnings(config);
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Config& loaded, AppLoader& apps) {
+  LogWarnings(loaded);
   ScratchFolder::RemoveAbandoned();
-  ScratchFolder::RemoveAbandoned(config.spool_dir);
+  ScratchFolder::RemoveAbandoned(loaded.spool_dir);
   auto server = std::make_unique<Server>();
   ASSIGN_OR_RETURN(server->clock_, ServiceClock::Create("timers"));
+  server->declarations_ = std::make_unique<DeclarationCatalog>(
+      OpenDeclarationFile(loaded.data_dir, *server->clock_),
+      loaded.postgres ? postgres::OpenDeclarationStore(*loaded.postgres) : nullptr,
+      *server->clock_);
+  const Config config = apps.UseCatalog(*server->declarations_, loaded);
   if (config.postgres) {
     ASSIGN_OR_RETURN(server->lease_clock_, ServiceClock::Create("pg-timers"));
   }
@@ -25,6 +31,8 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Config& config, AppL
 
 absl::Status Server::Listen(const Config& config, AppLoader& apps) {
   Api& api = core_->api();
+  api.declarations = declarations_.get();
+  RETURN_IF_ERROR(declarations_->Start([&api] { api.events.Publish(Event::kWorkersChanged); }));
   metrics_ = std::make_unique<ServiceMetrics>(api.pools);
   ASSIGN_OR_RETURN(grpc_server_,
                    Named("listen:", GrpcServer::Start(config, api, metrics_->calls())));
@@ -51,6 +59,10 @@ absl::Status Server::Listen(const Config& config, AppLoader& apps) {
 }
 
 Server::~Server() {
+  if (declarations_) {
+    declarations_->Stop();
+    declarations_->Join();
+  }
   if (!grpc_server_) return;
   core_->api().closing = true;
   events().Publish(Event::kClosing);

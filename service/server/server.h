@@ -14,8 +14,8 @@ namespace threadmill::service {
 // For one thread. A process may start only one.
 class Server {
  public:
-  // `apps` has completed `config`.
-  static absl::StatusOr<std::unique_ptr<Server>> Start(const Config& config, AppLoader& apps);
+  // `apps` has completed `loaded`.
+  static absl::StatusOr<std::unique_ptr<Server>> Start(const Config& loaded, AppLoader& apps);
   // Gives clients a few seconds to read their replies. Every pool should have terminated.
   ~Server();
 
@@ -38,6 +38,7 @@ class Server {
   // Each uses those above it.
   std::unique_ptr<ServiceClock> clock_;
   std::unique_ptr<ServiceClock> lease_clock_;
+  std::unique_ptr<DeclarationCatalog> declarations_;
   std::unique_ptr<ServiceCore> core_;
   std::unique_ptr<ServiceMetrics> metrics_;
   std::unique_ptr<HttpServer> metrics_server_;

@@ -67,6 +67,7 @@ class LocalBackend final : public Backend {
   journal::Journal* journal() const { return journal_.get(); }
   // Waits until the journal, if there is one, has every change so far.
   absl::Status Flush() const { return journal_ ? journal_->Flush() : absl::OkStatus(); }
+  bool has_started() const { return has_started_; }
   bool is_exiting() const { return is_exiting_; }
   Deadline exit_deadline() const { return exit_deadline_; }
   bool has_finished_exit() const { return has_finished_exit_; }
@@ -87,6 +88,7 @@ class LocalBackend final : public Backend {
   std::unique_ptr<journal::Journal> journal_;
   std::atomic<std::int64_t> largest_payload_ = 0;
   std::atomic<Deadline> exit_deadline_ = kNever;
+  std::atomic<bool> has_started_ = false;  // Written under `adopting_`.
   std::atomic<bool> is_exiting_ = false;
   std::atomic<bool> has_finished_exit_ = false;
   const std::shared_ptr<TaskTable> tasks_ =
@@ -97,7 +99,6 @@ class LocalBackend final : public Backend {
   mutable Mutex adopting_;
   // Those of earlier processes that have no pool yet, in the order of their queues.
   std::vector<std::shared_ptr<LocalTask>> unadopted_ ABSL_GUARDED_BY(adopting_);
-  bool has_started_ ABSL_GUARDED_BY(adopting_) = false;
   std::set<std::shared_ptr<Pool>> paused_until_start_ ABSL_GUARDED_BY(adopting_);
   Mutex mutex_;
   std::set<std::string> pool_names_ ABSL_GUARDED_BY(mutex_);

@@ -23,6 +23,21 @@ std::unique_ptr<FollowUpTicket> ReserveFollowUps(const Route& route) {
   return ticket;
 }
 
+// A stored task's row names the worker that holds it, and recovery gives the task to that worker.
+class JournalAttempts final : public AttemptStore {
+ public:
+  explicit JournalAttempts(LocalBackend& backend) : backend_(backend) {}
+
+  std::vector<bool> RecordHolders(std::span<const Holding> holdings) override {
+    std::vector<bool> recorded(holdings.size(), backend_.Flush().ok());
+    return recorded;
+  }
+  bool is_starting() const override { return !backend_.has_started(); }
+
+ private:
+  LocalBackend& backend_;
+};
+
 }  // namespace
 
 LocalPool::LocalPool(std::string name, LocalBackend& backend, EventBus& events)
@@ -41,7 +56,9 @@ absl::Status LocalPool::Start(const PoolConfig& config) {
         const std::shared_ptr<LocalPool> pool = weak.lock();
         if (pool) pool->executor().UpdateQueue([&pool] { pool->queue_->OnTimer(); });
       });
-  return StartExecutor(config, queue_);
+  RETURN_IF_ERROR(StartExecutor(config, queue_));
+  if (remote() == nullptr) return absl::OkStatus();
+  return remote()->Start(executor(), std::make_unique<JournalAttempts>(backend_));
 }
 
 void LocalPool::OnGateChanged(const Route& route) {
@@ -59,6 +76,12 @@ bool LocalPool::stores_for_later() const {
 bool LocalPool::Stores(const Request& request, const Route& route) const {
   return backend_.journal() != nullptr &&
          (is_durable_ || !request.wait || !request.request_id.empty() || route.follow_up);
+}
+
+void LocalPool::ResumeAttempt(LocalTask& task, Task entry, const std::string& holder) {
+  task.started_by_queue = true;
+  executor().UpdateQueue([&] { queue_->OnResumed(task.request().key); });
+  remote()->Resume(holder, std::move(entry));
 }
 
 void LocalPool::OnAttemptStarted(const LocalTask& task) {
@@ -178,8 +201,9 @@ std::vector<std::shared_ptr<LocalTask>> LocalPool::ListUnfinished() const {
 // A task that is scheduled after the first look checks its own due time.
 void LocalPool::LeaveLateTasks(bool is_first_look) {
   if (run_state() != RunState::kShutdown) return;
-  bool is_queue_late = false;
-  executor().UpdateQueue([&] { is_queue_late = queue_->NextStart() > backend_.exit_deadline(); });
+  // Remote workers outlast the server, so the sooner it restarts the better.
+  bool is_queue_late = remote() != nullptr;
+  executor().UpdateQueue([&] { is_queue_late |= queue_->NextStart() > backend_.exit_deadline(); });
   if (is_first_look || is_queue_late) {
     for (const std::shared_ptr<LocalTask>& task : ListUnfinished())
       task->LeaveUnlessInTime(is_queue_late);

@@ -72,6 +72,8 @@ class LocalPool final : public Pool, public std::enable_shared_from_this<LocalPo
   const std::string& lasting_name() const { return lasting_name_; }
   // Whether every task must go through the queue.
   bool has_limits() const { return queue_->has_limits(); }
+  // For a task of an earlier process, whose attempt the remote worker `holder` may be running.
+  void ResumeAttempt(LocalTask& task, Task entry, const std::string& holder);
   // Around each attempt.
   void OnAttemptStarted(const LocalTask& task);
   void OnAttemptDone(LocalTask& task);

@@ -108,9 +108,8 @@ Task LocalQueue::Pop(const std::function<bool(Task&)>& wanted) {
   Group& group = *ready_.begin()->second;
   NodeIndex index = NextOf(group);
   Task entry = EntryIf(index, wanted);
-  // A batch that is filling takes its tasks from behind those of other handlers.
   for (const auto* lane = group.lanes.begin(); !entry && lane != group.lanes.end(); ++lane) {
-    if (!lane->route->handler->fills_threads() || IsHeld(*lane->route)) continue;
+    if (!lane->route->handler->may_overtake() || IsHeld(*lane->route)) continue;
     index = NextOf(*lane);
     entry = EntryIf(index, wanted);
   }

@@ -65,7 +65,9 @@ class LocalQueue final : public WorkQueue {
   void Configure(const PoolConfig& config);
   void OnGateChanged(const std::shared_ptr<HandlerGate>& gate);
   void OnTimer();
-  // For an attempt that `Pop` started, and that has ended.
+  // Counts an attempt that an earlier process started, as `Pop` would have.
+  void OnResumed(const std::string& key);
+  // For an attempt that either has counted, and that has ended.
   void OnEnded(const std::string& key);
   // For every attempt that ends, and each that starts without `Pop`. Needs no lock.
   void CountRunning(int change) { running_ += change; }

@@ -42,6 +42,14 @@ void LocalQueue::UpdateHasLimits() {
                 config_.max_queue_delay > Duration() || !gates_.empty();
 }
 
+void LocalQueue::OnResumed(const std::string& key) {
+  ++running_;
+  if (config_.order != TaskOrder::kFair) return;
+  Group& group = GroupNamed(key);
+  ++group.running;
+  Place(group);
+}
+
 void LocalQueue::OnEnded(const std::string& key) {
   if (config_.order != TaskOrder::kFair) return;
   Group& group = groups_.at(key);

@@ -177,7 +177,8 @@ class LocalTask final : public journal::Subject,
   void OnDue(int phase) ABSL_LOCKS_EXCLUDED(mutex_);
   void OnExpired(int phase) ABSL_LOCKS_EXCLUDED(mutex_);
   Task MakeEntry() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  Started StartAttempt(const std::stop_token& shutdown) override ABSL_LOCKS_EXCLUDED(mutex_);
+  Started StartAttempt(const std::stop_token& shutdown, std::string_view worker) override
+      ABSL_LOCKS_EXCLUDED(mutex_);
   void OnDone() override ABSL_LOCKS_EXCLUDED(mutex_);
   // Carries out what follows an attempt. A task that is QUEUED afterwards has no entry yet.
   void Continue(AttemptOutcome outcome, Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -187,6 +188,7 @@ class LocalTask final : public journal::Subject,
   // Goes on from where an earlier process left it. Returns whether it is to be queued now.
   bool Resume(Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   AttemptOutcome ConcludeInterrupted() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void WhenStored(std::function<void()> then) override ABSL_LOCKS_EXCLUDED(mutex_);
   // Whether a shutdown leaves it stored, as opposed to ending it.
   bool OutlivesPool() const;
   // Gives up its pool, while it has no entry.
@@ -206,7 +208,7 @@ class LocalTask final : public journal::Subject,
   void RetireStored() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   bool was_scheduled_ ABSL_GUARDED_BY(mutex_) = false;
-  // An earlier process was running it, and it has had no pool since.
+  // Its attempt is another process's: an earlier one began it, or a later one is to resume it.
   bool was_interrupted_ ABSL_GUARDED_BY(mutex_) = false;
   std::atomic<bool> has_released_waiters_ = false;
   LocalBackend& backend_;
@@ -256,6 +258,7 @@ class LocalTask final : public journal::Subject,
   Ticket queue_ticket_ ABSL_GUARDED_BY(mutex_);
   std::unique_ptr<Task> set_aside_ ABSL_GUARDED_BY(mutex_);  // Its entry, while it is on hold.
   std::shared_ptr<AttemptRunner> attempt_ ABSL_GUARDED_BY(mutex_);
+  std::unique_ptr<std::vector<Watcher>> on_stored_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace threadmill::service

@@ -261,7 +261,8 @@ void LocalTask::OnExpired(int phase) {
 }
 
 // A shutdown reaches a local task through `Stop`.
-PendingAttempt::Started LocalTask::StartAttempt(const std::stop_token& /*shutdown*/) {
+PendingAttempt::Started LocalTask::StartAttempt(const std::stop_token& /*shutdown*/,
+                                                std::string_view worker) {
   AwaitWritten();
   std::optional<journal::AttemptStart> start;
   // It runs after the unlock.
@@ -270,7 +271,9 @@ PendingAttempt::Started LocalTask::StartAttempt(const std::stop_token& /*shutdow
   };
   Change change(*this);
   held_.pool->OnAttemptStarted(*this);
-  if (cause_ == StopCause::kNone && (waits_for_journal() || held_.route->handler->is_missing())) {
+  const bool is_resumed = std::exchange(was_interrupted_, false);
+  if (!is_resumed && cause_ == StopCause::kNone &&
+      (waits_for_journal() || held_.route->handler->is_missing())) {
     attempt_ = std::make_shared<AttemptRunner>(
         id(),
         AttemptRunner::Subject{*held_.route, request_, output_, clock(), backend_.instance()});
@@ -278,22 +281,28 @@ PendingAttempt::Started LocalTask::StartAttempt(const std::stop_token& /*shutdow
     return {*attempt_, due_};
   }
   Enter(TaskState::kRunning);
-  ++attempts_;
-  last_start_ = std::make_unique<LastStart>(LastStart{
-      clock().WallTime(), caller_runs_ && !last_start_ ? "caller" : Thread::CurrentName()});
+  if (!is_resumed) {
+    ++attempts_;
+    last_start_ = std::make_unique<LastStart>(
+        LastStart{clock().WallTime(), !worker.empty()                ? std::string(worker)
+                                      : caller_runs_ && !last_start_ ? "caller"
+                                                                     : Thread::CurrentName()});
+  }
   Admit(change);
   output_.Restart();
   Spool* const spool = request_.streamed ? &backend_.spool() : nullptr;
   attempt_ = std::make_shared<AttemptRunner>(
       id(), AttemptRunner::Subject{*held_.route, request_, output_, clock(), backend_.instance(),
                                    attempts_, spool});
+  if (is_resumed)
+    attempt_->Resume(absl::ToChronoNanoseconds(clock().WallTime() - last_start_->time));
   if (cause_ != StopCause::kNone) {
     attempt_->Stop(cause_);
-  } else if (is_durable_) {
+  } else if (is_durable_ && worker.empty()) {  // A remote worker gets it only after a commit.
     start = {number(), absl::ToUnixNanos(create_time()), absl::ToUnixNanos(last_start_->time),
              output_.extent().attempt, attempts_};
   }
-  return {*attempt_, due_};
+  return {*attempt_, due_, last_start_->time, is_durable_};
 }
 
 void LocalTask::OnDone() {
@@ -304,6 +313,8 @@ void LocalTask::OnDone() {
     const bool is_left = cause_ == StopCause::kShutdown && OutlivesPool();
     AttemptOutcome outcome = attempt_->Conclude(is_left);
     if (cause_ != StopCause::kNone && !is_left) return EndAsStopped(change);
+    was_interrupted_ = outcome.state == TaskState::kRunning;
+    if (was_interrupted_) return Leave(change);
     Continue(std::move(outcome), change);
     if (is_left && !IsFinal(stage_)) return Leave(change);
     if (stage_ != TaskState::kQueued) return LeaveIfLate(change);
@@ -320,12 +331,14 @@ bool LocalTask::waits_for_journal() const {
 bool LocalTask::HoldIfQueued() {
   Task entry;
   std::shared_ptr<Handler> handler;
+  bool is_remote = false;
   {
     const Lock lock(mutex_);
     if (stage_ != TaskState::kQueued) return false;
     attempt_ = nullptr;
     on_hold_ = true;
     handler = held_.route->handler;
+    is_remote = held_.route->config.is_remote();
     entry = MakeEntry();
     if (!std::exchange(reserved_, true))
       held_.reservation = held_.pool->executor().Reserve().value_or(Reservation());
@@ -338,11 +351,12 @@ bool LocalTask::HoldIfQueued() {
     backend_.journal()->WhenNotStalled(resume);
     return true;
   }
-  if (handler->is_missing()) {
+  const bool is_missing = handler->is_missing();
+  if (is_missing) {
     LogMissingFunction(id(), request_);
     output_.AppendLog("[waiting: the app no longer has this function]\n");
-    LeaveUnlessInTime(/*is_queue_late=*/true);
   }
+  if (is_missing || is_remote) LeaveUnlessInTime(/*is_queue_late=*/true);
   handler->WhenNotMissing(resume);
   return true;
 }
@@ -350,6 +364,7 @@ bool LocalTask::HoldIfQueued() {
 void LocalTask::Continue(AttemptOutcome outcome, Change& change) {
   if (IsFinal(outcome.state)) return End(outcome.state, std::move(outcome.failure), change);
   if (!outcome.counts) --attempts_;
+  if (attempts_ == 0 && !output_.extent().history) last_start_ = nullptr;  // It has never run.
   charge_.Resize(request_.size() + size());  // It keeps its log while it waits.
   Enter(outcome.state);
   if (outcome.state == TaskState::kQueued) return;

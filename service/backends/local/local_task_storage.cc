@@ -1,5 +1,6 @@
 // A stored task: what it tells the journal, and how it passes from one process to the next.
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "service/backends/local/local_backend.h"
@@ -11,15 +12,6 @@ namespace {
 
 // About what a row takes beside the bytes of its task.
 constexpr std::int64_t kRowOverhead = 256;
-// A task that is in every crash may be their cause, so `redeliver` ends after this many.
-constexpr int kMostRedeliveries = 10;
-
-int CountInterruptions(const AttemptHistory& history) {
-  if (!history) return 0;
-  return static_cast<int>(std::ranges::count_if(*history, [](const AttemptRecord& record) {
-    return record.failure && record.failure->reason == FailureReason::kInterrupted;
-  }));
-}
 
 }  // namespace
 
@@ -62,6 +54,7 @@ bool LocalTask::Attach(const std::shared_ptr<LocalPool>& pool, std::shared_ptr<c
   TaskOptions options = {.priority = request_.priority};
   Task entry;
   int phase = 0;
+  std::optional<std::string> holder;
   {
     Change change(*this);
     if (IsFinal(stage_) && !owes_follow_up_) return false;
@@ -76,12 +69,22 @@ bool LocalTask::Attach(const std::shared_ptr<LocalPool>& pool, std::shared_ptr<c
     }
     pool_name_ = &pool->lasting_name();
     if (stage_ == TaskState::kScheduled) pool->CountScheduled(+1);
-    if (!Resume(change)) return true;
+    if (was_interrupted_ && cause_ == StopCause::kNone && pool->remote() != nullptr &&
+        last_start_) {
+      holder = last_start_->thread_name;
+      state_ = stage_ = TaskState::kRunning;
+    } else if (!Resume(change)) {
+      return true;
+    }
     entry = MakeEntry();
     options.reservation = &held_.reservation;
     phase = phase_;
   }
-  WaitForRoom(*pool, std::move(entry), options, phase);
+  if (holder) {
+    pool->ResumeAttempt(*this, std::move(entry), *holder);
+  } else {
+    WaitForRoom(*pool, std::move(entry), options, phase);
+  }
   return true;
 }
 
@@ -115,15 +118,20 @@ bool LocalTask::Resume(Change& change) {
 AttemptOutcome LocalTask::ConcludeInterrupted() {
   const HandlerConfig& handler = held_.route->config;
   const AttemptHistory history = output_.extent().history;
-  AttemptOutcome outcome =
-      AfterInterruption(handler.redeliver && CountInterruptions(history) < kMostRedeliveries,
-                        handler.retry, attempts_, "the server stopped during the attempt");
+  AttemptOutcome outcome = AfterInterruption(MayRedeliver(handler, history), handler.retry,
+                                             attempts_, "the server stopped during the attempt");
   output_.AddToHistory({std::max(attempts_, history ? history->back().number + 1 : 1),
                         last_start_ ? last_start_->time : create_time(), clock().WallTime(),
                         backend_.journal()->last_instance(), outcome.failure});
   ++held_.route->counters->failed_attempts(FailureReason::kInterrupted);
   if (!IsFinal(outcome.state)) LogRetry(id(), request_, *outcome.failure, outcome.retry_delay);
   return outcome;
+}
+
+void LocalTask::WhenStored(std::function<void()> then) {
+  Change change(*this);
+  if (is_in_journal_ && !on_stored_) on_stored_ = std::make_unique<std::vector<Watcher>>();
+  (is_in_journal_ ? *on_stored_ : change.woken).push_back({0, Until::kKnown, std::move(then)});
 }
 
 bool LocalTask::OutlivesPool() const {
@@ -151,8 +159,8 @@ void LocalTask::StoreForLater() {
 }
 
 void LocalTask::LeaveIfLate(Change& change) {
-  if (stage_ == TaskState::kScheduled && OutlivesPool() && due_ > backend_.exit_deadline())
-    Leave(change);
+  if (stage_ != TaskState::kScheduled || !OutlivesPool()) return;
+  if (due_ > backend_.exit_deadline() || held_.pool->remote() != nullptr) Leave(change);
 }
 
 void LocalTask::LeaveUnlessInTime(bool is_queue_late) {
@@ -231,7 +239,10 @@ void LocalTask::OnWritten(const journal::TaskChange& written) {
     storage_ = Storage::kWritten;
     WakeSubmitters(change);
   }
-  if (IsFinal(written.status.snapshot.state)) return Publish(change);
+  const bool has_ended = IsFinal(written.status.snapshot.state);
+  if (on_stored_ && (has_ended || !is_changed_))
+    std::ranges::move(*std::exchange(on_stored_, nullptr), std::back_inserter(change.woken));
+  if (has_ended) return Publish(change);
   if (is_changed_) Save();
 }
 

@@ -10,6 +10,7 @@
 #include "service/backends/postgres/calls/lister.h"
 #include "service/backends/postgres/calls/request_batcher.h"
 #include "service/backends/postgres/claiming/claim_loop.h"
+#include "service/backends/postgres/claiming/held_claims.h"
 #include "service/backends/postgres/notifier.h"
 #include "service/backends/postgres/shared_job_store.h"
 #include "service/backends/postgres/upkeep/sweeper.h"
@@ -61,7 +62,10 @@ class PostgresBackend final : public Backend {
     auto pool = std::make_shared<DurablePool>(name, context_, batcher_);
     RETURN_IF_ERROR(pool->StartExecutor(config));
     const auto load = [](const ClaimLoop& loop) { return loop.claimers()->size(); };
-    std::ranges::min_element(claim_loops_, {}, load)->Add(pool);
+    Claimer& claimer = std::ranges::min_element(claim_loops_, {}, load)->Add(pool);
+    if (RemoteApp* const remote = pool->remote())
+      RETURN_IF_ERROR(
+          remote->Start(pool->executor(), std::make_unique<HeldClaims>(claimer, context_)));
     return pool;
   }
 

@@ -23,6 +23,12 @@ bool AdvanceTask(TaskRow& task, absl::Time now) {
 Duration LoseLease(TaskRow& task, const std::string& instance, absl::Time time, Duration lease,
                    const HandlerConfig* handler) {
   TaskHandle::Snapshot& snapshot = task.snapshot;
+  if (task.is_unsent) {
+    snapshot.state = TaskState::kQueued;
+    --snapshot.attempt_count;
+    if (!snapshot.output.history) snapshot.start_time.reset();
+    return {};
+  }
   Failure loss = {FailureReason::kLeaseLost, "its replica died or lost the database"};
   std::optional<AttemptOutcome> interrupted;
   if (handler != nullptr && !handler->redeliver && !task.is_cancelling) {

@@ -49,6 +49,24 @@ std::string DescribeWidth(const v1::PoolStats& pool) {
   return absl::StrCat(text, "  ", Rounded(mean), " a batch");
 }
 
+// The first few; `worker list` has them all.
+std::vector<std::string> DescribeRemoteWorkers(const v1::PoolStats& pool) {
+  constexpr int kMostShown = 5;
+  std::vector<std::string> lines;
+  for (const v1::Worker& worker : pool.workers()) {
+    if (!IsRemoteWorker(worker)) break;
+    if (std::ssize(lines) == kMostShown) {
+      lines.push_back(absl::StrCat("  worker   and ", pool.workers_size() - kMostShown, " more"));
+      break;
+    }
+    lines.push_back("  worker   " + OneLine(absl::StrCat(
+                                        LoadOf(worker), " running on ", worker.host(), ", version ",
+                                        worker.version().empty() ? "unknown" : worker.version(),
+                                        worker.ready() ? "" : ", not ready")));
+  }
+  return lines;
+}
+
 }  // namespace
 
 void Dashboard::Add(const v1::StatsResponse& stats, Deadline when) {
@@ -105,8 +123,9 @@ std::vector<std::string> Dashboard::RenderPool(const History& history, int colum
                    " failed  ", pool.rejected_task_count(), " rejected  ",
                    pool.scheduled_task_count(), " scheduled", DescribeWidth(pool)),
       Chart("threads",
-            absl::StrCat(pool.pool_size(), " of ", max_size, ", ", pool.active_count(), " active"),
-            history.threads, max_size, columns),
+            absl::StrCat(pool.pool_size(), max_size == kNoMaxSize ? "" : " of " + MaxSizeOf(pool),
+                         ", ", pool.active_count(), " active"),
+            history.threads, max_size == kNoMaxSize ? 0 : max_size, columns),
       Chart("queue", absl::StrCat(pool.queue_depth(), " of ", CapacityOf(pool)), history.queue, 0,
             columns),
       Chart("rate", history.rate.empty() ? "" : Rounded(history.rate.back()) + "/s", history.rate,
@@ -117,6 +136,7 @@ std::vector<std::string> Dashboard::RenderPool(const History& history, int colum
   if (const std::string limits = LimitsOf(pool); !limits.empty()) {
     lines.push_back("  limits   " + limits);
   }
+  for (const std::string& line : DescribeRemoteWorkers(pool)) lines.push_back(line);
   for (const std::string& line : DescribeAdmissions(pool)) lines.push_back("  " + line);
   return lines;
 }

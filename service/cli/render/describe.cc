@@ -137,6 +137,11 @@ std::string CapacityOf(const v1::PoolStats& pool) {
   return capacity < 0 ? "unbounded" : std::to_string(capacity);
 }
 
+std::string MaxSizeOf(const v1::PoolStats& pool) {
+  const int most = pool.settings().max_size();
+  return most == kNoMaxSize ? "unbounded" : std::to_string(most);
+}
+
 std::string PoolTable(const google::protobuf::RepeatedPtrField<v1::PoolStats>& pools) {
   using std::to_string;
   Table table("<<>>>>>>>><");
@@ -145,7 +150,7 @@ std::string PoolTable(const google::protobuf::RepeatedPtrField<v1::PoolStats>& p
   for (const v1::PoolStats& pool : pools) {
     table.Add({pool.name(), StateOf(pool), to_string(pool.active_count()),
                to_string(pool.pool_size()), to_string(pool.largest_pool_size()),
-               absl::StrCat(pool.settings().core_size(), "/", pool.settings().max_size()),
+               absl::StrCat(pool.settings().core_size(), "/", MaxSizeOf(pool)),
                absl::StrCat(pool.queue_depth(), "/", CapacityOf(pool)),
                to_string(pool.scheduled_task_count()), to_string(pool.completed_task_count()),
                to_string(pool.rejected_task_count()), absl::StrJoin(pool.handlers(), ",")});
@@ -201,13 +206,24 @@ std::string HandlerTable(const google::protobuf::RepeatedPtrField<v1::Handler>& 
   return table.Take();
 }
 
+std::string LoadOf(const v1::Worker& worker) {
+  return absl::StrCat(worker.running_task_count(), "/", worker.slot_count());
+}
+
 std::string WorkerTable(const google::protobuf::RepeatedPtrField<v1::Worker>& workers) {
-  Table table("<><<>>");
-  table.Add({"HANDLER", "PID", "READY", "STARTED", "TASKS", "RESIDENT"});
+  const bool has_remote = std::ranges::any_of(workers, IsRemoteWorker);
+  Table table("<><<>><<>");
+  const auto add = [&table](Table::Row row, bool with_remote, const Table::Row& remote) {
+    if (with_remote) row.insert(row.end(), remote.begin(), remote.end());
+    table.Add(std::move(row));
+  };
+  add({"HANDLER", "PID", "READY", "STARTED", "TASKS", "RESIDENT"}, has_remote,
+      {"HOST", "VERSION", "RUNNING/SLOTS"});
   for (const v1::Worker& worker : workers) {
-    table.Add({worker.handler(), std::to_string(worker.pid()), worker.ready() ? "yes" : "no",
-               TimeOf(worker.start_time()), std::to_string(worker.completed_task_count()),
-               absl::StrCat(worker.resident_size() / kMiB, " MiB")});
+    add({worker.handler(), std::to_string(worker.pid()), worker.ready() ? "yes" : "no",
+         TimeOf(worker.start_time()), std::to_string(worker.completed_task_count()),
+         IsRemoteWorker(worker) ? "-" : absl::StrCat(worker.resident_size() / kMiB, " MiB")},
+        IsRemoteWorker(worker), {worker.host(), worker.version(), LoadOf(worker)});
   }
   return table.Take();
 }

@@ -38,12 +38,16 @@ Table::Row TaskRow(const v1::Task& task);
 // Its run state, or "paused".
 std::string StateOf(const v1::PoolStats& pool);
 std::string CapacityOf(const v1::PoolStats& pool);
+std::string MaxSizeOf(const v1::PoolStats& pool);
 // What holds its tasks back or refuses them, beside its sizes; empty if nothing does.
 std::string LimitsOf(const v1::PoolStats& pool);
 std::string PoolTable(const google::protobuf::RepeatedPtrField<v1::PoolStats>& pools);
 // A line for each reason why a new task would not start at once.
 std::vector<std::string> DescribeAdmissions(const v1::PoolStats& pool);
 std::string HandlerTable(const google::protobuf::RepeatedPtrField<v1::Handler>& handlers);
+inline bool IsRemoteWorker(const v1::Worker& worker) { return !worker.name().empty(); }
+// For a remote worker: its attempts and its slots, as "1/4".
+std::string LoadOf(const v1::Worker& worker);
 std::string WorkerTable(const google::protobuf::RepeatedPtrField<v1::Worker>& workers);
 std::string ScheduleTable(const google::protobuf::RepeatedPtrField<v1::Schedule>& schedules);
 // A line for each setting, named as in the configuration.

@@ -45,7 +45,16 @@ export interface Worker {
   startTime: string;
   completedTaskCount: string;
   residentSize: string;
+  /** These are set for a remote worker. */
+  name: string;
+  host: string;
+  version: string;
+  slotCount: number;
+  runningTaskCount: number;
 }
+
+/** The `maxSize` of a pool of remote workers that has no limit. */
+export const NO_MAX_SIZE = 2 ** 31 - 1;
 
 export interface Settings {
   coreSize: number;

@@ -2,7 +2,7 @@
 
 import { type Child, h, svg } from "./dom";
 import { count, duration, plural, word } from "./format";
-import type { Pool } from "./messages";
+import { NO_MAX_SIZE, type Pool } from "./messages";
 
 const MOST_CELLS = 64;
 
@@ -69,8 +69,9 @@ function verdict(pool: Pool): [tone: string, text: string] {
 }
 
 function threads({ activeCount, poolSize, settings }: Pool): HTMLElement {
-  const cells = Math.min(settings.maxSize, MOST_CELLS);
-  const scaled = (value: number): number => Math.ceil((value * cells) / settings.maxSize);
+  const most = settings.maxSize === NO_MAX_SIZE ? Math.max(poolSize, 1) : settings.maxSize;
+  const cells = Math.min(most, MOST_CELLS);
+  const scaled = (value: number): number => Math.ceil((value * cells) / most);
   const kind = (i: number): string =>
     i < scaled(activeCount) ? "busy" : i < scaled(poolSize) ? "idle" : "";
   return h(
@@ -119,7 +120,7 @@ export function poolPicture(pool: Pool): HTMLElement {
       h(
         "small",
         {},
-        `${count(pool.activeCount)} busy, ${count(pool.poolSize - pool.activeCount)} idle; core ${count(coreSize)}, max ${count(maxSize)}`,
+        `${count(pool.activeCount)} busy, ${count(pool.poolSize - pool.activeCount)} idle; core ${count(coreSize)}, max ${maxSize === NO_MAX_SIZE ? "any number" : count(maxSize)}`,
       ),
     ),
   );

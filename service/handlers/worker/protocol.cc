@@ -120,9 +120,7 @@ absl::Status ParseErrorDetails(const LineFields& reply, std::string_view line, F
   if (reply.retry_after.is_string || !absl::SimpleAtod(reply.retry_after.view(), &seconds) ||
       !(seconds >= 0))
     return Invalid("sent a retry_after that is not a number of seconds: ", Quoted(line));
-  // 0 would leave the delay to the back-off.
-  failure.retry_after = std::clamp<Duration>(absl::ToChronoNanoseconds(absl::Seconds(seconds)),
-                                             std::chrono::microseconds(1), kLongestDuration);
+  failure.retry_after = RetryDelayOf(absl::Seconds(seconds));
   return absl::OkStatus();
 }
 

@@ -25,6 +25,12 @@ struct WorkerFigures {
   bool is_ready;
   absl::Time start_time;
   std::int64_t served;
+  // The rest is for a remote worker.
+  std::string name = {};
+  std::string host = {};
+  std::string version = {};
+  std::int64_t slots = 0;
+  std::int64_t running = 0;
 };
 
 // Its thread starts a worker's process, watches it, and starts another of the same version when it

@@ -34,20 +34,24 @@ Claim::Claim(TaskRow task, Terms terms, const Context& context)
   output_.Restore({std::move(task_->log), earlier.log_end}, earlier.history);
 }
 
-Claim::Started Claim::StartAttempt(const std::stop_token& shutdown) {
+Claim::Started Claim::StartAttempt(const std::stop_token& shutdown, std::string_view worker) {
   const Deadline now = clock_.Now();
   {
     const Lock lock(mutex_);
-    thread_name_ = Thread::CurrentName();
+    thread_name_ = worker.empty() ? Thread::CurrentName() : std::string(worker);
     started_at_ = now;
   }
   // What allowed the claim may have changed while it waited.
   if (terms_.is_ahead && (route().gate->is_limiting(now) || !route().handler->CanTakeWork())) {
     attempt_->Withhold();
   }
+  const absl::Time start_time = *task_->snapshot.start_time;
+  if (terms_.is_resumed)
+    attempt_->Resume(absl::ToChronoNanoseconds(AsTime(now + terms_.clock_offset) - start_time));
+  if (task_->is_cancelling) Stop(StopCause::kCancelled);
   GuardLease();
   on_shutdown_.emplace(shutdown, [this] { Stop(StopCause::kShutdown); });
-  return {*attempt_, due_};
+  return {*attempt_, due_, start_time, /*is_stored=*/true};
 }
 
 void Claim::OnDone() {
@@ -57,6 +61,21 @@ void Claim::OnDone() {
     if (started_at_) run_time_ = clock_.Now() - *started_at_;
   }
   terms_.on_over(shared_from_this());
+}
+
+void Claim::WhenStored(std::function<void()> then) {
+  if (const Lock lock(mutex_); !is_stored_) on_stored_.swap(then);
+  if (then) then();
+}
+
+void Claim::OnStored() {
+  std::function<void()> then;
+  {
+    const Lock lock(mutex_);
+    is_stored_ = true;
+    on_stored_.swap(then);
+  }
+  if (then) then();
 }
 
 AttemptOutcome Claim::Conclude() {

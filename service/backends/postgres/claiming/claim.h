@@ -23,6 +23,7 @@ class Claim final : public PendingAttempt, public std::enable_shared_from_this<C
     Duration clock_offset;  // From the service's clock to the database's.
     // Called once it has run, or never will.
     std::function<void(std::shared_ptr<Claim>)> on_over;
+    bool is_resumed = false;  // A remote worker is running its attempt already.
   };
 
   // `task` has its whole request, and the log and history of its earlier attempts.
@@ -31,13 +32,17 @@ class Claim final : public PendingAttempt, public std::enable_shared_from_this<C
   Claim& operator=(const Claim&) = delete;
   ~Claim() override { clock_.Cancel(lease_timer_); }
 
-  Started StartAttempt(const std::stop_token& shutdown) override ABSL_LOCKS_EXCLUDED(mutex_);
+  Started StartAttempt(const std::stop_token& shutdown, std::string_view worker) override
+      ABSL_LOCKS_EXCLUDED(mutex_);
   void OnDone() override ABSL_LOCKS_EXCLUDED(mutex_);
+  void WhenStored(std::function<void()> then) override ABSL_LOCKS_EXCLUDED(mutex_);
   void OnDropped(const absl::Status& /*reason*/) override { OnDone(); }
 
   void Stop(StopCause cause) { attempt_->Stop(cause); }
   // Once it has run, or is sure not to. It leaves `task` as the attempt has made it.
   AttemptOutcome Conclude() ABSL_LOCKS_EXCLUDED(mutex_);
+  // Its outcome has been written, or no longer counts.
+  void OnStored() ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Whether the lease is too near its end to go on.
   bool lapsed() const { return clock_.Now() >= stop_by(); }
@@ -74,6 +79,8 @@ class Claim final : public PendingAttempt, public std::enable_shared_from_this<C
   std::optional<Deadline> started_at_ ABSL_GUARDED_BY(mutex_);
   std::optional<Duration> run_time_ ABSL_GUARDED_BY(mutex_);
   ServiceClock::TimerId lease_timer_ ABSL_GUARDED_BY(mutex_);
+  bool is_stored_ ABSL_GUARDED_BY(mutex_) = false;
+  std::function<void()> on_stored_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace threadmill::service::postgres

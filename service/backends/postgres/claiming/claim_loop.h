@@ -19,12 +19,13 @@ class ClaimLoop final : public BackgroundLoop {
     connection_.ExtendTimeouts();
   }
 
-  void Add(std::shared_ptr<DurablePool> pool) {
+  Claimer& Add(std::shared_ptr<DurablePool> pool) {
     Claimers next = *claimers();
-    next.push_back(
+    Claimer& added = *next.emplace_back(
         std::make_shared<Claimer>(std::move(pool), context_, shared_, *this, connection_));
     claimers_.Set(std::move(next));
     Wake();
+    return added;
   }
 
   // The claimer of a stopped pool that is still configured goes on sampling its queue.

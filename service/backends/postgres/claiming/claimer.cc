@@ -90,8 +90,9 @@ Deadline Claimer::ClaimStep() {
 
   int width = 1;
   for (const auto& [name, route] : *routes) width = std::max(width, route->handler->width());
-  const Room room =
-      running && has_settings && !stats.settings.paused ? CountRoom(stats.limit, width) : Room();
+  const Room room = !running || !has_settings || stats.settings.paused ? Room()
+                    : pool_->remote() != nullptr                       ? CountRemoteRoom(*routes)
+                                                 : CountRoom(stats.limit, width);
   const bool has_all_claims = room.tasks > 0 || pool_->claim_room().Close();
   outcomes_.Resume(stats.run_state);
   const bool look = room.tasks > 0 && (may_have_tasks_ || clock_.Now() >= next_claim_);
@@ -101,16 +102,23 @@ Deadline Claimer::ClaimStep() {
     if (running || outcomes_.ready_count() > 0) return next_claim_;
   }
   if (outcomes_.ready_count() > 0) return clock_.Now();
-  if (!running && has_all_claims && in_pool_.empty() && outcomes_.postponed_count() == 0) {
-    pool_->OnClaimerFinished();
-    finished_ = true;
-    return kNever;
-  }
+  if (!running && has_all_claims && in_pool_.empty() && outcomes_.postponed_count() == 0)
+    return Finish() ? kNever : clock_.Now();
   if (linger_until_ != Deadline()) return linger_until_;
   // Nothing says when a thread that has started a task comes to have room for more.
   const Deadline when_full = width > 1 && !in_pool_.empty() ? clock_.After(kRecheckDelay) : kNever;
   return std::min(
       {room.tasks > 0 ? next_claim_ : when_full, outcomes_.resume_at(), next_put_back_});
+}
+
+bool Claimer::Finish() {
+  {
+    const Lock lock(mutex_);
+    if (!adopted_.empty()) return false;
+    finished_ = true;
+  }
+  pool_->OnClaimerFinished();
+  return true;
 }
 
 Deadline Claimer::PublishStep() {
@@ -151,6 +159,15 @@ Claimer::Room Claimer::CountRoom(int limit, int width) {
   return {free + ahead, std::min(tasks + ahead, unclaimed), ahead};
 }
 
+// Claims that wait in the executor's queue come first.
+Claimer::Room Claimer::CountRemoteRoom(const Pool::Routes& routes) {
+  const PoolStats local = pool_->executor().Stats();
+  if (local.queue_depth + local.blocked_task_count > 0) return {};
+  Room room = {.handlers = pool_->remote()->CountRoom(routes)};
+  for (const auto& [name, count] : room.handlers) room.tasks = std::max(room.tasks, count);
+  return room;
+}
+
 // Takes the claims that are done. Returns false if more should be waited for, to share a commit.
 bool Claimer::Collect() {
   std::vector<std::shared_ptr<Claim>> done;
@@ -158,17 +175,23 @@ bool Claimer::Collect() {
   {
     const Lock lock(mutex_);
     if (done_.size() < awaited_ && now < linger_until_) return false;
+    for (std::shared_ptr<Claim>& claim : std::exchange(adopted_, {}))
+      in_pool_[claim->number()] = {{claim}};
     done.swap(done_);
     awaited_ = 0;
   }
   linger_until_ = {};
   for (std::shared_ptr<Claim>& claim : done) {
-    in_pool_.erase(claim->number());
+    // A remote worker that has connected again may have brought a new claim on the same task.
+    if (const auto held = in_pool_.find(claim->number());
+        held != in_pool_.end() && held->second.claim == claim)
+      in_pool_.erase(held);
     AttemptOutcome outcome = claim->Conclude();
+    if (outcome.state == TaskState::kRunning) continue;
     const std::string& handler = claim->route().name;
     const bool lease_lost = outcome.stopped_by == StopCause::kLeaseLost;
     if (outcome.failure && outcome.failure->reason == FailureReason::kInterrupted) {
-      pool_->CountPutBack();  // It too was cut short.
+      if (!pool_->is_running()) pool_->CountPutBack();  // It too was cut short.
     } else if (outcome.state != TaskState::kQueued) {
       // Without `redeliver` a handler counts as slow, since a crash would fail as INTERRUPTED the
       // tasks that were claimed ahead and had not begun.
@@ -200,14 +223,16 @@ void Claimer::ReleaseQueuedClaims(Deadline time) {
   }
 }
 
-Deadline Claimer::ChooseHandlers(Room room, const Pool::Routes& routes,
+Deadline Claimer::ChooseHandlers(const Room& room, const Pool::Routes& routes,
                                  ClaimRequest& wanted) const {
   Deadline first_opening = kNever;
   for (const auto& [name, route] : routes) {
     if (const Deadline opening = route->gate->held_until(); opening > clock_.Now()) {
       first_opening = std::min(first_opening, opening);
     } else if (route->handler->CanTakeWork()) {
-      const std::int64_t most = route->handler->width() > 1 ? room.tasks : room.threads;
+      const std::int64_t most = room.handlers.contains(name)  ? room.handlers.at(name)
+                                : route->handler->width() > 1 ? room.tasks
+                                                              : room.threads;
       if (most > 0)
         wanted.handlers[name] = std::min(most, route->gate->is_breaker_open() ? 1 : wanted.count);
     }
@@ -215,7 +240,7 @@ Deadline Claimer::ChooseHandlers(Room room, const Pool::Routes& routes,
   return first_opening;
 }
 
-absl::Status Claimer::WriteAndClaim(Room room, const Routes& routes) {
+absl::Status Claimer::WriteAndClaim(const Room& room, const Routes& routes) {
   // Connecting takes long enough for `room` to go stale, so claiming is for the next step.
   if (room.tasks <= 0 || !connection_.is_open() || !outcomes_.fit_one_batch()) {
     next_claim_ = clock_.Now();
@@ -248,7 +273,7 @@ absl::Status Claimer::WriteOutcomes(Connection& connection) {
   return absl::OkStatus();
 }
 
-absl::Status Claimer::ClaimTasks(Room room, const Routes& routes, bool writes_outcomes) {
+absl::Status Claimer::ClaimTasks(const Room& room, const Routes& routes, bool writes_outcomes) {
   const Deadline asked = clock_.Now();
   const std::int64_t count = std::min(room.tasks, kMostClaims);
   const std::int64_t free = room.tasks - room.ahead;
@@ -285,7 +310,7 @@ absl::Status Claimer::ClaimTasks(Room room, const Routes& routes, bool writes_ou
 }
 
 // Only in FIFO order, with no limit to count them against, can new tasks be claimed as they come.
-ClaimRoom::Offer Claimer::MakeOffer(Room room, const Routes& routes,
+ClaimRoom::Offer Claimer::MakeOffer(const Room& room, const Routes& routes,
                                     const ClaimRequest& wanted) const {
   ClaimRoom::Offer offer = {
       .room = room.tasks, .routes = routes, .end = clock_.After(PrefetchWindow::kLongestWait)};
@@ -302,6 +327,30 @@ ClaimRoom::Offer Claimer::MakeOffer(Room room, const Routes& routes,
 void Claimer::DispatchDirectClaims() {
   for (ClaimRoom::Batch& batch : pool_->claim_room().TakeBatches())
     Dispatch({std::move(batch.tasks)}, /*free=*/0, *batch.routes, batch.asked);
+}
+
+Task Claimer::EntryOf(const std::shared_ptr<Claim>& claim) const {
+  return AttemptEntry{claim, &claim->route(), &claim->task()->request.key, &pool_->dispatcher()};
+}
+
+absl::StatusOr<std::vector<Task>> Claimer::Adopt(std::vector<TaskRow> tasks,
+                                                 const Pool::Routes& routes, Deadline asked,
+                                                 Duration clock_offset) {
+  const std::shared_ptr<Lease> lease = shared_.leases.Add(tasks.front().lease, asked);
+  std::vector<Task> entries;
+  const Lock lock(mutex_);
+  if (finished_) return PoolShutDown(pool_->name());
+  for (TaskRow& task : tasks) {
+    Claim::Terms terms = {.route = routes.at(task.request.handler),
+                          .lease = lease,
+                          .clock_offset = clock_offset,
+                          .on_over = std::bind_front(&Claimer::OnClaimDone, this),
+                          .is_resumed = true};
+    entries.push_back(EntryOf(adopted_.emplace_back(
+        std::make_shared<Claim>(std::move(task), std::move(terms), context_))));
+  }
+  Wake();
+  return entries;
 }
 
 void Claimer::Dispatch(Claimed claimed, std::int64_t free, const Pool::Routes& routes,
@@ -325,10 +374,11 @@ void Claimer::Dispatch(Claimed claimed, std::int64_t free, const Pool::Routes& r
                                 context_);
     InPool& held = in_pool_[claim->number()];
     held.claim = claim;
-    if (is_ahead) held.put_back_at = After(PrefetchWindow::kLongestWait, now);
+    // The remote worker for which it was claimed may have gone.
+    if (is_ahead || pool_->remote() != nullptr)
+      held.put_back_at = After(PrefetchWindow::kLongestWait, now);
     next_put_back_ = std::min(next_put_back_, held.put_back_at);
-    Task entry =
-        AttemptEntry{claim, route.get(), &claim->task()->request.key, &pool_->dispatcher()};
+    Task entry = EntryOf(claim);
     // Starting late could pass the rate. Dropping the entry puts the task back.
     if (now > claimed.start_by) continue;
     numbers.push_back(claim->number());

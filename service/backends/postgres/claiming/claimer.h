@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -51,6 +52,14 @@ class Claimer {
   // The pool's settings or run state, or whether a handler can take work, may have changed.
   void OnPoolChanged();
 
+  // These two are for a pool of remote workers.
+  void OnSlotsFreed() { Wake(); }
+  // Takes the running tasks of one new lease, which was asked for at `asked`. Returns an entry for
+  // each, or UNAVAILABLE if it has finished.
+  absl::StatusOr<std::vector<Task>> Adopt(std::vector<TaskRow> tasks, const Pool::Routes& routes,
+                                          Deadline asked, Duration clock_offset)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+
   DurablePool& pool() const { return *pool_; }
   // Whether the pool has stopped, and nothing is left to write.
   bool finished() const { return finished_; }
@@ -61,6 +70,7 @@ class Claimer {
     std::int64_t threads = 0;
     std::int64_t tasks = 0;  // More than that, if a thread can run several.
     std::int64_t ahead = 0;  // Both include so many that would wait for a thread.
+    std::map<std::string, std::int64_t> handlers = {};  // With remote workers, how many of each.
   };
 
   struct InPool : PublishedClaim {
@@ -79,13 +89,18 @@ class Claimer {
   void ReleaseQueuedClaims(Deadline time);
   std::int64_t CountAhead(int limit, int width) const;
   Room CountRoom(int limit, int width);
+  Room CountRemoteRoom(const Pool::Routes& routes);
+  // Returns false if claims are on their way to it.
+  bool Finish() ABSL_LOCKS_EXCLUDED(mutex_);
+  Task EntryOf(const std::shared_ptr<Claim>& claim) const;
   // Returns when a handler that it leaves out can next be claimed for.
-  Deadline ChooseHandlers(Room room, const Pool::Routes& routes, ClaimRequest& wanted) const;
-  absl::Status WriteAndClaim(Room room, const Routes& routes);
+  Deadline ChooseHandlers(const Room& room, const Pool::Routes& routes, ClaimRequest& wanted) const;
+  absl::Status WriteAndClaim(const Room& room, const Routes& routes);
   absl::Status WriteOutcomes(Connection& connection);
   // With `writes_outcomes`, in the same transaction.
-  absl::Status ClaimTasks(Room room, const Routes& routes, bool writes_outcomes);
-  ClaimRoom::Offer MakeOffer(Room room, const Routes& routes, const ClaimRequest& wanted) const;
+  absl::Status ClaimTasks(const Room& room, const Routes& routes, bool writes_outcomes);
+  ClaimRoom::Offer MakeOffer(const Room& room, const Routes& routes,
+                             const ClaimRequest& wanted) const;
   void DispatchDirectClaims();
   void Dispatch(Claimed claimed, std::int64_t free, const Pool::Routes& routes, Deadline asked)
       ABSL_LOCKS_EXCLUDED(mutex_);
@@ -113,6 +128,7 @@ class Claimer {
 
   Mutex mutex_;
   std::vector<std::shared_ptr<Claim>> done_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::shared_ptr<Claim>> adopted_ ABSL_GUARDED_BY(mutex_);  // Not yet in `in_pool_`.
   // How many must be done before a step is taken ahead of `linger_until_`.
   std::size_t awaited_ ABSL_GUARDED_BY(mutex_) = 0;
 };

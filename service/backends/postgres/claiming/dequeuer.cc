@@ -4,7 +4,6 @@
 #include <chrono>
 #include <ranges>
 
-#include "absl/container/flat_hash_map.h"
 #include "service/backends/postgres/claiming/prefetch_window.h"
 
 namespace threadmill::service::postgres {
@@ -28,23 +27,6 @@ std::vector<QueueEntry> AsStored(const std::vector<QueueIndex::Entry>& entries) 
 bool MayWait(const StillQueued& task, Deadline now) {
   return !task.has_lost_lease && (!task.expire_time || AsDeadline(*task.expire_time) >
                                                            now + 2 * PrefetchWindow::kLongestWait);
-}
-
-// Puts the claimed rows in the order of `numbers`, and gives them their earlier attempts.
-std::vector<TaskRow> Arrange(Numbers numbers, std::vector<TaskRow> rows,
-                             std::vector<TaskRow> earlier) {
-  absl::flat_hash_map<std::int64_t, TaskRow*> by_number;
-  for (TaskRow& row : rows) by_number[row.key.number] = &row;
-  for (TaskRow& attempts : earlier) {
-    TaskRow& task = *by_number.at(attempts.key.number);
-    task.log = std::move(attempts.log);
-    task.snapshot.failure = std::move(attempts.snapshot.failure);
-    task.snapshot.output = std::move(attempts.snapshot.output);
-  }
-  std::vector<TaskRow> tasks;
-  tasks.reserve(numbers.size());
-  for (const std::int64_t number : numbers) tasks.push_back(std::move(*by_number.at(number)));
-  return tasks;
 }
 
 }  // namespace
@@ -157,7 +139,8 @@ absl::StatusOr<Claimed> Dequeuer::ClaimAndCommit(Transaction& transaction, Claim
   if (!resumed.empty()) earlier = ResumeAttempts(connection_, resumed);
   if (!numbers.empty()) {
     rows =
-        ClaimTasks(connection_, addresses, pool_.name(), context_.instance, context_.config.lease);
+        ClaimTasks(connection_, addresses, {pool_.name(), context_.instance, context_.config.lease},
+                   config_->is_remote());
   }
   limits_->Store(connection_);
   transaction.CountClaims(pool_.name(), std::ssize(numbers));

@@ -92,7 +92,11 @@ absl::Status Outcomes::Write(Transaction& transaction,
 void Outcomes::OnCommitted() {
   const std::size_t before = postponed_.size();
   for (Report& report : std::span(ready_).first(batch_size_)) {
-    if (report.is_locked) postponed_.push_back(std::move(report));
+    if (report.is_locked) {
+      postponed_.push_back(std::move(report));
+    } else {
+      report.claim->OnStored();
+    }
   }
   ready_.erase(ready_.begin(), ready_.begin() + static_cast<std::ptrdiff_t>(batch_size_));
   if (postponed_.empty()) locked_rounds_ = 0;

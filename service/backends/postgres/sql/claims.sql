@@ -31,20 +31,23 @@ new_lease AS (
   INSERT INTO threadmill_leases (id, expire_time, pool, instance)
   VALUES (nextval('threadmill_numbers'), now() + @lease, @pool, @instance) RETURNING id);
 
+-- name: claimed_columns
+-- A NULL costs less to send than an empty value.
+ctid AS address, number, create_time, due_time, start_time, lease, size, attempt_count, is_awaited,
+has_follow_up, nullif(is_fair, false) AS is_fair,
+nullif(lost_lease_count, 0) AS lost_lease_count, nullif(priority, 0) AS priority,
+nullif(timeout, '0') AS timeout, nullif(queue_timeout, '0') AS queue_timeout,
+nullif(rerun_of, '') AS rerun_of, nullif(traceparent, '') AS traceparent, nullif(key, '') AS key,
+nullif(request_id, '') AS request_id, nullif(content_type, '') AS content_type,
+nullif(params, '') AS params, handler, payload;
+
 -- name: claim_tasks
 WITH {new_lease}
 UPDATE threadmill_queue SET state = 'running', lease = (SELECT id FROM new_lease), arrival = NULL,
   expire_time = NULL, start_time = greatest(now(), due_time), attempt_count = attempt_count + 1,
-  thread_name = ''
+  thread_name = '', worker_connection = CASE WHEN @is_remote THEN 0 END
 WHERE ctid = ANY (@addresses)
--- A NULL costs less to send than an empty value.
-RETURNING ctid AS address, number, create_time, due_time, start_time, lease, size, attempt_count, is_awaited,
-  has_follow_up, nullif(is_fair, false) AS is_fair,
-  nullif(lost_lease_count, 0) AS lost_lease_count, nullif(priority, 0) AS priority,
-  nullif(timeout, '0') AS timeout, nullif(queue_timeout, '0') AS queue_timeout,
-  nullif(rerun_of, '') AS rerun_of, nullif(traceparent, '') AS traceparent, nullif(key, '') AS key,
-  nullif(request_id, '') AS request_id, nullif(content_type, '') AS content_type,
-  nullif(params, '') AS params, handler, payload;
+RETURNING {claimed_columns};
 
 -- name: resume_attempts
 UPDATE threadmill_attempts SET progress = NULL, progress_message = '' WHERE number = ANY (@numbers)

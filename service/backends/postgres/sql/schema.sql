@@ -23,6 +23,9 @@ CREATE TABLE threadmill_queue (
   -- to one arrival has missed no earlier one.
   arrival bigint,
   lease bigint,                                 -- Under which it runs.
+  -- While it runs in a pool of remote workers: 0 until it may have been sent, and then the
+  -- connection_number of the worker that thread_name names.
+  worker_connection bigint,
   size bigint NOT NULL,                         -- Of its request, in bytes.
   timeout interval NOT NULL DEFAULT '0',
   queue_timeout interval NOT NULL DEFAULT '0',
@@ -210,6 +213,16 @@ CREATE TABLE IF NOT EXISTS threadmill_settings (
   overrides boolean NOT NULL,
   version bigint NOT NULL,
   PRIMARY KEY (pool, setting)
+);
+
+-- What the workers of each remote app have declared. A row is one version of the app.
+CREATE TABLE threadmill_declarations (
+  app text COLLATE "C",
+  digest bytea,
+  first_time timestamptz NOT NULL DEFAULT now(),  -- When a worker with it first connected.
+  last_time timestamptz NOT NULL DEFAULT now(),   -- When one was last known to be connected.
+  declaration bytea NOT NULL,
+  PRIMARY KEY (app, digest)
 );
 
 -- For threadmill_submit: the `limits` of the replica that last loaded its configuration.

@@ -6,7 +6,7 @@ pool, handler, rerun_of, traceparent, key, request_id, thread_name;
 
 -- name: queue_columns
 {task_columns}, due_time, expire_time, lease, lost_lease_count, is_cancelling, is_awaited, is_fair,
-has_follow_up;
+has_follow_up, worker_connection;
 
 -- name: attempt_columns
 log_end, progress, progress_message, failure_reason, failure_message, failure_code, history;

@@ -1,5 +1,7 @@
 #include "service/backends/postgres/store/claim_queries.h"
 
+#include "absl/container/flat_hash_map.h"
+
 namespace threadmill::service::postgres {
 namespace {
 
@@ -17,6 +19,25 @@ Pending<StillQueued> QueryQueued(Connection& connection, const char* statement,
                                                row.Integer("lost_lease_count") > 0,
                                                row.Has("start_time"),
                                                row.Bigint("size")};
+                          });
+}
+
+Pending<TaskRow> QueryClaimed(Connection& connection, const char* statement,
+                              std::span<const RowAddress> addresses, const NewLease& lease,
+                              Argument other) {
+  return connection.Query(statement,
+                          {{"addresses", Array(addresses)},
+                           {"pool", Text{lease.pool}},
+                           {"instance", Text{lease.instance}},
+                           {"lease", lease.span},
+                           std::move(other)},
+                          [pool = lease.pool](const Row& row) {
+                            TaskRow task = TaskRow::Read(row);
+                            task.pool = pool;
+                            task.claimed_at = *row.Address();
+                            task.snapshot.state = TaskState::kRunning;
+                            task.snapshot.due_time.reset();
+                            return task;
                           });
 }
 
@@ -57,20 +78,30 @@ Pending<StillQueued> LockQueued(Connection& connection, std::span<const QueueEnt
 }
 
 Pending<TaskRow> ClaimTasks(Connection& connection, std::span<const RowAddress> addresses,
-                            const std::string& pool, const std::string& instance, Duration lease) {
-  return connection.Query("claim_tasks",
-                          {{"addresses", Array(addresses)},
-                           {"pool", Text{pool}},
-                           {"instance", Text{instance}},
-                           {"lease", lease}},
-                          [pool](const Row& row) {
-                            TaskRow task = TaskRow::Read(row);
-                            task.pool = pool;
-                            task.claimed_at = *row.Address();
-                            task.snapshot.state = TaskState::kRunning;
-                            task.snapshot.due_time.reset();
-                            return task;
-                          });
+                            const NewLease& lease, bool is_remote) {
+  return QueryClaimed(connection, "claim_tasks", addresses, lease, {"is_remote", is_remote});
+}
+
+Pending<TaskRow> TakeOverTasks(Connection& connection, std::span<const RowAddress> addresses,
+                               const NewLease& lease, std::int64_t worker_connection) {
+  return QueryClaimed(connection, "take_over_tasks", addresses, lease,
+                      {"connection", worker_connection});
+}
+
+std::vector<TaskRow> Arrange(Numbers numbers, std::vector<TaskRow> rows,
+                             std::vector<TaskRow> earlier) {
+  absl::flat_hash_map<std::int64_t, TaskRow*> by_number;
+  for (TaskRow& row : rows) by_number[row.key.number] = &row;
+  for (TaskRow& attempts : earlier) {
+    TaskRow& task = *by_number.at(attempts.key.number);
+    task.log = std::move(attempts.log);
+    task.snapshot.failure = std::move(attempts.snapshot.failure);
+    task.snapshot.output = std::move(attempts.snapshot.output);
+  }
+  std::vector<TaskRow> tasks;
+  tasks.reserve(numbers.size());
+  for (const std::int64_t number : numbers) tasks.push_back(std::move(*by_number.at(number)));
+  return tasks;
 }
 
 Pending<TaskRow> ResumeAttempts(Connection& connection, Numbers numbers) {

@@ -50,11 +50,22 @@ Pending<StillQueued> ReadQueued(Connection& connection, std::span<const QueueEnt
 Pending<StillQueued> LockQueued(Connection& connection, std::span<const QueueEntry> entries,
                                 std::int64_t count);
 
+struct NewLease {
+  const std::string& pool;
+  const std::string& instance;
+  Duration span;
+};
 // Makes locked tasks RUNNING under one new lease. Gives them with their requests, in any order.
 Pending<TaskRow> ClaimTasks(Connection& connection, std::span<const RowAddress> addresses,
-                            const std::string& pool, const std::string& instance, Duration lease);
+                            const NewLease& lease, bool is_remote);
+// The same for running tasks, which a remote worker has brought to this replica.
+Pending<TaskRow> TakeOverTasks(Connection& connection, std::span<const RowAddress> addresses,
+                               const NewLease& lease, std::int64_t worker_connection);
 // For tasks that run again: gives the log, failure and history of their earlier attempts.
 Pending<TaskRow> ResumeAttempts(Connection& connection, Numbers numbers);
+// Puts the claimed rows in the order of `numbers`, and gives them their earlier attempts.
+std::vector<TaskRow> Arrange(Numbers numbers, std::vector<TaskRow> rows,
+                             std::vector<TaskRow> earlier);
 
 struct ClaimRow {
   std::int64_t number;

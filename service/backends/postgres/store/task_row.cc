@@ -67,6 +67,7 @@ TaskRow TaskRow::Read(const Row& row) {
                   .lease = row.Bigint("lease"),
                   .lost_lease_count = row.Integer("lost_lease_count"),
                   .is_submitted = row.View("state") == "submitted",
+                  .is_unsent = row.Has("worker_connection") && row.Bigint("worker_connection") == 0,
                   .is_cancelling = row.Boolean("is_cancelling"),
                   .is_awaited = row.Boolean("is_awaited"),
                   .is_fair = row.Boolean("is_fair")};

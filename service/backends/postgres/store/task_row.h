@@ -54,6 +54,7 @@ struct TaskRow {
   std::int64_t lease = 0;
   int lost_lease_count = 0;
   bool is_submitted = false;  // Its state is 'submitted', which `snapshot` shows as SCHEDULED.
+  bool is_unsent = false;     // Its worker_connection is 0.
   bool is_cancelling = false;
   bool is_awaited = false;
   bool is_fair = false;

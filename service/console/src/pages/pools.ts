@@ -4,7 +4,7 @@ import { chart } from "../chart";
 import { type Child, h, update } from "../dom";
 import { count, duration, size, time, word } from "../format";
 import { follow, historyOf, isAdmin, live, rates } from "../live";
-import type { Pool } from "../messages";
+import { NO_MAX_SIZE, type Pool } from "../messages";
 import type { Page } from "../page";
 import { poolControls, restartWorkers } from "../pool_controls";
 import { poolPicture } from "../pool_picture";
@@ -40,6 +40,9 @@ function figures(pool: Pool): HTMLElement {
   );
 }
 
+const threadLimit = (pool: Pool): number =>
+  pool.limit === NO_MAX_SIZE ? pool.poolSize : pool.limit;
+
 function charts(pool: Pool): HTMLElement {
   const samples = historyOf(pool);
   const values = (read: (each: Pool) => number | string): number[] =>
@@ -58,7 +61,7 @@ function charts(pool: Pool): HTMLElement {
     ]),
     chart("Threads", samples, [
       { name: "busy", tone: "busy", values: values((each) => each.activeCount) },
-      { name: "limit", tone: "muted", values: values((each) => each.limit) },
+      { name: "limit", tone: "muted", values: values(threadLimit) },
     ]),
   );
 }
@@ -79,7 +82,28 @@ function summary(pool: Pool): HTMLElement {
   );
 }
 
+function remoteWorkers(pool: Pool): Child {
+  return card(
+    "Remote workers",
+    table(
+      "Remote workers",
+      ["Host", "Process", "Version", "State", "Connected", "Tasks", "Running", "Slots"],
+      pool.workers.map((each) => [
+        each.host,
+        each.pid,
+        each.version,
+        badge(each.ready ? "ready" : "not ready"),
+        time(each.startTime),
+        count(each.completedTaskCount),
+        count(each.runningTaskCount),
+        count(each.slotCount),
+      ]),
+    ),
+  );
+}
+
 function workers(pool: Pool): Child {
+  if (pool.workers[0]?.name) return remoteWorkers(pool);
   const handler = pool.workers[0]?.handler;
   return (
     handler !== undefined &&
