@@ -5,7 +5,8 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import PATIENCE, eventually
+import grpc
+from harness import CHANNEL_OPTIONS, PATIENCE, eventually, executor_pb2_grpc
 
 
 def config(lease="30s", act=None, **sections):
@@ -23,6 +24,16 @@ def act(server, name, argument="", **fields):
 def slots(server):
     """The slot count of each connected worker, from the lowest."""
     return sorted(worker.slot_count for worker in server.stats().workers)
+
+
+def reconnect(server, credentials=None):
+    """Gives `server` a channel that shares no connection with an earlier server's."""
+    options = [*CHANNEL_OPTIONS, ("grpc.use_local_subchannel_pool", 1)]
+    server.channel.close()
+    server.channel = (grpc.secure_channel(server.address, credentials, options) if credentials
+                      else grpc.insecure_channel(server.address, options))
+    server.stub = executor_pb2_grpc.ExecutorServiceStub(server.channel)
+    return server
 
 
 @dataclass

@@ -11,10 +11,10 @@ import grpc
 import pytest
 from certificates import issue
 from conftest import HERE, PYTHONS
-from harness import CHANNEL_OPTIONS, PATIENCE, Server, eventually, executor_pb2_grpc, pb, state
+from harness import PATIENCE, Server, eventually, pb, state
 from programs import await_line, count, failure, output, status
 from relay import Relay
-from remote import Latch, Program, Supervisor, act, config, slots
+from remote import Latch, Program, Supervisor, act, config, reconnect, slots
 
 PARENT = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
 SHORT_LEASE = 4  # Seconds. A worker keeps it through a stall of three.
@@ -43,6 +43,8 @@ def shared(program, tmp_path_factory):
                       limits={"output_size": "16MiB", "payload_size": "16MiB"})
     with (contextlib.closing(Server(folder, settings)) as server,
           contextlib.closing(Supervisor(program, folder / "log", server.address)) as supervisor):
+        eventually(lambda: slots(server) or supervisor.process.poll() is not None)
+        assert slots(server), supervisor.log
         server.supervisor = supervisor
         yield server
 
@@ -259,7 +261,7 @@ def test_attempts_outlast_a_killed_server_and_count_once(serve, work, tmp_path):
     server.crash()
     early.release()
     early.await_pids("ended")
-    server = serve(settings, listen=server.address)
+    server = reconnect(serve(settings, listen=server.address))
     server.result(tasks[0])
     late.release()
     assert [(output(task), task.attempt_count, task.log) for task in map(server.result, tasks)] == [
@@ -318,11 +320,8 @@ def test_a_worker_and_its_tasks_use_tls(serve, work, tmp_path, is_mutual):
     tls = {"cert_file": ours.certificate, "key_file": ours.key,
            **({"client_ca_file": authority.certificate} if is_mutual else {})}
     server = serve(config(tls={key: str(path) for key, path in tls.items()}))
-    credentials = grpc.ssl_channel_credentials(
-        *(path.read_bytes() for path in (authority.certificate, theirs.key, theirs.certificate)))
-    server.channel.close()
-    server.channel = grpc.secure_channel(server.address, credentials, CHANNEL_OPTIONS)
-    server.stub = executor_pb2_grpc.ExecutorServiceStub(server.channel)
+    reconnect(server, grpc.ssl_channel_credentials(
+        *(path.read_bytes() for path in (authority.certificate, theirs.key, theirs.certificate))))
     if is_mutual:
         work(server.address, THREADMILL_TLS_CA_FILE=authority.certificate,
              THREADMILL_TLS_CERT_FILE=theirs.certificate, THREADMILL_TLS_KEY_FILE=theirs.key)
@@ -332,14 +331,20 @@ def test_a_worker_and_its_tasks_use_tls(serve, work, tmp_path, is_mutual):
 
 
 def test_a_worker_needs_a_worker_token_and_keeps_it_from_its_tasks(serve, work, tmp_path):
-    good, bad = tmp_path / "good", tmp_path / "bad"
-    good.write_text("g" * 32)
-    bad.write_text("b" * 32)
-    server = serve(config(auth={"worker_token_file": str(good)}))
-    refused = work(server.address, "--token-file", bad)
-    assert refused.exit_code() == 1 and "token" in refused.log and "b" * 32 not in refused.log
-    work(server.address, THREADMILL_WORKER_TOKEN_FILE=good)
-    assert "THREADMILL_WORKER_TOKEN_FILE" not in describe(server)["env"]
+    workers, clients, unknown = files = [tmp_path / letter for letter in "wcu"]
+    for file in files:
+        file.write_text(file.name * 32)
+    server = serve(config(auth={"token_file": str(clients), "worker_token_file": str(workers)}))
+    refused = work(server.address, "--token-file", unknown)
+    work(server.address, THREADMILL_WORKER_TOKEN_FILE=workers, THREADMILL_TOKEN_FILE=clients)
+    assert refused.exit_code() == 1 and "token" in refused.log and "u" * 32 not in refused.log
+
+    def submit(payload):
+        request = pb.SubmitRequest(handler="act", payload=payload, wait=True)
+        return output(server.stub.Submit(request, PATIENCE,
+                                         [("authorization", "Bearer " + "c" * 32)]).task)
+    assert "THREADMILL_WORKER_TOKEN_FILE" not in json.loads(submit(b"describe"))["env"]
+    assert submit(b"call hello") == b"hello"
 
 
 def test_a_worker_that_cannot_begin_exits_and_says_why(shared, work):

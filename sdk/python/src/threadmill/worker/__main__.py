@@ -8,7 +8,7 @@ import pkgutil
 
 from threadmill._app import App
 from threadmill.worker import _printing
-from threadmill.worker._process import exit_now, exiting_on_error, watch_forks
+from threadmill.worker._process import exiting_on_error, watch_forks
 from threadmill.worker._runner import Runner
 from threadmill.worker._version import SourceRecorder
 from threadmill.worker.supervisor import _settings
@@ -29,9 +29,9 @@ def main() -> None:
     except ValueError as error:
         parser.error(str(error))
     if remote:
-        from threadmill.worker.supervisor._supervisor import Supervisor  # Only it needs gRPC.
+        from threadmill.worker.supervisor._supervisor import supervise  # Only it needs gRPC.
 
-        exit_now(SystemExit(asyncio.Runner().run(Supervisor(remote).run())))
+        return asyncio.run(supervise(remote))
     if "THREADMILL_REQUESTS" not in os.environ:
         parser.error("the server starts this: threadmill serve --worker -- python3 -m "
                      f"threadmill.worker {flags.function}\n"

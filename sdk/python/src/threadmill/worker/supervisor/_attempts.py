@@ -41,8 +41,6 @@ class Attempts:
         for handle in response.acknowledged:
             if (attempt := self.held.get(handle)) and attempt.end:
                 self._forget(attempt)
-            elif attempt:
-                attempt.is_abandoned = True
         last_batch = 0
         for assignment in response.assignments:
             attempt = Attempt(assignment)

@@ -11,6 +11,11 @@ from threadmill.worker.supervisor._stderr import Fatal, Stderr
 from threadmill.worker.supervisor._worker import Worker
 
 
+async def supervise(settings: Settings) -> None:
+    """Ends the process at once, since closing the loop would wait for a name lookup."""
+    _process.exit_now(SystemExit(await Supervisor(settings).run()))
+
+
 class Supervisor:
     def __init__(self, settings: Settings) -> None:
         self._stderr = Stderr()
