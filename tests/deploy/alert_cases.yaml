@@ -482,3 +482,110 @@ tests:
         exp_samples:
           - {value: 1, labels: 'ALERTS{alertname="ThreadmillRetriesWaiting",alertstate="firing",severity="warning",job="threadmill",pool="p",handler="h"}'}
       - {expr: *firing, eval_time: 91m, exp_samples: []}
+
+  - name: tasks wait for a remote worker, which is no stall, while other apps are idle or get a worker in time
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_remote_workers{job="threadmill",instance="a",pool="left",app="left"}', values: 0x30}
+      - {series: 'threadmill_pool_queue_depth{job="threadmill",instance="a",pool="left"}', values: 3x30}
+      - {series: 'threadmill_pool_durable{job="threadmill",instance="a",pool="left"}', values: 0x30}
+      - {series: 'threadmill_pool_active_threads{job="threadmill",instance="a",pool="left"}', values: 0x30}
+      - {series: 'threadmill_pool_completed_tasks_total{job="threadmill",instance="a",pool="left"}', values: 9x30}
+      - {series: 'threadmill_remote_workers{job="threadmill",instance="a",pool="idle",app="idle"}', values: 0x30}
+      - {series: 'threadmill_pool_queue_depth{job="threadmill",instance="a",pool="idle"}', values: 0x30}
+      - {series: 'threadmill_remote_workers{job="threadmill",instance="a",pool="starting",app="starting"}', values: 0x8 1x20}
+      - {series: 'threadmill_pool_queue_depth{job="threadmill",instance="a",pool="starting"}', values: 3x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillNoWorkerConnected",alertstate="firing",severity="warning",job="threadmill",pool="left",app="left"}'}
+
+  - name: a worker at another replica serves a durable queue, but not a local one
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_remote_workers{job="threadmill",instance="a",pool="served",app="served"}', values: 0x30}
+      - {series: 'threadmill_pool_queue_depth{job="threadmill",instance="a",pool="served"}', values: 3x30}
+      - {series: 'threadmill_pool_durable{job="threadmill",instance="a",pool="served"}', values: 1x30}
+      - {series: 'threadmill_pool_active_threads{job="threadmill",instance="a",pool="served"}', values: 0x30}
+      - {series: 'threadmill_pool_completed_tasks_total{job="threadmill",instance="a",pool="served"}', values: 9x30}
+      - {series: 'threadmill_remote_workers{job="threadmill",instance="b",pool="served",app="served"}', values: 1x30}
+      - {series: 'threadmill_pool_queue_depth{job="threadmill",instance="b",pool="served"}', values: 3x30}
+      - {series: 'threadmill_pool_durable{job="threadmill",instance="b",pool="served"}', values: 1x30}
+      - {series: 'threadmill_remote_workers{job="threadmill",instance="a",pool="left",app="left"}', values: 0x30}
+      - {series: 'threadmill_pool_queue_depth{job="threadmill",instance="a",pool="left"}', values: 3x30}
+      - {series: 'threadmill_pool_durable{job="threadmill",instance="a",pool="left"}', values: 1x30}
+      - {series: 'threadmill_remote_workers{job="threadmill",instance="b",pool="left",app="left"}', values: 0x30}
+      - {series: 'threadmill_pool_queue_depth{job="threadmill",instance="b",pool="left"}', values: 3x30}
+      - {series: 'threadmill_pool_durable{job="threadmill",instance="b",pool="left"}', values: 1x30}
+      - {series: 'threadmill_remote_workers{job="threadmill",instance="a",pool="local",app="local"}', values: 0x30}
+      - {series: 'threadmill_pool_queue_depth{job="threadmill",instance="a",pool="local"}', values: 3x30}
+      - {series: 'threadmill_pool_durable{job="threadmill",instance="a",pool="local"}', values: 0x30}
+      - {series: 'threadmill_remote_workers{job="threadmill",instance="b",pool="local",app="local"}', values: 1x30}
+      - {series: 'threadmill_pool_queue_depth{job="threadmill",instance="b",pool="local"}', values: 0x30}
+      - {series: 'threadmill_pool_durable{job="threadmill",instance="b",pool="local"}', values: 0x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillNoWorkerConnected",alertstate="firing",severity="warning",job="threadmill",pool="left",app="left"}'}
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillNoWorkerConnected",alertstate="firing",severity="warning",job="threadmill",pool="local",app="local"}'}
+
+  - name: a paused pool has no remote worker, which is reported only as a pause
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_remote_workers{job="threadmill",instance="a",pool="p",app="p"}', values: 0x30}
+      - {series: 'threadmill_pool_queue_depth{job="threadmill",instance="a",pool="p"}', values: 3x30}
+      - {series: 'threadmill_pool_paused{job="threadmill",instance="a",pool="p"}', values: 1x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillPoolPaused",alertstate="firing",severity="warning",job="threadmill",instance="a",pool="p"}'}
+
+  - name: a remote worker is connected and starts nothing, which is a stall that no restart by the server can cure
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_remote_workers{job="threadmill",instance="a",pool="p",app="p"}', values: 1x30}
+      - {series: 'threadmill_pool_queue_depth{job="threadmill",instance="a",pool="p"}', values: 3x30}
+      - {series: 'threadmill_pool_active_threads{job="threadmill",instance="a",pool="p"}', values: 0x30}
+      - {series: 'threadmill_pool_completed_tasks_total{job="threadmill",instance="a",pool="p"}', values: 9x30}
+      - {series: 'threadmill_pool_size{job="threadmill",instance="a",pool="p"}', values: 1x30}
+      - {series: 'threadmill_workers_ready{job="threadmill",instance="a",pool="p",handler="p"}', values: 0x30}
+      - {series: 'threadmill_remote_worker_running_tasks{job="threadmill",instance="a",pool="p",app="p",host="a"}', values: 0x30}
+      - {series: 'threadmill_remote_worker_slots{job="threadmill",instance="a",pool="p",app="p",host="a"}', values: 0x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 10m, exp_samples: []}
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillQueueStalled",alertstate="firing",severity="warning",job="threadmill",instance="a",pool="p"}'}
+
+  - name: every slot of one app's workers is busy, and other apps have a slot to spare or no queue
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'threadmill_remote_worker_running_tasks{job="threadmill",instance="a",pool="full",app="full",host="a"}', values: 4x30}
+      - {series: 'threadmill_remote_worker_slots{job="threadmill",instance="a",pool="full",app="full",host="a"}', values: 4x30}
+      - {series: 'threadmill_pool_queue_depth{job="threadmill",instance="a",pool="full"}', values: 3x30}
+      - {series: 'threadmill_remote_worker_running_tasks{job="threadmill",instance="a",pool="spare",app="spare",host="a"}', values: 4x30}
+      - {series: 'threadmill_remote_worker_slots{job="threadmill",instance="a",pool="spare",app="spare",host="a"}', values: 4x30}
+      - {series: 'threadmill_remote_worker_running_tasks{job="threadmill",instance="b",pool="spare",app="spare",host="b"}', values: 1x30}
+      - {series: 'threadmill_remote_worker_slots{job="threadmill",instance="b",pool="spare",app="spare",host="b"}', values: 4x30}
+      - {series: 'threadmill_pool_queue_depth{job="threadmill",instance="a",pool="spare"}', values: 3x30}
+      - {series: 'threadmill_remote_worker_running_tasks{job="threadmill",instance="a",pool="coping",app="coping",host="a"}', values: 4x30}
+      - {series: 'threadmill_remote_worker_slots{job="threadmill",instance="a",pool="coping",app="coping",host="a"}', values: 4x30}
+      - {series: 'threadmill_pool_queue_depth{job="threadmill",instance="a",pool="coping"}', values: 0x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 14m, exp_samples: []}
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="ThreadmillRemoteWorkersSaturated",alertstate="firing",severity="warning",job="threadmill",pool="full",app="full"}'}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import tempfile
 
@@ -23,6 +24,21 @@ EVERYTHING = {
     "autoscaling": {"enabled": True, "prometheusUrl": "http://prometheus.invalid:9090"},
 }
 
+WORKER = {"image": {"repository": "models", "tag": "1.0"}, "command": ["work"]}
+PROMETHEUS = {"metricsSelector": 'job="mill-threadmill"',
+              "autoscaling": {"prometheusUrl": "http://prometheus.invalid:9090"}}
+
+
+def with_workers(values=None, app=None, pool=None, functions=None, **worker):
+    """`values`, and the remote app `models` in pool `gpu`, with `worker` as its workers' values."""
+    functions = {"encode": {}} if functions is None else functions
+    values = values or {}
+    config = values.get("config", {})
+    return {**values, "workers": {"models": {**WORKER, **worker}}, "config": {
+        **config, "pools": {**config.get("pools", {}), "gpu": pool or {}},
+        "apps": {"models": {"remote": True, "pool": "gpu", **(app or {})}},
+        "handlers": {name: {"app": "models", **keys} for name, keys in functions.items()}}}
+
 
 def helm(*arguments, values=None, kubeconfig=os.devnull):
     """Runs Helm apart from the user's own clusters and settings."""
@@ -38,14 +54,30 @@ def template(values):
                 values=values)
 
 
-def render(values=None):
-    """The objects of release `mill` in namespace `jobs`, by kind; the first of each."""
+def render_all(values=None):
+    """The objects of release `mill` in namespace `jobs`, by kind and name."""
     done = template(values)
     assert done.returncode == 0, done.stderr
-    return {made["kind"]: made for made in reversed(list(yaml.safe_load_all(done.stdout))) if made}
+    return {(made["kind"], made["metadata"]["name"]): made
+            for made in yaml.safe_load_all(done.stdout) if made}
 
 
-def manual_values():
-    """The values file that the manual shows."""
+def render(values=None, name="mill-threadmill"):
+    """Those of the objects that have this name, by kind."""
+    return {kind: made for (kind, called), made in render_all(values).items() if called == name}
+
+
+def render_workers(values):
+    return render(values, "mill-threadmill-worker-models")
+
+
+def assert_refused(values, complaint):
+    done = template(values)
+    assert done.returncode != 0
+    assert re.search(complaint, done.stderr), done.stderr
+
+
+def manual_values(index=0):
+    """One of the values files that the manual shows."""
     manual = (ROOT / "docs/deployment.md").read_text()
-    return yaml.safe_load(manual.split("```yaml\n")[1].split("```")[0])
+    return yaml.safe_load(manual.split("```yaml\n")[1 + index].split("```")[0])

@@ -150,11 +150,12 @@ class Namespace:
                 for key, content in self.get("secrets", name)["data"].items()}
 
     def install(self, values=None, release="mill"):
-        """Installs or upgrades the chart, and returns the Deployment as the server stored it."""
+        """Installs or upgrades the chart, and returns the server's Deployment as it was stored."""
         done = helm("upgrade", "--install", release, CHART, "--namespace", self.name,
                     values=values, kubeconfig=self.cluster.kubeconfig)
         assert done.returncode == 0, done.stderr
-        [deployment] = self.find("deployments", {"app.kubernetes.io/instance": release})
+        [deployment] = self.find("deployments", {"app.kubernetes.io/name": "threadmill",
+                                                 "app.kubernetes.io/instance": release})
         return deployment
 
     def create_pod(self, deployment):

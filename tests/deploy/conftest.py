@@ -4,7 +4,7 @@ import pytest
 
 pytest.register_assert_rewrite("chart", "cluster", "pod", "promtool")
 from cluster import Cluster, Namespace  # noqa: E402
-from pod import Pod  # noqa: E402
+from pod import ServerPod  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -21,9 +21,9 @@ def namespace(cluster):
 
 @pytest.fixture
 def deploy(namespace, tmp_path_factory):
-    """Installs the chart with the given values, and returns one of its pods, not yet started."""
+    """Installs the chart with the given values, and returns a server pod, not yet started."""
     with contextlib.ExitStack() as stack:
         def make(values=None):
-            pod = Pod(namespace, namespace.install(values), tmp_path_factory.mktemp("pod"))
+            pod = ServerPod(namespace, namespace.install(values), tmp_path_factory.mktemp("pod"))
             return stack.enter_context(contextlib.closing(pod))
         yield make

@@ -1,4 +1,4 @@
-"""Runs the real server as a pod describes it, in place of a kubelet.
+"""Runs the real server, or a real worker, as a pod describes it, in place of a kubelet.
 
 Two things differ: mounts are folders under `root`, and the listeners move to free loopback ports.
 """
@@ -9,21 +9,21 @@ import tempfile
 import urllib.error
 from pathlib import Path
 
+import sdk_worker
 import yaml
 from harness import PATIENCE, Server, fetch, run
 from web import HTTP
 
 
 class Pod:
+    """A pod that the API server has admitted, with its files and variables."""
+
     def __init__(self, namespace, deployment, root):
         self.namespace = namespace
         self.root = root
         self.spec = namespace.create_pod(deployment)["spec"]
         [self.container] = self.spec["containers"]
-        self.server = None
         self.sync_volumes()
-        self.arguments = [self.relocate(argument) for argument in self.container["args"]]
-        self.config_file = Path(self.arguments[self.arguments.index("--config") + 1])
         self.environment = {"PATH": os.environ["PATH"]}
         for variable in self.container["env"]:
             self.environment[variable["name"]] = self.value_of(variable)
@@ -41,7 +41,9 @@ class Pod:
 
     def files_of(self, volume):
         if "secret" in volume:
-            return self.namespace.read_secret(volume["secret"]["secretName"])
+            files = self.namespace.read_secret(volume["secret"]["secretName"])
+            items = volume["secret"].get("items")
+            return {item["path"]: files[item["key"]] for item in items} if items else files
         if "configMap" in volume:
             data = self.namespace.get("configmaps", volume["configMap"]["name"])["data"]
             return {name: self.relocate(text).encode() for name, text in data.items()}
@@ -62,10 +64,28 @@ class Pod:
             (folder / "..next").symlink_to(version.name)
             (folder / "..next").replace(folder / "..data")
 
+
+class WorkerPod(Pod):
+    def running(self, server_pod):
+        """Runs the pod's command, with that server's address in place of the Service's."""
+        command = list(self.container["command"])
+        command[command.index("--connect") + 1] = server_pod.server.address
+        return sdk_worker.running(command, self.environment)
+
+
+class ServerPod(Pod):
+    def __init__(self, namespace, deployment, root):
+        super().__init__(namespace, deployment, root)
+        self.server = None
+        self.listen = "127.0.0.1:0"
+        self.arguments = [self.relocate(argument) for argument in self.container["args"]]
+        self.config_file = Path(self.arguments[self.arguments.index("--config") + 1])
+
     def start(self):
         assert "command" not in self.container and self.arguments[0] == "serve"
         has_http = any(port["name"] == "http" for port in self.container["ports"])
         self.server = Server(self.root, arguments=self.arguments[1:] + HTTP * has_http,
+                             listen=self.listen,
                              env=self.environment)
 
     def exec(self, *arguments, **options):

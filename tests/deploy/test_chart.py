@@ -1,10 +1,8 @@
 """What the chart works out from its values, and what it refuses."""
 
-import re
-
 import pytest
 import yaml
-from chart import CHART, EVERYTHING, helm, render, template
+from chart import CHART, EVERYTHING, assert_refused, helm, render
 from harness import run
 
 MiB = 1 << 20
@@ -130,6 +128,15 @@ def test_only_settings_that_need_a_restart_replace_the_pods():
     assert before != pod(pools={"default": {"durable": True}})
 
 
+def test_the_pods_are_replaced_when_a_pools_remote_app_changes_but_not_for_its_lease():
+    def pod(**apps):
+        return pod_of({"config": {"apps": apps}})
+    remote = pod(models={"remote": True})
+    assert remote == pod(models={"remote": True, "lease": "1m"})
+    assert remote != pod(models={"worker": ["python3"]})
+    assert remote != pod(renamed={"remote": True})
+
+
 def test_an_empty_list_of_peers_closes_the_port():
     policy = render({"networkPolicy": {"enabled": True, "clients": []}})["NetworkPolicy"]
     assert [rule["ports"] for rule in policy["spec"]["ingress"]] == [[{"port": "metrics"}]]
@@ -167,6 +174,7 @@ def test_upgrades_leave_the_number_of_replicas_to_the_autoscaler():
 @pytest.mark.parametrize("values, complaint", [
     ({"replica": 3}, "replica"),
     ({"config": {"limits": {"spool_size": "7GiB"}}}, "above half of spoolSize"),
+    ({"sidecars": [{"name": "proxy"}]}, "sidecars.0.*missing.*image"),
     ({"tls": None}, "missing.*tls"),
     ({"resources": {"limits": {"memory": "512m"}}}, "resources.limits.memory"),
     ({"config": {"handlers": {"a": {"params": {True: {}}}}}}, "handlers.a.params .* in quotes"),
@@ -190,6 +198,4 @@ def test_upgrades_leave_the_number_of_replicas_to_the_autoscaler():
     ({"autoscaling": {"enabled": True, "minReplicas": 11}}, "above autoscaling.maxReplicas"),
 ])
 def test_bad_values_are_refused_with_the_cause(values, complaint):
-    done = template(values)
-    assert done.returncode != 0
-    assert re.search(complaint, done.stderr), done.stderr
+    assert_refused(values, complaint)

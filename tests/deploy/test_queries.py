@@ -9,11 +9,12 @@ import threading
 
 import postgres
 import pytest
+import sdk_worker
 from chart import CHART, EVERYTHING, render
 from gate import Gate
 from harness import Server, eventually
 from prometheus import scraping
-from promtool import expect, replicas
+from promtool import expect, remote_replicas, replicas
 from test_alerts import RULES
 
 DASHBOARD = json.loads((CHART / "files/dashboard.json").read_text())
@@ -32,7 +33,8 @@ def interpolate(expression, namespace="", job="threadmill"):
 
 @pytest.fixture(scope="module")
 def query(tmp_path_factory):
-    """Of a server with two tasks running and three queued in one pool, and traffic in another."""
+    """Of a server with two tasks running and three queued in one pool, traffic in another, and
+    a remote worker in a third."""
     folder = tmp_path_factory.mktemp("loaded")
     with contextlib.ExitStack() as stack:
         gate = stack.enter_context(contextlib.closing(Gate(folder)))
@@ -40,12 +42,16 @@ def query(tmp_path_factory):
         server = stack.enter_context(contextlib.closing(Server(folder, {
             "postgres": {"url": database.url}, "data_dir": str(folder / "data"),
             "pools": {"default": {"core_size": 2},
-                      "warm": {"core_size": 2, "rate": "1000/s", "max_running": 9}},
+                      "warm": {"core_size": 2, "rate": "1000/s", "max_running": 9},
+                      "gpu": {}},
+            "apps": {"models": {"remote": True, "pool": "gpu"}},
             "schedules": {"yearly": {"cron": "0 0 29 2 *"}},
             "handlers": {"default": gate.handler(on_end="fail"),
                          "work": {"pool": "warm", "worker": ["sh", "-c", WORKER],
                                   "batch": {"size": 1}},
                          "fail": {"pool": "warm", "command": ["false"]}}})))
+        stack.enter_context(sdk_worker.running(
+            [*sdk_worker.COMMAND, "--connect", server.address, "--app", "models"]))
         for _ in range(5):
             server.submit(wait=False)
         gate.await_arrivals(2)
@@ -59,6 +65,7 @@ def query(tmp_path_factory):
         stack.callback(done.set)
         ask = stack.enter_context(scraping(folder, server.metrics_address))
         eventually(lambda: ask('rate(threadmill_tasks_total{state="failed"}[1m]) > 0'))
+        eventually(lambda: ask("threadmill_remote_worker_slots > 0"))
         yield ask
         done.set()
         loading.result()
@@ -86,6 +93,16 @@ def test_the_dashboard_adds_local_queues_and_counts_a_durable_one_once(tmp_path)
               **replicas("shared", durable=True, queued=[20, 19], busy=[4, 4])}
     expression = interpolate(PANEL_QUERIES["Waiting tasks A"], "jobs", "mill-threadmill")
     expect(tmp_path, expression, series, {'{pool="local"}': 12, '{pool="shared"}': 20})
+
+
+@pytest.mark.parametrize("panel, results", [
+    ("Threads C", {'{pool="local"}': 4}),
+    ("Busy threads and their limit B", {}),
+    ("Busy threads by replica A", {'{instance="0"}': (1 + 4) / (4 + 4)})])
+def test_the_dashboard_leaves_out_the_max_size_of_an_unlimited_pool(tmp_path, panel, results):
+    series = {**replicas("local", durable=False, queued=[0], busy=[1]),
+              **remote_replicas(durable=False, queued=[0], workers=[4], running=[4])}
+    expect(tmp_path, interpolate(PANEL_QUERIES[panel], "jobs", "mill-threadmill"), series, results)
 
 
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule["alert"])

@@ -1,8 +1,9 @@
-"""Each alert's command, pasted with its labels, cures the trouble on a real server."""
+"""Following an alert's command or advice cures the trouble on a real server."""
 
 import re
 import shlex
 
+import sdk_worker
 from backend import Backend
 from harness import eventually
 from programs import worker
@@ -44,3 +45,19 @@ def test_each_command_clears_its_alert(serve, tmp_path):
                                  rule["annotations"]["command"])
                 assert server.cli(*shlex.split(command)[1:]).returncode == 0, command
                 eventually(lambda: not query(rule["expr"]))
+
+
+def test_starting_a_remote_worker_clears_the_alert_that_none_is_connected(serve, tmp_path):
+    [expression] = [rule["expr"] for rule in RULES
+                    if rule["alert"] == "ThreadmillNoWorkerConnected"]
+    server = serve({"pools": {"gpu": {}}, "apps": {"models": {"remote": True, "pool": "gpu"}},
+                    "handlers": {"encode": {"app": "models"}}})
+    for _ in range(2):  # The second stays queued behind the first, which never ends.
+        server.submit("encode", bytes(tmp_path), wait=False)
+    with scraping(tmp_path, server.metrics_address) as query:
+        [(labels, _)] = eventually(lambda: query(expression))
+        assert labels == {"job": "threadmill", "pool": "gpu", "app": "models"}
+        with sdk_worker.running(
+                [*sdk_worker.COMMAND, "--connect", server.address, "--app", "models"]):
+            eventually(lambda: not query(expression))
+            assert query('threadmill_pool_queue_depth{pool="gpu"} > 0')

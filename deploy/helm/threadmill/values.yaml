@@ -47,9 +47,9 @@ spoolSize: 12Gi
 
 auth:
   enabled: true
-  # A Secret with the keys `token` and `admin-token`. Without one, the chart makes its own and
-  # keeps it across upgrades. Name one if you deploy through `helm template`, as Argo CD does:
-  # that cannot see the cluster, and would make new tokens each time.
+  # A Secret with the keys `token`, `admin-token` and, if an app is remote, `worker-token`. Without
+  # one, the chart makes its own and keeps it across upgrades. Name one if you deploy through
+  # `helm template`, as Argo CD does: that cannot see the cluster, and would make new tokens each time.
   secretName: ""
   # Whether changing pools, workers or many tasks needs `admin-token`.
   adminToken: true
@@ -91,7 +91,8 @@ podDisruptionBudget:
   enabled: true
   maxUnavailable: 1
 
-# Each list holds NetworkPolicy peers. An empty one admits nobody to that port.
+# Each list holds NetworkPolicy peers. An empty one admits nobody to that port. The pods of
+# `workers` are always admitted to the gRPC port; list any other remote workers as clients.
 networkPolicy:
   enabled: false
   clients:
@@ -117,7 +118,7 @@ dashboard:
   labels:
     grafana_dashboard: "1"
 
-# Needs KEDA.
+# Of the server. Needs KEDA. The three settings for Prometheus also serve the workers' autoscaling.
 autoscaling:
   enabled: false
   prometheusUrl: ""
@@ -136,13 +137,19 @@ autoscaling:
       policies:
         - {type: Pods, value: 1, periodSeconds: 60}
 
-# Passed to the pod as they are. A handler sees a variable only through its pass_env or env.
+# Containers for the server's pod. Sidecars start first, and stop only after the server has drained.
+# Each gets the server's restricted securityContext, which its own overrides key by key.
+sidecars: []
+initContainers: []
+
+# Passed to the server's pod as they are. A handler sees a variable only through its pass_env or env.
 env: []
+envFrom: []
 volumes: []
 volumeMounts: []
 podAnnotations: {}
 podLabels: {}
-podSecurityContext:
+podSecurityContext: &restricted
   runAsNonRoot: true
   runAsUser: 10001
   runAsGroup: 10001
@@ -152,7 +159,82 @@ podSecurityContext:
 serviceAccountName: ""
 automountServiceAccountToken: false
 priorityClassName: ""
+runtimeClassName: ""
 nodeSelector: {}
 tolerations: []
 affinity: {}
 topologySpreadConstraints: []
+
+# A Deployment of remote workers for each app that is named here, which must have `remote: true` in
+# config.apps. An entry has the keys of workerDefaults, and needs `image` and `command`.
+workers: {}
+
+# What an entry of `workers` leaves out. Maps are merged, and lists are replaced. Workers take none of
+# the server's values, such as its env or imagePullSecrets.
+workerDefaults:
+  image:
+    repository: ""
+    tag: ""
+    pullPolicy: IfNotPresent
+  # Such as [python3, -m, threadmill.worker, "model:app"]. The chart adds --connect, --app and the
+  # next two settings, at the end or before a `--`.
+  command: []
+  # The workers in each pod, and the tasks that each runs at once: by default, what the app declares.
+  processes: 1
+  concurrency: null
+  # Not used while autoscaling is on.
+  replicas: 1
+  # Needs KEDA, and autoscaling.prometheusUrl above.
+  autoscaling:
+    enabled: false
+    minReplicas: 0
+    maxReplicas: 10
+    # The queued plus running tasks to aim for in each pod. By default, processes times concurrency.
+    tasksPerPod: null
+    # In seconds: how often KEDA looks for a first task, and how long the last pod outlives the last task.
+    pollingInterval: 15
+    cooldownPeriod: 300
+    # Passed to the HorizontalPodAutoscaler.
+    behavior: {}
+  # How long a stopping pod may finish its tasks. By default it is worked out from the app's timeouts.
+  terminationGracePeriodSeconds: null
+  # Keep it above the time that the app takes to load, so that a rollout stops at a pod that cannot.
+  minReadySeconds: 30
+  # Used only if the server has TLS.
+  tls:
+    # A Secret whose `ca.crt` signed the server's certificate. By default tls.secretName, of which
+    # workers can read only that key.
+    caSecretName: ""
+    # A Secret with the workers' `tls.crt` and `tls.key`, for mutual TLS.
+    certSecretName: ""
+    # A name in the server's certificate. By default NAME.NAMESPACE.svc, which clients use.
+    serverName: ""
+  # /tmp, which holds large payloads and outputs, and is also HOME. A pod that writes more is evicted.
+  scratchSize: 4Gi
+  # Has the pod's first process reap what a task leaves behind. The containers then see each other's
+  # processes and files, so turn it off if a sidecar has secrets of its own.
+  shareProcessNamespace: true
+  # Overrides, key by key, a restricted securityContext with a read-only root.
+  securityContext: {}
+  # As for the server.
+  sidecars: []
+  initContainers: []
+  # Passed to the Deployment and its pods as they are.
+  strategy: {}
+  resources: {}
+  imagePullSecrets: []
+  env: []
+  envFrom: []
+  volumes: []
+  volumeMounts: []
+  podAnnotations: {}
+  podLabels: {}
+  podSecurityContext: *restricted
+  serviceAccountName: ""
+  automountServiceAccountToken: false
+  priorityClassName: ""
+  runtimeClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  topologySpreadConstraints: []

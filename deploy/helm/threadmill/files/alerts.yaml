@@ -76,6 +76,42 @@ groups:
             ending, they hang: give the handler a timeout. If other replicas are idle, clients are
             not using round_robin.
 
+      # Workers at any replica serve a durable pool's queue. The delay leaves an autoscaler time to start one.
+      - alert: ThreadmillNoWorkerConnected
+        expr: |
+          max by (namespace, job, pool, app) (
+            threadmill_remote_workers{job="threadmill"} == 0
+            and on (namespace, job, instance, pool) (
+              threadmill_pool_queue_depth{job="threadmill"} > 0
+              unless threadmill_pool_paused{job="threadmill"} == 1
+            )
+            unless on (namespace, job, pool) (
+              threadmill_remote_workers{job="threadmill"} > 0
+              and on (namespace, job, instance, pool) threadmill_pool_durable{job="threadmill"} == 1
+            )
+          )
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Tasks wait in pool {{ $labels.pool }}, and no worker of app {{ $labels.app }} is connected.
+          description: >-
+            If there is no worker pod, read the events of its ScaledObject. If a pod is Pending, no
+            node has room for it. Otherwise the worker's log says why it cannot load or connect:
+            check its address, token and certificates, and the network policy.
+
+      - alert: ThreadmillRemoteWorkersSaturated
+        expr: |
+          sum by (namespace, job, pool, app) (threadmill_remote_worker_running_tasks{job="threadmill"})
+          >= (sum by (namespace, job, pool, app) (threadmill_remote_worker_slots{job="threadmill"}) > 0)
+          and on (namespace, job, pool) threadmill_pool_queue_depth{job="threadmill"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The workers of app {{ $labels.app }} have had no slot to spare for 15 minutes.
+          description: >-
+            Add workers, or raise their autoscaler's maxReplicas. More replicas of the server will
+            not help. If no tasks are ending, they hang: give the app a timeout.
+
       - alert: ThreadmillPoolPaused
         expr: |
           threadmill_pool_queue_depth{job="threadmill"} > 0
@@ -95,13 +131,15 @@ groups:
           unless threadmill_pool_paused{job="threadmill"} == 1
           unless threadmill_pool_rate_limit{job="threadmill"} < 1 / 240
           unless ignoring (handler) threadmill_handler_held{job="threadmill"} == 1
+          unless on (namespace, job, instance, pool) threadmill_remote_workers{job="threadmill"} == 0
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: Pool {{ $labels.pool }} on {{ $labels.instance }} has tasks queued and starts none.
           description: >-
             If it is durable, check that the replica reaches the database, and has ready workers and
-            the handlers that the queued tasks name.
+            the handlers that the queued tasks name. For a remote app, check that the connected
+            workers have those handlers, and are not all draining.
 
       - alert: ThreadmillQueueWaitHigh
         expr: |
@@ -114,7 +152,8 @@ groups:
           summary: One task in twenty waits over 30 seconds for a thread of pool {{ $labels.pool }}.
           description: >-
             If the pool is below max_size, it is waiting for its queue to fill: set growth to
-            threads_first. Otherwise add replicas, or give slow handlers a pool of their own.
+            threads_first. Otherwise add replicas, or give slow handlers a pool of their own. For a
+            remote app, add workers, or keep one running so that tasks do not wait for it to start.
 
       - alert: ThreadmillRejectingTasks
         expr: |
@@ -330,6 +369,7 @@ groups:
         expr: |
           threadmill_workers_ready{job="threadmill"} == 0
           and ignoring (handler) threadmill_pool_size{job="threadmill"} > 0
+          unless on (namespace, job, pool) threadmill_remote_workers{job="threadmill"}
         for: 5m
         labels: {severity: warning}
         annotations:

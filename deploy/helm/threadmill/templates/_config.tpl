@@ -15,6 +15,7 @@
 {{- include "threadmill.sizePools" $step -}}
 {{- include "threadmill.addDatabase" $step -}}
 {{- include "threadmill.addDataDir" $step -}}
+{{- include "threadmill.addRemoteApps" $step -}}
 {{- include "threadmill.checkSchedules" $step -}}
 {{- include "threadmill.fitServer" $step -}}
 {{- if .Values.limitHandlerMemory }}{{ include "threadmill.fitHandlers" $step }}{{ end -}}
@@ -94,12 +95,16 @@
 {{- end -}}
 {{- end -}}
 
-{{/* In a pod with no CPU limit, the server's own default would be a thread for each CPU of the node. */}}
+{{/*
+In a pod with no CPU limit, the server's own default would be a thread for each CPU of the node.
+A remote app's pool is left alone: its size is the number of workers that connect.
+*/}}
 {{- define "threadmill.sizePools" -}}
 {{- $pools := .config.pools -}}
+{{- $remote := include "threadmill.remotePools" . | fromYaml | values -}}
 {{- range $name := append (keys $pools) "default" -}}
   {{- $pool := get $pools $name | default dict -}}
-  {{- if kindIs "invalid" $pool.core_size -}}
+  {{- if and (kindIs "invalid" $pool.core_size) (not (has $name $remote)) -}}
     {{- $cpus := include "threadmill.cpus" $ -}}
     {{- $_ := set $pool "core_size" (min $cpus ($pool.max_size | default $cpus)) -}}
   {{- end -}}
@@ -184,6 +189,9 @@ memory that is mapped and never touched, so a runtime needs far more of it than 
   {{- $order := $pool.queue_order | default "fifo" | toString | lower -}}
   {{- if ne $order "fifo" }}{{ $_ := set $fixed (print $name ".queue_order") $order }}{{ end -}}
   {{- if include "threadmill.isTrue" $pool.durable }}{{ $_ := set $fixed (print $name ".durable") true }}{{ end -}}
+{{- end -}}
+{{- range $name, $app := .apps -}}
+  {{- if include "threadmill.isTrue" ($app).remote }}{{ $_ := set $fixed (print ($app.pool | default "default") ".remote") $name }}{{ end -}}
 {{- end -}}
 {{- toJson $fixed | sha256sum -}}
 {{- end -}}

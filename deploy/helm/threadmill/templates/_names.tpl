@@ -9,8 +9,21 @@
 {{- $name | trunc 63 | trimSuffix "-" -}}
 {{- end -}}
 
+{{/* (list $ SUFFIX): the release's name and the suffix, as a DNS label. If that loses any text, a digest keeps it unique. */}}
+{{- define "threadmill.nameWith" -}}
+{{- $whole := print (include "threadmill.name" (first .)) "-" (last .) -}}
+{{- if regexMatch "^[a-z0-9-]{1,62}[a-z0-9]$" $whole }}{{ $whole }}
+{{- else }}{{ regexReplaceAll "[^a-z0-9]" (lower $whole) "-" | trunc 54 }}-{{ sha256sum $whole | trunc 8 }}{{ end -}}
+{{- end -}}
+
 {{- define "threadmill.selector" -}}
 app.kubernetes.io/name: threadmill
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{/* Every app's worker pods. The server's selector matches none of them. */}}
+{{- define "threadmill.workerSelector" -}}
+app.kubernetes.io/name: threadmill-worker
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end -}}
 

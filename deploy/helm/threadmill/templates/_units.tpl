@@ -11,11 +11,11 @@
 {{/* (list KEY DURATION): a duration, as the server writes it, in seconds, rounded up. */}}
 {{- define "threadmill.seconds" -}}
 {{- $text := last . | toString | lower | nospace -}}
-{{- $part := `(\d+\.?\d*|\.\d+)(h|ms|m|s|us|ns)` -}}
+{{- $part := `(\d+\.?\d*|\.\d+)(d|h|ms|m|s|us|ns)` -}}
 {{- if not (regexMatch (printf "^(%s)+$" $part) $text) -}}
   {{- fail (printf "%s is %s; write a duration with units, such as 30s or 1m30s" (first .) (toJson (last .))) -}}
 {{- end -}}
-{{- $units := dict "h" 3600 "m" 60 "s" 1 "ms" 1e-3 "us" 1e-6 "ns" 1e-9 -}}
+{{- $units := dict "d" 86400 "h" 3600 "m" 60 "s" 1 "ms" 1e-3 "us" 1e-6 "ns" 1e-9 -}}
 {{- $total := 0 -}}
 {{- range regexFindAll $part $text -1 -}}
   {{- $total = addf $total (mulf (regexFind `[\d.]+` .) (get $units (regexFind "[a-z]+" .))) -}}

@@ -13,10 +13,7 @@ spec:
   {{- if not .Values.autoscaling.enabled }}
   replicas: {{ include "threadmill.replicas" . }}
   {{- else }}
-  {{- /* An upgrade that took the field away would set it to 1. */}}
-  {{- with lookup "apps/v1" "Deployment" .Release.Namespace (include "threadmill.name" .) }}
-  replicas: {{ int .spec.replicas }}
-  {{- end }}
+  {{- include "threadmill.keptReplicas" (list . (include "threadmill.name" .)) | nindent 2 }}
   {{- end }}
   minReadySeconds: {{ int .Values.minReadySeconds }}
   strategy:
@@ -41,15 +38,7 @@ spec:
         {{- end }}
     spec:
       terminationGracePeriodSeconds: {{ include "threadmill.gracePeriod" . }}
-      automountServiceAccountToken: {{ .Values.automountServiceAccountToken }}
-      enableServiceLinks: false
-      securityContext:
-        {{- toYaml .Values.podSecurityContext | nindent 8 }}
-      {{- range $key := list "imagePullSecrets" "serviceAccountName" "priorityClassName" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" }}
-      {{- with get $.Values $key }}
-      {{- dict $key . | toYaml | nindent 6 }}
-      {{- end }}
-      {{- end }}
+      {{- include "threadmill.podFields" .Values | nindent 6 }}
       containers:
         - name: threadmill
           image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
@@ -72,6 +61,10 @@ spec:
             {{- with .Values.env }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+          {{- with .Values.envFrom }}
+          envFrom:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
           ports:
             - {name: grpc, containerPort: 50051}
             - {name: metrics, containerPort: 9464}
@@ -102,9 +95,7 @@ spec:
           resources:
             {{- include "threadmill.resources" . | nindent 12 }}
           securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+            {{- include "threadmill.containerSecurity" dict | nindent 12 }}
           terminationMessagePolicy: FallbackToLogsOnError
           # Whole folders: a file mounted by subPath is never updated.
           volumeMounts:

@@ -7,7 +7,7 @@ metadata:
   name: {{ $name }}
   {{- include "threadmill.metadata" . | nindent 2 }}
 data:
-  {{- range list "token" "admin-token" (ternary "viewer-token" "" (.Values.auth.viewerToken | default false)) | compact }}
+  {{- range list "token" "admin-token" "worker-token" (ternary "viewer-token" "" (.Values.auth.viewerToken | default false)) | compact }}
   {{ . }}: {{ get $kept . | default (randAlphaNum 40 | b64enc) | quote }}
   {{- end }}
 {{- end }}
