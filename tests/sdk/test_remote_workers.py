@@ -19,6 +19,8 @@ from remote import Latch, Program, Supervisor, act, config, reconnect, slots
 PARENT = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
 SHORT_LEASE = 4  # Seconds. A worker keeps it through a stall of three.
 with_apps = pytest.mark.parametrize("program", ["newest", "node"], indirect=True)  # For msgspec.
+# A test that waits for a lease runs on one Python only.
+slow = pytest.mark.parametrize("program", ["debian", "node"], indirect=True)
 
 
 @pytest.fixture(scope="module", params=[*PYTHONS, "node"])
@@ -197,6 +199,7 @@ def test_an_app_has_the_concurrency_that_it_declares(serve, work, latch):
     assert [output(server.result(task)) for task in tasks] == [b'"done"'] * 3
 
 
+@slow
 def test_a_task_that_holds_the_interpreter_keeps_its_lease_also_in_a_drain(serve, work, tmp_path):
     server = serve(config(lease=f"{SHORT_LEASE}s"))
     staying, draining = work(server.address), work(server.address)
@@ -269,6 +272,7 @@ def test_attempts_outlast_a_killed_server_and_count_once(serve, work, tmp_path):
     assert len(early.pids("started")) == len(late.pids("started")) == 1
 
 
+@slow
 def test_a_worker_leaves_a_silent_connection_and_sends_only_what_was_lost(serve, work, latch):
     server = serve(config(lease=f"{2 * SHORT_LEASE}s"))
     with contextlib.closing(Relay(int(server.address.rpartition(":")[2]))) as relay:
@@ -282,6 +286,7 @@ def test_a_worker_leaves_a_silent_connection_and_sends_only_what_was_lost(serve,
     assert (output(task), task.log) == (b"first done", b"waiting\nreleased\n")
 
 
+@slow
 def test_a_worker_that_comes_back_too_late_stops_its_task(serve, work, latch):
     server = serve(config(lease=f"{SHORT_LEASE}s", act={"redeliver": False}))
     supervisor = work(server.address)
@@ -294,6 +299,7 @@ def test_a_worker_that_comes_back_too_late_stops_its_task(serve, work, latch):
     assert failure(server.get(task))[0] == "INTERRUPTED"
 
 
+@slow
 def test_a_drain_with_no_server_gives_up_after_a_lease(serve, work, latch):
     server = serve(config(lease=f"{SHORT_LEASE}s"))
     supervisor = work(server.address)

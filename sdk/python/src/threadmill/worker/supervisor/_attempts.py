@@ -10,9 +10,9 @@ from threadmill.worker.supervisor._attempt import FAILED, PIECE, RETURNED, SUCCE
 
 _PREFETCH = 256
 _LOG_DELAY = 0.05
-# A message costs as much as several quick tasks do. So while more tasks wait in the worker, an end
-# waits this long for theirs.
-_END_DELAY = 0.002
+# A message costs as much as ten quick tasks do. So ends gather for up to this many seconds, while
+# they are fewer than the tasks that wait in the worker.
+_END_DELAY = 0.02
 _FULL_MESSAGE = 2 * PIECE  # With one more report, it is still within the protocol's 4 MiB.
 
 
@@ -90,7 +90,7 @@ class Attempts:
         attempt.end = RETURNED if is_returned else SUCCEEDED if attempt.error is None else FAILED
         attempt.run_microseconds = int((time.monotonic() - attempt.start_time) * 1e6)
         self._unsent[attempt] = None
-        self._send_within(_END_DELAY if self._waiting else 0)
+        self._send_within(_END_DELAY if len(self._unsent) < len(self._waiting) else 0)
 
     def next_request(self) -> Any:
         """The next message for the server, or None if there is no news."""

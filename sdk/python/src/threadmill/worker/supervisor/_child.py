@@ -6,6 +6,7 @@ import fcntl
 import os
 import select
 import signal
+import subprocess
 import sys
 import termios
 from collections.abc import Callable
@@ -14,24 +15,18 @@ from threadmill.worker.supervisor._settings import Settings
 
 _READ_SIZE = 64 << 10  # As much as a pipe holds, so one read empties it.
 
-_exits: dict[int, asyncio.Future[int]] = {}  # By the pid of each child that is not yet reaped.
+_unreaped: dict[int, "Child"] = {}  # By pid.
 
 
 def reap() -> None:
     """Call it on SIGCHLD. It reaps orphans too, which a container's first process inherits."""
     with contextlib.suppress(ChildProcessError):
         while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-            _kill_group(ended.si_pid)  # Before it is reaped, while its id cannot be reused.
-            status = os.waitpid(ended.si_pid, 0)[1]
-            if exited := _exits.pop(ended.si_pid, None):
-                exited.set_result(os.waitstatus_to_exitcode(status))
-
-
-def _kill_group(pid: int) -> None:
-    if pid in _exits:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.kill(pid, signal.SIGKILL)  # It may have left its group.
-            os.killpg(pid, signal.SIGKILL)
+            if child := _unreaped.pop(ended.si_pid, None):
+                child.kill()  # Its group goes first, while the id cannot be reused.
+                child.exited.set_result(child.process.wait())
+            else:
+                os.waitpid(ended.si_pid, 0)
 
 
 class Child:
@@ -57,9 +52,11 @@ class Child:
             self._requests = stack.enter_context(open(requests, "wb", buffering=0))
             (self._replies, replies), (self._prints, prints), (parent_watch, _) = (
                 pipe(), pipe(), pipe())
-            self.pid = _spawn(settings, index, self._their_requests, replies, prints, parent_watch)
+            self.process = _spawn(settings, index, self._their_requests, replies, prints,
+                                  parent_watch)
             self._descriptors = stack.pop_all()
-        self.exited = _exits[self.pid] = self._loop.create_future()
+        self.exited: asyncio.Future[int] = self._loop.create_future()
+        _unreaped[self.process.pid] = self
         for descriptor in requests, self._replies, self._prints:
             os.set_blocking(descriptor, False)
         self._has_printed = select.poll()
@@ -97,7 +94,8 @@ class Child:
 
     def kill(self) -> None:
         if not self.exited.done():
-            _kill_group(self.pid)
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.process.pid, signal.SIGKILL)
 
     def close(self) -> None:
         self.end_requests()
@@ -116,25 +114,17 @@ class Child:
 
 
 def _spawn(settings: Settings, index: int, requests: int, replies: int, prints: int,
-           parent_watch: int) -> int:
-    """Uses posix_spawn, since a fork is unsafe beside gRPC's threads."""
+           parent_watch: int) -> subprocess.Popen[bytes]:
     # The pipes are named through /dev/fd, so a supervisor that is killed leaves no file behind.
     environment = {**settings.environment, "THREADMILL_WORKER_INDEX": str(index),
                    "THREADMILL_REQUESTS": f"/dev/fd/{requests}",
                    "THREADMILL_REPLIES": f"/dev/fd/{replies}"}
-    for descriptor in requests, replies, parent_watch:
-        os.set_inheritable(descriptor, True)
-    try:
-        pid = os.posix_spawn(
-            settings.command[0], settings.command, environment, setpgroup=0, file_actions=[
-                (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
-                (os.POSIX_SPAWN_DUP2, prints, 1), (os.POSIX_SPAWN_DUP2, prints, 2)])
-    finally:
-        for descriptor in requests, replies, parent_watch:
-            os.set_inheritable(descriptor, False)
+    process = subprocess.Popen(
+        settings.command, env=environment, stdin=subprocess.DEVNULL, stdout=prints, stderr=prints,
+        pass_fds=[requests, replies, parent_watch], start_new_session=True)
     # Only the supervisor has the other end of this pipe. When that end closes, as it does if the
     # supervisor is killed, the kernel sends SIGKILL to the child's process group.
-    fcntl.fcntl(parent_watch, fcntl.F_SETOWN, -pid)
+    fcntl.fcntl(parent_watch, fcntl.F_SETOWN, -process.pid)
     fcntl.fcntl(parent_watch, fcntl.F_SETSIG, signal.SIGKILL)
     fcntl.fcntl(parent_watch, fcntl.F_SETFL, os.O_ASYNC)
-    return pid
+    return process

@@ -84,7 +84,7 @@ class Exchange:
         for attempt in held:
             self._finish(attempt, error, is_returned=attempt.request_offset >= bytes_read)
         self._child.close()
-        return f"process {self._child.pid} {what}"
+        return f"process {self._child.process.pid} {what}"
 
     def _on_exit(self, _: object) -> None:
         if not self.ready.done():
