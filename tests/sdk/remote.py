@@ -44,6 +44,7 @@ class Program:
     module: str
     folder: Path
     env: dict
+    source: str = ""  # The module's file.
 
 
 class Supervisor:

@@ -77,6 +77,11 @@ def die(task, code):
     os._exit(int(code))
 
 
+def exhaust(task, _):
+    """Only in Python, where it makes the worker retire."""
+    raise MemoryError
+
+
 def garble(task, fifo):
     with open(os.environ["THREADMILL_REPLIES"], "w") as replies:
         replies.write("nonsense\n")

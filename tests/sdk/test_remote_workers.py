@@ -28,12 +28,12 @@ def program(request):
     if request.param == "node":
         sdk, module = request.getfixturevalue("node"), "remote_tasks.mjs"
         command = [sdk.folder / "node_modules/.bin/threadmill-worker"]
-        shutil.copy(HERE / module, sdk.folder)
+        source = shutil.copy(HERE / module, sdk.folder)
     else:
         sdk, module = request.getfixturevalue("pythons")[request.param], "remote_tasks"
         command = [sdk.interpreter, "-m", "threadmill.worker"]
-        shutil.copy(HERE / f"{module}.py", sdk.folder)
-    return Program(command, module, sdk.folder, sdk.env)
+        source = shutil.copy(HERE / f"{module}.py", sdk.folder)
+    return Program(command, module, sdk.folder, sdk.env, source)
 
 
 @pytest.fixture(scope="module")
@@ -162,6 +162,30 @@ def test_a_child_that_dies_or_breaks_the_protocol_is_replaced(serve, work, fifo)
     assert failure(act(server, "garble", fifo))[0] == "WORKER_PROTOCOL"
     assert output(act(server, "echo", "again")) == b"again"
     assert [each.start_time for each in server.stats().workers] == [before.start_time]
+
+
+def test_a_replacement_with_other_code_tells_the_server(serve, work, program):
+    server = serve(config())
+    work(server.address)
+    [before] = eventually(lambda: server.stats().workers)
+    with open(program.source, "a") as source:
+        source.write("\n")
+    act(server, "die", 1)
+    assert output(act(server, "echo", "new")) == b"new"
+    [after] = server.stats().workers
+    assert after.name == before.name and after.version != before.version
+
+
+@pytest.mark.parametrize("program", ["debian"], indirect=True)
+def test_a_child_that_retires_first_ends_its_other_tasks(serve, work, latch):
+    server = serve(config())
+    work(server.address, "--concurrency", 2)
+    task = act(server, "wait", latch, wait=False)
+    [pid] = latch.await_pids("started")
+    assert failure(act(server, "exhaust"))[0] == "WORKER_ERROR"
+    eventually(lambda: slots(server) == [0])
+    latch.release()
+    assert output(server.result(task)) == b"done" and describe(server)["pid"] != pid
 
 
 def test_processes_and_concurrency_multiply(serve, work, latch):
