@@ -59,9 +59,16 @@ def job_peers() -> str:
             f"GNU parallel {debian_version('parallel')}, gzip {debian_version('gzip')}")
 
 
+def apps_versions(*names: str) -> str:
+    return ", ".join(f"{name} {conda_version(name.lower(), peers.apps())}" for name in names)
+
+
 def apps_peers() -> str:
-    return ", ".join(f"{name} {conda_version(name.lower(), peers.apps())}"
-                     for name in ("Celery", "redis-server", "Python", "grpcio", "msgspec"))
+    return apps_versions("Celery", "redis-server", "Python", "grpcio", "msgspec")
+
+
+def remote_peers() -> str:
+    return apps_versions("Python", "grpcio", "protobuf", "msgspec")
 
 
 def journal_peers() -> str:
@@ -81,4 +88,4 @@ def durable_peers() -> str:
 # By section.
 PEER_VERSIONS = {"library": library_peers, "service": service_peers, "http": http_peers,
                  "job": job_peers, "apps": apps_peers, "journal": journal_peers,
-                 "durable": durable_peers}
+                 "durable": durable_peers, "remote": remote_peers}

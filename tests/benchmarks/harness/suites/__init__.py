@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from ..report import Findings
 from ..rounds import Plan
 from . import (alone, apps, composition, crowded, deploys, durable, half_load, http, job, journal,
-               limits, queues, round_trip, service, soak, streams, throughput, upkeep, weight)
+               limits, queues, remote, round_trip, service, soak, streams, throughput, upkeep,
+               weight)
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,9 @@ SUITES = {
     "job": Suite("job", job.run, main_targets=("threadmill",)),
     "additions": Suite("apps", apps.additions, main_targets=("threadmill",)),
     "functions": Suite("apps", apps.memory, main_targets=("threadmill",)),
+    "connected": Suite("remote", remote.crowd, main_targets=("threadmill",)),
+    "loopback": Suite("remote", remote.loopback, main_targets=SERVER),
+    "distant": Suite("remote", remote.distant, main_targets=SERVER),
     "streams": Suite("streams", streams.run, main_targets=("threadmill", "e2e_stubs")),
     "adaptive": Suite("limits", limits.adaptive, main_targets=("threadmill", "e2e_stubs")),
     "shedding": Suite("limits", limits.shedding, main_targets=("threadmill", "e2e_stubs")),
