@@ -11,7 +11,7 @@ import pytest
 from harness import PATIENCE, eventually
 from node_programs import installed, runner
 from programs import await_line, failure, output, status
-from remote import Latch, Program, Supervisor, act, config
+from remote import Latch, Program, Supervisor, act, config, reconnect
 
 
 @pytest.fixture
@@ -92,7 +92,7 @@ def test_a_spilled_output_and_a_long_log_reach_a_restarted_server(serve, work, l
     server.crash()
     latch.release()
     eventually(lambda: "\n19999\n" in supervisor.log)
-    task = serve(settings, listen=server.address).result(task)
+    task = reconnect(serve(settings, listen=server.address)).result(task)
     assert output(task) == b"".join(bytes([i]) * 100_000 for i in range(40)) + b"end"
     assert task.log.endswith(b"".join(b"%d\n" % i for i in range(10_000, 20_000)))
 
