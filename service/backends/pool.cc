@@ -146,6 +146,7 @@ absl::Status Pool::StartExecutor(const PoolConfig& config, std::shared_ptr<WorkQ
   config_.Set(config);
   ASSIGN_OR_RETURN(executor_, ThreadPoolExecutor::Create(std::move(options)));
   dispatcher_.SetExecutor(*executor_);
+  if (remote_) remote_->SetExecutor(*executor_);
   RETURN_IF_ERROR(executor_->Reconfigure(ForExecutor(config)));
   if (remote_) remote_->Configure(config);
   return config.prestart ? executor_->PrestartAllCoreThreads().status() : absl::OkStatus();

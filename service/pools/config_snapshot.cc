@@ -8,7 +8,7 @@
 namespace threadmill::service {
 namespace {
 
-absl::Status CheckListenersUnchanged(const Config& before, const Config& after) {
+absl::Status CheckNeedsNoRestart(const Config& before, const Config& after) {
   const auto differs = [&](auto field) { return before.*field != after.*field; };
   for (const auto& [key, has_changed] :
        {std::pair{"listen", differs(&Config::listen)},
@@ -24,6 +24,11 @@ absl::Status CheckListenersUnchanged(const Config& before, const Config& after) 
         {"postgres", differs(&Config::postgres)}}) {
     if (has_changed) return Invalid("changing ", key, " needs a restart");
   }
+  // Its workers could no longer reach the pool that has its tasks.
+  for (const auto& [name, app] : before.remote_apps) {
+    if (!after.remote_apps.contains(name) || after.remote_apps.at(name).pool != app.pool)
+      return Invalid("removing remote app ", name, ", or changing its pool, needs a restart");
+  }
   return absl::OkStatus();
 }
 
@@ -33,8 +38,8 @@ absl::StatusOr<PoolConfig> Reloaded(const Pool& pool, const PoolConfig& before,
                                     const Config& config) {
   const PoolConfig& after = config.pools.at(pool.name());
   if (before.remote_app != after.remote_app) {
-    return Invalid("changing which remote app pool ", pool.name(),
-                   " has needs a restart; or give the app a pool with a new name");
+    return Invalid("giving pool ", pool.name(), " a remote app needs a restart; or give the app a ",
+                   "pool with a new name");
   }
   PoolConfig live = pool.Settings();
   for (const PoolSetting& setting : AllPoolSettings()) {
@@ -160,7 +165,7 @@ void AddRoutes(const ConfigSnapshot& previous, ConfigSnapshot& next,
 // Gives the settings of the pools that remain, unless `config` cannot follow `previous`.
 absl::StatusOr<std::map<std::string, PoolConfig>> CheckChange(const ConfigSnapshot& previous,
                                                               const Config& config) {
-  if (!previous.pools.empty()) RETURN_IF_ERROR(CheckListenersUnchanged(previous.config, config));
+  if (!previous.pools.empty()) RETURN_IF_ERROR(CheckNeedsNoRestart(previous.config, config));
   for (const auto& [name, handler] : config.handlers) {
     if (handler.runs_programs()) RETURN_IF_ERROR(CheckProcessSupport());
   }

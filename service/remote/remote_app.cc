@@ -29,8 +29,7 @@ Duration Jittered(Duration age) {
 
 }  // namespace
 
-absl::Status RemoteApp::Start(ThreadPoolExecutor& executor, std::unique_ptr<AttemptStore> store) {
-  executor_ = &executor;
+absl::Status RemoteApp::Start(std::unique_ptr<AttemptStore> store) {
   store_ = std::move(store);
   return BackgroundLoop::Start("workers");
 }

@@ -36,7 +36,8 @@ class RemoteApp final : public BackgroundLoop {
 
   // For its pool. The executor must have been made with `slots`.
   const std::shared_ptr<RemoteSlots>& slots() const { return slots_; }
-  absl::Status Start(ThreadPoolExecutor& executor, std::unique_ptr<AttemptStore> store);
+  void SetExecutor(ThreadPoolExecutor& executor) { executor_ = &executor; }
+  absl::Status Start(std::unique_ptr<AttemptStore> store);
   void Configure(const PoolConfig& config);
   void SetLease(Duration lease);
   std::shared_ptr<Handler> MakeHandler(const std::string& name, const RemoteConfig& config) const {

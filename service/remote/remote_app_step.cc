@@ -34,7 +34,8 @@ Deadline RemoteApp::Step() {
 
 void RemoteApp::AdvanceChanged() {
   const Deadline now = context_.clock.Now();
-  const bool begins_exit = is_exiting_ && !std::exchange(context_.is_exiting, true);
+  const bool begins_exit = is_exiting_ && !context_.is_exiting();
+  if (begins_exit) context_.leave_at = After(PrefetchLimit::kLongestWait, now);
   if (begins_exit || on_closed_ || now >= next_advance_) {
     next_advance_ = kNever;
     for (const auto& [name, worker] : workers_) {

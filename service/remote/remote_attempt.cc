@@ -57,7 +57,7 @@ void RemoteAttempt::Withdraw(const Failure& loss) {
   attempt().on_withdraw(loss);
   has_started_clock_ = is_ahead = is_recalled = false;
   is_alone = true;
-  handle = 0;
+  withdrawn_handle_ = std::exchange(handle, 0);
 }
 
 SlotAttempt RemoteAttempt::End(AttemptResult result) {

@@ -23,7 +23,8 @@ class RemoteAttempt {
       : is_settled(true), task_id_(held.task_id()), stamp_(held.stamp()) {}
 
   bool Is(const v1::HeldAttempt& held) const {
-    return held.task_id() == task_id_ && held.stamp() == stamp_;
+    return held.task_id() == task_id_ && held.stamp() == stamp_ &&
+           held.handle() != withdrawn_handle_;
   }
   const std::string& task_id() const { return task_id_; }
 
@@ -64,6 +65,7 @@ class RemoteAttempt {
   const std::string task_id_;
   const std::int64_t stamp_;
   std::optional<std::stop_callback<std::function<void()>>> on_stop_;
+  std::optional<std::uint64_t> withdrawn_handle_;
   std::int64_t payload_sent_ = 0;
   bool has_started_clock_ = false;
   std::optional<Failure> failure_;  // It fails with this, whatever the worker reports.

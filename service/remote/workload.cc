@@ -36,7 +36,7 @@ void Workload::Take(Task entry, const Declaration* declared) {
   if (!attempt) return;
   const bool is_stored = attempt->slot().is_stored();
   if (declared == nullptr || !declared->Has(attempt->attempt().handler) ||
-      (is_stored && context_.is_exiting)) {
+      (is_stored && context_.is_exiting())) {
     return End(attempt, {.is_unserved = true});
   }
   // An attempt that needs no record must not overtake one that does.
@@ -130,6 +130,9 @@ absl::Status Workload::OnReport(const v1::Report& report) {
 void Workload::OnWorkerEnded(const AttemptRef& attempt, const v1::Report& report) {
   ReleaseSlot(*attempt);
   if (report.end() == v1::ATTEMPT_END_RETURNED) {
+    // Otherwise a worker that returns all it gets could be sent the same task without a pause.
+    if (slots_ > 0 && !attempt->is_recalled && attempt->give_up_at == kNever)
+      rests_until_ = context_.clock.After(PrefetchLimit::kLongestWait);
     sent_.erase(std::exchange(attempt->handle, 0));
     if (attempt->is_open()) End(attempt, {.is_unserved = true});
     return;
@@ -225,8 +228,8 @@ void Workload::LeaveAll() {
 
 Deadline Workload::Advance(bool is_connected) {
   const Deadline now = context_.clock.Now();
-  const Deadline next = CheckUnsent(now);
-  return std::min(next, CheckSent(now, is_connected));
+  return std::min({CheckUnsent(now), CheckSent(now, is_connected), CheckAhead(now),
+                   now < rests_until_ ? rests_until_ : kNever});
 }
 
 Deadline Workload::CheckUnsent(Deadline now) {
@@ -243,7 +246,7 @@ Deadline Workload::CheckUnsent(Deadline now) {
                               : has_slot    ? Duration(kLongestDuration)
                                             : Duration(PrefetchLimit::kLongestWait);
     const Deadline give_back_at = After(patience, attempt->taken_at);
-    const bool is_left = context_.is_exiting && attempt->slot().is_stored();
+    const bool is_left = context_.is_exiting() && attempt->slot().is_stored();
     if (!is_left && !attempt->must_stop() && now < give_back_at) {
       next = std::min(next, give_back_at);
       return false;
@@ -260,11 +263,15 @@ Deadline Workload::CheckUnsent(Deadline now) {
 
 Deadline Workload::CheckSent(Deadline now, bool is_connected) {
   Deadline next = kNever;
-  if (std::exchange(has_stops_, false) || context_.is_exiting) {
+  if (std::exchange(has_stops_, false) || context_.is_exiting()) {
     for (const auto& [handle, attempt] : std::map(sent_)) {
       if (!attempt->is_open()) continue;
-      if (context_.is_exiting && attempt->slot().is_stored()) {
-        End(attempt, {.is_left = true});
+      if (context_.is_exiting() && attempt->slot().is_stored()) {
+        if (is_connected && now < context_.leave_at && !attempt->must_stop()) {
+          next = std::min(next, context_.leave_at);
+        } else {
+          End(attempt, {.is_left = true});
+        }
         continue;
       }
       if (!attempt->must_stop()) continue;
@@ -281,16 +288,21 @@ Deadline Workload::CheckSent(Deadline now, bool is_connected) {
       }
     }
   }
+  return next;
+}
+
+Deadline Workload::CheckAhead(Deadline now) {
   const auto first = std::ranges::find(ahead_, false, &RemoteAttempt::is_recalled);
-  if (first == ahead_.end()) return next;
+  if (first == ahead_.end()) return kNever;
   const Deadline recall_at = After(PrefetchLimit::kLongestWait, (*first)->taken_at);
-  if (now < recall_at) return std::min(next, recall_at);
+  if (now < recall_at && !context_.is_exiting()) return recall_at;
   prefetch_.Reset();
   for (const AttemptRef& attempt : std::ranges::subrange(first, ahead_.end())) {
     attempt->is_recalled = true;
     notices_.add_recalled(attempt->handle);
+    if (attempt->is_open()) attempt->StartClock();  // It has started, unless it comes back.
   }
-  return next;
+  return kNever;
 }
 
 }  // namespace threadmill::service

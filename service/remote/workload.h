@@ -26,10 +26,14 @@ struct WorkloadContext {
     std::function<void()> on_stored;
   };
 
+  bool is_exiting() const { return leave_at != kNever; }
+
   ServiceClock& clock;
   Duration lease = {};
   bool allows_prefetch = false;
-  bool is_exiting = false;  // Stored attempts are left to the next server.
+  // Once the server exits: when stored attempts are left to the next server. Until then workers can
+  // return those that they have not started.
+  Deadline leave_at = kNever;
   std::vector<Ended> ended = {};
   std::atomic<int> busy_workers = 0;
   std::atomic<std::int64_t> running = 0;
@@ -96,6 +100,7 @@ class Workload {
   void ReleaseSlot(RemoteAttempt& attempt);
   Deadline CheckUnsent(Deadline now);
   Deadline CheckSent(Deadline now, bool is_connected);
+  Deadline CheckAhead(Deadline now);
 
   // workload_sending.cc: the room, and the messages.
   // Null unless a batch is filling or waits to be sent.
@@ -127,6 +132,7 @@ class Workload {
   std::int64_t unsettled_count_ = 0;
   std::int64_t completed_count_ = 0;
   std::int64_t slow_count_ = 0;  // Of the open ones. No task is sent to wait behind those.
+  Deadline rests_until_;         // It gets no task before this.
   bool has_lone_attempt_ = false;
   bool is_batch_closed_ = false;
   bool has_stops_ = false;    // Some attempt is to stop, so each must be looked at.

@@ -33,6 +33,7 @@ WorkerRoom Workload::PlanRoom(bool is_wanted) {
   }
   if (slots_ == 0 || (!unsent_.empty() && unsent_.front()->is_alone) || has_lone_attempt_)
     return {};
+  if (context_.clock.Now() < rests_until_) return {};
   const std::int64_t held = in_slots_ + waiting;
   WorkerRoom room = {.free = std::max<std::int64_t>(slots_ - held, 0),
                      .takes_batches = slots_ == 1};

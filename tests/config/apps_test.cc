@@ -54,6 +54,37 @@ TEST_F(AppsTest, AHandlersEntryPrevailsOverItsAppsAndThatOverTheCode) {
   EXPECT_TRUE(config.pools.at("default").prestart);
 }
 
+TEST_F(AppsTest, ARemoteAppsFunctionInTheFileExistsBeforeItIsDeclared) {
+  const Config config = Must(Load(R"(
+      apps: {far: {Remote: yes, lease: 5s, timeout: 2s}}
+      handlers: {a: {app: far, batch: {size: 4}}}
+      schedules: {s: {every: 1h, handler: a}})"));
+  EXPECT_EQ(config.handlers.at("a").timeout, seconds(2));
+  EXPECT_EQ(std::get<RemoteConfig>(config.handlers.at("a").kind).batch_size, 4);
+  EXPECT_EQ(std::get<RemoteConfig>(config.remote_apps.at("far").kind).lease, seconds(5));
+  EXPECT_EQ(config.pools.at("default").max_size, kNoMaxSize);
+  EXPECT_EQ(config.schedules.size(), 1);
+  EXPECT_THAT(config.warnings, testing::IsEmpty());
+  EXPECT_EQ(Must(Load("apps: {near: {remote: false, worker: [cat]}}")).apps.size(), 1);
+}
+
+TEST_F(AppsTest, WhatCannotGoWithARemoteAppIsNamed) {
+  Write("tokens", "a");
+  for (const auto& [yaml, error] : std::vector<std::pair<std::string, std::string>>{
+           {"apps: {far: {remote: true, worker: [cat]}}", "worker cannot go with remote"},
+           {"apps: {far: {remote: true, lease: 1ms}}", "must be at least 1s"},
+           {"{apps: {far: {remote: true}}, handlers: {h: {builtin: echo}}}", "with remote app far"},
+           {"{apps: {far: {remote: true}}, pools: {default: {adaptive: true}}}", "needs threads"},
+           {"{apps: {far: {remote: true}}, auth: {token_file: tokens}}", "auth.worker_token_file"},
+           {"auth: {worker_token_file: tokens}", "needs token_file"},
+           {"auth: {token_file: tokens, worker_token_file: tokens}", "shares a token"},
+           {"{apps: {far: {remote: true, lease: 5s}}, pools: {default: {durable: true}},"
+            " postgres: {url: 'host=h'}}",
+            "postgres.lease applies"}}) {
+    EXPECT_THAT(MessageOf(Load(yaml).status()), HasSubstr(error)) << yaml;
+  }
+}
+
 TEST_F(AppsTest, TheFilesConcurrencyAndSchedulesPrevail) {
   const Config config = Must(LoadWith(
       "{apps: {shop: {worker: [cat], concurrency: 2}}, schedules: {s: {every: 1h, handler: a}}}",

@@ -118,25 +118,6 @@ def test_neighbours_of_a_crash_run_again_one_at_a_time(start, worker):
     assert server.result(bad).failure.reason == "WORKER_DIED"
 
 
-def test_quick_tasks_are_sent_ahead_and_taken_back_from_behind_a_slow_one(start, worker):
-    server = start()
-    one = worker(server, prefetch=2)
-    for _ in range(3):
-        task = server.submit("f", wait=False)
-        one.succeed(one.take(), run_microseconds=10)
-        server.result(task)
-    server.update(paused=True)
-    tasks = [server.submit("f", wait=False) for _ in range(2)]
-    server.update(paused=False)
-    _, ahead = one.take(), one.take()
-    assert one.next("recalled") == ahead.handle
-    one.give_back(ahead)
-    other = worker(server)
-    other.succeed(other.take())
-    ended = server.result(tasks[1])
-    assert (state(ended), ended.attempt_count, list(ended.attempts)) == ("SUCCEEDED", 1, [])
-
-
 def test_what_crosses_with_a_workers_leaving_is_queued_again(start, worker):
     server = start()
     one = worker(server)
@@ -264,3 +245,59 @@ def test_the_declaration_outlasts_the_workers_and_the_server(start, worker):
     server = start(handlers={})
     assert state(server.submit("g", wait=False)) == "QUEUED"
     assert [each.name for each in server.call("ListSchedules").schedules] == ["nightly"]
+
+
+def with_a_task_ahead(server, one, **fields):
+    """Gives the second of two tasks, and the assignments of both, on a worker with one slot."""
+    for _ in range(3):
+        task = server.submit("f", wait=False)
+        one.succeed(one.take(), run_microseconds=10)
+        server.result(task)
+    server.update(paused=True)
+    server.submit("f", wait=False)
+    task = server.submit("f", wait=False, **fields)
+    server.update(paused=False)
+    return task, one.take(), one.take()
+
+
+def test_quick_tasks_are_sent_ahead_and_taken_back_from_behind_a_slow_one(start, worker):
+    server = start()
+    one = worker(server, prefetch=2)
+    task, _, ahead = with_a_task_ahead(server, one)
+    assert one.next("recalled") == ahead.handle
+    one.give_back(ahead)
+    other = worker(server)
+    other.succeed(other.take())
+    ended = server.result(task)
+    assert (state(ended), ended.attempt_count, list(ended.attempts)) == ("SUCCEEDED", 1, [])
+
+
+def test_a_prefetched_task_that_starts_as_its_worker_drains_keeps_its_time_out(start, worker):
+    server = start()
+    one = worker(server, prefetch=2)
+    task, first, ahead = with_a_task_ahead(server, one, timeout={"nanos": 1_000_000})
+    one.send(slots={"count": 0}, reports=[{"handle": first.handle, "end": "ATTEMPT_END_SUCCEEDED"}])
+    assert one.next("cancelled") == ahead.handle
+    one.fail(ahead)
+    assert state(server.result(task)) == "TIMED_OUT"
+
+
+def test_a_neighbour_whose_second_try_is_lost_is_not_blamed(start, worker):
+    server = start(app={"retry_neighbours": True})
+    one = worker(server, slots=2)
+    task = server.submit("f", wait=False)
+    given = one.take()
+    one.fail(given, "WORKER_DIED", has_neighbours=True)
+    one.take()
+    one.close()
+    one.dial(server, [given])
+    one.fail(given, "WORKER_DIED", has_neighbours=True)
+    one.succeed(one.take())
+    assert state(server.result(task)) == "SUCCEEDED"
+
+
+def test_a_reload_cannot_part_an_app_from_its_tasks(start):
+    server = start()
+    moved = {**server.config, "pools": {"other": {}},
+             "apps": {"app": {"remote": True, "pool": "other"}}}
+    assert "needs a restart" in server.reload(moved, "configuration not reloaded")["error"]

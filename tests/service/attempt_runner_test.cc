@@ -27,7 +27,11 @@ class AttemptRunnerTest : public testing::Test {
     handler->run = [&](const Attempt& attempt) { return script(attempt, *runner); };
     struct Pending final : PendingAttempt {
       explicit Pending(Started given) : started(given) {}
-      Started StartAttempt(const std::stop_token& /*shutdown*/) override { return started; }
+      Started StartAttempt(const std::stop_token& /*shutdown*/,
+                           std::string_view /*worker*/) override {
+        return started;
+      }
+      void WhenStored(std::function<void()> then) override { then(); }
       void OnDone() override {}
       void OnDropped(const absl::Status& /*reason*/) override {}
       Started started;

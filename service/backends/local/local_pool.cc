@@ -58,7 +58,7 @@ absl::Status LocalPool::Start(const PoolConfig& config) {
       });
   RETURN_IF_ERROR(StartExecutor(config, queue_));
   if (remote() == nullptr) return absl::OkStatus();
-  return remote()->Start(executor(), std::make_unique<JournalAttempts>(backend_));
+  return remote()->Start(std::make_unique<JournalAttempts>(backend_));
 }
 
 void LocalPool::OnGateChanged(const Route& route) {

@@ -64,8 +64,7 @@ class PostgresBackend final : public Backend {
     const auto load = [](const ClaimLoop& loop) { return loop.claimers()->size(); };
     Claimer& claimer = std::ranges::min_element(claim_loops_, {}, load)->Add(pool);
     if (RemoteApp* const remote = pool->remote())
-      RETURN_IF_ERROR(
-          remote->Start(pool->executor(), std::make_unique<HeldClaims>(claimer, context_)));
+      RETURN_IF_ERROR(remote->Start(std::make_unique<HeldClaims>(claimer, context_)));
     return pool;
   }
 
