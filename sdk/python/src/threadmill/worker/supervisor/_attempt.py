@@ -30,6 +30,7 @@ class Attempt:
     progress: Any = None
     start_time = 0.0  # 0 until it starts.
     run_microseconds = 0
+    request = b""  # Its JSON object for the child, from when its payload is whole until it starts.
     request_offset = 0  # Where its request begins, among all the bytes for its child.
     is_abandoned = False  # The server wants only its end.
     _output: bytes | bytearray = b""  # All of it, until it moves to the file.
@@ -45,6 +46,8 @@ class Attempt:
         self.assignment = assignment
         self.handle: int = assignment.handle
         self.task_id: str = assignment.task_id
+        self.batch: int = assignment.batch
+        self.output_limit: int = assignment.output_limit
         self.payload: list[bytes] = [assignment.payload]
         self.payload_missing: int = assignment.payload_size - len(self.payload[0])
 
@@ -53,7 +56,7 @@ class Attempt:
         if self.error is not None or self.is_abandoned:
             return
         size = self._output_size + len(data)
-        if size > (limit := self.assignment.output_limit):
+        if size > (limit := self.output_limit):
             self.error = error_of("OUTPUT_TOO_LARGE", f"the output is larger than {limit} bytes")
             return
         if size > PIECE:

@@ -7,6 +7,7 @@ from typing import Any
 
 from threadmill._wire import MESSAGES
 from threadmill.worker.supervisor._attempt import FAILED, PIECE, RETURNED, SUCCEEDED, Attempt
+from threadmill.worker.supervisor._lines import prepare_request
 
 _PREFETCH = 256
 _LOG_DELAY = 0.05
@@ -45,15 +46,19 @@ class Attempts:
         for assignment in response.assignments:
             attempt = Attempt(assignment)
             self.held[attempt.handle] = attempt
-            if (batch := assignment.batch) and batch == last_batch:
+            if attempt.batch and attempt.batch == last_batch:
                 self._waiting[-1].append(attempt)
             else:
                 self._waiting.append([attempt])
-            last_batch = batch
+            last_batch = attempt.batch
+            if attempt.payload_missing <= 0:
+                prepare_request(attempt)
         for piece in response.payloads:
-            if (attempt := self.held.get(piece.handle)) and not attempt.end:
+            if (attempt := self.held.get(piece.handle)) and attempt.payload_missing > 0:
                 attempt.payload.append(piece.data)
                 attempt.payload_missing -= len(attempt.payload[-1])
+                if attempt.payload_missing <= 0:
+                    prepare_request(attempt)
         if unwanted := [*response.cancelled, *response.recalled] if self._slot_count else self.held:
             self._return_waiting(unwanted)
         return stopping + [attempt for handle in response.cancelled

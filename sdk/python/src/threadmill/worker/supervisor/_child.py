@@ -14,6 +14,9 @@ from collections.abc import Callable
 from threadmill.worker.supervisor._settings import Settings
 
 _READ_SIZE = 64 << 10  # As much as a pipe holds, so one read empties it.
+# A quick task has often ended by the time that its request is written. Reading its reply at once
+# saves a turn of the event loop.
+_MOST_READS_IN_A_ROW = 16
 
 _unreaped: dict[int, "Child"] = {}  # By pid.
 
@@ -50,14 +53,15 @@ class Child:
             self._their_requests, requests = os.pipe()
             stack.callback(os.close, self._their_requests)
             self._requests = stack.enter_context(open(requests, "wb", buffering=0))
-            (self._replies, replies), (self._prints, prints), (parent_watch, _) = (
+            (our_replies, replies), (self._prints, prints), (parent_watch, _) = (
                 pipe(), pipe(), pipe())
+            self._replies = open(our_replies, "rb", buffering=0, closefd=False)
             self.process = _spawn(settings, index, self._their_requests, replies, prints,
                                   parent_watch)
             self._descriptors = stack.pop_all()
         self.exited: asyncio.Future[int] = self._loop.create_future()
         _unreaped[self.process.pid] = self
-        for descriptor in requests, self._replies, self._prints:
+        for descriptor in requests, our_replies, self._prints:
             os.set_blocking(descriptor, False)
         self._has_printed = select.poll()
         self._has_printed.register(self._prints, select.POLLIN)
@@ -79,12 +83,12 @@ class Child:
 
     def read(self) -> None:
         """What the child printed before a reply is delivered before that reply."""
-        try:
-            replies = os.read(self._replies, _READ_SIZE)
-        except BlockingIOError:
-            replies = b""
-        self._read_prints()
-        self._on_replies(replies)
+        for _ in range(_MOST_READS_IN_A_ROW):
+            replies = self._replies.read(_READ_SIZE)
+            self._read_prints()
+            if not replies:
+                return
+            self._on_replies(replies)
 
     def end_requests(self) -> None:
         """The child then reads end of file, and should exit."""

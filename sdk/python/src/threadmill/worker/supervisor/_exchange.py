@@ -114,7 +114,7 @@ class Exchange:
                 return self.kill(f"sent a line that is not valid ({error}): {line[:100]!r}",
                                  "WORKER_PROTOCOL")
         if len(self._unfinished) > _LONGEST_PLAIN_LINE:
-            limits = [each.assignment.output_limit for each in self._attempts.running.values()]
+            limits = [each.output_limit for each in self._attempts.running.values()]
             if len(self._unfinished) > (most := 3 * max(limits, default=0) + _LONGEST_PLAIN_LINE):
                 return self.kill(f"sent a line of more than {most} bytes", "WORKER_PROTOCOL")
         self.advance()

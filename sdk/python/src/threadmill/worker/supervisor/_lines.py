@@ -1,6 +1,7 @@
 """The local worker protocol, from the server's side. A bad line raises ValueError or TypeError."""
 
 import json
+import re
 from binascii import b2a_base64
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ _LONGEST_RETRY_AFTER = 366 * 86400
 
 _to_json = json.JSONEncoder().encode
 _from_json = json.JSONDecoder().decode
+_match_usual_reply = re.compile(rb'{"id":"([\w-]+)","output":"([\w+/=]*)"}').fullmatch
 
 
 @dataclass(frozen=True)
@@ -25,13 +27,17 @@ class Code:
 
 
 def request_line(group: list[Attempt]) -> bytes:
-    """It takes the payloads out of the attempts."""
-    if group[0].assignment.batch:
-        return b'{"batch":[%b]}\n' % b",".join(map(_request_of, group))
-    return _request_of(group[0]) + b"\n"
+    """It takes the requests out of the attempts."""
+    first = group[0]
+    line = (b'{"batch":[%b]}\n' % b",".join([each.request for each in group]) if first.batch
+            else first.request + b"\n")
+    for attempt in group:
+        attempt.request = b""
+    return line
 
 
-def _request_of(attempt: Attempt) -> bytes:
+def prepare_request(attempt: Attempt) -> None:
+    """Turns the whole payload into `request`. Doing so ahead shortens the child's wait for it."""
     # Encoding the whole request as a dict would take several times as long.
     assignment = attempt.assignment
     payload = b2a_base64(b"".join(attempt.payload), newline=False)
@@ -43,7 +49,7 @@ def _request_of(attempt: Attempt) -> bytes:
     for name in "key", "content_type", "traceparent":
         if text := getattr(assignment, name):
             fields += f',"{name}":{_to_json(text)}'
-    return b'{%b,"payload":"%b"}' % (fields.encode(), payload)
+    attempt.request = b'{%b,"payload":"%b"}' % (fields.encode(), payload)
 
 
 def cancel_line(attempt: Attempt) -> bytes:
@@ -51,6 +57,8 @@ def cancel_line(attempt: Attempt) -> bytes:
 
 
 def parse(line: bytes) -> dict[str, Any]:
+    if usual := _match_usual_reply(line):
+        return {"id": usual[1].decode(), "output": usual[2]}
     fields = _from_json(line.decode(errors="replace"))
     if not isinstance(fields, dict):
         raise ValueError("it is not a JSON object")
