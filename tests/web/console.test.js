@@ -58,9 +58,9 @@ test("a pool shows why a task is queued or refused, and is resized, paused and d
   await page.sees("starts at once");
   await page.sees((await server.call("Stats")).instance);
   await server.submit("sleep", "1h", LATER);
-  await page.sees("is queued, since every thread is busy");
+  await page.sees("is queued. Every slot is taken");
   await server.submit("sleep", "1h", LATER);
-  await page.sees("is refused, since the queue is full");
+  await page.sees("is refused. Pool");
 
   await page.getByRole("link", { name: "default" }).click();
   await page.push("Resize…");
@@ -72,7 +72,7 @@ test("a pool shows why a task is queued or refused, and is resized, paused and d
   await page.sees("core 3, max 3");
   await page.getByRole("button", { name: "Pause" }).focus();
   await page.keyboard.press("Enter");
-  await page.sees("the pool is paused");
+  await page.sees("The pool is paused");
   await page.keyboard.press("Enter"); // The button has kept the focus.
   await page.sees("starts at once");
   await page.push("Drain…");
@@ -80,7 +80,7 @@ test("a pool shows why a task is queued or refused, and is resized, paused and d
   assert.equal((await server.call("Stats")).pools[0].runState, "RUN_STATE_RUNNING");
   await page.push("Drain…");
   await page.push("Drain for good");
-  await page.sees("the pool is shut down");
+  await page.sees("is shut down");
 });
 
 test("it works behind a proxy that adds a prefix", async (t) => {

@@ -71,6 +71,13 @@ export interface Settings {
   maxQueueDelay?: string;
 }
 
+export interface Admission {
+  handler: string;
+  verdict: string;
+  reason: string;
+  message: string;
+}
+
 export interface Pool {
   name: string;
   runState: string;
@@ -85,8 +92,8 @@ export interface Pool {
   failedAttemptCount: string;
   rejectedTaskCount: string;
   handlers: string[];
-  heldHandlers: string[];
   workers: Worker[];
+  admissions: Admission[];
   settings: Settings;
   journalId: string;
 }

@@ -1,71 +1,33 @@
 // A picture of a pool, and what it would do with one more task.
 
 import { type Child, h, svg } from "./dom";
-import { count, duration, plural, word } from "./format";
+import { count } from "./format";
 import { NO_MAX_SIZE, type Pool } from "./messages";
 
 const MOST_CELLS = 64;
 
-const FULL_POOL: Record<string, string> = {
-  abort: "is refused",
-  "caller runs": "runs outside the pool",
-  discard: "is discarded",
-  "discard oldest": "displaces the oldest queued one",
-  block: "waits for room",
+const VERDICTS: Record<string, [tone: string, text: string]> = {
+  VERDICT_STARTS: ["good", "starts at once"],
+  VERDICT_QUEUED: ["warn", "is queued"],
+  VERDICT_REFUSED: ["bad", "is refused"],
+  VERDICT_FAILS: ["bad", "fails"],
 };
 
-function whyWaiting({
-  settings,
-  heldHandlers,
-  activeCount,
-  poolSize,
-  limit,
-  runningTaskCount,
-  queueDepth,
-}: Pool): string {
-  if (settings.paused) return "the pool is paused";
-  if (settings.maxRunning > 0 && Number(runningTaskCount) >= settings.maxRunning) {
-    return `max_running allows ${count(settings.maxRunning)} at once`;
+/** What the server says of a new task: one paragraph for each different answer. */
+function verdicts({ admissions }: Pool): HTMLElement[] {
+  const answers = new Map<string, { tone: string; handlers: string[] }>();
+  for (const { handler, verdict, reason, message } of admissions) {
+    const [tone, verb] = VERDICTS[verdict] ?? ["warn", "is unknown"];
+    const text = reason ? `${verb}. ${message}` : verb;
+    answers.set(text, { tone, handlers: [...(answers.get(text)?.handlers ?? []), handler] });
   }
-  if (activeCount >= limit) {
-    return limit < settings.maxSize
-      ? `the adaptive limit is ${plural(limit, "thread")}`
-      : "every thread is busy";
-  }
-  if (heldHandlers.length > 0) return `${heldHandlers.join(", ")} is held for its backend's sake`;
-  const hasQueued = Number(queueDepth) > 0;
-  if (hasQueued && settings.rate > 0)
-    return `the rate allows ${count(settings.rate)} starts a second`;
-  const growsLate = settings.growth === "GROWTH_QUEUE_FIRST" && !settings.adaptive;
-  if (growsLate && activeCount >= Math.max(settings.coreSize, poolSize, 1))
-    return "the pool grows past core_size only once its queue is full";
-  return hasQueued ? "other tasks are ahead of it" : "";
-}
-
-function verdict(pool: Pool): [tone: string, text: string] {
-  const { settings } = pool;
-  if (pool.runState !== "RUN_STATE_RUNNING")
-    return ["bad", "is refused, since the pool is shut down"];
-  const why = whyWaiting(pool);
-  if (!why) return ["good", "starts at once"];
-  if (
-    settings.maxQueueDelay &&
-    !settings.paused &&
-    parseFloat(pool.oldestQueuedAge) > parseFloat(settings.maxQueueDelay)
-  ) {
-    return [
-      "bad",
-      `is refused, since tasks wait longer than ${duration(parseFloat(settings.maxQueueDelay))}`,
-    ];
-  }
-  const capacity = Number(settings.queueCapacity);
-  if (capacity < 0 || Number(pool.queueDepth) < capacity)
-    return ["warn", `is queued, since ${why}`];
-  if (why.includes("core_size")) return ["good", "starts a new thread, since the queue is full"];
-  return [
-    "bad",
-    `${FULL_POOL[word(settings.rejection, "REJECTION_POLICY_")] ?? ""}, since the queue is full and ${why}`,
-  ];
+  return [...answers].map(([text, { tone, handlers }]) =>
+    h(
+      "p",
+      { class: `verdict ${tone}` },
+      answers.size > 1 ? `for ${handlers.join(", ")} ${text}` : text,
+    ),
+  );
 }
 
 function threads({ activeCount, poolSize, settings }: Pool): HTMLElement {
@@ -100,11 +62,10 @@ const stage = (title: string, ...content: Child[]): HTMLElement =>
 
 export function poolPicture(pool: Pool): HTMLElement {
   const { coreSize, maxSize, queueCapacity } = pool.settings;
-  const [tone, text] = verdict(pool);
   return h(
     "div",
     { class: "picture" },
-    stage("A new task", h("p", { class: `verdict ${tone}` }, text)),
+    stage("A new task", verdicts(pool)),
     stage(
       "Queue",
       queue(pool),
