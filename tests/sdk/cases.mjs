@@ -124,8 +124,11 @@ const CASES = {
     assert.ok((await client.start("echo", "y")).requestId);
   },
 
-  restarted_elsewhere: () =>
-    raises(Disconnected, "CONNECTION_LOST", Array.fromAsync(client.map("", ["x"]))),
+  async restarted_elsewhere() {
+    const impatient = new Client(ADDRESSES, { patience: 10_000 });
+    await raises(Disconnected, "CONNECTION_LOST", Array.fromAsync(impatient.map("", ["x"])));
+    await impatient.close();
+  },
 
   async ten_thousand() {
     const single = Promise.all(numbers(9900, 10_000).map((i) => client.run("", i)));

@@ -158,7 +158,8 @@ def restarted():
 
 
 def restarted_elsewhere():
-    raises(threadmill.Disconnected, "CONNECTION_LOST", lambda: list(client.map("", ["x"])))
+    impatient = threadmill.Client(ADDRESSES, patience=10)
+    raises(threadmill.Disconnected, "CONNECTION_LOST", lambda: list(impatient.map("", ["x"])))
 
 
 def ten_thousand():
