@@ -55,6 +55,7 @@ class RemoteHandler final : public Handler {
   AttemptResult Run(const Attempt& /*attempt*/) override {
     return Failed({FailureReason::kInternal, "a remote function was given to a thread"});
   }
+  bool fills_threads() const override { return config_.batch_size > 0; }
   bool may_overtake() const override { return true; }
   bool takes_files() const override { return config_.takes_files; }
   Readiness readiness() const override {
