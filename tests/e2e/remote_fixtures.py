@@ -1,15 +1,9 @@
-"""What the tests of the remote workers' protocol share. Each runs in both backends."""
+"""The fixtures of the tests of the remote workers' protocol, as a plugin."""
 
 import contextlib
 
 import pytest
-from harness import eventually
 from stream_worker import StreamWorker
-
-
-@pytest.fixture(params=["local", "durable"])
-def pool_kind(request):
-    return request.param
 
 
 @pytest.fixture
@@ -38,7 +32,3 @@ def worker():
                 made.dial(server)
             return made
         yield make
-
-
-def await_handlers(server, *names):
-    eventually(lambda: list(server.stats().handlers) == list(names))

@@ -7,7 +7,7 @@ import queue
 import threading
 
 import grpc
-from harness import CHANNEL_OPTIONS, PATIENCE
+from harness import CHANNEL_OPTIONS, PATIENCE, eventually
 from threadmill.v1 import worker_pb2 as wire
 from threadmill.v1 import worker_pb2_grpc
 
@@ -18,6 +18,10 @@ def declaration(*functions, **rest):
     """Each function is a name, or its whole entry."""
     entries = [{"name": each} if isinstance(each, str) else each for each in functions]
     return json.dumps({"handlers": entries, **rest})
+
+
+def await_handlers(server, *names):
+    eventually(lambda: list(server.stats().handlers) == list(names))
 
 
 class StreamWorker:

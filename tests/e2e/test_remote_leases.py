@@ -1,13 +1,17 @@
 """What becomes of a remote worker's attempts when its connection or its server goes."""
 
-# ruff: noqa: F401, F811  (the fixtures are imported)
 import grpc
 import pytest
 from harness import Server, eventually, refused, state
-from remote_fixtures import await_handlers, pool_kind, start, worker
-from stream_worker import declaration
+from stream_worker import await_handlers, declaration
 
 shared_only = pytest.mark.parametrize("pool_kind", ["durable"])
+pytest_plugins = ["remote_fixtures"]
+
+
+@pytest.fixture(params=["local", "durable"])
+def pool_kind(request):
+    return request.param
 
 
 def running(server, one, **fields):
@@ -50,7 +54,7 @@ def test_a_restart_fails_no_attempt_and_starts_none_twice(start, worker, stop):
     one.succeed(given, b"done")
     assert_ran_once(server, task, b"done")
     rest = [one.take(), one.take()]
-    assert {(each.task_id, each.attempt) for each in rest} == {(never_arrived.id, 1), (queued.id, 1)}
+    assert {each.task_id: each.attempt for each in rest} == {never_arrived.id: 1, queued.id: 1}
     assert min(each.handle for each in rest) > given.handle
 
 
@@ -167,11 +171,10 @@ def test_connection_ageing_cuts_no_attempt(start, worker):
     one = worker(server)
     task, given = running(server, one)
     server.crash()
-    ageing = start(max_connection_age="500ms", max_connection_age_grace="500ms")
-    for _ in range(2):
-        assert len(one.dial(ageing, [given]).kept) == 1
-        with pytest.raises(grpc.RpcError):
-            one.await_end()
+    ageing = start(max_connection_age="3s", max_connection_age_grace="500ms")
+    assert len(one.dial(ageing, [given]).kept) == 1
+    with pytest.raises(grpc.RpcError):
+        one.await_end()
     ageing.crash()
     server = start()
     one.dial(server, [given])

@@ -1,12 +1,17 @@
 """What a server does with each message of a remote worker."""
 
-# ruff: noqa: F401, F811  (the fixtures are imported)
 import signal
 
 import pytest
 from harness import eventually, pb, refused, state
-from remote_fixtures import await_handlers, pool_kind, start, worker
-from stream_worker import HALF_CLOSE, declaration
+from stream_worker import HALF_CLOSE, await_handlers, declaration
+
+pytest_plugins = ["remote_fixtures"]
+
+
+@pytest.fixture(params=["local", "durable"])
+def pool_kind(request):
+    return request.param
 
 
 def test_a_task_waits_for_a_worker_which_counts_as_a_thread(start, worker):
