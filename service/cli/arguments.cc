@@ -99,14 +99,14 @@ Words Reversed(const Words& words) {
 
 std::string Footer(const CommandHelp& help) { return std::string(help.footer) + "\n"; }
 
-void AddAccessFlags(CLI::App& command, std::map<std::string, Flag>& flags) {
-  constexpr const char* kGroup = "Access (or set $THREADMILL_TOKEN_FILE, and so on)";
+void AddAccessFlags(CLI::App& command, std::map<std::string, Flag>& flags,
+                    const char* group = "Access (or set $THREADMILL_TOKEN_FILE, and so on)") {
   const auto add = [&](const char* key, const char* type, const char* help) {
-    AddFlag(command, FlagFor(key), flags[key], type, help)->group(kGroup);
+    AddFlag(command, FlagFor(key), flags[key], type, help)->group(group);
   };
   add("token_file", "FILE", "Send the first token in this file");
   const auto use_tls = [&flags] { flags["tls"] = "true"; };
-  command.add_flag_callback("--tls", use_tls, "Use TLS; each flag below implies it")->group(kGroup);
+  command.add_flag_callback("--tls", use_tls, "Use TLS; each flag below implies it")->group(group);
   add("tls_ca_file", "FILE", "Trust these authorities, not the system's");
   add("tls_cert_file", "FILE", "This client's certificate chain");
   add("tls_key_file", "FILE", "Its private key");
@@ -151,6 +151,7 @@ class CommandLine {
     app_.get_formatter()->column_width(32);
     AddAddress(app_);
     AddServe();
+    AddWork();
     AddCheck();
     AddBackup();
     AddSubmit();
@@ -170,9 +171,10 @@ class CommandLine {
   Exit Run(Words words) {
     // The program's words are its own, so CLI11 never sees them.
     if (const auto mark = std::ranges::find(words, "--");
-        mark != words.end() && words.front() == "serve") {
-      serve_.program.assign(mark + 1, words.end());
-      if (serve_.program.empty()) return Invalid("name a program after --");
+        mark != words.end() && (words.front() == "serve" || words.front() == "work")) {
+      Words& program = words.front() == "serve" ? serve_.program : work_.program;
+      program.assign(mark + 1, words.end());
+      if (program.empty()) return Invalid("name a program after --");
       words.erase(mark, words.end());
     }
     try {
@@ -265,6 +267,38 @@ class CommandLine {
       if (value) serve_.overrides.push_back({FlagFor(SettingName(path)), path, *value});
     }
     return RunServe(serve_, reloads_code_);
+  }
+
+  void AddWork() {
+    CLI::App& command = Add(app_, "work", [this] { return RunWork(work_, common_); });
+    AddFlag(command, "--connect", work_.connect, "ADDRESS,...", "The server, or its replicas")
+        ->required();
+    AddFlag(command, "--app", work_.app, "NAME", "The remote app in the server's configuration")
+        ->required();
+    CLI::Option* handler = AddFlag(command, "--handler", work_.handler, "NAME",
+                                   "The handler that PROGRAM serves; leave it out for an app");
+    CLI::Option* worker =
+        command.add_flag("--worker", work_.program_is_worker,
+                         "Keep PROGRAM running, and speak the worker protocol to it");
+    AddFlag(command, "--processes", work_.processes, "N", "How many workers to run (default: 1)");
+    CLI::Option* concurrency =
+        AddFlag(command, "--concurrency", work_.concurrency, "N",
+                "Tasks that each worker runs at once (default: what an app declares, else 1)");
+    const auto add = [&](const char* key, const char* type, const char* help) {
+      return AddFlag(command, FlagFor(key), work_.settings[key], type, help)->group("The handler");
+    };
+    add("params", "YAML", "Its params, as in the configuration")->needs(handler);
+    add("content_type", "TYPE", "The media type of its output")->needs(handler);
+    add("memory_limit", "SIZE", "Limit on each process's memory");
+    add("input_file", "NAME", "Give a command its payload in this file")->excludes(worker);
+    add("output_file", "NAME", "Read a command's output from this file")->excludes(worker);
+    add("progress_pattern", "PATTERN", "Find progress in a command's log")->excludes(worker);
+    add("start_timeout", "DURATION", "How long a worker may load (default: 1m)")->needs(worker);
+    CLI::Option* batch = add("batch.size", "N", "Send a worker batches of up to this many tasks");
+    batch->needs(worker)->needs(handler)->excludes(concurrency);
+    add("batch.wait", "DURATION", "Wait this long for a batch to fill")->needs(batch);
+    AddAccessFlags(command, common_.connection,
+                   "Access (or set $THREADMILL_WORKER_TOKEN_FILE, $THREADMILL_TLS, and so on)");
   }
 
   void AddCheck() {
@@ -392,6 +426,7 @@ class CommandLine {
   bool reloads_code_ = false;
   std::map<Words, Flag> overrides_;
   ClientFlags common_;
+  WorkFlags work_;
   BackupFlags backup_;
   SubmitFlags submit_;
   MapFlags map_;

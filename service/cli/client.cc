@@ -1,15 +1,13 @@
 #include "service/cli/client.h"
 
 #include <cstdlib>
-#include <functional>
 
 #include <grpcpp/create_channel.h>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/cord.h"
-#include "absl/strings/numbers.h"
 #include "service/base/grpc_log.h"
 #include "service/base/text.h"
+#include "service/cli/client_access.h"
 #include "service/cli/render/console.h"
 #include "service/config/address.h"
 #include "service/grpc/keepalive.h"
@@ -20,80 +18,6 @@ namespace threadmill::service {
 namespace {
 
 constexpr const char* kDisconnectedKey = "threadmill-disconnected";
-
-// The contents of the files that flags, or else environment variables, name. Empty means not given.
-struct ClientAccess {
-  std::string token;
-  bool tls = false;
-  grpc::SslCredentialsOptions files;
-  std::string server_name;
-};
-
-struct Choice {
-  std::string origin;  // The flag or the variable.
-  Flag value;
-};
-
-// For the key "token_file": --token-file, else THREADMILL_TOKEN_FILE unless that is empty.
-Choice Choose(const ClientFlags& flags, const std::string& key) {
-  const Flag flag = flags.connection.contains(key) ? flags.connection.at(key) : Flag();
-  const std::string name = "THREADMILL_" + absl::AsciiStrToUpper(key);
-  const char* variable = std::getenv(name.c_str());
-  if (flag || variable == nullptr || *variable == '\0') return {FlagFor(key), flag};
-  return {name, variable};
-}
-
-absl::StatusOr<std::string> ReadChosenFile(
-    const Choice& path, const std::function<absl::Status(const std::string&)>& check) {
-  if (!path.value) return "";
-  if (const absl::Status named = CheckIsPath(*path.value); !named.ok()) {
-    return Invalid(path.origin, " ", named.message());
-  }
-  ASSIGN_OR_RETURN(std::string content,
-                   Named(path.origin + " cannot be read:", ReadFile(*path.value, 4 * kMiB)));
-  const absl::Status fit = check(content);
-  if (fit.ok()) return content;
-  return Invalid(path.origin, " is ", Quoted(*path.value), ", which ", fit.message());
-}
-
-absl::StatusOr<ClientAccess> ReadClientAccess(const ClientFlags& flags) {
-  ClientAccess access;
-  const auto take_token = [&access](const std::string& content) {
-    const auto tokens = ParseTokens(content);
-    if (tokens.ok()) access.token = tokens->front();
-    return tokens.status();
-  };
-  RETURN_IF_ERROR(ReadChosenFile(Choose(flags, "token_file"), take_token).status());
-
-  const Choice certificates = Choose(flags, "tls_cert_file");
-  const Choice key = Choose(flags, "tls_key_file");
-  if (certificates.value.has_value() != key.value.has_value()) {
-    return Invalid("a client certificate needs both ", certificates.origin, " and ", key.origin);
-  }
-  grpc::SslCredentialsOptions& files = access.files;
-  const auto check_key = [&](const std::string& pem) {
-    return CheckKey(pem, files.pem_cert_chain);
-  };
-  ASSIGN_OR_RETURN(files.pem_root_certs,
-                   ReadChosenFile(Choose(flags, "tls_ca_file"), CheckCertificates));
-  ASSIGN_OR_RETURN(files.pem_cert_chain, ReadChosenFile(certificates, CheckCertificates));
-  ASSIGN_OR_RETURN(files.pem_private_key, ReadChosenFile(key, check_key));
-  access.server_name = Choose(flags, "tls_server_name").value.value_or("");
-
-  const Choice tls = Choose(flags, "tls");
-  if (tls.value && !absl::SimpleAtob(*tls.value, &access.tls)) {
-    return Invalid(tls.origin, " is ", Quoted(*tls.value), "; it must be true or false");
-  }
-  access.tls |= !files.pem_root_certs.empty() || !files.pem_private_key.empty() ||
-                !access.server_name.empty();
-  return access;
-}
-
-// gRPC chains its causes with colons, and only the last means anything to a user.
-std::string RootCause(const std::string& message) {
-  const std::size_t colon = message.rfind(": ");
-  return colon == std::string::npos ? message : message.substr(colon + 2);
-}
 
 void SayForGrpc(bool, const std::string& message) { Say(OneLine(message)); }
 
@@ -107,10 +31,10 @@ std::shared_ptr<grpc::ChannelCredentials> CredentialsFor(const ClientAccess& acc
 }  // namespace
 
 absl::StatusOr<Client> Client::Create(const ClientFlags& flags) {
-  const Choice server = Choose(flags, "address");
+  const FlagChoice server = ChooseFlag(flags, "address");
   ASSIGN_OR_RETURN(const Address address,
                    Named(server.origin, Address::Parse(server.value.value_or(kDefaultAddress))));
-  ASSIGN_OR_RETURN(const ClientAccess access, ReadClientAccess(flags));
+  ASSIGN_OR_RETURN(const ClientAccess access, ReadClientAccess(flags, "THREADMILL_TOKEN_FILE"));
   grpc::ChannelArguments arguments;
   if (!access.server_name.empty()) arguments.SetSslTargetNameOverride(access.server_name);
   arguments.SetMaxReceiveMessageSize(-1);

@@ -32,6 +32,14 @@ Examples:
   threadmill serve --app tasks:app --reload
   threadmill serve --core-size 2 --max-size 8 --worker -- python3 worker.py
   threadmill serve --config threadmill.yaml)"}},
+    {"work",
+     {"Run a program as a remote worker, which dials a server for its tasks",
+      R"(After the options, `-- PROGRAM ARG...` names the program. SIGTERM or Ctrl-C finishes the
+running tasks first, and a second signal kills them.
+
+Examples:
+  threadmill work --connect threadmill:50051 --app tools --handler compress -- gzip -9
+  threadmill work --connect threadmill:50051 --app models --processes 4 --worker -- ./my-app)"}},
     {"check",
      {"Check a configuration without serving it",
       R"(It loads each app, and lists its functions and schedules.

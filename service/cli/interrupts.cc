@@ -1,5 +1,7 @@
 #include "service/cli/interrupts.h"
 
+#include <sys/signalfd.h>
+
 #include <atomic>
 
 namespace threadmill::service {
@@ -16,6 +18,14 @@ void Note(int signal) {
 }
 
 }  // namespace
+
+absl::StatusOr<Fd> CatchSignals(std::initializer_list<int> numbers) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : numbers) sigaddset(&signals, number);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return Fd::From(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd");
+}
 
 Interrupts::Interrupts(const EventFd& wake_up) {
   signal_event = &wake_up;

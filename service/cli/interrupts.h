@@ -3,10 +3,15 @@
 
 #include <array>
 #include <csignal>
+#include <initializer_list>
 
 #include "service/base/poll.h"
 
 namespace threadmill::service {
+
+// Blocks these signals, and returns a non-blocking `signalfd` for them. Threads made later inherit
+// the mask, so the signals arrive through the descriptor alone.
+absl::StatusOr<Fd> CatchSignals(std::initializer_list<int> numbers);
 
 // While it lives, the signals that would end the process are only noted, and interrupt system
 // calls. Its destructor then ends the process by that signal, so that a shell sees the true cause.

@@ -58,7 +58,38 @@ def state(task):
     return pb.TaskState.Name(task.state).removeprefix("TASK_STATE_")
 
 
-class Server:
+class Program:
+    """A `process` that writes JSON lines to its `log_file`."""
+
+    def logged(self, message):
+        lines = self.log_file.read_text().split("\n")[:-1]
+        entries = [json.loads(line) for line in lines if line.startswith("{")]
+        return [entry for entry in entries if entry["message"] == message]
+
+    def await_log(self, message, count=1):
+        def probe():
+            alive = self.process.poll() is None
+            entries = self.logged(message)[count - 1:]
+            assert entries or alive, self.log_file.read_text()
+            return entries
+        return eventually(probe)[0]
+
+    def peak_memory(self):
+        """The most bytes that have been resident."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) << 10
+
+    def crash(self):
+        self.process.kill()
+        self.process.wait()
+
+    def terminate(self):
+        """Returns the exit code."""
+        self.process.terminate()
+        return self.process.wait(PATIENCE)
+
+
+class Server(Program):
     """`threadmill serve`, run in `folder`. `config` is YAML text, or a dict.
 
     With `database_url`, its pools are durable, also after a reload.
@@ -98,19 +129,6 @@ class Server:
         self.write_config(config)
         self.process.send_signal(signal.SIGHUP)
         return self.await_log(expected, count + 1)
-
-    def logged(self, message):
-        lines = self.log_file.read_text().split("\n")[:-1]
-        entries = [json.loads(line) for line in lines if line.startswith("{")]
-        return [entry for entry in entries if entry["message"] == message]
-
-    def await_log(self, message, count=1):
-        def probe():
-            alive = self.process.poll() is None
-            entries = self.logged(message)[count - 1:]
-            assert entries or alive, self.log_file.read_text()
-            return entries
-        return eventually(probe)[0]
 
     def call(self, method, **fields):
         request = getattr(pb, method + "Request")(**fields)
@@ -154,22 +172,8 @@ class Server:
     def watch(self, task, **fields):
         return self.stub.WatchTask(pb.WatchTaskRequest(id=task.id, **fields), timeout=PATIENCE)
 
-    def peak_memory(self):
-        """The most bytes that have been resident."""
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.split("VmHWM:")[1].split()[0]) << 10
-
     def cli(self, *arguments, **options):
         return run(*arguments, env={**os.environ, "THREADMILL_ADDRESS": self.address}, **options)
-
-    def crash(self):
-        self.process.kill()
-        self.process.wait()
-
-    def terminate(self):
-        """Returns the exit code."""
-        self.process.terminate()
-        return self.process.wait(PATIENCE)
 
     def close(self):
         """Stops the server, and fails if it crashed or a sanitizer complained."""

@@ -128,12 +128,25 @@ struct TopFlags {
   std::string interval = "1s";
 };
 
+struct WorkFlags {
+  std::string connect;  // Addresses, parted by commas.
+  std::string app;
+  Flag handler;
+  std::string processes = "1";
+  Flag concurrency;
+  std::vector<std::string> program;
+  bool program_is_worker = false;
+  std::map<std::string, Flag> settings;  // By their keys in a handler, such as "batch.size".
+};
+
 // Parses the words after the program's name, and runs the subcommand that they name.
 Exit RunCommandLine(std::vector<std::string> words);
 
 // Runs the server until it is told to exit. It takes over the process's signals and children, so
 // call it from the main thread, before any other thread exists.
 Exit RunServe(const ConfigInput& input, bool reloads_code);
+// Runs remote workers until they have drained. Call it as `RunServe`.
+Exit RunWork(const WorkFlags& flags, const ClientFlags& access);
 Exit RunCheck(const ConfigInput& input);
 Exit RunBackup(const BackupFlags& flags);
 Exit RunSubmit(const Client& client, const SubmitFlags& flags);

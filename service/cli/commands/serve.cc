@@ -12,6 +12,7 @@
 #include "service/base/poll.h"
 #include "service/base/text.h"
 #include "service/cli/commands/commands.h"
+#include "service/cli/interrupts.h"
 #include "service/cli/render/arguments.h"
 #include "service/cli/render/console.h"
 #include "service/config/source_watcher.h"
@@ -23,15 +24,6 @@ namespace threadmill::service {
 namespace {
 
 constexpr int kTicksShown = 3;
-
-// Threads made later inherit the mask, so these signals arrive through the descriptor alone.
-absl::StatusOr<Fd> CatchSignals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int number : {SIGTERM, SIGINT, SIGHUP, SIGCHLD}) sigaddset(&signals, number);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  return Fd::From(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd");
-}
 
 // In plain text, since a person is waiting to read the traceback.
 void SayCodeError(const absl::Status& error) {
@@ -107,7 +99,7 @@ Exit RunServe(const ConfigInput& input, bool reloads_code) {
   // Signals are not caught yet, so Ctrl-C ends a slow import at once.
   AppLoader apps(reloads_code);
   ASSIGN_OR_RETURN(const Config config, apps.Complete(loaded));
-  ASSIGN_OR_RETURN(const Fd signals, CatchSignals());
+  ASSIGN_OR_RETURN(const Fd signals, CatchSignals({SIGTERM, SIGINT, SIGHUP, SIGCHLD}));
   RETURN_IF_ERROR(StartLogThread());
   const absl::Cleanup flush = FlushLog;
   ASSIGN_OR_RETURN(const EventFd changed, EventFd::Create());

@@ -43,6 +43,8 @@ class WorkerProcess final : public WorkerChannel {
 
   // What it has printed since it was last given an attempt while it held none.
   std::string recent_log() const { return recent_log_.ReadLog(recent_from_).bytes; }
+  // From now on `sink` gets all that it prints, for as long as the caller keeps `sink`.
+  void CopyLogTo(const std::shared_ptr<LogSink>& sink) { recent_log_.CopyLogTo(sink); }
   pid_t pid() const { return process_->pid(); }
 
   // The rest is for its borrower. An error means that it must not be given an attempt.
