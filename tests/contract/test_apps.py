@@ -25,6 +25,7 @@ def queue_while_paused(server, handlers, payload=b""):
     return tasks
 
 
+@pytest.mark.remote_too
 def test_one_process_serves_every_function_and_is_told_about_each_task(serve, app):
     server = serve(app.declare({"a": {"retry": {"max_attempts": 4}}, "b": {}}).config())
     first = seen(server.submit("a", key="acme\n\"", content_type="text/plain; charset=utf-8"))
@@ -36,6 +37,7 @@ def test_one_process_serves_every_function_and_is_told_about_each_task(serve, ap
     assert list(server.stats().handlers) == ["a", "b"]
 
 
+@pytest.mark.remote_too
 def test_each_function_has_its_own_retries_time_out_breaker_and_metrics(serve, app):
     server = serve(app.declare({
         "twice": {"retry": {"max_attempts": 2, **QUICKLY}}, "brief": {"timeout": "1ms"},
@@ -53,6 +55,7 @@ def test_each_function_has_its_own_retries_time_out_breaker_and_metrics(serve, a
     assert metrics['threadmill_worker_starts_total{pool="default",handler="shop"}'] == 2
 
 
+@pytest.mark.remote_too
 def test_the_operators_settings_prevail_over_the_codes(serve, app):
     app.declare(dict.fromkeys("ab", {"retry": {"max_attempts": 9, **QUICKLY}}))
     server = serve(app.config({"a": {"app": "shop", "retry": {"max_attempts": 2}}},
@@ -60,6 +63,7 @@ def test_the_operators_settings_prevail_over_the_codes(serve, app):
     assert [server.submit(name, FAIL).attempt_count for name in "ab"] == [2, 3]
 
 
+@pytest.mark.remote_too
 def test_invalid_input_is_not_retried_and_leaves_the_breaker_as_it_was(serve, app):
     app.declare({"a": {"retry": {"max_attempts": 5}}, "b": {"breaker": {"failures": 2}}})
     server = serve(app.config(), HTTP)
@@ -75,6 +79,7 @@ def test_invalid_input_is_not_retried_and_leaves_the_breaker_as_it_was(serve, ap
     assert list(server.stats().held_handlers) == ["b"]
 
 
+@pytest.mark.remote_too
 def test_a_worker_chooses_the_delay_of_one_tasks_retry(serve, app):
     server = serve(app.declare({"a": {"retry": {"max_attempts": 2, **QUICKLY}}}).config())
     task = server.submit("a", b"reply = {'error': 'later', 'retry_after': 7200}", wait=False)
@@ -84,6 +89,7 @@ def test_a_worker_chooses_the_delay_of_one_tasks_retry(serve, app):
     assert seen(server.submit("a"))
 
 
+@pytest.mark.remote_too
 def test_a_batch_gathers_its_tasks_from_among_those_of_other_functions(serve, app):
     server = serve(app.declare({"many": {"batch": {"size": 8}}, "one": {}}).config())
     assert seen(server.submit("one"))
@@ -91,6 +97,7 @@ def test_a_batch_gathers_its_tasks_from_among_those_of_other_functions(serve, ap
     assert [seen(server.result(task))["batch"] for task in tasks] == [3, None, 3, 3]
 
 
+@pytest.mark.remote_too
 @pytest.mark.local_only
 def test_a_batch_that_waits_to_fill_holds_up_no_other_function(serve, app):
     server = serve(app.declare({"many": {"batch": {"size": 8, "wait": "1h"}}, "one": {}}).config())
@@ -100,6 +107,7 @@ def test_a_batch_that_waits_to_fill_holds_up_no_other_function(serve, app):
     assert seen(server.result(waiting))["batch"] == 1
 
 
+@pytest.mark.remote_too
 def test_a_concurrent_worker_holds_tasks_of_several_functions(serve, app):
     app.declare({"a": {}, "many": {"batch": {"size": 8}}}, concurrency=3)
     server = serve(app.config())
@@ -109,6 +117,7 @@ def test_a_concurrent_worker_holds_tasks_of_several_functions(serve, app):
     assert [seen(server.result(task))["batch"] for task in tasks] == [None] * 3
 
 
+@pytest.mark.remote_too
 def test_an_app_declares_schedules_and_follow_ups(serve, app):
     app.declare({"a": {"on_end": "b"}, "b": {}},
                 schedules=[{"name": "often", "handler": "a", "every": "1s"}])
@@ -120,6 +129,7 @@ def test_an_app_declares_schedules_and_follow_ups(serve, app):
     assert request.content_type == "application/json"  # Its JSON is no valid Python.
 
 
+@pytest.mark.local_workers
 def test_a_rollout_adds_and_changes_functions(serve, app):
     server = serve(app.declare({"a": {}}).config(pool={"core_size": 2}))
     assert seen(server.submit("a"))["version"] == "1"
@@ -129,6 +139,7 @@ def test_a_rollout_adds_and_changes_functions(serve, app):
     assert handlers_of(server)["new"].description == "It is."
 
 
+@pytest.mark.remote_too
 @pytest.mark.parametrize("concurrency", [1, 2])
 def test_a_task_whose_function_is_gone_waits_until_it_is_back(serve, app, concurrency):
     server = serve(app.declare({"a": {}, "b": {}}).config())
@@ -147,6 +158,7 @@ def test_a_task_whose_function_is_gone_waits_until_it_is_back(serve, app, concur
     assert (seen(ended)["version"], ended.attempt_count) == ("3", 1)
 
 
+@pytest.mark.local_workers
 @pytest.mark.stored_only
 def test_a_server_exits_without_waiting_for_a_function_that_is_gone(serve, app, tmp_path):
     config = {**app.declare({"a": {}, "b": {}}).config(), "drain_timeout": "1h",
@@ -160,6 +172,7 @@ def test_a_server_exits_without_waiting_for_a_function_that_is_gone(serve, app, 
     assert seen(serve(config).result(waiting))["content_type"] == "text/x-kept"
 
 
+@pytest.mark.local_workers
 def test_a_new_function_goes_only_to_a_worker_that_has_it(serve, app):
     server = serve(app.declare({"a": {}}).config(pool={"core_size": 2}))
     eventually(lambda: [each.ready for each in server.stats().workers] == [True, True])
@@ -173,6 +186,7 @@ def test_a_new_function_goes_only_to_a_worker_that_has_it(serve, app):
     restart.cancel()
 
 
+@pytest.mark.local_workers
 def test_a_reload_adds_an_app_and_keeps_the_workers_of_the_other(serve, app, tmp_path):
     config = app.declare({"a": {}}).config()
     server = serve(config)
@@ -186,6 +200,7 @@ def test_a_reload_adds_an_app_and_keeps_the_workers_of_the_other(serve, app, tmp
     assert (again["pid"], again["max_attempts"]) == (pid, 7)
 
 
+@pytest.mark.remote_too
 def test_a_command_is_told_the_payloads_type_also_in_a_rerun(serve):
     script = 'printf %s "$THREADMILL_CONTENT_TYPE"; test -e ran || ! touch ran'
     server = serve({"handlers": {"default": sh(script)}}, HTTP)

@@ -16,6 +16,8 @@ if number > {count}: await_file('load%d' % number)
 time.sleep({seconds})
 """
 
+pytestmark = pytest.mark.local_workers
+
 
 def gated(count, slow=False, **keys):
     on_load = GATED.format(count=count, seconds=0.15 * slow)

@@ -115,6 +115,7 @@ def test_a_caller_that_leaves_cancels_its_task_unless_it_has_a_key(serve, gate, 
                == ["RUNNING", "CANCELLED"])
 
 
+@pytest.mark.remote_too
 def test_events_come_as_the_task_runs_and_resume_where_they_left_off(serve):
     server = serve(only(worker()), HTTP)
     script = (b"say(None, log='one', chunk=chunk(b'a'), progress=0.5); await_file('go');"

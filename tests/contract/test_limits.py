@@ -28,6 +28,7 @@ def await_depth(server, depth):
     eventually(lambda: server.stats().queue_depth == depth)
 
 
+@pytest.mark.remote_too
 def test_keys_take_turns_and_each_keeps_its_order(serve):
     # Two built-in echoes can start in one microsecond, which PostgreSQL does not tell apart.
     server = serve(only({"command": ["cat"]}, **FAIR))
@@ -40,6 +41,7 @@ def test_keys_take_turns_and_each_keeps_its_order(serve):
     assert [task.key for task in ended[:3]] == ["a", "b", ""]
 
 
+@pytest.mark.remote_too
 def test_a_new_key_starts_within_one_turn_behind_a_backlog(serve, gate):
     server = serve(gate.config(core_size=1, queue_capacity="unbounded", **FAIR))
     submit_all(server, ["big"] * 5000)
@@ -49,6 +51,7 @@ def test_a_new_key_starts_within_one_turn_behind_a_backlog(serve, gate):
     assert state(server.result(task)) == "SUCCEEDED"
 
 
+@pytest.mark.remote_too
 def test_a_capped_key_is_passed_over_and_resumes_as_its_tasks_end(serve, gate):
     server = serve(gate.config(core_size=4, per_key={"max_running": 2}, **FAIR))
     tasks = [result.task for result in submit_all(server, ["a"] * 5)]
@@ -87,6 +90,7 @@ def test_a_key_is_any_text_up_to_256_bytes_and_part_of_the_request(serve):
     assert "\u00e9" not in "".join(server.metrics())
 
 
+@pytest.mark.remote_too
 def test_a_cap_holds_tasks_without_threads_until_it_is_lifted(serve, gate):
     server = serve(gate.config(core_size=8, max_running=2))
     submit_all(server, [""] * 5)
@@ -98,6 +102,7 @@ def test_a_cap_holds_tasks_without_threads_until_it_is_lifted(serve, gate):
     gate.await_arrivals(5)
 
 
+@pytest.mark.remote_too
 @pytest.mark.parametrize("keys", [{"rate": "20/s"}, {"per_key": {"rate": "20/s"}, **FAIR}])
 def test_a_rate_spaces_starts(serve, keys):
     server = serve(only({"builtin": "echo"}, core_size=4, **keys))
@@ -106,6 +111,7 @@ def test_a_rate_spaces_starts(serve, keys):
     assert all(when - before >= number / 20 - 0.011 for number, when in enumerate(times))
 
 
+@pytest.mark.remote_too
 @pytest.mark.parametrize("flag", ["--rate", "--per-key-rate"])
 def test_a_held_task_can_be_cancelled_expires_and_starts_once_the_rate_rises(serve, flag):
     server = serve(only({"builtin": "echo"}, **FAIR), [flag, "1/h"])
@@ -228,6 +234,7 @@ def test_retry_after_takes_the_place_of_the_back_off(serve, headers):
         assert not server.stats().held_handlers
 
 
+@pytest.mark.remote_too
 def test_a_cap_counts_the_tasks_of_a_concurrent_worker(serve):
     server = serve(only(worker(concurrency=50), max_running=3))
     submit_all(server, [""] * 5, payload=b"reply = None")

@@ -69,6 +69,7 @@ def test_a_paused_pool_queues_and_starts_nothing(serve):
     assert state(server.result(task)) == "SUCCEEDED"
 
 
+@pytest.mark.local_workers
 @pytest.mark.local_only
 def test_a_worker_pool_cannot_be_given_caller_runs(serve):
     server = serve({"pools": {"default": {"prestart": False}},

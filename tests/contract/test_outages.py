@@ -59,6 +59,7 @@ def test_a_backend_can_tell_which_calls_are_one_task(serve, backend):
     assert backend.calls[-1][1].get_all("Idempotency-Key") == ["mine"]
 
 
+@pytest.mark.remote_too
 def test_a_task_keeps_its_last_attempts_and_parts_their_logs(serve):
     retry = {"max_attempts": 20, "initial_backoff": "1ms", "max_backoff": "1ms"}
     server = serve(only(sh("read code; printf oops >&2; exit $code", retry=retry)))
@@ -74,6 +75,7 @@ def test_a_task_keeps_its_last_attempts_and_parts_their_logs(serve):
     assert (entry["task"], entry["state"], entry["reason"]) == (task.id, "failed", "EXIT_CODE")
 
 
+@pytest.mark.remote_too
 def test_an_attempt_that_was_lost_with_its_worker_is_kept_and_does_not_count(serve):
     server = serve(only(worker(batch={"size": 2, "wait": "1m"})))
     first, _ = (server.submit(payload=script, wait=False) for script in (b"reply = None if "

@@ -135,6 +135,7 @@ def worker(before="", after=""):
             "handlers": {"default": {"worker": [sys.executable, "-c", script], "kill_grace": "1h"}}}
 
 
+@pytest.mark.local_workers
 def test_a_worker_that_opens_its_requests_late_still_sees_their_end(serve, gate):
     config = worker()
     command = config["handlers"]["default"]["worker"]
@@ -147,6 +148,7 @@ def test_a_worker_that_opens_its_requests_late_still_sees_their_end(serve, gate)
     assert run_state(server.call("Shutdown", wait_timeout=LONG).pools[0]) == "TERMINATED"
 
 
+@pytest.mark.local_workers
 def test_tidying_lasts_until_the_workers_have_exited(serve, gate):
     server = serve(worker(after=f"open({str(gate.fifo)!r}, 'rb', 0).read(1)"))
     eventually(lambda: health(server) == "SERVING")
@@ -195,6 +197,7 @@ def test_the_server_is_ready_while_any_pool_runs_and_alive_throughout(serve):
     assert health(server, "liveness") == "SERVING"
 
 
+@pytest.mark.local_workers
 def test_the_server_is_not_ready_until_its_workers_are(serve, gate):
     server = serve(worker(before=f"open({str(gate.fifo)!r}, 'rb', 0).read(1)"))
     changes = watch(server)

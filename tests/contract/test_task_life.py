@@ -25,6 +25,7 @@ def flaky(tmp_path, failures, code=1, **retry):
                                      "retry": {"initial_backoff": "1ms", **retry}}}}
 
 
+@pytest.mark.remote_too
 def test_a_task_shows_each_state_and_when_it_reached_it(serve, gate):
     server = serve(gate.config(core_size=1))
     first, second = server.submit(payload=b"a", wait=False), server.submit(wait=False)
@@ -40,6 +41,7 @@ def test_a_task_shows_each_state_and_when_it_reached_it(serve, gate):
     assert times == sorted(times) and not done.HasField("failure")
 
 
+@pytest.mark.remote_too
 def test_cancel_ends_a_task_in_any_state_and_frees_its_place(serve, gate):
     server = serve(gate.config(core_size=1, queue_capacity=1))
     running, queued = fill(server, gate)
@@ -112,6 +114,7 @@ def test_a_discard_or_a_return_releases_the_request_id(serve):
     assert state(server.submit("b", request_id="r")) == "SUCCEEDED"
 
 
+@pytest.mark.remote_too
 @pytest.mark.parametrize("order, expected", [("fifo", "abcd"), ("lifo", "dcba"),
                                              ("priority", "cadb")])
 def test_queued_tasks_start_in_the_pools_order(serve, order, expected):
@@ -127,6 +130,7 @@ def test_queued_tasks_start_in_the_pools_order(serve, order, expected):
     assert b"".join(task.output for task in done).decode() == expected
 
 
+@pytest.mark.remote_too
 def test_any_bytes_come_back_as_they_were_sent(serve):
     script = 'printf %s "$0" >&2; cat'
     server = serve({"handlers": {"default": {"command": ["sh", "-c", script, "{word}"],
@@ -173,6 +177,7 @@ def test_a_failure_is_retried_until_it_succeeds(serve, tmp_path):
     assert not task.HasField("failure") and server.stats().completed_task_count == 3
 
 
+@pytest.mark.remote_too
 @pytest.mark.parametrize("code, attempts", [(75, 3), (1, 1)])
 def test_codes_narrow_what_is_retried(serve, tmp_path, code, attempts):
     task = serve(flaky(tmp_path, 9, code, max_attempts=3, codes=[75])).submit()

@@ -37,6 +37,7 @@ def otel(**variables):
             **{f"OTEL_{name}": value for name, value in variables.items()}}
 
 
+@pytest.mark.remote_too
 def test_without_tracing_the_callers_header_reaches_each_kind_of_handler(serve):
     with Backend(lambda call: call.answer(200, call.headers["traceparent"].encode())) as backend:
         server = serve({"handlers": {"command": SHOW, "http": {"http": backend.url},
@@ -57,6 +58,7 @@ def test_a_malformed_header_is_ignored(serve):
     assert output(submit(server, "cc" + PARENT[2:] + "-more")) == PARENT.encode()
 
 
+@pytest.mark.remote_too
 def test_one_trace_has_each_wait_attempt_and_follow_up(serve, collector):
     retry = {"max_attempts": 2, "initial_backoff": "1ms"}
     server = serve({"tracing": {"endpoint": collector.url}, "handlers": {

@@ -1,5 +1,6 @@
 """What Stats and the command line say would happen to a new task."""
 
+import pytest
 from harness import eventually, pb, refused, state
 from programs import failure, only, worker
 
@@ -27,6 +28,7 @@ def test_the_verdict_follows_a_pool_as_it_fills_and_stops(serve, gate):
     gate.release()
 
 
+@pytest.mark.local_workers
 def test_a_worker_that_loads_or_cannot_start_is_named(serve, pool_kind):
     config = only(worker("await_file('go'); os._exit(1)"))
     config["handlers"]["echo"] = {"builtin": "echo"}

@@ -28,6 +28,7 @@ def upload(server, **fields):
     return server.stub.Run(iter(messages.get, None), timeout=PATIENCE), messages
 
 
+@pytest.mark.remote_too
 def test_output_log_and_progress_reach_watchers_that_join_before_during_and_after(serve):
     server = serve(only(worker()))
     server.update(paused=True)
@@ -66,6 +67,7 @@ def test_a_watcher_resumes_where_it_was_unless_the_attempt_is_another(serve):
         next(server.watch(pb.Task(id=task.id + "0")))
 
 
+@pytest.mark.remote_too
 def test_a_retry_starts_the_output_again_and_says_so(serve, gate):
     script = (f"if mkdir tried 2>&-; then echo wrong; head -c1 {gate.fifo} >/dev/null; exit 1; fi; "
               "echo right")
@@ -75,6 +77,7 @@ def test_a_retry_starts_the_output_again_and_says_so(serve, gate):
     assert (seen.to_end().output, seen.restarts) == (b"right\n", 1)
 
 
+@pytest.mark.remote_too
 @pytest.mark.parametrize("pattern, script", [
     ("([0-9.]+)%", r"printf '1%%\r12.5%%\rother\n' >&2"),
     (r"(\d+) of (\d+)", r"printf '1 o' >&2; printf 'f 8\n1 of 0\n' >&2")])
@@ -82,6 +85,7 @@ def test_a_commands_progress_is_read_from_its_log(serve, pattern, script):
     assert serve(only(sh(script, progress_pattern=pattern))).submit().progress.fraction == 0.125
 
 
+@pytest.mark.remote_too
 @pytest.mark.parametrize("size", [0, 5, 70_000, 5 * MIB])
 def test_run_takes_a_payload_in_pieces_for_every_kind_of_handler(serve, size):
     payload = data(size)
@@ -96,6 +100,7 @@ def test_run_takes_a_payload_in_pieces_for_every_kind_of_handler(serve, size):
         server.close()
 
 
+@pytest.mark.remote_too
 def test_run_goes_past_the_sizes_of_submit_only_in_a_local_pool(serve, pool_kind):
     server = serve({"limits": {"payload_size": MIB, "output_size": 2 * MIB, "stream_size": 4 * MIB},
                     "handlers": {"default": CAT, "twice": sh("cat; head -c 2M /dev/zero"),

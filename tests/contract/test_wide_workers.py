@@ -33,6 +33,7 @@ def full_batches(size, **keys):
     return worker(batch={"size": size, "wait": "1h"}, **keys)
 
 
+@pytest.mark.remote_too
 def test_a_batch_takes_what_is_queued_and_a_lone_task_does_not_wait(serve):
     server = serve(only(worker(batch={"size": 4, "wait": "0s"})))
     assert output(server.submit(payload=SIZE)) == b"1"
@@ -44,6 +45,7 @@ def test_a_batch_takes_what_is_queued_and_a_lone_task_does_not_wait(serve):
     assert count(server, "threadmill_worker_batch_size_sum") == 11
 
 
+@pytest.mark.remote_too
 def test_tasks_stay_queued_until_the_worker_has_room(serve):
     server = serve(only(worker(WITH_CANCELS, concurrency=50), queue_capacity=60))
     tasks = hold(server, 50)
@@ -59,6 +61,7 @@ def test_tasks_stay_queued_until_the_worker_has_room(serve):
     assert count(server, DEATHS) == 0
 
 
+@pytest.mark.remote_too
 @pytest.mark.local_only
 def test_a_pool_without_a_queue_takes_as_many_as_its_worker(serve):
     server = serve(only(worker(concurrency=3), queue_capacity=0))
@@ -70,6 +73,7 @@ def test_a_pool_without_a_queue_takes_as_many_as_its_worker(serve):
         server.submit()
 
 
+@pytest.mark.local_workers
 def test_another_handlers_task_keeps_its_place_in_the_queue(serve):
     config = only(worker(concurrency=10))
     config["handlers"]["echo"] = {"builtin": "echo"}
@@ -82,6 +86,7 @@ def test_another_handlers_task_keeps_its_place_in_the_queue(serve):
     assert starts == sorted(starts)
 
 
+@pytest.mark.remote_too
 @pytest.mark.parametrize("script, reason", [
     (b"reply = {'error': 'bad item'}", "WORKER_ERROR"),
     (b"os._exit(3)", "WORKER_DIED"),
@@ -98,6 +103,7 @@ def test_one_bad_task_in_a_batch_fails_alone(serve, script, reason):
         ("", 1), (reason, 1), ("", 1), ("", 1)]
 
 
+@pytest.mark.remote_too
 @pytest.mark.parametrize("extra, deaths", [("output=''", 1), ("chunk=''", 1), ("log='late'", 0)])
 def test_a_line_after_the_final_one_fails_no_task(serve, extra, deaths):
     server = serve(only(full_batches(2)))
@@ -107,6 +113,7 @@ def test_a_line_after_the_final_one_fails_no_task(serve, extra, deaths):
     assert "a task that it does not hold" in server.await_log(message)["error"]
 
 
+@pytest.mark.remote_too
 def test_a_concurrent_workers_tasks_run_again_by_default_only_in_a_durable_pool(serve, pool_kind):
     server = serve(only(worker(concurrency=2)))
     effect = b"open('effects', 'a').write('.')\nif os.path.getsize('effects') == 1: reply = None"
@@ -118,6 +125,7 @@ def test_a_concurrent_workers_tasks_run_again_by_default_only_in_a_durable_pool(
         "local": ("WORKER_DIED", "."), "durable": ("", "..")}[pool_kind]
 
 
+@pytest.mark.remote_too
 def test_the_neighbours_of_a_task_that_outlasts_kill_grace_run_again(serve):
     server = serve(only(worker(concurrency=2, kill_grace="1ms", retry_neighbours=True)))
     once = b"if not os.path.exists('seen'): open('seen', 'w'); print('first'); reply = None"
@@ -128,6 +136,7 @@ def test_the_neighbours_of_a_task_that_outlasts_kill_grace_run_again(serve):
     assert (state(done), done.attempt_count) == ("SUCCEEDED", 1)
 
 
+@pytest.mark.remote_too
 def test_each_task_has_its_own_time_out_log_and_chunks(serve):
     server = serve(only(worker(WITH_CANCELS, concurrency=2)))
     script = b"say(request['id'], chunk=chunk(b'a'), log='mine'); reply = None"
@@ -138,6 +147,7 @@ def test_each_task_has_its_own_time_out_log_and_chunks(serve):
     assert (output(done), done.log) == (b"ab", b"mine\n")
 
 
+@pytest.mark.local_workers
 def test_a_max_tasks_of_one_and_the_worker_index_hold_however_slow_workers_are_to_load(serve):
     server = serve(only(worker("time.sleep(0.15)", concurrency=10, max_tasks=1), core_size=2))
     show = b"reply = answer(b'%d %s' % (os.getpid(), os.environb[b'THREADMILL_WORKER_INDEX']))"
@@ -146,6 +156,7 @@ def test_a_max_tasks_of_one_and_the_worker_index_hold_however_slow_workers_are_t
     assert {index for _, index in seen} <= {b"0", b"1"}
 
 
+@pytest.mark.remote_too
 def test_now_stops_all_that_a_worker_holds(serve, pool_kind):
     server = serve(only(worker(WITH_CANCELS, concurrency=5)))
     tasks = hold(server, 5)

@@ -10,7 +10,7 @@ import socket
 import pytest
 from apps import App, handlers_of, seen
 from certificates import issue
-from harness import SANITIZED, eventually, pb, refused, run, state
+from harness import PATIENCE, SANITIZED, eventually, pb, refused, run, state
 from programs import await_line, children, count, exists, failure, output, status, worker
 from relay import Relay
 from work_process import Work
@@ -329,9 +329,9 @@ def test_a_large_payload_and_output_pass_in_bounded_memory(serve, work):
             piece = b"%d" % number + block
             sent.update(piece)
             yield pb.RunRequest(payload=piece)
-    for event in server.stub.Run(messages(), timeout=45):
-        received.update(event.output.data)
-    assert state(event.task) == "SUCCEEDED" and received.digest() == sent.digest()
+    for response in server.stub.Run(messages(), timeout=PATIENCE):
+        received.update(response.event.output.data)
+    assert state(response.event.task) == "SUCCEEDED" and received.digest() == sent.digest()
     assert SANITIZED or max(running.peak_memory(), server.peak_memory()) < 150 * MIB
 
 
