@@ -46,10 +46,10 @@ def takes_kind(pool_kind, has_journal, is_remote):
 @pytest.fixture
 def serve(serve, request, is_remote):
     """If `is_remote`, it also starts each server's workers, and stops them first."""
+    is_marked = any(map(request.node.get_closest_marker, WORKER_MARKERS))
     with contextlib.ExitStack() as stack:
         def start(config=None, *arguments, **options):
-            assert not has_workers(config) or any(map(request.node.get_closest_marker, WORKER_MARKERS)), (
-                "mark the test as remote_too or as local_workers")
+            assert is_marked or not has_workers(config), "mark it as remote_too or local_workers"
             if not is_remote:
                 return serve(config, *arguments, **options)
             setup = RemoteSetup(config)

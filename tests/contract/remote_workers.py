@@ -1,4 +1,4 @@
-"""Runs a test's handlers in `threadmill work`, as remote apps, in place of the server's children."""
+"""Runs a test's handlers in `threadmill work`, as remote apps."""
 
 import contextlib
 import json
@@ -10,12 +10,13 @@ from work_process import Work
 # What a remote app leaves to its workers. Each is a flag of `threadmill work`.
 PROGRAM_KEYS = ["concurrency", "input_file", "output_file", "progress_pattern"]
 THREAD_KEYS = ["core_size", "max_size"]
+BUILTINS = {"echo": ["cat"]}
 HTTP_POOL = "http"  # A remote app has its pool to itself.
 
 
 def has_workers(config):
-    entries = [*((config or {}).get("handlers") or {}).values(), *(config or {}).get("apps", {}).values()]
-    return any("worker" in entry for entry in entries)
+    return any("worker" in entry for section in ("apps", "handlers")
+               for entry in ((config or {}).get(section) or {}).values())
 
 
 def arguments_for(entry, threads):
@@ -26,7 +27,7 @@ def arguments_for(entry, threads):
               for word in (f"--batch-{key}", value)]
     if "worker" in entry:
         return [*flags, "--processes", threads, "--worker", "--", *entry.pop("worker")]
-    command = {"echo": ["cat"]}[entry.pop("builtin")] if "builtin" in entry else entry.pop("command")
+    command = entry.pop("command", None) or BUILTINS[entry.pop("builtin")]
     return [*flags, "--concurrency", threads, "--", *command]
 
 
@@ -48,7 +49,8 @@ class RemoteSetup:
                 pools[handler.setdefault("pool", HTTP_POOL)] = {}
             elif "app" not in handler:
                 apps["default"] = {"remote": True}
-                self.workers.append(("default", ["--handler", name, *arguments_for(handler, threads)]))
+                arguments = ["--handler", name, *arguments_for(handler, threads)]
+                self.workers.append(("default", arguments))
                 handler["app"] = "default"
 
     @contextlib.contextmanager

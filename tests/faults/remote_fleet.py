@@ -41,10 +41,10 @@ class RemoteFleet:
         self.clients = []
         app = ["--worker", "--", sys.executable, "-ISB", LEDGER_APP, self.ledger]
         script = 'echo $THREADMILL_TASK_ID >>"$0"; echo started >&2; sleep 0.1; echo ended >&2; cat'
-        command = ["--handler", "command", "--concurrency", 4, "--", "sh", "-c", script, self.ledger]
-        self.programs = [("ledger", ["--processes", 2, *app]), ("ledger", ["--concurrency", 8, *app]),
-                         ("ledger", ["--concurrency", 8, *app]), ("tools", command),
-                         ("tools", command)]
+        command = ["--handler", "command", "--", "sh", "-c", script, self.ledger]
+        self.programs = [("ledger", ["--processes", 2, *app]),
+                         *[("ledger", ["--concurrency", 8, *app])] * 2,
+                         *[("tools", ["--concurrency", 4, *command])] * 2]
 
     def start(self):
         self.servers = [self.start_server("127.0.0.1:0") for _ in range(3 if self.database else 1)]
