@@ -166,6 +166,7 @@ inline const std::vector<SettingHelp> kSettingHelp = {
     {{"auth", "token_file"}, "FILE", "Tokens, one a line, of which a call must have one"},
     {{"auth", "admin_token_file"}, "FILE", "Tokens that alone may shut down or change pools"},
     {{"auth", "viewer_token_file"}, "FILE", "Tokens that may only read"},
+    {{"auth", "worker_token_file"}, "FILE", "Tokens that alone may connect remote workers"},
     {{"tls", "cert_file"}, "FILE", "Serve TLS with this certificate chain, in PEM"},
     {{"tls", "key_file"}, "FILE", "Its private key"},
     {{"tls", "client_ca_file"},
