@@ -45,15 +45,18 @@ def takes_kind(pool_kind, has_journal, is_remote):
 
 @pytest.fixture
 def serve(serve, request, is_remote):
-    """If `is_remote`, it also starts each server's workers, and stops them first."""
+    """If `is_remote`, it also starts each server's workers, and stops them first. A server's
+    `supervisor` is the parent of its first handler's processes."""
     is_marked = any(map(request.node.get_closest_marker, WORKER_MARKERS))
     with contextlib.ExitStack() as stack:
         def start(config=None, *arguments, **options):
             assert is_marked or not has_workers(config), "mark it as remote_too or local_workers"
             if not is_remote:
-                return serve(config, *arguments, **options)
+                server = serve(config, *arguments, **options)
+                server.supervisor = server
+                return server
             setup = RemoteSetup(config)
             server = serve(setup.config, *arguments, **options)
-            server.remote_workers = stack.enter_context(setup.running(server))
+            server.supervisor, *_ = stack.enter_context(setup.running(server))
             return server
         yield start

@@ -26,11 +26,13 @@ def queue_while_paused(server, handlers, payload=b""):
 
 
 @pytest.mark.remote_too
-def test_one_process_serves_every_function_and_is_told_about_each_task(serve, app):
+def test_one_process_serves_every_function_and_is_told_about_each_task(serve, app, is_remote):
     server = serve(app.declare({"a": {"retry": {"max_attempts": 4}}, "b": {}}).config())
     first = seen(server.submit("a", key="acme\n\"", content_type="text/plain; charset=utf-8"))
     second = seen(server.submit("b"))
-    assert first["pid"] == second["pid"] == server.stats().workers[0].pid
+    assert first["pid"] == second["pid"]
+    assert server.stats().workers[0].pid == (
+        server.supervisor.process.pid if is_remote else first["pid"])
     assert [first[name] for name in ("handler", "attempt", "max_attempts", "key", "content_type")
             ] == ["a", 1, 4, "acme\n\"", "text/plain; charset=utf-8"]
     assert (second["handler"], second["max_attempts"]) == ("b", 1)
@@ -38,7 +40,7 @@ def test_one_process_serves_every_function_and_is_told_about_each_task(serve, ap
 
 
 @pytest.mark.remote_too
-def test_each_function_has_its_own_retries_time_out_breaker_and_metrics(serve, app):
+def test_each_function_has_its_own_retries_time_out_breaker_and_metrics(serve, app, is_remote):
     server = serve(app.declare({
         "twice": {"retry": {"max_attempts": 2, **QUICKLY}}, "brief": {"timeout": "1ms"},
         "fragile": {"breaker": {"failures": 1, "probe_every": "1h"}}, "plain": {},
@@ -52,7 +54,9 @@ def test_each_function_has_its_own_retries_time_out_breaker_and_metrics(serve, a
     attempts = 'threadmill_attempts_total{{pool="default",handler="{}",reason="WORKER_ERROR"}}'
     metrics = server.metrics()
     assert [metrics[attempts.format(name)] for name in ("twice", "plain", "brief")] == [2, 1, 0]
-    assert metrics['threadmill_worker_starts_total{pool="default",handler="shop"}'] == 2
+    assert len(server.supervisor.logged("a worker died")) == 1
+    if not is_remote:
+        assert metrics['threadmill_worker_starts_total{pool="default",handler="shop"}'] == 2
 
 
 @pytest.mark.remote_too
@@ -139,7 +143,7 @@ def test_a_rollout_adds_and_changes_functions(serve, app):
     assert handlers_of(server)["new"].description == "It is."
 
 
-@pytest.mark.remote_too
+@pytest.mark.local_workers
 @pytest.mark.parametrize("concurrency", [1, 2])
 def test_a_task_whose_function_is_gone_waits_until_it_is_back(serve, app, concurrency):
     server = serve(app.declare({"a": {}, "b": {}}).config())

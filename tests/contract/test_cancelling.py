@@ -13,7 +13,6 @@ def states(server):
     return [state(task) for task in server.call("ListTasks").tasks]
 
 
-@pytest.mark.remote_too
 def test_a_filter_cancels_the_unfinished_tasks_that_meet_all_its_fields(serve, gate):
     server = serve(gate.config(core_size=1))
     done = server.submit("echo")

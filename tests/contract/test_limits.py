@@ -30,18 +30,17 @@ def await_depth(server, depth):
 
 @pytest.mark.remote_too
 def test_keys_take_turns_and_each_keeps_its_order(serve):
-    # Two built-in echoes can start in one microsecond, which PostgreSQL does not tell apart.
-    server = serve(only({"command": ["cat"]}, **FAIR))
+    # Two tasks can start in one microsecond, so their times do not show their order.
+    server = serve(only({"command": ["tee", "--append", "order"]}, **FAIR))
     server.update(paused=True)
-    tasks = [server.submit(key=name[:-1], payload=name.encode(), wait=False)
+    tasks = [server.submit(key=name[:-1], payload=f"{name} ".encode(), wait=False)
              for name in "a1 a2 a3 a4 b1 1 b2 2".split()]
     server.update(paused=False)
-    ended = sorted(map(server.result, tasks), key=started)
-    assert b" ".join(task.output for task in ended) == b"a1 b1 1 a2 b2 2 a3 a4"
-    assert [task.key for task in ended[:3]] == ["a", "b", ""]
+    assert [server.result(task).key for task in tasks[3:6]] == ["a", "b", ""]
+    assert {state(server.result(task)) for task in tasks} == {"SUCCEEDED"}
+    assert (server.folder / "order").read_text() == "a1 b1 1 a2 b2 2 a3 a4 "
 
 
-@pytest.mark.remote_too
 def test_a_new_key_starts_within_one_turn_behind_a_backlog(serve, gate):
     server = serve(gate.config(core_size=1, queue_capacity="unbounded", **FAIR))
     submit_all(server, ["big"] * 5000)

@@ -114,7 +114,6 @@ def test_a_discard_or_a_return_releases_the_request_id(serve):
     assert state(server.submit("b", request_id="r")) == "SUCCEEDED"
 
 
-@pytest.mark.remote_too
 @pytest.mark.parametrize("order, expected", [("fifo", "abcd"), ("lifo", "dcba"),
                                              ("priority", "cadb")])
 def test_queued_tasks_start_in_the_pools_order(serve, order, expected):

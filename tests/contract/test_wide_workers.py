@@ -50,7 +50,7 @@ def test_tasks_stay_queued_until_the_worker_has_room(serve):
     server = serve(only(worker(WITH_CANCELS, concurrency=50), queue_capacity=60))
     tasks = hold(server, 50)
     stats = server.stats()
-    assert (stats.pool_size, stats.active_count, len(children(server))) == (1, 1, 1)
+    assert (stats.pool_size, stats.active_count, len(children(server.supervisor))) == (1, 1, 1)
     assert count(server, "threadmill_pool_running_tasks") == 50
     late = server.submit(queue_timeout={"nanos": 100_000_000})
     assert (state(late), late.attempt_count) == ("EXPIRED", 0)
@@ -58,7 +58,7 @@ def test_tasks_stay_queued_until_the_worker_has_room(serve):
     cancelled = server.cancel(tasks[0])
     assert (state(cancelled), cancelled.log) == ("CANCELLED", b"cancelled\n")
     assert {state(server.result(task)) for task in [*tasks[1:], last]} == {"SUCCEEDED"}
-    assert count(server, DEATHS) == 0
+    assert count(server, DEATHS) == 0 and not server.supervisor.logged("a worker died")
 
 
 @pytest.mark.remote_too
@@ -110,7 +110,7 @@ def test_a_line_after_the_final_one_fails_no_task(serve, extra, deaths):
     twice = f"say(request['id'], output=''); say(request['id'], {extra}); reply = None".encode()
     assert [state(task) for task in results(server, twice, b"")] == ["SUCCEEDED"] * 2
     message = "a worker died" if deaths else "ignoring a worker's late lines"
-    assert "a task that it does not hold" in server.await_log(message)["error"]
+    assert "a task that it does not hold" in server.supervisor.await_log(message)["error"]
 
 
 @pytest.mark.remote_too

@@ -26,7 +26,9 @@ std::string DeclarationJson(const std::string& name, const HandlerConfig& handle
   if (const auto* worker = std::get_if<WorkerConfig>(&handler.kind); worker == nullptr) {
     entry["takes_files"] = true;
   } else if (worker->batch_size > 0) {
-    entry["batch"] = {{"size", worker->batch_size}, {"wait", FormatDuration(worker->batch_wait)}};
+    entry["batch"]["size"] = worker->batch_size;
+    if (worker->batch_wait > Duration())
+      entry["batch"]["wait"] = FormatDuration(worker->batch_wait);
   }
   return AsText({{"handlers", Json::array({entry})}});
 }
