@@ -12,13 +12,15 @@ from pathlib import Path
 import grpc
 from durable import durable
 from fleet import AUDIT, MISCOUNTED
-from harness import Server, eventually, pb
+from harness import CHANNEL_OPTIONS, Server, eventually, executor_pb2_grpc, pb
 from relay import Relay
 from work_process import Work
 
 LEDGER_APP = Path(__file__).with_name("ledger_app.py")
 HANDLERS = ["once", "again", "command"]  # Only `again` has `redeliver`.
 EXPECTED_ERRORS = {"UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED"}
+QUICK_TO_RECONNECT = [*CHANNEL_OPTIONS, ("grpc.initial_reconnect_backoff_ms", 100),
+                      ("grpc.max_reconnect_backoff_ms", 100)]
 
 
 def outcome(task):
@@ -50,6 +52,9 @@ class RemoteFleet:
         self.servers = [self.start_server("127.0.0.1:0") for _ in range(3 if self.database else 1)]
         if self.database:
             self.database.sql(AUDIT)
+        channels = [self.keep(grpc.insecure_channel(server.address, QUICK_TO_RECONNECT))
+                    for server in self.servers]
+        self.stubs = [executor_pb2_grpc.ExecutorServiceStub(channel) for channel in channels]
         ports = [int(server.address.rpartition(":")[2]) for server in self.servers]
         self.relays = [[self.keep(Relay(port)) for port in ports] for _ in self.programs]
         self.workers = [self.start_worker(n) for n in range(len(self.programs))]
@@ -85,6 +90,7 @@ class RemoteFleet:
         return self.keep(Server(self.new_folder("server"), self.config(), listen=address))
 
     def restart_server(self, number):
+        self.servers[number].channel.close()  # The new one would share its back-off.
         self.servers[number] = self.start_server(self.servers[number].address)
 
     def start_worker(self, number):
@@ -116,7 +122,7 @@ class RemoteFleet:
                 request = pb.SubmitRequest(handler=dice.choice(HANDLERS),
                                            payload=f"{seconds} {client}-{turn} ".encode() + padding,
                                            request_id=f"{client}-{turn}")
-            stub = dice.choice(self.servers).stub
+            stub = dice.choice(self.stubs)
             try:
                 task_id = stub.Submit(request, timeout=0.5).task.id
                 self.requests[task_id], request = request, None

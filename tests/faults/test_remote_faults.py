@@ -48,7 +48,7 @@ class Faults:
 
     def last(self):
         """How long a fault lasts is part of the fault: about half of them outlast the lease."""
-        time.sleep(self.fleet.lease * self.dice.choice([0.2, 0.6, 1.1, 1.4]))
+        time.sleep(self.fleet.lease * self.dice.choice([0.15, 0.55, 1.1, 1.25]))
 
     def kill_server(self):
         number = self.any_server()
@@ -99,7 +99,7 @@ class Faults:
         for fault in self.dice.sample(faults * times, len(faults) * times):
             print(f"{time.time():.3f} {fault.__name__}")
             fault()
-            self.fleet.await_progress(self.dice.randrange(1, 20))
+            self.fleet.await_progress(self.dice.randrange(1, 10))
 
 
 def hold_tasks(fleet, handlers):
