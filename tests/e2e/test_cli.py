@@ -23,7 +23,7 @@ CONFIG = {
         "greet": {"command": ["echo", "{a}", "{b}"], "params": {"a": {}, "b": {}}},
     },
 }
-COMMANDS = ["serve", "check", "submit", "map", "stats", "top", "task get", "task cancel",
+COMMANDS = ["serve", "work", "check", "submit", "map", "stats", "top", "task get", "task cancel",
             "task list", "task wake", "worker list", "worker restart", "pool update", "shutdown",
             "health", "handler list", "task rerun", "schedule list", "schedule run"]
 

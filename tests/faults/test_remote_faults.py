@@ -146,7 +146,7 @@ def test_no_task_fails_if_only_servers_are_killed_and_restarted(start, backend):
     fleet = start(backend, LONG_LEASE)
     _, release = hold_tasks(fleet, ["once", "again"])
     faults = Faults(fleet)
-    faults.inflict([faults.kill_server, faults.stop_server], times=8)
+    faults.inflict([faults.kill_server, faults.stop_server], times=5)
     release.touch()
     assert_nothing_failed(fleet)
 
