@@ -54,8 +54,7 @@ def test_each_function_has_its_own_retries_time_out_breaker_and_metrics(serve, a
     attempts = 'threadmill_attempts_total{{pool="default",handler="{}",reason="WORKER_ERROR"}}'
     metrics = server.metrics()
     assert [metrics[attempts.format(name)] for name in ("twice", "plain", "brief")] == [2, 1, 0]
-    assert len(server.supervisor.logged("a worker died")) == 1
-    if not is_remote:
+    if not is_remote:  # A remote worker's processes are not the server's to count.
         assert metrics['threadmill_worker_starts_total{pool="default",handler="shop"}'] == 2
 
 

@@ -24,7 +24,9 @@ def results(server, *payloads):
 
 
 def hold(server, count):
-    tasks = [server.submit(payload=KEEP, wait=False) for _ in range(count)]
+    script = b"open(request['id'], 'w'); " + KEEP
+    tasks = [server.submit(payload=script, wait=False) for _ in range(count)]
+    eventually(lambda: all((server.folder / task.id).exists() for task in tasks))
     eventually(lambda: server.stats().running_task_count >= count)
     return tasks
 

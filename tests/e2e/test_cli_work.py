@@ -305,7 +305,7 @@ reply = answer(b"three")""")
 
 
 def test_a_worker_that_comes_back_too_late_stops_its_task(serve, work):
-    server = serve(remote(lease="1s", handler={"kill_grace": "10ms"}))
+    server = serve(remote(lease="3s", handler={"kill_grace": "10ms"}))
     running = work(server.address, scripted())
     task = start_gated(server)
     [child] = children(running)

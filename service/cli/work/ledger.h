@@ -51,7 +51,7 @@ class Ledger {
   // Sets the slots and the attempts.
   void Describe(v1::Hello& hello);
   void Apply(v1::WorkResponse response);
-  // The next message, of at most 1 MiB and one log. Without `is_quiet_allowed`, there is one only
+  // The next message, of about 1 MiB at most. Without `is_quiet_allowed`, there is one only
   // if it has output or an end.
   std::optional<v1::WorkRequest> TakeRequest(bool is_quiet_allowed);
   // Forgets the attempts that have not started. Returns whether there were any.
