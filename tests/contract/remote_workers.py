@@ -68,8 +68,8 @@ class RemoteSetup:
         with contextlib.ExitStack() as stack:
             started = []
             for number, (app, arguments) in enumerate(self.workers):
-                work = Work(server.folder, server.address, app, ["--processes", self.threads, *arguments],
-                            f"work-{number}.log")
+                work = Work(server.folder, server.address, app,
+                            ["--processes", self.threads, *arguments], f"work-{number}.log")
                 stack.callback(work.close)
                 started.append(work)
             for work in started:
