@@ -119,7 +119,7 @@ def test_no_task_is_lost_ends_twice_or_starts_twice_without_redeliver(start, bac
                     faults.freeze_worker, faults.cut_off_worker, faults.cut_off_server], times=2)
     # Whatever the seed, one fault interrupts a task of each kind.
     (once, again), release = hold_tasks(fleet, ["once", "again"])
-    with cut_off(sum(fleet.relays, [])):
+    with cut_off([relay for relays in fleet.relays for relay in relays]):
         eventually(lambda: fleet.live_servers()[0].get(again).attempts)
         assert state(fleet.live_servers()[0].result(once)) == "FAILED"
     eventually(lambda: fleet.starts()[again.id] > 1)
