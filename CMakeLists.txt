@@ -5,6 +5,7 @@ project(threadmill VERSION 0.1.0 LANGUAGES C CXX)
 option(THREADMILL_BUILD_SERVICE "Build the threadmill program" ${PROJECT_IS_TOP_LEVEL})
 option(THREADMILL_BUILD_METRICS "Build threadmill::metrics" ${THREADMILL_BUILD_SERVICE})
 option(THREADMILL_BUILD_TESTS "Build the tests and examples" OFF)
+option(THREADMILL_INSTALL "Install the libraries and their headers" ${PROJECT_IS_TOP_LEVEL})
 
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
@@ -26,10 +27,12 @@ function(threadmill_public_library name)
   target_include_directories(${target} PUBLIC
     $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-  install(TARGETS ${target} EXPORT threadmill-${name})
-  install(DIRECTORY include/ TYPE INCLUDE)
-  install(EXPORT threadmill-${name} NAMESPACE threadmill::
-    DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/threadmill)
+  if(THREADMILL_INSTALL)
+    install(TARGETS ${target} EXPORT threadmill-${name})
+    install(DIRECTORY include/ TYPE INCLUDE)
+    install(EXPORT threadmill-${name} NAMESPACE threadmill::
+      DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/threadmill)
+  endif()
 endfunction()
 
 add_subdirectory(executor)
@@ -45,9 +48,11 @@ if(THREADMILL_BUILD_TESTS)
   add_subdirectory(tests)
 endif()
 
-write_basic_package_version_file(threadmill-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES deploy/threadmill-config.cmake ${PROJECT_BINARY_DIR}/threadmill-config-version.cmake
-  DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/threadmill)
+if(THREADMILL_INSTALL)
+  write_basic_package_version_file(threadmill-config-version.cmake COMPATIBILITY AnyNewerVersion)
+  install(FILES deploy/threadmill-config.cmake ${PROJECT_BINARY_DIR}/threadmill-config-version.cmake
+    DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/threadmill)
+endif()
 if(PROJECT_IS_TOP_LEVEL AND THREADMILL_BUILD_SERVICE)
   include(deploy/packaging.cmake)
 endif()

@@ -17,7 +17,7 @@ endif()
 add_executable(example_pool pool.cc)
 target_link_libraries(example_pool PRIVATE threadmill::executor)
 
-foreach(name chains coroutines futures parallel scheduling)
+foreach(name chains coroutines futures parallel scheduling structured)
   add_executable(example_${name} ${name}.cc)
   target_link_libraries(example_${name} PRIVATE threadmill::executor)
 endforeach()

@@ -19,7 +19,7 @@ int main() {
 
   int balance = 0;  // Needs no lock.
   threadmill::SerialExecutor account(*pool);
-  for (int i = 0; i < 100; ++i) account.Submit([&] { ++balance; });
+  for (int i = 0; i < 100; ++i) account.Submit([&] { ++balance; }).Detach();
   std::cout << account.Submit([&] { return balance; }).Get().value() << '\n';
   // Prints: 100
 }

@@ -1,6 +1,9 @@
 #include "threadmill/internal/block_cache.h"
 
+#include <pthread.h>
+
 #include <array>
+#include <memory>
 #include <utility>
 
 #include "absl/base/config.h"
@@ -64,6 +67,11 @@ struct OwnBlocks {
 std::array<SharedBatches, kSizeClasses> shared_batches;
 thread_local std::array<OwnBlocks, kSizeClasses> own_blocks;
 thread_local bool has_thread_ended = false;
+
+// A fork may copy a lock that is held, so the child starts with no shared batches.
+[[maybe_unused]] const int kForgetsBatchesAtFork = pthread_atfork(nullptr, nullptr, [] {
+  for (SharedBatches& batches : shared_batches) std::construct_at(&batches);
+});
 
 struct FreeAtThreadExit {
   ~FreeAtThreadExit() {

@@ -19,9 +19,23 @@ void Dependency::Follow(FutureState& owner, Ref<FutureState> source, ListenerLis
   ready.PushBack(*this);
 }
 
+bool Dependency::Unfollow(FutureState& owner) {
+  Ref<FutureState> source;
+  const Locked lock(owner.lock_);
+  if (owner.decided()) return false;
+  source_->RemoveDependent(*this, nullptr);
+  std::swap(source, source_);
+  return true;
+}
+
 Listener* Dependency::Abandon(FutureState& owner, StateList& unwanted) {
   const Locked lock(owner.lock_);
-  return source_ && source_->RemoveDependent(*this, unwanted) ? this : nullptr;
+  return source_ && source_->RemoveDependent(*this, &unwanted) ? this : nullptr;
+}
+
+void Dependency::ListSource(FutureState& owner, StateList& needed) {
+  const Locked lock(owner.lock_);
+  if (!owner.decided() && source_ && !source_->done()) needed.push_back(source_);
 }
 
 void Dependency::ReleaseSource(FutureState& owner) {

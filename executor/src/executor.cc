@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "spin.h"
+#include "uncaught.h"
 
 namespace threadmill {
 namespace internal {
@@ -13,7 +14,7 @@ class ExecuteSink final : public TaskSink {
  public:
   explicit ExecuteSink(Executor& executor) : executor_(executor) {}
 
-  absl::StatusOr<Ticket> Place(Task& task) override {
+  absl::StatusOr<Ticket> Place(Task& task, WhenFull /*when_full*/) override {
     NoteSlowCode(/*for_callback=*/true);
     if (absl::Status refusal = executor_.Execute(std::move(task)); !refusal.ok()) return refusal;
     return Ticket();
@@ -27,6 +28,8 @@ class ExecuteSink final : public TaskSink {
 };
 
 }  // namespace
+
+void TaskSink::ReportUnread(const std::exception_ptr& thrown) { ReportUncaught(thrown); }
 
 std::shared_ptr<TaskSink> SinkOf(Executor& executor) { return executor.GetTaskSink(); }
 

@@ -1,9 +1,12 @@
 #include "threadmill/internal/future_state.h"
 
+#include <algorithm>
+#include <chrono>
 #include <memory>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "needed_tasks.h"
 #include "spin.h"
 #include "threadmill/internal/event.h"
 #include "uncaught.h"
@@ -11,7 +14,14 @@
 namespace threadmill::internal {
 namespace {
 
+// A task that a waiting thread could run may be queued later: a stage, or a coroutine's next step.
+// Nothing tells the thread, which would cost every stage something, so it looks again after pauses
+// that double. A longer limit would save wake-ups, and leave a pool of waiting threads idle longer.
+constexpr std::chrono::microseconds kFirstLookPause(250);
+constexpr std::chrono::milliseconds kLongestLookPause(250);
+
 void RunCallback(Task& callback) {
+  const ExecutorScope scope(nullptr);
   if (const std::exception_ptr thrown = Catch(callback)) ReportUncaught(thrown);
 }
 
@@ -73,8 +83,21 @@ class FutureState::Waiter final : public Listener {
 
 bool FutureState::Block(Deadline deadline, const std::stop_token& stop) {
   NotifyDeferred();
-  if (Clock::now() < deadline && !SpinFor([this] { return done(); })) {
-    Waiter(*this).Wait(deadline, stop);
+  const auto sleep_until = [&](Deadline end) {
+    if (Clock::now() < end && !SpinFor([this] { return done(); })) Waiter(*this).Wait(end, stop);
+  };
+  if (deadline != kNever || this_threads_pool == nullptr) {
+    sleep_until(deadline);
+    return done();
+  }
+  Duration pause = kFirstLookPause;
+  while (!done() && !stop.stop_requested()) {
+    if (RunNeededTasks(*this, stop)) {
+      pause = kFirstLookPause;
+    } else {
+      sleep_until(After(pause));
+      pause = std::min<Duration>(2 * pause, kLongestLookPause);
+    }
   }
   return done();
 }
@@ -133,12 +156,12 @@ std::stop_source FutureState::stop_source() {
   return stop_;
 }
 
-bool FutureState::RemoveDependent(Listener& listener, StateList& unwanted) {
+bool FutureState::RemoveDependent(Listener& listener, StateList* unwanted) {
   if (done()) return false;
   const Locked lock(lock_);
   if (done()) return false;
   listeners_.Erase(listener);
-  if (--dependents_ == 0) unwanted.emplace_back(*this);
+  if (--dependents_ == 0 && unwanted != nullptr) unwanted->emplace_back(*this);
   return true;
 }
 

@@ -1,5 +1,7 @@
 #include "threadmill/internal/join.h"
 
+#include "threadmill/internal/catch.h"
+
 namespace threadmill::internal {
 
 struct Join::Progress {
@@ -56,6 +58,15 @@ void Join::Abandon(StateList& unwanted) {
   if (progress.is_last) owner_.Release();
 }
 
+void Join::ListInputs(StateList& needed) {
+  if (rule_ != Rule::kAll) return;
+  const Locked lock(lock_);
+  if (ended_) return;
+  for (const Input& input : inputs_) {
+    if (!input.state->done()) needed.emplace_back(*input.state);
+  }
+}
+
 bool Join::IsDecisive(const Input& input) const {
   return rule_ != Rule::kAll || input.state->failure();
 }
@@ -64,7 +75,7 @@ bool Join::IsDecisive(const Input& input) const {
 void Join::End(Progress& progress, StateList& unwanted) {
   ended_ = true;
   for (auto input = inputs_.rbegin(); unheard_ > 0 && input != inputs_.rend(); ++input) {
-    if (input->state->RemoveDependent(*input, unwanted)) --unheard_;
+    if (input->state->RemoveDependent(*input, &unwanted)) --unheard_;
   }
   progress.ended = Ref(owner_);
   progress.is_last = unheard_ == 0;
@@ -77,13 +88,12 @@ void Join::Proceed(Progress& progress, ListenerList& ready) {
       for (const Ref<FutureState>& input : progress.unwanted) input->Cancel();
     }
     FailurePtr failure;
-    try {
+    std::exception_ptr thrown = Catch([&] {
       failure = rule_ == Rule::kAll && progress.decisive
                     ? inputs_[*progress.decisive].state->failure()
                     : Conclude(progress.decisive);
-    } catch (...) {
-      failure = Thrown();
-    }
+    });
+    if (thrown) failure = Thrown(std::move(thrown));
     ReleaseInputs();
     owner_.Publish(std::move(failure), ready);
   }

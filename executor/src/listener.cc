@@ -1,5 +1,7 @@
 #include "threadmill/internal/listener.h"
 
+#include "threadmill/internal/task_sink.h"
+
 namespace threadmill::internal {
 namespace {
 
@@ -27,6 +29,7 @@ void NotifyAll(ListenerList& ready) {
     deferred_listeners->Append(ready);
     return;
   }
+  const ExecutorScope scope(nullptr);
   if (++notify_depth == kMaxNotifyDepth) NotifyAtMaxDepth(ready);
   while (!ready.empty()) ready.PopFront().Notify(ready);
   --notify_depth;
@@ -34,6 +37,7 @@ void NotifyAll(ListenerList& ready) {
 
 void NotifyDeferred() {
   if (deferred_listeners == nullptr) return;
+  const ExecutorScope scope(nullptr);
   ListenerList ready;
   ready.Append(*deferred_listeners);
   NotifyAtMaxDepth(ready);

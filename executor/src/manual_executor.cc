@@ -32,7 +32,9 @@ class ManualExecutor::Core final : public internal::TaskSink {
     return refusal;
   }
 
-  absl::StatusOr<Ticket> Place(Task& task) override { return Add(task, {}); }
+  absl::StatusOr<Ticket> Place(Task& task, internal::WhenFull /*when_full*/) override {
+    return Add(task, {});
+  }
   int Concurrency() const override { return 0; }
 
   Task Remove(Ticket ticket) override {
@@ -65,6 +67,7 @@ class ManualExecutor::Core final : public internal::TaskSink {
       Remove({line_, entry.id});
       entry.task.Finish();
     };
+    const internal::ExecutorScope scope(this);
     entry.task.Run({});
     if (entry.timing.repeat == internal::Repeat::kNo) return true;
     std::move(finish).Cancel();
@@ -122,7 +125,7 @@ ManualExecutor::ManualExecutor(Deadline start) : core_(std::make_shared<Core>(st
 
 ManualExecutor::~ManualExecutor() { core_->Close(); }
 
-absl::Status ManualExecutor::Execute(Task task) { return core_->Place(task).status(); }
+absl::Status ManualExecutor::Execute(Task task) { return core_->Add(task, {}).status(); }
 
 Deadline ManualExecutor::Now() const { return core_->now(); }
 

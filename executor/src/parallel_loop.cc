@@ -87,7 +87,8 @@ void ParallelLoop::Run(absl::FunctionRef<void(const LoopBlock&)> body) const {
     while (std::ssize(helpers) + 1 < std::min(threads_, blocks_)) {
       Task helper = [progress] { progress->Work(); };
       absl::StatusOr<Ticket> placed = sink_->PlaceIfRoom(helper);
-      if (absl::IsUnimplemented(placed.status())) placed = sink_->Place(helper);
+      if (absl::IsUnimplemented(placed.status()))
+        placed = sink_->Place(helper, WhenFull::kApplyPolicy);
       if (!placed.ok()) break;
       helpers.push_back(*placed);
     }

@@ -67,8 +67,45 @@ Admission PoolCore::StartThreadWith(Task& task, const TaskOptions& options) {
   return {.status = admitted.status(), .ticket = admitted.value_or(Ticket())};
 }
 
-absl::StatusOr<Ticket> PoolCore::Place(Task& task) {
-  return ApplyPolicy(task, {}, Offer(task, {}));
+// A task that waits for room, and whose first ticket stays good until the task ends.
+class PoolCore::TrackedTask {
+ public:
+  TrackedTask(std::shared_ptr<PoolCore> pool, std::uint64_t waiting_place, Task task)
+      : pool_(std::move(pool)), waiting_place_(waiting_place), task_(std::move(task)) {}
+
+  void operator()(const std::stop_token& stop) { task_.Run(stop); }
+  void OnDone() {
+    Forget();
+    task_.Finish();
+  }
+  void OnDropped(const absl::Status& reason) {
+    Forget();
+    task_.Drop(reason);
+  }
+
+ private:
+  void Forget() {
+    const Locked lock(pool_->lock_);
+    pool_->queue_places_.erase(waiting_place_);
+  }
+
+  std::shared_ptr<PoolCore> pool_;
+  std::uint64_t waiting_place_;
+  Task task_;
+};
+
+absl::StatusOr<Ticket> PoolCore::Place(Task& task, WhenFull when_full) {
+  if (const Ticket ticket = TryQueue(task, {}); ticket.line != 0) return ticket;
+  if (when_full != WhenFull::kApplyPolicy) {
+    Change change(*this);
+    if (when_full == WhenFull::kWait ||
+        (settings_.rejection == RejectionPolicy::kBlock && this_threads_pool != nullptr)) {
+      return AddWaiting({.task = TrackedTask(Share(), waiting_.next_place(), std::move(task)),
+                         .is_tracked = true},
+                        change);
+    }
+  }
+  return ApplyPolicy(task, {}, OfferSlowly(task, {}));
 }
 
 absl::StatusOr<Ticket> PoolCore::PlaceIfRoom(Task& task) {
@@ -104,10 +141,15 @@ Ticket PoolCore::ExecuteWhenRoom(Task task, const TaskOptions& options,
   PendingTask pending = {std::move(task), options.priority, IsReserved(options),
                          std::move(on_admitted)};
   Change change(*this);
+  return AddWaiting(std::move(pending), change);
+}
+
+Ticket PoolCore::AddWaiting(PendingTask pending, DeferredWork& deferred) {
   if (!pending.task) {
-    change.answer.emplace_back(std::move(pending), absl::InvalidArgumentError("the task is empty"));
+    deferred.answer.emplace_back(std::move(pending),
+                                 absl::InvalidArgumentError("the task is empty"));
   } else if (!Accepts(pending.reserved)) {
-    change.answer.emplace_back(std::move(pending), ShutDownError());
+    deferred.answer.emplace_back(std::move(pending), ShutDownError());
   } else {
     return {.line = waiting_line_, .place = waiting_.Add(std::move(pending))};
   }
@@ -121,9 +163,11 @@ void PoolCore::AdmitWaiting(DeferredWork& deferred) {
     if (step == Step::kStartThread) {
       AddThread(waiting_.PopFront(), deferred);
     } else if (step == Step::kQueue || step == Step::kFillSlot) {
+      const std::uint64_t place = waiting_.front_place();
       PendingTask pending = waiting_.PopFront();
       const Ticket ticket = step == Step::kQueue ? Enqueue(pending.task, pending.priority)
                                                  : FillSlot(pending.task, pending.priority);
+      if (pending.is_tracked && step == Step::kQueue) queue_places_.emplace(place, ticket.place);
       deferred.answer.emplace_back(std::move(pending), ticket);
     } else if (step == Step::kDecline) {
       deferred.answer.emplace_back(waiting_.PopFront(), std::move(declined_));
@@ -181,17 +225,25 @@ absl::StatusOr<std::vector<Ticket>> PoolCore::QueueSnapshot(
 
 Task PoolCore::Remove(Ticket ticket) {
   Change change(*this);
+  return Take(ticket, change);
+}
+
+Task PoolCore::Take(Ticket ticket, DeferredWork& deferred) {
+  if (ticket.line == waiting_line_) {
+    const auto moved = queue_places_.find(ticket.place);
+    if (moved != queue_places_.end()) ticket = {queue_line_, moved->second};
+  }
   if (ticket.line == queue_line_) {
     Task task = queue_.Remove(ticket.place);
     // A last thread that stayed only for the queue may now time out.
-    if (task && (settings_.paused || has_limits_) && queue_.empty()) WakeAll(change);
+    if (task && (settings_.paused || has_limits_) && queue_.empty()) WakeAll(deferred);
     return task;
   }
   if (ticket.line != waiting_line_) return {};
   std::optional<PendingTask> pending = waiting_.Remove(ticket.place);
   if (!pending) return {};
   Task task = std::move(pending->task);
-  change.answer.emplace_back(*std::move(pending), absl::CancelledError("the task was removed"));
+  deferred.answer.emplace_back(*std::move(pending), absl::CancelledError("the task was removed"));
   return task;
 }
 

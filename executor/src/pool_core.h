@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -44,7 +45,7 @@ namespace threadmill::internal {
 // The public methods are documented in thread_pool_executor.h, and defined by topic in
 // admission_rule.h, pool_admission.cc, pool_rejection.cc, pool_limits.cc, pool_slots.cc,
 // pool_threads.cc and pool_lifecycle.cc.
-class PoolCore final : public TaskSink, public std::enable_shared_from_this<PoolCore> {
+class PoolCore final : public TaskSink {
  public:
   PoolCore(ThreadPoolExecutor& handle, PoolOptions options, const PoolSettings& settings);
 
@@ -57,12 +58,14 @@ class PoolCore final : public TaskSink, public std::enable_shared_from_this<Pool
   // Does what `Offer` left to the caller.
   absl::StatusOr<Ticket> ApplyPolicy(Task& task, const TaskOptions& options,
                                      const Admission& admission);
-  absl::StatusOr<Ticket> Place(Task& task) override;
+  absl::StatusOr<Ticket> Place(Task& task, WhenFull when_full) override;
   absl::StatusOr<Ticket> PlaceIfRoom(Task& task) override;
   int Concurrency() const override;
   void OfferBatch(std::span<Offering> batch) ABSL_LOCKS_EXCLUDED(lock_);
   Ticket ExecuteWhenRoom(Task task, const TaskOptions& options, AdmissionCallback on_admitted);
   Task Remove(Ticket ticket) override;
+  bool RunOnOwnThread(Ticket ticket) override ABSL_LOCKS_EXCLUDED(lock_);
+  void ReportUnread(const std::exception_ptr& thrown) override ABSL_LOCKS_EXCLUDED(lock_);
   Task TakeNextIf(const std::function<bool(Task&)>& wanted);
   absl::StatusOr<std::vector<Ticket>> QueueSnapshot(const std::function<bool(Task&)>& wanted)
       ABSL_LOCKS_EXCLUDED(lock_);
@@ -131,6 +134,10 @@ class PoolCore final : public TaskSink, public std::enable_shared_from_this<Pool
   Ticket Enqueue(Task& task, int priority) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
 
   // pool_admission.cc
+  class TrackedTask;
+  Ticket AddWaiting(PendingTask pending, DeferredWork& deferred)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  Task Take(Ticket ticket, DeferredWork& deferred) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   Admission StartThreadWith(Task& task, const TaskOptions& options) ABSL_LOCKS_EXCLUDED(lock_);
   void AdmitWaiting(DeferredWork& deferred) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   absl::StatusOr<Ticket> QueueForExistingThread(PendingTask& pending, const absl::Status& failure,
@@ -202,6 +209,10 @@ class PoolCore final : public TaskSink, public std::enable_shared_from_this<Pool
   void Terminate() ABSL_LOCKS_EXCLUDED(lock_);
   void CallHook(const std::function<void()>& hook) const;
 
+  std::shared_ptr<PoolCore> Share() {
+    return std::static_pointer_cast<PoolCore>(shared_from_this());
+  }
+
   bool MayGrowTo(int limit) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
     return threads_ < limit && !settings_.paused && !options_.slots_only;
   }
@@ -249,12 +260,16 @@ class PoolCore final : public TaskSink, public std::enable_shared_from_this<Pool
   PoolSettings settings_ ABSL_GUARDED_BY(lock_);
   IdleStack idle_ ABSL_GUARDED_BY(lock_);
   WaitingList waiting_ ABSL_GUARDED_BY(lock_);
+  // For each `TrackedTask` that has moved on to the queue: its place there, by its waiting place.
+  absl::flat_hash_map<std::uint64_t, std::uint64_t> queue_places_ ABSL_GUARDED_BY(lock_);
+  // Tasks that are running on a thread whose own task waits for them.
+  std::int64_t nested_tasks_ ABSL_GUARDED_BY(lock_) = 0;
   // Each take from the lane completes a task too; the queue counts those.
   std::int64_t completed_outside_lane_ ABSL_GUARDED_BY(lock_) = 0;
   std::int64_t rejected_ ABSL_GUARDED_BY(lock_) = 0;
   std::int64_t in_slots_ ABSL_GUARDED_BY(lock_) = 0;
   std::int64_t reservations_ ABSL_GUARDED_BY(lock_) = 0;
-  // Exiting threads and calls of `Shutdown` that still have hooks to run. They hold back TIDYING.
+  // Exiting threads and other callers that still have hooks to run. They hold back TIDYING.
   int pending_hooks_ ABSL_GUARDED_BY(lock_) = 0;
   // Each exiting thread joins the one before it, so at most one is left unjoined.
   Thread last_exited_ ABSL_GUARDED_BY(lock_);

@@ -87,6 +87,20 @@ void PoolCore::CallHook(const std::function<void()>& hook) const {
   }
 }
 
+// No hook is called after `on_terminated`, when what the hooks refer to may be gone.
+void PoolCore::ReportUnread(const std::exception_ptr& thrown) {
+  bool has_hooks = false;
+  {
+    const Locked lock(lock_);
+    has_hooks = state_ < RunState::kTidying;
+    if (has_hooks) ++pending_hooks_;
+  }
+  if (!has_hooks) return ReportUncaught(thrown);
+  ReportUncaught(thrown, options_.hooks.on_uncaught_exception);
+  const Change change(*this);
+  --pending_hooks_;
+}
+
 std::vector<Task> PoolCore::Shutdown(RunState target) {
   std::vector<Task> unstarted;
   bool was_running = false;
@@ -148,7 +162,7 @@ absl::StatusOr<Reservation> PoolCore::Reserve() {
     return ShutDownError();
   }
   ++reservations_;
-  return Reservation(shared_from_this());
+  return Reservation(Share());
 }
 
 void PoolCore::ReleaseReservation() {
@@ -180,8 +194,8 @@ PoolStats PoolCore::Stats() const {
       .in_slot_count = in_slots_,
       .free_slot_count = has_free_slots_ ? options_.slots->free_count() : 0,
   };
-  stats.task_count =
-      stats.completed_task_count + stats.active_count + in_slots_ + stats.queue_depth;
+  stats.task_count = stats.completed_task_count + stats.active_count + nested_tasks_ + in_slots_ +
+                     stats.queue_depth;
   return stats;
 }
 

@@ -43,9 +43,11 @@ absl::StatusOr<Ticket> PoolCore::ApplyPolicy(Task& task, const TaskOptions& opti
     case RejectionPolicy::kAbort:
       verdict = admission.status;
       break;
-    case RejectionPolicy::kCallerRuns:
+    case RejectionPolicy::kCallerRuns: {
+      const ExecutorScope scope(this);
       task(stop_token_);
       break;
+    }
     case RejectionPolicy::kDiscard:
     case RejectionPolicy::kDiscardOldest:
       break;

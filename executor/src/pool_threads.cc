@@ -11,12 +11,20 @@ namespace {
 
 using Activity = Worker::Activity;
 
-thread_local PoolCore* current_pool = nullptr;
 thread_local Worker* current_worker = nullptr;
+
+// `thrown` is what kept the task from running, if it did not run.
+void EndTask(Task& task, bool ran, const std::exception_ptr& thrown) {
+  if (ran) {
+    task.Finish();
+  } else {
+    task.Drop(absl::InternalError("the before_task hook threw: " + Describe(thrown)));
+  }
+}
 
 }  // namespace
 
-bool PoolCore::OwnsCurrentThread() const { return current_pool == this; }
+bool PoolCore::OwnsCurrentThread() const { return this_threads_pool == this; }
 
 Worker* PoolCore::CurrentWorker() const { return OwnsCurrentThread() ? current_worker : nullptr; }
 
@@ -76,25 +84,26 @@ absl::StatusOr<Ticket> PoolCore::StartThread(PendingTask& first, DeferredWork& d
 }
 
 absl::StatusOr<Thread> PoolCore::CallFactory(const std::shared_ptr<Worker>& worker) {
-  try {
+  absl::StatusOr<Thread> thread;
+  const std::exception_ptr thrown = Catch([&] {
     std::string name = absl::StrCat(options_.name, "-thread-", ++threads_ever_);
-    auto body = [pool = shared_from_this(), worker] { pool->ThreadMain(*worker); };
-    if (!options_.thread_factory) return Thread::Start(std::move(name), std::move(body));
-    absl::StatusOr<Thread> thread = options_.thread_factory(std::move(name), std::move(body));
-    if (thread.ok() && !*thread) return absl::InternalError("the factory returned no thread");
-    return thread;
-  } catch (...) {
-    return absl::UnknownError(Describe(std::current_exception()));
-  }
+    auto body = [pool = Share(), worker] { pool->ThreadMain(*worker); };
+    thread = options_.thread_factory ? options_.thread_factory(std::move(name), std::move(body))
+                                     : Thread::Start(std::move(name), std::move(body));
+  });
+  if (thrown) return absl::UnknownError(Describe(thrown));
+  if (thread.ok() && !*thread) return absl::InternalError("the factory returned no thread");
+  return thread;
 }
 
 void PoolCore::ThreadMain(Worker& self) {
   self.wake.Wait();
-  current_pool = this;
+  this_threads_pool = current_executor = this;
   current_worker = &self;
   CallHook(options_.hooks.on_thread_start);
   Work(self);
   CallHook(options_.hooks.on_thread_exit);
+  current_executor = nullptr;
 
   Thread predecessor;  // Joined last, when nothing waits for this thread any more.
   const Change change(*this);
@@ -110,12 +119,7 @@ void PoolCore::Work(Worker& self) {
     if (const std::exception_ptr thrown = RunTask(task, ran)) [[unlikely]] {
       ReportUncaught(thrown, options_.hooks.on_uncaught_exception);
       ReplaceThread(self);
-      if (ran) {
-        task.Finish();
-      } else {
-        task.Drop(absl::InternalError("the before_task hook threw: " + Describe(thrown)));
-      }
-      return;
+      return EndTask(task, ran, thrown);
     }
     if (task.has_on_done()) {
       {
@@ -143,6 +147,31 @@ void PoolCore::Work(Worker& self) {
   const std::exception_ptr hook_threw = Catch([&] { hooks.after_task(task, thrown); });
   if (thrown && hook_threw) ReportUncaught(hook_threw, hooks.on_uncaught_exception);
   return thrown ? thrown : hook_threw;
+}
+
+// The thread's own task is waiting, so no more tasks run at once than before. A queue with limits
+// of its own may be holding the task back, and is left to decide.
+bool PoolCore::RunOnOwnThread(Ticket ticket) {
+  if (!OwnsCurrentThread()) return false;
+  Task task;
+  {
+    Change change(*this);
+    if (!settings_.paused && queue_.limits() == nullptr) task = Take(ticket, change);
+    if (!task) return false;
+    ++nested_tasks_;
+  }
+  NoteSlowCode(/*for_callback=*/true);
+  const ExecutorScope scope(this);
+  bool ran = false;
+  const std::exception_ptr thrown = RunTask(task, ran);
+  if (thrown) ReportUncaught(thrown, options_.hooks.on_uncaught_exception);
+  {
+    const Locked lock(lock_);
+    --nested_tasks_;
+    ++completed_outside_lane_;
+  }
+  EndTask(task, ran, thrown);
+  return true;
 }
 
 void PoolCore::ReplaceThread(Worker& self) {
@@ -237,7 +266,7 @@ void PoolCore::MarkInSlowCode(Worker& worker, bool for_callback) {
 
 void HandOverQueue(bool for_callback) {
   Worker* const worker = std::exchange(finishing_worker, nullptr);
-  current_pool->MarkInSlowCode(*worker, for_callback);
+  static_cast<PoolCore*>(this_threads_pool)->MarkInSlowCode(*worker, for_callback);
   if (!for_callback) finishing_worker = worker;  // A callback may yet follow.
 }
 

@@ -183,6 +183,20 @@ Duration Scheduler::TimeUntilDue(Ticket ticket) const {
   return std::max(found->second->timer->due, now) - now;
 }
 
+bool Scheduler::RunOnOwnThread(Ticket ticket) {
+  Ticket waiting;
+  Ticket queued;
+  {
+    const Locked lock(lock_);
+    const auto found = entries_.find(ticket.place);
+    if (found == entries_.end()) return false;
+    waiting = found->second->waiting_ticket;
+    queued = found->second->queue_ticket;
+  }
+  const std::shared_ptr<TaskSink> pool = SinkOf(*pool_);
+  return pool->RunOnOwnThread(waiting) || pool->RunOnOwnThread(queued);
+}
+
 // Tasks move from their timers to the pool, so looking in that order misses none.
 absl::StatusOr<std::vector<Ticket>> Scheduler::QueueSnapshot() const {
   std::map<TimerQueue::Id, std::uint64_t> not_in_pool;

@@ -27,6 +27,7 @@ class Scheduler final : public TaskHolder, public std::enable_shared_from_this<S
   // Also takes the pool's own tickets. A periodic task that is running does not run again.
   Task Remove(Ticket ticket) override ABSL_LOCKS_EXCLUDED(lock_);
   Duration TimeUntilDue(Ticket ticket) const override ABSL_LOCKS_EXCLUDED(lock_);
+  bool RunOnOwnThread(Ticket ticket) override ABSL_LOCKS_EXCLUDED(lock_);
   absl::StatusOr<std::vector<Ticket>> QueueSnapshot() const ABSL_LOCKS_EXCLUDED(lock_);
 
   // Before the pool is stopped: from now on no timer is set, and none fires.

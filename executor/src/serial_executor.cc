@@ -13,13 +13,12 @@ namespace threadmill {
 
 using internal::Locked;
 
-class SerialExecutor::Core final : public internal::TaskSink,
-                                   public std::enable_shared_from_this<Core> {
+class SerialExecutor::Core final : public internal::TaskSink {
  public:
   Core(std::shared_ptr<TaskSink> below, std::int64_t capacity)
       : below_(std::move(below)), capacity_(capacity) {}
 
-  absl::StatusOr<Ticket> Place(Task& task) override {
+  absl::StatusOr<Ticket> Place(Task& task, internal::WhenFull when_full) override {
     if (!task) return absl::InvalidArgumentError("the task is empty");
     Ticket ticket;
     bool needs_runner = false;
@@ -27,8 +26,8 @@ class SerialExecutor::Core final : public internal::TaskSink,
     {
       const Locked lock(lock_);
       is_shut_down = is_shut_down_;
-      if (!is_shut_down &&
-          (capacity_ == kUnbounded || std::ssize(queue_) + (is_in_task_ ? 1 : 0) <= capacity_)) {
+      if (!is_shut_down && (capacity_ == kUnbounded || when_full == internal::WhenFull::kWait ||
+                            std::ssize(queue_) + (is_in_task_ ? 1 : 0) <= capacity_)) {
         ticket = {line_, ++last_place_};
         queue_.emplace_hint(queue_.end(), ticket.place, std::exchange(task, {}));
         needs_runner = !std::exchange(has_runner_, true);
@@ -36,9 +35,9 @@ class SerialExecutor::Core final : public internal::TaskSink,
     }
     if (task) return Refuse(task, is_shut_down);
     if (!needs_runner) return ticket;
-    const std::shared_ptr<Core> self = shared_from_this();  // A task may destroy the executor.
+    const std::shared_ptr<Core> self = Share();  // A task may destroy the executor.
     Task runner = Runner{self};
-    const absl::StatusOr<Ticket> placed = below_->Place(runner);
+    const absl::StatusOr<Ticket> placed = below_->Place(runner, when_full);
     return placed.ok() ? ticket : placed;
   }
 
@@ -65,6 +64,8 @@ class SerialExecutor::Core final : public internal::TaskSink,
     std::shared_ptr<Core> core;
   };
 
+  std::shared_ptr<Core> Share() { return std::static_pointer_cast<Core>(shared_from_this()); }
+
   absl::Status Refuse(Task& task, bool is_shut_down) const {
     absl::Status refusal =
         is_shut_down ? absl::UnavailableError("the serial executor's pool is shut down")
@@ -75,6 +76,7 @@ class SerialExecutor::Core final : public internal::TaskSink,
   }
 
   void Run(const std::stop_token& stop) {
+    const internal::ExecutorScope scope(this);
     do {
       for (int count = 0; count < kTasksPerTurn; ++count) {
         if (stop.stop_requested()) {
@@ -105,7 +107,7 @@ class SerialExecutor::Core final : public internal::TaskSink,
   }
 
   bool Yield() {
-    Task next = Runner{shared_from_this()};
+    Task next = Runner{Share()};
     const absl::Status placed = below_->PlaceIfRoom(next).status();
     if (placed.ok()) return true;
     next.target<Runner>()->core = nullptr;
@@ -139,7 +141,9 @@ class SerialExecutor::Core final : public internal::TaskSink,
 SerialExecutor::SerialExecutor(Executor& executor, std::int64_t queue_capacity)
     : core_(std::make_shared<Core>(internal::SinkOf(executor), queue_capacity)) {}
 
-absl::Status SerialExecutor::Execute(Task task) { return core_->Place(task).status(); }
+absl::Status SerialExecutor::Execute(Task task) {
+  return core_->Place(task, internal::WhenFull::kApplyPolicy).status();
+}
 
 std::shared_ptr<internal::TaskSink> SerialExecutor::GetTaskSink() { return core_; }
 

@@ -1,6 +1,8 @@
 #include "threadmill/timeout.h"
 
-#include <mutex>
+#include <pthread.h>
+
+#include <atomic>
 
 #include "threadmill/promise.h"
 #include "threadmill/scheduled_executor.h"
@@ -8,12 +10,17 @@
 namespace threadmill::internal {
 namespace {
 
+std::atomic<ScheduledExecutor*> shared_timers = nullptr;
+
+// A forked child has none of its parent's threads, so it starts timers of its own.
+[[maybe_unused]] const int kForgetsTimersAtFork =
+    pthread_atfork(nullptr, nullptr, [] { shared_timers = nullptr; });
+
 // Never destroyed, since its destructor would hold up the process's exit. Inline stages run on its
-// threads after a time-out, so it has enough that a slow one delays no other.
+// threads after a time-out, so it has enough that a slow one delays no other. No lock guards it,
+// since a fork could copy a lock that is held.
 absl::StatusOr<ScheduledExecutor*> SharedTimers() {
-  static std::mutex mutex;
-  static ScheduledExecutor* timers = nullptr;
-  const std::lock_guard lock(mutex);
+  ScheduledExecutor* timers = shared_timers;
   if (timers != nullptr) return timers;
   auto made = ScheduledExecutor::Create({.pool = {.core_size = 0,
                                                   .max_size = 64,
@@ -22,7 +29,7 @@ absl::StatusOr<ScheduledExecutor*> SharedTimers() {
                                                   .name = "timeout",
                                                   .spin_when_idle = false}});
   if (!made.ok()) return made.status();
-  return timers = made->release();
+  return shared_timers.compare_exchange_strong(timers, made->get()) ? made->release() : timers;
 }
 
 }  // namespace

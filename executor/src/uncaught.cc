@@ -9,13 +9,9 @@
 namespace threadmill::internal {
 
 std::string Describe(const std::exception_ptr& thrown) {
-  try {
-    std::rethrow_exception(thrown);
-  } catch (const std::exception& error) {
-    return error.what();
-  } catch (...) {
-    return "an exception that is no std::exception";
-  }
+  std::string text = "an exception that is no std::exception";
+  CatchAs<std::exception>(thrown, [&](const std::exception& error) { text = error.what(); });
+  return text;
 }
 
 void ReportUncaught(const std::exception_ptr& thrown,

@@ -5,6 +5,8 @@
 #include <functional>
 #include <string>
 
+#include "threadmill/internal/catch.h"
+
 namespace threadmill::internal {
 
 std::string Describe(const std::exception_ptr& thrown);
@@ -13,16 +15,5 @@ std::string Describe(const std::exception_ptr& thrown);
 // error.
 void ReportUncaught(const std::exception_ptr& thrown,
                     const std::function<void(std::exception_ptr)>& handler = {});
-
-// Returns what `action` threw, or null.
-template <typename F>
-[[gnu::always_inline]] inline std::exception_ptr Catch(F&& action) {
-  try {
-    std::forward<F>(action)();
-    return nullptr;
-  } catch (...) {
-    return std::current_exception();
-  }
-}
 
 }  // namespace threadmill::internal

@@ -18,6 +18,8 @@ struct PendingTask {
   int priority = 0;
   bool reserved = false;
   AdmissionCallback on_admitted = {};
+  // Whether its ticket from the waiting list is to stay good in the queue.
+  bool is_tracked = false;
 };
 
 // First come, first served, with removal in constant time. Not thread-safe.
@@ -38,6 +40,7 @@ class WaitingList {
 
   // These need a list that is not empty.
   PendingTask& front() { return line_.front().second; }
+  std::uint64_t front_place() const { return line_.front().first; }
   PendingTask PopFront() { return Extract(line_.begin()); }
 
   // Passes each pending without a reservation to `refuse`. The rest keep their places.
@@ -57,6 +60,7 @@ class WaitingList {
     }
   }
 
+  std::uint64_t next_place() const { return next_place_; }
   bool empty() const { return line_.empty(); }
   std::int64_t reserved() const { return reserved_; }
   std::int64_t unreserved() const { return std::ssize(line_) - reserved_; }

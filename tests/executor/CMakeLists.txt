@@ -3,6 +3,9 @@ threadmill_test(executor SOURCES
   admission_test.cc
   any_executor_test.cc
   asio_test.cc
+  channel_test.cc
+  coroutine_executor_test.cc
+  coroutine_lambda_test.cc
   coroutine_test.cc
   cpus_test.cc
   empty_values_test.cc
@@ -17,6 +20,7 @@ threadmill_test(executor SOURCES
   manual_executor_test.cc
   memory_meter.cc
   memory_test.cc
+  nested_wait_test.cc
   offer_test.cc
   parallel_for_test.cc
   pause_test.cc
@@ -29,16 +33,23 @@ threadmill_test(executor SOURCES
   run_state_test.cc
   scheduled_executor_test.cc
   scheduled_queue_test.cc
+  semaphore_test.cc
   serial_executor_test.cc
   settings_test.cc
   slots_test.cc
   stoppable_wait_test.cc
   stress_test.cc
+  structured_stress_test.cc
+  task_group_test.cc
   task_test.cc
   then_test.cc
   thread_factory_test.cc
   timer_queue_test.cc
+  unread_exception_test.cc
   wake_up_test.cc
   work_queue_test.cc)
 # For memory_meter.cc.
 target_link_options(executor_test PRIVATE LINKER:--wrap=mmap,--wrap=munmap)
+
+# A program of its own, since ThreadSanitizer and qemu-user allow no new threads after a fork.
+threadmill_test(fork SOURCES fork_test.cc)

@@ -56,6 +56,11 @@ TEST_F(AnyExecutorTest, ARefusalReachesTheFuture) {
   EXPECT_THAT(journal_.events(), IsEmpty());
 }
 
+TEST_F(AnyExecutorTest, ARefusalReachesAStage) {
+  EXPECT_THAT(immediate_.Submit(DoNothing).Then(refusing_, DoNothing).Get(),
+              FailsWith(Code::kOutOfRange, "over quota"));
+}
+
 TEST_F(AnyExecutorTest, TheRefusalOfAPoolBehindItReachesTheFuture) {
   StartBusy({.core_size = 1, .queue_capacity = 0});
   EXPECT_THAT(forwarding_.Submit(DoNothing).Get(), IsFull());

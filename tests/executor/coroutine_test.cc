@@ -164,21 +164,32 @@ TEST_F(CoroutineTest, ACoroutineOfAnotherTypeCanAwaitAFuture) {
   EXPECT_THAT(journal_.events(), ElementsAre("4", "4"));
 }
 
-TEST_F(CoroutineTest, AStagesLambdaOutlivesItsFrame) {
-  ManualExecutor executor;
-  const auto lambda = [this] {
-    return [this, captured = Frame()]() -> Future<int> {
-      const absl::StatusOr<int> value = co_await source_.future();
-      journal_.Add("resumed");
-      co_return value;
-    };
+TEST_F(CoroutineTest, ACancelledOneOutlivesTheRunningCoroutineThatItAwaits) {
+  Start({.core_size = 1});
+  const auto outer = [this]() -> Future<void> {
+    const auto local = OnDestruction([this] { journal_.Add("outer destroyed"); });
+    (co_await HoldThenAwait(source_.future(), Frame())).IgnoreError();
   };
-  const Future<int> here = MakeReadyFuture().Then(lambda());
-  const Future<int> there = MakeReadyFuture().Then(executor, lambda());
-  executor.RunUntilIdle();
-  source_.SetValue(1);
-  EXPECT_EQ(Must(here.Get()) + Must(there.Get()), 2);
-  EXPECT_THAT(journal_.events(), ElementsAre("resumed", "destroyed", "resumed", "destroyed"));
+  const Future<void> result = outer();
+  ASSERT_TRUE(gate_.AwaitArrivals(1));
+  EXPECT_TRUE(result.Cancel());
+  EXPECT_THAT(journal_.events(), IsEmpty());
+  EXPECT_THAT(Drain(), ElementsAre("held", "destroyed", "outer destroyed"));
+}
+
+TEST_F(CoroutineTest, ItsParametersAreDestroyedThoughNobodyUsesItsFuture) {
+  Start({.core_size = 1});
+  const Future<void> unused = Hop(*pool_, Frame());
+  ASSERT_TRUE(journal_.AwaitSize(2));
+  EXPECT_THAT(journal_.events(), ElementsAre("resumed", "destroyed"));
+}
+
+// From GCC 15 on, the call that starts a coroutine uses the frame until it returns.
+TEST_F(CoroutineTest, ItMayEndOnAnotherThreadBeforeItsCallHasReturned) {
+  Start({.core_size = 1});
+  const auto alive = std::make_shared<int>();
+  for (int i = 0; i < 2000; ++i) ASSERT_THAT(Hop(*pool_, alive).Get(), IsOk());
+  EXPECT_EQ(alive.use_count(), 1);
 }
 
 TEST_F(CoroutineTest, CancelStopsWhatItAwaitsBeforeItsVariablesAreDestroyed) {

@@ -52,12 +52,15 @@ class FutureGraphTest : public testing::TestWithParam<int> {
 
   void SetUp() override {
     constexpr std::array kPolicies = {RejectionPolicy::kAbort, RejectionPolicy::kCallerRuns,
-                                      RejectionPolicy::kDiscard, RejectionPolicy::kDiscardOldest};
+                                      RejectionPolicy::kDiscard, RejectionPolicy::kDiscardOldest,
+                                      RejectionPolicy::kBlock};
     for (auto& pool : pools_) {
       pool = Must(ScheduledExecutor::Create(
-          {.pool = {.core_size = 1 + plan_.Below(3),
-                    .queue_capacity = calm_ ? kUnbounded : plan_.Below(40),
-                    .rejection = kPolicies[plan_.Below(4)]}}));
+          {.pool = {
+               .core_size = 1 + plan_.Below(3),
+               .queue_capacity = calm_ ? kUnbounded : plan_.Below(40),
+               .rejection = kPolicies[plan_.Below(kPolicies.size())],
+               .hooks = {.on_uncaught_exception = [](const std::exception_ptr& /*unread*/) {}}}}));
     }
     serial_.emplace(*pools_[0]);
   }
@@ -102,7 +105,7 @@ class FutureGraphTest : public testing::TestWithParam<int> {
   void MakeStage(Node& node, const Node& input) {
     node.is_right = [&input](int value) { return ValueOf(input) == value - 1; };
     const Future<int>& from = input.future;
-    switch (plan_.Below(6)) {
+    switch (plan_.Below(7)) {
       case 0:
         node.future = from.Then(Step(node));
         break;
@@ -120,6 +123,13 @@ class FutureGraphTest : public testing::TestWithParam<int> {
       case 4:
         node.future =
             WithTimeout(from, calm_ ? 1h : plan_.Below(2) * 1ms, *pools_[1]).Then(Step(node));
+        break;
+      case 5:
+        node.future = AnyExecutor().Submit([from, step = Step(node)]() -> Future<int> {
+          const absl::StatusOr<int> value = co_await from;
+          if (!value.ok()) co_return absl::InternalError("");
+          co_return step(*value);
+        });
         break;
       default:
         node.future = from.Recover(AnyExecutor(), [](const absl::Status&) { return kRecovered; })

@@ -173,7 +173,7 @@ TEST_F(FutureTest, ATaskThatThrowsAfterCancelStaysCancelledAndCompletesOnce) {
   future.OnComplete([&](const auto&) { journal_.Add("complete"); });
   ASSERT_TRUE(gate_.AwaitArrivals(1));
   EXPECT_TRUE(future.Cancel());
-  EXPECT_THAT(Drain(), ElementsAre("complete"));
+  EXPECT_THAT(Drain(), ElementsAre("complete", "boom"));  // Nobody else can read the exception.
   EXPECT_THAT(future.Get(), IsCancelled());
 }
 

@@ -56,7 +56,7 @@ TEST_F(HooksTest, AnEscapingExceptionIsReportedAndItsThreadReplaced) {
 
 TEST_F(HooksTest, AnExceptionThatAFutureHoldsCostsNoThread) {
   Start({.core_size = 1, .name = "p", .hooks = {.on_uncaught_exception = NoteUncaught()}});
-  pool_->Submit(Throw).Wait();
+  EXPECT_THROW(pool_->Submit(Throw).Get().IgnoreError(), std::runtime_error);
   EXPECT_EQ(NextThreadName(), "p-thread-1");
   EXPECT_THAT(Drain(), IsEmpty());
 }

@@ -121,10 +121,10 @@ TEST_F(InvokeTest, ACompletionQueueSaysWhichFutureEndedWhateverItsOutcome) {
     completed.Add(future);
     return future;
   };
-  add("threw", Throwing());
-  add("returned", Returning(1));
+  add("threw", Throwing()).Detach();
+  add("returned", Returning(1)).Detach();
   const Future<int> cancelled = add("cancelled", Returning(2));
-  add("refused", Returning(3));
+  add("refused", Returning(3)).Detach();
   cancelled.Cancel();
   gate_.Open();
   for (const char* name : {"refused", "cancelled", "threw", "returned"}) {

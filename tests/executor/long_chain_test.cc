@@ -133,8 +133,9 @@ TEST_F(LongChainTest, CallbacksThatWaitDoNotRunOneAnotherHoweverDeeplyTheyAreNes
           [&](const auto&) { calls += never.future().WaitFor(0s) ? 0 : 1; });
     }
     const std::function<void(int)> nest = [&](int depth) {
-      MakeReadyFuture().Then(
-          [&, depth] { depth == 40 ? void(source_->SetValue(0)) : nest(depth + 1); });
+      MakeReadyFuture()
+          .Then([&, depth] { depth == 40 ? void(source_->SetValue(0)) : nest(depth + 1); })
+          .Detach();
     };
     nest(0);
     EXPECT_EQ(calls, kMany);

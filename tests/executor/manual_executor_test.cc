@@ -20,8 +20,8 @@ class ManualExecutorTest : public PoolFixture {
 };
 
 TEST_F(ManualExecutorTest, RunsNothingUntilItIsTold) {
-  ASSERT_THAT(executor_->Execute([this] { executor_->Submit(NoteTime("c")); }), IsOk());
-  executor_->Submit(NoteTime("b"));
+  ASSERT_THAT(executor_->Execute([this] { executor_->Submit(NoteTime("c")).Detach(); }), IsOk());
+  executor_->Submit(NoteTime("b")).Detach();
   EXPECT_TRUE(executor_->RunOne());
   EXPECT_THAT(journal_.events(), IsEmpty());
   EXPECT_EQ(executor_->RunUntilIdle(), 2);
@@ -31,8 +31,9 @@ TEST_F(ManualExecutorTest, RunsNothingUntilItIsTold) {
 
 TEST_F(ManualExecutorTest, EachTaskSeesTheTimeWhenItFellDue) {
   const Future<void> late = executor_->Schedule(NoteTime("late"), 9s);
-  executor_->Schedule([this] { executor_->Schedule(NoteTime("nested"), 2s); }, 1s);
-  executor_->Schedule(NoteTime("early"), 3s);
+  executor_->Schedule([this] { executor_->Schedule(NoteTime("nested"), 2s).Detach(); }, 1s)
+      .Detach();
+  executor_->Schedule(NoteTime("early"), 3s).Detach();
   EXPECT_EQ(executor_->Advance(5s), 3);
   EXPECT_THAT(journal_.events(), ElementsAre("early3", "nested3"));
   EXPECT_EQ(executor_->Now(), Deadline(5s));

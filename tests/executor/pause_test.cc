@@ -54,7 +54,7 @@ TEST_F(PauseTest, TheLastThreadStaysExactlyAsLongAsTheQueueHasTasks) {
 TEST_F(PauseTest, ShutdownResumesForGood) {
   Start({.core_size = 0});
   pool_->Pause();
-  pool_->Submit(Held());
+  pool_->Submit(Held()).Detach();
   Accept({"a"});
   pool_->Shutdown();
   pool_->Pause();

@@ -30,7 +30,7 @@ TEST_F(ReconfigureTest, AnInvalidUpdateChangesNothing) {
 
 TEST_F(ReconfigureTest, RaisingTheCoreStartsAThreadForEachQueuedTask) {
   StartBusy({.core_size = 1, .max_size = 9});
-  for (int i = 0; i < 2; ++i) pool_->Submit(Held());
+  for (int i = 0; i < 2; ++i) pool_->Submit(Held()).Detach();
   ASSERT_THAT(pool_->Reconfigure({.core_size = 9}), IsOk());
   ASSERT_TRUE(gate_.AwaitArrivals(3));
   EXPECT_EQ(stats().pool_size, 3);
@@ -38,7 +38,7 @@ TEST_F(ReconfigureTest, RaisingTheCoreStartsAThreadForEachQueuedTask) {
 
 TEST_F(ReconfigureTest, SwitchingToThreadsFirstStaffsTheQueue) {
   StartBusy({.core_size = 1, .max_size = 3});
-  for (int i = 0; i < 5; ++i) pool_->Submit(Held());
+  for (int i = 0; i < 5; ++i) pool_->Submit(Held()).Detach();
   ASSERT_THAT(pool_->Reconfigure({.growth = Growth::kThreadsFirst}), IsOk());
   ASSERT_TRUE(gate_.AwaitArrivals(3));
   EXPECT_EQ(stats().queue_depth, 3);

@@ -51,7 +51,7 @@ TEST_F(RunStateTest, ShutdownNowStopsRunningTasksAndReturnsTheQueueInOrder) {
     if (stop.stop_requested()) journal_.Add("stopped");
   };
   ASSERT_THAT(pool_->Execute(until_stopped), IsOk());
-  pool_->Submit(until_stopped);
+  pool_->Submit(until_stopped).Detach();
   ASSERT_TRUE(gate_.AwaitArrivals(2));
   Accept({"a", "b", "c"});
   std::vector<Task> unstarted = pool_->ShutdownNow();

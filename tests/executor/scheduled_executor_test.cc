@@ -23,8 +23,7 @@ class ScheduledExecutorTest : public PoolFixture {
 
   // Runs a task whose first run outlasts several periods. Returns when that run ended, and when
   // the next three began.
-  template <typename Method>
-  std::vector<Deadline> TimesAfterALongRun(Method repeat, Duration period) {
+  std::vector<Deadline> TimesAfterALongRun(bool at_fixed_rate, Duration period) {
     Create();
     std::vector<Deadline> times;
     const std::function<void()> run = [&] {
@@ -32,7 +31,9 @@ class ScheduledExecutorTest : public PoolFixture {
       times.push_back(Clock::now());
       journal_.Add("ran");
     };
-    std::invoke(repeat, *scheduler_, run, 0s, period);
+    const Future<void> repeating = at_fixed_rate
+                                       ? scheduler_->ScheduleAtFixedRate(run, 0s, period)
+                                       : scheduler_->ScheduleWithFixedDelay(run, 0s, period);
     EXPECT_TRUE(journal_.AwaitSize(4));
     scheduler_.reset();
     return times;
@@ -51,14 +52,12 @@ TEST_F(ScheduledExecutorTest, RunsATaskNoSoonerThanItsDelay) {
 }
 
 TEST_F(ScheduledExecutorTest, AFixedRateSkipsMissedRunsRatherThanBursting) {
-  const auto times =
-      TimesAfterALongRun(&ScheduledExecutor::ScheduleAtFixedRate<std::function<void()>>, 5ms);
+  const auto times = TimesAfterALongRun(/*at_fixed_rate=*/true, 5ms);
   EXPECT_GE(times.at(3) - times.at(0), 10ms);
 }
 
 TEST_F(ScheduledExecutorTest, AFixedDelayCountsFromTheEndOfEachRun) {
-  const auto times =
-      TimesAfterALongRun(&ScheduledExecutor::ScheduleWithFixedDelay<std::function<void()>>, 5ms);
+  const auto times = TimesAfterALongRun(/*at_fixed_rate=*/false, 5ms);
   for (const int i : {1, 2, 3}) EXPECT_GE(times.at(i) - times.at(i - 1), 5ms);
 }
 
@@ -76,9 +75,9 @@ TEST_F(ScheduledExecutorTest, AFixedRateKeepsItsPhaseAndSaturates) {
 
 TEST_F(ScheduledExecutorTest, AHugePeriodOrDelayBlocksNoOtherTimer) {
   Create();
-  scheduler_->Schedule(Note("never"), std::chrono::hours::max());
-  scheduler_->ScheduleAtFixedRate(Note("rate"), 0s, std::chrono::hours::max());
-  scheduler_->ScheduleWithFixedDelay(Note("delay"), 0s, std::chrono::hours::max());
+  scheduler_->Schedule(Note("never"), std::chrono::hours::max()).Detach();
+  scheduler_->ScheduleAtFixedRate(Note("rate"), 0s, std::chrono::hours::max()).Detach();
+  scheduler_->ScheduleWithFixedDelay(Note("delay"), 0s, std::chrono::hours::max()).Detach();
   scheduler_->Schedule(Note("soon"), 5ms).Wait();
   EXPECT_THAT(journal_.events(), ElementsAre("rate", "delay", "soon"));
   EXPECT_EQ(scheduler_->Stats().scheduled_task_count, 3);
@@ -123,7 +122,7 @@ TEST_F(ScheduledExecutorTest, CancelStopsARunningPeriodicTaskWhoseCapturesHoldUp
 
 TEST_F(ScheduledExecutorTest, ATaskThatFallsDueInAFullPoolGetsTheNextRoomUnlessCancelled) {
   Create({.pool = {.core_size = 1, .queue_capacity = 1}});
-  scheduler_->Submit(Held());
+  scheduler_->Submit(Held()).Detach();
   const Future<void> queued = scheduler_->Schedule(Note("a"), 0s);
   const Future<void> waiting = scheduler_->Schedule(Note("b"), 0s);
   const Future<void> kept = scheduler_->Schedule(Note("c"), 0s);
@@ -163,9 +162,9 @@ TEST_F(ScheduledExecutorTest, BothShutdownRulesCanBeReversed) {
 
 TEST_F(ScheduledExecutorTest, ShutdownNowReturnsQueuedTasksThenScheduledOnesByTime) {
   Create();
-  scheduler_->Submit(Held());
+  scheduler_->Submit(Held()).Detach();
   const Future<void> periodic = scheduler_->ScheduleAtFixedRate(Note("c"), 2h, kForever);
-  scheduler_->Schedule(Note("b"), 1h);
+  scheduler_->Schedule(Note("b"), 1h).Detach();
   ASSERT_THAT(scheduler_->Execute(Note("a")), IsOk());
   std::vector<Task> unstarted = scheduler_->ShutdownNow();
   gate_.Open();
@@ -226,8 +225,8 @@ TEST_F(ScheduledExecutorTest, APeriodicTaskFirstRunsNoSoonerThanItsInitialDelay)
   Create();
   const Deadline due = After(10ms);
   const auto run = [this, due] { journal_.Add(Clock::now() < due ? "early" : "due"); };
-  scheduler_->ScheduleAtFixedRate(run, 10ms, 1h);
-  scheduler_->ScheduleWithFixedDelay(run, 10ms, 1h);
+  scheduler_->ScheduleAtFixedRate(run, 10ms, 1h).Detach();
+  scheduler_->ScheduleWithFixedDelay(run, 10ms, 1h).Detach();
   ASSERT_TRUE(journal_.AwaitSize(2));
   EXPECT_THAT(journal_.events(), ElementsAre("due", "due"));
 }
@@ -252,7 +251,7 @@ TEST_F(ScheduledExecutorTest, PrestartSaysWhyTheFactoryFailed) {
 
 TEST_F(ScheduledExecutorTest, ItsCountersTellRunningQueuedAndScheduledTasksApart) {
   Create({.pool = {.core_size = 2}});
-  for (int i = 0; i < 3; ++i) scheduler_->Submit(Held());
+  for (int i = 0; i < 3; ++i) scheduler_->Submit(Held()).Detach();
   const Future<void> distant = scheduler_->Schedule(DoNothing, 1h);
   const PoolStats busy = scheduler_->Stats();
   EXPECT_EQ(busy.active_count, 2);
@@ -278,7 +277,7 @@ TEST_F(ScheduledExecutorTest, EveryKindOfTaskIsRefusedFromShutdownOn) {
     EXPECT_THAT(scheduler_->ScheduleAtFixedRate(DoNothing, 0s, 1h).Get(), IsShutDown());
     EXPECT_THAT(scheduler_->ScheduleWithFixedDelay(DoNothing, 0s, 1h).Get(), IsShutDown());
   };
-  scheduler_->Submit(Held());
+  scheduler_->Submit(Held()).Detach();
   EXPECT_FALSE(scheduler_->IsShutdown());
   scheduler_->Shutdown();
   expect_refusals();
@@ -295,7 +294,7 @@ TEST_F(ScheduledExecutorTest, ShutdownLetsAPeriodicRunFinishButCancelsOneThatIsQ
       [&](const std::stop_token& stop) { journal_.Add(gate_.Pass(stop) ? "finished" : "stopped"); },
       0s, 1ms);
   const Future<void> queued = scheduler_->ScheduleAtFixedRate(Note("queued"), 0s, 1ms);
-  scheduler_->Schedule(Note("already due"), 0s);
+  scheduler_->Schedule(Note("already due"), 0s).Detach();
   ASSERT_TRUE(Eventually([&] { return scheduler_->Stats().queue_depth == 2; }));
   scheduler_->Shutdown();
   EXPECT_TRUE(queued.IsCancelled());
@@ -330,8 +329,8 @@ TEST_F(ScheduledExecutorTest, ShutdownNowStopsRunningTasksOfEveryKind) {
     gate_.Pass(stop);
     if (stop.stop_requested()) journal_.Add("stopped");
   };
-  scheduler_->Submit(until_stopped);
-  scheduler_->Schedule(until_stopped, 0s);
+  scheduler_->Submit(until_stopped).Detach();
+  scheduler_->Schedule(until_stopped, 0s).Detach();
   const Future<void> periodic = scheduler_->ScheduleAtFixedRate(until_stopped, 0s, 1h);
   ASSERT_TRUE(gate_.AwaitArrivals(3));
   scheduler_->ShutdownNow();

@@ -25,7 +25,7 @@ class ScheduledQueueTest : public PoolFixture {
 
   // Holds the only thread, so that no other task can start.
   void HoldThread() {
-    scheduler_->Submit(Held());
+    scheduler_->Submit(Held()).Detach();
     ASSERT_TRUE(gate_.AwaitArrivals(1));
   }
 

@@ -148,9 +148,9 @@ TEST_F(StoppedWaitTest, SparesTheOtherWaitersOfTheSameFuture) {
     journal_.Add("waiting");
     journal_.Add(awaited.WaitOrStop(stop) ? "done" : "stopped");
   };
-  pool_->Submit(wait);
+  pool_->Submit(wait).Detach();
   const Future<void> stopped = pool_->Submit(wait);
-  pool_->Submit(wait);
+  pool_->Submit(wait).Detach();
   ASSERT_TRUE(journal_.AwaitSize(3));
   stopped.Cancel();
   ASSERT_TRUE(journal_.AwaitSize(4));

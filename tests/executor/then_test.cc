@@ -220,6 +220,33 @@ TEST_F(ThenTest, AStageThatIsRefusedDiscardedOrHandedBackFailsTheChain) {
   EXPECT_THAT(chain().Get(), IsShutDown());
 }
 
+TEST_F(ThenTest, UnderBlockAStageWaitsForRoomAndItsThreadGoesOn) {
+  Start({.core_size = 1, .queue_capacity = 1, .rejection = RejectionPolicy::kBlock});
+  const Future<void> stage = pool_->Submit(Held()).Then(*pool_, Note("stage"));
+  ASSERT_TRUE(gate_.AwaitArrivals(1));
+  Accept({"queued"});
+  pool_->ExecuteWhenRoom(Note("waiting"));
+  pool_->ExecuteWhenRoom(Note("waiting"));
+  gate_.Open();
+  EXPECT_THAT(stage.Get(), IsOk());
+  EXPECT_THAT(journal_.events(), ElementsAre("queued", "waiting", "waiting", "stage"));
+}
+
+TEST_F(ThenTest, AStageThatWaitedForRoomLeavesWhenItIsCancelled) {
+  StartBusy({.core_size = 1, .queue_capacity = 0, .rejection = RejectionPolicy::kBlock});
+  const Future<int> first = source_.future().Then(*pool_, AddOne);
+  const Future<int> second = source_.future().Then(*pool_, AddOne);
+  const auto other = Must(ThreadPoolExecutor::Create({.core_size = 1}));
+  ASSERT_TRUE(other->Submit([this] { source_.SetValue(0); }).WaitFor(kPatience / 2));
+  ASSERT_THAT(pool_->Reconfigure({.queue_capacity = 1}), IsOk());
+  EXPECT_EQ(stats().queue_depth, 1);
+  EXPECT_EQ(stats().blocked_task_count, 1);
+  second.Cancel();
+  EXPECT_EQ(stats().blocked_task_count, 0);
+  first.Cancel();
+  EXPECT_EQ(stats().queue_depth, 0);
+}
+
 TEST_F(ThenTest, AStageMayOutliveItsPool) {
   Start({.core_size = 1});
   const Future<int> late = source_.future().Then(*pool_, AddOne);

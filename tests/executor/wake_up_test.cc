@@ -51,10 +51,12 @@ TEST_F(WakeUpTest, APoolThatCanGrowDoesNotCountOnAThreadInACallback) {
 TEST_F(WakeUpTest, NoTaskWaitsBehindTheDestructorOfAnUnwantedResult) {
   const auto release = std::make_shared<Gate>();
   Start({.core_size = 2, .prestart = true});
-  pool_->Submit([this, release] {
-    release->Pass();
-    return OnDestruction(Held());
-  });
+  pool_
+      ->Submit([this, release] {
+        release->Pass();
+        return OnDestruction(Held());
+      })
+      .Detach();
   release->Open();
   ASSERT_TRUE(gate_.AwaitArrivals(1));
   for (int i = 0; i < 20; ++i) ASSERT_TRUE(pool_->Submit(DoNothing).WaitFor(kPatience / 2));

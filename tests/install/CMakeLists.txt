@@ -4,7 +4,7 @@ add_subdirectory(${examples} examples)
 
 set_target_properties(example_asio PROPERTIES EXCLUDE_FROM_ALL OFF)
 
-foreach(example asio chains coroutines futures metrics parallel pool scheduling)
+foreach(example asio chains coroutines futures metrics parallel pool scheduling structured)
   if(TARGET example_${example})
     add_test(NAME LibraryExample.${example}
       COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run_example ${examples}/${example}.cc

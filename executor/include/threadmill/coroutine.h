@@ -7,13 +7,19 @@
 //     co_return Parse(*bytes);
 //   }
 //
-// A coroutine starts at once, on its caller's thread. Its frame is destroyed exactly once: before
-// its future completes or, if that is cancelled, where it is suspended or next suspends. Cancelling
-// also cancels what it awaits, but does not wait for a running task, so such a task must not refer
-// to the coroutine's variables.
+// A coroutine starts at once, on its caller's thread. Its *executor* is the one that it last named
+// to `ResumeOn` or `ResumeAfter` or, before that, the one whose task called it. After each wait for
+// a future, it goes on as a task of that executor, and waits for room if the executor is full. If
+// the executor has shut down, the coroutine ends there as UNAVAILABLE. A coroutine with no executor
+// goes on where `OnComplete` would run. An executor that you wrote must outlive its coroutines.
 //
-// Take parameters by value. A lambda that is a coroutine must outlive its frame; as a stage's
-// callable it does.
+// The frame is destroyed exactly once: before the future completes or, if that is cancelled, where
+// the coroutine is suspended or next suspends. Cancelling also cancels what it awaits. If that is
+// another coroutine or a `TaskGroup`, the frame outlives it. A plain task is not waited for, so a
+// task that refers to the coroutine's variables belongs in a `TaskGroup`.
+//
+// Take parameters by value. A lambda that is a coroutine must outlive its frame. The library sees
+// to that, and keeps the lambda's arguments too, wherever it calls the lambda for you.
 #pragma once
 
 #include <coroutine>
@@ -30,15 +36,16 @@
 
 namespace threadmill {
 
-// Gives what `Get` would. The coroutine goes on where `OnComplete` would run, so hop onto a pool
-// before long work. It may be used in a coroutine of any type.
+// Gives what `Get` would. It may also be used in a coroutine of another type, which then goes on
+// where `OnComplete` would run.
 template <typename T>
 internal::FutureAwaiter<T> operator co_await(Future<T> future) {
   return internal::FutureAwaiter<T>(std::move(future));
 }
 
-// The coroutine goes on as a task of `executor`. If that task is refused or dropped, the coroutine
-// ends here, and its future fails with the reason.
+// The coroutine goes on as a task of `executor`, now and after later waits. If this first task is
+// refused or dropped, as a stage can be, the coroutine ends here, and its future fails with the
+// reason.
 [[nodiscard]] inline internal::HopAwaiter ResumeOn(Executor& executor) {
   return internal::HopAwaiter(executor);
 }

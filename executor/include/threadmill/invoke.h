@@ -20,6 +20,7 @@
 #include "threadmill/completion_queue.h"
 #include "threadmill/duration.h"
 #include "threadmill/future.h"
+#include "threadmill/internal/submit.h"
 
 namespace threadmill {
 namespace internal {
@@ -40,9 +41,25 @@ FutureOf<F> NeverSubmitted(F callable) {
 template <typename T>
 class AnyCallable {
  public:
-  template <Runnable F>
-    requires std::is_convertible_v<ValueOf<F>, T>
+  template <typename F>
   AnyCallable(F callable) {  // NOLINT(*-explicit-*)
+    if constexpr (!kIsTask<F>) {
+      ExplainTask<F>();
+    } else if constexpr (!std::is_convertible_v<typename Unwrap<ReturnOf<F>>::Type, T>) {
+      static_assert(kAlwaysFalse<F>,
+                    "Each callable must return the list's type, or a StatusOr of it. Name that "
+                    "type, as in InvokeAll<int>, unless it is void.");
+    } else {
+      Wrap(std::move(callable));
+    }
+  }
+
+  ResultOf<T> operator()(const std::stop_token& stop) { return call_(stop); }
+  bool operator==(std::nullptr_t) const { return call_ == nullptr; }
+
+ private:
+  template <typename F>
+  void Wrap(F callable) {
     if (IsNull(callable)) return;
     call_ = [callable = std::move(callable)](const std::stop_token& stop) mutable -> ResultOf<T> {
       if constexpr (std::is_void_v<ReturnOf<F>>) {
@@ -54,10 +71,6 @@ class AnyCallable {
     };
   }
 
-  ResultOf<T> operator()(const std::stop_token& stop) { return call_(stop); }
-  bool operator==(std::nullptr_t) const { return call_ == nullptr; }
-
- private:
   absl::AnyInvocable<ResultOf<T>(const std::stop_token&)> call_;
 };
 
@@ -67,10 +80,27 @@ using CallableList = std::type_identity_t<AnyCallable<T>>[N];
 
 template <typename T, std::size_t N>
 std::vector<AnyCallable<T>> ToVector(CallableList<T, N>& list) {
-  return {std::make_move_iterator(std::begin(list)), std::make_move_iterator(std::end(list))};
+  return std::vector<AnyCallable<T>>(std::make_move_iterator(std::begin(list)),
+                                     std::make_move_iterator(std::end(list)));
 }
 
 }  // namespace internal
+
+// These two only explain, at compile time, why the callables are no tasks.
+template <typename Pool, typename F>
+  requires(!internal::Runnable<F>)
+std::vector<Future<void>> InvokeAll(Pool& /*pool*/, const std::vector<F>& /*callables*/,
+                                    const auto&... /*limits*/) {
+  internal::ExplainTask<F>();
+  return {};
+}
+template <typename Pool, typename F>
+  requires(!internal::Runnable<F>)
+absl::Status InvokeAny(Pool& /*pool*/, const std::vector<F>& /*callables*/,
+                       const auto&... /*limits*/) {
+  internal::ExplainTask<F>();
+  return {};
+}
 
 // Returns a complete future for each callable, in order. Those unfinished at `timeout`, or when
 // `stop` is requested, are cancelled.
@@ -118,12 +148,9 @@ typename FutureOf<F>::Result InvokeAny(Pool& pool, std::vector<F> callables,
     if (!next) next = completed.NextOrStop(stop, deadline - Clock::now());
     if (!next && stop.stop_requested()) return absl::CancelledError("the wait was stopped");
     if (!next) return absl::DeadlineExceededError("no task succeeded in time");
-    try {
-      auto result = next->Take();
-      if (result.ok() || left == 1) return result;
-    } catch (...) {
-      if (left == 1) throw;
-    }
+    const internal::FailurePtr& failure = internal::FutureAccess::State(*next).failure();
+    if (!failure || left == 1) return next->Take();
+    failure->MarkRead();
   }
 }
 

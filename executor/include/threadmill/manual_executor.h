@@ -28,6 +28,7 @@ class ManualExecutor final : public TimedExecutor {
   ~ManualExecutor() override;
 
   absl::Status Execute(Task task) override;
+  using Executor::Execute;
   Deadline Now() const override;
 
   // Runs the next task that is due, and says whether there was one.

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -35,8 +36,12 @@ struct ParallelOptions {
 template <typename F>
 void ParallelFor(Executor& executor, std::int64_t begin, std::int64_t end, F&& body,
                  const ParallelOptions& options = {}) {
-  internal::ParallelLoop(executor, begin, end, options.max_threads, options.blocks)
-      .Run([&body](const internal::LoopBlock& block) { block.ForEach(body); });
+  constexpr bool kIsValid = std::is_invocable_v<F&, std::int64_t>;
+  static_assert(kIsValid, "ParallelFor expects a callable that takes a std::int64_t index.");
+  if constexpr (kIsValid) {
+    internal::ParallelLoop(executor, begin, end, options.max_threads, options.blocks)
+        .Run([&body](const internal::LoopBlock& block) { block.ForEach(body); });
+  }
 }
 
 // Returns `identity`, combined with `map(index)` for each index in [begin, end). `combine(T, T)`
@@ -48,15 +53,23 @@ void ParallelFor(Executor& executor, std::int64_t begin, std::int64_t end, F&& b
 template <typename T, typename Map, typename Combine>
 T ParallelReduce(Executor& executor, std::int64_t begin, std::int64_t end, T identity, Map&& map,
                  Combine&& combine, const ParallelOptions& options = {}) {
-  const internal::ParallelLoop loop(executor, begin, end, options.max_threads, options.blocks);
-  std::vector<std::optional<T>> parts(loop.blocks());
-  loop.Run([&](const internal::LoopBlock& block) {
-    T part = map(block.begin);
-    block.WithoutFirst().ForEach(
-        [&](std::int64_t index) { part = combine(std::move(part), static_cast<T>(map(index))); });
-    parts[block.number].emplace(std::move(part));
-  });
-  for (std::optional<T>& part : parts) identity = combine(std::move(identity), *std::move(part));
+  constexpr bool kIsValid = requires(std::int64_t index) {
+    identity = combine(std::move(identity), static_cast<T>(map(index)));
+  };
+  static_assert(kIsValid,
+                "ParallelReduce expects a `map` from a std::int64_t index to a value, and a "
+                "`combine` from two values to one. The values have the type of `identity`.");
+  if constexpr (kIsValid) {
+    const internal::ParallelLoop loop(executor, begin, end, options.max_threads, options.blocks);
+    std::vector<std::optional<T>> parts(loop.blocks());
+    loop.Run([&](const internal::LoopBlock& block) {
+      T part = map(block.begin);
+      block.WithoutFirst().ForEach(
+          [&](std::int64_t index) { part = combine(std::move(part), static_cast<T>(map(index))); });
+      parts[block.number].emplace(std::move(part));
+    });
+    for (std::optional<T>& part : parts) identity = combine(std::move(identity), *std::move(part));
+  }
   return identity;
 }
 

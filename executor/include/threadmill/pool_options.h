@@ -61,7 +61,8 @@ struct Hooks {
   std::function<void()> on_shutdown = {};
   // Once, in TIDYING, after every other hook has returned.
   std::function<void()> on_terminated = {};
-  // By default, one line on standard error.
+  // Also hears of an exception that was left in a future and never read, on the thread that
+  // destroys the last such future. By default, one line on standard error.
   std::function<void(std::exception_ptr thrown)> on_uncaught_exception = {};
 };
 

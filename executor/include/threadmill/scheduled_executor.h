@@ -45,13 +45,9 @@ class ScheduledExecutor final : public TimedExecutor {
   // waiting for delayed tasks; call `ShutdownNow` first to drop them.
   ~ScheduledExecutor() override;
 
-  // Without a delay, these two go straight to the pool.
+  // Without a delay, this and `Submit` go straight to the pool.
   absl::Status Execute(Task task) override { return pool_->Execute(std::move(task)); }
-
-  template <internal::Runnable F>
-  FutureOf<F> Submit(F callable) {
-    return pool_->Submit(std::move(callable));
-  }
+  using Executor::Execute;
 
   Deadline Now() const override { return Clock::now(); }
 

@@ -18,6 +18,9 @@ namespace threadmill {
 //   account.Execute([&] { balance += 10; });
 //   Future<int> now = account.Submit([&] { return balance; });
 //
+// A coroutine that starts in one of its tasks, or moves to it, comes back to it after each
+// `co_await`. Other tasks may run while the coroutine waits.
+//
 // To the executor below, a run of tasks is one task. If that is refused or dropped, so are all the
 // tasks that wait here, with the same reason; if it is asked to stop, they are dropped as
 // CANCELLED. What a task throws is reported on standard error, and the next one runs.
@@ -31,6 +34,7 @@ class SerialExecutor final : public Executor {
 
   // RESOURCE_EXHAUSTED if the queue is full.
   absl::Status Execute(Task task) override;
+  using Executor::Execute;
 
  private:
   class Core;

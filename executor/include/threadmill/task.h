@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/status/status.h"
+#include "threadmill/internal/await_guard.h"
 #include "threadmill/internal/task_ops.h"
 
 namespace threadmill {
@@ -15,7 +16,8 @@ namespace internal {
 class Record;
 }
 
-// A move-only callable that takes nothing or a `std::stop_token`. Its result is ignored.
+// A move-only callable that takes nothing or a `std::stop_token`. Its result is ignored. If it is a
+// coroutine that returns a `Future`, its captures last until the coroutine ends.
 // Up to 48 bytes are held inline, provided that moving them cannot throw. A pool moves them under
 // its lock, so neither the move nor the destructor of what was moved from may call into the pool.
 //
@@ -37,7 +39,8 @@ class Task {
 
   template <typename F, typename Callable = std::decay_t<F>>
     requires(!std::is_same_v<Callable, Task> && internal::Runnable<Callable>)
-  Task(F&& callable) {  // NOLINT(*-explicit-*, *-forwarding-reference-overload)
+  // NOLINTNEXTLINE(*-explicit-*, *-forwarding-reference-overload)
+  Task(F&& callable, internal::AwaitGuard<F> = {}) {
     if (internal::IsNull(callable)) return;
     internal::TaskModel<Callable>::Construct(storage_.data(), std::forward<F>(callable));
     ops_ = &internal::TaskModel<Callable>::kOps;

@@ -16,7 +16,7 @@
 #include "threadmill/duration.h"
 #include "threadmill/executor.h"
 #include "threadmill/future.h"
-#include "threadmill/internal/promised_call.h"
+#include "threadmill/internal/submit.h"
 #include "threadmill/pool_options.h"
 #include "threadmill/pool_stats.h"
 #include "threadmill/task.h"
@@ -51,12 +51,18 @@ class ThreadPoolExecutor final : public Executor {
   // the hooks, and its thread is replaced; under `kCallerRuns` it propagates to the caller.
   absl::Status Execute(Task task) override;
   absl::Status Execute(Task task, const TaskOptions& options);
+  using Executor::Execute;
 
-  // Like `Execute`, but the result, exception or refusal goes to the future.
-  template <internal::Runnable F>
-  FutureOf<F> Submit(F callable, const TaskOptions& options = {}) {
-    return internal::PlaceWithFuture(std::move(callable),
-                                     [&](Task& task) { return Place(task, options); });
+  // `Executor::Submit`, with options.
+  template <typename F>
+  auto Submit(F&& callable, const TaskOptions& options = {}, internal::AwaitGuard<F> = {}) {
+    if constexpr (internal::kIsTask<F>) {
+      return internal::PlaceWithFuture(std::forward<F>(callable),
+                                       [&](Task& task) { return Place(task, options); });
+    } else {
+      internal::ExplainTask<F>();
+      return Future<void>();
+    }
   }
 
   // Admits `task` if it can, under `kDiscardOldest` by dropping another. It never waits for room or

@@ -1,6 +1,7 @@
 // An executor with a clock, for code that should not care whether the clock is real.
 #pragma once
 
+#include <type_traits>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -12,6 +13,9 @@
 #include "threadmill/task.h"
 
 namespace threadmill {
+namespace internal {
+class CoroutineDriver;
+}
 
 // A `ScheduledExecutor` in production, and a `ManualExecutor` in tests. Cancelling a future frees
 // its timer at once.
@@ -23,10 +27,17 @@ class TimedExecutor : public Executor {
   virtual Deadline Now() const = 0;
 
   // Runs `callable` once, no sooner than `delay` from now.
-  template <internal::Runnable F>
-  FutureOf<F> Schedule(F callable, Duration delay) {
-    return internal::PlaceWithFuture(
-        std::move(callable), [&](Task& task) { return Add(task, {.initial_delay = delay}); });
+  // It returns what `Submit` would.
+  template <typename F>
+  auto Schedule(F&& callable, Duration delay, internal::AwaitGuard<F> = {}) {
+    if constexpr (internal::kIsTask<F>) {
+      return internal::PlaceWithFuture(std::forward<F>(callable), [&](Task& task) {
+        return Add(task, {.initial_delay = delay});
+      });
+    } else {
+      internal::ExplainTask<F>();
+      return Future<void>();
+    }
   }
 
   // A periodic task never overlaps itself. Its future completes when it stops: by `Cancel`, by
@@ -34,27 +45,41 @@ class TimedExecutor : public Executor {
   // positive.
 
   // Starts runs a whole number of periods after the first was due. Those missed are skipped.
-  template <internal::Runnable F>
-  Future<void> ScheduleAtFixedRate(F callable, Duration initial_delay, Duration period) {
-    return Repeat(std::move(callable), {internal::Repeat::kAtFixedRate, initial_delay, period});
+  template <typename F>
+  Future<void> ScheduleAtFixedRate(F&& callable, Duration initial_delay, Duration period,
+                                   internal::AwaitGuard<F> = {}) {
+    return Repeat(std::forward<F>(callable),
+                  {internal::Repeat::kAtFixedRate, initial_delay, period});
   }
 
   // Starts each run `delay` after the previous one ended.
-  template <internal::Runnable F>
-  Future<void> ScheduleWithFixedDelay(F callable, Duration initial_delay, Duration delay) {
-    return Repeat(std::move(callable), {internal::Repeat::kWithFixedDelay, initial_delay, delay});
+  template <typename F>
+  Future<void> ScheduleWithFixedDelay(F&& callable, Duration initial_delay, Duration delay,
+                                      internal::AwaitGuard<F> = {}) {
+    return Repeat(std::forward<F>(callable),
+                  {internal::Repeat::kWithFixedDelay, initial_delay, delay});
   }
 
  private:
+  friend class internal::CoroutineDriver;
+
   template <typename F>
   Future<void> Repeat(F callable, const internal::Timing& timing) {
-    return internal::PlaceWithFuture<internal::PeriodicCall>(
-        std::move(callable), [&](Task& task) -> absl::StatusOr<internal::TaskLocation> {
-          if (timing.period > Duration::zero()) return Add(task, timing);
-          absl::Status error = absl::InvalidArgumentError("the period must be above 0");
-          task.Drop(error);
-          return error;
-        });
+    if constexpr (!internal::kIsTask<F>) {
+      internal::ExplainTask<F>();
+      return {};
+    } else if constexpr (!std::is_void_v<internal::ReturnOf<F>>) {
+      static_assert(internal::kAlwaysFalse<F>, "A periodic task must return nothing.");
+      return {};
+    } else {
+      return internal::PlaceWithFuture<internal::PeriodicCall>(
+          std::move(callable), [&](Task& task) -> absl::StatusOr<internal::TaskLocation> {
+            if (timing.period > Duration::zero()) return Add(task, timing);
+            absl::Status error = absl::InvalidArgumentError("the period must be above 0");
+            task.Drop(error);
+            return error;
+          });
+    }
   }
 
   // Takes `task`, or drops it with the error that it returns.

@@ -22,12 +22,13 @@ class FutureAwaiter : public std::suspend_always {
   bool await_suspend(std::coroutine_handle<P> frame) const {
     if constexpr (ReturnsFuture<P>) {
       CoroutineDriver& driver = frame.promise().driver();
-      if (future_.IsDone() && !driver.is_unwanted()) return false;
-      driver.Await(FutureAccess::Release(future_));
+      // What a cancelled future ran may not have stopped yet.
+      if (future_.IsDone() && !future_.IsCancelled() && !driver.is_unwanted()) return false;
+      driver.Await(FutureAccess::State(future_));
     } else {
       if (future_.IsDone()) return false;
       // As a dependent, so that another stage's `Cancel` spares the future.
-      future_.Handle([frame](const Future<T>&) { frame.resume(); });
+      future_.Handle([frame](const Future<T>&) { frame.resume(); }).Detach();
     }
     return true;
   }
@@ -40,33 +41,21 @@ class FutureAwaiter : public std::suspend_always {
   Future<T> future_;
 };
 
-// It submits as a listener, so that hops onto an executor that runs its tasks on the caller do not
-// deepen the stack without end.
-class HopAwaiter final : public std::suspend_always, Listener {
+class HopAwaiter : public std::suspend_always {
  public:
   explicit HopAwaiter(Executor& executor) : executor_(&executor) {}
   HopAwaiter(TimedExecutor& timers, Duration delay) : timers_(&timers), delay_(delay) {}
-  HopAwaiter(const HopAwaiter& other)
-      : Listener(), executor_(other.executor_), timers_(other.timers_), delay_(other.delay_) {}
 
   template <ReturnsFuture P>
-  void await_suspend(std::coroutine_handle<P> frame) {
-    driver_ = &frame.promise().driver();
-    NotifyOne(*this);
+  void await_suspend(std::coroutine_handle<P> frame) const {
+    CoroutineDriver& driver = frame.promise().driver();
+    timers_ != nullptr ? driver.MoveTo(*timers_, delay_) : driver.MoveTo(*executor_);
   }
 
  private:
-  void Notify(ListenerList& /*ready*/) noexcept override {
-    driver_->Hop([executor = executor_, timers = timers_, delay = delay_](Task task) {
-      return timers != nullptr ? timers->Schedule(std::move(task), delay)
-                               : executor->Submit(std::move(task));
-    });
-  }
-
   Executor* executor_ = nullptr;
   TimedExecutor* timers_ = nullptr;
   Duration delay_;
-  CoroutineDriver* driver_ = nullptr;
 };
 
 class FailAwaiter {

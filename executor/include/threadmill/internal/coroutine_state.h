@@ -3,24 +3,42 @@
 
 #include <concepts>
 #include <coroutine>
+#include <cstdint>
 #include <memory>
 #include <utility>
 #include <variant>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "threadmill/duration.h"
 #include "threadmill/future.h"
+#include "threadmill/internal/coroutine_ramp.h"
 #include "threadmill/internal/dependency.h"
+
+namespace threadmill {
+class TimedExecutor;
+}
 
 namespace threadmill::internal {
 
-// Owns a frame. While that is suspended, exactly one party holds the right to `Resume` or `End` it.
+// How many frames this thread is destroying, of coroutines that have not reached their end.
+int AbandonedFrames();
+
+// Owns a frame. While that is suspended, exactly one party holds the right to resume or end it.
 // The frame may be gone when any method returns.
 class CoroutineDriver : public Dependency {
  public:
-  // For a suspended frame: it goes on when `source` is done, or in the task that `submit` places.
-  void Await(Ref<FutureState> source);
-  void Hop(absl::FunctionRef<Future<void>(Task)> submit);
+  // Runs the body up to its first suspension, for a compiler with `kRampOutlivesFrame`.
+  void StartInRamp();
+  // For such a compiler, at the body's end. If that is still within `StartInRamp`, completes the
+  // future and returns true: the ramp will destroy the frame.
+  bool EndInRamp(FailurePtr& failure);
+
+  // For a suspended frame: it goes on when `source` is done, as a task of its executor if it has
+  // one. The frame must keep `source` alive.
+  void Await(FutureState& source);
+  // For a suspended frame: `executor` becomes its executor, and it goes on as a task of that.
+  void MoveTo(Executor& executor);
+  void MoveTo(TimedExecutor& executor, Duration delay);
 
   // Destroys the frame, and then completes the future.
   void End(FailurePtr failure);
@@ -28,57 +46,86 @@ class CoroutineDriver : public Dependency {
   bool is_unwanted() const { return owner_.decided(); }
 
  protected:
-  CoroutineDriver(FutureState& owner, std::coroutine_handle<> frame)
-      : owner_(owner), frame_(frame) {}
+  CoroutineDriver(FutureState& owner, std::coroutine_handle<> frame);
   ~CoroutineDriver() = default;
 
   // A frame refers to the closure of its lambda, and does not own it. Only the first can be that
   // one.
-  void Keep(const std::shared_ptr<void>& closure) ABSL_LOCKS_EXCLUDED(closure_lock_);
+  void Keep(const std::shared_ptr<void>& closure) ABSL_LOCKS_EXCLUDED(end_lock_);
+  // Returns false, having done nothing, if the frame is gone.
+  bool AddEndListener(Listener& listener) ABSL_LOCKS_EXCLUDED(end_lock_);
+  void NoteRampReturned() { ramp_.NoteReturned(); }
 
  private:
+  class Hop;
+  // What the next `Notify` will mean.
+  enum class Awaited : std::uint8_t { kFuture, kStopOfFuture, kHop, kRamp };
+
   void Notify(ListenerList& ready) noexcept override;
-  void Resume();
+  void GoOn(ListenerList& ready);
+  void StartHop(Hop& hop, ListenerList& ready);
+  void End(FailurePtr failure, ListenerList& ready);
+  void Destroy(ListenerList& ready);
+  void Finalize(FailurePtr failure, ListenerList& ready) ABSL_LOCKS_EXCLUDED(end_lock_);
 
   FutureState& owner_;
   const std::coroutine_handle<> frame_;
-  // Set while the frame runs inside `Notify`. If it ends there, its listeners go to this list.
-  ListenerList* ready_ = nullptr;
-  BackoffLock closure_lock_;
-  std::shared_ptr<void> closure_ ABSL_GUARDED_BY(closure_lock_);
-  bool has_ended_ ABSL_GUARDED_BY(closure_lock_) = false;
+  // Where the frame goes on after a wait. If it is null, that is wherever the wait ends.
+  std::shared_ptr<TaskSink> executor_;
+  Awaited awaited_ = Awaited::kFuture;
+  FutureState* future_ = nullptr;  // For `kFuture`.
+  FailurePtr failure_;             // For `kRamp`.
+  CoroutineRamp ramp_;
+  BackoffLock end_lock_;
+  bool has_ended_ ABSL_GUARDED_BY(end_lock_) = false;
+  std::shared_ptr<void> closure_ ABSL_GUARDED_BY(end_lock_);
+  ListenerList end_listeners_ ABSL_GUARDED_BY(end_lock_);
 };
 
 template <typename T>
 class CoroutineState final : public ValueState<T>, public CoroutineDriver {
  public:
-  explicit CoroutineState(std::coroutine_handle<> frame) : CoroutineDriver(*this, frame) {}
-
-  void KeepClosure(const std::shared_ptr<void>& closure) override { Keep(closure); }
+  explicit CoroutineState(std::coroutine_handle<> frame) : CoroutineDriver(*this, frame) {
+    if (kRampOutlivesFrame) this->AwaitFirstUse();
+  }
 
  private:
+  void KeepClosure(const std::shared_ptr<void>& closure) override { Keep(closure); }
+  bool AddStopListener(Listener& listener) override { return AddEndListener(listener); }
+  void ListNeeded(StateList& needed) override { ListSource(*this, needed); }
+  void OnFirstUse() override { NoteRampReturned(); }
   Listener* OnCancel(StateList& unwanted) override { return Abandon(*this, unwanted); }
 };
 
 template <typename T, typename Self>
 class CoroutinePromise {
  public:
+  using Frame = std::coroutine_handle<Self>;
+
   Future<T> get_return_object() {
-    state_ =
-        new CoroutineState<T>(std::coroutine_handle<Self>::from_promise(static_cast<Self&>(*this)));
+    state_ = new CoroutineState<T>(Frame::from_promise(static_cast<Self&>(*this)));
     return Future<T>(Ref<CoroutineState<T>>::Adopt(*state_));
   }
 
-  std::suspend_never initial_suspend() const noexcept { return {}; }
+  struct InitialAwaiter : std::suspend_always {
+    bool await_ready() const noexcept { return !kRampOutlivesFrame; }
+    void await_suspend(Frame frame) const noexcept { frame.promise().driver().StartInRamp(); }
+  };
+  InitialAwaiter initial_suspend() const noexcept { return {}; }
 
   struct FinalAwaiter : std::suspend_always {
-    void await_suspend(std::coroutine_handle<Self> frame) const noexcept {
-      frame.promise().driver().End(std::move(frame.promise().failure_));
+    bool await_ready() const noexcept {
+      return kRampOutlivesFrame && promise->driver().EndInRamp(promise->failure_);
     }
-  };
-  FinalAwaiter final_suspend() const noexcept { return {}; }
+    void await_suspend(Frame /*frame*/) const noexcept {
+      promise->driver().End(std::move(promise->failure_));
+    }
 
-  void unhandled_exception() { failure_ = Thrown(); }
+    CoroutinePromise* promise;
+  };
+  FinalAwaiter final_suspend() noexcept { return {{}, this}; }
+
+  void unhandled_exception() { failure_ = Thrown(std::current_exception()); }
 
   CoroutineDriver& driver() const { return *state_; }
 

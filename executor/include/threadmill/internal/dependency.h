@@ -25,8 +25,13 @@ class Dependency : public Listener {
   // Replaces the source. `this` may be gone when it returns.
   void Follow(FutureState& owner, Ref<FutureState> source, ListenerList& ready);
 
-  // For the owner's `OnCancel`.
+  // Stops listening to a source that is not done, so that no `Notify` follows. Returns false,
+  // having done nothing, if the owner has been cancelled.
+  bool Unfollow(FutureState& owner);
+
+  // For the owner's `OnCancel` and `ListNeeded`.
   Listener* Abandon(FutureState& owner, StateList& unwanted);
+  void ListSource(FutureState& owner, StateList& needed);
 
   // Lets go of the source, so that no chain of states is left to be destroyed by recursion.
   void ReleaseSource(FutureState& owner);
@@ -41,7 +46,7 @@ class Dependency : public Listener {
     owner.Release();
   }
 
-  FutureState& source() const { return *source_; }
+  FutureState* source() const { return source_.get(); }
 
  private:
   Ref<FutureState> source_;  // The producer changes it under the owner's lock.

@@ -20,6 +20,13 @@
 
 namespace threadmill::internal {
 
+// See `CoroutineRamp`.
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 15
+inline constexpr bool kRampOutlivesFrame = true;
+#else
+inline constexpr bool kRampOutlivesFrame = false;
+#endif
+
 class FutureState;
 using StateList = std::vector<Ref<FutureState>>;
 
@@ -76,12 +83,12 @@ class FutureState : public CachedBlock {
     return true;
   }
   // Returns false if it is too late, and `listener` is notified. If no dependent is left, appends
-  // this state to `unwanted`.
-  bool RemoveDependent(Listener& listener, StateList& unwanted) ABSL_LOCKS_EXCLUDED(lock_);
+  // this state to `unwanted`, unless that is null.
+  bool RemoveDependent(Listener& listener, StateList* unwanted) ABSL_LOCKS_EXCLUDED(lock_);
   void CancelUnlessDependedOn() ABSL_LOCKS_EXCLUDED(lock_);
 
   void AddCallback(Task callback) ABSL_LOCKS_EXCLUDED(lock_);
-  // Returns `done`.
+  // Returns `done`. With no deadline, a pool's thread runs the queued tasks that this state needs.
   bool WaitUntil(Deadline deadline, const std::stop_token& stop) {
     return done() || Block(deadline, stop);
   }
@@ -102,8 +109,25 @@ class FutureState : public CachedBlock {
   virtual TaskLocation location() const { return {}; }
   // If the producer is a coroutine, keeps `closure` until its frame is gone.
   virtual void KeepClosure(const std::shared_ptr<void>& /*closure*/) {}
+  // Appends the states that the producer waits for now, if it waits for all of them.
+  virtual void ListNeeded(StateList& /*needed*/) {}
+  // For a cancelled state. If the producer is a coroutine or a task group that has yet to stop,
+  // returns true, and notifies `listener` when it has stopped.
+  virtual bool AddStopListener(Listener& /*listener*/) { return false; }
+
+  // For a `Future` of this state, each time that it is used.
+  void NoteUse() {
+    if (kRampOutlivesFrame && awaits_first_use_.load(std::memory_order_relaxed)) [[unlikely]] {
+      OnFirstUse();
+      awaits_first_use_.store(false, std::memory_order_relaxed);
+    }
+  }
 
  protected:
+  // Asks for `OnFirstUse`. Threads that race may each call that.
+  void AwaitFirstUse() { awaits_first_use_.store(true, std::memory_order_relaxed); }
+  virtual void OnFirstUse() {}
+
   // Stops the producer, after `Cancel` has won and before anyone sees the outcome. A listener that
   // it returns is notified once all that is upstream has been cancelled.
   virtual Listener* OnCancel(StateList& /*unwanted*/) { return nullptr; }
@@ -113,6 +137,7 @@ class FutureState : public CachedBlock {
 
  private:
   friend class Dependency;
+  friend class TaskProducer;
   class Waiter;
   enum class Phase : std::uint8_t { kPending, kCancelling, kDone };
 
@@ -147,6 +172,7 @@ class FutureState : public CachedBlock {
   BackoffLock lock_;
   std::atomic<Phase> phase_ = Phase::kPending;  // Written under `lock_`.
   std::atomic<bool> taken_ = false;
+  std::atomic<bool> awaits_first_use_ = false;
   // Blocked threads come first, so that no callback delays them.
   ListenerList listeners_ ABSL_GUARDED_BY(lock_);
   int waiters_ ABSL_GUARDED_BY(lock_) = 0;

@@ -37,8 +37,9 @@ class Join {
     inputs_[index].state = &state;
   }
   void Start() ABSL_LOCKS_EXCLUDED(lock_);
-  // For the owner's `OnCancel`.
+  // For the owner's `OnCancel` and `ListNeeded`.
   void Abandon(StateList& unwanted) ABSL_LOCKS_EXCLUDED(lock_);
+  void ListInputs(StateList& needed) ABSL_LOCKS_EXCLUDED(lock_);
 
   // Stores the owner's value, or returns its failure. It may throw.
   virtual FailurePtr Conclude(Index decisive) = 0;
@@ -98,6 +99,7 @@ class JoinState final : public ValueState<T>, Join {
 
   FailurePtr Conclude(Index decisive) override { return conclude_(*this, *futures_, decisive); }
   void ReleaseInputs() override { futures_.reset(); }
+  void ListNeeded(StateList& needed) override { ListInputs(needed); }
   Listener* OnCancel(StateList& unwanted) override {
     Abandon(unwanted);
     return nullptr;

@@ -10,6 +10,7 @@
 #include "absl/status/status.h"
 #include "threadmill/duration.h"
 #include "threadmill/future.h"
+#include "threadmill/internal/catch.h"
 #include "threadmill/internal/promised_call.h"
 
 namespace threadmill::internal {
@@ -32,15 +33,13 @@ constexpr Deadline NextRun(const Timing& timing, Deadline last_due, Deadline now
 // Is finished only after a run that threw; otherwise it runs until it is dropped.
 template <typename F>
 class PeriodicCall {
-  static_assert(std::is_void_v<ReturnOf<F>>, "a periodic task has nowhere to put a result");
-
  public:
   PeriodicCall(F callable, Ref<TaskState<void>> state)
       : callable_(std::move(callable)), state_(std::move(state)) {}
 
   void operator()(const std::stop_token& stop) {
     if (state_->decided()) return;
-    try {
+    const std::exception_ptr thrown = Catch([&] {
       if constexpr (std::is_same_v<F, Task>) {
         // Calling a task would end it.
         auto run = [this](const std::stop_token& token) { callable_->Run(token); };
@@ -48,10 +47,11 @@ class PeriodicCall {
       } else {
         CallCancellably(*callable_, *state_, stop);
       }
-    } catch (...) {
-      state_->run_failure = Thrown();
-      throw;
-    }
+    });
+    if (!thrown) return;
+    state_->run_failure = Thrown(thrown);
+    state_->run_failure->MarkRead();  // By the executor.
+    std::rethrow_exception(thrown);
   }
 
   void OnDone() { OnDropped(absl::OkStatus()); }

@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "threadmill/internal/catch.h"
 #include "threadmill/internal/task_sink.h"
 #include "threadmill/internal/value_state.h"
 #include "threadmill/task.h"
@@ -18,7 +19,7 @@ namespace threadmill::internal {
 template <typename F>
 using ReturnOf = std::decay_t<decltype(Call(std::declval<F&>(), std::stop_token()))>;
 template <typename F>
-using ValueOf = typename Unwrap<ReturnOf<F>>::Type;
+using ValueOf = typename Flatten<ReturnOf<F>>::Type;
 
 // The state of a future whose producer is a task.
 template <typename T>
@@ -100,42 +101,15 @@ class PromisedCall {
 
  private:
   void StoreOutcome(const std::stop_token& stop) {
-    try {
+    std::exception_ptr thrown = Catch([&] {
       state_->run_failure = state_->Store(CallForValue(
           [&]() -> decltype(auto) { return CallCancellably(*callable_, *state_, stop); }));
-    } catch (...) {
-      state_->run_failure = Thrown();
-    }
+    });
+    if (thrown) state_->run_failure = Thrown(std::move(thrown));
   }
 
   std::optional<F> callable_;
   Ref<TaskState<Value>> state_;
 };
-
-// Wraps `callable` in a `Wrapper`, gives that to `place` as a task, and returns the task's future.
-// `place` returns a `StatusOr<TaskLocation>`.
-template <template <typename> typename Wrapper = PromisedCall, typename F, typename Place>
-Future<ValueOf<F>> PlaceWithFuture(F callable, Place place) {
-  using State = TaskState<ValueOf<F>>;
-  State& state = *new State();
-  Future<ValueOf<F>> future(Ref<State>::Adopt(state));
-  auto producer = Ref<State>::Adopt(state);
-  if (IsNull(callable)) {
-    state.Complete(Dropped(absl::InvalidArgumentError("the task is empty")));
-  } else {
-    Task task = Wrapper<F>(std::move(callable), std::move(producer));
-    state.Locate(place(task));
-  }
-  return future;
-}
-
-template <typename F>
-Future<ValueOf<F>> SubmitTo(const std::shared_ptr<TaskSink>& sink, F callable) {
-  return PlaceWithFuture(std::move(callable), [&](Task& task) -> absl::StatusOr<TaskLocation> {
-    const absl::StatusOr<Ticket> ticket = sink->Place(task);
-    if (!ticket.ok()) return ticket.status();
-    return TaskLocation{sink, *ticket};
-  });
-}
 
 }  // namespace threadmill::internal

@@ -5,29 +5,107 @@
 #include <type_traits>
 #include <utility>
 
+#include "threadmill/internal/catch.h"
 #include "threadmill/internal/dependency.h"
-#include "threadmill/internal/steps.h"
 #include "threadmill/internal/value_state.h"
 
 namespace threadmill::internal {
 
-// The value that a step's result `R` comes to in the end.
-template <typename R>
-struct Flatten : Unwrap<R> {};
-template <typename T>
-struct Flatten<Future<T>> : Flatten<T> {};
+// What every stage does with its step's result: it completes with a value or a failure, and goes on
+// to wait for a future. `Producer` is `Dependency` or derives from it.
+template <typename Out, typename Producer>
+class StageState : public ValueState<Out>, protected Producer {
+ protected:
+  // If both are null, a value has been stored.
+  struct Outcome {
+    FailurePtr failure = {};
+    Ref<FutureState> next = {};
+  };
 
-// Gives a `Future<Out>` from a `Future<In>`. If `Step` (see steps.h) does not apply, the input's
-// outcome passes through. If it returns a future, the stage goes on to wait for that.
+  template <typename... Arguments>
+  explicit StageState(Arguments&&... arguments) : Producer(std::forward<Arguments>(arguments)...) {}
+
+  static Outcome EmptyCallable() {
+    return {Dropped(absl::InvalidArgumentError("the stage's callable is empty"))};
+  }
+
+  // The outcome of `produce`, which returns one or throws.
+  template <typename F>
+  [[gnu::always_inline]] static Outcome Attempt(F produce) {
+    Outcome outcome;
+    if (std::exception_ptr thrown = Catch([&] { outcome = produce(); })) [[unlikely]] {
+      outcome.failure = Thrown(std::move(thrown));
+    }
+    return outcome;
+  }
+
+  template <typename R>
+  Outcome Accept(R&& result) {
+    if constexpr (kIsFuture<R> && !std::is_same_v<R, Out>) {
+      pass_on_ = [](StageState& stage) { return stage.template PassOn<typename R::Value>(); };
+      return {.next = FutureAccess::Release(std::forward<R>(result))};
+    } else {
+      return {this->Store(std::forward<R>(result))};
+    }
+  }
+
+  // For an input that the step does not apply to.
+  template <typename In>
+  Outcome Skip() {
+    if constexpr (std::is_same_v<In, Out>) {
+      return PassOn<In>();
+    } else {
+      return {this->source()->failure()};
+    }
+  }
+
+  // For the future that the step returned.
+  Outcome PassOnNext() { return pass_on_(*this); }
+
+  // `this` may be gone when it returns.
+  void Settle(Outcome&& outcome, ListenerList& ready) {
+    if (outcome.next) {
+      this->Follow(*this, std::move(outcome.next), ready);
+    } else {
+      this->Finish(*this, std::move(outcome.failure), ready);
+    }
+  }
+
+  // Whoever sees the result may count on the captures being gone.
+  template <typename Step>
+  static void Destroy(std::optional<Step>& step) {
+    if (!std::is_trivially_destructible_v<Step> && step) NoteSlowCode();
+    step.reset();
+  }
+
+  Listener* OnCancel(StateList& unwanted) override { return this->Abandon(*this, unwanted); }
+
+ private:
+  // Takes the outcome of the source, whose value is a `V`.
+  template <typename V>
+  Outcome PassOn() {
+    auto& from = static_cast<ValueState<V>&>(*this->source());
+    if (const FailurePtr& failure = from.Claim()) return {failure};
+    return Accept(from.Extract());
+  }
+
+  void ListNeeded(StateList& needed) override { this->ListSource(*this, needed); }
+
+  Outcome (*pass_on_)(StageState&) = nullptr;
+};
+
+// Gives a `Future<Out>` from a `Future<In>`, by a `Step` (see steps.h) that runs on the thread that
+// completes the input. If the step does not apply, the input's outcome passes through.
 template <typename In, typename Out, typename Step>
-class Stage final : public ValueState<Out>, Dependency {
+class InlineStage final : public StageState<Out, Dependency> {
  public:
   static Future<Out> Make(Future<In> input, Step step) {
-    Stage& stage = *new Stage(std::move(step));
-    Future<Out> output(Ref<Stage>::Adopt(stage));
-    if (HasNullCallable(*stage.step_)) {
+    InlineStage& stage = *new InlineStage(std::move(step));
+    Future<Out> output(Ref<InlineStage>::Adopt(stage));
+    if (IsNull(stage.step_->callable)) {
       ListenerList none;
-      stage.End(Dropped(absl::InvalidArgumentError("the stage's callable is empty")), none);
+      stage.step_.reset();
+      stage.Settle(InlineStage::EmptyCallable(), none);
     } else {
       stage.Start(FutureAccess::Release(std::move(input)));
     }
@@ -35,66 +113,26 @@ class Stage final : public ValueState<Out>, Dependency {
   }
 
  private:
-  explicit Stage(Step step) : step_(std::move(step)) {}
+  using Outcome = typename StageState<Out, Dependency>::Outcome;
+
+  explicit InlineStage(Step step) : step_(std::move(step)) {}
 
   void Notify(ListenerList& ready) noexcept override {
-    try {
-      if (this->decided()) {
-        End(nullptr, ready);
-      } else if (step_) {
-        RunStep(ready);
-      } else {
-        (this->*pass_on_)(ready);
-      }
-    } catch (...) {
-      End(Thrown(), ready);
-    }
+    Outcome outcome = this->Attempt([this] { return Advance(); });
+    this->Destroy(step_);
+    this->Settle(std::move(outcome), ready);
   }
 
-  void RunStep(ListenerList& ready) {
-    auto& input = static_cast<ValueState<In>&>(source());
-    if (step_->Applies(input)) {
-      if (Step::kRunsInline) NoteSlowCode(/*for_callback=*/true);
-      Settle(CallForValue([&] { return (*step_)(input); }), ready);
-    } else if constexpr (std::is_same_v<In, Out>) {
-      PassOn<In>(ready);
-    } else {
-      End(FailurePtr(input.failure()), ready);
-    }
+  Outcome Advance() {
+    if (this->decided()) return {};
+    if (!step_) return this->PassOnNext();
+    auto* const input = static_cast<ValueState<In>*>(this->source());
+    if (!step_->Applies(*input)) return this->template Skip<In>();
+    NoteSlowCode(/*for_callback=*/true);
+    return this->Accept(CallForValue([&] { return (*step_)(input); }));
   }
-
-  // Takes the outcome of the source, whose value is a `V`.
-  template <typename V>
-  void PassOn(ListenerList& ready) {
-    auto& from = static_cast<ValueState<V>&>(source());
-    if (const FailurePtr& failure = from.Claim()) {
-      End(FailurePtr(failure), ready);
-    } else {
-      Settle(from.Extract(), ready);
-    }
-  }
-
-  template <typename R>
-  void Settle(R&& result, ListenerList& ready) {
-    if constexpr (kIsFuture<R> && !std::is_same_v<R, Out>) {
-      step_.reset();
-      pass_on_ = &Stage::PassOn<typename R::Value>;
-      Follow(*this, FutureAccess::Release(std::forward<R>(result)), ready);
-    } else {
-      End(this->Store(std::forward<R>(result)), ready);
-    }
-  }
-
-  void End(FailurePtr&& failure, ListenerList& ready) noexcept {
-    if (!std::is_trivially_destructible_v<Step> && step_) NoteSlowCode();
-    step_.reset();  // Whoever sees the result may count on the captures being gone.
-    Finish(*this, std::move(failure), ready);
-  }
-
-  Listener* OnCancel(StateList& unwanted) override { return Abandon(*this, unwanted); }
 
   std::optional<Step> step_;
-  void (Stage::*pass_on_)(ListenerList&) = nullptr;
 };
 
 }  // namespace threadmill::internal

@@ -1,77 +1,64 @@
-// The kinds of step that a `Stage` can run. Each says whether it `Applies` to an input that is
-// done, and is then called with that input and, on an executor, perhaps a stop token.
+// The kinds of step that a stage can run. Each says whether it `Applies` to an input that is done,
+// and is then called with that input and, on an executor, perhaps a stop token. `Explain` is the
+// compile-time error for a callable that cannot be called so.
 #pragma once
 
-#include <exception>
-#include <functional>
-#include <memory>
+#include <optional>
 #include <stop_token>
 #include <type_traits>
 #include <utility>
 
 #include "absl/status/status.h"
-#include "threadmill/internal/promised_call.h"
-#include "threadmill/internal/task_sink.h"
+#include "threadmill/internal/catch.h"
+#include "threadmill/internal/closure.h"
+#include "threadmill/internal/task_shape.h"
 #include "threadmill/internal/value_state.h"
 
 namespace threadmill::internal {
 
-// A lambda that returns a future may be a coroutine, whose frame goes on using the captures.
-template <typename F, typename... Arguments>
-auto CallStep(F& callable, Arguments&&... arguments) {
-  if constexpr (kIsFuture<std::invoke_result_t<F&, Arguments...>> && !std::is_empty_v<F>) {
-    const auto closure = std::make_shared<F>(std::move(callable));
-    auto future = std::invoke(*closure, std::forward<Arguments>(arguments)...);
-    FutureAccess::State(future).KeepClosure(closure);
-    return future;
-  } else {
-    return std::invoke(callable, std::forward<Arguments>(arguments)...);
-  }
-}
-
-template <typename Step>
-bool HasNullCallable(const Step& step) {
-  if constexpr (Step::kRunsInline) {
-    return IsNull(step.callable);
-  } else {
-    return IsNull(step.step.callable);
-  }
-}
-
-struct InlineStep {
-  static constexpr bool kRunsInline = true;
-};
-
 template <typename T, typename F>
-struct ValueStep : InlineStep {
+struct ValueStep {
+  static void Explain() {
+    static_assert(kAlwaysFalse<F>,
+                  "Then expects a callable that takes the future's value, by value or by const "
+                  "reference, or nothing for a Future<void>. On an executor it may also take a "
+                  "std::stop_token, last.");
+  }
+
   bool Applies(ValueState<T>& input) { return !input.Claim(); }
 
-  auto operator()(ValueState<T>& /*input*/, const auto&... stop)
+  auto operator()(ValueState<T>* /*input*/, const auto&... stop)
     requires std::is_void_v<T> && std::is_invocable_v<F&, decltype(stop)...>
   {
-    return CallStep(callable, stop...);
+    return CallOnce(callable, stop...);
   }
 
-  auto operator()(ValueState<T>& input, const auto&... stop)
+  auto operator()(ValueState<T>* input, const auto&... stop)
     requires(!std::is_void_v<T>) && std::is_invocable_v<F&, Stored<T>, decltype(stop)...>
   {
-    return CallStep(callable, input.Extract(), stop...);
+    return CallOnce(callable, input->Extract(), stop...);
   }
 
   F callable;
 };
 
 template <typename T, typename F>
-struct StatusStep : InlineStep {
+struct StatusStep {
+  static void Explain() {
+    static_assert(kAlwaysFalse<F>,
+                  "Recover expects a callable that takes a const absl::Status&. On an executor it "
+                  "may also take a std::stop_token, last.");
+  }
+
   bool Applies(ValueState<T>& input) {
     failure = input.failure();
     return failure && !failure->thrown;
   }
 
-  auto operator()(ValueState<T>& /*input*/, const auto&... stop)
+  auto operator()(ValueState<T>* /*input*/, const auto&... stop)
     requires std::is_invocable_v<F&, const absl::Status&, decltype(stop)...>
   {
-    return CallStep(callable, failure->status, stop...);
+    return CallOnce(callable, failure->status, stop...);
   }
 
   F callable;
@@ -79,73 +66,92 @@ struct StatusStep : InlineStep {
 };
 
 template <typename T, typename E, typename F>
-struct ExceptionStep : InlineStep {
-  bool Applies(ValueState<T>& input) {
-    if (!input.failure() || !input.failure()->thrown) return false;
-    try {
-      std::rethrow_exception(input.failure()->thrown);
-    } catch (const E&) {
-      return true;
-    } catch (...) {
-      return false;
-    }
+struct ExceptionStep {
+  static void Explain() {
+    static_assert(kAlwaysFalse<F>,
+                  "Catch<E> expects a callable that takes a const E&, where E is std::exception by "
+                  "default. On an executor it may also take a std::stop_token, last.");
   }
 
-  auto operator()(ValueState<T>& input, const auto&... stop)
+  bool Applies(ValueState<T>& input) {
+    const FailurePtr& failure = input.failure();
+    return failure && failure->thrown && CatchAs<E>(failure->thrown, [](const E&) {});
+  }
+
+  auto operator()(ValueState<T>* input, const auto&... stop)
     requires std::is_invocable_v<F&, const E&, decltype(stop)...>
   {
-    try {
-      std::rethrow_exception(input.failure()->thrown);
-    } catch (const E& error) {
-      return CallStep(callable, error, stop...);
-    }
+    using Result = std::decay_t<std::invoke_result_t<F&, const E&, decltype(stop)...>>;
+    const FailurePtr& failure = input->failure();
+    failure->MarkRead();
+    std::optional<Stored<Result>> result;
+    CatchAs<E>(failure->thrown, [&](const E& error) {
+      // `failure` keeps `error` alive.
+      auto call = [failure, &error, kept = std::move(callable)](const auto&... token) mutable {
+        return std::invoke(kept, error, token...);
+      };
+      result.emplace(CallForValue([&] { return CallOnce(call, stop...); }));
+    });
+    if constexpr (!std::is_void_v<Result>) return *std::move(result);
   }
 
   F callable;
 };
 
 template <typename T, typename F>
-struct OutcomeStep : InlineStep {
+struct OutcomeStep {
+  static void Explain() {
+    static_assert(kAlwaysFalse<F>,
+                  "Handle expects a callable that takes the Future, by value or by const "
+                  "reference. On an executor it may also take a std::stop_token, last.");
+  }
+
   bool Applies(ValueState<T>& /*input*/) { return true; }
 
-  auto operator()(ValueState<T>& input, const auto&... stop)
+  auto operator()(ValueState<T>* input, const auto&... stop)
     requires std::is_invocable_v<F&, Future<T>, decltype(stop)...>
   {
-    return CallStep(callable, Future<T>(Ref(input)), stop...);
+    return CallOnce(callable, Future<T>(Ref(*input)), stop...);
   }
 
   F callable;
 };
 
-// Runs another step as a task, and gives the stage that task's future to wait for.
-template <typename T, typename Step>
-struct ExecutorStep {
-  static constexpr bool kRunsInline = false;
+// A submitted task, which has no input. It gets a stop token if it can take one.
+template <typename F>
+struct SubmittedStep {
+  bool Applies(ValueState<void>& /*input*/) { return true; }
 
-  bool Applies(ValueState<T>& input) { return step.Applies(input); }
-
-  auto operator()(ValueState<T>& input) {
-    return SubmitTo(sink, Bound{std::move(step), Ref(input)});
+  auto operator()(ValueState<void>* /*input*/, const auto&... stop)
+    requires(sizeof...(stop) == (TakesStopToken<F> ? 1 : 0))
+  {
+    return CallOnce(callable, stop...);
   }
 
-  struct Bound {
-    auto operator()(const std::stop_token& stop)
-      requires(!std::is_invocable_v<Step&, ValueState<T>&>)
-    {
-      return step(*input, stop);
-    }
-    auto operator()()
-      requires std::is_invocable_v<Step&, ValueState<T>&>
-    {
-      return step(*input);
-    }
-
-    Step step;
-    Ref<ValueState<T>> input;
-  };
-
-  std::shared_ptr<TaskSink> sink;
-  Step step;
+  F callable;
 };
+
+// What a step returns, or `NotCallable`.
+struct NotCallable {};
+
+template <typename T, typename Step, bool kOnExecutor>
+auto* StepResultPointer() {
+  if constexpr (std::is_invocable_v<Step&, ValueState<T>*>) {
+    return static_cast<std::invoke_result_t<Step&, ValueState<T>*>*>(nullptr);
+  } else if constexpr (kOnExecutor && std::is_invocable_v<Step&, ValueState<T>*, std::stop_token>) {
+    return static_cast<std::invoke_result_t<Step&, ValueState<T>*, std::stop_token>*>(nullptr);
+  } else {
+    return static_cast<NotCallable*>(nullptr);
+  }
+}
+
+template <typename T, typename Step, bool kOnExecutor>
+using StepResult = std::remove_pointer_t<decltype(StepResultPointer<T, Step, kOnExecutor>())>;
+
+// Whether a step that returns an `R` can give the outcome of a `Future<T>`.
+template <typename R, typename T, typename Value = typename Flatten<R>::Type>
+inline constexpr bool kCanReplace =
+    std::is_same_v<R, T> || std::is_convertible_v<Stored<Value>, Stored<T>> ||
+    std::is_same_v<typename Unwrap<R>::Type, T> || (std::is_void_v<Value> && !std::is_void_v<R>);
 
 }  // namespace threadmill::internal

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/status/status.h"
+#include "threadmill/internal/closure.h"
 
 namespace threadmill::internal {
 
@@ -55,17 +56,29 @@ struct TaskOps {
 
 template <typename F>
 class TaskModel {
-  static constexpr bool kInline = sizeof(F) <= kInlineSize && alignof(F) <= kInlineAlignment &&
+  // The frame of a coroutine shares the callable, whose captures it uses after the task has ended.
+  static constexpr bool kShared =
+      kIsFuture<decltype(Call(std::declval<F&>(), std::declval<const std::stop_token&>()))>;
+  static constexpr bool kInline = !kShared && sizeof(F) <= kInlineSize &&
+                                  alignof(F) <= kInlineAlignment &&
                                   std::is_nothrow_move_constructible_v<F>;
   static constexpr bool kHasOnDone = requires(F& callable) { callable.OnDone(); };
-  using Stored = std::conditional_t<kInline, F, std::unique_ptr<F>>;
+  using Pointer = std::conditional_t<kShared, std::shared_ptr<F>, std::unique_ptr<F>>;
+  using Stored = std::conditional_t<kInline, F, Pointer>;
   static constexpr bool kPlain = std::is_trivially_copyable_v<Stored> && !kHasOnDone;
   static constexpr std::size_t kSize = kPlain && std::is_empty_v<Stored> ? 0 : sizeof(Stored);
 
   static Stored* Open(void* storage) { return std::launder(static_cast<Stored*>(storage)); }
 
   static void Run(void* storage, const std::stop_token& stop) {
-    static_cast<void>(Call(Get(storage), stop));
+    if constexpr (kShared) {
+      auto call = [kept = *Open(storage)](const std::stop_token& token) {
+        return Call(*kept, token);
+      };
+      CallOnce(call, stop).Detach();
+    } else {
+      static_cast<void>(Call(Get(storage), stop));
+    }
   }
 
   static void Relocate(void* storage, void* destination) noexcept {

@@ -9,13 +9,9 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "threadmill/copyable.h"
+#include "threadmill/internal/closure.h"
 #include "threadmill/internal/failure.h"
 #include "threadmill/internal/future_state.h"
-
-namespace threadmill {
-template <typename T>
-class Future;
-}
 
 namespace threadmill::internal {
 
@@ -40,10 +36,11 @@ struct Unwrap<absl::Status> {
   using Type = void;
 };
 
+// The value that a callable's result `R` comes to in the end.
 template <typename R>
-inline constexpr bool kIsFuture = false;
+struct Flatten : Unwrap<R> {};
 template <typename T>
-inline constexpr bool kIsFuture<Future<T>> = true;
+struct Flatten<Future<T>> : Flatten<T> {};
 
 template <typename T>
 inline constexpr bool kCopyable = kIsCopyable<Stored<T>>;
@@ -113,8 +110,14 @@ struct FutureAccess {
   }
   template <typename T>
   static Ref<FutureState> Release(Future<T> future) {
-    return future.state_ ? std::move(future.state_) : Ref<FutureState>(future.state());
+    FutureState& state = future.state();
+    return future.state_ ? std::move(future.state_) : Ref<FutureState>(state);
   }
 };
+
+template <typename T>
+void KeepClosure(const Future<T>& future, const std::shared_ptr<void>& closure) {
+  static_cast<FutureState&>(FutureAccess::State(future)).KeepClosure(closure);
+}
 
 }  // namespace threadmill::internal
