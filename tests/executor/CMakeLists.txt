@@ -53,3 +53,11 @@ target_link_options(executor_test PRIVATE LINKER:--wrap=mmap,--wrap=munmap)
 
 # A program of its own, since ThreadSanitizer and qemu-user allow no new threads after a fork.
 threadmill_test(fork SOURCES fork_test.cc)
+
+# The tests that depend most on the compiler, for tests/checks/compilers. They build in a third of
+# the time that all take.
+add_executable(coroutines_test EXCLUDE_FROM_ALL
+  coroutine_executor_test.cc coroutine_lambda_test.cc coroutine_test.cc structured_stress_test.cc
+  task_group_test.cc)
+target_link_libraries(coroutines_test PRIVATE test_support GTest::gtest_main)
+set_target_properties(coroutines_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
