@@ -35,7 +35,7 @@ Listener* Dependency::Abandon(FutureState& owner, StateList& unwanted) {
 
 void Dependency::ListSource(FutureState& owner, StateList& needed) {
   const Locked lock(owner.lock_);
-  if (!owner.decided() && source_ && !source_->done()) needed.push_back(source_);
+  if (!owner.decided() && source_) source_->ListIfPending(needed);
 }
 
 void Dependency::ReleaseSource(FutureState& owner) {

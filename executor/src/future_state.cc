@@ -165,6 +165,11 @@ bool FutureState::RemoveDependent(Listener& listener, StateList* unwanted) {
   return true;
 }
 
+void FutureState::ListIfPending(StateList& list) {
+  const Locked lock(lock_);
+  if (!done()) list.emplace_back(*this);
+}
+
 void FutureState::CancelUnlessDependedOn() {
   {
     const Locked lock(lock_);

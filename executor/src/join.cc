@@ -62,9 +62,7 @@ void Join::ListInputs(StateList& needed) {
   if (rule_ != Rule::kAll) return;
   const Locked lock(lock_);
   if (ended_) return;
-  for (const Input& input : inputs_) {
-    if (!input.state->done()) needed.emplace_back(*input.state);
-  }
+  for (const Input& input : inputs_) input.state->ListIfPending(needed);
 }
 
 bool Join::IsDecisive(const Input& input) const {

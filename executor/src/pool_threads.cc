@@ -11,6 +11,8 @@ namespace {
 
 using Activity = Worker::Activity;
 
+// Unlike `this_threads_pool`, it stays set while the thread's last destructors run.
+thread_local PoolCore* current_pool = nullptr;
 thread_local Worker* current_worker = nullptr;
 
 // `thrown` is what kept the task from running, if it did not run.
@@ -24,7 +26,7 @@ void EndTask(Task& task, bool ran, const std::exception_ptr& thrown) {
 
 }  // namespace
 
-bool PoolCore::OwnsCurrentThread() const { return this_threads_pool == this; }
+bool PoolCore::OwnsCurrentThread() const { return current_pool == this; }
 
 Worker* PoolCore::CurrentWorker() const { return OwnsCurrentThread() ? current_worker : nullptr; }
 
@@ -98,12 +100,12 @@ absl::StatusOr<Thread> PoolCore::CallFactory(const std::shared_ptr<Worker>& work
 
 void PoolCore::ThreadMain(Worker& self) {
   self.wake.Wait();
-  this_threads_pool = current_executor = this;
+  this_threads_pool = current_executor = current_pool = this;
   current_worker = &self;
   CallHook(options_.hooks.on_thread_start);
   Work(self);
   CallHook(options_.hooks.on_thread_exit);
-  current_executor = nullptr;
+  this_threads_pool = current_executor = nullptr;
 
   Thread predecessor;  // Joined last, when nothing waits for this thread any more.
   const Change change(*this);
@@ -266,7 +268,7 @@ void PoolCore::MarkInSlowCode(Worker& worker, bool for_callback) {
 
 void HandOverQueue(bool for_callback) {
   Worker* const worker = std::exchange(finishing_worker, nullptr);
-  static_cast<PoolCore*>(this_threads_pool)->MarkInSlowCode(*worker, for_callback);
+  current_pool->MarkInSlowCode(*worker, for_callback);
   if (!for_callback) finishing_worker = worker;  // A callback may yet follow.
 }
 

@@ -38,11 +38,12 @@ class Dependency : public Listener {
 
   // Completes the owner, and gives up the source and the producer's reference.
   void Finish(FutureState& owner, FailurePtr&& failure, ListenerList& ready) {
-    if (owner.Publish(std::move(failure), ready)) [[likely]] {
-      source_ = {};  // `Abandon` can no longer be called.
-    } else {
-      ReleaseSource(owner);
+    Ref<FutureState> source;
+    const auto take_source = [&] { source = std::move(source_); };
+    if (owner.PublishAndRelease(std::move(failure), ready, take_source)) [[likely]] {
+      return;
     }
+    ReleaseSource(owner);
     owner.Release();
   }
 

@@ -65,6 +65,20 @@ class FutureState : public CachedBlock {
   bool Publish(FailurePtr&& failure, ListenerList& ready) {
     return Publish(std::move(failure), ready, [] {});
   }
+  // `Publish`. If it returns true, it has also given up the producer's reference.
+  template <typename F>
+  bool PublishAndRelease(FailurePtr&& failure, ListenerList& ready, F store) {
+    bool is_released = false;
+    const bool published = Publish(std::move(failure), ready, [&]() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+      store();
+      // If the only other reference is a dependent's, the count cannot change until the state is
+      // done, so a plain store saves an atomic operation.
+      is_released = dependents_ == 1 && references_.load(std::memory_order_acquire) == 2;
+      if (is_released) references_.store(1, std::memory_order_relaxed);
+    });
+    if (published && !is_released) Release();
+    return published;
+  }
   // `Publish`, and notifies the listeners.
   void Complete(FailurePtr failure);
 
@@ -85,6 +99,9 @@ class FutureState : public CachedBlock {
   // Returns false if it is too late, and `listener` is notified. If no dependent is left, appends
   // this state to `unwanted`, unless that is null.
   bool RemoveDependent(Listener& listener, StateList* unwanted) ABSL_LOCKS_EXCLUDED(lock_);
+  // Appends this state unless it is done. While it is pending, a dependent adds references only
+  // here.
+  void ListIfPending(StateList& list) ABSL_LOCKS_EXCLUDED(lock_);
   void CancelUnlessDependedOn() ABSL_LOCKS_EXCLUDED(lock_);
 
   void AddCallback(Task callback) ABSL_LOCKS_EXCLUDED(lock_);

@@ -39,10 +39,11 @@ class TaskState final : public ValueState<T> {
   // Ends the task: with `reason`, or if that is OK, with `run_failure`.
   static void End(Ref<TaskState> state, const absl::Status& reason) {
     ListenerList ready;
-    state->Publish(reason.ok() ? std::move(state->run_failure) : Dropped(reason), ready);
-    if (ready.empty()) return;
-    state = {};  // So that a next stage which alone can see the value may move it.
-    NotifyAll(ready);
+    FailurePtr failure = reason.ok() ? std::move(state->run_failure) : Dropped(reason);
+    // The reference goes first, so that a next stage which alone can see the value may move it.
+    TaskState& ended = *state.Leak();
+    if (!ended.PublishAndRelease(std::move(failure), ready, [] {})) ended.Release();
+    if (!ready.empty()) NotifyAll(ready);
   }
 
   FailurePtr run_failure;
