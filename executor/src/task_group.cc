@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <deque>
 #include <exception>
+#include <iterator>
 #include <map>
 
 #include "absl/base/thread_annotations.h"
@@ -132,7 +133,7 @@ class TaskGroup::Core : public std::enable_shared_from_this<Core> {
       tasks.swap(tasks_);
     }
     // Last first, so that a task that stops does not make way for one about to be cancelled.
-    for (auto task = tasks.rbegin(); task != tasks.rend(); ++task) task->second.Cancel();
+    while (!tasks.empty()) tasks.extract(std::prev(tasks.end())).mapped().Cancel();
   }
 
   void FreeSlot() {

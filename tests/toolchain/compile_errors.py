@@ -1,4 +1,4 @@
-"""compile_errors.py COMPILER [FLAG...]: each misuse of the library must get a short, useful error."""
+"""compile_errors.py COMPILER [FLAG...]: each misuse of the library must get a short error."""
 
 import subprocess
 import sys

@@ -26,8 +26,7 @@ class TimedExecutor : public Executor {
  public:
   virtual Deadline Now() const = 0;
 
-  // Runs `callable` once, no sooner than `delay` from now.
-  // It returns what `Submit` would.
+  // Runs `callable` once, no sooner than `delay` from now. It returns what `Submit` would.
   template <typename F>
   auto Schedule(F&& callable, Duration delay, internal::AwaitGuard<F> = {}) {
     if constexpr (internal::kIsTask<F>) {

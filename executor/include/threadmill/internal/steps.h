@@ -151,7 +151,7 @@ using StepResult = std::remove_pointer_t<decltype(StepResultPointer<T, Step, kOn
 // Whether a step that returns an `R` can give the outcome of a `Future<T>`.
 template <typename R, typename T, typename Value = typename Flatten<R>::Type>
 inline constexpr bool kCanReplace =
-    std::is_same_v<R, T> || std::is_convertible_v<Stored<Value>, Stored<T>> ||
+    std::is_convertible_v<Stored<Value>, Stored<T>> ||
     std::is_same_v<typename Unwrap<R>::Type, T> || (std::is_void_v<Value> && !std::is_void_v<R>);
 
 }  // namespace threadmill::internal
