@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <cstdlib>
 #include <memory>
 #include <new>
 #include <utility>
@@ -9,10 +10,18 @@
 namespace threadmill::internal {
 namespace {
 
+[[noreturn]] void FailToAllocate() {
+#ifdef __cpp_exceptions
+  throw std::bad_alloc();
+#else
+  std::abort();
+#endif
+}
+
 std::span<std::byte> Map(std::size_t size, int flags) {
   void* start =
       mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
-  if (start == MAP_FAILED) throw std::bad_alloc();
+  if (start == MAP_FAILED) FailToAllocate();
   return {static_cast<std::byte*>(start), size};
 }
 
