@@ -262,30 +262,29 @@ Deadline Workload::CheckUnsent(Deadline now) {
 }
 
 Deadline Workload::CheckSent(Deadline now, bool is_connected) {
+  if (!std::exchange(has_stops_, false) && !context_.is_exiting()) return kNever;
   Deadline next = kNever;
-  if (std::exchange(has_stops_, false) || context_.is_exiting()) {
-    for (const auto& [handle, attempt] : std::map(sent_)) {
-      if (!attempt->is_open()) continue;
-      if (context_.is_exiting() && attempt->slot().is_stored()) {
-        if (is_connected && now < context_.leave_at && !attempt->must_stop()) {
-          next = std::min(next, context_.leave_at);
-        } else {
-          End(attempt, {.is_left = true});
-        }
-        continue;
-      }
-      if (!attempt->must_stop()) continue;
-      // The worker kills its process after `kill_grace`, and then needs time to say so.
-      if (attempt->give_up_at == kNever) {
-        notices_.add_cancelled(handle);
-        attempt->give_up_at = After(attempt->attempt().kill_grace + (context_.lease / 3), now);
-      }
-      if (is_connected && now < attempt->give_up_at) {
-        has_stops_ = true;
-        next = std::min(next, attempt->give_up_at);
+  for (const auto& [handle, attempt] : std::map(sent_)) {
+    if (!attempt->is_open()) continue;
+    if (context_.is_exiting() && attempt->slot().is_stored()) {
+      if (is_connected && now < context_.leave_at && !attempt->must_stop()) {
+        next = std::min(next, context_.leave_at);
       } else {
-        End(attempt, Stopped());
+        End(attempt, {.is_left = true});
       }
+      continue;
+    }
+    if (!attempt->must_stop()) continue;
+    // The worker kills its process after `kill_grace`, and then needs time to say so.
+    if (attempt->give_up_at == kNever) {
+      notices_.add_cancelled(handle);
+      attempt->give_up_at = After(attempt->attempt().kill_grace + (context_.lease / 3), now);
+    }
+    if (is_connected && now < attempt->give_up_at) {
+      has_stops_ = true;
+      next = std::min(next, attempt->give_up_at);
+    } else {
+      End(attempt, Stopped());
     }
   }
   return next;

@@ -90,9 +90,8 @@ Deadline Claimer::ClaimStep() {
 
   int width = 1;
   for (const auto& [name, route] : *routes) width = std::max(width, route->handler->width());
-  const Room room = !running || !has_settings || stats.settings.paused ? Room()
-                    : pool_->remote() != nullptr                       ? CountRemoteRoom(*routes)
-                                                 : CountRoom(stats.limit, width);
+  const bool may_claim = running && has_settings && !stats.settings.paused;
+  const Room room = may_claim ? CountRoom(*routes, stats.limit, width) : Room();
   const bool has_all_claims = room.tasks > 0 || pool_->claim_room().Close();
   outcomes_.Resume(stats.run_state);
   const bool look = room.tasks > 0 && (may_have_tasks_ || clock_.Now() >= next_claim_);
@@ -146,7 +145,8 @@ std::int64_t Claimer::CountAhead(int limit, int width) const {
   return window - window % width;  // Whole batches.
 }
 
-Claimer::Room Claimer::CountRoom(int limit, int width) {
+Claimer::Room Claimer::CountRoom(const Pool::Routes& routes, int limit, int width) {
+  if (pool_->remote() != nullptr) return CountRemoteRoom(routes);
   const std::int64_t threads =
       limit - std::max<std::int64_t>(outcomes_.postponed_count() - kMostPostponed, 0);
   const std::int64_t ahead = CountAhead(limit, width);
@@ -188,28 +188,33 @@ bool Claimer::Collect() {
       in_pool_.erase(held);
     AttemptOutcome outcome = claim->Conclude();
     if (outcome.state == TaskState::kRunning) continue;
-    const std::string& handler = claim->route().name;
-    const bool lease_lost = outcome.stopped_by == StopCause::kLeaseLost;
-    if (outcome.failure && outcome.failure->reason == FailureReason::kInterrupted) {
-      if (!pool_->is_running()) pool_->CountPutBack();  // It too was cut short.
-    } else if (outcome.state != TaskState::kQueued) {
-      // Without `redeliver` a handler counts as slow, since a crash would fail as INTERRUPTED the
-      // tasks that were claimed ahead and had not begun.
-      const Duration run_time = claim->route().config.redeliver
-                                    ? claim->run_time().value_or(Duration())
-                                    : Duration(PrefetchWindow::kLongestWait);
-      prefetch_.CountEnded(handler, run_time, now);
-    } else if (lease_lost || outcome.stopped_by == StopCause::kShutdown) {
-      Log(Level::kWarning, lease_lost ? "lease lost" : "task put back",
-          {{"task", claim->task()->key.ToId()}, {"handler", handler}});
-      if (!lease_lost) pool_->CountPutBack();
-    } else if (outcome.stopped_by == StopCause::kNone) {
-      pool_->CountReleasedClaim();
-    }
-    if (lease_lost) may_have_tasks_ = true;  // That one may be queued again already.
+    CountOutcome(*claim, outcome, now);
+    // A task whose lease was lost may be queued again already.
+    if (outcome.stopped_by == StopCause::kLeaseLost) may_have_tasks_ = true;
     outcomes_.Add(std::move(claim), std::move(outcome));
   }
   return true;
+}
+
+void Claimer::CountOutcome(const Claim& claim, const AttemptOutcome& outcome, Deadline now) {
+  const std::string& handler = claim.route().name;
+  const bool lease_lost = outcome.stopped_by == StopCause::kLeaseLost;
+  if (outcome.failure && outcome.failure->reason == FailureReason::kInterrupted) {
+    if (!pool_->is_running()) pool_->CountPutBack();  // It too was cut short.
+  } else if (outcome.state != TaskState::kQueued) {
+    // Without `redeliver` a handler counts as slow, since a crash would fail as INTERRUPTED the
+    // tasks that were claimed ahead and had not begun.
+    const Duration run_time = claim.route().config.redeliver
+                                  ? claim.run_time().value_or(Duration())
+                                  : Duration(PrefetchWindow::kLongestWait);
+    prefetch_.CountEnded(handler, run_time, now);
+  } else if (lease_lost || outcome.stopped_by == StopCause::kShutdown) {
+    Log(Level::kWarning, lease_lost ? "lease lost" : "task put back",
+        {{"task", claim.task()->key.ToId()}, {"handler", handler}});
+    if (!lease_lost) pool_->CountPutBack();
+  } else if (outcome.stopped_by == StopCause::kNone) {
+    pool_->CountReleasedClaim();
+  }
 }
 
 void Claimer::ReleaseQueuedClaims(Deadline time) {

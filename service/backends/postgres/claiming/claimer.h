@@ -85,10 +85,11 @@ class Claimer {
   Deadline PublishStep();
   void OnClaimDone(std::shared_ptr<Claim> claim) ABSL_LOCKS_EXCLUDED(mutex_);
   bool Collect() ABSL_LOCKS_EXCLUDED(mutex_);
+  void CountOutcome(const Claim& claim, const AttemptOutcome& outcome, Deadline now);
   // Those that are to be put back by `time`.
   void ReleaseQueuedClaims(Deadline time);
   std::int64_t CountAhead(int limit, int width) const;
-  Room CountRoom(int limit, int width);
+  Room CountRoom(const Pool::Routes& routes, int limit, int width);
   Room CountRemoteRoom(const Pool::Routes& routes);
   // Returns false if claims are on their way to it.
   bool Finish() ABSL_LOCKS_EXCLUDED(mutex_);
