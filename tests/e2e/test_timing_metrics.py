@@ -10,6 +10,7 @@ from pathlib import Path
 import grpc
 import pytest
 from harness import ROOT, eventually, fetch, pb, refused
+from stream_worker import StreamWorker
 
 SERVICE = "threadmill.v1.ExecutorService"
 
@@ -103,14 +104,19 @@ def test_process_metrics_agree_with_the_kernel(serve):
 
 
 def test_the_manual_lists_exactly_the_metrics_on_the_page(replica, tmp_path):
-    server = replica({"pools": {"default": {"prestart": False, "rate": "1/s", "max_running": 1}},
+    server = replica({"pools": {"default": {"prestart": False, "rate": "1/s", "max_running": 1},
+                                "far": {}},
                       "handlers": {"default": {"worker": ["cat"], "on_end": "echo"},
                                    "echo": {"builtin": "echo"}},
+                      "apps": {"app": {"remote": True, "pool": "far"}},
                       "data_dir": str(tmp_path),
                       "tracing": {"endpoint": "http://127.0.0.1:1", "sample_ratio": 0},
                       "schedules": {"leap": {"cron": "0 0 29 2 *"}}, "http_listen": "127.0.0.1:0"})
     fetch(f"http://{server.http_address}/")
-    page = fetch(f"http://{server.metrics_address}/metrics")
+    with contextlib.closing(StreamWorker()) as worker:
+        worker.dial(server)
+        eventually(lambda: server.metrics()['threadmill_remote_workers{pool="far",app="app"}'] == 1)
+        page = fetch(f"http://{server.metrics_address}/metrics")
     manual = (ROOT / "docs/metrics.md").read_text()
     assert (set(re.findall(r"^\| `(\w+)` \| (\w+) \|", manual, re.MULTILINE))
             == set(re.findall(r"^# TYPE (\w+) (\w+)", page, re.MULTILINE)))
