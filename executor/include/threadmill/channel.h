@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <type_traits>
 #include <utility>
 
@@ -54,18 +55,20 @@ class Channel {
       internal::AwaitGuard<T, std::is_aggregate_v<T> || !std::is_move_assignable_v<T>> = {}) {
     const std::shared_ptr<Shared> shared = shared_;  // A receiver may destroy the channel.
     internal::ListenerList ready;
+    std::optional<Future<void>> waiting;
     {
       const internal::Locked lock(shared->lock);
       if (shared->is_closed) return MakeFailedFuture<void>(ClosedToSenders());
       if (!shared->receivers.ServeFirst(ready, [&](auto&) { return std::move(item); })) {
         if (shared->items.size() == shared->capacity) {
-          return shared->senders.Add(shared, std::move(item));
+          waiting = shared->senders.Add(shared, std::move(item));
+        } else {
+          shared->items.push_back(std::move(item));
         }
-        shared->items.push_back(std::move(item));
       }
     }
-    NotifyAll(ready);
-    return MakeReadyFuture();
+    NotifyAll(ready);  // Even if no receiver was served, it may hold cancelled ones.
+    return waiting ? *std::move(waiting) : MakeReadyFuture();
   }
 
   // Completes with the next item. OUT_OF_RANGE once the channel is closed and empty.
