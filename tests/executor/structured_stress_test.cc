@@ -119,7 +119,8 @@ TEST_P(StructuredStressTest, ASemaphoreKeepsItsLimitAndLosesNoPermit) {
   std::vector<Future<void>> users(200);
   for (Future<void>& future : users) Disturb(future = pool_->Submit(user));
   for (const Future<void>& future : users) ASSERT_TRUE(future.WaitFor(kPatience));
-  pool_.reset();
+  pool_->Shutdown();  // A cancelled user may still be running.
+  ASSERT_TRUE(pool_->AwaitTermination(kPatience));
   EXPECT_TRUE(Eventually([&] { return semaphore.available() == kPermits; }));
   EXPECT_TRUE(!calm_ || passed == 200);
 }
