@@ -60,6 +60,7 @@ PoolCore::Step PoolCore::DecideUnderLimits(Task& task, bool reserved) {
   }
   const std::int64_t capacity = settings_.queue_capacity;
   if (capacity == kUnbounded || queue_.Below(capacity)) return Step::kQueue;
+  if (limits != nullptr && queue_.Below(capacity + limits->CountExempt())) return Step::kQueue;
   // At the head of those that wait for room, it would keep back the ones that could start.
   if (reserved && IsHeld(task)) return Step::kQueue;
 

@@ -7,8 +7,8 @@
 #include <limits>
 #include <memory>
 
+#include "service/api/client_permits.h"
 #include "service/pools/pool_registry.h"
-#include "service/pools/task_router.h"
 #include "service/remote/declaration_catalog.h"
 #include "threadmill/thread_pool_executor.h"
 
@@ -26,20 +26,7 @@ struct Api : BackendContext {
                                    : std::numeric_limits<std::int64_t>::max();
   }
 
-  // Any number of calls can ask for one result, and each reply is a copy. They can ask again.
-  absl::Status CheckRoomForCopy(const TaskHandle& task) const {
-    const bool is_free = !IsFinal(task.state()) || task.is_charged() ||
-                         std::max(task.snapshot().output.size, task.size()) <= kSmallResult;
-    return is_free ? absl::OkStatus() : CheckRoom();
-  }
-  absl::Status CheckRoom() const {
-    if (budget.used().bytes <= limits().pending_size) return absl::OkStatus();
-    return Refuse(Reason::kPendingLimit, "unsent replies are past limits.pending_size, ",
-                  limits().pending_size);
-  }
-
   PoolRegistry& pools;
-  const TaskRouter tasks;
   // For work that takes time in proportion to the number of tasks, which an event loop must not
   // do. They are apart so that no listing delays a shutdown.
   std::unique_ptr<ThreadPoolExecutor> listings = {};
@@ -49,6 +36,8 @@ struct Api : BackendContext {
   std::unique_ptr<ThreadPoolExecutor> stats = {};
   DeclarationCatalog* declarations = nullptr;  // For remote workers.
   Budget uploads = {};                         // What each `Upload` holds in memory.
+  ClientPermits connections = {};
+  ClientPermits offloaded = {};  // For work on the threads above.
   std::atomic<std::int64_t> calls_in_flight = 0;
   std::atomic<bool> closing = false;  // See `Event::kClosing`.
 };

@@ -7,7 +7,7 @@ namespace threadmill::service::operations {
 namespace {
 
 template <typename Response>
-using BulkWork = absl::StatusOr<Response> (*)(const Api&, const TaskSelection&, bool count_only);
+using BulkWork = absl::StatusOr<Response> (*)(const Scope&, const TaskSelection&, bool count_only);
 
 // `done` is the log's message.
 template <typename Message, typename Response>
@@ -15,9 +15,10 @@ absl::Status ServeInBulk(UnaryCall& call, BulkWork<Response> work, const char* d
   ASSIGN_OR_RETURN(const auto request, call.Read<Message>());
   ASSIGN_OR_RETURN(const TaskSelection selection, FromWire(request.filter()));
   if (selection == TaskSelection()) return Invalid("filter is empty; set at least one field");
-  const auto serve = [work, done, selection, count_only = request.validate_only()](
-                         const Api& api) -> absl::StatusOr<Response> {
-    ASSIGN_OR_RETURN(Response response, work(api, selection, count_only));
+  const auto serve = [work, done, selection, scope = call.scope(),
+                      count_only =
+                          request.validate_only()](const Api& api) -> absl::StatusOr<Response> {
+    ASSIGN_OR_RETURN(Response response, work(scope, selection, count_only));
     // A pool that was removed can still have tasks.
     if (response.task_count() == 0) RETURN_IF_ERROR(api.pools.Find(selection.pool).status());
     if (!count_only && response.task_count() > 0)
@@ -29,17 +30,17 @@ absl::Status ServeInBulk(UnaryCall& call, BulkWork<Response> work, const char* d
 }
 
 template <typename Response, BulkAction kAction>
-absl::StatusOr<Response> ApplyToAll(const Api& api, const TaskSelection& selection,
+absl::StatusOr<Response> ApplyToAll(const Scope& scope, const TaskSelection& selection,
                                     bool count_only) {
-  ASSIGN_OR_RETURN(const std::int64_t count, api.tasks.ApplyToAll(kAction, selection, count_only));
+  ASSIGN_OR_RETURN(const std::int64_t count, scope.ApplyToAll(kAction, selection, count_only));
   Response response;
   response.set_task_count(count);
   return response;
 }
 
-absl::StatusOr<v1::RerunTasksResponse> RerunAll(const Api& api, const TaskSelection& selection,
+absl::StatusOr<v1::RerunTasksResponse> RerunAll(const Scope& scope, const TaskSelection& selection,
                                                 bool count_only) {
-  ASSIGN_OR_RETURN(const RerunResult result, api.tasks.Rerun(selection, count_only));
+  ASSIGN_OR_RETURN(const RerunResult result, scope.Rerun(selection, count_only));
   v1::RerunTasksResponse response;
   response.set_task_count(result.count);
   response.set_refused_task_count(result.refused);

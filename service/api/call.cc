@@ -3,65 +3,41 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "service/base/backoff.h"
 #include "service/model/refusal.h"
 #include "service/remote/messages.h"
 
 namespace threadmill::service {
-namespace {
-
-// Empty if there is none.
-absl::string_view BearerToken(absl::string_view value) {
-  constexpr absl::string_view kScheme = "Bearer ";
-  if (!absl::StartsWithIgnoreCase(value, kScheme)) return {};
-  return absl::StripAsciiWhitespace(value.substr(kScheme.size()));
-}
-
-}  // namespace
-
-absl::Status Authorize(Access needed, std::string_view authorization, const AuthConfig& auth) {
-  const bool admins_only = needed == Access::kAdmin && !auth.admins.empty();
-  const bool workers_only = needed == Access::kWorker && auth.has_tokens();
-  if (needed == Access::kAnyone || (auth.clients.empty() && !admins_only && !workers_only))
-    return absl::OkStatus();
-  const absl::string_view token = BearerToken({authorization.data(), authorization.size()});
-  if (token.empty()) {
-    return Refuse(Reason::kBadToken, "this call needs ",
-                  admins_only    ? "the admin"
-                  : workers_only ? "a worker"
-                                 : "a",
-                  " token; send it as `authorization: Bearer TOKEN`, or with --token-file");
-  }
-  const std::string digest = Sha256({token.data(), token.size()});
-  const bool is_admin = auth.admins.Contains(digest);
-  const bool is_viewer = auth.viewers.Contains(digest);
-  const bool is_worker = auth.workers.Contains(digest);
-  if (!is_admin && !is_viewer && !is_worker && !auth.clients.Contains(digest))
-    return Refuse(Reason::kBadToken, "the token is not one that this server accepts");
-  if (is_worker != workers_only) {
-    return Refuse(Reason::kWrongTokenKind, is_worker
-                                               ? "a worker token can do nothing but work"
-                                               : "only a token of auth.worker_token_file can work");
-  }
-  if (is_admin || is_worker) return absl::OkStatus();
-  if (admins_only) return Refuse(Reason::kNotAdmin, "this call needs the admin token");
-  if (is_viewer && needed > Access::kViewer)
-    return Refuse(Reason::kReadOnly, "this token may only read");
-  return absl::OkStatus();
-}
 
 void Call::Start(Access access, std::string_view authorization, std::string_view traceparent) {
   caller_ = TraceContext::Parse(traceparent);
   access_ = access;
   authorization_ = authorization;
-  const absl::Status allowed = CheckAccess();
+  const absl::Status allowed = Identify();
   allowed.ok() ? Begin() : Finish(allowed);
 }
 
-absl::Status Call::CheckAccess() const {
-  return Authorize(access_, authorization_, api().pools.snapshot()->config.auth);
+absl::Status Call::Identify() {
+  ASSIGN_OR_RETURN(const ClientRef client,
+                   Authorize(access_, authorization_, api().pools.snapshot()->config.auth));
+  scope_ = Scope(api().pools, client);
+  if (!client) return absl::OkStatus();
+  ClientPermits::Permit permit = api().connections.Take(client->name, client->max_connections);
+  const bool has_permit = permit != nullptr;
+  transport().Keep(std::move(permit));
+  if (has_permit) return absl::OkStatus();
+  return Refuse(Reason::kKeyFull, "client ", client->name, " has max_connections, ",
+                client->max_connections, ", open gRPC calls and HTTP connections");
+}
+
+absl::Status Call::CheckAccess() {
+  ASSIGN_OR_RETURN(const ClientRef client,
+                   Authorize(access_, authorization_, api().pools.snapshot()->config.auth));
+  Scope current(api().pools, client);
+  if (current.client() != scope_.client())
+    return Refuse(Reason::kBadToken, "the token is no longer that of the same caller");
+  scope_ = std::move(current);
+  return absl::OkStatus();
 }
 
 bool Call::MayCall(Access access) const {
@@ -104,12 +80,18 @@ std::int64_t Call::largest_message() const {
 
 void Call::Finish(const absl::Status& status) {
   over_ = true;
-  transport().Finish(status);
+  transport().Finish(scope_.Conceal(status));
   OnOver(/*aborted=*/false);
 }
 
-void Call::SendAndFinish(const google::protobuf::Message& reply) {
+void Call::Send(google::protobuf::Message& message) {
+  scope_.Conceal(message);
+  transport().Send(message);
+}
+
+void Call::SendAndFinish(google::protobuf::Message& reply) {
   over_ = true;
+  scope_.Conceal(reply);
   transport().SendAndFinish(reply);
   OnOver(/*aborted=*/false);
 }

@@ -8,17 +8,12 @@
 #include <utility>
 #include <vector>
 
+#include "service/api/access.h"
 #include "service/api/api.h"
+#include "service/api/scope.h"
 #include "service/api/transport.h"
 
 namespace threadmill::service {
-
-// Who may call an operation. Up to `kAdmin`, each level may also do all that those before it may. A
-// worker may do nothing else, and no other may work.
-enum class Access : std::uint8_t { kAnyone, kViewer, kClient, kAdmin, kWorker };
-
-// `authorization` is the value of that header, or empty.
-absl::Status Authorize(Access needed, std::string_view authorization, const AuthConfig& auth);
 
 struct CallContext {
   Api& api;
@@ -44,6 +39,8 @@ class Call : public std::enable_shared_from_this<Call> {
 
   Api& api() const { return context_.api; }
   EventLoop& loop() const { return context_.loop; }
+  // The only way from an operation to tasks. Work on another thread takes a copy.
+  const Scope& scope() const { return scope_; }
   // Gives a new task its place in the caller's trace, or in a new one.
   void Trace(Request& request) const;
   bool MayCall(Access access) const;
@@ -61,20 +58,24 @@ class Call : public std::enable_shared_from_this<Call> {
   virtual void OnOver(bool /*aborted*/) {}
 
   // For a stream, which a reload may have taken the right to go on from.
-  absl::Status CheckAccess() const;
+  absl::Status CheckAccess();
 
   absl::Status Decode(google::protobuf::Message& request) const;
   absl::StatusOr<std::string_view> ReceivedBytes() const;
   void Finish(const absl::Status& status);
-  void SendAndFinish(const google::protobuf::Message& reply);
+  // These two first take out of the message what the caller may not see.
+  void Send(google::protobuf::Message& message);
+  void SendAndFinish(google::protobuf::Message& reply);
 
   bool over() const { return over_; }
   Transport& transport() const { return context_.transport; }
 
  private:
+  absl::Status Identify();
   std::int64_t largest_message() const;
 
   const CallContext context_;
+  Scope scope_{context_.api.pools, nullptr};
   Access access_ = Access::kAdmin;
   std::string_view authorization_;
   std::optional<TraceContext> caller_;

@@ -16,7 +16,8 @@ namespace threadmill::service {
 
 // The refusal of a request for which the spool has failed, which a later try may get past.
 inline absl::Status SpoolRefusal(const absl::Status& error) {
-  return Refusal(Reason::kPendingLimit, MessageOf(error));
+  const bool is_past_share = absl::IsOutOfRange(error);
+  return Refusal(is_past_share ? Reason::kKeyFull : Reason::kPendingLimit, MessageOf(error));
 }
 
 // One job at a time. For the call's loop alone.

@@ -10,7 +10,7 @@ constexpr std::int64_t kLargestChunk = kMiB;
 
 }  // namespace
 
-absl::Status FollowingCall::CheckMayGoOn() const {
+absl::Status FollowingCall::CheckMayGoOn() {
   RETURN_IF_ERROR(CheckAccess());
   return api().closing && !is_following() ? Exiting() : absl::OkStatus();
 }
@@ -58,7 +58,7 @@ void FollowingCall::Resume() {
   if (status.ok() && !signals_->reached) return;
   if (status.ok()) status = task_->refusal();
   if (status.ok() && !std::exchange(has_begun_, true)) {
-    if (!is_submitter_) status = api().CheckRoomForCopy(*task_);
+    if (!is_submitter_) status = scope().CheckRoomForCopy(*task_);
     OnReached();
   }
   if (status.ok()) status = CollectEvents();
@@ -84,7 +84,7 @@ absl::Status FollowingCall::CollectEvents() {
   const TaskHandle::Snapshot now = task_->snapshot();
   // A result that this call keeps from being freed.
   if (IsFinal(now.state) && !result_charge_) {
-    result_charge_ = api().budget.Hold(task_->is_charged() ? 0 : task_->size());
+    result_charge_ = scope().Hold(task_->is_charged() ? 0 : task_->size());
   }
   return delivery_ == Delivery::kLive ? CollectLive(now) : CollectResult(now);
 }
@@ -117,7 +117,7 @@ absl::Status FollowingCall::CollectLive(const TaskHandle::Snapshot& now) {
   if (extent.progress && extent.progress != std::exchange(progress_, extent.progress)) {
     ToWire(*progress_, *unsent_.emplace_back().event.mutable_progress());
   }
-  if (extent.log_end > log_end_) {
+  if (extent.log_end > log_end_ && scope().shows_logs()) {
     LogTail log = task_->ReadLog(log_end_);
     log_end_ = log.end;
     unsent_.emplace_back().event.set_log(std::move(log.bytes));
@@ -154,7 +154,7 @@ absl::Status FollowingCall::CollectOutput(const OutputExtent& extent) {
 
 void FollowingCall::AddChunk(std::string bytes) {
   if (bytes.empty()) return;  // That attempt is over, and the listener hears of what follows.
-  Unsent& unsent = unsent_.emplace_back(Unsent{{}, api().budget.Hold(std::ssize(bytes))});
+  Unsent& unsent = unsent_.emplace_back(Unsent{{}, scope().Hold(std::ssize(bytes))});
   v1::OutputChunk& chunk = *unsent.event.mutable_output();
   chunk.set_attempt(position_.attempt);
   chunk.set_offset(std::exchange(position_.offset, position_.offset + std::ssize(bytes)));

@@ -55,7 +55,7 @@ class FollowingCall : public Call {
   // Has the call woken when it may have to end.
   void Subscribe() { WakeOn({Event::kClosing, Event::kConfigApplied}); }
   // An error if the token has been revoked, or the server is exiting.
-  absl::Status CheckMayGoOn() const;
+  absl::Status CheckMayGoOn();
 
  private:
   struct Unsent {

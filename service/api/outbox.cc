@@ -15,7 +15,7 @@ void Outbox::Add(std::int64_t index, absl::StatusOr<TaskRef> outcome) {
     result.ended = *std::move(outcome);
     result.size = SizeOf(*result.ended);
     // In the place that the task has given up.
-    if (!result.ended->is_charged()) result.charge = api_.budget.Hold(result.size);
+    if (!result.ended->is_charged()) result.charge = call_.scope().Hold(result.size);
   } else {
     result.copy = std::make_unique<v1::SubmitResult>();
     if (refusal.ok()) {
@@ -28,7 +28,7 @@ void Outbox::Add(std::int64_t index, absl::StatusOr<TaskRef> outcome) {
   bytes_ += result.size;
 }
 
-void Outbox::SendBatch(Transport& transport) {
+void Outbox::SendBatch(absl::FunctionRef<void(v1::SubmitStreamResponse&)> send) {
   google::protobuf::Arena arena;
   auto& batch = *v1::SubmitStreamResponse::default_instance().New(&arena);
   std::size_t bytes = 0;
@@ -37,8 +37,9 @@ void Outbox::SendBatch(Transport& transport) {
     v1::SubmitResult& message = *batch.add_results();
     if (!result.ended) {
       message = *result.copy;
-    } else if (const absl::Status read = ToWire(*result.ended, api_.LargestOutput(*result.ended),
-                                                *message.mutable_task());
+    } else if (const absl::Status read =
+                   ToWire(*result.ended, call_.api().LargestOutput(*result.ended),
+                          *message.mutable_task());
                !read.ok()) {
       ToWire(read, *message.mutable_refusal());
     }
@@ -49,7 +50,7 @@ void Outbox::SendBatch(Transport& transport) {
       break;
     }
   }
-  transport.Send(batch);
+  send(batch);
 }
 
 void Outbox::OnSent() {
@@ -61,7 +62,8 @@ void Outbox::OnSent() {
 
 std::int64_t Outbox::SizeOf(const TaskHandle& task) const {
   if (!task.request().streamed) return task.size();
-  return std::max(task.size(), std::min(task.snapshot().output.size, api_.LargestOutput(task)));
+  return std::max(task.size(),
+                  std::min(task.snapshot().output.size, call_.api().LargestOutput(task)));
 }
 
 }  // namespace threadmill::service

@@ -5,8 +5,8 @@
 #include <deque>
 #include <memory>
 
-#include "service/api/api.h"
-#include "service/api/transport.h"
+#include "absl/functional/function_ref.h"
+#include "service/api/call.h"
 #include "service/model/limits.h"
 #include "service/model/task_handle.h"
 #include "threadmill/v1/executor.pb.h"
@@ -15,13 +15,13 @@ namespace threadmill::service {
 
 class Outbox {
  public:
-  explicit Outbox(const Api& api) : api_(api) {}
+  explicit Outbox(const Call& call) : call_(call) {}
 
   void Add(std::int64_t index, absl::StatusOr<TaskRef> outcome);
 
   // Sends a SubmitStreamResponse with all that fits in one batch; or one result, however large.
   // They go on counting until `OnSent`.
-  void SendBatch(Transport& transport);
+  void SendBatch(absl::FunctionRef<void(v1::SubmitStreamResponse&)> send);
   void OnSent();
 
   std::size_t count() const { return results_.size(); }
@@ -41,7 +41,7 @@ class Outbox {
   // A repeat may get a task whose output is on disk.
   std::int64_t SizeOf(const TaskHandle& task) const;
 
-  const Api& api_;
+  const Call& call_;
   std::deque<Result> results_;
   std::size_t sending_ = 0;
   std::int64_t bytes_ = 0;

@@ -77,17 +77,44 @@ absl::StatusOr<v1::UpdatePoolResponse> Update(const Api& api, const std::string&
   return response;
 }
 
+// What a named client needs to repeat a call safely and to size its window, and no figures.
+absl::Status ReplyToClient(UnaryCall& call, const std::string& wanted, v1::StatsResponse response) {
+  const Scope& scope = call.scope();
+  response.set_client(scope.client());
+  const std::shared_ptr<const ConfigSnapshot> snapshot = call.api().pools.snapshot();
+  for (const auto& [name, pool] : snapshot->pools) {
+    v1::PoolStats stats;
+    const std::shared_ptr<const Pool::Routes> routes = pool->routes();
+    for (const auto& [handler, route] : *routes) {
+      if (scope.MayUse(handler)) stats.add_handlers(handler);
+    }
+    if (stats.handlers().empty() || (!wanted.empty() && wanted != name)) continue;
+    const std::shared_ptr<const PoolConfig> config = pool->config();
+    stats.set_name(name);
+    stats.set_run_state(ToWire(pool->run_state()));
+    stats.set_journal_id(pool->journal_id());
+    stats.mutable_settings()->set_durable(config->durable);
+    stats.mutable_settings()->set_queue_capacity(
+        config->shares.Part(scope.client(), config->queue_capacity));
+    *response.add_pools() = std::move(stats);
+  }
+  if (!wanted.empty() && response.pools().empty()) return Refusal(Reason::kUnknownPool, "");
+  return call.Reply(std::move(response));
+}
+
 }  // namespace
 
 absl::Status Stats(UnaryCall& call) {
   ASSIGN_OR_RETURN(const auto request, call.Read<v1::StatsRequest>());
-  ASSIGN_OR_RETURN(const Pools pools, call.api().pools.Find(request.pool()));
   v1::StatsResponse response;
   response.set_instance(call.api().instance);
   response.set_role(call.MayCall(Access::kAdmin)    ? v1::ROLE_ADMIN
                     : call.MayCall(Access::kClient) ? v1::ROLE_CLIENT
                                                     : v1::ROLE_VIEWER);
   response.set_version(kVersion);
+  response.set_shows_logs(call.scope().shows_logs());
+  if (call.scope().is_client()) return ReplyToClient(call, request.pool(), std::move(response));
+  ASSIGN_OR_RETURN(const Pools pools, call.api().pools.Find(request.pool()));
   response.set_spool_used_size(call.api().spool.used());
   response.set_spool_size(call.api().spool.limit());
   return ReplyWithPools(call, pools, std::move(response));
@@ -100,6 +127,7 @@ absl::Status ListHandlers(UnaryCall& call) {
   const std::shared_ptr<const ConfigSnapshot> snapshot = call.api().pools.snapshot();
   v1::ListHandlersResponse response;
   for (const auto& [name, config] : snapshot->config.handlers) {
+    if (!call.scope().MayUse(name)) continue;
     v1::Handler& handler = *response.add_handlers();
     handler.set_name(name);
     handler.set_pool(config.pool);

@@ -33,6 +33,7 @@ class RunCall final : public FollowingCall {
 
  private:
   void Begin() override {
+    upload_.UseSpool(scope().spool());
     Subscribe();
     Resume();
   }
@@ -54,7 +55,7 @@ class RunCall final : public FollowingCall {
     if (!rule_) {
       ASSIGN_OR_RETURN(*request_, FromWire(*message.mutable_request()));
       request_->wait = delivery() != Delivery::kAdmission;
-      ASSIGN_OR_RETURN(rule_, api().tasks.CheckAhead(*request_));
+      ASSIGN_OR_RETURN(rule_, scope().CheckAhead(*request_));
       request_->streamed = true;
       upload_.Add(std::exchange(request_->payload, {}));
     }
@@ -95,7 +96,7 @@ class RunCall final : public FollowingCall {
 
   absl::Status SubmitAndFollow() {
     Trace(*request_);
-    ASSIGN_OR_RETURN(TaskRef task, api().tasks.Submit(std::move(*request_)));
+    ASSIGN_OR_RETURN(TaskRef task, scope().Submit(std::move(*request_)));
     Follow(std::move(task), TaskHandle::Until::kAdmitted, {});
     return absl::OkStatus();
   }
@@ -103,7 +104,7 @@ class RunCall final : public FollowingCall {
   void SendEvent(v1::TaskEvent event) override {
     v1::RunResponse response;
     *response.mutable_event() = std::move(event);
-    transport().Send(response);
+    Send(response);
   }
 
   const std::int64_t declared_size_;

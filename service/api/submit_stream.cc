@@ -124,7 +124,7 @@ class SubmitStreamCall final : public Call {
 
     if (api().closing && !ending_) ending_ = Exiting();
     if (!ending_ && !reading_) Read();
-    if (ending_ && !writing_ && waiting_.empty()) Finish(*ending_);
+    if (ending_ && !writing_ && (waiting_.empty() || scope().is_removed())) Finish(*ending_);
   }
 
   // The stream is woken next once the outbox could have `wanted` results.
@@ -160,8 +160,8 @@ class SubmitStreamCall final : public Call {
   // The tasks that it has taken would otherwise go on making results for a client that reads none.
   // Each such stream gets no more than it leaves of `limits.pending_size`.
   void HoldTasksIfFull() {
-    const auto room = [this] { return api().limits().pending_size - api().budget.used().bytes; };
-    const bool hold = outbox_.bytes() > kSmallOutbox && (holding_ || outbox_.bytes() > room());
+    const bool hold =
+        outbox_.bytes() > kSmallOutbox && (holding_ || outbox_.bytes() > scope().room());
     if (hold == std::exchange(holding_, hold)) return;
     for (const auto& [index, item] : waiting_) item.task->SetHeld(hold);
   }
@@ -209,13 +209,13 @@ class SubmitStreamCall final : public Call {
     if (!item_.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) return Garbled(item_);
     ASSIGN_OR_RETURN(Request request, FromWire(item_));
     Trace(request);
-    return api().tasks.Submit(std::move(request));
+    return scope().Submit(std::move(request));
   }
 
   void Write() {
     writing_ = true;
     last_write_ = api().clock.Now();
-    outbox_.SendBatch(transport());
+    outbox_.SendBatch([this](v1::SubmitStreamResponse& batch) { Send(batch); });
   }
 
   void OnSent(bool ok) override {
@@ -230,7 +230,7 @@ class SubmitStreamCall final : public Call {
   std::int64_t next_index_ = 0;
   std::vector<TaskRef> unstarted_;
   absl::btree_map<std::int64_t, Waiting> waiting_;
-  Outbox outbox_{api()};
+  Outbox outbox_{*this};
   Deadline last_write_;
   Deadline gather_end_;
   ServiceClock::TimerId timer_;

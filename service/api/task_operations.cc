@@ -28,12 +28,12 @@ template <typename Response>
 absl::Status AnswerFromSpool(UnaryCall& call, const TaskRef& task,
                              const std::optional<Request>& request) {
   const std::int64_t size = task->snapshot().output.size;
-  const auto charge = std::make_shared<Budget::Charge>(call.api().budget.Hold(size));
+  const auto charge = std::make_shared<Budget::Charge>(call.scope().Hold(size));
   return call.Offload(call.api().spool.threads(), [=](Api& /*api*/) -> UnaryCall::Action {
     const auto response = std::make_shared<Response>();
     const absl::Status read = Describe(*task, size, request, *response);
     return [=](UnaryCall& woken) {
-      return read.ok() ? woken.Reply(*response, std::move(*charge)) : read;
+      return read.ok() ? woken.Reply(std::move(*response), std::move(*charge)) : read;
     };
   });
 }
@@ -50,7 +50,7 @@ absl::Status Answer(UnaryCall& call, const TaskRef& task,
                     const std::optional<Request>& request = {}) {
   RETURN_IF_ERROR(task->refusal());
   if constexpr (!std::is_same_v<Response, v1::SubmitResponse>) {
-    RETURN_IF_ERROR(call.api().CheckRoomForCopy(*task));
+    RETURN_IF_ERROR(call.scope().CheckRoomForCopy(*task));
   }
   const std::int64_t largest_output = call.api().LargestOutput(*task);
   if (NeedsSpool(*task, largest_output)) return AnswerFromSpool<Response>(call, task, request);
@@ -58,11 +58,12 @@ absl::Status Answer(UnaryCall& call, const TaskRef& task,
   RETURN_IF_ERROR(Describe(*task, largest_output, request, response));
   // The reply takes the place in the budget that the task has given up.
   const v1::Task& sent = response.task();
-  return call.Reply(
-      response, sent.has_end_time() || request
-                    ? call.api().budget.Hold(std::ssize(sent.output()) + std::ssize(sent.log()) +
-                                             std::ssize(sent.request().payload()))
-                    : Budget::Charge());
+  Budget::Charge charge =
+      sent.has_end_time() || request
+          ? call.scope().Hold(std::ssize(sent.output()) + std::ssize(sent.log()) +
+                              std::ssize(sent.request().payload()))
+          : Budget::Charge();
+  return call.Reply(std::move(response), std::move(charge));
 }
 
 // Goes on with `then` once the task has got as far as `first`.
@@ -82,17 +83,18 @@ absl::Status AnswerWhen(UnaryCall& call, const TaskRef& task, Until until, Leave
 
 absl::Status AnswerWithRequest(UnaryCall& call, const TaskRef& task) {
   RETURN_IF_ERROR(task->refusal());
-  return call.Offload(*call.api().listings, [task](Api& api) -> UnaryCall::Action {
-    const absl::StatusOr<std::optional<Request>> request =
-        api.CheckRoom().ok() ? api.tasks.FindRequest(task->id()) : api.CheckRoom();
-    return [task, request](UnaryCall& found) {
-      RETURN_IF_ERROR(request.status());
-      return Answer<v1::GetTaskResponse>(found, task, *request);
-    };
-  });
+  return call.Offload(
+      *call.api().listings, [task, scope = call.scope()](Api& /*api*/) -> UnaryCall::Action {
+        const absl::StatusOr<std::optional<Request>> request = scope.FindRequest(*task);
+        return [task, request](UnaryCall& found) {
+          RETURN_IF_ERROR(request.status());
+          return Answer<v1::GetTaskResponse>(found, task, *request);
+        };
+      });
 }
 
-absl::StatusOr<v1::ListTasksResponse> ListPage(const Api& api, const v1::ListTasksRequest& request,
+absl::StatusOr<v1::ListTasksResponse> ListPage(const Api& api, const Scope& scope,
+                                               const v1::ListTasksRequest& request,
                                                TaskSelection selection) {
   const int page_size =
       request.page_size() == 0 ? kDefaultPageSize : std::min(request.page_size(), kLargestPageSize);
@@ -120,9 +122,9 @@ absl::StatusOr<v1::ListTasksResponse> ListPage(const Api& api, const v1::ListTas
     return true;
   };
   ASSIGN_OR_RETURN(*page.mutable_next_page_token(),
-                   api.tasks.List({selection, request.newest_first()}, request.page_token(), add));
+                   scope.List({selection, request.newest_first()}, request.page_token(), add));
   // A pool that was removed can still have results.
-  if (page.tasks().empty() && request.page_token().empty()) {
+  if (page.tasks().empty() && request.page_token().empty() && !scope.is_client()) {
     RETURN_IF_ERROR(api.pools.Find(selection.pool).status());
   }
   return page;
@@ -134,7 +136,7 @@ absl::Status Submit(UnaryCall& call) {
   ASSIGN_OR_RETURN(auto message, call.Read<v1::SubmitRequest>());
   ASSIGN_OR_RETURN(Request request, FromWire(message));
   call.Trace(request);
-  ASSIGN_OR_RETURN(const auto task, call.api().tasks.Submit(std::move(request)));
+  ASSIGN_OR_RETURN(const auto task, call.scope().Submit(std::move(request)));
   call.loop().Defer([task] { task->Start(); });
   const Until until = message.wait() ? Until::kEnded : Until::kAdmitted;
   if (!task->is_durable() || !message.wait() || !message.request_id().empty()) {
@@ -151,7 +153,7 @@ absl::Status GetTask(UnaryCall& call) {
   ASSIGN_OR_RETURN(const auto request, call.Read<v1::GetTaskRequest>());
   ASSIGN_OR_RETURN(const Duration wait, FromWire(request.wait_timeout(), "wait_timeout"));
   const Until until = wait == Duration() ? Until::kKnown : Until::kEnded;
-  ASSIGN_OR_RETURN(const auto task, call.api().tasks.Find(request.id(), until));
+  ASSIGN_OR_RETURN(const auto task, call.scope().Find(request.id(), until));
   // The wait begins only once there is a task to show when it runs out.
   const auto answer = [task, with_request = request.with_request()](UnaryCall& ready) {
     return with_request ? AnswerWithRequest(ready, task) : Answer<v1::GetTaskResponse>(ready, task);
@@ -166,7 +168,7 @@ absl::Status GetTask(UnaryCall& call) {
 
 absl::Status CancelTask(UnaryCall& call) {
   ASSIGN_OR_RETURN(const auto request, call.Read<v1::CancelTaskRequest>());
-  ASSIGN_OR_RETURN(const auto task, call.api().tasks.Cancel(request.id()));
+  ASSIGN_OR_RETURN(const auto task, call.scope().Cancel(request.id()));
   return AnswerWhen<v1::CancelTaskResponse>(call, task, Until::kEnded, Leaver::kObserver);
 }
 
@@ -179,7 +181,7 @@ absl::Status RunSchedule(UnaryCall& call) {
                   "; the schedules are ",
                   snapshot->schedules.empty() ? "none" : JoinKeys(snapshot->schedules));
   }
-  ASSIGN_OR_RETURN(const auto task, call.api().tasks.Submit(found->second.config.request));
+  ASSIGN_OR_RETURN(const auto task, call.scope().Submit(found->second.config.request));
   task->Start();
   return AnswerWhen<v1::RunScheduleResponse>(call, task, Until::kAdmitted, Leaver::kSubmitter);
 }
@@ -191,8 +193,8 @@ absl::Status ListTasks(UnaryCall& call) {
   }
   if (request.page_size() < 0) return Invalid("page_size is negative");
   ASSIGN_OR_RETURN(const TaskSelection selection, FromWire(request.filter()));
-  return call.Offload(*call.api().listings, [request, selection](Api& api) {
-    return UnaryCall::ReplyWith(ListPage(api, request, selection));
+  return call.Offload(*call.api().listings, [request, selection, scope = call.scope()](Api& api) {
+    return UnaryCall::ReplyWith(ListPage(api, scope, request, selection));
   });
 }
 

@@ -2,11 +2,14 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
+#include <string>
 #include <string_view>
 
 #include "absl/status/status.h"
 #include "google/protobuf/message.h"
+#include "service/api/client_permits.h"
 #include "service/api/receive_limiter.h"
 
 namespace threadmill::service {
@@ -14,7 +17,7 @@ namespace threadmill::service {
 // One thread of a server. A call is only touched on its loop, so calls need no locks.
 class EventLoop : public std::enable_shared_from_this<EventLoop> {
  public:
-  explicit EventLoop(ServiceClock& clock) : receive_limiter_(clock, *this) {}
+  explicit EventLoop(ServiceClock& clock) : clock_(clock) {}
   virtual ~EventLoop() = default;
 
   // Has the loop call `work` soon, unless the loop has stopped. Any thread may.
@@ -23,10 +26,14 @@ class EventLoop : public std::enable_shared_from_this<EventLoop> {
   // together is done together. For the loop's own thread.
   virtual void Defer(std::function<void()> work) = 0;
 
-  ReceiveLimiter& receive_limiter() { return receive_limiter_; }
+  // Each named client has its own, so that its stalled requests hold up no other's.
+  ReceiveLimiter& receive_limiter(const std::string& client = {}) {
+    return receive_limiters_.try_emplace(client, clock_, *this).first->second;
+  }
 
  private:
-  ReceiveLimiter receive_limiter_;
+  ServiceClock& clock_;
+  std::map<std::string, ReceiveLimiter> receive_limiters_;
 };
 
 // The messages of one call. It owns its `Call`, and keeps it until gone or finished.
@@ -47,10 +54,20 @@ class Transport {
   // repeats a call after that, even if the connection breaks.
   virtual void Acknowledge(const std::string& task_id) = 0;
 
+  // Holds a named client's permit for as long as the call, or its connection, stays open. Null
+  // means that there is none to be had, and that the call is about to be refused.
+  virtual void Keep(ClientPermits::Permit permit) { permit_ = std::move(permit); }
+
+ private:
+  // Only `Call` sends, so that nothing is sent past its `Scope`.
+  friend class Call;
+
   // `Call::OnSent` follows each of these two. Send one message at a time.
   virtual void Send(const google::protobuf::Message& message) = 0;
   virtual void SendAndFinish(const google::protobuf::Message& message) = 0;
   virtual void Finish(const absl::Status& status) = 0;
+
+  ClientPermits::Permit permit_;
 };
 
 }  // namespace threadmill::service

@@ -5,11 +5,12 @@
 
 namespace threadmill::service {
 
-absl::Status UnaryCall::Reply(const google::protobuf::Message& reply, Budget::Charge charge) {
-  charge_ = std::move(charge);
-  SendAndFinish(reply);
-  return absl::OkStatus();
-}
+namespace {
+
+// The queues of the threads that calls offload to hold 1,024, and must have room for others.
+constexpr std::int64_t kMostOffloadedByClient = 32;
+
+}  // namespace
 
 void UnaryCall::Suspend(Action on_wake, std::function<void()> on_leave) {
   on_wake_ = std::move(on_wake);
@@ -28,14 +29,21 @@ absl::Status UnaryCall::Offload(Executor& executor, std::function<Action(Api&)> 
     std::atomic<bool> is_ready = false;  // An earlier wait may still wake the call.
     std::atomic<bool> is_skipped = false;
   };
+  ClientPermits::Permit permit;
+  if (scope().is_client()) {
+    permit = api().offloaded.Take(scope().client(), kMostOffloadedByClient);
+    if (!permit)
+      return Refuse(Reason::kKeyFull, "client ", scope().client(), " has ", kMostOffloadedByClient,
+                    " such calls waiting");
+  }
   const auto outcome = std::make_shared<Outcome>();
   Suspend(
       [outcome](UnaryCall& call) {
         return outcome->is_ready ? outcome->then(call) : absl::OkStatus();
       },
       [this, outcome, if_left] { outcome->is_skipped = if_left == IfClientLeft::kSkip && over(); });
-  absl::Status accepted =
-      executor.Execute([&api = api(), outcome, wake = Waker(), work = std::move(work)] {
+  absl::Status accepted = executor.Execute(
+      [&api = api(), outcome, permit = std::move(permit), wake = Waker(), work = std::move(work)] {
         if (outcome->is_skipped) return;
         outcome->then = work(api);
         outcome->is_ready = true;
@@ -53,11 +61,15 @@ void UnaryCall::Begin() {
     transport().Receive();
     return true;
   };
-  loop().receive_limiter().Acquire(api().limits(), receive);
+  const std::shared_ptr<const ConfigSnapshot> snapshot = api().pools.snapshot();
+  Limits limits = snapshot->config.limits;
+  if (scope().is_client())
+    limits.pending_size = snapshot->config.auth.shares.Part(scope().client(), limits.pending_size);
+  loop().receive_limiter(scope().client()).Acquire(limits, receive);
 }
 
 void UnaryCall::OnReceived(bool ok) {
-  if (permit_) loop().receive_limiter().Release(*permit_);
+  if (permit_) loop().receive_limiter(scope().client()).Release(*permit_);
   if (over()) return;
   const absl::Status status = ok ? body_(*this) : absl::CancelledError("no request came");
   if (!status.ok()) Finish(status);

@@ -31,12 +31,17 @@ class UnaryCall final : public Call {
   void Acknowledge(const std::string& task_id) const { transport().Acknowledge(task_id); }
 
   // `charge` is held until the reply is sent.
-  absl::Status Reply(const google::protobuf::Message& reply, Budget::Charge charge = {});
+  template <typename Response>
+  absl::Status Reply(Response reply, Budget::Charge charge = {}) {
+    charge_ = std::move(charge);
+    SendAndFinish(reply);
+    return absl::OkStatus();
+  }
 
   template <typename Response>
   static Action ReplyWith(absl::StatusOr<Response> reply) {
-    return [reply = std::move(reply)](UnaryCall& call) {
-      return reply.ok() ? call.Reply(*reply) : reply.status();
+    return [reply = std::move(reply)](UnaryCall& call) mutable {
+      return reply.ok() ? call.Reply(*std::move(reply)) : reply.status();
     };
   }
 

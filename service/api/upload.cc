@@ -44,10 +44,9 @@ absl::StatusOr<std::string> Upload::Contents::Read() && {
 
 absl::Status Upload::Expect(std::int64_t size) {
   expected_size_ = size;
-  const std::int64_t limit = api_.spool.limit();
-  if (size <= std::max(limit, kLargestInMemory)) return absl::OkStatus();
+  if (size <= kLargestInMemory || size <= spool_->limit()) return absl::OkStatus();
   return PayloadTooLarge(
-      absl::StrCat("is at least ", size, " bytes, past limits.spool_size, ", limit));
+      absl::StrCat("is at least ", size, " bytes, past ", spool_->DescribeLimit()));
 }
 
 void Upload::Add(std::string piece) {
@@ -70,7 +69,7 @@ absl::Status Upload::Flush() {
   if (is_writing() || unwritten_.empty()) return absl::OkStatus();
   if (file_ || size_ > kLargestInMemory || (size_ > kLargestWhileShort && IsMemoryShort())) {
     writing_.Start(api_.spool, make_waker_(),
-                   [&spool = api_.spool, file = file_, bytes = std::exchange(unwritten_, {}),
+                   [&spool = *spool_, file = file_, bytes = std::exchange(unwritten_, {}),
                     size = expected_size_] { return AppendTo(spool, file, bytes, size); });
   }
   return absl::OkStatus();

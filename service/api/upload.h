@@ -40,6 +40,8 @@ class Upload {
   Upload(Api& api, std::function<std::function<void()>()> make_waker)
       : api_(api), make_waker_(std::move(make_waker)) {}
 
+  // In place of the whole spool, for a named client's share. Call it before the rest.
+  void UseSpool(Spool& spool) { spool_ = &spool; }
   // Says that the upload will have at least `size` bytes. It is refused if even an empty spool
   // could not hold them.
   absl::Status Expect(std::int64_t size);
@@ -59,6 +61,7 @@ class Upload {
   bool IsMemoryShort() const { return api_.uploads.used().bytes > kSharedMemory; }
 
   Api& api_;
+  Spool* spool_ = &api_.spool;
   const std::function<std::function<void()>()> make_waker_;
   std::int64_t expected_size_ = 0;
   std::int64_t size_ = 0;

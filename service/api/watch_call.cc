@@ -27,7 +27,7 @@ class WatchCall final : public FollowingCall {
     RETURN_IF_ERROR(Decode(request));
     if (request.output_offset() < 0) return Invalid("output_offset is negative");
     if (request.log_offset() < 0) return Invalid("log_offset is negative");
-    ASSIGN_OR_RETURN(TaskRef task, api().tasks.Find(request.id(), TaskHandle::Until::kEnded));
+    ASSIGN_OR_RETURN(TaskRef task, scope().Find(request.id(), TaskHandle::Until::kEnded));
     Subscribe();
     Follow(std::move(task), TaskHandle::Until::kKnown,
            {request.attempt(), request.output_offset(), request.log_offset()});
@@ -37,7 +37,7 @@ class WatchCall final : public FollowingCall {
   void SendEvent(v1::TaskEvent event) override {
     v1::WatchTaskResponse response;
     *response.mutable_event() = std::move(event);
-    transport().Send(response);
+    Send(response);
   }
 };
 

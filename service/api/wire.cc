@@ -87,7 +87,8 @@ absl::StatusOr<TaskSelection> FromWire(const v1::TaskFilter& filter) {
                              .handler = filter.handler(),
                              .key = filter.key(),
                              .request_id = filter.request_id(),
-                             .failure_reason = filter.failure_reason()};
+                             .failure_reason = filter.failure_reason(),
+                             .client = filter.client()};
   for (const int state : filter.states()) {
     if (state == 0 || !v1::TaskState_IsValid(state)) {
       return Invalid("filter.states has ", state, ", which is not a task's state");
@@ -108,6 +109,10 @@ absl::StatusOr<TaskSelection> FromWire(const v1::TaskFilter& filter) {
 }
 
 TaskState FromWire(v1::TaskState state) { return static_cast<TaskState>(state); }
+
+v1::RunState ToWire(RunState state) {
+  return static_cast<v1::RunState>(*EnumNumber(*v1::RunState_descriptor(), RunStateName(state)));
+}
 
 void ToWire(absl::Time time, google::protobuf::Timestamp& timestamp) {
   const timespec parts = absl::ToTimespec(time);
@@ -194,6 +199,7 @@ void ToWire(const TaskHandle& handle, TaskHandle::Snapshot snapshot, v1::Task& t
   task.set_thread_name(std::move(snapshot.thread_name));
   if (!handle.request().request_id.empty()) task.set_request_id(handle.request().request_id);
   if (!handle.request().key.empty()) task.set_key(handle.request().key);
+  if (!handle.request().client().empty()) task.set_client(handle.request().client());
   if (snapshot.state == TaskState::kReturned) ToWire(handle.request(), *task.mutable_request());
 }
 
@@ -213,8 +219,7 @@ void ToWire(const WorkerFigures& worker, v1::Worker& message) {
 void ToWire(Pool& pool, const Budget& budget, v1::PoolStats& stats) {
   const Pool::Figures now = pool.Stats();
   stats.set_name(pool.name());
-  stats.set_run_state(static_cast<v1::RunState>(
-      *EnumNumber(*v1::RunState_descriptor(), RunStateName(now.run_state))));
+  stats.set_run_state(ToWire(now.run_state));
   stats.set_pool_size(now.pool_size);
   stats.set_largest_pool_size(now.largest_pool_size);
   stats.set_active_count(now.active_count);

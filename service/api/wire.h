@@ -30,6 +30,7 @@ absl::StatusOr<TaskSelection> FromWire(const v1::TaskFilter& filter);
 
 // For a state that is valid, and not UNSPECIFIED.
 TaskState FromWire(v1::TaskState state);
+v1::RunState ToWire(RunState state);
 
 // Leaves out the output and the log.
 void ToWire(const TaskHandle& handle, TaskHandle::Snapshot snapshot, v1::Task& task);

@@ -50,9 +50,9 @@ class WorkCall final : public Call {
       OnLoop([](WorkCall& call) { call.transport().Receive(); });
     }
     void Send(v1::WorkResponse message) override {
-      OnLoop([message = std::move(message)](WorkCall& call) {
+      OnLoop([message = std::move(message)](WorkCall& call) mutable {
         call.is_sending_ = true;
-        call.transport().Send(message);
+        call.Send(message);
       });
     }
     void Close(absl::Status status) override {
@@ -61,7 +61,7 @@ class WorkCall final : public Call {
 
    private:
     void OnLoop(auto work) {
-      loop_->Post([weak = call_, work = std::move(work)] {
+      loop_->Post([weak = call_, work = std::move(work)]() mutable {
         const auto call = std::static_pointer_cast<WorkCall>(weak.lock());
         if (call && !call->over() && !call->closing_) work(*call);
       });

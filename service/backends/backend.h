@@ -52,9 +52,11 @@ class Backend {
 
   // Whether `id` has the form of this backend's.
   virtual bool Owns(const std::string& id) const = 0;
-  // The handle may be watched as far as `until`.
-  virtual absl::StatusOr<TaskRef> Find(const std::string& id, TaskHandle::Until until) = 0;
-  virtual absl::StatusOr<TaskRef> Cancel(const std::string& id) = 0;
+  // These two take another's task for an unknown one, by `MaySee` for `caller`. The handle may be
+  // watched as far as `until`.
+  virtual absl::StatusOr<TaskRef> Find(const std::string& id, TaskHandle::Until until,
+                                       const std::string& caller) = 0;
+  virtual absl::StatusOr<TaskRef> Cancel(const std::string& id, const std::string& caller) = 0;
   // Cancels the unfinished tasks that match, newest first so that none starts in the place of
   // another; or wakes the SCHEDULED ones. Returns how many; with `count_only`, how many it would.
   virtual absl::StatusOr<std::int64_t> ApplyToAll(BulkAction action, const TaskSelection& selection,

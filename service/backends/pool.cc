@@ -66,7 +66,8 @@ absl::StatusOr<TaskRef> Pool::SubmitIfRoom(Request request, std::shared_ptr<cons
     if (queue.is_full) return Refuse(Reason::kPoolFull, "pool \"", name_, "\" is full");
     RETURN_IF_ERROR(queue.status);
   }
-  ASSIGN_OR_RETURN(Budget::Charge charge, budget.Admit(request.size(), route->limits));
+  ASSIGN_OR_RETURN(Budget::Charge charge,
+                   budget.Admit(request.size(), route->limits, request.client()));
   return SubmitReserved(std::move(request), std::move(route), std::move(charge),
                         *std::move(reservation));
 }
@@ -80,7 +81,7 @@ Forecast Pool::Predict(AttemptEntry entry) const {
 }
 
 Verdict Pool::Assess(const Route& route, const std::string& key, const Budget& budget) {
-  absl::Status refusal = Budget::CheckRoom(budget.used(), std::ssize(key), route.limits);
+  absl::Status refusal = budget.Check(std::ssize(key), route.limits);
   if (refusal.ok() && !is_running()) refusal = PoolShutDown(name_);
   return Judge(route, key,
                refusal.ok() ? Predict({nullptr, &route, &key, nullptr}) : Forecast{refusal});

@@ -19,30 +19,29 @@ thread_local bool is_making_room = false;
 
 SpoolFile::SpoolFile(Spool& spool, std::string path, std::int64_t size)
     : spool_(&spool), path_(std::move(path)), size_(size) {
-  spool.used_ += size;
+  spool.Count(size);
 }
 
 // Closing a large file takes a good part of a second.
 SpoolFile::~SpoolFile() {
   if (spool_ == nullptr) return;
-  spool_->used_ -= size_;
+  spool_->Count(-size_);
   if (fd_ && !is_making_room) spool_->threads().Execute([fd = std::move(fd_)] {}).IgnoreError();
 }
 
 absl::Status SpoolFile::Append(std::string_view bytes) {
   const std::int64_t count = std::ssize(bytes);
-  const std::int64_t retained = spool_->retained_.size();
-  if (spool_->used_.fetch_add(count) + count - retained > spool_->limit_) {
-    spool_->used_ -= count;
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "the payloads and outputs on disk would pass limits.spool_size, ", spool_->limit()));
+  spool_->Count(count);
+  if (absl::Status fits = spool_->CheckLimits(); !fits.ok()) {
+    spool_->Count(-count);
+    return fits;
   }
   for (std::int64_t done = 0; done < count;) {
     const ssize_t written = pwrite(fd_.get(), bytes.data() + done, count - done, size_ + done);
     const int error = errno;
     done += std::max<ssize_t>(written, 0);
     if (written >= 0 || ((error == ENOSPC || error == EDQUOT) && spool_->MakeRoom())) continue;
-    spool_->used_ -= count;
+    spool_->Count(-count);
     return SystemError("cannot write to spool_dir", error);
   }
   size_ += count;
@@ -80,9 +79,45 @@ Spool::~Spool() {
   threads_->AwaitTermination();
 }
 
-void Spool::Configure(std::string folder, std::int64_t limit) {
+void Spool::Configure(std::string folder, std::int64_t limit, Shares shares) {
   folder_.Set(std::move(folder));
   limit_ = limit;
+  shares_.Set(std::move(shares));
+}
+
+Spool& Spool::Of(const std::string& client) {
+  if (client.empty()) return *this;
+  const Lock lock(mutex_);
+  std::unique_ptr<Spool>& share = by_client_[client];
+  if (!share) {
+    share = std::make_unique<Spool>();
+    share->whole_ = this;
+    share->client_ = client;
+  }
+  return *share;
+}
+
+std::int64_t Spool::limit() const {
+  return whole_ == this ? limit_.load() : whole_->shares_.Get()->Part(client_, whole_->limit_);
+}
+
+std::string Spool::DescribeLimit() const {
+  return absl::StrCat(whole_ == this ? "" : "this client's share of ", "limits.spool_size, ",
+                      limit());
+}
+
+void Spool::Count(std::int64_t count) {
+  used_ += count;
+  if (whole_ != this) whole_->used_ += count;
+}
+
+absl::Status Spool::CheckLimits() const {
+  constexpr const char* kPassed = "the payloads and outputs on disk would pass ";
+  const Retained& retained = whole_->retained_;
+  if (whole_ != this && used_ - retained.size_of(client_) > limit())
+    return absl::OutOfRangeError(kPassed + DescribeLimit());
+  if (whole_->used_ - retained.size() <= whole_->limit_) return absl::OkStatus();
+  return absl::ResourceExhaustedError(kPassed + whole_->DescribeLimit());
 }
 
 absl::StatusOr<std::shared_ptr<SpoolFile>> Spool::CreateFile() {
@@ -94,7 +129,7 @@ absl::StatusOr<std::shared_ptr<SpoolFile>> Spool::CreateFile() {
 
 bool Spool::MakeRoom() const {
   is_making_room = true;
-  const bool freed = retained_.evict_oldest();
+  const bool freed = whole_->retained_.evict_oldest();
   is_making_room = false;
   return freed;
 }

@@ -5,12 +5,14 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
 
 #include "service/base/fd.h"
 #include "service/base/mutex.h"
+#include "service/base/shares.h"
 #include "threadmill/thread_pool_executor.h"
 
 namespace threadmill::service {
@@ -57,6 +59,8 @@ class Spool {
     std::function<std::int64_t()> size = [] { return 0; };
     // For when the disk itself is full. Returns false if there is no file to evict.
     std::function<bool()> evict_oldest = [] { return false; };
+    // The part of `size` that is one named client's.
+    std::function<std::int64_t(const std::string&)> size_of = [](const std::string&) { return 0; };
   };
 
   static absl::StatusOr<std::unique_ptr<Spool>> Create();
@@ -64,28 +68,44 @@ class Spool {
 
   // Call this one before any file is made.
   void SetRetained(Retained retained) { retained_ = std::move(retained); }
-  void Configure(std::string folder, std::int64_t limit);
+  void Configure(std::string folder, std::int64_t limit, Shares shares = {});
+
+  // A named client's share, which lasts as long as this does; or this, for the empty name. Its
+  // files count against both limits, and passing the share is OUT_OF_RANGE.
+  Spool& Of(const std::string& client) ABSL_LOCKS_EXCLUDED(mutex_);
 
   // It blocks.
   absl::StatusOr<std::shared_ptr<SpoolFile>> CreateFile();
 
   // For the reads and writes that an event loop must not wait for.
-  Executor& threads() { return *threads_; }
+  Executor& threads() { return *whole_->threads_; }
 
-  std::string folder() const { return *folder_.Get(); }
+  std::string folder() const { return *whole_->folder_.Get(); }
   // With the retained results.
   std::int64_t used() const { return used_; }
-  std::int64_t limit() const { return limit_; }
+  std::int64_t limit() const;
+  // The limit, for a message.
+  std::string DescribeLimit() const;
 
  private:
   friend class SpoolFile;
 
   bool MakeRoom() const;
+  // `count` may be negative.
+  void Count(std::int64_t count);
+  absl::Status CheckLimits() const;
+
+  // A share has only these three of its own.
+  Spool* whole_ = this;
+  std::string client_;
+  std::atomic<std::int64_t> used_ = 0;
 
   AtomicSnapshot<std::string> folder_;
   std::atomic<std::int64_t> limit_ = 0;
-  std::atomic<std::int64_t> used_ = 0;
+  AtomicSnapshot<Shares> shares_;
   Retained retained_;
+  Mutex mutex_;
+  std::map<std::string, std::unique_ptr<Spool>> by_client_ ABSL_GUARDED_BY(mutex_);
   std::unique_ptr<ThreadPoolExecutor> threads_;
 };
 

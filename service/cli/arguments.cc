@@ -126,6 +126,7 @@ void AddPool(CLI::App& command, std::string& pool) {
 void AddFilterFlags(CLI::App& command, FilterFlags& filter) {
   AddPool(command, filter.pool);
   AddFlag(command, "--handler", filter.handler, "NAME", "Only this handler");
+  AddFlag(command, "--client", filter.client, "NAME", "Only this named client");
   AddFlag(command, "--key", filter.key, "KEY", "Only this key");
   AddFlag(command, "--request-id", filter.request_id, "ID", "Only this request");
   command.add_option("--state", filter.states, "Only this state; may be repeated")
@@ -164,6 +165,7 @@ class CommandLine {
     AddClient(Add(app_, "handler"), "list", RunHandlerList);
     AddWorker();
     AddSchedule();
+    AddToken();
     AddShutdown();
     Add(app_, "completion", [this] { return Conclude(BashCompletion(app_)); });
   }
@@ -408,6 +410,12 @@ class CommandLine {
     CLI::App& schedule = Add(app_, "schedule");
     AddClient(schedule, "list", RunScheduleList);
     AddFlag(AddClient(schedule, "run", RunScheduleNow, name_), "NAME", name_, "", "The schedule")
+        ->required();
+  }
+
+  void AddToken() {
+    CLI::App& command = Add(Add(app_, "token"), "new", [this] { return RunTokenNew(name_); });
+    AddFlag(command, "FILE", name_, "", "A server's token file; it is made if it is missing")
         ->required();
   }
 

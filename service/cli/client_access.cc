@@ -1,9 +1,11 @@
 #include "service/cli/client_access.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <functional>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "service/base/text.h"
 
@@ -36,10 +38,15 @@ FlagChoice ChooseFlag(const ClientFlags& flags, const std::string& key, std::str
 absl::StatusOr<ClientAccess> ReadClientAccess(const ClientFlags& flags,
                                               const char* token_variable) {
   ClientAccess access;
-  const auto take_token = [&access](const std::string& content) {
-    const auto tokens = ParseTokens(content);
-    if (tokens.ok()) access.token = tokens->front();
-    return tokens.status();
+  const auto take_token = [&access](const std::string& content) -> absl::Status {
+    ASSIGN_OR_RETURN(const std::vector<std::string> lines, ParseTokens(content));
+    const auto token = std::ranges::find_if_not(lines, [](const std::string& line) {
+      return absl::StartsWithIgnoreCase(line, kDigestPrefix);
+    });
+    if (token == lines.end())
+      return Invalid("has only digests; use a file with the token that `token new` printed");
+    access.token = *token;
+    return absl::OkStatus();
   };
   RETURN_IF_ERROR(
       ReadChosenFile(ChooseFlag(flags, "token_file", token_variable), take_token).status());

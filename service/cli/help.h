@@ -140,6 +140,14 @@ Examples:
      {"Submit a schedule's task now, and print its id",
       R"(Examples:
   threadmill schedule run backup)"}},
+    {"token", {"Make tokens", R"(Examples:
+  threadmill token new acme-tokens)"}},
+    {"token new",
+     {"Print a new token once, and append its digest to a token file",
+      R"(The file then holds nothing that lets its reader in. A server notices the change by itself.
+
+Examples:
+  threadmill token new acme-tokens > acme.token)"}},
     {"shutdown", {"Stop accepting tasks, and finish those accepted", R"(Examples:
   threadmill shutdown --wait 1m --exit
   threadmill shutdown --now --json)"}},

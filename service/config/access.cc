@@ -4,11 +4,13 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/ssl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
@@ -20,7 +22,8 @@ namespace {
 
 // gRPC refuses a call whose headers pass 8 KiB.
 constexpr std::size_t kLongestToken = 4096;
-constexpr std::size_t kMostTokens = 64;
+constexpr std::size_t kTokenBytes = 32;
+constexpr std::size_t kDigestDigits = 64;
 
 using Reader = Owned<BIO, BIO_free>;
 using Certificate = Owned<X509, X509_free>;
@@ -41,7 +44,30 @@ struct ErrorScope {
   ~ErrorScope() { ERR_clear_error(); }
 };
 
+// In any letter case: a digest that passed for a token would let in whoever reads the file.
+bool ConsumeDigestPrefix(absl::string_view& line) {
+  if (!absl::StartsWithIgnoreCase(line, kDigestPrefix)) return false;
+  line.remove_prefix(absl::string_view(kDigestPrefix).size());
+  return true;
+}
+
 }  // namespace
+
+std::string DigestOfLine(const std::string& line) {
+  absl::string_view digits = line;
+  return ConsumeDigestPrefix(digits) ? absl::HexStringToBytes(digits) : Sha256(line);
+}
+
+absl::StatusOr<std::string> MakeToken() {
+  std::string random(kTokenBytes, '\0');
+  if (getentropy(random.data(), random.size()) != 0) return SystemError("getentropy");
+  return absl::BytesToHexString(random);
+}
+
+bool AuthConfig::IsOpenToClients(const std::string& handler) const {
+  return std::ranges::any_of(clients,
+                             [&](const auto& client) { return client.second->MayUse(handler); });
+}
 
 absl::StatusOr<std::vector<std::string>> ParseTokens(const std::string& content) {
   std::vector<std::string> tokens;
@@ -53,9 +79,15 @@ absl::StatusOr<std::vector<std::string>> ParseTokens(const std::string& content)
       return Invalid("has no token on line ", number, "; a token is up to ", kLongestToken,
                      " printable ASCII characters, with no spaces");
     }
+    if (absl::string_view digits = line;
+        ConsumeDigestPrefix(digits) &&
+        (digits.size() != kDigestDigits || !std::ranges::all_of(digits, absl::ascii_isxdigit))) {
+      return Invalid("has no digest on line ", number, "; write ", kDigestDigits,
+                     " hex digits after ", kDigestPrefix);
+    }
     if (!line.empty()) tokens.emplace_back(line);
   }
-  if (tokens.empty()) return Invalid("is empty; make a token with: openssl rand -hex 32");
+  if (tokens.empty()) return Invalid("is empty; make a token with: threadmill token new FILE");
   if (tokens.size() > kMostTokens) return Invalid("has more than ", kMostTokens, " tokens");
   return tokens;
 }

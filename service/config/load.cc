@@ -94,15 +94,6 @@ Retention ReadRetention(const Node& node) {
   return retention;
 }
 
-// Names end up in metric labels, thread names and logs.
-const std::string& ReadName(const Node& node) {
-  static const RE2 kName(R"(\w[\w.-]{0,62})");
-  if (!RE2::FullMatch(node.key, kName)) {
-    node.Fail("is not a name; use up to 63 letters, digits, _, . or -");
-  }
-  return node.key;
-}
-
 void CheckPoolOf(const Node& node, const HandlerConfig& handler, const Config& config) {
   if (!config.pools.contains(handler.pool))
     node.Fail("names pool ", Quoted(handler.pool), ", but the pools are ", JoinKeys(config.pools));
@@ -227,6 +218,7 @@ Config ReadConfig(Node root, const ConfigInput& input, Sources& sources,
   if (const Node* node = top["limits"]) config.limits = ReadLimits(*node);
   if (const Node* node = top["retention"]) config.retention = ReadRetention(*node);
   ReadPoolsAndHandlers(top, sources, config);
+  CompleteClients(top["auth"], config);
   config.data_dir = ReadDataDir(top["data_dir"], input, config);
   // Follow-ups and schedules may name functions that are not known yet.
   const auto is_declared = [&](const auto& app) { return declarations.contains(app.first); };
@@ -241,6 +233,14 @@ Config ReadConfig(Node root, const ConfigInput& input, Sources& sources,
 }
 
 }  // namespace
+
+const std::string& ReadName(const Node& node) {
+  static const RE2 kName(R"(\w[\w.-]{0,62})");
+  if (!RE2::FullMatch(node.key, kName)) {
+    node.Fail("is not a name; use up to 63 letters, digits, _, . or -");
+  }
+  return node.key;
+}
 
 absl::StatusOr<Config> LoadConfig(const ConfigInput& input, Sources& sources,
                                   const Declarations& declarations) {

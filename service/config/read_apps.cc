@@ -96,6 +96,8 @@ void CheckIsOwn(const Node& handler, const std::string& app, const Declaration& 
 }
 
 void MergeSchedule(const Node& declared, Node& schedules) {
+  if (const Node* client = declared.Find("client"))
+    client->Fail("can be set only in the server's configuration");
   const auto given = std::ranges::find(schedules.AsMap(), declared.key, &Node::key);
   if (given == schedules.children.end()) {
     schedules.NamedEntry(declared.key) = declared;

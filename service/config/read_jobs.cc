@@ -92,8 +92,8 @@ void CheckFollowUps(const Node& handlers, const Config& config) {
 }
 
 ScheduleConfig ReadSchedule(const Node& node, const Config& config) {
-  const Section section(node,
-                        {"cron", "every", "time_zone", "handler", "params", "payload", "overlap"});
+  const Section section(
+      node, {"cron", "every", "time_zone", "handler", "params", "payload", "overlap", "client"});
   ScheduleConfig schedule = {ReadTimetable(node, section), {.handler = kDefaultName}};
   if (const Node* value = section["handler"]) schedule.request.handler = value->AsText();
   if (const Node* value = section["payload"]) schedule.request.payload = value->AsText();
@@ -101,6 +101,11 @@ ScheduleConfig ReadSchedule(const Node& node, const Config& config) {
     schedule.allows_overlap = value->AsEnum<bool>({"skip", "allow"});
   if (const Node* value = section["params"]) {
     for (const Node& param : value->AsMap()) schedule.request.params[param.key] = param.AsText();
+  }
+  if (const Node* value = section["client"]) {
+    if (!config.auth.clients.contains(value->AsText()))
+      value->Fail("is ", Quoted(value->text), ", which is not among auth.clients");
+    schedule.request.SetClient(value->text);
   }
   CheckCanRun(node, schedule.request, config);
   return schedule;

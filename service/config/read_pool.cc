@@ -8,6 +8,8 @@
 namespace threadmill::service {
 namespace {
 
+constexpr const char* kPerKey = "per_key.";
+
 // The settings that a pool gives, by name.
 using Given = std::map<std::string, const Node*>;
 
@@ -43,10 +45,11 @@ void FindSettings(const Node& node, const std::string& prefix, Given& given) {
         name.substr(prefix.size(), name.find('.', prefix.size()) - prefix.size());
     if (keys.empty() || keys.back() != key) keys.push_back(key);
   }
+  if (prefix == kPerKey) keys.emplace_back("keys");
   const Section section(node, keys);
   for (const std::string& key : keys) {
     if (section[key] == nullptr) continue;
-    if (std::ranges::count(AllPoolSettings(), prefix + key, &PoolSetting::name) > 0) {
+    if (!prefix.empty() || std::ranges::count(AllPoolSettings(), key, &PoolSetting::name) > 0) {
       given[prefix + key] = section[key];
     } else {
       FindSettings(*section[key], prefix + key + ".", given);
@@ -60,6 +63,37 @@ void Require(const Given& pool, const absl::Status& check) {
   const std::string message = MessageOf(check);
   const std::size_t space = message.find(' ');
   pool.at(message.substr(0, space))->Fail(message.substr(space + 1));
+}
+
+KeyOverrides ReadKeyOverrides(const Node& node) {
+  const Section section(node, {"rate", "max_running", "max_queued"});
+  const auto read = [&section](const std::string& key) {
+    return ReadValue(*std::ranges::find(AllPoolSettings(), kPerKey + key, &PoolSetting::name),
+                     *section[key]);
+  };
+  KeyOverrides own;
+  if (section["rate"] != nullptr) own.rate_per_second = std::bit_cast<double>(read("rate"));
+  if (section["max_running"] != nullptr) own.max_running = static_cast<int>(read("max_running"));
+  if (section["max_queued"] != nullptr) own.max_queued = read("max_queued");
+  return own;
+}
+
+// So that one client's backlog does not delay another's task. A client's share never fills the
+// queue, so under queue_first the pool would not grow.
+void SetDefaultsForClients(PoolConfig& config) {
+  config.order = TaskOrder::kFair;
+  config.growth = Growth::kThreadsFirst;
+}
+
+void WarnForClients(Given& pool, const PoolConfig& config, std::vector<std::string>& warnings) {
+  if (config.order != TaskOrder::kFair) {
+    warnings.push_back(pool["queue_order"]->Describe(
+        "lets one named client's tasks delay another's; remove it, and the order is fair"));
+  }
+  if (config.growth == Growth::kQueueFirst && config.max_size > config.core_size) {
+    warnings.push_back(pool["growth"]->Describe(
+        "adds threads only to a full queue, which named clients cannot fill; remove it"));
+  }
 }
 
 }  // namespace
@@ -91,7 +125,13 @@ PoolConfig ReadPool(const Node& node, bool has_postgres, Config& server) {
   Require(pool, defaults.status());
   static_cast<PoolSettings&>(config) = *defaults;
   config.prestart = !worker.empty();
+  const bool has_clients = !server.auth.clients.empty();
+  if (has_clients) SetDefaultsForClients(config);
   config = WithChanges(config, given);
+  if (has_clients) WarnForClients(pool, config, warnings);
+  if (const Node* keys = pool["per_key.keys"]) {
+    for (const Node& key : keys->AsMap()) config.keys[key.key] = ReadKeyOverrides(key);
+  }
   config.shared = config.durable && has_postgres;
 
   if (config.shared && pool["growth"] != nullptr && config.growth == Growth::kQueueFirst) {
@@ -106,7 +146,8 @@ PoolConfig ReadPool(const Node& node, bool has_postgres, Config& server) {
   if (config.burst > 1 && config.rate == 0)
     pool["burst"]->Fail("needs a rate; set one, or remove it");
   if (config.shared) config.growth = Growth::kThreadsFirst;
-  if (config.shared && pool["prefetch"] == nullptr) config.prefetch = kMostPrefetch;
+  // Tasks that are claimed ahead would start before another client's next task.
+  if (config.shared && pool["prefetch"] == nullptr && !has_clients) config.prefetch = kMostPrefetch;
   Require(pool, CheckPoolConfig(config, worker));
   const bool never_fills =
       config.queue_capacity == kUnbounded || config.queue_capacity >= server.limits.pending_count;

@@ -14,64 +14,10 @@
 namespace threadmill::service {
 namespace {
 
-std::string ReadNamedFile(const Node& path, Sources& sources) {
-  if (const absl::Status named = CheckIsPath(path.AsText()); !named.ok())
-    path.Fail(named.message());
-  return ReadFileAt(path, sources);
-}
-
-void Require(const Node& path, const absl::Status& check) {
-  if (!check.ok()) path.Fail("is ", Quoted(path.text), ", which ", check.message());
-}
-
-std::vector<std::string> ReadTokens(const Node* path, Sources& sources) {
-  if (path == nullptr) return {};
-  const auto tokens = ParseTokens(ReadNamedFile(*path, sources));
-  Require(*path, tokens.status());
-  return *tokens;
-}
-
 std::string ReadCertificates(const Node& path, Sources& sources) {
   std::string pem = ReadNamedFile(path, sources);
-  Require(path, CheckCertificates(pem));
+  RequireOfFile(path, CheckCertificates(pem));
   return pem;
-}
-
-AuthConfig ReadAuth(const Node& node, Sources& sources) {
-  if (node.Is("none")) return {};
-  // The value is not shown, since it may be a token.
-  if (node.kind != Node::Kind::kMap || node.children.empty()) {
-    node.Fail("must be none, or have token_file, admin_token_file or both");
-  }
-  const Section section(
-      node, {"token_file", "admin_token_file", "viewer_token_file", "worker_token_file"});
-  AuthConfig auth;
-  for (const std::string& token : ReadTokens(section["token_file"], sources)) {
-    auth.clients.Add(token);
-  }
-  for (const std::string& token : ReadTokens(section["admin_token_file"], sources)) {
-    if (auth.clients.Contains(Sha256(token))) {
-      section["admin_token_file"]->Fail(
-          "shares a token with token_file, which makes those clients admins; give it its own");
-    }
-    auth.admins.Add(token);
-  }
-  for (const auto& [key, holder, tokens] :
-       {std::tuple{"viewer_token_file", "viewer", &auth.viewers},
-        {"worker_token_file", "worker", &auth.workers}}) {
-    const Node* const file = section[key];
-    if (file != nullptr && auth.clients.empty())
-      file->Fail("needs token_file, or a caller with no token could do more than a ", holder);
-    for (const std::string& token : ReadTokens(file, sources)) {
-      for (const TokenSet* other : {&auth.clients, &auth.admins, &auth.viewers}) {
-        if (other == tokens || !other->Contains(Sha256(token))) continue;
-        file->Fail("shares a token with another file, which lets a ", holder,
-                   " do more; give it its own");
-      }
-      tokens->Add(token);
-    }
-  }
-  return auth;
 }
 
 TlsConfig ReadTls(const Node& node, Sources& sources, std::vector<std::string>& warnings) {
@@ -83,7 +29,7 @@ TlsConfig ReadTls(const Node& node, Sources& sources, std::vector<std::string>& 
   }
   TlsConfig tls = {.certificates = ReadCertificates(*certificates, sources),
                    .key = ReadNamedFile(*key, sources)};
-  Require(*key, CheckKey(tls.key, tls.certificates));
+  RequireOfFile(*key, CheckKey(tls.key, tls.certificates));
   if (const Node* ca = section["client_ca_file"]) tls.client_ca = ReadCertificates(*ca, sources);
   // Not an error: that would block every other change until it is renewed.
   if (IsOutOfDate(tls.certificates)) {
@@ -137,7 +83,7 @@ void ReadServer(const Section& top, Sources& sources, Config& config) {
   if (const Node* tls = top["tls"]) config.tls = ReadTls(*tls, sources, config.warnings);
   // Those two must settle who may call: holders of a token or of a certificate or, in so many
   // words, anyone.
-  const bool may_listen_anywhere = !config.auth.clients.empty() || !config.tls.client_ca.empty() ||
+  const bool may_listen_anywhere = config.auth.needs_token() || !config.tls.client_ca.empty() ||
                                    (auth != nullptr && auth->Is("none"));
   if (const Node* node = top["listen"]) config.listen = ReadApiAddress(*node, may_listen_anywhere);
   if (const Node* node = top["http_listen"])

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "service/base/text.h"
 #include "service/config/config.h"
 #include "service/config/load.h"
 #include "service/config/node.h"
@@ -13,6 +14,12 @@ namespace threadmill::service {
 
 // Sets where and how the server listens, and who may call it.
 void ReadServer(const Section& top, Sources& sources, Config& config);
+
+// read_auth.cc. The second is for a `config` that has its pools and handlers. It checks the
+// clients' handlers, adds the clients of apps, and divides the limits. `auth` is null if there is
+// no such key.
+AuthConfig ReadAuth(const Node& node, Sources& sources);
+void CompleteClients(const Node* auth, Config& config);
 
 // `node` is null if there is no such key. `config` has its listeners and handlers.
 std::string ReadDataDir(const Node* node, const ConfigInput& input, const Config& config);
@@ -74,6 +81,18 @@ inline Duration ReadLease(const Node& node) {
 inline std::string ReadFileAt(const Node& path, Sources& sources) {
   return path.Check(Named("cannot be read:", sources.Read(path.AsText())));
 }
+// The same, for a key to which a user might give the secret itself.
+inline std::string ReadNamedFile(const Node& path, Sources& sources) {
+  if (const absl::Status named = CheckIsPath(path.AsText()); !named.ok())
+    path.Fail(named.message());
+  return ReadFileAt(path, sources);
+}
+// `check` is about the contents of the file that `path` names.
+inline void RequireOfFile(const Node& path, const absl::Status& check) {
+  if (!check.ok()) path.Fail("is ", Quoted(path.text), ", which ", check.message());
+}
+// The key of `node`, which must be fit for metric labels, thread names and logs.
+const std::string& ReadName(const Node& node);
 // Plain text, `{env: NAME}` or `{file: PATH}`. No error shows the value.
 std::string ReadSecret(const Node& node, Sources& sources);
 

@@ -97,7 +97,8 @@ const Attempt* AttemptRunner::Begin(Deadline due, const MayStartMore& may_start_
       .content_type = request.content_type,
       .count = subject_.attempt_count,
       .max_attempts = route.config.retry.max_attempts,
-      .retry_neighbours = route.config.retry_neighbours});
+      .retry_neighbours = route.config.retry_neighbours,
+      .client = request.client()});
 }
 
 void AttemptRunner::Withdraw(const std::optional<Failure>& loss) {
@@ -132,7 +133,7 @@ AttemptSignal AttemptRunner::End(AttemptResult result) {
     result.failure = attempt_->WriteLast(std::move(result.output));
   }
   const Deadline ended_at = subject_.clock.Now();
-  subject_.route.counters->run_time().Observe(ended_at - started_);
+  subject_.route.counters->CountRun(subject_.request.client(), ended_at - started_);
   const Lock lock(mutex_);
   ended_ = true;
   failure_ = std::move(result.failure);

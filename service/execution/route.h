@@ -11,6 +11,7 @@
 #include "service/base/status.h"
 #include "service/config/config.h"
 #include "service/config/params.h"
+#include "service/execution/client_usage.h"
 #include "service/execution/handler_gate.h"
 #include "service/execution/schedule.h"
 #include "service/handlers/handler.h"
@@ -23,6 +24,17 @@ namespace threadmill::service {
 // They outlast a reload that leaves the handler in its pool.
 class HandlerCounters {
  public:
+  // `client` is empty for the operator's own tasks.
+  void CountEnd(const std::string& client, TaskState state) {
+    ++ended(state);
+    if (!client.empty()) clients_.CountEnd(client, state);
+  }
+  void CountRun(const std::string& client, Duration span) {
+    run_time_.Observe(span);
+    if (!client.empty()) clients_.CountRun(client, span);
+  }
+
+  ClientUsage& clients() { return clients_; }
   std::atomic<std::int64_t>& ended(TaskState state) {
     return ended_.at(static_cast<std::size_t>(state));
   }
@@ -51,6 +63,7 @@ class HandlerCounters {
   FollowUps follow_ups_;
   Histogram queue_time_;
   Histogram run_time_;
+  ClientUsage clients_;
   std::shared_ptr<WorkerCounters> workers_ = std::make_shared<WorkerCounters>();
 };
 

@@ -67,8 +67,9 @@ std::optional<Cause> FindHold(const AdmissionState& state) {
   if (state.is_breaker_open && !state.is_probe_due) return Cause::kBreaker;
   if (RoomUnder(config.max_running, usage.running) == 0) return Cause::kMaxRunning;
   if (usage.bucket.Count(config.pool_rate(), usage.now) == 0) return Cause::kRate;
-  if (RoomUnder(config.key_max_running, usage.key_running) == 0) return Cause::kKeyMaxRunning;
-  if (usage.key_bucket.Count(config.key_rate(), usage.now) == 0) return Cause::kKeyRate;
+  const KeyLimits of_key = config.LimitsOf(usage.key);
+  if (RoomUnder(of_key.max_running, usage.key_running) == 0) return Cause::kKeyMaxRunning;
+  if (usage.key_bucket.Count(of_key.rate, usage.now) == 0) return Cause::kKeyRate;
   return std::nullopt;
 }
 

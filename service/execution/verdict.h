@@ -19,6 +19,7 @@ struct LimitUsage {
   TokenBucket bucket = {};
   std::int64_t key_running = 0;
   TokenBucket key_bucket = {};
+  std::string key = {};
 };
 
 // All that decides what becomes of a new task.

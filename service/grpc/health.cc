@@ -42,10 +42,10 @@ class HealthWatch final : public Call {
 
   void Resume() override {
     if (writing_) return;
-    const HealthCheckResponse health = HealthOf(request_.service(), api());
+    HealthCheckResponse health = HealthOf(request_.service(), api());
     if (std::exchange(sent_, health.status()) != health.status()) {
       writing_ = true;
-      transport().Send(health);
+      Send(health);
     } else if (api().closing) {
       Finish(Exiting());
     }
@@ -63,7 +63,7 @@ class HealthWatch final : public Call {
 
 absl::Status CheckHealth(UnaryCall& call) {
   ASSIGN_OR_RETURN(const auto request, call.Read<HealthCheckRequest>());
-  const HealthCheckResponse health = HealthOf(request.service(), call.api());
+  HealthCheckResponse health = HealthOf(request.service(), call.api());
   if (health.status() == HealthCheckResponse::SERVICE_UNKNOWN) {
     return absl::NotFoundError(absl::StrCat("there is no service ", Quoted(request.service()),
                                             R"(; check "", liveness or )", kApiService));

@@ -80,6 +80,7 @@ struct Attempt {
   int count = 1;  // Of the attempts that count against `max_attempts`, with this one.
   int max_attempts = 1;
   bool retry_neighbours = true;  // As in `HandlerConfig`.
+  std::string_view client = {};  // Empty for the operator's own tasks.
 };
 
 Failure OutputTooLarge(const char* limit_name, std::int64_t limit);

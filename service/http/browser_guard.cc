@@ -36,7 +36,7 @@ bool IsFromAnotherOrigin(const HttpRequest& request) {
 
 std::optional<Problem> CheckBrowserRules(const HttpRequest& request, const Config& config) {
   const std::string& host = request.Header("host");
-  if (config.auth.clients.empty() && config.tls.key.empty() && !IsOwnHost(host, config)) {
+  if (!config.auth.needs_token() && config.tls.key.empty() && !IsOwnHost(host, config)) {
     return Problem{
         403, "HOST_NOT_ALLOWED",
         absl::StrCat(

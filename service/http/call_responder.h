@@ -44,6 +44,7 @@ class CallResponder : public Responder,
     return absl::UnimplementedError("not over HTTP");
   }
   void Acknowledge(const std::string& /*task_id*/) final {}
+  void Keep(ClientPermits::Permit permit) final { exchange_.Keep(std::move(permit)); }
   void Send(const google::protobuf::Message& message) final {
     is_sending_ = true;
     SendNext(message);

@@ -69,7 +69,10 @@ class ConnectResponder final : public CallResponder {
   void Finish(const absl::Status& status) override { RespondWithConnectError(exchange(), status); }
 
  private:
-  void ReceiveNext() override { Waker()(); }
+  void ReceiveNext() override {
+    body_.UseSpool(call().scope().spool());
+    Waker()();
+  }
 
   // A function with which any thread can have `Resume` called, unless this is gone by then.
   std::function<void()> Waker() {
@@ -123,7 +126,7 @@ class ConnectResponder final : public CallResponder {
   void GiveUp(const absl::Status& error) {
     if (exchange().has_begun()) return;
     OnGone();
-    Finish(error);
+    Finish(call().scope().Conceal(error));
   }
 
   const BodyFormat format_;

@@ -60,6 +60,10 @@ class Exchange {
   // Names the request in the metrics. It must last for ever.
   virtual void SetRoute(std::string_view route) = 0;
 
+  // The connection holds a named client's permit until its next request. With null, it is closed
+  // after the response.
+  virtual void Keep(ClientPermits::Permit permit) = 0;
+
   // `value` holds no line break.
   virtual void AddHeader(const char* name, std::string_view value) = 0;
   // The head goes out with the first `Write`. With no `length`, the body is sent in chunks.

@@ -100,6 +100,7 @@ void HttpConnection::ParseHead() {
   if (const std::optional<Problem> problem = reader_->ReadHead(input_)) return Refuse(*problem);
   if (!reader_->has_head()) return;
   read_deadline_ = kNever;
+  permit_ = nullptr;  // Behind a proxy, each request may be another client's.
   responder_ = context_.router(*this);
   if (responder_) responder_->Start();
 }
@@ -231,6 +232,7 @@ void HttpConnection::DropResponder() {
 void HttpConnection::Cut() {
   if (std::exchange(is_closed_, true)) return;
   stream_.Close();
+  permit_ = nullptr;
   read_deadline_ = write_deadline_ = response_.wake_at = kNever;
   loop().Defer([self = shared_from_this()] {
     self->DropResponder();

@@ -38,6 +38,10 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
   void ReadBody() override;
   void WakeAfter(Duration span) override { response_.wake_at = api().clock.After(span); }
   void SetRoute(std::string_view route) override { response_.route = route; }
+  void Keep(ClientPermits::Permit permit) override {
+    response_.closes |= permit == nullptr;
+    permit_ = std::move(permit);
+  }
   void AddHeader(const char* name, std::string_view value) override;
   void Begin(int status, std::optional<std::int64_t> length) override;
   bool has_begun() const override { return response_.has_begun; }
@@ -85,6 +89,7 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
   Deadline read_deadline_ = kNever;
 
   std::shared_ptr<Responder> responder_;
+  ClientPermits::Permit permit_;
   Response response_;
   std::string unsent_;
   std::string sending_;

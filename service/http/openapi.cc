@@ -184,9 +184,13 @@ MaybeResponder ServeOpenApi(Exchange& exchange, const std::string& /*unused*/) {
   Document api = kFixed;
   const std::shared_ptr<const ConfigSnapshot> snapshot = exchange.api().pools.snapshot();
   const Config& config = snapshot->config;
-  if (Authorize(Access::kClient, exchange.request().Header("authorization"), config.auth).ok()) {
+  if (const auto client =
+          Authorize(Access::kClient, exchange.request().Header("authorization"), config.auth);
+      client.ok()) {
+    const Scope scope(exchange.api().pools, *client);
     const Document& general = kFixed["paths"]["/v1/handlers/{handler}"]["post"];
     for (const auto& [name, handler] : config.handlers) {
+      if (!scope.MayUse(name)) continue;
       api["paths"]["/v1/handlers/" + name]["post"] =
           DescribeHandler(name, handler, general, api["components"]["schemas"]);
     }

@@ -60,6 +60,8 @@ JobStore::NewTasks FindTarget(const Route& route, const Pools& pools) {
 
 }  // namespace
 
+// A follow-up is the operator's own task, whoever's task it follows: its payload has that task's
+// log, and the client must not cancel it.
 Request FollowUpRequest(const Route& route, const JobStore::Ended& ended,
                         const BackendContext& context) {
   Request request = {

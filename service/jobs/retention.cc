@@ -6,6 +6,13 @@
 
 namespace threadmill::service {
 
+Retention ShareOf(Retention whole, const Shares& shares, const std::string& client) {
+  for (std::int64_t* const limit :
+       {&whole.request_id_count, &whole.count, &whole.size, &whole.disk_size})
+    *limit = shares.Part(client, *limit);
+  return whole;
+}
+
 void ApplyRetention(const Retention& retention,
                     absl::FunctionRef<Budget::Amount(const Quota&)> evict) {
   using enum EvictionOrder;

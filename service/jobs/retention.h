@@ -14,6 +14,9 @@ struct Quota {
   Budget::Amount most;
 };
 
+// What applies to the results of one named client, or to the operator's.
+Retention ShareOf(Retention whole, const Shares& shares, const std::string& client);
+
 // Calls `evict` with each quota in turn. It must evict the results that are past the quota's age,
 // and then others in `EvictionOrder` until the rest fit, and return what the rest amount to.
 void ApplyRetention(const Retention& retention,

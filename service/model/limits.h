@@ -3,9 +3,12 @@
 
 #include <chrono>
 #include <cstdint>
+#include <map>
+#include <string>
 #include <utility>
 
 #include "service/base/mutex.h"
+#include "service/base/shares.h"
 #include "service/base/status.h"
 #include "service/base/units.h"
 #include "service/model/refusal.h"
@@ -50,85 +53,84 @@ inline EvictionOrder EvictionOrderOf(const Request& request) {
                                                     : EvictionOrder::kUndelivered;
 }
 
-// What unfinished tasks and unsent replies take of the `Limits`. Thread-safe.
+// What unfinished tasks and unsent replies take of the `Limits`. `client` is a named client, which
+// is also held to its share, or empty. Thread-safe.
 class Budget {
+  struct Account;
+
  public:
   struct Amount {
     std::int64_t count = 0;
     std::int64_t bytes = 0;
   };
 
-  // A share of the budget, given back on destruction.
+  // A part of the budget, given back on destruction.
   class Charge {
    public:
     Charge() = default;
     Charge(Charge&& other) noexcept
-        : budget_(std::exchange(other.budget_, nullptr)), amount_(other.amount_) {}
+        : account_(std::exchange(other.account_, nullptr)), amount_(other.amount_) {}
     Charge& operator=(Charge other) noexcept {
-      std::swap(budget_, other.budget_);
+      std::swap(account_, other.account_);
       std::swap(amount_, other.amount_);
       return *this;
     }
     ~Charge() {
-      if (budget_ != nullptr) budget_->Add({-amount_.count, -amount_.bytes});
+      if (account_ != nullptr) Add({-amount_.count, -amount_.bytes});
     }
 
     // Whatever the limits say.
-    void Resize(std::int64_t bytes) {
-      budget_->Add({0, bytes - std::exchange(amount_.bytes, bytes)});
-    }
+    void Resize(std::int64_t bytes) { Add({0, bytes - std::exchange(amount_.bytes, bytes)}); }
 
    private:
     friend class Budget;
-    Charge(Budget& budget, Amount amount) : budget_(&budget), amount_(amount) {}
+    Charge(Account& account, Amount amount) : account_(&account), amount_(amount) {}
+    void Add(Amount change) const;
 
-    Budget* budget_ = nullptr;
+    Account* account_ = nullptr;
     Amount amount_;
   };
 
+  void SetShares(Shares shares) ABSL_LOCKS_EXCLUDED(mutex_);
+
   // For a new task.
-  absl::StatusOr<Charge> Admit(std::int64_t bytes, const Limits& limits) {
-    const Lock lock(mutex_);
-    RETURN_IF_ERROR(CheckRoom(used_, bytes, limits));
-    used_ = {used_.count + 1, used_.bytes + bytes};
-    return Charge(*this, {1, bytes});
-  }
-
-  // What `Admit` would refuse with, if so much were used.
-  static absl::Status CheckRoom(Amount used, std::int64_t bytes, const Limits& limits) {
-    if (bytes > limits.pending_size) {
-      return PayloadTooLarge(absl::StrCat("and params are ", bytes, " bytes, more than all of ",
-                                          "limits.pending_size, ", limits.pending_size));
-    }
-    if (used.count >= limits.pending_count) {
-      return Refuse(Reason::kPendingLimit, "the server holds limits.pending_count, ",
-                    limits.pending_count, ", of unfinished tasks and unsent replies");
-    }
-    if (bytes <= limits.pending_size - used.bytes) return absl::OkStatus();
-    return Refuse(Reason::kPendingLimit, "the server holds ", used.bytes,
-                  " bytes of unfinished tasks and unsent replies, and ", bytes,
-                  " more would pass limits.pending_size, ", limits.pending_size);
-  }
-
+  absl::StatusOr<Charge> Admit(std::int64_t bytes, const Limits& limits,
+                               const std::string& client = {}) ABSL_LOCKS_EXCLUDED(mutex_);
+  // What `Admit` would refuse the operator's task with.
+  absl::Status Check(std::int64_t bytes, const Limits& limits) const ABSL_LOCKS_EXCLUDED(mutex_);
   // For a reply, which is owed whatever the limits say.
-  Charge Hold(std::int64_t bytes) {
-    Add({1, bytes});
-    return Charge(*this, {1, bytes});
-  }
+  Charge Hold(std::int64_t bytes, const std::string& client = {}) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  Amount used() const {
-    const Lock lock(mutex_);
-    return used_;
-  }
+  // The bytes that are left for `client`. It is negative once replies have passed the limit.
+  std::int64_t room(const Limits& limits, const std::string& client) const
+      ABSL_LOCKS_EXCLUDED(mutex_);
+  Amount used() const ABSL_LOCKS_EXCLUDED(mutex_);
+  Amount used_by(const std::string& client) const ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // The two rules of `Admit`, if so much were used by all, or by `client`. A client that holds
+  // nothing may submit a task that is larger than its share.
+  static absl::Status CheckRoom(Amount used, std::int64_t bytes, const Limits& limits);
+  static absl::Status CheckShare(Amount used, std::int64_t bytes, const Limits& limits,
+                                 const Shares& shares, const std::string& client);
 
  private:
-  void Add(Amount amount) {
-    const Lock lock(mutex_);
-    used_ = {used_.count + amount.count, used_.bytes + amount.bytes};
-  }
+  struct Account {
+    Budget* budget;
+    Amount used = {};  // Guarded by the budget's lock.
+  };
+
+  Account& AccountOf(const std::string& client) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Add(Account& account, Amount change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // What is used, without what clients hold beyond their shares: that must not keep others out.
+  Amount Counted(const Limits& limits) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status CheckWhole(std::int64_t bytes, const Limits& limits) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   mutable Mutex mutex_;
   Amount used_ ABSL_GUARDED_BY(mutex_);
+  Shares shares_ ABSL_GUARDED_BY(mutex_);
+  Account operator_ ABSL_GUARDED_BY(mutex_) = {this};
+  std::map<std::string, Account> clients_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace threadmill::service

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <type_traits>
 
 #include "service/base/status.h"
@@ -52,6 +53,22 @@ absl::Status CheckLimit(const PoolSetting& setting, const PoolConfig& config) {
   return absl::OkStatus();
 }
 
+// The limits of `per_key.keys` need of a pool what those of `per_key` do.
+absl::Status CheckKeyOverrides(const PoolConfig& config) {
+  if (config.keys.empty()) return absl::OkStatus();
+  PoolConfig highest = config;
+  const KeyLimits limits = config.HighestKeyLimits();
+  highest.key_rate_per_second = limits.rate.per_second;
+  highest.key_max_running = limits.max_running;
+  highest.key_max_queued = limits.max_queued;
+  for (const PoolSetting& setting : AllPoolSettings()) {
+    const absl::Status fits = CheckLimit(setting, highest);
+    if (!fits.ok())
+      return Invalid("per_key.keys", fits.message().substr(std::strlen(setting.name)));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckPrefetch(const PoolConfig& config) {
   if (config.prefetch == 0) return absl::OkStatus();
   if (config.prefetch > kMostPrefetch) {
@@ -61,6 +78,24 @@ absl::Status CheckPrefetch(const PoolConfig& config) {
 }
 
 }  // namespace
+
+KeyLimits PoolConfig::LimitsOf(const std::string& key) const {
+  const auto found = keys.find(key);
+  const KeyOverrides own = found == keys.end() ? KeyOverrides() : found->second;
+  return {{own.rate_per_second.value_or(key_rate_per_second)},
+          own.max_running.value_or(key_max_running),
+          own.max_queued.value_or(key_max_queued)};
+}
+
+KeyLimits PoolConfig::HighestKeyLimits() const {
+  KeyLimits highest = {{key_rate_per_second}, key_max_running, key_max_queued};
+  for (const auto& [key, own] : keys) {
+    highest = {{std::max(highest.rate.per_second, own.rate_per_second.value_or(0))},
+               std::max(highest.max_running, own.max_running.value_or(0)),
+               std::max(highest.max_queued, own.max_queued.value_or(0))};
+  }
+  return highest;
+}
 
 const std::vector<PoolSetting>& AllPoolSettings() {
   using enum PoolSetting::Type;
@@ -140,6 +175,7 @@ absl::Status CheckPoolConfig(const PoolConfig& config, const std::string& worker
   for (const PoolSetting& setting : AllPoolSettings()) {
     RETURN_IF_ERROR(CheckLimit(setting, config));
   }
+  RETURN_IF_ERROR(CheckKeyOverrides(config));
   RETURN_IF_ERROR(CheckPrefetch(config));
   if (config.burst < 1) return Invalid("burst is ", config.burst, "; it must be at least 1");
   if (config.shared && config.rejection != RejectionPolicy::kAbort) {

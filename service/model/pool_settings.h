@@ -4,11 +4,14 @@
 
 #include <cstdint>
 #include <limits>
+#include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "service/base/shares.h"
 #include "service/model/token_bucket.h"
 #include "threadmill/pool_options.h"
 
@@ -22,12 +25,43 @@ inline constexpr int kNoMaxSize = std::numeric_limits<int>::max();
 
 enum class TaskOrder : std::uint8_t { kFifo, kLifo, kPriority, kFair };
 
+// What applies to the tasks of one key. A limit of 0 is none.
+struct KeyLimits {
+  TokenBucket::Rate rate;
+  int max_running = 0;
+  std::int64_t max_queued = 0;
+};
+
+// An entry of `per_key.keys`. What it leaves out is as for any other key.
+struct KeyOverrides {
+  bool operator==(const KeyOverrides&) const = default;
+
+  std::optional<double> rate_per_second = {};
+  std::optional<int> max_running = {};
+  std::optional<std::int64_t> max_queued = {};
+};
+
 // The executor's settings, and the service's own. A limit of 0 is none.
 struct PoolConfig : PoolSettings {
   TokenBucket::Rate pool_rate() const { return {rate, burst}; }
-  TokenBucket::Rate key_rate() const { return {key_rate_per_second}; }
+  KeyLimits LimitsOf(const std::string& key) const;
+  // The highest of each limit, among the keys that have it.
+  KeyLimits HighestKeyLimits() const;
   bool limits_starts() const { return rate > 0 || max_running > 0; }
-  bool limits_starts_of_keys() const { return key_rate_per_second > 0 || key_max_running > 0; }
+  bool limits_starts_of_keys() const {
+    return limits_rates_of_keys() || HighestKeyLimits().max_running > 0;
+  }
+  bool limits_rates_of_keys() const { return HighestKeyLimits().rate.per_second > 0; }
+  bool has_clients() const { return !shares.by_client.empty(); }
+  // How many tasks a named client may have queued. It is `kNoLimit` if the queue is unbounded, and
+  // in a hand-off, which has no queue to divide.
+  std::int64_t QueueShareOf(const std::string& client) const {
+    return queue_capacity > 0 ? shares.Part(client, queue_capacity) : kNoLimit;
+  }
+  // The same, while `max_queue_delay` refuses tasks at that depth.
+  std::int64_t SheddingShareOf(const std::string& client, std::int64_t depth) const {
+    return shares.Part(client, std::max<std::int64_t>(depth, 1));
+  }
   bool is_remote() const { return !remote_app.empty(); }
 
   TaskOrder order = TaskOrder::kFifo;  // In place of the executor's `queue_order`.
@@ -44,6 +78,8 @@ struct PoolConfig : PoolSettings {
   double key_rate_per_second = 0;
   int key_max_running = 0;
   std::int64_t key_max_queued = 0;
+  std::map<std::string, KeyOverrides> keys = {};
+  Shares shares = {};
   // The settings that the file leaves out, whose defaults may follow others.
   std::set<std::string> defaulted = {};
 };

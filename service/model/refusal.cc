@@ -111,6 +111,16 @@ absl::Status KeyFull(const std::string& pool, const std::string& key, std::int64
                 ", tasks queued in pool \"", pool, "\"");
 }
 
+absl::Status ShareFull(const std::string& client, const std::string& limit, std::int64_t share) {
+  return Refuse(Reason::kKeyFull, "client ", client, " has no room in its share of ", limit, ", ",
+                share);
+}
+
+absl::Status QueueShareFull(const std::string& pool, const std::string& client,
+                            std::int64_t share) {
+  return ShareFull(client, "the queue_capacity of pool " + Quoted(pool), share);
+}
+
 absl::Status QueueDelay(const std::string& pool, Duration max_queue_delay) {
   return Refuse(Reason::kQueueDelay, "a task would wait in pool \"", pool,
                 "\" for longer than max_queue_delay, ", FormatDuration(max_queue_delay));

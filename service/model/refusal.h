@@ -72,6 +72,9 @@ absl::Status UnsafeToRepeat(absl::Status refusal);
 
 absl::Status PoolShutDown(const std::string& pool);
 absl::Status KeyFull(const std::string& pool, const std::string& key, std::int64_t max_queued);
+// A named client has used its share of `limit`. The reason is KEY_FULL, since its name is its key.
+absl::Status ShareFull(const std::string& client, const std::string& limit, std::int64_t share);
+absl::Status QueueShareFull(const std::string& pool, const std::string& client, std::int64_t share);
 absl::Status QueueDelay(const std::string& pool, Duration max_queue_delay);
 absl::Status RequestNotKept();
 absl::Status RequestIdReused(const std::string& request_id, const std::string& task_id);

@@ -52,6 +52,18 @@ struct Request {
     return static_cast<std::int64_t>(bytes);
   }
 
+  // The named client whose task it is, or empty for the operator's own.
+  const std::string& client() const {
+    static const std::string kNone;
+    return key_is_client ? key : kNone;
+  }
+  // A named client's name is also the key, so call this after `key` is set. An empty name leaves
+  // the key as it is.
+  void SetClient(const std::string& name) {
+    key_is_client = !name.empty();
+    if (key_is_client) key = name;
+  }
+
   std::optional<TraceContext> trace() const { return origin ? origin->trace : std::nullopt; }
   void SetTrace(const std::optional<TraceContext>& parent) {
     if (parent) origin = std::make_shared<Origin>(Origin{origin ? origin->rerun_of : "", parent});
@@ -68,7 +80,8 @@ struct Request {
   int priority = 0;
   bool wait = false;
   bool cancel_on_leave = false;
-  bool streamed = false;  // It came through Run, so its output may go to the spool.
+  bool streamed = false;       // It came through Run, so its output may go to the spool.
+  bool key_is_client = false;  // A second string would make each queued task larger.
   Duration delay = {};
   std::shared_ptr<const PayloadFile> payload_file = {};  // In place of `payload`.
   std::shared_ptr<const Origin> origin = {};

@@ -10,6 +10,11 @@
 
 namespace threadmill::service {
 
+// Whether a task of `owner` exists for `caller`. The operator, whose name is empty, sees all tasks.
+inline bool MaySee(const std::string& caller, const std::string& owner) {
+  return caller.empty() || caller == owner;
+}
+
 enum class BulkAction : std::uint8_t { kCancel, kWake };
 
 // A task matches if it meets every field that is not empty.
@@ -25,7 +30,8 @@ struct TaskSelection {
       return failure ? failure->ReasonName() : "";
     };
     return is(pool, task.pool_name()) && is(handler, task.request().handler) &&
-           is(key, task.request().key) && is(request_id, task.request().request_id) &&
+           is(client, task.request().client()) && is(key, task.request().key) &&
+           is(request_id, task.request().request_id) &&
            (states.empty() || states.contains(task.state())) &&
            task.create_time() > created_after && task.create_time() < created_before &&
            (ids.empty() || ids.contains(task.id())) &&
@@ -41,6 +47,7 @@ struct TaskSelection {
   std::string failure_reason = {};
   absl::Time created_after = absl::InfinitePast();
   absl::Time created_before = absl::InfiniteFuture();
+  std::string client = {};
 };
 
 // A task that the server has made by itself.

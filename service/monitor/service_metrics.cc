@@ -89,6 +89,20 @@ void AddHandlerSeries(const Route& route, const Labels& labels, MetricsPage& pag
              {{"submitted", tries.submitted}, {"deferred", tries.deferred}, {"lost", tries.lost}});
 }
 
+void AddClientSeries(const ClientUsage& usage, const Labels& labels, MetricsPage& page) {
+  for (const auto& [client, figures] : usage.figures()) {
+    const Labels own = With(labels, "client", client);
+    for (const auto& [state, name] : kOutcomes) {
+      page.Counter("threadmill_client_tasks_total",
+                   "A named client's tasks that ended, by final state.",
+                   figures.ended.at(static_cast<std::size_t>(state)), With(own, "state", name));
+    }
+    page.Counter("threadmill_client_run_seconds_total",
+                 "Time for which the handler ran a named client's attempts.", figures.run_seconds,
+                 own);
+  }
+}
+
 void AddWorkerSeries(const WorkerCounters& counters, Pool& pool, const Labels& labels,
                      MetricsPage& page) {
   page.Counter("threadmill_worker_starts_total", "Worker processes started.", counters.starts,
@@ -139,6 +153,7 @@ void AddConfiguredSeries(const ConfigSnapshot& snapshot, MetricsPage& page) {
     const Route& route = *destination.route;
     const Labels labels = {{"pool", route.config.pool}, {"handler", name}};
     AddHandlerSeries(route, labels, page);
+    AddClientSeries(route.counters->clients(), labels, page);
     if (!route.config.is_worker() && !route.config.is_remote()) continue;
     const WorkerCounters& workers = *route.counters->workers();
     page.Distribution("threadmill_worker_batch_size", "Tasks in each batch sent to a worker.",

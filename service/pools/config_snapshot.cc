@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "service/base/log.h"
 #include "service/base/text.h"
 #include "service/handlers/process/process.h"
 
@@ -44,16 +45,22 @@ absl::StatusOr<PoolConfig> Reloaded(const Pool& pool, const PoolConfig& before,
   PoolConfig live = pool.Settings();
   for (const PoolSetting& setting : AllPoolSettings()) {
     const auto get = setting.field.get;
-    if (get(before) == get(after)) continue;
-    if (setting.changed_by == PoolSetting::ChangedBy::kRestart) {
-      return Invalid("changing pools.", pool.name(), ".", setting.name, " needs a restart");
-    }
     const bool is_default =
         before.defaulted.contains(setting.name) && after.defaulted.contains(setting.name);
+    if (setting.changed_by == PoolSetting::ChangedBy::kRestart) {
+      // The first named client moves a default, and must not need a restart.
+      if (is_default || get(live) == get(after)) continue;
+      return Invalid("changing pools.", pool.name(), ".", setting.name, " needs a restart");
+    }
+    if (get(before) == get(after)) continue;
     if (!is_default || get(live) == get(before)) setting.field.set(live, get(after));
   }
+  live.keys = after.keys;
+  live.shares = after.shares;
   const absl::Status fits = CheckPoolConfig(live, config.WorkerOf(pool.name()));
   if (fits.ok()) return live;
+  if (live.order != after.order)
+    return Invalid("making the queue_order of pool ", pool.name(), " fair needs a restart");
   return Invalid("with the settings that UpdatePool made, pools.", pool.name(), ".",
                  fits.message());
 }
@@ -121,6 +128,9 @@ Route MakeRoute(const std::string& name, const HandlerConfig& handler, const Rou
     route.handler = before->handler;
   } else {
     route.handler = NewHandler(name, handler, pool, *route.counters, context);
+  }
+  for (const auto& [client_name, client] : next.config.auth.clients) {
+    if (client->MayUse(name)) route.counters->clients().Add(client_name);
   }
   route.tracer = context.tracer;
   route.logs_tasks = next.config.log_tasks;
@@ -222,6 +232,8 @@ absl::StatusOr<ConfigSnapshot> ConfigSnapshot::Next(const Config& next_config,
   for (const auto& [name, pool] : pools) {
     if (kept.contains(name)) {
       (next.pools[name] = pool)->Reconfigure(kept[name]);
+      if (kept[name].has_clients() && kept[name].order != next_config.pools.at(name).order)
+        Log(Level::kWarning, "the queue's order is not fair until a restart", {{"pool", name}});
     } else {
       next.removed.push_back(pool);
     }

@@ -45,7 +45,8 @@ absl::Status PoolRegistry::Apply(const Config& config, const std::stop_token& st
     if (closed_) pool->Shutdown();
   }
   const Pools removed = next.removed;
-  context_.spool.Configure(config.spool_dir, config.limits.spool_size);
+  context_.spool.Configure(config.spool_dir, config.limits.spool_size, config.auth.shares);
+  context_.budget.SetShares(config.auth.shares);
   snapshot_.Set(std::move(next));
   // Only now, so that a task that one of these refuses finds its handler's new pool.
   for (const std::shared_ptr<Pool>& pool : removed) {

@@ -102,7 +102,8 @@ absl::StatusOr<TaskRef> TaskRouter::SubmitNew(Request& request,
                                         route.limits.payload_size));
   }
   RETURN_IF_ERROR(route.Check(request).status());
-  ASSIGN_OR_RETURN(Budget::Charge charge, context_.budget.Admit(request.size(), route.limits));
+  ASSIGN_OR_RETURN(Budget::Charge charge,
+                   context_.budget.Admit(request.size(), route.limits, request.client()));
   return destination->pool->Submit(request, destination->route, std::move(charge));
 }
 

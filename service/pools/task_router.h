@@ -32,10 +32,13 @@ class TaskRouter {
   absl::StatusOr<PayloadRule> CheckAhead(Request& request) const;
 
   // As in `Backend`.
-  absl::StatusOr<TaskRef> Find(const std::string& id, TaskHandle::Until until) const {
-    return OwnerOf(id).Find(id, until);
+  absl::StatusOr<TaskRef> Find(const std::string& id, TaskHandle::Until until,
+                               const std::string& caller = {}) const {
+    return OwnerOf(id).Find(id, until, caller);
   }
-  absl::StatusOr<TaskRef> Cancel(const std::string& id) const { return OwnerOf(id).Cancel(id); }
+  absl::StatusOr<TaskRef> Cancel(const std::string& id, const std::string& caller = {}) const {
+    return OwnerOf(id).Cancel(id, caller);
+  }
   absl::StatusOr<std::int64_t> ApplyToAll(BulkAction action, const TaskSelection& selection,
                                           bool count_only) const;
   absl::StatusOr<RerunResult> Rerun(const TaskSelection& selection, bool count_only) const;

@@ -64,6 +64,7 @@ void ToWire(const Attempt& attempt, v1::Assignment& assignment) {
   assignment.set_attempt(attempt.count);
   assignment.set_max_attempts(attempt.max_attempts);
   if (!attempt.key.empty()) assignment.set_key(AsUtf8(attempt.key));
+  if (!attempt.client.empty()) assignment.set_client(std::string(attempt.client));
   if (!attempt.content_type.empty()) assignment.set_content_type(AsUtf8(attempt.content_type));
   if (!attempt.traceparent.empty()) assignment.set_traceparent(std::string(attempt.traceparent));
   assignment.set_kill_grace_microseconds(attempt.kill_grace / std::chrono::microseconds(1));

@@ -54,8 +54,8 @@ void RemoteApp::PostFor(const std::string& worker, std::shared_ptr<WorkerLink> l
 
 // A rate counts a task as started when it is sent, and a hand-off lets none wait.
 void RemoteApp::Configure(const PoolConfig& config) {
-  const bool allows_prefetch =
-      config.rate == 0 && config.key_rate_per_second == 0 && config.queue_capacity != 0;
+  const bool allows_prefetch = config.rate == 0 && !config.limits_rates_of_keys() &&
+                               !config.has_clients() && config.queue_capacity != 0;
   Post([this, allows_prefetch, max_size = config.max_size] {
     context_.allows_prefetch = allows_prefetch;
     max_size_ = max_size;

@@ -6,15 +6,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/escaping.h"
 #include "service/handlers/worker/declaring_run.h"
 #include "service/handlers/worker/worker_pool.h"
 
 namespace threadmill::service {
 namespace {
 
-constexpr const char* kTokenFile = "token";
-constexpr std::size_t kTokenBytes = 32;
 // So that old workers which are finishing long tasks do not hold up the next edit.
 constexpr int kSurgeForEdits = 8;
 
@@ -40,7 +37,7 @@ Declarations AppLoader::Latest(const ConfigSnapshot& running) const {
 absl::StatusOr<Config> AppLoader::Complete(Config config, const ConfigSnapshot* running,
                                            const std::stop_token& stop) {
   if (!config.with_declarations) return config;
-  if (!folder_ && !config.apps.empty()) RETURN_IF_ERROR(CreateFolder());
+  for (const auto& [name, app] : config.apps) RETURN_IF_ERROR(CreateToken(name));
   Prepare(config);
   Declarations declarations;
   for (const auto& [name, app] : config.apps) {
@@ -76,28 +73,37 @@ std::string AppLoader::address() const {
   return folder_ ? "unix:" + (folder_->path() / "server").string() : "";
 }
 
-absl::Status AppLoader::CreateFolder() {
-  ASSIGN_OR_RETURN(std::unique_ptr<ScratchFolder> folder, ScratchFolder::Create());
-  std::string random(kTokenBytes, '\0');
-  if (getentropy(random.data(), random.size()) != 0) return SystemError("getentropy");
-  token_ = absl::BytesToHexString(random);
-  const std::string path = folder->path() / kTokenFile;
-  ASSIGN_OR_RETURN(const Fd file, Fd::Open(path, O_WRONLY | O_CREAT | O_EXCL));
-  RETURN_IF_ERROR(WriteAll(file.get(), path, token_ + "\n"));
-  folder_ = std::move(folder);
+std::string AppLoader::TokenFileOf(const std::string& app) const {
+  return folder_->path() / (app + ".token");
+}
+
+absl::Status AppLoader::CreateToken(const std::string& app) {
+  if (tokens_.contains(app)) return absl::OkStatus();
+  if (!folder_) {
+    ASSIGN_OR_RETURN(folder_, ScratchFolder::Create());
+  }
+  ASSIGN_OR_RETURN(const std::string token, MakeToken());
+  const std::string path = TokenFileOf(app);
+  ASSIGN_OR_RETURN(const Fd file, Fd::Open(path, O_WRONLY | O_CREAT | O_TRUNC));
+  RETURN_IF_ERROR(WriteAll(file.get(), path, token + "\n"));
+  tokens_[app] = token;
   return absl::OkStatus();
 }
 
 void AppLoader::Prepare(Config& config) const {
   if (config.apps.empty()) return;
-  // A first client token would make every call need one.
-  if (!config.auth.clients.empty()) config.auth.clients.Add(token_);
+  AuthConfig& auth = config.auth;
   for (auto& [name, app] : config.apps) {
+    if (auth.clients.contains(ClientOfApp(name))) {
+      auth.client_names[Sha256(tokens_.at(name))] = ClientOfApp(name);
+    } else if (auth.needs_token()) {  // A first token would make every call need one.
+      auth.operators.Add(tokens_.at(name));
+    }
     auto& worker = std::get<WorkerConfig>(app.kind);
     StringMap& environment = worker.program.environment;
     // The token is not sent to a server that the operator has named instead.
     if (environment.try_emplace("THREADMILL_ADDRESS", address()).second)
-      environment.try_emplace("THREADMILL_TOKEN_FILE", folder_->path() / kTokenFile);
+      environment.try_emplace("THREADMILL_TOKEN_FILE", TokenFileOf(name));
     if (!reloads_code_) continue;
     if (worker.surge > 0) worker.surge = std::max(worker.surge, kSurgeForEdits);
     // Python would take its compiled copy of a file for current after two edits in one second.

@@ -35,7 +35,9 @@ class AppLoader {
   std::string address() const;
 
  private:
-  absl::Status CreateFolder();
+  // Each app has a token of its own, which lasts as long as the process.
+  absl::Status CreateToken(const std::string& app);
+  std::string TokenFileOf(const std::string& app) const;
   // `config` has the declarations of the local apps alone.
   absl::StatusOr<Config> AddRemoteApps(Config config) const;
   // Gives the workers access to the server, and the settings that `reloads_code` needs.
@@ -44,7 +46,7 @@ class AppLoader {
   const bool reloads_code_;
   // It has the socket and the token's file, which only the server's user can reach.
   std::unique_ptr<ScratchFolder> folder_;
-  std::string token_;
+  std::map<std::string, std::string> tokens_;  // By app.
   DeclarationCatalog* catalog_ = nullptr;
 };
 

@@ -48,7 +48,7 @@ absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& c
   const auto start_thread = [](const char* name) {
     return ThreadPoolExecutor::Create({.core_size = 1, .prestart = true, .name = name});
   };
-  core->api_ = absl::WrapUnique(new Api{context, *core->pools_, TaskRouter(*core->pools_)});
+  core->api_ = absl::WrapUnique(new Api{context, *core->pools_});
   ASSIGN_OR_RETURN(core->api_->listings, start_thread("listings"));
   ASSIGN_OR_RETURN(core->api_->changes, start_thread("changes"));
   ASSIGN_OR_RETURN(core->api_->bulk, start_thread("bulk"));

@@ -60,7 +60,7 @@ TEST(OperationsTest, EveryMethodOfTheContractIsRegisteredOnce) {
 TEST(AccessTest, EachLevelAdmitsItsOwnTokensAndThoseAbove) {
   AuthConfig auth;
   EXPECT_THAT(Authorize(Access::kAdmin, "", auth), test::IsOk());
-  auth.clients.Add("client");
+  auth.operators.Add("client");
   EXPECT_THAT(Authorize(Access::kAdmin, "Bearer client", auth), test::IsOk());
   auth.admins.Add("admin");
   EXPECT_THAT(Authorize(Access::kAnyone, "", auth), test::IsOk());
@@ -84,7 +84,7 @@ TEST(RetryAfterTest, DoublesUpToFourSecondsAndOnlyForAFullServer) {
 TEST_F(ApiTest, ACallWithoutAccessIsRefusedBeforeItsRequestIsRead) {
   Start();
   Config config = api().pools.snapshot()->config;
-  config.auth.clients.Add("client");
+  config.auth.operators.Add("client");
   ASSERT_THAT(api().pools.Apply(config), test::IsOk());
   for (const Operation& operation : AllOperations()) {
     const auto refused = Open(operation.name);

@@ -213,11 +213,11 @@ TEST(SharedQueueLimitsTest, ADelayedTaskNeedsOnlyRoomAmongTheUnfinished) {
   config.key_max_queued = 1;
   const Limits limits = {.pending_count = 3};
   const postgres::QueueLimits rule = {pool, config, limits};
-  EXPECT_THAT(rule.Check({}, {.queued = 1}, 0), test::IsOk());
-  EXPECT_EQ(ReasonOf(rule.Check({}, {.queued = 1}, 1)), Reason::kKeyFull);
-  EXPECT_EQ(ReasonOf(rule.Check({}, {.queued = 2}, 0)), Reason::kPoolFull);
-  EXPECT_THAT(rule.Check({.delay = hours(1)}, {.queued = 2}, 1), test::IsOk());
-  EXPECT_EQ(ReasonOf(rule.Check({.delay = hours(1)}, {.queued = 2, .running = 1}, 0)),
+  EXPECT_THAT(rule.Check({}, {{"", {.queued = 1}}}, 0), test::IsOk());
+  EXPECT_EQ(ReasonOf(rule.Check({}, {{"", {.queued = 1}}}, 1)), Reason::kKeyFull);
+  EXPECT_EQ(ReasonOf(rule.Check({}, {{"", {.queued = 2}}}, 0)), Reason::kPoolFull);
+  EXPECT_THAT(rule.Check({.delay = hours(1)}, {{"", {.queued = 2}}}, 1), test::IsOk());
+  EXPECT_EQ(ReasonOf(rule.Check({.delay = hours(1)}, {{"", {.queued = 2, .running = 1}}}, 0)),
             Reason::kPendingLimit);
 }
 

@@ -218,7 +218,7 @@ TEST_F(FollowingTest, AReloadThatTakesAccessAwayEndsTheCall) {
   const Client watching = Watch(Must(Submit({}))->id());
   EXPECT_EQ(Next(watching), "queued");
   Config config = api().pools.snapshot()->config;
-  config.auth.clients.Add("client");
+  config.auth.operators.Add("client");
   ASSERT_THAT(api().pools.Apply(config), test::IsOk());
   EXPECT_THAT(EndOf(uploading), IsRefused(Reason::kBadToken));
   EXPECT_THAT(EndOf(watching), IsRefused(Reason::kBadToken));

@@ -33,7 +33,7 @@ class HandlersTest : public ServiceTest {
 
   // Cancels a running task whose handler ignores that, and expects it to be cut off in an hour.
   void ExpectCutOffAfterAnHour(const TaskRef& task) {
-    Must(api().tasks.Cancel(task->id()));
+    Must(tasks().Cancel(task->id()));
     ASSERT_TRUE(clock().AwaitDeadline(hours(1)));
     clock().Advance(hours(1) - milliseconds(1));
     EXPECT_EQ(task->state(), TaskState::kRunning);
@@ -99,7 +99,7 @@ TEST_F(SilentBackendTest, ACallThatTimesOutKeepsItsSlotForAMinuteEvenInADrain) {
 TEST_F(SilentBackendTest, ADrainDoesNotWaitForAStoppedCallThatNothingFollows) {
   StartHttp();
   const TaskRef task = Call();
-  Must(api().tasks.Cancel(task->id()));
+  Must(tasks().Cancel(task->id()));
   ASSERT_TRUE(clock().AwaitDeadline(seconds(60)));
   Must(api().pools.Shutdown("", /*now=*/false));
   EXPECT_EQ(Result(task).state, TaskState::kCancelled);

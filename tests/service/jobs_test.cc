@@ -340,7 +340,7 @@ TEST_F(LocalJobsTest, RefusedRequestsDoNotPushOutTheRequestIdsThatAreKept) {
   const TaskRef queued = Must(Submit({}));
   for (const char* id : {"a", "b", "c"})
     EXPECT_THAT(Submit({.request_id = id}), IsRefused(Reason::kPoolFull));
-  Must(api().tasks.Cancel(queued->id()));
+  Must(tasks().Cancel(queued->id()));
   EXPECT_EQ(Must(Submit({.request_id = "once"}))->id(), done->id());
   clock().Advance(hours(22));
   EXPECT_NE(Must(Submit({.request_id = "once"}))->id(), done->id());

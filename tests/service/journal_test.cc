@@ -19,7 +19,7 @@ class JournalTest : public ServiceTest {
     Start(absl::StrCat("data_dir: ", folder_->path().string(), "\n", yaml));
   }
   absl::StatusOr<TaskRef> GetById(const std::string& id) {
-    return Await(api().tasks.Find(id, TaskHandle::Until::kKnown), TaskHandle::Until::kKnown);
+    return Await(tasks().Find(id, TaskHandle::Until::kKnown), TaskHandle::Until::kKnown);
   }
   // A task's handle must not outlive its server, so these give its id.
   std::string Store(Request request) { return Must(Submit(std::move(request)))->id(); }
@@ -46,7 +46,7 @@ TEST_F(JournalTest, AResultsAgeCountsTheDowntimeAndAFailureIsKeptForAWeek) {
   Restart();
   const std::string succeeded = Finish({});
   const std::string cancelled = Store({.delay = hours(1)});
-  Must(Await(api().tasks.Cancel(cancelled), TaskHandle::Until::kEnded));
+  Must(Await(tasks().Cancel(cancelled), TaskHandle::Until::kEnded));
   Restart("", hours(23));
   EXPECT_TRUE(GetById(succeeded).ok());
   clock().Advance(hours(1));

@@ -143,10 +143,10 @@ TEST_F(LimitsTest, ACapThatIsSetLaterCountsWhatAlreadyRuns) {
   ASSERT_TRUE(Reaches(running[0], TaskState::kRunning) && Reaches(running[1], TaskState::kRunning));
   Must(api().pools.Update("", {{Setting("max_running"), 1}}));
   const TaskRef held = Sleep();
-  Must(api().tasks.Cancel(running[0]->id()));
+  Must(tasks().Cancel(running[0]->id()));
   Result(running[0]);
   EXPECT_EQ(Stats().queue_depth, 1);
-  Must(api().tasks.Cancel(running[1]->id()));
+  Must(tasks().Cancel(running[1]->id()));
   EXPECT_TRUE(Reaches(held, TaskState::kRunning));
 }
 
@@ -158,7 +158,7 @@ TEST_F(LimitsTest, AKeyStartsWithinOneTurnBehindAHundredThousandTasksOfAnother) 
   const TaskRef other = Sleep("b");
   Pause(false);
   ASSERT_TRUE(Reaches(first, TaskState::kRunning));
-  Must(api().tasks.Cancel(first->id()));
+  Must(tasks().Cancel(first->id()));
   EXPECT_TRUE(Reaches(other, TaskState::kRunning));
 }
 
@@ -182,7 +182,7 @@ TEST_F(LimitsTest, OnlyTheWaitOfATaskThatCouldStartSheds) {
   clock().Advance(milliseconds(1));
   EXPECT_THAT(Submit({.key = "d"}), IsRefused(Reason::kQueueDelay));
   EXPECT_EQ(api().pools.All().front()->Stats().oldest_queued_age, milliseconds(12'001));
-  Must(api().tasks.Cancel(waiting->id()));
+  Must(tasks().Cancel(waiting->id()));
   EXPECT_THAT(Submit({.key = "d"}), test::IsOk());
 }
 
@@ -211,7 +211,7 @@ TEST_F(LimitsTest, AWaitBeginsAfreshWhenItsHandlerIsReleased) {
   clock().Advance(seconds(10));
   const TaskRef other = Sleep();  // So that the queue as a whole is not held.
   clock().Advance(seconds(50));
-  Must(api().tasks.Cancel(other->id()));
+  Must(tasks().Cancel(other->id()));
   EXPECT_THAT(Submit({.handler = "echo"}), test::IsOk());
   clock().Advance(seconds(2) + milliseconds(1));
   EXPECT_THAT(Submit({.handler = "echo"}), IsRefused(Reason::kQueueDelay));

@@ -59,7 +59,7 @@ TEST_F(LocalBackendTest, AResultIsGoneAtItsAgeAndLookingChangesNothing) {
 
 TEST_F(LocalBackendTest, ATaskOnItsWayToAPoolThatAReloadRemovesStillRunsThere) {
   Start("{pools: {old: {}}, handlers: {default: {builtin: echo, pool: old}}}");
-  const TaskRef task = Must(api().tasks.Submit({}));
+  const TaskRef task = Must(tasks().Submit({}));
   ASSERT_THAT(api().pools.Apply(Must(ParseConfig("{}"))), test::IsOk());
   const std::shared_ptr<Pool> old = Must(api().pools.Find("old")).front();
   EXPECT_EQ(old->Stats().run_state, RunState::kShutdown);
@@ -71,7 +71,7 @@ TEST_F(LocalBackendTest, ATaskOnItsWayToAPoolThatAReloadRemovesStillRunsThere) {
 
 TEST_F(LocalBackendTest, ATaskOnItsWayIsRefusedByAShutdownNow) {
   Start();
-  const TaskRef task = Must(api().tasks.Submit({}));
+  const TaskRef task = Must(tasks().Submit({}));
   Must(api().pools.Shutdown("", /*now=*/true));
   task->Start();
   EXPECT_THAT(task->refusal(), IsRefused(Reason::kPoolShutDown));

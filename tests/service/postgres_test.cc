@@ -207,7 +207,7 @@ TEST_F(PostgresTest, EveryTaskEndsOnceWhileOthersCancelListAndReload) {
     for (int i = 0; i < kEach; ++i) {
       const bool cancel = i % 3 == 0;
       const TaskRef task = Must(Submit({.handler = cancel ? "sleep" : "echo", .payload = "1h"}));
-      if (cancel) Must(api().tasks.Cancel(task->id()));
+      if (cancel) Must(tasks().Cancel(task->id()));
       EXPECT_EQ(Result(task).state, cancel ? TaskState::kCancelled : TaskState::kSucceeded);
       ++ended;
     }
@@ -219,7 +219,7 @@ TEST_F(PostgresTest, EveryTaskEndsOnceWhileOthersCancelListAndReload) {
       config.pools.erase("extra");
       if (round % 2 == 0) config.pools["extra"] = config.pools["default"];
       EXPECT_THAT(api().pools.Apply(config), test::IsOk());
-      EXPECT_EQ(Must(api().tasks.List({}, "", [](const TaskHandle&) { return true; })), "");
+      EXPECT_EQ(Must(tasks().List({}, "", [](const TaskHandle&) { return true; })), "");
       EXPECT_TRUE(Eventually([&, seen = ended.load()] {
         // Enough to end the claimer's short waits, and too little for its poll to find a lost hint.
         clock().Advance(std::chrono::microseconds(10));

@@ -153,7 +153,7 @@ void Watch(Waiter& waiter) {
 void ActAsClient(Api& service, Dice& dice, std::deque<Waiter>& waiters) {
   if (waiters.empty() || !dice.OneIn(3)) {
     const Request request = RandomRequest(dice);
-    const auto task = service.tasks.Submit(request);
+    const auto task = TaskRouter(service.pools).Submit(request);
     if (!task.ok()) return;
     (*task)->Start();
     Watch(waiters.emplace_back(
@@ -165,7 +165,7 @@ void ActAsClient(Api& service, Dice& dice, std::deque<Waiter>& waiters) {
   const int recent = std::min(static_cast<int>(waiters.size()), 4);
   Waiter& chosen = *(waiters.rbegin() + dice.Below(recent));
   if (dice.OneIn(2)) {
-    if (const auto task = service.tasks.Cancel(chosen.task->id()); task.ok()) {
+    if (const auto task = TaskRouter(service.pools).Cancel(chosen.task->id()); task.ok()) {
       Watch(waiters.emplace_back(chosen.task, LocalTask::Until::kEnded));
     }
   } else if (dice.OneIn(3)) {
@@ -190,7 +190,7 @@ void ActAsOperator(Api& service, Dice& dice, TaskOrder order, bool has_workers) 
     service.pools.Update("default", update).IgnoreError();
   }
   const auto is_admitted = [](const TaskHandle& task) { return task.refusal().ok(); };
-  EXPECT_EQ(Must(service.tasks.List({}, "", is_admitted)), "");
+  EXPECT_EQ(Must(TaskRouter(service.pools).List({}, "", is_admitted)), "");
 }
 
 class Scenario {
@@ -286,7 +286,7 @@ class Scenario {
     if (snapshot.state != TaskState::kReturned) return;
     EXPECT_EQ(snapshot.attempt_count, 0);
     EXPECT_EQ(std::ranges::count(handed_back_, &task, &TaskRef::get), 1);
-    EXPECT_THAT(api().tasks.Find(task.id(), TaskHandle::Until::kKnown), test::IsOk());
+    EXPECT_THAT(tasks().Find(task.id(), TaskHandle::Until::kKnown), test::IsOk());
   }
 
  private:

@@ -12,6 +12,7 @@
 
 #include "service/config/load.h"
 #include "service/handlers/process/process.h"
+#include "service/pools/task_router.h"
 #include "service/server/service_core.h"
 #include "tests/support/manual_clock.h"
 #include "tests/support/status.h"
@@ -65,22 +66,22 @@ class ServiceTest : public testing::Test {
     core_->StartStoredTasks();
   }
   Api& api() { return core_->api(); }
+  TaskRouter tasks() { return TaskRouter(api().pools); }
   PoolStats Stats() { return Must(api().pools.Find("default")).front()->Stats(); }
   void Pause(bool paused = true) { Must(api().pools.Update("", {{Setting("paused"), paused}})); }
 
   // Returns once the task is admitted or refused.
   absl::StatusOr<TaskRef> Submit(Request request) {
-    ASSIGN_OR_RETURN(const TaskRef task, api().tasks.Submit(std::move(request)));
+    ASSIGN_OR_RETURN(const TaskRef task, tasks().Submit(std::move(request)));
     task->Start();
     return Await(task, TaskHandle::Until::kAdmitted);
   }
   absl::StatusOr<TaskRef> Get(const TaskRef& task) {
-    return Await(api().tasks.Find(task->id(), TaskHandle::Until::kKnown),
-                 TaskHandle::Until::kKnown);
+    return Await(tasks().Find(task->id(), TaskHandle::Until::kKnown), TaskHandle::Until::kKnown);
   }
   TaskHandle::Snapshot Result(const TaskRef& task) {
     constexpr auto kEnded = TaskHandle::Until::kEnded;
-    return Must(Await(api().tasks.Find(task->id(), kEnded), kEnded))->snapshot();
+    return Must(Await(tasks().Find(task->id(), kEnded), kEnded))->snapshot();
   }
   // A snapshot waits for the task's lock, so the new state's timer is set before the clock moves.
   [[nodiscard]] bool Reaches(const TaskRef& task, TaskState state) {

@@ -50,6 +50,8 @@ class WorkQueue {
   // Whether `task`, if it were pushed with priority 0, would be ahead of all the others. Only
   // `ThreadPoolExecutor::Predict` asks.
   virtual bool WouldGoFirst(Task& /*task*/) { return false; }
+  // How many of its tasks do not count toward `queue_capacity`.
+  virtual std::int64_t CountExempt() const { return 0; }
   // An error refuses a new task, whatever the rejection policy. `threads` are free for tasks.
   virtual absl::Status Check(Task& task, std::int64_t threads) = 0;
 };

@@ -19,12 +19,14 @@ class EvictedTask final : public TaskHandle {
     absl::Time end_time;
   };
 
-  EvictedTask(std::string id, std::string request_id, const Remains& remains)
+  EvictedTask(std::string id, std::string request_id, const std::string& client,
+              const Remains& remains)
       : TaskHandle({.handler = remains.handler, .request_id = std::move(request_id)}, remains.pool,
                    remains.create_time),
         id_(std::move(id)),
         end_time_(remains.end_time) {
     state_ = remains.state;
+    request_.SetClient(client);
   }
 
   std::optional<WatchId> Watch(Until /*until*/, std::function<void()> /*wake*/) override {

@@ -19,7 +19,11 @@ LocalBackend::LocalBackend(const BackendContext& context) : context_(context) {
     const std::shared_ptr<TaskTable> tasks = weak.lock();
     return tasks && tasks->EvictFromSpool();
   };
-  context.spool.SetRetained({size, evict_oldest});
+  const auto size_of = [weak](const std::string& client) {
+    const std::shared_ptr<TaskTable> tasks = weak.lock();
+    return tasks ? tasks->spooled_size_of(client) : 0;
+  };
+  context.spool.SetRetained({size, evict_oldest, size_of});
 }
 
 absl::Status LocalBackend::Recover(const Config& config) {
@@ -118,14 +122,14 @@ absl::StatusOr<std::shared_ptr<Pool>> LocalBackend::CreatePool(const std::string
 }
 
 void LocalBackend::Configure(const Config& config, const Pools& pools) {
-  tasks_->SetRetention(config.retention);
+  tasks_->SetRetention(config.retention, config.auth.shares);
   largest_payload_ = config.limits.payload_size;
   jobs_.Configure(pools);
   Adopt(config, pools);
 }
 
-absl::StatusOr<TaskRef> LocalBackend::Cancel(const std::string& id) {
-  ASSIGN_OR_RETURN(std::shared_ptr<NumberedTask> task, tasks_->Find(id));
+absl::StatusOr<TaskRef> LocalBackend::Cancel(const std::string& id, const std::string& caller) {
+  ASSIGN_OR_RETURN(std::shared_ptr<NumberedTask> task, tasks_->Find(id, caller));
   task->Stop(StopCause::kCancelled);
   return task;
 }

@@ -41,10 +41,11 @@ class LocalBackend final : public Backend {
   }
   // It is asked last, and explains any id that it did not give.
   bool Owns(const std::string& /*id*/) const override { return true; }
-  absl::StatusOr<TaskRef> Find(const std::string& id, TaskHandle::Until /*until*/) override {
-    return tasks_->Find(id);
+  absl::StatusOr<TaskRef> Find(const std::string& id, TaskHandle::Until /*until*/,
+                               const std::string& caller) override {
+    return tasks_->Find(id, caller);
   }
-  absl::StatusOr<TaskRef> Cancel(const std::string& id) override;
+  absl::StatusOr<TaskRef> Cancel(const std::string& id, const std::string& caller) override;
   absl::StatusOr<std::int64_t> ApplyToAll(BulkAction action, const TaskSelection& selection,
                                           bool count_only) override;
   absl::Status Rerun(const TaskSelection& selection, bool count_only, RerunResult& result) override;

@@ -25,7 +25,7 @@ Origin OriginOf(const Request& request) { return request.origin ? *request.origi
 void LocalJobStore::Owe(std::shared_ptr<LocalTask> task, std::shared_ptr<LocalPool> pool,
                         std::shared_ptr<const Route> route, std::unique_ptr<FollowUpTicket> ticket,
                         Reservation reservation) {
-  Budget::Charge charge = context_.budget.Hold(task->size());
+  Budget::Charge charge = context_.budget.Hold(task->size(), task->request().client());
   const Lock lock(mutex_);
   newly_owing_.push_back({std::move(task), std::move(pool), std::move(route), std::move(ticket),
                           std::move(reservation), std::move(charge)});
@@ -78,7 +78,7 @@ absl::StatusOr<TaskRef> LocalJobStore::SubmitTickOrRerun(Request request, const 
 
 absl::StatusOr<TaskRef> LocalJobStore::SubmitFollowUp(Request request, const NewTasks& target,
                                                       Owing& owing) {
-  Budget::Charge charge = context_.budget.Hold(request.size());
+  Budget::Charge charge = context_.budget.Hold(request.size(), owing.task->request().client());
   if (target.pool->config()->shared) {
     request.request_id = "on_end:" + owing.task->id();  // So that it is safe to repeat.
     return target.pool->SubmitReserved(std::move(request), target.route, std::move(charge), {});

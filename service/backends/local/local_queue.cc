@@ -77,6 +77,7 @@ std::uint64_t LocalQueue::Push(Task& entry, int priority) {
   ++lane->size;
   ++group->size;
   ++size_;
+  CountForClient(node, +1);
   if (!group->rank) Place(*group);
   return node.serial << kIndexBits | index;
 }
@@ -120,7 +121,7 @@ Task LocalQueue::Pop(const std::function<bool(Task&)>& wanted) {
   bucket_.Take(config_.pool_rate(), now_);
   if (config_.order == TaskOrder::kFair) {
     ++group.running;
-    group.bucket.Take(config_.key_rate(), now_);
+    group.bucket.Take(LimitsOf(group).rate, now_);
     ready_.erase(ready_.begin());
     group.rank = ++turns_;
     ready_.emplace_hint(ready_.end(), turns_, &group);
@@ -165,6 +166,7 @@ void LocalQueue::Unlink(NodeIndex index) {
   by_age_.Erase(nodes_, index);
   oldest_queued_at_.store(by_age_.empty() ? kNever : nodes_[by_age_.first].queued_at,
                           std::memory_order_relaxed);
+  CountForClient(node, -1);
   node.task = nullptr;
   free_.Append(nodes_, index);
   --group.size;
@@ -176,7 +178,7 @@ void LocalQueue::Unlink(NodeIndex index) {
 }
 
 void LocalQueue::Place(Group& group) {
-  const Deadline refill = group.bucket.NextToken(config_.key_rate());
+  const Deadline refill = group.bucket.NextToken(LimitsOf(group).rate);
   if (group.refill) refilling_.erase({*group.refill, &group});
   group.refill = refill > now_ ? std::optional(refill) : std::nullopt;
   if (group.refill) refilling_.emplace(refill, &group);

@@ -14,6 +14,7 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
 #include "absl/container/node_hash_map.h"
 #include "service/backends/load_shedder.h"
@@ -58,6 +59,9 @@ class LocalQueue final : public WorkQueue {
   bool WouldStart(Task& entry, std::int64_t others) override;
   bool WouldGoFirst(Task& entry) override;
   absl::Status Check(Task& entry, std::int64_t threads) override;
+  // Delays, retries and forks can take a named client past its share, which must not fill the
+  // queue.
+  std::int64_t CountExempt() const override;
   LimitUsage UsageOf(const std::string& key) const;
   // The earliest time at which its limits could let a task start, if they hold back all of its
   // tasks and no attempt is running. Otherwise the present.
@@ -134,6 +138,10 @@ class LocalQueue final : public WorkQueue {
   std::int64_t PoolRoom() const;
   std::int64_t KeyRoom(const Group& group) const;
   QueueSample Sample() const;
+  KeyLimits LimitsOf(const Group& group) const { return config_.LimitsOf(*group.name); }
+  absl::Status CheckKeyAndShare(const std::string& key, std::int64_t threads);
+  // For a task that enters or leaves the queue.
+  void CountForClient(const Node& node, int change);
 
   const std::string pool_;
   Dispatcher& dispatcher_;
@@ -156,6 +164,9 @@ class LocalQueue final : public WorkQueue {
   std::int64_t turns_ = 0;
   // Groups that wait for their rate. Even an empty one, or its key could start again too soon.
   absl::btree_set<std::pair<Deadline, Group*>> refilling_;
+
+  // The queued tasks whose key is a named client's name. Each client has an entry.
+  absl::flat_hash_map<std::string, std::int64_t> queued_by_client_;
 
   std::atomic<std::int64_t> running_ = 0;
   TokenBucket bucket_;

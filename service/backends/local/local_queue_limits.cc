@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "service/backends/local/local_queue.h"
+#include "service/backends/local/local_task.h"
 
 namespace threadmill::service {
 
@@ -15,12 +16,34 @@ constexpr int kSampledGroups = 64;
 
 void LocalQueue::Configure(const PoolConfig& config) {
   const bool moves_groups = config.key_max_running != config_.key_max_running ||
-                            config.key_rate_per_second != config_.key_rate_per_second;
+                            config.key_rate_per_second != config_.key_rate_per_second ||
+                            config.keys != config_.keys;
+  const bool changes_clients = config.shares != config_.shares;
   now_ = clock_.Now();
   if (ReleasesTasks(config_, config)) released_at_ = now_;
   config_ = config;
   if (moves_groups) PlaceAll();
+  if (changes_clients) {
+    queued_by_client_.clear();
+    for (const auto& [client, share] : config.shares.by_client) queued_by_client_[client] = 0;
+    for (const Node& node : nodes_) {
+      if (node.task) CountForClient(node, +1);
+    }
+  }
   UpdateHasLimits();
+}
+
+void LocalQueue::CountForClient(const Node& node, int change) {
+  if (queued_by_client_.empty()) return;
+  const auto found = queued_by_client_.find(node.task->request().key);
+  if (found != queued_by_client_.end()) found->second += change;
+}
+
+std::int64_t LocalQueue::CountExempt() const {
+  std::int64_t count = 0;
+  for (const auto& [client, queued] : queued_by_client_)
+    count += std::max<std::int64_t>(queued - config_.QueueShareOf(client), 0);
+  return count;
 }
 
 void LocalQueue::OnGateChanged(const std::shared_ptr<HandlerGate>& gate) {
@@ -39,7 +62,7 @@ void LocalQueue::UpdateHasLimits() {
     return !watched.is_held && !watched.gate->is_breaker_open();
   });
   has_limits_ = config_.order == TaskOrder::kFair || config_.limits_starts() ||
-                config_.max_queue_delay > Duration() || !gates_.empty();
+                config_.has_clients() || config_.max_queue_delay > Duration() || !gates_.empty();
 }
 
 void LocalQueue::OnResumed(const std::string& key) {
@@ -94,12 +117,13 @@ std::int64_t LocalQueue::PoolRoom() const {
 }
 
 std::int64_t LocalQueue::KeyRoom(const Group& group) const {
-  return std::min(RoomUnder(config_.key_max_running, group.running),
-                  group.bucket.Count(config_.key_rate(), now_));
+  const KeyLimits limits = LimitsOf(group);
+  return std::min(RoomUnder(limits.max_running, group.running),
+                  group.bucket.Count(limits.rate, now_));
 }
 
 LimitUsage LocalQueue::UsageOf(const std::string& key) const {
-  LimitUsage usage = {.now = clock_.Now(), .running = running_, .bucket = bucket_};
+  LimitUsage usage = {.now = clock_.Now(), .running = running_, .bucket = bucket_, .key = key};
   if (const auto found = groups_.find(key); found != groups_.end()) {
     usage.key_running = found->second.running;
     usage.key_bucket = found->second.bucket;
@@ -139,22 +163,35 @@ bool LocalQueue::WouldGoFirst(Task& /*entry*/) {
          (config_.order == TaskOrder::kPriority && ready_.lower_bound(1) == ready_.begin());
 }
 
-absl::Status LocalQueue::Check(Task& entry, std::int64_t threads) {
-  const std::string& key = *AttemptEntry::In(entry).key;
-  if (const auto found = config_.key_max_queued > 0 ? groups_.find(key) : groups_.end();
-      found != groups_.end() && found->second.size >= config_.key_max_queued) {
-    // Those that a free thread is about to take are as good as running.
+// Tasks that a free thread is about to take are as good as running.
+absl::Status LocalQueue::CheckKeyAndShare(const std::string& key, std::int64_t threads) {
+  const std::int64_t max_queued = config_.LimitsOf(key).max_queued;
+  if (const auto found = max_queued > 0 ? groups_.find(key) : groups_.end();
+      found != groups_.end() && found->second.size >= max_queued) {
     const Group& group = found->second;
     const std::int64_t starting = CountStartable(threads);
-    if (group.size - std::min(starting, KeyRoom(group)) >= config_.key_max_queued) {
-      return KeyFull(pool_, key, config_.key_max_queued);
-    }
+    if (group.size - std::min(starting, KeyRoom(group)) >= max_queued)
+      return KeyFull(pool_, key, max_queued);
   }
+  const auto client = queued_by_client_.find(key);
+  if (client == queued_by_client_.end()) return absl::OkStatus();
+  const std::int64_t share = config_.QueueShareOf(key);
+  const bool has_room = client->second < share || client->second - CountStartable(threads) < share;
+  return has_room ? absl::OkStatus() : QueueShareFull(pool_, key, share);
+}
+
+absl::Status LocalQueue::Check(Task& entry, std::int64_t threads) {
+  const std::string& key = *AttemptEntry::In(entry).key;
+  RETURN_IF_ERROR(CheckKeyAndShare(key, threads));
   if (config_.max_queue_delay == Duration() || !AttemptEntry::In(entry).may_be_shed)
     return absl::OkStatus();
   Refresh();
-  if (size_ < shedder_.Update(now_, Sample(), config_.max_queue_delay)) return absl::OkStatus();
-  return QueueDelay(pool_, config_.max_queue_delay);
+  const std::int64_t depth = shedder_.Update(now_, Sample(), config_.max_queue_delay);
+  const auto client = queued_by_client_.find(key);
+  const bool has_room = client == queued_by_client_.end()
+                            ? size_ < depth
+                            : client->second < config_.SheddingShareOf(key, depth);
+  return has_room ? absl::OkStatus() : QueueDelay(pool_, config_.max_queue_delay);
 }
 
 // A task's wait begins when its pool, its key and its handler last stopped holding it.

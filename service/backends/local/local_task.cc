@@ -106,16 +106,17 @@ void LocalTask::End(TaskState state, std::optional<Failure> failure, Change& cha
 void LocalTask::Publish(Change& change) {
   const TaskState state = stage_;
   if (held_.follow_up) held_.follow_up->params = request_.params;
-  has_request_ = state == TaskState::kReturned ||
-                 (state != TaskState::kSucceeded && state != TaskState::kRefused &&
-                  (is_written() || backend_.tasks().MayRetain(request_.size() + size())));
+  has_request_ =
+      state == TaskState::kReturned ||
+      (state != TaskState::kSucceeded && state != TaskState::kRefused &&
+       (is_written() || backend_.tasks().MayRetain(request_.size() + size(), request_.client())));
   if (!has_request_) {
     std::string().swap(request_.payload);
     request_.params.clear();
     request_.payload_file = nullptr;
   }
   charge_ = {};
-  if (held_.route) ++held_.route->counters->ended(state);
+  if (held_.route) held_.route->counters->CountEnd(request_.client(), state);
   if (failure_ && state != TaskState::kRefused) LogUnsuccessful(id(), request_, state, *failure_);
   if (!is_written() || state == TaskState::kReturned) {
     backend_.tasks().Retire(*this, state, *end_time_);

@@ -290,7 +290,7 @@ PendingAttempt::Started LocalTask::StartAttempt(const std::stop_token& /*shutdow
   }
   Admit(change);
   output_.Restart();
-  Spool* const spool = request_.streamed ? &backend_.spool() : nullptr;
+  Spool* const spool = request_.streamed ? &backend_.spool().Of(request_.client()) : nullptr;
   attempt_ = std::make_shared<AttemptRunner>(
       id(), AttemptRunner::Subject{*held_.route, request_, output_, clock(), backend_.instance(),
                                    attempts_, spool});

@@ -43,7 +43,8 @@ LocalTask::LocalTask(journal::TaskRow& row, std::shared_ptr<SpoolFile> output,
     due_time = std::max(due_time, stored.output.history->back().end_time);
   due_ = clock().Now() + absl::ToChronoNanoseconds(due_time - clock().WallTime());
   if (!IsFinal(stage_))
-    charge_ = backend.budget().Hold(request_.size() + std::ssize(row.status.log));
+    charge_ =
+        backend.budget().Hold(request_.size() + std::ssize(row.status.log), request_.client());
   if (stored.output.attempt == 0) return;
   output_.Restore({std::move(row.status.log), stored.output.log_end}, stored.output.history);
   output_.RestoreOutput(stored.output, std::move(row.output), std::move(output));
@@ -235,7 +236,8 @@ void LocalTask::OnWritten(const journal::TaskChange& written) {
   if (written.is_new) {
     // So a queued task holds no descriptor, and its payload is on disk only once.
     if (const std::shared_ptr<const PayloadFile> upload = request_.payload_file)
-      request_.payload_file = backend_.journal()->reader()->Upload(number(), upload->file->size());
+      request_.payload_file =
+          backend_.journal()->reader()->Upload(number(), upload->file->size(), request_.client());
     storage_ = Storage::kWritten;
     WakeSubmitters(change);
   }

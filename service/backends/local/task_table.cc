@@ -19,7 +19,7 @@ constexpr int kScanBatch = 256;
 // Results that are too old are evicted this much later at most, so that many go at once.
 constexpr std::chrono::seconds kSweepSlack(1);
 // Each result that is in the spool holds a descriptor.
-constexpr std::size_t kMostSpooledResults = 256;
+constexpr std::int64_t kMostSpooledResults = 256;
 // As many as a stream may have under way.
 constexpr std::size_t kMostUnfreed = 4096;
 
@@ -43,7 +43,7 @@ absl::Status LoadForListing(const std::vector<StoredResult*>& results) {
 void TaskTable::RestoreTask(std::shared_ptr<LocalTask> task, const journal::Summary& row) {
   const Lock lock(mutex_);
   RestoreRequestId(row);
-  tasks_.emplace_hint(tasks_.end(), row.number, Entry{std::move(task)});
+  tasks_.emplace_hint(tasks_.end(), row.number, Entry{std::move(task), &OwnerNamed(row.client)});
 }
 
 void TaskTable::RestoreResult(const journal::Summary& row, const std::string& lasting_pool_name) {
@@ -56,16 +56,17 @@ void TaskTable::RestoreResult(const journal::Summary& row, const std::string& la
     original->remains = {row.handler, &lasting_pool_name, row.state, row.create_time,
                          *row.end_time};
   }
-  if (row.is_evicted) return evicted_.push_back({row.number, row.request_id, true});
-  RetainStored({row.number, row.size, ended, false}, {nullptr, ended, row.state, row.has_files()},
-               row.request_id);
+  Owner& owner = OwnerNamed(row.client);
+  if (row.is_evicted) return owner.evicted.push_back({row.number, row.request_id, true});
+  RetainStored({row.number, row.size, ended, false},
+               {nullptr, &owner, ended, row.state, row.has_files()}, row.request_id);
 }
 
 TaskTable::Original* TaskTable::RestoreRequestId(const journal::Summary& row) {
   if (row.request_id.empty() || row.state == TaskState::kDiscarded ||
       row.state == TaskState::kReturned)
     return nullptr;
-  Original& original = request_ids_[row.request_id];
+  Original& original = OwnerNamed(row.client).request_ids[row.request_id];
   if (original.number > row.number) return nullptr;
   original = {row.number, row.fingerprint};
   return &original;
@@ -89,11 +90,22 @@ std::string TaskTable::IdOf(std::uint64_t number) const {
   return absl::StrCat(instance_, "-", number);
 }
 
-void TaskTable::SetRetention(const Retention& retention) {
-  largest_retained_ = retention.size;
+void TaskTable::SetRetention(const Retention& retention, const Shares& shares) {
   const Lock lock(mutex_);
   retention_ = retention;
+  shares_ = shares;
+  for (auto& [name, owner] : owners_) owner.retention = ShareOf(retention, shares, name);
   ResetSweep();
+}
+
+TaskTable::Owner& TaskTable::OwnerNamed(const std::string& client) {
+  if (const auto found = owners_.find(client); found != owners_.end()) return found->second;
+  return owners_.emplace(client, Owner{client, ShareOf(retention_, shares_, client)}).first->second;
+}
+
+bool TaskTable::MayRetain(std::int64_t size, const std::string& client) {
+  const Lock lock(mutex_);
+  return size <= OwnerNamed(client).retention.size;
 }
 
 std::optional<std::uint64_t> TaskTable::NumberOf(const std::string& id) const {
@@ -118,10 +130,10 @@ std::shared_ptr<NumberedTask> TaskTable::HandleOf(std::uint64_t number, const En
   return std::make_shared<StoredResult>(number, IdOf(number), entry.stored_state, reader_);
 }
 
-absl::StatusOr<TaskRef> TaskTable::FindOriginal(const std::string& request_id,
+absl::StatusOr<TaskRef> TaskTable::FindOriginal(const Owner& owner, const std::string& request_id,
                                                 const std::string& fingerprint) const {
-  const auto found = request_ids_.find(request_id);
-  if (found == request_ids_.end()) return nullptr;
+  const auto found = owner.request_ids.find(request_id);
+  if (found == owner.request_ids.end()) return nullptr;
   const Original& original = found->second;
   const auto entry = tasks_.find(original.number);
   const bool is_retained = entry != tasks_.end() && !IsTooOld(entry->second);
@@ -130,15 +142,19 @@ absl::StatusOr<TaskRef> TaskTable::FindOriginal(const std::string& request_id,
   if (original.fingerprint != fingerprint)
     return RequestIdReused(request_id, IdOf(original.number));
   if (is_retained) return HandleOf(original.number, entry->second);
-  return std::make_shared<EvictedTask>(IdOf(original.number), request_id, original.remains);
+  return std::make_shared<EvictedTask>(IdOf(original.number), request_id, owner.name,
+                                       original.remains);
 }
 
 absl::StatusOr<TaskRef> TaskTable::FindRepeat(const Request& request,
-                                              const absl::Status& otherwise) const {
-  if (const Lock lock(mutex_); !request_ids_.contains(request.request_id)) return otherwise;
+                                              const absl::Status& otherwise) {
+  if (const Lock lock(mutex_);
+      !OwnerNamed(request.client()).request_ids.contains(request.request_id))
+    return otherwise;
   const std::string fingerprint = Fingerprint(request, QuickDigest);
   const Lock lock(mutex_);
-  ASSIGN_OR_RETURN(TaskRef original, FindOriginal(request.request_id, fingerprint));
+  ASSIGN_OR_RETURN(TaskRef original,
+                   FindOriginal(OwnerNamed(request.client()), request.request_id, fingerprint));
   if (original) return original;
   return otherwise;
 }
@@ -154,16 +170,18 @@ absl::StatusOr<TaskRef> TaskTable::Add(std::shared_ptr<LocalTask> task) {
     unfreed_.pop_front();
     if (unfreed_.size() > 1) PrefetchObject(unfreed_[1].get());
   }
+  Owner& owner = OwnerNamed(task->request().client());
   if (!request_id.empty()) {
-    ASSIGN_OR_RETURN(TaskRef original, FindOriginal(request_id, fingerprint));
+    ASSIGN_OR_RETURN(TaskRef original, FindOriginal(owner, request_id, fingerprint));
     if (original) return original;
-    request_ids_[request_id] = {number, std::move(fingerprint)};
+    owner.request_ids[request_id] = {number, std::move(fingerprint)};
   }
-  tasks_.emplace_hint(tasks_.end(), number, Entry{std::move(task)});
+  tasks_.emplace_hint(tasks_.end(), number, Entry{std::move(task), &owner});
   return nullptr;
 }
 
-absl::StatusOr<std::shared_ptr<NumberedTask>> TaskTable::Find(const std::string& id) const {
+absl::StatusOr<std::shared_ptr<NumberedTask>> TaskTable::Find(const std::string& id,
+                                                              const std::string& caller) const {
   if (id.empty()) return Invalid("id is empty; give the id that Submit returned");
   const std::optional<std::uint64_t> number = NumberOf(id);
   if (!number && reader_) {
@@ -177,7 +195,8 @@ absl::StatusOr<std::shared_ptr<NumberedTask>> TaskTable::Find(const std::string&
   }
   const Lock lock(mutex_);
   const auto found = tasks_.find(*number);
-  if (found != tasks_.end() && IsShown(found->second)) return HandleOf(*number, found->second);
+  if (found != tasks_.end() && IsShown(found->second) && MaySee(caller, found->second.owner->name))
+    return HandleOf(*number, found->second);
   return Refuse(Reason::kUnknownTask, "task ", id, " is not retained; results are kept for ",
                 FormatDuration(retention_.age), ", up to a count of ", retention_.count,
                 " and a size of ", retention_.size, " bytes",
@@ -195,7 +214,8 @@ absl::StatusOr<TaskTable::Batch> TaskTable::FindNext(const TaskListing& listing,
       const Entry& entry = next->second;
       last = next->first;
       if (!selection.states.empty() && !selection.states.contains(entry.state())) continue;
-      if (!IsShown(entry) || (!selection.ids.empty() && !selection.ids.contains(IdOf(last))))
+      if (!IsShown(entry) || !MaySee(selection.client, entry.owner->name) ||
+          (!selection.ids.empty() && !selection.ids.contains(IdOf(last))))
         continue;
       batch.push_back(HandleOf(last, entry));
       if (!entry.task) unloaded.push_back(static_cast<StoredResult*>(batch.back().get()));
@@ -259,11 +279,13 @@ absl::StatusOr<Tasks> TaskTable::List(const TaskListing& listing, const std::str
   return Tasks(found.begin(), found.end());
 }
 
-TaskTable::Original* TaskTable::RecordOf(const std::string& request_id, std::uint64_t number) {
+TaskTable::Original* TaskTable::RecordOf(Owner& owner, const std::string& request_id,
+                                         std::uint64_t number) {
   // The table is tested first: reading the id of an old task is a cache miss under the lock.
-  if (request_ids_.empty() || request_id.empty()) return nullptr;
-  const auto found = request_ids_.find(request_id);
-  return found != request_ids_.end() && found->second.number == number ? &found->second : nullptr;
+  if (owner.request_ids.empty() || request_id.empty()) return nullptr;
+  const auto found = owner.request_ids.find(request_id);
+  return found != owner.request_ids.end() && found->second.number == number ? &found->second
+                                                                            : nullptr;
 }
 
 void TaskTable::Retire(const LocalTask& task, TaskState state, absl::Time end_time) {
@@ -280,31 +302,34 @@ void TaskTable::Retire(const LocalTask& task, TaskState state, absl::Time end_ti
   if (state == TaskState::kRefused) Forget(result.number);
   // A returned task may be the only copy of its request.
   if (state == TaskState::kRefused || state == TaskState::kReturned) return;
-  if (result.size > retention_.size) {  // `EvictionOrder::kTooLarge`.
+  Owner& owner = OwnerNamed(request.client());
+  if (result.size > owner.retention.size) {  // `EvictionOrder::kTooLarge`.
     Forget(result.number);
     ++evictions_;
-    return Evict(result.ended);
+    return Evict(owner, result.ended);
   }
   const EvictionOrder order =
       state == TaskState::kSucceeded ? EvictionOrderOf(request) : EvictionOrder::kUnsuccessful;
-  Results& results = results_.at(static_cast<std::size_t>(order));
+  Results& results = owner.results.at(static_cast<std::size_t>(order));
   results.queue.push_back(result);
   results.size += result.size;
   tasks_.at(result.number).retained_since = result.ended;
-  if (size_on_disk > 0) RetainInSpool(result.number, size_on_disk);
-  Evict(result.ended);
+  if (size_on_disk > 0) RetainInSpool(owner, result.number, size_on_disk);
+  Evict(owner, result.ended);
 }
 
 void TaskTable::NoteEnd(const LocalTask& task, TaskState state, absl::Time end_time,
                         Deadline ended) {
   const Request& request = task.request();
-  Original* const original = RecordOf(request.request_id, task.number());
+  if (request.request_id.empty()) return;
+  Owner& owner = OwnerNamed(request.client());
+  Original* const original = RecordOf(owner, request.request_id, task.number());
   if (original == nullptr) return;
   original->ended = ended;
   original->remains = {request.handler, &task.pool_name(), state, task.create_time(), end_time};
   if (state == TaskState::kRefused || state == TaskState::kDiscarded ||
       state == TaskState::kReturned)
-    request_ids_.erase(request.request_id);
+    owner.request_ids.erase(request.request_id);
 }
 
 void TaskTable::RetireStored(const LocalTask& task, TaskState state, absl::Time end_time,
@@ -312,20 +337,23 @@ void TaskTable::RetireStored(const LocalTask& task, TaskState state, absl::Time 
   const Deadline now = clock_.Now();
   const Lock lock(mutex_);
   NoteEnd(task, state, end_time, now);
-  RetainStored({task.number(), size, now, false}, {nullptr, now, state, has_files},
+  Owner& owner = OwnerNamed(task.request().client());
+  RetainStored({task.number(), size, now, false}, {nullptr, &owner, now, state, has_files},
                task.request().request_id);
-  Evict(now);
+  Evict(owner, now);
 }
 
 void TaskTable::RetainStored(const Result& result, Entry entry, const std::string& request_id) {
   const EvictionOrder order = entry.stored_state == TaskState::kSucceeded
                                   ? EvictionOrder::kUndelivered
                                   : EvictionOrder::kUnsuccessful;
+  Owner& owner = *entry.owner;
   tasks_.insert_or_assign(result.number, std::move(entry));
   if (!request_id.empty()) stored_request_ids_.emplace(result.number, request_id);
   // `EvictionOrder::kTooLarge`. At start-up the limit is not known yet.
-  if (journal_ != nullptr && result.size > retention_.disk_size) return ForgetStored(result.number);
-  Results& results = stored_results_.at(static_cast<std::size_t>(order));
+  if (journal_ != nullptr && result.size > owner.retention.disk_size)
+    return ForgetStored(result.number);
+  Results& results = owner.stored_results.at(static_cast<std::size_t>(order));
   results.queue.push_back(result);
   results.size += result.size;
 }
@@ -334,8 +362,9 @@ void TaskTable::ForgetStored(std::uint64_t number) {
   const auto entry = tasks_.extract(number);
   if (!entry) return;
   auto request_id = stored_request_ids_.extract(number);
-  const bool keeps_id = request_id && RecordOf(request_id.mapped(), number) != nullptr;
-  if (keeps_id) evicted_.push_back({number, std::move(request_id.mapped()), true});
+  Owner& owner = *entry.mapped().owner;
+  const bool keeps_id = request_id && RecordOf(owner, request_id.mapped(), number) != nullptr;
+  if (keeps_id) owner.evicted.push_back({number, std::move(request_id.mapped()), true});
   using enum journal::Journal::Note;
   journal_->Add(keeps_id ? kEvicted : kDeleted, number, entry.mapped().has_files);
   ++evictions_;
@@ -344,17 +373,21 @@ void TaskTable::ForgetStored(std::uint64_t number) {
 std::int64_t TaskTable::stored_size() const {
   std::int64_t size = 0;
   const Lock lock(mutex_);
-  for (const Results& results : stored_results_) size += results.size;
+  for (const auto& [name, owner] : owners_) {
+    for (const Results& results : owner.stored_results) size += results.size;
+  }
   return size;
 }
 
-void TaskTable::RetainInSpool(std::uint64_t number, std::int64_t size) {
-  spooled_.emplace(number, size);
+void TaskTable::RetainInSpool(Owner& owner, std::uint64_t number, std::int64_t size) {
+  owner.spooled.emplace(number, size);
+  owner.spooled_size += size;
   spooled_size_ += size;
-  while (spooled_.size() > kMostSpooledResults || spooled_size_ > spool_.limit()) {
-    auto oldest = spooled_.begin();
+  while (std::ssize(owner.spooled) > shares_.Part(owner.name, kMostSpooledResults) ||
+         owner.spooled_size > shares_.Part(owner.name, spool_.limit())) {
+    auto oldest = owner.spooled.begin();
     // The new result goes last, even if its task was submitted first.
-    if (oldest->first == number && spooled_.size() > 1) ++oldest;
+    if (oldest->first == number && owner.spooled.size() > 1) ++oldest;
     Forget(oldest->first);
     ++evictions_;
   }
@@ -364,10 +397,15 @@ std::shared_ptr<LocalTask> TaskTable::Forget(std::uint64_t number) {
   const auto entry = tasks_.find(number);
   if (entry == tasks_.end()) return nullptr;
   std::shared_ptr<LocalTask> task = std::move(entry->second.task);
-  if (const std::string& request_id = task->request().request_id; RecordOf(request_id, number))
-    evicted_.push_back({number, request_id, false});
+  Owner& owner = *entry->second.owner;
+  if (const std::string& request_id = task->request().request_id;
+      RecordOf(owner, request_id, number))
+    owner.evicted.push_back({number, request_id, false});
   tasks_.erase(entry);
-  if (const auto spooled = spooled_.extract(number)) spooled_size_ -= spooled.mapped();
+  if (const auto spooled = owner.spooled.extract(number)) {
+    owner.spooled_size -= spooled.mapped();
+    spooled_size_ -= spooled.mapped();
+  }
   return task;
 }
 
@@ -376,11 +414,19 @@ std::int64_t TaskTable::spooled_size() const {
   return spooled_size_;
 }
 
+std::int64_t TaskTable::spooled_size_of(const std::string& client) const {
+  const Lock lock(mutex_);
+  const auto found = owners_.find(client);
+  return found == owners_.end() ? 0 : found->second.spooled_size;
+}
+
 bool TaskTable::EvictFromSpool() {
   std::shared_ptr<LocalTask> evicted;  // Destroyed after the unlock.
   const Lock lock(mutex_);
-  if (spooled_.empty()) return false;
-  evicted = Forget(spooled_.begin()->first);
+  if (spooled_size_ == 0) return false;
+  const auto largest = std::ranges::max_element(
+      owners_, {}, [](const auto& owner) { return owner.second.spooled_size; });
+  evicted = Forget(largest->second.spooled.begin()->first);
   ++evictions_;
   return true;
 }
@@ -391,20 +437,21 @@ void TaskTable::Clear() {
   journal_ = nullptr;
 }
 
-void TaskTable::Evict(Deadline now) {
+void TaskTable::Evict(Owner& owner, Deadline now) {
   Deadline next = kNever;
   const auto apply = [&](const Retention& retention,
                          AllResults& all) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     ApplyRetention(retention, [&](const Quota& quota) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-      return quota.lowest == EvictionOrder::kEvicted ? DropRequestIds(quota, now, next)
-                                                     : EvictResults(all, quota, now, next);
+      return quota.lowest == EvictionOrder::kEvicted
+                 ? DropRequestIds(owner, quota, now, next)
+                 : EvictResults(all, &all == &owner.stored_results, quota, now, next);
     });
   };
-  apply(retention_, results_);
+  apply(owner.retention, owner.results);
   if (journal_ != nullptr) {
-    Retention on_disk = retention_;
-    on_disk.size = retention_.disk_size;
-    apply(on_disk, stored_results_);
+    Retention on_disk = owner.retention;
+    on_disk.size = on_disk.disk_size;
+    apply(on_disk, owner.stored_results);
   }
   if (next >= sweep_due_) return;
   clock_.Cancel(sweep_);
@@ -417,8 +464,8 @@ void TaskTable::Evict(Deadline now) {
   });
 }
 
-Budget::Amount TaskTable::EvictResults(AllResults& all, const Quota& quota, Deadline now,
-                                       Deadline& next) {
+Budget::Amount TaskTable::EvictResults(AllResults& all, bool are_stored, const Quota& quota,
+                                       Deadline now, Deadline& next) {
   const std::span<Results> covered(all.begin() + static_cast<int>(quota.lowest),
                                    all.begin() + static_cast<int>(quota.highest) + 1);
   Budget::Amount held;
@@ -434,7 +481,7 @@ Budget::Amount TaskTable::EvictResults(AllResults& all, const Quota& quota, Dead
       }
       results.size -= oldest.size;
       held = {held.count - 1, held.bytes - oldest.size};
-      if (&all == &stored_results_) {
+      if (are_stored) {
         ForgetStored(oldest.number);
         continue;
       }
@@ -447,26 +494,27 @@ Budget::Amount TaskTable::EvictResults(AllResults& all, const Quota& quota, Dead
   return held;
 }
 
-Budget::Amount TaskTable::DropRequestIds(const Quota& quota, Deadline now, Deadline& next) {
-  for (; !evicted_.empty(); evicted_.pop_front()) {
-    const auto& [number, request_id, is_stored] = evicted_.front();
-    if (const Original* const original = RecordOf(request_id, number)) {
+Budget::Amount TaskTable::DropRequestIds(Owner& owner, const Quota& quota, Deadline now,
+                                         Deadline& next) {
+  for (; !owner.evicted.empty(); owner.evicted.pop_front()) {
+    const auto& [number, request_id, is_stored] = owner.evicted.front();
+    if (const Original* const original = RecordOf(owner, request_id, number)) {
       const Deadline expiry = ExpiryOf(quota.age, original->ended);
-      if (expiry > now && std::ssize(evicted_) <= quota.most.count) {
+      if (expiry > now && std::ssize(owner.evicted) <= quota.most.count) {
         next = std::min(next, expiry);
         break;
       }
-      request_ids_.erase(request_id);
+      owner.request_ids.erase(request_id);
     }
     if (is_stored && journal_ != nullptr) journal_->Add(journal::Journal::Note::kDeleted, number);
   }
-  return {.count = std::ssize(evicted_)};
+  return {.count = std::ssize(owner.evicted)};
 }
 
 void TaskTable::ResetSweep() {
   clock_.Cancel(std::exchange(sweep_, {}));
   sweep_due_ = kNever;
-  Evict(clock_.Now());
+  for (auto& [name, owner] : owners_) Evict(owner, clock_.Now());
   unfreed_.clear();
 }
 

@@ -41,12 +41,12 @@ class TaskTable : public std::enable_shared_from_this<TaskTable> {
                   const std::map<std::string, std::uint64_t>& first_numbers)
       ABSL_LOCKS_EXCLUDED(mutex_);
 
-  void SetRetention(const Retention& retention) ABSL_LOCKS_EXCLUDED(mutex_);
+  void SetRetention(const Retention& retention, const Shares& shares) ABSL_LOCKS_EXCLUDED(mutex_);
   std::uint64_t NextNumber() { return ++last_number_; }
   std::string IdOf(std::uint64_t number) const;
   // Adds `task` and returns null, unless it is a repeat: then it answers as `FindRepeat` would.
   absl::StatusOr<TaskRef> Add(std::shared_ptr<LocalTask> task) ABSL_LOCKS_EXCLUDED(mutex_);
-  bool MayRetain(std::int64_t size) const { return size <= largest_retained_; }
+  bool MayRetain(std::int64_t size, const std::string& client) ABSL_LOCKS_EXCLUDED(mutex_);
   // For a task that is ending in `state`.
   void Retire(const LocalTask& task, TaskState state, absl::Time end_time)
       ABSL_LOCKS_EXCLUDED(mutex_);
@@ -57,12 +57,14 @@ class TaskTable : public std::enable_shared_from_this<TaskTable> {
   std::int64_t stored_size() const ABSL_LOCKS_EXCLUDED(mutex_);
   // The bytes of the results that are in the spool.
   std::int64_t spooled_size() const ABSL_LOCKS_EXCLUDED(mutex_);
-  // Evicts the oldest result that is in the spool. Returns false if there is none.
+  std::int64_t spooled_size_of(const std::string& client) const ABSL_LOCKS_EXCLUDED(mutex_);
+  // Evicts the oldest such result of the owner that has the most. Returns false if there is none.
   bool EvictFromSpool() ABSL_LOCKS_EXCLUDED(mutex_);
 
   // These four are as in `Backend`.
-  absl::StatusOr<TaskRef> FindRepeat(const Request& request, const absl::Status& otherwise) const;
-  absl::StatusOr<std::shared_ptr<NumberedTask>> Find(const std::string& id) const;
+  absl::StatusOr<TaskRef> FindRepeat(const Request& request, const absl::Status& otherwise);
+  absl::StatusOr<std::shared_ptr<NumberedTask>> Find(const std::string& id,
+                                                     const std::string& caller = {}) const;
   absl::StatusOr<Tasks> List(const TaskListing& listing, const std::string& after) const;
   std::int64_t evictions() const { return evictions_; }
   // Visits the tasks that match and are in a state from `lowest` to `highest`, but none that is
@@ -73,10 +75,12 @@ class TaskTable : public std::enable_shared_from_this<TaskTable> {
   void Clear() ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
+  struct Owner;
   struct Entry {
     TaskState state() const { return task ? task->state() : stored_state; }
 
     std::shared_ptr<LocalTask> task;  // Null for a stored result.
+    Owner* owner;
     Deadline retained_since = kNever;
     TaskState stored_state = TaskState::kSucceeded;
     bool has_files = false;
@@ -106,8 +110,21 @@ class TaskTable : public std::enable_shared_from_this<TaskTable> {
     std::string request_id;
     bool is_stored;
   };
+  // A named client or the operator. Each has its own request ids, and its share of the retention.
+  struct Owner {
+    std::string name;
+    Retention retention;
+    absl::flat_hash_map<std::string, Original> request_ids = {};
+    AllResults results = {};
+    AllResults stored_results = {};
+    std::deque<Evicted> evicted = {};  // Tasks whose `request_id` is kept.
+    // The size of each result's payload or output that is in the spool, by number, and their sum.
+    absl::btree_map<std::uint64_t, std::int64_t> spooled = {};
+    std::int64_t spooled_size = 0;
+  };
   using Batch = std::vector<std::shared_ptr<NumberedTask>>;
 
+  Owner& OwnerNamed(const std::string& client) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   std::optional<std::uint64_t> NumberOf(const std::string& id) const;
   // The next few that match after the number `last`, which it moves on. None means no more.
   absl::StatusOr<Batch> FindNext(const TaskListing& listing, std::uint64_t& last) const
@@ -116,12 +133,11 @@ class TaskTable : public std::enable_shared_from_this<TaskTable> {
   std::shared_ptr<NumberedTask> HandleOf(std::uint64_t number, const Entry& entry) const;
   bool IsTooOld(const Entry& entry) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Null if no task has the `request_id`.
-  absl::StatusOr<TaskRef> FindOriginal(const std::string& request_id,
+  absl::StatusOr<TaskRef> FindOriginal(const Owner& owner, const std::string& request_id,
                                        const std::string& fingerprint) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Null unless the task of that number still has the `request_id`.
-  Original* RecordOf(const std::string& request_id, std::uint64_t number)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  static Original* RecordOf(Owner& owner, const std::string& request_id, std::uint64_t number);
   // Null if the row has no `request_id`, or a later task has taken that over.
   Original* RestoreRequestId(const journal::Summary& row) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void NoteEnd(const LocalTask& task, TaskState state, absl::Time end_time, Deadline ended)
@@ -132,13 +148,14 @@ class TaskTable : public std::enable_shared_from_this<TaskTable> {
   std::shared_ptr<LocalTask> Forget(std::uint64_t number) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void ForgetStored(std::uint64_t number) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Counts an output that is on disk, and evicts the oldest such results to make room for it.
-  void RetainInSpool(std::uint64_t number, std::int64_t size) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // Evicts what is past the limits, and sets a timer for the rest.
-  void Evict(Deadline now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // These two carry out a quota, and lower `next` to the time at which more will be too old.
-  Budget::Amount EvictResults(AllResults& all, const Quota& quota, Deadline now, Deadline& next)
+  void RetainInSpool(Owner& owner, std::uint64_t number, std::int64_t size)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  Budget::Amount DropRequestIds(const Quota& quota, Deadline now, Deadline& next)
+  // Evicts what is past the limits, and sets a timer for the rest.
+  void Evict(Owner& owner, Deadline now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // These two carry out a quota, and lower `next` to the time at which more will be too old.
+  Budget::Amount EvictResults(AllResults& all, bool are_stored, const Quota& quota, Deadline now,
+                              Deadline& next) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Budget::Amount DropRequestIds(Owner& owner, const Quota& quota, Deadline now, Deadline& next)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void ResetSweep() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
@@ -149,27 +166,21 @@ class TaskTable : public std::enable_shared_from_this<TaskTable> {
   std::shared_ptr<journal::Reader> reader_;
   std::uint64_t first_number_ = 1;                  // Of this process.
   std::map<std::uint64_t, std::string> instances_;  // Earlier processes, by their first numbers.
-  std::atomic<std::int64_t> largest_retained_ = 0;
   std::atomic<std::uint64_t> last_number_ = 0;
   std::atomic<std::int64_t> evictions_ = 0;
 
   mutable Mutex mutex_;
   Retention retention_ ABSL_GUARDED_BY(mutex_);
   absl::btree_map<std::uint64_t, Entry> tasks_ ABSL_GUARDED_BY(mutex_);
-  absl::flat_hash_map<std::string, Original> request_ids_ ABSL_GUARDED_BY(mutex_);
+  Shares shares_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, Owner> owners_ ABSL_GUARDED_BY(mutex_);
   journal::Journal* journal_ ABSL_GUARDED_BY(mutex_) = nullptr;
-  AllResults results_ ABSL_GUARDED_BY(mutex_);
-  AllResults stored_results_ ABSL_GUARDED_BY(mutex_);
   // The `request_id` of each stored result that has one, by number.
   absl::btree_map<std::uint64_t, std::string> stored_request_ids_ ABSL_GUARDED_BY(mutex_);
   // Small evicted tasks, of which each new task frees one. The thread that allocates tasks then
   // reuses memory that is in its own cache.
   std::deque<std::shared_ptr<LocalTask>> unfreed_ ABSL_GUARDED_BY(mutex_);
-  // Evicted tasks whose `request_id` is kept.
-  std::deque<Evicted> evicted_ ABSL_GUARDED_BY(mutex_);
-  // The size of each result's payload or output that is in the spool, by number, and their sum.
-  absl::btree_map<std::uint64_t, std::int64_t> spooled_ ABSL_GUARDED_BY(mutex_);
-  std::int64_t spooled_size_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::int64_t spooled_size_ ABSL_GUARDED_BY(mutex_) = 0;  // Of all owners.
   Deadline sweep_due_ ABSL_GUARDED_BY(mutex_) = kNever;
   ServiceClock::TimerId sweep_ ABSL_GUARDED_BY(mutex_);
 };

@@ -11,31 +11,41 @@ namespace {
 
 // What a pool holds, as far as the limits on `tasks` need.
 struct Occupancy {
-  Counts counts;
+  CountsByClient counts;
   std::map<std::string, std::int64_t> queued_by_key = {};
-  absl::flat_hash_set<std::string> request_ids = {};
+  std::set<ScopedRequestId> request_ids = {};
 };
+
+std::int64_t CountQueued(const CountsByClient& by_client) {
+  std::int64_t queued = 0;
+  for (const auto& [client, counts] : by_client) queued += counts.queued;
+  return queued;
+}
 
 absl::StatusOr<Occupancy> ReadOccupancy(Transaction& transaction, const QueueLimits& limits,
                                         std::span<const NewTask> tasks) {
   Connection& connection = transaction.connection();
-  const std::int64_t key_capacity = limits.config.key_max_queued;
+  const std::int64_t key_capacity = limits.config.HighestKeyLimits().max_queued;
+  std::int64_t least_capacity = kNoLimit;
   std::vector<std::string> ids;
   std::set<std::string> keys;
   for (const NewTask& task : tasks) {
     if (!task.request->request_id.empty()) ids.push_back(task.request->request_id);
-    if (key_capacity > 0) keys.insert(task.request->key);
+    const std::int64_t capacity = limits.config.LimitsOf(task.request->key).max_queued;
+    if (capacity == 0) continue;
+    keys.insert(task.request->key);
+    least_capacity = std::min(least_capacity, capacity);
   }
-  Pending<Counts> shards = ReadCounts(connection, limits.pool);
+  Pending<CountShard> shards = ReadCounts(connection, limits.pool);
   Occupancy held = {transaction.counts(limits.pool)};
   if (!ids.empty()) {
     ASSIGN_OR_RETURN(std::vector<RequestIdRow> known, ReadRequestIds(connection, ids).Get());
     for (RequestIdRow& row : known) held.request_ids.insert(std::move(row.request_id));
   }
-  ASSIGN_OR_RETURN(const std::vector<Counts> stored, shards.Get());
-  held.counts += Counts::Sum(stored);
+  ASSIGN_OR_RETURN(const std::vector<CountShard> stored, shards.Get());
+  for (const auto& [client, shard] : stored) held.counts[client] += shard;
   // No key can be full in a pool that holds fewer tasks than one key may.
-  if (key_capacity > 0 && held.counts.queued + std::ssize(tasks) > key_capacity) {
+  if (CountQueued(held.counts) + std::ssize(tasks) > least_capacity) {
     const std::vector<std::string> listed(keys.begin(), keys.end());
     ASSIGN_OR_RETURN(const auto counts,
                      CountQueuedByKey(connection, limits.pool, listed, key_capacity).Get());
@@ -56,12 +66,39 @@ absl::Status RequestIdIsBusy() {
                 "has just been evicted; try again");
 }
 
-absl::Status QueueLimits::Check(const Request& request, const Counts& held,
+absl::Status QueueLimits::Check(const Request& request, const CountsByClient& held,
                                 std::int64_t key_queued) const {
+  const std::int64_t max_queued = config.LimitsOf(request.key).max_queued;
+  if (request.delay == Duration() && RoomUnder(max_queued, key_queued) == 0)
+    return KeyFull(pool, request.key, max_queued);
+  if (request.client().empty()) return CheckWhole(request, held);
+  const auto own = held.find(request.client());
+  return CheckShare(request, own == held.end() ? Counts() : own->second);
+}
+
+absl::Status QueueLimits::CheckShare(const Request& request, const Counts& own) const {
+  const std::string& client = request.client();
   if (request.delay == Duration()) {
-    if (RoomUnder(config.key_max_queued, key_queued) == 0)
-      return KeyFull(pool, request.key, config.key_max_queued);
-    if (config.queue_capacity != kUnbounded && held.queued >= config.queue_capacity) {
+    if (own.queued >= config.QueueShareOf(client))
+      return QueueShareFull(pool, client, config.QueueShareOf(client));
+    if (config.max_queue_delay > Duration() &&
+        own.queued >= config.SheddingShareOf(client, shedding_depth))
+      return QueueDelay(pool, config.max_queue_delay);
+  }
+  return Budget::CheckShare(own.unfinished(), request.size(), limits, config.shares, client);
+}
+
+absl::Status QueueLimits::CheckWhole(const Request& request,
+                                     const CountsByClient& by_client) const {
+  Counts held;
+  std::int64_t exempt = 0;  // Delays, retries and forks can take a client past its share.
+  for (const auto& [client, counts] : by_client) {
+    held += counts;
+    if (!client.empty())
+      exempt += std::max<std::int64_t>(counts.queued - config.QueueShareOf(client), 0);
+  }
+  if (request.delay == Duration()) {
+    if (config.queue_capacity != kUnbounded && held.queued - exempt >= config.queue_capacity) {
       return Refuse(Reason::kPoolFull, "pool \"", pool,
                     "\" is full: the queue that its replicas share is at its capacity, ",
                     config.queue_capacity);
@@ -85,22 +122,22 @@ absl::StatusOr<std::vector<absl::Status>> AdmitTasks(Transaction& transaction,
   ASSIGN_OR_RETURN(Occupancy held, ReadOccupancy(transaction, limits, tasks));
   ASSIGN_OR_RETURN(const std::vector<std::int64_t> numbers, drawn.Get());
 
-  const std::int64_t queued = held.counts.queued;
+  const std::int64_t queued = CountQueued(held.counts);
   std::vector<absl::Status> verdicts;
   std::vector<const NewTask*> named;
   for (NewTask& task : tasks) {
     const Request& request = *task.request;
     task.number = numbers.at(verdicts.size());
-    std::int64_t& key_queued =
-        held.queued_by_key[limits.config.key_max_queued > 0 ? request.key : ""];
-    verdicts.push_back(held.request_ids.contains(request.request_id)
+    std::int64_t& key_queued = held.queued_by_key[request.key];
+    verdicts.push_back(!request.request_id.empty() &&
+                               held.request_ids.contains(ScopedRequestId::Of(request))
                            ? RequestIdIsBusy()
                            : limits.Check(request, held.counts, key_queued));
     if (!verdicts.back().ok()) continue;
-    held.counts.Add(FirstState(request), 1, request.size());
+    held.counts[request.client()].Add(FirstState(request), 1, request.size());
     key_queued += request.delay == Duration() ? 1 : 0;
     if (request.request_id.empty()) continue;
-    held.request_ids.insert(request.request_id);
+    held.request_ids.insert(ScopedRequestId::Of(request));
     named.push_back(&task);
   }
   absl::flat_hash_set<std::int64_t> with_ids;
@@ -111,7 +148,7 @@ absl::StatusOr<std::vector<absl::Status>> AdmitTasks(Transaction& transaction,
   }
 
   std::vector<const NewTask*> admitted;
-  Counts& change = transaction.counts(limits.pool);
+  CountsByClient& change = transaction.counts(limits.pool);
   Hint& hint = transaction.hint();
   for (std::size_t i = 0; i < tasks.size(); ++i) {
     const Request& request = *tasks[i].request;
@@ -119,7 +156,7 @@ absl::StatusOr<std::vector<absl::Status>> AdmitTasks(Transaction& transaction,
       verdicts[i].Update(RequestIdIsBusy());
     if (!verdicts[i].ok()) continue;
     admitted.push_back(&tasks[i]);
-    change.Add(FirstState(request), 1, request.size());
+    change[request.client()].Add(FirstState(request), 1, request.size());
     const Duration wait = request.delay > Duration() ? request.delay : request.queue_timeout;
     if (wait > Duration()) hint.due = std::min(hint.due, After(wait));
   }

@@ -16,7 +16,12 @@ namespace threadmill::service::postgres {
 struct QueueLimits {
   // OK, or the refusal of `request` by a pool that holds so much, of which its key has
   // `key_queued`.
-  absl::Status Check(const Request& request, const Counts& held, std::int64_t key_queued) const;
+  absl::Status Check(const Request& request, const CountsByClient& held,
+                     std::int64_t key_queued) const;
+  // The two cases of that. A named client is held only to its share, so that no other's tasks can
+  // keep it out.
+  absl::Status CheckShare(const Request& request, const Counts& own) const;
+  absl::Status CheckWhole(const Request& request, const CountsByClient& by_client) const;
 
   const std::string& pool;
   const PoolConfig& config;

@@ -23,6 +23,7 @@ struct Replica {
 
   Limits limits = {};
   Retention retention = {};
+  Shares shares = {};
   Pools pools = {};  // Local pools too. It is empty only before the first load.
 };
 

@@ -67,7 +67,7 @@ Forecast DurablePool::Predict(AttemptEntry entry) const {
   const std::shared_ptr<const SharedQueue> queue = queue_.Get();
   const std::shared_ptr<const PoolConfig> settings = config();
   const QueueLimits limits = {name(), *settings, entry.route->limits, queue->shedding_depth};
-  const absl::Status fits = limits.Check({.key = *entry.key}, queue->counts, queue->key_queued);
+  const absl::Status fits = limits.Check({.key = *entry.key}, queue->by_client, queue->key_queued);
   if (!fits.ok()) return {fits};
   return {.starts = Pool::Predict(std::move(entry)).starts};
 }

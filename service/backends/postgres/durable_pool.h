@@ -19,6 +19,7 @@ namespace threadmill::service::postgres {
 // What the replicas of a pool hold together, as of a moment ago. Its key is the empty one.
 struct SharedQueue {
   Counts counts = {};
+  CountsByClient by_client = {};
   std::int64_t key_queued = 0;
   LimitUsage usage = {};
   Duration oldest_age = {};

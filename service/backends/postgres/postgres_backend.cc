@@ -69,25 +69,29 @@ class PostgresBackend final : public Backend {
   }
 
   void Configure(const Config& config, const Pools& pools) override {
-    context_.replica.Set({config.limits, config.retention, pools});
+    context_.replica.Set({config.limits, config.retention, config.auth.shares, pools});
     sweeper_.Wake();
     jobs_.Configure(pools);
     for (ClaimLoop& loop : claim_loops_) loop.DropFinishedUnlessIn(pools);
   }
 
   absl::StatusOr<TaskRef> FindRepeat(Request& request, const absl::Status& otherwise) override {
-    ASSIGN_OR_RETURN(Budget::Charge charge,
-                     context_.budget.Admit(request.size(), context_.replica.Get()->limits));
+    ASSIGN_OR_RETURN(
+        Budget::Charge charge,
+        context_.budget.Admit(request.size(), context_.replica.Get()->limits, request.client()));
     return batcher_.Submit(
         {.request = std::move(request), .charge = std::move(charge), .refusal = otherwise});
   }
 
   bool Owns(const std::string& id) const override { return id.starts_with(TaskKey::kPrefix); }
 
-  absl::StatusOr<TaskRef> Find(const std::string& id, TaskHandle::Until until) override {
-    return batcher_.Find(id, /*follow=*/until == TaskHandle::Until::kEnded);
+  absl::StatusOr<TaskRef> Find(const std::string& id, TaskHandle::Until until,
+                               const std::string& caller) override {
+    return batcher_.Find(id, /*follow=*/until == TaskHandle::Until::kEnded, caller);
   }
-  absl::StatusOr<TaskRef> Cancel(const std::string& id) override { return batcher_.Cancel(id); }
+  absl::StatusOr<TaskRef> Cancel(const std::string& id, const std::string& caller) override {
+    return batcher_.Cancel(id, caller);
+  }
 
   absl::StatusOr<std::int64_t> ApplyToAll(BulkAction action, const TaskSelection& selection,
                                           bool count_only) override {

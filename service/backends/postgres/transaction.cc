@@ -37,18 +37,19 @@ absl::StatusOr<absl::Time> Transaction::Now() {
 void Transaction::Move(RowAddress address, TaskState from, std::shared_ptr<TaskRow> task) {
   if (task->is_cancelling && !IsFinal(task->state())) task->snapshot.state = TaskState::kCancelled;
   if (task->state() == TaskState::kCancelled) task->snapshot.failure = Cancelled();
-  if (!task->is_submitted) counts(task->pool).Add(from, -1, -task->size);
+  if (!task->is_submitted) counts(*task).Add(from, -1, -task->size);
   if (from == TaskState::kRunning) attempted_.push_back(task.get());
   (IsFinal(task->state()) ? ended_ : requeued_).push_back({address, std::move(task)});
 }
 
-void Transaction::CountClaims(const std::string& pool, std::int64_t count) {
-  counts(pool).Add(TaskState::kQueued, -count, 0);
-  counts(pool).Add(TaskState::kRunning, count, 0);
+void Transaction::CountClaim(const std::string& pool, const std::string& client) {
+  Counts& change = counts(pool)[client];
+  change.Add(TaskState::kQueued, -1, 0);
+  change.Add(TaskState::kRunning, 1, 0);
 }
 
 void Transaction::CountDiscarded(TaskRow task) {
-  counts(task.pool).Add(task.state(), -1, -task.size);
+  counts(task).Add(task.state(), -1, -task.size);
   task.snapshot = {.state = TaskState::kCancelled, .failure = Cancelled()};
   discarded_.push_back(std::move(task));
 }
@@ -59,8 +60,10 @@ void Transaction::LockQueue(const std::string& pool) {
 
 absl::Status Transaction::Commit() {
   if (!requeued_.empty() || !ended_.empty()) RETURN_IF_ERROR(WriteMoves());
-  for (const auto& [pool, change] : counts_) {
-    if (change != Counts()) AddCounts(connection_, pool, change);
+  for (const auto& [pool, changes] : counts_) {
+    for (const auto& [client, change] : changes) {
+      if (change != Counts()) AddCounts(connection_, pool, client, change);
+    }
   }
   RETURN_IF_ERROR(connection_.Commit());
 
@@ -91,7 +94,7 @@ absl::Status Transaction::WriteMoves() {
   std::set<std::string> queues;
   for (const TaskMove& move : requeued_) {
     const TaskRow& task = *move.task;
-    counts(task.pool).Add(task.state(), 1, task.size);
+    counts(task).Add(task.state(), 1, task.size);
     Duration wait = absl::ToChronoNanoseconds(task.due_time - now);
     if (task.state() == TaskState::kQueued) {
       queues.insert(task.pool);
@@ -129,7 +132,7 @@ absl::Status Transaction::WriteMoves() {
 
 void Transaction::Retain(TaskMove& move) {
   const TaskRow& task = *move.task;
-  const std::int64_t most = replica_->retention.size;
+  const std::int64_t most = replica_->shares.Part(task.request.client(), replica_->retention.size);
   const std::int64_t result_size = std::ssize(task.output) + std::ssize(task.log);
   const bool has_succeeded = task.state() == TaskState::kSucceeded;
   move.keeps_request = !has_succeeded && task.size + result_size <= most;
@@ -138,7 +141,7 @@ void Transaction::Retain(TaskMove& move) {
                         : !has_succeeded   ? EvictionOrder::kUnsuccessful
                         : task.is_awaited  ? EvictionOrder::kDelivered
                                            : EvictionOrder::kUndelivered;
-  counts(task.pool).Add(task.state(), 1, move.size);
+  counts(task).Add(task.state(), 1, move.size);
 }
 
 absl::Status Transaction::MakeFollowUps(
@@ -166,7 +169,8 @@ const Route* Transaction::RouteOf(const TaskRow& task) {
 }
 
 void Transaction::RecordEnd(const TaskRow& task) {
-  if (const Route* route = RouteOf(task)) ++route->counters->ended(task.state());
+  if (const Route* route = RouteOf(task))
+    route->counters->CountEnd(task.request.client(), task.state());
   if (task.snapshot.failure)
     LogUnsuccessful(task.key.ToId(), task.request, task.state(), *task.snapshot.failure);
 }

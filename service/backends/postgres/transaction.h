@@ -29,15 +29,16 @@ class Transaction {
 
   // Gives the locked row the state that `task` has. `from` is the state that the row has.
   void Move(RowAddress address, TaskState from, std::shared_ptr<TaskRow> task);
-  // For so many queued tasks that a statement has made RUNNING.
-  void CountClaims(const std::string& pool, std::int64_t count);
+  // For a queued task that a statement has made RUNNING.
+  void CountClaim(const std::string& pool, const std::string& client);
   // For a task that was deleted in place of a cancel.
   void CountDiscarded(TaskRow task);
 
   // Makes the pool's other admissions wait for this transaction.
   void LockQueue(const std::string& pool);
   // What it adds to the pool's counts, and what it announces.
-  Counts& counts(const std::string& pool) { return counts_[pool]; }
+  CountsByClient& counts(const std::string& pool) { return counts_[pool]; }
+  Counts& counts(const TaskRow& task) { return counts_[task.pool][task.request.client()]; }
   Hint& hint() { return hint_; }
 
   absl::Status Commit();
@@ -64,7 +65,7 @@ class Transaction {
   std::vector<TaskRow> discarded_;
   std::vector<const TaskRow*> attempted_;  // Those that were running.
   std::map<const Route*, std::int64_t> follow_up_counts_;
-  std::map<std::string, Counts> counts_;
+  std::map<std::string, CountsByClient> counts_;  // By pool.
   Hint hint_;
 };
 

@@ -96,6 +96,7 @@ struct FilterFlags {
   Flag since;
   Flag until;
   bool dry_run = false;
+  std::string client = {};
 };
 
 struct ListFlags {
@@ -149,6 +150,7 @@ Exit RunServe(const ConfigInput& input, bool reloads_code);
 Exit RunWork(const WorkFlags& flags, const ClientFlags& access);
 Exit RunCheck(const ConfigInput& input);
 Exit RunBackup(const BackupFlags& flags);
+Exit RunTokenNew(const std::string& path);
 Exit RunSubmit(const Client& client, const SubmitFlags& flags);
 Exit RunMap(const Client& client, MapFlags flags);
 Exit RunTaskGet(const Client& client, const GetFlags& flags);

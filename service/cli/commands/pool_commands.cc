@@ -37,6 +37,8 @@ Exit ConcludeList(const Client& client, const auto& items, auto make_table) {
 Exit RunStats(const Client& client, const std::string& pool) {
   ASSIGN_OR_RETURN(const auto response, client.Stats(pool));
   if (client.wants_json()) return Conclude(JsonLine(response));
+  if (!response.client().empty())
+    return Conclude("client " + OneLine(response.client()) + " is not shown the pools' figures\n");
   std::string text = PoolTable(response.pools());
   for (const v1::PoolStats& each : response.pools()) {
     const auto note = [&](const std::string& line) {

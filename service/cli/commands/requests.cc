@@ -116,6 +116,7 @@ absl::StatusOr<v1::TaskFilter> ReadFilter(const FilterFlags& flags) {
   }
   ASSIGN_OR_RETURN(*filter.mutable_pool(), ReadText("--pool", flags.pool));
   ASSIGN_OR_RETURN(*filter.mutable_handler(), ReadText("--handler", flags.handler));
+  ASSIGN_OR_RETURN(*filter.mutable_client(), ReadText("--client", flags.client));
   ASSIGN_OR_RETURN(*filter.mutable_key(), ReadText("--key", flags.key));
   ASSIGN_OR_RETURN(*filter.mutable_request_id(), ReadText("--request-id", flags.request_id));
   ASSIGN_OR_RETURN(const std::string reason, ReadText("--reason", flags.reason));

@@ -48,7 +48,8 @@ bool Wait(const Screen& screen, const EventFd& wake_up, Deadline deadline) {
 
 Exit RunTop(const Client& client, const TopFlags& flags) {
   ASSIGN_OR_RETURN(const Duration interval, ReadInterval(flags.interval));
-  RETURN_IF_ERROR(client.Stats(flags.pool).status());
+  ASSIGN_OR_RETURN(const v1::StatsResponse first, client.Stats(flags.pool));
+  if (!first.client().empty()) return Invalid("a named client is not shown the pools' figures");
   if (!CanDrawOn(STDOUT_FILENO)) {
     return Invalid("top needs a terminal; in a script, use threadmill stats --json");
   }

@@ -22,6 +22,9 @@ constexpr std::int64_t kMostJobs = 4096;
 // Each large file has a thread here, and room in the spool there.
 constexpr std::int64_t kMostFileJobs = 64;
 
+// A named client is not told how many threads a pool has.
+constexpr int kAssumedThreads = 4;
+
 using PoolsByHandler = std::map<std::string, v1::PoolStats>;
 
 absl::StatusOr<PoolsByHandler> FindHandlers(const Client& client) {
@@ -55,7 +58,8 @@ std::int64_t JobsFor(const v1::PoolSettings& pool) {
   const std::int64_t capacity = std::min(pool.queue_capacity(), 2 * kMostJobs);
   const bool must_fill =
       pool.growth() == v1::GROWTH_QUEUE_FIRST && pool.max_size() > std::max(pool.core_size(), 1);
-  return std::min(kMostJobs, pool.max_size() + (must_fill ? capacity : capacity / 2));
+  return std::clamp<std::int64_t>(pool.max_size() + (must_fill ? capacity : capacity / 2), 1,
+                                  kMostJobs);
 }
 
 absl::StatusOr<MapPlan> Plan(const Client& client, MapFlags& flags) {
@@ -73,8 +77,8 @@ absl::StatusOr<MapPlan> Plan(const Client& client, MapFlags& flags) {
   if (!flags.jobs) plan.jobs = JobsFor(pool.settings());
 
   plan.quiet = flags.quiet;
-  plan.file_jobs =
-      std::min({plan.jobs, std::int64_t{2} * pool.settings().max_size(), kMostFileJobs});
+  const int threads = pool.settings().max_size() > 0 ? pool.settings().max_size() : kAssumedThreads;
+  plan.file_jobs = std::min({plan.jobs, std::int64_t{2} * threads, kMostFileJobs});
   plan.reads_lines = flags.files.empty() && !flags.files_from;
   if (plan.reads_lines && flags.skip_existing) return Invalid("--skip-existing is for files");
   if (flags.files_from) {

@@ -101,6 +101,7 @@ std::string Details(const v1::Task& task) {
               {"pool", task.pool()},
               {"thread", task.thread_name()},
               {"request id", task.request_id()},
+              {"client", task.client()},
               {"key", task.key()},
               {"rerun of", task.rerun_of()},
               {"params", ParamsOf(task.request())},

@@ -70,7 +70,8 @@ void AssignedAttempt::Start() {
               .key = assignment_.key(),
               .content_type = assignment_.content_type(),
               .count = assignment_.attempt(),
-              .max_attempts = assignment_.max_attempts()});
+              .max_attempts = assignment_.max_attempts(),
+              .client = assignment_.client()});
 }
 
 void AssignedAttempt::End(std::optional<Failure> failure, bool has_neighbours) {

@@ -86,6 +86,7 @@ class CommandHandler final : public Handler {
   absl::StatusOr<AttemptResult> TryRun(const Attempt& attempt) const {
     ASSIGN_OR_RETURN(CommandConfig command, params_.Expand(config_, attempt.params));
     command.program.environment["THREADMILL_TASK_ID"] = attempt.task_id;
+    if (!attempt.client.empty()) command.program.environment["THREADMILL_CLIENT"] = attempt.client;
     if (!attempt.content_type.empty())
       command.program.environment["THREADMILL_CONTENT_TYPE"] = attempt.content_type;
     if (!attempt.traceparent.empty())

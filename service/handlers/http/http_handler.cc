@@ -120,6 +120,7 @@ HeaderList ListHeaders(const HttpConfig& call, const Attempt& attempt) {
   add_default("Idempotency-Key", attempt.task_id);
   add_default("Threadmill-Task-Id", attempt.task_id);
   add_default("Threadmill-Attempt", std::to_string(attempt.number));
+  if (!attempt.client.empty()) add_default("Threadmill-Client", std::string(attempt.client));
   if (!attempt.traceparent.empty()) add_default("traceparent", std::string(attempt.traceparent));
   add_default("Accept-Encoding", "");  // Decode what comes, but ask for nothing.
   add("Expect:");  // Or libcurl would wait a second for leave to send a large body.

@@ -180,7 +180,12 @@ absl::Status WorkerExchange::OnStrayMessage(const WorkerMessage& message) {
   return absl::OkStatus();
 }
 
-void WorkerExchange::OnClosed(const Failure& failure) {
+void WorkerExchange::OnClosed(Failure failure) {
+  // The message quotes the worker's line, which may be about any task that it has had.
+  const bool has_named_client = std::ranges::any_of(
+      held_, [](const auto& held) { return !held.second->entry.attempt->client.empty(); });
+  if (has_named_client && failure.reason == FailureReason::kWorkerProtocol)
+    failure.message = "the worker broke the protocol; the server's log says how";
   slots_.Offer(0, nullptr);
   std::map<std::int64_t, UnsentAttempts::Entry> in_order;
   int suspects = 0;

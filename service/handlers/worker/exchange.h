@@ -61,7 +61,7 @@ class WorkerExchange {
   absl::StatusOr<Deadline> Advance();
   absl::Status OnMessage(WorkerMessage message);
   // Decides what becomes of each attempt that the worker held. `failure` is for the one to blame.
-  void OnClosed(const Failure& failure);
+  void OnClosed(Failure failure);
   // The worker is to be replaced, so it offers no more slots.
   void Retire() { is_retiring_ = true; }
 

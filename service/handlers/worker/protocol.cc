@@ -186,6 +186,7 @@ void AppendRequest(std::string& line, const Attempt& attempt) {
   absl::StrAppend(&line, R"(","attempt":)", attempt.count, R"(,"max_attempts":)",
                   attempt.max_attempts);
   for (const auto& [name, text] : {std::pair{R"(,"key":)", attempt.key},
+                                   {R"(,"client":)", attempt.client},
                                    {R"(,"content_type":)", attempt.content_type},
                                    {R"(,"traceparent":)", attempt.traceparent}}) {
     if (!text.empty()) absl::StrAppend(&line, name, JsonString(text));

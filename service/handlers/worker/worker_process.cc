@@ -248,7 +248,12 @@ void WorkerProcess::CollectLog() {
   const auto append = [this](std::string_view bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(log_mutex_) {
     recent_log_.AppendLog(bytes);
     printed_ += std::ssize(bytes);
-    for (const auto& [attempt, offset] : held_) attempt->output.AppendLog(bytes);
+    const bool is_mixed = std::ranges::any_of(held_, [first = held_.begin()](const auto& held) {
+      return held.first->client != first->first->client;
+    });
+    for (const auto& [attempt, offset] : held_) {
+      if (!is_mixed || attempt->client.empty()) attempt->output.AppendLog(bytes);
+    }
   };
   ReadSome(log_pipe_.get(), append);
 }

@@ -59,6 +59,7 @@ class WorkerProcess final : public WorkerChannel {
 
   bool Serves(const Attempt& attempt) const override { return !handshake_.Lacks(attempt.handler); }
   // What the worker prints goes to the log of each attempt that has been sent and not released.
+  // While those belong to several clients, it goes only to the operator's own.
   void SendRequest(const Attempt& attempt) override;
   void SendBatch(std::span<const Attempt* const> attempts) override;
   void SendCancel(const Attempt& attempt) override;

@@ -28,6 +28,8 @@ CREATE TABLE tasks (
   owes_follow_up INTEGER NOT NULL DEFAULT 0,
   pool BLOB NOT NULL,
   handler BLOB NOT NULL,
+  -- The named client whose task it is, or empty.
+  client BLOB NOT NULL,
   request_id BLOB NOT NULL,
   fingerprint BLOB NOT NULL,
   create_time INTEGER NOT NULL,
@@ -119,11 +121,11 @@ ROLLBACK;
 
 -- name: insert_task
 INSERT INTO tasks (
-  number, instance, state, pool, handler, request_id, fingerprint, create_time, payload_file_size,
+  number, instance, state, pool, handler, client, request_id, fingerprint, create_time, payload_file_size,
   key, content_type, params, priority, timeout, queue_timeout, delay, wait, cancel_on_leave,
   is_streamed, is_upload, rerun_of, traceparent, due_time, payload)
 VALUES (
-  @number, @instance, @state, @pool, @handler, @request_id, @fingerprint, @create_time,
+  @number, @instance, @state, @pool, @handler, @client, @request_id, @fingerprint, @create_time,
   @payload_file_size, @key, @content_type, @params, @priority, @timeout, @queue_timeout, @delay,
   @wait, @cancel_on_leave, @is_streamed, @is_upload, @rerun_of, @traceparent, @due_time, @payload);
 
@@ -157,7 +159,7 @@ WHERE number = @number;
 DELETE FROM tasks WHERE number = @number;
 
 -- name: summary_columns
-number, instance, state, owes_follow_up, pool, handler, request_id, fingerprint, create_time,
+number, instance, state, owes_follow_up, pool, handler, client, request_id, fingerprint, create_time,
 end_time, size, is_evicted, was_rerun, payload_file_size, output_file_size
 
 -- name: task_columns

@@ -15,6 +15,7 @@ absl::StatusOr<Summary> ReadSummary(Row& row) {
                      .owes_follow_up = row.Bool(),
                      .pool = row.Bytes(),
                      .handler = row.Bytes(),
+                     .client = row.Bytes(),
                      .request_id = row.Bytes(),
                      .fingerprint = row.Bytes(),
                      .create_time = row.Time().value_or(absl::UnixEpoch()),
@@ -36,6 +37,7 @@ void ReadRequestColumns(Row& row, TaskRow& task) {
   request.handler = task.summary.handler;
   request.request_id = task.summary.request_id;
   request.key = row.Bytes();
+  request.SetClient(task.summary.client);
   request.content_type = row.Bytes();
   request.params = DecodeParams(row.Bytes());
   request.priority = row.Int();
@@ -199,6 +201,7 @@ absl::Status JournalFile::InsertTask(std::uint64_t number, const std::string& in
        {"state", static_cast<int>(is_scheduled ? TaskState::kScheduled : TaskState::kQueued)},
        {"pool", task.pool_name()},
        {"handler", request.handler},
+       {"client", request.client()},
        {"request_id", request.request_id},
        {"fingerprint", request.request_id.empty() ? "" : Fingerprint(request, QuickDigest)},
        {"create_time", task.create_time()},

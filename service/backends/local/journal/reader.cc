@@ -19,7 +19,7 @@ absl::Status Reader::AttachPayload(TaskRow& row) const {
   const std::int64_t size = row.summary.payload_file_size;
   if (size == 0) return absl::OkStatus();
   if (row.is_upload) {
-    row.request.payload_file = Upload(row.summary.number, size);
+    row.request.payload_file = Upload(row.summary.number, size, row.summary.client);
     return absl::OkStatus();
   }
   const std::string path = folder_.PathOf({row.summary.number, Content::kPayload});
@@ -28,9 +28,10 @@ absl::Status Reader::AttachPayload(TaskRow& row) const {
   return absl::DataLossError(path + " is cut short");
 }
 
-std::shared_ptr<const PayloadFile> Reader::Upload(std::uint64_t number, std::int64_t size) const {
-  return std::make_shared<PayloadFile>(PayloadFile{
-      std::make_shared<SpoolFile>(spool_, folder_.PathOf({number, Content::kPayload}), size)});
+std::shared_ptr<const PayloadFile> Reader::Upload(std::uint64_t number, std::int64_t size,
+                                                  const std::string& client) const {
+  return std::make_shared<PayloadFile>(PayloadFile{std::make_shared<SpoolFile>(
+      spool_.Of(client), folder_.PathOf({number, Content::kPayload}), size)});
 }
 
 absl::StatusOr<std::shared_ptr<SpoolFile>> Reader::OpenOutput(const Summary& task) const {

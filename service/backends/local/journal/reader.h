@@ -24,7 +24,8 @@ class Reader {
   // Puts a payload that is a file into the row's request, in the form in which it was submitted.
   absl::Status AttachPayload(TaskRow& row) const;
   // A payload that stays on disk.
-  std::shared_ptr<const PayloadFile> Upload(std::uint64_t number, std::int64_t size) const;
+  std::shared_ptr<const PayloadFile> Upload(std::uint64_t number, std::int64_t size,
+                                            const std::string& client) const;
   // Null unless the output is a file.
   absl::StatusOr<std::shared_ptr<SpoolFile>> OpenOutput(const Summary& task) const;
 

@@ -31,6 +31,7 @@ struct Summary {
   bool owes_follow_up = false;
   std::string pool = {};
   std::string handler = {};
+  std::string client = {};
   std::string request_id = {};
   std::string fingerprint = {};
   absl::Time create_time = {};

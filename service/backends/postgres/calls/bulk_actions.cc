@@ -77,7 +77,8 @@ class BulkChange {
 }  // namespace
 
 absl::StatusOr<Changed> ChangeTasks(BulkAction action, std::span<const TaskKey> keys,
-                                    Connection& connection, const Context& context) {
+                                    Connection& connection, const Context& context,
+                                    const std::function<bool(const TaskRow&)>& may_change) {
   std::set<TaskKey> wanted(keys.begin(), keys.end());
   std::vector<std::int64_t> numbers;
   numbers.reserve(wanted.size());
@@ -92,6 +93,7 @@ absl::StatusOr<Changed> ChangeTasks(BulkAction action, std::span<const TaskKey> 
     const TaskState from = task.state();
     const bool wakes = action == BulkAction::kWake;
     if (wanted.erase(task.key) == 0 || (wakes && from != TaskState::kScheduled)) continue;
+    if (may_change && !may_change(task)) continue;
     if (!address) {
       changed.locked.insert(task.key);
       continue;

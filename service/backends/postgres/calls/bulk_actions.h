@@ -3,6 +3,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <set>
 #include <span>
 
@@ -21,9 +22,11 @@ struct Changed {
   std::int64_t count = 0;
   std::set<TaskKey> locked;  // By another session, and so left as they were.
 };
-// A running task is only asked to cancel. The replica that holds it ends it.
-absl::StatusOr<Changed> ChangeTasks(BulkAction action, std::span<const TaskKey> keys,
-                                    Connection& connection, const Context& context);
+// A running task is only asked to cancel. The replica that holds it ends it. If `may_change`
+// is set, the tasks that it turns down are left as they are.
+absl::StatusOr<Changed> ChangeTasks(
+    BulkAction action, std::span<const TaskKey> keys, Connection& connection,
+    const Context& context, const std::function<bool(const TaskRow&)>& may_change = nullptr);
 
 // As `Backend::ApplyToAll`. It blocks, on a connection of its own.
 absl::StatusOr<std::int64_t> ApplyInBulk(BulkAction action, const TaskSelection& selection,

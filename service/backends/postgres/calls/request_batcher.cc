@@ -128,8 +128,14 @@ void RequestBatcher::CancelSome(std::vector<Lookup>& lookups) {
   std::vector<TaskKey> keys;
   keys.reserve(batch.size());
   for (const Lookup& cancel : batch) keys.push_back(cancel.key);
+  const auto is_asked_for = [&batch](const TaskRow& row) {
+    return std::ranges::any_of(batch, [&row](const Lookup& cancel) {
+      return cancel.key.number == row.key.number && cancel.key.create_time == row.key.create_time &&
+             (!cancel.task || cancel.task->MayShow(row));
+    });
+  };
   const absl::StatusOr<Changed> changed =
-      ChangeTasks(BulkAction::kCancel, keys, connection_, context_);
+      ChangeTasks(BulkAction::kCancel, keys, connection_, context_, is_asked_for);
 
   next_cancel_ = changed.ok() && changed->locked.empty() ? Deadline() : After(kLockedRowDelay);
   for (const Lookup& cancel : batch) {

@@ -28,11 +28,11 @@ class RequestBatcher final : public BackgroundLoop {
 
   TaskRef Submit(Submission submission) ABSL_LOCKS_EXCLUDED(mutex_);
   // With `follow`, the handle is kept up to date until the task ends.
-  absl::StatusOr<TaskRef> Find(const std::string& id, bool follow) {
-    return Enqueue(id, {.follow = follow}, &Inbox::lookups);
+  absl::StatusOr<TaskRef> Find(const std::string& id, bool follow, const std::string& caller) {
+    return Enqueue(id, {.follow = follow, .caller = caller}, &Inbox::lookups);
   }
-  absl::StatusOr<TaskRef> Cancel(const std::string& id) {
-    return Enqueue(id, {.follow = true, .is_cancel = true}, &Inbox::cancels);
+  absl::StatusOr<TaskRef> Cancel(const std::string& id, const std::string& caller) {
+    return Enqueue(id, {.follow = true, .is_cancel = true, .caller = caller}, &Inbox::cancels);
   }
 
   void OnChanged(const std::vector<std::int64_t>& numbers) ABSL_LOCKS_EXCLUDED(mutex_);

@@ -1,6 +1,7 @@
 #include "service/backends/postgres/calls/result_reader.h"
 
 #include <algorithm>
+#include <set>
 
 #include "service/backends/postgres/store/result_queries.h"
 #include "service/base/text.h"
@@ -19,32 +20,37 @@ absl::Status UnknownTask(const std::string& id) {
 
 void ResultReader::Show(const std::shared_ptr<StoredTask>& task,
                         const std::shared_ptr<const TaskRow>& row) {
-  if (row->lacks_result || !TryShow(*task, row)) unread_.push_back({task, row->key});
+  if (row->lacks_result || !TryShow(*task, row))
+    unread_.push_back({task, row->key, row->request.client()});
 }
 
 bool ResultReader::TryShow(StoredTask& task, const std::shared_ptr<const TaskRow>& row) {
   const std::int64_t size = std::ssize(row->output) + std::ssize(row->log);
   if (size <= kSmallResult || !IsFinal(row->snapshot.state)) {
     task.Update(row);
-  } else if (!task.is_held() && HasRoom()) {
-    task.Update(row, context_.budget.Hold(size));
+  } else if (!task.is_held() && HasRoom(row->request.client())) {
+    task.Update(row, context_.budget.Hold(size, row->request.client()));
   } else {
     return false;
   }
   return true;
 }
 
-bool ResultReader::HasRoom() const {
-  return context_.budget.used().bytes <= context_.replica.Get()->limits.pending_size;
+bool ResultReader::HasRoom(const std::string& client) const {
+  return context_.budget.room(context_.replica.Get()->limits, client) >= 0;
 }
 
 Deadline ResultReader::Step() {
   unread_.remove_if([](const Unread& unread) { return unread.task.expired(); });
-  const auto next = std::ranges::find_if(unread_, [](const Unread& unread) {
+  std::set<std::string> full;  // The clients that have no room.
+  const auto next = std::ranges::find_if(unread_, [&](const Unread& unread) {
     const std::shared_ptr<StoredTask> task = unread.task.lock();
-    return task && !task->is_held();
+    if (!task || task->is_held() || full.contains(unread.client)) return false;
+    if (HasRoom(unread.client)) return true;
+    full.insert(unread.client);
+    return false;
   });
-  const bool reads = next != unread_.end() && HasRoom();
+  const bool reads = next != unread_.end();
   if (reads) Read(next->key);
   if (unread_.empty()) return kNever;
   if (Clock::now() >= next_keep_) {

@@ -30,10 +30,11 @@ class ResultReader {
   struct Unread {
     std::weak_ptr<StoredTask> task;
     TaskKey key;
+    std::string client;
   };
 
   bool TryShow(StoredTask& task, const std::shared_ptr<const TaskRow>& row);
-  bool HasRoom() const;
+  bool HasRoom(const std::string& client) const;
   void Read(TaskKey key);
 
   Connection& connection_;

@@ -28,6 +28,7 @@ class StoredTask final : public TaskHandle, public std::enable_shared_from_this<
     bool follow = false;  // It is to be shown the task until that ends.
     bool is_cancel = false;
     bool has_no_request_id = false;  // For a submission.
+    std::string caller = {};         // For a look-up or a cancel, as in `MaySee`.
     std::function<void(std::shared_ptr<StoredTask>)> on_abandon = nullptr;
     // It is to be given, by `SetChunk`, the output of the running task from that place on.
     std::function<void(std::shared_ptr<const StoredTask>, OutputPlace)> read_chunk = nullptr;
@@ -42,6 +43,7 @@ class StoredTask final : public TaskHandle, public std::enable_shared_from_this<
 
   bool wants_more() const { return options_.follow && !IsFinal(state()); }
   bool is_cancel() const { return options_.is_cancel; }
+  bool MayShow(const TaskRow& row) const { return MaySee(options_.caller, row.request.client()); }
   bool is_held() const { return held_; }
   // Whether a call passes on its output as that comes.
   bool is_watched() const;

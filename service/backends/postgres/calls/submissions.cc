@@ -25,6 +25,7 @@ std::shared_ptr<TaskRow> AsAdmitted(const Submission& item, TaskKey key) {
                   .request_id = request.request_id,
                   .key = request.key,
                   .origin = request.origin};
+  row->request.SetClient(request.client());
   if (request.delay > Duration()) {
     row->snapshot.state = TaskState::kScheduled;
     row->snapshot.due_time = key.create_time + absl::FromChrono(request.delay);
@@ -78,14 +79,14 @@ struct Admitter {
     }
     const auto rows =
         ids.empty() ? std::vector<RequestIdRow>() : ReadRequestIds(connection, ids).Get();
-    std::map<std::string, RequestIdRow> originals;
+    std::map<ScopedRequestId, RequestIdRow> originals;
     for (const RequestIdRow& row : rows.value_or(std::vector<RequestIdRow>()))
       originals.emplace(row.request_id, row);
 
     std::vector<Lookup> repeats;
     for (Submission* item : unadmitted) {
       item->charge = {};
-      const auto found = originals.find(item->request.request_id);
+      const auto found = originals.find(ScopedRequestId::Of(item->request));
       if (!rows.ok() && item->route) {
         item->task->Refuse(StoreUnavailable());
       } else if (found == originals.end()) {
@@ -94,7 +95,7 @@ struct Admitter {
                  original.fingerprint.value_or(item->fingerprint) == item->fingerprint) {
         repeats.push_back({item->task, original.key, /*is_repeat=*/true});
       } else {
-        item->task->Refuse(RequestIdReused(original.request_id, original.key.ToId()));
+        item->task->Refuse(RequestIdReused(original.request_id.id, original.key.ToId()));
       }
     }
     waiters.Load(repeats);

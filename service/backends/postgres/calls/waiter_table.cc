@@ -24,9 +24,9 @@ void WaiterTable::Load(std::span<const Lookup> lookups) {
   for (const auto& [task, key, is_repeat] : lookups) {
     if (!rows.ok()) {
       task->Refuse(StoreUnavailable());
-    } else if (const auto& row = (*rows)[key.number]; row &&
-                                                      row->key.create_time == key.create_time &&
-                                                      (is_repeat || !row->snapshot.is_evicted)) {
+    } else if (const auto& row = (*rows)[key.number];
+               row && row->key.create_time == key.create_time && task->MayShow(*row) &&
+               (is_repeat || !row->snapshot.is_evicted)) {
       Add(task, row);
     } else {
       task->Refuse(is_repeat ? RequestIdIsBusy() : UnknownTask(key.ToId()));

@@ -39,6 +39,7 @@ void Dequeuer::Configure() {
   if (index_ && session_number_ == connection_.session_number() &&
       std::ranges::equal(index_->handlers(), names) &&
       before->key_rate_per_second == config_->key_rate_per_second &&
+      before->keys == config_->keys &&
       StartLimits::AreSet(*before) == StartLimits::AreSet(*config_)) {
     return;
   }
@@ -94,7 +95,7 @@ absl::StatusOr<std::vector<StillQueued>> Dequeuer::LockCandidates(Entries& candi
   // A key's limits may rule out a task that was locked, so then all candidates are.
   if (config_->limits_starts_of_keys()) count = std::ssize(candidates);
   Pending<StillQueued> locking = LockQueued(connection_, AsStored(candidates), count);
-  if (config_->key_rate_per_second > 0) {
+  if (config_->limits_rates_of_keys()) {
     std::vector<std::string> keys;
     for (const QueueIndex::Entry& entry : candidates) keys.push_back(*entry.key->name);
     RETURN_IF_ERROR(limits_->ReadKeyRates(connection_, keys));
@@ -131,6 +132,7 @@ absl::StatusOr<Claimed> Dequeuer::ClaimAndCommit(Transaction& transaction, Claim
     numbers.push_back(candidates[task->index].number);
     if (task->has_started) resumed.push_back(numbers.back());
     index_->Remove(candidates[task->index]);
+    transaction.CountClaim(pool_.name(), task->client);
   }
   std::optional<Pending<StillQueued>> still_queued;
   std::optional<Pending<TaskRow>> rows;
@@ -143,7 +145,6 @@ absl::StatusOr<Claimed> Dequeuer::ClaimAndCommit(Transaction& transaction, Claim
                    config_->is_remote());
   }
   limits_->Store(connection_);
-  transaction.CountClaims(pool_.name(), std::ssize(numbers));
   RETURN_IF_ERROR(transaction.Commit());
 
   Claimed claimed;
@@ -209,7 +210,7 @@ void Dequeuer::SetTimes(Claimed& claimed, bool has_more) {
     claimed.try_again_at =
         next <= now ? asked_ : After(std::max<Duration>(next - now, kShortestPause), asked_);
   }
-  const double fastest = std::max(config_->rate, config_->key_rate_per_second);
+  const double fastest = std::max(config_->rate, config_->HighestKeyLimits().rate.per_second);
   if (claimed.tasks.empty() || fastest == 0) return;
   claimed.start_by = After(usual_latency_ + TokenBucket::MostLateness(fastest), asked_);
   usual_latency_ += (context_.clock.Now() - asked_ - usual_latency_) / 8;
@@ -218,7 +219,7 @@ void Dequeuer::SetTimes(Claimed& claimed, bool has_more) {
 absl::StatusOr<LimitUsage> Dequeuer::ReadUsage() {
   Configure();
   RETURN_IF_ERROR(limits_->Read(connection_, *config_));
-  if (config_->key_rate_per_second > 0) RETURN_IF_ERROR(limits_->ReadKeyRates(connection_, {""}));
+  if (config_->limits_rates_of_keys()) RETURN_IF_ERROR(limits_->ReadKeyRates(connection_, {""}));
   return limits_->UsageOf("");
 }
 

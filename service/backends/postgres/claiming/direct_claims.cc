@@ -73,10 +73,10 @@ std::size_t DirectClaim::Insert(Transaction& transaction, std::span<const NewTas
     row.size = row.request.size();
     row.is_awaited = EvictionOrderOf(row.request) == EvictionOrder::kDelivered;
     row.has_follow_up = tasks[i]->has_follow_up;
+    transaction.CountClaim(pool_, row.request.client());
   }
   rows_ = InsertClaimedTasks(transaction.connection(), pool_, tasks, context_.instance,
                              context_.config.lease);
-  transaction.CountClaims(pool_, std::ssize(tasks));
   return tasks.size();
 }
 

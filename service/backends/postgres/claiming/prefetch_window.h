@@ -45,7 +45,7 @@ class PrefetchWindow {
 
   // The pool can run `at_once` tasks. A rate counts a claim as a start, so it allows none ahead.
   std::int64_t Size(const PoolConfig& config, std::int64_t at_once, Deadline now) const {
-    if (config.rate > 0 || config.key_rate_per_second > 0) return 0;
+    if (config.rate > 0 || config.limits_rates_of_keys()) return 0;
     std::int64_t most = config.prefetch;
     // Only a claim that fits in the executor's queue can be taken back.
     if (config.queue_capacity != kUnbounded) most = std::min(most, config.queue_capacity - at_once);

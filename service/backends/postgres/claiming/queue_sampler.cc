@@ -29,16 +29,16 @@ Deadline QueueSampler::Step(Deadline now) {
 }
 
 absl::Status QueueSampler::Sample(const PoolConfig& config) {
-  Pending<Counts> shards = ReadCounts(connection_, pool_.name());
+  Pending<CountShard> shards = ReadCounts(connection_, pool_.name());
   SharedQueue queue;
   ASSIGN_OR_RETURN(queue.usage, dequeuer_.ReadUsage());
-  queue.counts = Counts::Sum(*shards.Get());
+  queue.by_client = SumByClient(*shards.Get());
+  for (const auto& [client, counts] : queue.by_client) queue.counts += counts;
   ASSIGN_OR_RETURN(queue.oldest_age, dequeuer_.ReadOldestAge());
-  if (config.key_max_queued > 0) {
+  if (const std::int64_t most = config.LimitsOf("").max_queued; most > 0) {
     const std::vector<std::string> no_key = {""};
-    ASSIGN_OR_RETURN(
-        const auto counted,
-        CountQueuedByKey(connection_, pool_.name(), no_key, config.key_max_queued).GetOne());
+    ASSIGN_OR_RETURN(const auto counted,
+                     CountQueuedByKey(connection_, pool_.name(), no_key, most).GetOne());
     queue.key_queued = counted.second;
   }
   if (config.max_queue_delay > Duration()) {

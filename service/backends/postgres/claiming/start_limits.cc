@@ -27,7 +27,7 @@ absl::Status StartLimits::Read(Connection& connection, const PoolConfig& config)
   has_started_any_ = false;
 
   Pending<DatabaseTime> clock = ReadClock(connection);
-  if (config.max_running > 0 || config.key_max_running > 0) {
+  if (config.max_running > 0 || config.HighestKeyLimits().max_running > 0) {
     ASSIGN_OR_RETURN(const auto counts,
                      CountRunning(connection, pool_, leases_, last_lease_).Get());
     std::set<std::int64_t> leases;
@@ -58,8 +58,9 @@ absl::Status StartLimits::ReadKeyRates(Connection& connection,
 }
 
 void StartLimits::Store(Connection& connection) const {
-  if (has_started_any_) StoreRates(connection, pool_, false, {{"", bucket_}}, config_->pool_rate());
-  StoreRates(connection, pool_, true, used_buckets_, config_->key_rate());
+  if (has_started_any_ && config_->rate > 0)
+    StoreRates(connection, pool_, false, {{"", bucket_}}, *config_);
+  StoreRates(connection, pool_, true, used_buckets_, *config_);
 }
 
 void StartLimits::CountEnd(const std::string& key) {
@@ -69,11 +70,12 @@ void StartLimits::CountEnd(const std::string& key) {
 }
 
 bool StartLimits::TryStart(const std::string& key) {
-  if (config_->limits_starts_of_keys()) {
+  if (const KeyLimits limits = config_->LimitsOf(key);
+      limits.rate.per_second > 0 || limits.max_running > 0) {
     TokenBucket& bucket = key_buckets_[key];
-    if (KeyRoom(key) == 0 || bucket.Count(config_->key_rate(), now_) == 0) return false;
-    bucket.Take(config_->key_rate(), now_);
-    if (config_->key_rate_per_second > 0) used_buckets_[key] = bucket;
+    if (KeyRoom(key) == 0 || bucket.Count(limits.rate, now_) == 0) return false;
+    bucket.Take(limits.rate, now_);
+    if (limits.rate.per_second > 0) used_buckets_[key] = bucket;
     ++running_by_key_[key];
   }
   ++running_;
@@ -87,19 +89,24 @@ std::int64_t StartLimits::room() const {
 }
 
 std::int64_t StartLimits::KeyRoom(const std::string& key) const {
-  const double rate = config_->key_rate_per_second;
+  const KeyLimits limits = config_->LimitsOf(key);
+  const double rate = limits.rate.per_second;
   const std::chrono::duration<double> catch_up = TokenBucket::kCatchUp;
-  return std::min(RoomUnder(config_->key_max_running, ValueOrDefault(running_by_key_, key)),
+  return std::min(RoomUnder(limits.max_running, ValueOrDefault(running_by_key_, key)),
                   rate == 0 ? kNoLimit : 1 + static_cast<std::int64_t>(rate * catch_up.count()));
 }
 
 Deadline StartLimits::NextToken(const std::string& key) const {
-  return ValueOrDefault(key_buckets_, key).NextToken(config_->key_rate());
+  return ValueOrDefault(key_buckets_, key).NextToken(config_->LimitsOf(key).rate);
 }
 
 LimitUsage StartLimits::UsageOf(const std::string& key) const {
-  return {now_, running_, bucket_, ValueOrDefault(running_by_key_, key),
-          ValueOrDefault(key_buckets_, key)};
+  return {now_,
+          running_,
+          bucket_,
+          ValueOrDefault(running_by_key_, key),
+          ValueOrDefault(key_buckets_, key),
+          key};
 }
 
 }  // namespace threadmill::service::postgres

@@ -15,7 +15,8 @@ SELECT min(arrival) AS arrival, min(due_time) AS due_time FROM (
 unnest(@numbers, @places) WITH ORDINALITY AS candidate (number, place, position);
 
 -- name: if_still_queued
-SELECT ctid AS address, due_time, expire_time, lost_lease_count, start_time, size FROM threadmill_queue
+SELECT ctid AS address, due_time, expire_time, lost_lease_count, start_time, size, client
+FROM threadmill_queue
 WHERE number = candidate.number AND place = candidate.place AND state = 'queued'
   AND coalesce(expire_time > now(), true);
 
@@ -39,7 +40,7 @@ nullif(lost_lease_count, 0) AS lost_lease_count, nullif(priority, 0) AS priority
 nullif(timeout, '0') AS timeout, nullif(queue_timeout, '0') AS queue_timeout,
 nullif(rerun_of, '') AS rerun_of, nullif(traceparent, '') AS traceparent, nullif(key, '') AS key,
 nullif(request_id, '') AS request_id, nullif(content_type, '') AS content_type,
-nullif(params, '') AS params, handler, payload;
+nullif(params, '') AS params, nullif(client, '') AS client, handler, payload;
 
 -- name: claim_tasks
 WITH {new_lease}

@@ -26,7 +26,8 @@ BEGIN
     unsuccessful = unsuccessful + change.unsuccessful,
     unsuccessful_size = unsuccessful_size + change.unsuccessful_size,
     evicted = evicted + change.evicted
-  WHERE ctid = (SELECT ctid FROM threadmill_counts WHERE pool = change.pool AND shard = change.shard
+  WHERE ctid = (SELECT ctid FROM threadmill_counts
+                WHERE pool = change.pool AND client = change.client AND shard = change.shard
                 ORDER BY version DESC LIMIT 1);
   IF NOT FOUND THEN
     INSERT INTO threadmill_counts SELECT change.*;
@@ -42,11 +43,11 @@ BEGIN
   WHERE NOT EXISTS (SELECT FROM threadmill_tasks WHERE number = id.number);
   DELETE FROM threadmill_attempts AS attempts
   WHERE NOT EXISTS (SELECT FROM threadmill_tasks WHERE number = attempts.number);
-  PERFORM threadmill_add_counts(ROW(pool, 0, 0, sum(scheduled), sum(queued), sum(running),
+  PERFORM threadmill_add_counts(ROW(pool, client, 0, 0, sum(scheduled), sum(queued), sum(running),
     sum(unfinished_size), 0, sum(succeeded), sum(succeeded_size), sum(unsuccessful),
     sum(unsuccessful_size), sum(evicted))::threadmill_counts)
   FROM (
-    SELECT pool, (state = 'scheduled')::int AS scheduled, (state = 'queued')::int AS queued,
+    SELECT pool, client, (state = 'scheduled')::int AS scheduled, (state = 'queued')::int AS queued,
       (state = 'running')::int AS running, (state <= 'running')::int * size AS unfinished_size,
       (state = 'succeeded' AND NOT is_evicted)::int AS succeeded,
       (state = 'succeeded')::int * size AS succeeded_size,
@@ -54,37 +55,40 @@ BEGIN
       (state > 'succeeded')::int * size AS unsuccessful_size, is_evicted::int AS evicted
     FROM threadmill_tasks WHERE state <> 'submitted'
     UNION ALL
-    SELECT pool, -scheduled, -queued, -running, -unfinished_size, -succeeded, -succeeded_size,
+    SELECT pool, client, -scheduled, -queued, -running, -unfinished_size, -succeeded, -succeeded_size,
       -unsuccessful, -unsuccessful_size, -evicted
     FROM threadmill_counts) AS difference
-  GROUP BY pool;
+  GROUP BY pool, client;
 END $$;
 
 -- Stores request ids, and gives the numbers of the tasks that got theirs. It leaves out an id that
 -- an open transaction has taken, since threadmill_submit's caller may take long to commit.
-CREATE FUNCTION threadmill_take_request_ids(numbers bigint[], ids bytea[], fingerprints bytea[])
+CREATE FUNCTION threadmill_take_request_ids(numbers bigint[], ids bytea[], clients text[],
+    fingerprints bytea[])
 RETURNS bigint[] LANGUAGE plpgsql SET lock_timeout = '2ms' AS $$
 DECLARE
   taken bigint[];
   half integer := cardinality(numbers) / 2;
 BEGIN
   WITH inserted AS (
-    INSERT INTO threadmill_request_ids (number, create_time, request_id, fingerprint)
-    SELECT unnest(numbers), now(), unnest(ids), unnest(fingerprints)
+    INSERT INTO threadmill_request_ids (number, create_time, request_id, client, fingerprint)
+    SELECT unnest(numbers), now(), unnest(ids), unnest(clients), unnest(fingerprints)
     ON CONFLICT DO NOTHING RETURNING number)
   SELECT array_agg(number) INTO taken FROM inserted;
   RETURN taken;
 EXCEPTION WHEN lock_not_available THEN
   IF half = 0 THEN RETURN NULL; END IF;
-  RETURN threadmill_take_request_ids(numbers[:half], ids[:half], fingerprints[:half])
-      || threadmill_take_request_ids(numbers[half + 1:], ids[half + 1:], fingerprints[half + 1:]);
+  RETURN threadmill_take_request_ids(numbers[:half], ids[:half], clients[:half], fingerprints[:half])
+      || threadmill_take_request_ids(numbers[half + 1:], ids[half + 1:], clients[half + 1:],
+                                     fingerprints[half + 1:]);
 END $$;
 
 -- For applications: see docs/jobs.md. It reads the request ids only after a conflict, so SERIALIZABLE
 -- callers with different ids do not abort one another.
-CREATE OR REPLACE FUNCTION threadmill_submit(pool text, handler text, payload bytea DEFAULT '',
+CREATE FUNCTION threadmill_submit(pool text, handler text, payload bytea DEFAULT '',
     params jsonb DEFAULT NULL, request_id text DEFAULT NULL, key text DEFAULT NULL,
-    priority integer DEFAULT 0, delay interval DEFAULT '0', traceparent text DEFAULT NULL)
+    priority integer DEFAULT 0, delay interval DEFAULT '0', traceparent text DEFAULT NULL,
+    client text DEFAULT NULL)
 RETURNS text LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off
 SET jit = off AS $$
 #variable_conflict use_variable
@@ -92,7 +96,7 @@ DECLARE
   name_pattern text := '^[A-Za-z0-9_][A-Za-z0-9_.-]{0,62}$';
   largest bigint := (SELECT value FROM threadmill_limits WHERE name = 'payload_size');
   id bytea := convert_to(coalesce(request_id, ''), 'UTF8');
-  key_bytes bytea := convert_to(coalesce(key, ''), 'UTF8');
+  key_bytes bytea := convert_to(coalesce(nullif(client, ''), key, ''), 'UTF8');
   encoded_params bytea;
   task threadmill_request_ids;
   earlier threadmill_request_ids;
@@ -100,8 +104,11 @@ BEGIN
   payload := coalesce(payload, '');
   priority := coalesce(priority, 0);
   delay := coalesce(delay, '0');
+  client := coalesce(client, '');
   IF (pool ~ name_pattern AND handler ~ name_pattern) IS NOT TRUE THEN
     RAISE invalid_parameter_value USING MESSAGE = 'pool and handler must be names';
+  ELSIF client <> '' AND client !~ name_pattern THEN
+    RAISE invalid_parameter_value USING MESSAGE = 'client must be a name';
   ELSIF length(id) > 256 OR length(key_bytes) > 256 THEN
     RAISE invalid_parameter_value USING MESSAGE = 'request_id and key hold at most 256 bytes';
   ELSIF delay NOT BETWEEN '0' AND '366 days' THEN
@@ -120,7 +127,7 @@ BEGIN
     RAISE invalid_parameter_value USING MESSAGE = 'params hold at most 1 MiB';
   END IF;
 
-  task := ROW(nextval('threadmill_numbers'), clock_timestamp(), id, '', NULL);
+  task := ROW(nextval('threadmill_numbers'), clock_timestamp(), id, client, NULL);
   WHILE id <> '' LOOP
     task.fingerprint := sha256(sha256(payload) || sha256(encoded_params)
       || convert_to(format('0 0 %s %s %s', priority,
@@ -128,16 +135,17 @@ BEGIN
       || CASE WHEN key_bytes = '' THEN '' ELSE ' '::bytea || key_bytes END);
     INSERT INTO threadmill_request_ids SELECT task.* ON CONFLICT DO NOTHING;
     EXIT WHEN FOUND;
-    SELECT * INTO earlier FROM threadmill_request_ids AS ids WHERE ids.request_id = id AND client = '';
+    SELECT * INTO earlier FROM threadmill_request_ids AS ids
+    WHERE ids.request_id = id AND ids.client = task.client;
     EXIT WHEN FOUND;  -- Otherwise that task has just been evicted.
   END LOOP;
 
   IF earlier.number IS NULL THEN
     INSERT INTO threadmill_queue (number, create_time, due_time, state, size, priority, pool, handler,
-      has_follow_up, traceparent, key, request_id, params, payload)
+      client, has_follow_up, traceparent, key, request_id, params, payload)
     VALUES (task.number, task.create_time, task.create_time + delay, 'submitted',
       length(payload) + length(encoded_params) + length(id) + length(key_bytes), priority, pool, handler,
-      NULL, coalesce(left(traceparent, 256), ''), key_bytes, id, encoded_params, payload);
+      client, NULL, coalesce(left(traceparent, 256), ''), key_bytes, id, encoded_params, payload);
     PERFORM pg_notify(threadmill_channel(), 'n');
   ELSIF earlier.fingerprint <> task.fingerprint THEN
     RAISE unique_violation USING MESSAGE = 'request_id belongs to a different request';
@@ -148,5 +156,20 @@ BEGIN
 END $$;
 
 -- name: restrict_submit
--- Only for a new function. One that is replaced keeps its grants.
-REVOKE ALL ON FUNCTION threadmill_submit FROM PUBLIC;
+-- Nobody may call the new function, but those who could call version 2's, which has no `client`.
+DO $$
+DECLARE
+  arguments text := 'text, text, bytea, jsonb, text, text, integer, interval, text';
+  earlier regprocedure := to_regprocedure(format('threadmill_submit(%s)', arguments));
+  latest regprocedure := to_regprocedure(format('threadmill_submit(%s, text)', arguments));
+  right_held record;
+BEGIN
+  EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', latest);
+  IF earlier IS NULL THEN RETURN; END IF;
+  FOR right_held IN SELECT (aclexplode(proacl)).* FROM pg_proc WHERE oid = earlier LOOP
+    EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO %s %s', latest,
+      CASE WHEN right_held.grantee = 0 THEN 'PUBLIC' ELSE right_held.grantee::regrole::text END,
+      CASE WHEN right_held.is_grantable THEN 'WITH GRANT OPTION' END);
+  END LOOP;
+  EXECUTE format('DROP FUNCTION %s', earlier);
+END $$;

@@ -6,16 +6,17 @@
 WITH RECURSIVE shards AS (
   (SELECT * FROM threadmill_counts
    WHERE pool BETWEEN @counted_pool AND coalesce(nullif(@counted_pool, ''), '~')
-   ORDER BY pool DESC, shard DESC, version DESC LIMIT 1)
+   ORDER BY pool DESC, client DESC, shard DESC, version DESC LIMIT 1)
   UNION ALL
   SELECT previous.* FROM shards, LATERAL (
-    SELECT * FROM threadmill_counts WHERE (pool, shard) < (shards.pool, shards.shard) AND pool >= @counted_pool
-    ORDER BY pool DESC, shard DESC, version DESC LIMIT 1) AS previous
+    SELECT * FROM threadmill_counts
+    WHERE (pool, client, shard) < (shards.pool, shards.client, shards.shard) AND pool >= @counted_pool
+    ORDER BY pool DESC, client DESC, shard DESC, version DESC LIMIT 1) AS previous
 )
 SELECT * FROM shards;
 
 -- name: add_counts
-SELECT threadmill_add_counts(ROW(@pool, 0, 0, @scheduled, @queued, @running, @unfinished_size,
+SELECT threadmill_add_counts(ROW(@pool, @client, 0, 0, @scheduled, @queued, @running, @unfinished_size,
   @departures, @succeeded, @succeeded_size, @unsuccessful, @unsuccessful_size, @evicted
 )::threadmill_counts);
 

@@ -10,17 +10,18 @@ UPDATE threadmill_results SET keep_until = now() + interval '30s' WHERE ctid = A
 -- The limit of 7 days is for a task whose `on_end` no replica has any more.
 SELECT number, end_time, size, request_id <> '' AS has_request_id, keep_until > now() AS is_unread
 FROM threadmill_results
-WHERE eviction_class = @eviction_class::threadmill_eviction_class AND end_time BETWEEN @from AND @until
+WHERE eviction_class = @eviction_class::threadmill_eviction_class AND client = @client
+  AND end_time BETWEEN @from AND @until
   AND NOT (owes_follow_up AND end_time > now() - interval '7 days')
 ORDER BY end_time LIMIT @most;
 
 -- name: lock_results
-SELECT number, pool, state, eviction_class, size, request_id FROM threadmill_results
+SELECT number, pool, client, state, eviction_class, size, request_id FROM threadmill_results
 WHERE number = ANY (@numbers) FOR UPDATE SKIP LOCKED;
 
 -- name: sum_locked
-SELECT pool, state, eviction_class = 'evicted' AS is_evicted, count(*), sum(size)::bigint AS size
-FROM locked GROUP BY 1, 2, 3;
+SELECT pool, client, state, eviction_class = 'evicted' AS is_evicted, count(*), sum(size)::bigint AS size
+FROM locked GROUP BY 1, 2, 3, 4;
 
 -- name: delete_results
 WITH locked AS ({lock_results}), results AS (

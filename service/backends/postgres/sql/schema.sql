@@ -40,7 +40,7 @@ CREATE TABLE threadmill_queue (
   parent bigint,                                 -- The task that forked it.
   pool text COLLATE "C" NOT NULL,
   handler text COLLATE "C" NOT NULL,
-  client text COLLATE "C" NOT NULL DEFAULT '',
+  client text COLLATE "C" NOT NULL DEFAULT '',   -- A named client, whose name is also the key.
   rerun_of text NOT NULL DEFAULT '',
   traceparent text NOT NULL DEFAULT '',
   key bytea NOT NULL DEFAULT '',
@@ -114,7 +114,7 @@ CREATE TABLE threadmill_results (
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
 ALTER TABLE threadmill_results ALTER payload SET STORAGE EXTERNAL, ALTER output SET STORAGE EXTERNAL;
 
-CREATE INDEX threadmill_results_eviction ON threadmill_results (eviction_class, end_time)
+CREATE INDEX threadmill_results_eviction ON threadmill_results (eviction_class, client, end_time)
   WITH (deduplicate_items = off);
 CREATE INDEX threadmill_results_unsuccessful ON threadmill_results (number) WHERE state <> 'succeeded';
 CREATE INDEX threadmill_results_owing ON threadmill_results (handler, number) WHERE owes_follow_up;
@@ -156,11 +156,13 @@ CREATE TABLE threadmill_request_ids (
   PRIMARY KEY (request_id, client)
 );
 
--- Summed over its shards, what a pool holds; 'submitted' tasks are left out. Each transaction takes
--- a shard that no other has, so none waits for another's commit. A shard has one row. Its version
--- is in the key, so a reader finds that row without passing the dead rows that vacuum has left.
+-- Summed over its shards, what a pool holds for a client; 'submitted' tasks are left out. Each
+-- transaction takes a shard that no other has, so none waits for another's commit. A shard has one
+-- row. Its version is in the key, so a reader finds that row without passing the dead rows that
+-- vacuum has left.
 CREATE TABLE threadmill_counts (
   pool text COLLATE "C",
+  client text COLLATE "C",
   shard integer,
   version bigint,
   scheduled bigint NOT NULL,
@@ -173,7 +175,7 @@ CREATE TABLE threadmill_counts (
   unsuccessful bigint NOT NULL,
   unsuccessful_size bigint NOT NULL,
   evicted bigint NOT NULL,
-  PRIMARY KEY (pool, shard, version)
+  PRIMARY KEY (pool, client, shard, version)
 );
 
 -- The token bucket of a pool's `rate`, or of one key under `per_key.rate`.

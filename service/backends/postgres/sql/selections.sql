@@ -13,6 +13,7 @@ number BETWEEN @first AND @last AND (
   state = ANY ((SELECT @states::threadmill_state[])::threadmill_state[])
   AND (@pool = '' OR convert_to(pool, 'UTF8') = @pool)
   AND (@handler = '' OR convert_to(handler, 'UTF8') = @handler)
+  AND (@client = '' OR convert_to(client, 'UTF8') = @client)
   AND (@key = '' OR key = @key)
   AND (@request_id = '' OR request_id = @request_id)
   AND (@reason = '' OR @reason = CASE state
@@ -86,7 +87,7 @@ DELETE FROM threadmill_queue WHERE ctid = ANY (ARRAY(
   WHERE {selected} AND start_time IS NULL AND state <> 'submitted' AND request_id = ''
     AND NOT is_awaited AND NOT has_follow_up
   FOR UPDATE SKIP LOCKED))
-RETURNING number, create_time, pool, handler, state, size;
+RETURNING number, create_time, pool, handler, client, state, size;
 
 -- name: not_yet_rerun
 threadmill_results AS task

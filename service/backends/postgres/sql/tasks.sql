@@ -2,7 +2,7 @@
 
 -- name: task_columns
 number, create_time, start_time, state, size, timeout, queue_timeout, priority, attempt_count,
-pool, handler, rerun_of, traceparent, key, request_id, thread_name;
+pool, handler, client, rerun_of, traceparent, key, request_id, thread_name;
 
 -- name: queue_columns
 {task_columns}, due_time, expire_time, lease, lost_lease_count, is_cancelling, is_awaited, is_fair,
@@ -21,24 +21,24 @@ LEFT JOIN LATERAL (
 SELECT nextval('threadmill_numbers') AS number FROM generate_series(1, @count);
 
 -- name: read_request_ids
-SELECT request_id, number, create_time, fingerprint FROM threadmill_request_ids
-WHERE request_id = ANY (@request_ids) AND client = '';
+SELECT request_id, client, number, create_time, fingerprint FROM threadmill_request_ids
+WHERE request_id = ANY (@request_ids);
 
 -- name: take_request_ids
-SELECT unnest(threadmill_take_request_ids(@numbers, @request_ids, @fingerprints)) AS number;
+SELECT unnest(threadmill_take_request_ids(@numbers, @request_ids, @clients, @fingerprints)) AS number;
 
 -- name: new_tasks
 (SELECT unnest(@numbers) AS number, unnest(@delays) AS delay, unnest(@sizes) AS size,
    unnest(@timeouts) AS timeout, unnest(@queue_timeouts) AS queue_timeout,
    unnest(@priorities) AS priority, unnest(@is_awaited) AS is_awaited,
-   unnest(@has_follow_up) AS has_follow_up, unnest(@handlers) AS handler,
+   unnest(@has_follow_up) AS has_follow_up, unnest(@handlers) AS handler, unnest(@clients) AS client,
    unnest(@rerun_ofs) AS rerun_of, unnest(@traceparents) AS traceparent, unnest(@keys) AS key,
    unnest(@request_ids) AS request_id, unnest(@content_types) AS content_type,
    unnest(@params) AS params, unnest(@payloads) AS payload
 ) AS given;
 
 -- name: new_columns
-number, size, timeout, queue_timeout, priority, is_awaited, has_follow_up, handler, rerun_of,
+number, size, timeout, queue_timeout, priority, is_awaited, has_follow_up, handler, client, rerun_of,
 traceparent, key, request_id, content_type, params, payload;
 
 -- name: insert_tasks

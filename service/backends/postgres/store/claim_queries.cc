@@ -18,7 +18,8 @@ Pending<StillQueued> QueryQueued(Connection& connection, const char* statement,
                                                row.Time("expire_time"),
                                                row.Integer("lost_lease_count") > 0,
                                                row.Has("start_time"),
-                                               row.Bigint("size")};
+                                               row.Bigint("size"),
+                                               row.Bytes("client")};
                           });
 }
 

@@ -43,6 +43,7 @@ struct StillQueued {
   bool has_lost_lease;
   bool has_started;
   std::int64_t size;
+  std::string client;
 };
 // These two give those of `entries` that are still queued, in order. The second locks the first
 // `count` that no other session has locked, and gives only those.

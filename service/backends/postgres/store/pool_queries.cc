@@ -47,22 +47,23 @@ Counts& Counts::operator+=(const Counts& other) {
   return *this;
 }
 
-Counts Counts::Sum(std::span<const Counts> shards) {
-  Counts sum;
-  for (const Counts& shard : shards) sum += shard;
-  return sum;
+CountsByClient SumByClient(std::span<const CountShard> shards) {
+  CountsByClient sums;
+  for (const auto& [client, shard] : shards) sums[client] += shard;
+  return sums;
 }
 
-Pending<Counts> ReadCounts(Connection& connection, const std::string& pool) {
+Pending<CountShard> ReadCounts(Connection& connection, const std::string& pool) {
   return connection.Query("read_counts", {{"counted_pool", Text{pool}}}, [](const Row& row) {
     Counts shard;
     for (const auto& [name, field] : kCountColumns) shard.*field = row.Bigint(name);
-    return shard;
+    return CountShard(row.Bytes("client"), shard);
   });
 }
 
-void AddCounts(Connection& connection, const std::string& pool, const Counts& change) {
-  Arguments arguments = {{"pool", Text{pool}}};
+void AddCounts(Connection& connection, const std::string& pool, const std::string& client,
+               const Counts& change) {
+  Arguments arguments = {{"pool", Text{pool}}, {"client", Text{client}}};
   for (const auto& [name, field] : kCountColumns) arguments.push_back({name, change.*field});
   connection.Add("add_counts", std::move(arguments));
 }
@@ -87,19 +88,19 @@ Pending<std::pair<std::string, TokenBucket>> ReadRates(Connection& connection,
 }
 
 void StoreRates(Connection& connection, const std::string& pool, bool is_per_key,
-                const std::map<std::string, TokenBucket>& buckets, TokenBucket::Rate rate) {
-  if (buckets.empty() || rate.per_second == 0) return;
+                const std::map<std::string, TokenBucket>& buckets, const PoolConfig& config) {
+  if (buckets.empty()) return;
   // A pool has one row, so that one can stay.
-  const auto expire_time = [&](const TokenBucket& bucket) {
-    return is_per_key ? AsTime(bucket.NextToken(rate)) + absl::Seconds(1) : absl::InfiniteFuture();
+  const auto expire_time = [&](const auto& entry) {
+    if (!is_per_key) return absl::InfiniteFuture();
+    return AsTime(entry.second.NextToken(config.LimitsOf(entry.first).rate)) + absl::Seconds(1);
   };
   const auto empty_time = [](const TokenBucket& bucket) { return AsTime(bucket.empty_at()); };
-  connection.Add("store_rates",
-                 {{"pool", Text{pool}},
-                  {"is_per_key", is_per_key},
-                  {"keys", Array(std::views::keys(buckets))},
-                  {"empty_times", Array(std::views::values(buckets), empty_time)},
-                  {"expire_times", Array(std::views::values(buckets), expire_time)}});
+  connection.Add("store_rates", {{"pool", Text{pool}},
+                                 {"is_per_key", is_per_key},
+                                 {"keys", Array(std::views::keys(buckets))},
+                                 {"empty_times", Array(std::views::values(buckets), empty_time)},
+                                 {"expire_times", Array(buckets, expire_time)}});
 }
 
 void StoreHold(Connection& connection, const std::string& pool, const std::string& handler,

@@ -10,7 +10,7 @@
 #include "service/backends/postgres/store/connection.h"
 #include "service/model/limits.h"
 #include "service/model/outcome.h"
-#include "service/model/token_bucket.h"
+#include "service/model/pool_settings.h"
 
 namespace threadmill::service::postgres {
 
@@ -20,7 +20,6 @@ struct Counts {
   // Adds so many tasks in that state, whose sizes sum to `size`. Both may be negative.
   void Add(TaskState state, std::int64_t tasks, std::int64_t size);
   Counts& operator+=(const Counts& other);
-  static Counts Sum(std::span<const Counts> shards);
   Budget::Amount unfinished() const { return {scheduled + queued + running, unfinished_size}; }
 
   std::int64_t scheduled = 0;
@@ -34,9 +33,16 @@ struct Counts {
   std::int64_t unsuccessful_size = 0;
   std::int64_t evicted = 0;
 };
+
+// The operator's own tasks are under the empty name.
+using CountsByClient = std::map<std::string, Counts>;
+using CountShard = std::pair<std::string, Counts>;  // With its client.
+CountsByClient SumByClient(std::span<const CountShard> shards);
+
 // Gives the shards of that pool, or of all pools if `pool` is empty.
-Pending<Counts> ReadCounts(Connection& connection, const std::string& pool);
-void AddCounts(Connection& connection, const std::string& pool, const Counts& change);
+Pending<CountShard> ReadCounts(Connection& connection, const std::string& pool);
+void AddCounts(Connection& connection, const std::string& pool, const std::string& client,
+               const Counts& change);
 
 // Gives each key with its queued tasks, which it counts up to `most`.
 Pending<std::pair<std::string, std::int64_t>> CountQueuedByKey(Connection& connection,
@@ -49,7 +55,7 @@ Pending<std::pair<std::string, TokenBucket>> ReadRates(Connection& connection,
                                                        const std::string& pool, bool is_per_key,
                                                        std::span<const std::string> keys);
 void StoreRates(Connection& connection, const std::string& pool, bool is_per_key,
-                const std::map<std::string, TokenBucket>& buckets, TokenBucket::Rate rate);
+                const std::map<std::string, TokenBucket>& buckets, const PoolConfig& config);
 
 struct Hold {
   std::string handler;

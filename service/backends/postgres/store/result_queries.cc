@@ -6,10 +6,12 @@ void KeepResults(Connection& connection, Numbers numbers) {
   connection.Add("keep_results", {{"numbers", Array(numbers)}});
 }
 
-Pending<RetainedResult> ReadOldestResults(Connection& connection, EvictionOrder eviction_class,
-                                          absl::Time from, absl::Time until, std::int64_t most) {
+Pending<RetainedResult> ReadOldestResults(Connection& connection, const std::string& client,
+                                          EvictionOrder eviction_class, absl::Time from,
+                                          absl::Time until, std::int64_t most) {
   return connection.Query("read_oldest_results",
                           {{"eviction_class", NameOf(eviction_class)},
+                           {"client", Text{client}},
                            {"from", from},
                            {"until", until},
                            {"most", most}},
@@ -24,9 +26,9 @@ Pending<EvictedResults> EvictResults(Connection& connection, Numbers numbers,
                                      bool keeps_request_ids) {
   return connection.Query(keeps_request_ids ? "strip_results" : "delete_results",
                           {{"numbers", Array(numbers)}}, [](const Row& row) {
-                            return EvictedResults{row.Bytes("pool"), ReadState(row),
-                                                  row.Boolean("is_evicted"), row.Bigint("count"),
-                                                  row.Bigint("size")};
+                            return EvictedResults{row.Bytes("pool"),   row.Bytes("client"),
+                                                  ReadState(row),      row.Boolean("is_evicted"),
+                                                  row.Bigint("count"), row.Bigint("size")};
                           });
 }
 

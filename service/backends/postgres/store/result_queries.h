@@ -20,13 +20,15 @@ struct RetainedResult {
   bool has_request_id;
   bool is_unread;
 };
-// The oldest that ended between those times, except those that owe a follow-up.
-Pending<RetainedResult> ReadOldestResults(Connection& connection, EvictionOrder eviction_class,
-                                          absl::Time from, absl::Time until, std::int64_t most);
+// The client's oldest that ended between those times, except those that owe a follow-up.
+Pending<RetainedResult> ReadOldestResults(Connection& connection, const std::string& client,
+                                          EvictionOrder eviction_class, absl::Time from,
+                                          absl::Time until, std::int64_t most);
 
-// So many results of one pool, as they were before their eviction.
+// So many results of one pool and client, as they were before their eviction.
 struct EvictedResults {
   std::string pool;
+  std::string client;
   TaskState state;
   bool was_evicted;  // Only the request ids were left.
   std::int64_t count;

@@ -44,7 +44,7 @@ absl::Status Migrate(Connection& connection) {
     Log(Level::kInfo, "migrating the database", {{"from", version}, {"to", kVersion}});
     steps = {"set_aside_old_tables", "create_tables", "create_functions", "move_old_tasks"};
   }
-  if (version < 2) steps.push_back("restrict_submit");
+  if (version < kVersion) steps.push_back("restrict_submit");
   steps.push_back("commit");
   for (const char* step : steps) RETURN_IF_ERROR(connection.RunScript(step, kLongestStep).status());
   return absl::OkStatus();

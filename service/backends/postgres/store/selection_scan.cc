@@ -91,6 +91,7 @@ Arguments SelectionScan::arguments() const {
           {"states", Array(states_)},
           {"pool", selection.pool},
           {"handler", selection.handler},
+          {"client", selection.client},
           {"key", selection.key},
           {"request_id", selection.request_id},
           {"reason", selection.failure_reason},

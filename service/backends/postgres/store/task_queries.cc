@@ -44,7 +44,8 @@ Pending<std::int64_t> DrawNumbers(Connection& connection, std::int64_t count) {
 Pending<RequestIdRow> ReadRequestIds(Connection& connection, std::span<const std::string> ids) {
   return connection.Query("read_request_ids", {{"request_ids", Array(ids)}}, [](const Row& row) {
     return RequestIdRow{
-        row.Bytes("request_id"), TaskKey::Read(row),
+        {row.Bytes("request_id"), row.Bytes("client")},
+        TaskKey::Read(row),
         row.Has("fingerprint") ? std::optional(row.Bytes("fingerprint")) : std::nullopt};
   });
 }
@@ -55,6 +56,7 @@ Pending<std::int64_t> TakeRequestIds(Connection& connection,
       "take_request_ids",
       {{"numbers", Array(tasks, &NewTask::number)},
        {"request_ids", Array(tasks, [](auto* task) { return task->request->request_id; })},
+       {"clients", Array(tasks, [](auto* task) { return Text{task->request->client()}; })},
        {"fingerprints", Array(tasks, &NewTask::fingerprint)}},
       ReadNumber);
 }
@@ -79,6 +81,7 @@ Arguments ArgumentsOf(const std::string& pool, std::span<const NewTask* const> t
       {"priorities", each(&Request::priority)},
       {"is_awaited", each(is_awaited)},
       {"handlers", each([](auto& r) { return Text{r.handler}; })},
+      {"clients", each([](auto& r) { return Text{r.client()}; })},
       {"rerun_ofs", each([](auto& r) { return Text{r.origin ? r.origin->rerun_of : ""}; })},
       {"traceparents", each([](auto& r) { return Text{r.trace() ? r.trace()->ToString() : ""}; })},
       {"keys", each(&Request::key)},

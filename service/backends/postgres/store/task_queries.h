@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "service/backends/postgres/store/connection.h"
@@ -30,13 +31,27 @@ struct NewTask {
   std::int64_t number = 0;
 };
 
+// A `request_id` names one task for each client.
+struct ScopedRequestId {
+  static ScopedRequestId Of(const Request& request) {
+    return {request.request_id, request.client()};
+  }
+  bool operator<(const ScopedRequestId& other) const {
+    return std::tie(id, client) < std::tie(other.id, other.client);
+  }
+
+  std::string id;
+  std::string client;
+};
+
 struct RequestIdRow {
-  std::string request_id;
+  ScopedRequestId request_id;
   TaskKey key;
   std::optional<std::string> fingerprint;
 };
 
 Pending<std::int64_t> DrawNumbers(Connection& connection, std::int64_t count);
+// Gives those ids of every client.
 Pending<RequestIdRow> ReadRequestIds(Connection& connection, std::span<const std::string> ids);
 // Gives the numbers of the tasks that got their ids.
 Pending<std::int64_t> TakeRequestIds(Connection& connection, std::span<const NewTask* const> tasks);

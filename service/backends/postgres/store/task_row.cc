@@ -71,6 +71,7 @@ TaskRow TaskRow::Read(const Row& row) {
                   .is_cancelling = row.Boolean("is_cancelling"),
                   .is_awaited = row.Boolean("is_awaited"),
                   .is_fair = row.Boolean("is_fair")};
+  task.request.SetClient(row.Bytes("client"));
   if (row.Has("has_follow_up")) task.has_follow_up = row.Boolean("has_follow_up");
   if (std::string id = row.Bytes("rerun_of"); !id.empty())
     task.request.origin = std::make_shared<Origin>(Origin{std::move(id)});

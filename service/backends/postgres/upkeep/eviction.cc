@@ -25,8 +25,8 @@ absl::Status Evict(Transaction& transaction, Numbers numbers, bool keeps_ids,
   if (numbers.empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::vector<EvictedResults> groups,
                    EvictResults(transaction.connection(), numbers, keeps_ids).Get());
-  for (const auto& [pool, state, was_evicted, count, size] : groups) {
-    Counts& change = transaction.counts(pool);
+  for (const auto& [pool, client, state, was_evicted, count, size] : groups) {
+    Counts& change = transaction.counts(pool)[client];
     if (!was_evicted) change.Add(state, -count, -size);
     change.evicted += (keeps_ids ? count : 0) - (was_evicted ? count : 0);
     held = {held.count - count, held.bytes - size};
@@ -41,19 +41,21 @@ absl::StatusOr<Evictor::Evicted> Evictor::EvictSome(Connection& connection,
   const Deadline began = Clock::now();
   const bool rewinds = began >= next_rewind_;
   if (rewinds) oldest_.clear();
-  const Retention retention = context.replica.Get()->retention;
+  const std::shared_ptr<const Replica> replica = context.replica.Get();
   Transaction transaction(connection, context);
   Pending<bool> lock = connection.TryLock(LockKind::kRetention, "");
-  ASSIGN_OR_RETURN(const std::vector<Counts> shards, ReadCounts(connection, "").Get());
-  Round round = {transaction, retention, *transaction.Now()};
+  ASSIGN_OR_RETURN(const std::vector<CountShard> shards, ReadCounts(connection, "").Get());
+  Round round = {transaction, replica->retention, *transaction.Now()};
 
   absl::Status status;
-  if (*lock.GetOne()) {
-    ApplyRetention(retention, [&, counts = Counts::Sum(shards)](const Quota& quota) {
-      Budget::Amount held = HeldUnder(quota, counts);
-      if (status.ok()) status = Apply(quota, held, round);
-      return held;
-    });
+  for (const auto& owner : *lock.GetOne() ? SumByClient(shards) : CountsByClient()) {
+    ApplyRetention(ShareOf(replica->retention, replica->shares, owner.first),
+                   [&](const Quota& quota) {
+                     Budget::Amount held = HeldUnder(quota, owner.second);
+                     if (status.ok() && held.count > 0)
+                       status = Apply(owner.first, quota, held, round);
+                     return held;
+                   });
   }
   if (rewinds) next_rewind_ = After(kRewindPause * (Clock::now() - began));
   RETURN_IF_ERROR(status);
@@ -61,7 +63,8 @@ absl::StatusOr<Evictor::Evicted> Evictor::EvictSome(Connection& connection,
   return round.evicted;
 }
 
-absl::Status Evictor::Apply(const Quota& quota, Budget::Amount& held, Round& round) {
+absl::Status Evictor::Apply(const std::string& client, const Quota& quota, Budget::Amount& held,
+                            Round& round) {
   const auto before = [&round](Duration age) { return round.now - absl::FromChrono(age); };
   const absl::Time youngest = before(kShortestRetention);
   Budget::Amount excess = {held.count - quota.most.count, held.bytes - quota.most.bytes};
@@ -73,10 +76,11 @@ absl::Status Evictor::Apply(const Quota& quota, Budget::Amount& held, Round& rou
           excess.count > 0 || excess.bytes > 0 || eviction_class == EvictionOrder::kTooLarge;
       return is_over ? absl::InfiniteFuture() : before(quota.age);
     };
-    absl::Time& oldest = oldest_.try_emplace(eviction_class, absl::InfinitePast()).first->second;
+    absl::Time& oldest =
+        oldest_.try_emplace({client, eviction_class}, absl::InfinitePast()).first->second;
     ASSIGN_OR_RETURN(const std::vector<RetainedResult> results,
-                     ReadOldestResults(round.transaction.connection(), eviction_class, oldest,
-                                       last_to_go(), kMostEvicted)
+                     ReadOldestResults(round.transaction.connection(), client, eviction_class,
+                                       oldest, last_to_go(), kMostEvicted)
                          .Get());
     oldest = std::min(results.empty() ? std::max(oldest, last_to_go()) : results.front().end_time,
                       youngest);

@@ -4,6 +4,8 @@
 #include <chrono>
 #include <cstdint>
 #include <map>
+#include <string>
+#include <utility>
 
 #include "service/backends/postgres/transaction.h"
 #include "service/jobs/retention.h"
@@ -32,12 +34,13 @@ class Evictor {
   };
 
   // Takes what it evicts off `held`.
-  absl::Status Apply(const Quota& quota, Budget::Amount& held, Round& round);
+  absl::Status Apply(const std::string& client, const Quota& quota, Budget::Amount& held,
+                     Round& round);
 
   // An evicted row stays in the index until a vacuum, which a long transaction holds back. So each
   // class is read from the oldest result that the last round saw, and only now and then from its
   // start.
-  std::map<EvictionOrder, absl::Time> oldest_;
+  std::map<std::pair<std::string, EvictionOrder>, absl::Time> oldest_;  // By client too.
   Deadline next_rewind_;
 };
 
