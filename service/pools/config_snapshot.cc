@@ -49,7 +49,8 @@ absl::StatusOr<PoolConfig> Reloaded(const Pool& pool, const PoolConfig& before,
         before.defaulted.contains(setting.name) && after.defaulted.contains(setting.name);
     if (setting.changed_by == PoolSetting::ChangedBy::kRestart) {
       // The first named client moves a default, and must not need a restart.
-      if (is_default || get(live) == get(after)) continue;
+      const bool is_unedited = is_default && (get(before) == get(after) || before.has_clients() != after.has_clients());
+      if (is_unedited || get(live) == get(after)) continue;
       return Invalid("changing pools.", pool.name(), ".", setting.name, " needs a restart");
     }
     if (get(before) == get(after)) continue;

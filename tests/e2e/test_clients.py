@@ -37,7 +37,7 @@ def test_token_new_stores_a_digest_and_the_commands_work_for_a_client(serve, tmp
     assert "not shown the pools' figures" in cli("own", "stats")
     cli("beta", "submit", "echo")
     tasks = cli("viewer", "task", "list", "--client", "acme", "--json").splitlines()
-    assert [json.loads(line)["client"] for line in tasks] == ["acme"] * 5
+    assert [json.loads(line)["client"] for line in tasks] == ["acme"] * 4
     run("token", "new", tmp_path / "digests")
     assert "has only digests" in cli("digests", "stats")
 

@@ -286,7 +286,7 @@ class Scenario {
     if (snapshot.state != TaskState::kReturned) return;
     EXPECT_EQ(snapshot.attempt_count, 0);
     EXPECT_EQ(std::ranges::count(handed_back_, &task, &TaskRef::get), 1);
-    EXPECT_THAT(tasks().Find(task.id(), TaskHandle::Until::kKnown), test::IsOk());
+    EXPECT_THAT(TaskRouter(api().pools).Find(task.id(), TaskHandle::Until::kKnown), test::IsOk());
   }
 
  private:

@@ -96,7 +96,8 @@ class VerdictScenario {
     } else if (choice < 10) {
       // A task that was blocked cannot be cancelled until it is admitted.
       ASSERT_TRUE(TickUntil([&] {
-        Must(tasks().ApplyToAll(BulkAction::kCancel, {.pool = name_, .handler = "sleep"}, false));
+        Must(TaskRouter(api().pools)
+                 .ApplyToAll(BulkAction::kCancel, {.pool = name_, .handler = "sleep"}, false));
         return RunningTasks("sleep").empty();
       }));
     } else if (choice < 12) {
@@ -109,8 +110,9 @@ class VerdictScenario {
   }
 
   absl::StatusOr<TaskRef> Submit(const std::string& handler, const std::string& key = "") {
-    ASSIGN_OR_RETURN(TaskRef task,
-                     tasks().Submit({.handler = handler, .payload = "1000h", .key = key}));
+    ASSIGN_OR_RETURN(
+        TaskRef task,
+        TaskRouter(api().pools).Submit({.handler = handler, .payload = "1000h", .key = key}));
     task->Start();
     if (is_shared_) return Await(task, TaskHandle::Until::kAdmitted);
     RETURN_IF_ERROR(task->refusal());
@@ -126,7 +128,8 @@ class VerdictScenario {
     ASSERT_THAT(task, test::IsOk());
     const auto state = [&] {
       constexpr auto kKnown = TaskHandle::Until::kKnown;
-      return (is_shared_ ? Must(Await(tasks().Find((*task)->id(), kKnown), kKnown)) : *task)
+      return (is_shared_ ? Must(Await(TaskRouter(api().pools).Find((*task)->id(), kKnown), kKnown))
+                         : *task)
           ->state();
     };
     if (verdict.kind() == Verdict::Kind::kStarts) {
@@ -153,7 +156,7 @@ class VerdictScenario {
     std::vector<bool> reached;
     const TaskListing listing = {
         {.pool = name_, .handler = handler, .states = {TaskState::kRunning}}};
-    Must(tasks().List(listing, "", [&](const TaskHandle& task) {
+    Must(TaskRouter(api().pools).List(listing, "", [&](const TaskHandle& task) {
       reached.push_back(task.request().handler == "sleep" || task.snapshot().output.log_end > 0);
       return true;
     }));
