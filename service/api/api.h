@@ -7,6 +7,7 @@
 #include <limits>
 #include <memory>
 
+#include "service/api/replica_describer.h"
 #include "service/pools/pool_registry.h"
 #include "service/pools/task_router.h"
 #include "service/remote/declaration_catalog.h"
@@ -40,6 +41,7 @@ struct Api : BackendContext {
 
   PoolRegistry& pools;
   const TaskRouter tasks;
+  const ReplicaDescriber self;
   // For work that takes time in proportion to the number of tasks, which an event loop must not
   // do. They are apart so that no listing delays a shutdown.
   std::unique_ptr<ThreadPoolExecutor> listings = {};
@@ -47,6 +49,8 @@ struct Api : BackendContext {
   std::unique_ptr<ThreadPoolExecutor> bulk = {};
   // For reading workers' memory use from /proc, which can block.
   std::unique_ptr<ThreadPoolExecutor> stats = {};
+  // For ListReplicas, which also waits for the disk and the database.
+  std::unique_ptr<ThreadPoolExecutor> replicas = {};
   DeclarationCatalog* declarations = nullptr;  // For remote workers.
   Budget uploads = {};                         // What each `Upload` holds in memory.
   std::atomic<std::int64_t> calls_in_flight = 0;

@@ -29,6 +29,7 @@ const std::vector<Operation>& AllOperations() {
       {kApiService, "RerunTasks", kAdmin, Unary(operations::RerunTasks)},
       {kApiService, "ListSchedules", kViewer, Unary(operations::ListSchedules)},
       {kApiService, "RunSchedule", kAdmin, Unary(operations::RunSchedule)},
+      {kApiService, "ListReplicas", kViewer, Unary(operations::ListReplicas)},
   };
   return kOperations;
 }

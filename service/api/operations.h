@@ -44,6 +44,7 @@ absl::Status RerunTasks(UnaryCall& call);
 // pool_operations.cc
 absl::Status ListSchedules(UnaryCall& call);
 absl::Status Stats(UnaryCall& call);
+absl::Status ListReplicas(UnaryCall& call);
 absl::Status ListHandlers(UnaryCall& call);
 absl::Status UpdatePool(UnaryCall& call);
 absl::Status RestartWorkers(UnaryCall& call);

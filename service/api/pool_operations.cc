@@ -77,6 +77,28 @@ absl::StatusOr<v1::UpdatePoolResponse> Update(const Api& api, const std::string&
   return response;
 }
 
+absl::StatusOr<v1::ListReplicasResponse> ReadReplicas(const Api& api) {
+  v1::ListReplicasResponse response;
+  ASSIGN_OR_RETURN(const Pools pools, api.pools.Find(""));
+  v1::Replica& self = *response.add_replicas();
+  self = api.self.Describe(pools, api.pools.snapshot()->config.retention);
+  MeasureWorkers(self);
+  Backend* const shared = api.pools.context().durable;
+  if (shared == nullptr) return response;
+  const absl::StatusOr<std::vector<ReplicaReport>> reports = shared->ReadReports();
+  if (!reports.ok()) {
+    ToWire(reports.status(), *response.mutable_refusal());
+    return response;
+  }
+  for (const auto& [bytes, age] : *reports) {
+    v1::Replica other;
+    if (!other.ParseFromString(bytes)) continue;
+    *other.mutable_report_age() = ToWire(age);
+    *response.add_replicas() = std::move(other);
+  }
+  return response;
+}
+
 }  // namespace
 
 absl::Status Stats(UnaryCall& call) {
@@ -91,6 +113,12 @@ absl::Status Stats(UnaryCall& call) {
   response.set_spool_used_size(call.api().spool.used());
   response.set_spool_size(call.api().spool.limit());
   return ReplyWithPools(call, pools, std::move(response));
+}
+
+absl::Status ListReplicas(UnaryCall& call) {
+  RETURN_IF_ERROR(call.Read<v1::ListReplicasRequest>().status());
+  return call.Offload(*call.api().replicas,
+                      [](Api& api) { return UnaryCall::ReplyWith(ReadReplicas(api)); });
 }
 
 absl::Status ListHandlers(UnaryCall& call) {
@@ -132,7 +160,7 @@ absl::Status ListSchedules(UnaryCall& call) {
     message.set_handler(schedule.config.request.handler);
     message.set_when(schedule.config.times.text);
     ToWire(schedule.config.times.Next(call.api().clock.WallTime()), *message.mutable_next_time());
-    if (const std::optional<MadeTask> last = schedule.state->Get()->last_task) {
+    if (const std::optional<MadeTask> last = schedule.state->LastTask()) {
       message.set_last_task_id(last->id);
       ToWire(last->create_time, *message.mutable_last_time());
     }

@@ -112,6 +112,7 @@ absl::StatusOr<v1::ListTasksResponse> ListPage(const Api& api, const v1::ListTas
     ToWireWithoutOutput(task, message);
     if (!selection.states.empty() && !selection.states.contains(FromWire(message.state())))
       return true;  // It has moved on meanwhile.
+    if (request.omit_logs()) message.clear_log();
     bytes += message.ByteSizeLong();
     if (page.tasks_size() == page_size || (bytes > kBatchSize && !page.tasks().empty())) {
       return false;
@@ -181,7 +182,12 @@ absl::Status RunSchedule(UnaryCall& call) {
   }
   ASSIGN_OR_RETURN(const auto task, call.api().tasks.Submit(found->second.config.request));
   task->Start();
-  return AnswerWhen<v1::RunScheduleResponse>(call, task, Until::kAdmitted, Leaver::kSubmitter);
+  return Once(call, task, Until::kAdmitted, Leaver::kSubmitter,
+              [task, state = found->second.state](UnaryCall& admitted) {
+                RETURN_IF_ERROR(task->refusal());
+                state->own_run.Set(MadeTask{task->id(), task->create_time()});
+                return Answer<v1::RunScheduleResponse>(admitted, task);
+              });
 }
 
 absl::Status ListTasks(UnaryCall& call) {

@@ -88,6 +88,7 @@ absl::StatusOr<TaskSelection> FromWire(const v1::TaskFilter& filter) {
                              .key = filter.key(),
                              .request_id = filter.request_id(),
                              .failure_reason = filter.failure_reason()};
+  selection.rerun_of = filter.rerun_of();
   for (const int state : filter.states()) {
     if (state == 0 || !v1::TaskState_IsValid(state)) {
       return Invalid("filter.states has ", state, ", which is not a task's state");
@@ -185,6 +186,7 @@ void ToWire(const TaskHandle& handle, TaskHandle::Snapshot snapshot, v1::Task& t
       SetAttempt(record, *task.add_attempts());
   }
   if (handle.request().origin) task.set_rerun_of(handle.request().origin->rerun_of);
+  task.set_was_rerun(snapshot.was_rerun);
   task.set_evicted(snapshot.is_evicted);
   if (snapshot.due_time) ToWire(*snapshot.due_time, *task.mutable_due_time());
   ToWire(handle.create_time(), *task.mutable_create_time());
@@ -223,6 +225,7 @@ void ToWire(Pool& pool, const Budget& budget, v1::PoolStats& stats) {
   stats.set_completed_task_count(now.completed_task_count);
   stats.set_task_count(now.task_count);
   stats.set_rejected_task_count(now.rejected_task_count);
+  stats.set_refused_task_count(now.refused_task_count);
   stats.set_scheduled_task_count(now.scheduled_task_count);
   stats.set_limit(now.limit);
   stats.set_journal_id(pool.journal_id());

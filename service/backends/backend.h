@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "service/backends/pool.h"
 #include "service/base/clock.h"
@@ -32,6 +33,12 @@ struct JournalFigures {
   std::int64_t bytes = 0;         // Of all its files.
   std::int64_t result_bytes = 0;  // What counts against `retention.disk_size`.
   std::int64_t orphaned_tasks = 0;
+};
+
+// What another replica last said of itself.
+struct ReplicaReport {
+  std::string bytes;
+  Duration age;
 };
 
 // Thread-safe; only `List`, `ApplyToAll`, `Rerun` and `FindRequest` block. A refusal comes at once,
@@ -77,6 +84,10 @@ class Backend {
 
   // Nothing if it has no journal. It may block.
   virtual std::optional<JournalFigures> journal_figures() const { return std::nullopt; }
+  // Those of the other replicas that share its tasks. It blocks.
+  virtual absl::StatusOr<std::vector<ReplicaReport>> ReadReports() {
+    return std::vector<ReplicaReport>();
+  }
   // Whether the latest attempt to reach the tasks worked.
   virtual bool IsUp() const = 0;
   virtual std::int64_t evictions() const = 0;

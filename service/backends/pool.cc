@@ -194,6 +194,7 @@ Pool::Figures Pool::Stats() const {
   const bool is_tidying = state != RunState::kRunning && !outside.has_work && stats.pool_size == 0;
   stats.run_state = is_tidying ? std::max(state, RunState::kTidying) : state;
   stats.rejected_task_count += rejections_;
+  stats.refused_task_count = refusals_;
   stats.key_full_count = key_full_count_;
   stats.queue_delay_count = queue_delay_count_;
   stats.oldest_queued_age = outside.oldest_age;
@@ -226,6 +227,7 @@ absl::Status Pool::CountRefusal(absl::Status refusal) {
 }
 
 void Pool::CountReason(Reason reason) {
+  ++refusals_;
   if (reason == Reason::kKeyFull) ++key_full_count_;
   if (reason == Reason::kQueueDelay) ++queue_delay_count_;
 }

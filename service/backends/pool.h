@@ -86,6 +86,7 @@ class Pool {
     Duration oldest_queued_age = {};
     std::int64_t key_full_count = 0;  // These two are among the rejected.
     std::int64_t queue_delay_count = 0;
+    std::int64_t refused_task_count = 0;
   };
   Figures Stats() const;
   // The settings in force.
@@ -111,7 +112,7 @@ class Pool {
   Dispatcher& dispatcher() { return dispatcher_; }
   // For a refusal that did not come from the executor, which counts its own. Returns `refusal`.
   absl::Status CountRefusal(absl::Status refusal);
-  // For any refusal. It counts those that a limit caused, by their reason.
+  // For any refusal. It also counts those that a limit caused, by their reason.
   void CountReason(Reason reason);
   // Once, after a shutdown, when the backend has no more to do for this pool.
   void OnBackendFinished() { OnPartFinished(); }
@@ -157,6 +158,7 @@ class Pool {
   AtomicSnapshot<PoolConfig> config_;
   std::atomic<RunState> state_ = RunState::kRunning;
   std::atomic<std::int64_t> rejections_ = 0;
+  std::atomic<std::int64_t> refusals_ = 0;
   std::atomic<std::int64_t> key_full_count_ = 0;
   std::atomic<std::int64_t> queue_delay_count_ = 0;
   std::atomic<int> unfinished_parts_ = 2;  // The executor and the backend.

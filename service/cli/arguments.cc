@@ -164,6 +164,7 @@ class CommandLine {
     AddClient(Add(app_, "handler"), "list", RunHandlerList);
     AddWorker();
     AddSchedule();
+    AddClient(Add(app_, "replica"), "list", RunReplicaList);
     AddShutdown();
     Add(app_, "completion", [this] { return Conclude(BashCompletion(app_)); });
   }

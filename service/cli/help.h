@@ -140,6 +140,10 @@ Examples:
      {"Submit a schedule's task now, and print its id",
       R"(Examples:
   threadmill schedule run backup)"}},
+    {"replica", {"List the servers that share a database", R"(Examples:
+  threadmill replica list)"}},
+    {"replica list", {"Show each replica, its load and its journal", R"(Examples:
+  threadmill replica list --json)"}},
     {"shutdown", {"Stop accepting tasks, and finish those accepted", R"(Examples:
   threadmill shutdown --wait 1m --exit
   threadmill shutdown --now --json)"}},

@@ -18,10 +18,11 @@ class CallResponder : public Responder,
                 std::unique_ptr<google::protobuf::Message> first = nullptr)
       : exchange_(exchange), operation_(operation), first_(std::move(first)) {}
 
-  void Start() override {
+  void Start() override { StartAs(exchange_.request().Header("authorization")); }
+  // With that in place of the Authorization header. It must outlive the call.
+  void StartAs(const std::string& authorization) {
     call_ = MakeCall({exchange_.api(), exchange_.loop(), *this});
-    call_->Start(operation_.access, exchange_.request().Header("authorization"),
-                 exchange_.request().Header("traceparent"));
+    call_->Start(operation_.access, authorization, exchange_.request().Header("traceparent"));
   }
   void OnSent() override {
     if (std::exchange(is_sending_, false)) call_->OnSent(true);

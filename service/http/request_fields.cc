@@ -41,9 +41,9 @@ absl::StatusOr<std::string> PercentDecoded(const std::string& text) {
   return ReadText("a part of the URL", std::string(bytes.get(), size));
 }
 
-absl::StatusOr<StringMap> ReadQuery(const HttpRequest& request) {
+absl::StatusOr<StringMap> ReadQuery(const std::string& query) {
   StringMap values;
-  for (const absl::string_view part : absl::StrSplit(request.query, '&', absl::SkipEmpty())) {
+  for (const absl::string_view part : absl::StrSplit(query, '&', absl::SkipEmpty())) {
     const std::pair<std::string, std::string> encoded =
         absl::StrSplit(absl::StrReplaceAll(part, {{"+", " "}}), absl::MaxSplits('=', 1));
     ASSIGN_OR_RETURN(const std::string name, PercentDecoded(encoded.first));
@@ -58,7 +58,7 @@ absl::StatusOr<v1::SubmitRequest> ReadSubmission(const HttpRequest& request,
   v1::SubmitRequest submission;
   submission.set_handler(handler);
   submission.set_cancel_on_leave(true);
-  ASSIGN_OR_RETURN(const StringMap params, ReadQuery(request));
+  ASSIGN_OR_RETURN(const StringMap params, ReadQuery(request.query));
   submission.mutable_params()->insert(params.begin(), params.end());
   ASSIGN_OR_RETURN(*submission.mutable_request_id(),
                    ReadIdempotencyKey(request.Header("idempotency-key")));

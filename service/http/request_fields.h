@@ -12,7 +12,8 @@ namespace threadmill::service {
 
 // The result is UTF-8.
 absl::StatusOr<std::string> PercentDecoded(const std::string& text);
-absl::StatusOr<StringMap> ReadQuery(const HttpRequest& request);
+// For a query, or the body of a form.
+absl::StatusOr<StringMap> ReadQuery(const std::string& query);
 // Without a payload.
 absl::StatusOr<v1::SubmitRequest> ReadSubmission(const HttpRequest& request,
                                                  const std::string& handler);

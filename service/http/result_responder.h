@@ -19,6 +19,9 @@ class ResultResponder final : public FollowingResponder {
  public:
   using FollowingResponder::FollowingResponder;
 
+  // Makes an output an attachment. `name` must need no escaping.
+  void SaveAs(std::string name) { file_name_ = std::move(name); }
+
  private:
   void SendEvent(const v1::TaskEvent& event) override {
     if (event.has_task()) return SendHead(event.task());
@@ -66,6 +69,8 @@ class ResultResponder final : public FollowingResponder {
     }
     if (!submits()) exchange().AddHeader("Accept-Ranges", "bytes");
     exchange().AddHeader("Content-Type", OutputTypeOf(exchange().api(), task.handler()));
+    if (!file_name_.empty())
+      exchange().AddHeader("Content-Disposition", "attachment; filename=\"" + file_name_ + "\"");
     // A browser shows it, if at all, with no scripts and outside this origin.
     exchange().AddHeader("Content-Security-Policy", "sandbox; default-src 'none'");
     left_ = range ? range->end - range->start : size;
@@ -79,6 +84,7 @@ class ResultResponder final : public FollowingResponder {
     if (!exchange().has_begun()) CallResponder::Finish(status);
   }
 
+  std::string file_name_;
   std::int64_t left_ = 0;  // Of the body.
 };
 

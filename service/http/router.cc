@@ -18,11 +18,12 @@ struct HttpRoute {
   MaybeResponder (*serve)(Exchange&, const std::string&);
 };
 
-constexpr std::array<HttpRoute, 11> kRoutes = {{
+constexpr std::array<HttpRoute, 12> kRoutes = {{
     {"POST", "/v1/handlers/{handler}", ServeRun},
     {"GET", "/v1/tasks/{id}", ServeGetTask},
     {"DELETE", "/v1/tasks/{id}", ServeCancelTask},
     {"GET", "/v1/tasks/{id}/output", ServeOutput},
+    {"POST", "/v1/tasks/{id}/download", ServeDownload},
     {"GET", "/v1/tasks/{id}/events", ServeEvents},
     {"POST", "/threadmill.v1.ExecutorService/{method}", ServeConnect},
     {"GET", "/openapi.json", ServeOpenApi},
@@ -60,6 +61,11 @@ std::shared_ptr<Responder> RouteApi(Exchange& exchange) {
     return nullptr;
   }
   if (AllowOrigin(exchange, snapshot->config)) return nullptr;
+  if (const std::string& wanted = request.Header("threadmill-instance");
+      !wanted.empty() && wanted != exchange.api().instance) {
+    RespondWith(exchange, {421, "OTHER_REPLICA", "this replica is not " + Quoted(wanted)});
+    return nullptr;
+  }
 
   std::string allowed;
   for (const HttpRoute& route : kRoutes) {

@@ -30,6 +30,8 @@ MaybeResponder ServeGetTask(Exchange& exchange, const std::string& id);
 MaybeResponder ServeCancelTask(Exchange& exchange, const std::string& id);
 MaybeResponder ServeOutput(Exchange& exchange, const std::string& id);
 MaybeResponder ServeEvents(Exchange& exchange, const std::string& id);
+// download_route.cc
+MaybeResponder ServeDownload(Exchange& exchange, const std::string& id);
 // console_routes.cc
 MaybeResponder ServeConsole(Exchange& exchange, const std::string& /*unused*/);
 // openapi.cc

@@ -46,7 +46,7 @@ MaybeResponder ServeRun(Exchange& exchange, const std::string& handler) {
 MaybeResponder ServeGetTask(Exchange& exchange, const std::string& id) {
   auto request = std::make_unique<v1::GetTaskRequest>();
   request->set_id(id);
-  ASSIGN_OR_RETURN(const StringMap query, ReadQuery(exchange.request()));
+  ASSIGN_OR_RETURN(const StringMap query, ReadQuery(exchange.request().query));
   for (const auto& [name, value] : query) {
     if (name != "wait") return Invalid("the query has ", Quoted(name), "; it takes only wait");
     RETURN_IF_ERROR(ReadDuration("wait", value, *request->mutable_wait_timeout()));

@@ -29,6 +29,7 @@ class JobStore {
     absl::Time time;
     std::optional<MadeTask> task = {};  // The latest that any tick made.
     bool is_unfinished = false;
+    std::optional<MadeTask> run = {};  // The latest that RunSchedule made.
   };
 
   struct Ended {

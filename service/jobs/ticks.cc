@@ -5,6 +5,16 @@
 #include "service/base/log.h"
 
 namespace threadmill::service {
+namespace {
+
+// Returns whether RunSchedule has made a later task on this replica than the store knows of.
+bool TakeOwnRun(const Schedule& schedule, JobStore::LastTick& last) {
+  const std::optional<MadeTask> stored =
+      std::exchange(last.run, Later(last.run, *schedule.state->own_run.Get()));
+  return last.run && (!stored || stored->id != last.run->id);
+}
+
+}  // namespace
 
 absl::StatusOr<absl::Duration> Tick(const Schedule& schedule, const std::shared_ptr<Pool>& pool,
                                     const std::shared_ptr<const Route>& route, JobStore& store) {
@@ -20,7 +30,8 @@ absl::StatusOr<absl::Duration> Tick(const Schedule& schedule, const std::shared_
   }
   const bool is_settled = due && refusal.ok();
   if (is_settled) last.time = due->latest;
-  RETURN_IF_ERROR(store.CommitTick(schedule, is_settled ? std::optional(last) : std::nullopt));
+  const bool has_changed = TakeOwnRun(schedule, last) || is_settled;
+  RETURN_IF_ERROR(store.CommitTick(schedule, has_changed ? std::optional(last) : std::nullopt));
 
   ScheduleState state = *schedule.state->Get();
   const LogField name("schedule", schedule.name);
@@ -35,6 +46,7 @@ absl::StatusOr<absl::Duration> Tick(const Schedule& schedule, const std::shared_
   state.times = times.text;
   state.last_tick = last.time;
   state.last_task = last.task;
+  state.last_run = last.run;
   schedule.state->Set(std::move(state));
   return times.Next(last.now) - last.now;
 }

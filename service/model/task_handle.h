@@ -40,6 +40,7 @@ class TaskHandle {
     std::string thread_name = {};
     OutputExtent output = {};
     bool is_evicted = false;  // It was found by its `request_id`, and has no result any more.
+    bool was_rerun = false;
   };
 
   // Who stops watching. The call that submitted the task may take the task with it.

@@ -29,6 +29,8 @@ struct TaskSelection {
            (states.empty() || states.contains(task.state())) &&
            task.create_time() > created_after && task.create_time() < created_before &&
            (ids.empty() || ids.contains(task.id())) &&
+           (rerun_of.empty() ||
+            (task.request().origin && task.request().origin->rerun_of == rerun_of)) &&
            (failure_reason.empty() || failure_reason == reason());
   }
 
@@ -41,6 +43,7 @@ struct TaskSelection {
   std::string failure_reason = {};
   absl::Time created_after = absl::InfinitePast();
   absl::Time created_before = absl::InfiniteFuture();
+  std::string rerun_of = {};
 };
 
 // A task that the server has made by itself.
@@ -48,6 +51,12 @@ struct MadeTask {
   std::string id;
   absl::Time create_time;
 };
+
+// The task that was made later, or `first` if both were made at once.
+inline std::optional<MadeTask> Later(const std::optional<MadeTask>& first,
+                                     const std::optional<MadeTask>& second) {
+  return second && (!first || second->create_time > first->create_time) ? second : first;
+}
 
 struct RerunResult {
   static constexpr std::size_t kMostListed = 1000;

@@ -36,11 +36,16 @@ absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& c
   core->local_ = std::make_unique<LocalBackend>(context);
   RETURN_IF_ERROR(core->local_->Recover(config));
   RETURN_IF_ERROR(core->local_->jobs().Start("jobs"));
+  const ReplicaDescriber self(context, *core->local_);
   if (config.postgres) {
+    const auto report = [self](const Pools& pools, const Retention& retention) {
+      return self.Describe(pools, retention).SerializeAsString();
+    };
     ASSIGN_OR_RETURN(core->durable_, postgres::OpenBackend(
                                          *config.postgres,
                                          {*lease_clock, core->events_, core->budget_, *core->spool_,
-                                          instance, DescribeEnded, core->tracer_.get()}));
+                                          instance, DescribeEnded, core->tracer_.get()},
+                                         report));
   }
   core->pools_ =
       std::make_unique<PoolRegistry>(PoolsContext{context, *core->local_, core->durable_.get()});
@@ -48,11 +53,12 @@ absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& c
   const auto start_thread = [](const char* name) {
     return ThreadPoolExecutor::Create({.core_size = 1, .prestart = true, .name = name});
   };
-  core->api_ = absl::WrapUnique(new Api{context, *core->pools_, TaskRouter(*core->pools_)});
+  core->api_ = absl::WrapUnique(new Api{context, *core->pools_, TaskRouter(*core->pools_), self});
   ASSIGN_OR_RETURN(core->api_->listings, start_thread("listings"));
   ASSIGN_OR_RETURN(core->api_->changes, start_thread("changes"));
   ASSIGN_OR_RETURN(core->api_->bulk, start_thread("bulk"));
   ASSIGN_OR_RETURN(core->api_->stats, start_thread("stats"));
+  ASSIGN_OR_RETURN(core->api_->replicas, start_thread("replicas"));
   return core;
 }
 

@@ -44,7 +44,7 @@ def test_grows_past_core_only_once_the_queue_is_full_and_shrinks_back(serve, gat
     eventually(lambda: sizes(server) == (5, 0, 0))
     stats = server.stats()
     assert (stats.largest_pool_size, stats.completed_task_count) == (10, 15)
-    assert (stats.task_count, stats.rejected_task_count) == (15, 1)
+    assert (stats.task_count, stats.rejected_task_count, stats.refused_task_count) == (15, 1, 1)
 
 
 @pytest.mark.local_only
@@ -95,7 +95,7 @@ def test_caller_runs_answers_only_at_the_end_and_outside_the_counts(serve, gate)
     assert (state(task), task.output, task.thread_name) == ("SUCCEEDED", b"now", "caller")
     stats = server.stats()
     assert (stats.largest_pool_size, stats.completed_task_count) == (1, 0)
-    assert stats.rejected_task_count == 1
+    assert (stats.rejected_task_count, stats.refused_task_count) == (1, 0)
 
 
 @pytest.mark.local_only

@@ -194,6 +194,7 @@ def test_a_schedule_can_be_run_now_and_is_reloaded(serve):
     server = serve({"schedules": {"yearly": {"cron": "0 0 29 2 *", "payload": "now"}}})
     task_id = server.cli("schedule", "run", "yearly").stdout.decode().strip()
     assert server.cli("task", "get", task_id, "--wait", "45s", "--output").stdout == b"now"
+    assert server.call("ListSchedules").schedules[0].last_task_id == task_id
     assert b"0 0 29 2 * UTC" in server.cli("schedule", "list").stdout
     server.reload({})
     assert not server.call("ListSchedules").schedules

@@ -34,7 +34,10 @@ def test_a_failed_task_keeps_its_request_and_is_rerun_once(serve, tmp_path):
     assert (output(new), new.rerun_of, new.key, new.request_id) == (b"mail!\n", failed.id, "k", "")
     assert not new.HasField("request")
     assert server.call("RerunTasks", filter={"handler": "default"}).task_count == 0
-    assert server.get(failed) == failed
+    [found] = server.call("ListTasks", filter={"rerun_of": failed.id}).tasks
+    assert (found.id, found.was_rerun, failed.was_rerun) == (new_id, False, False)
+    failed.was_rerun = True
+    assert server.get(failed) == failed == server.call("ListTasks", filter=FAILED).tasks[0]
     with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "filter is empty"):
         server.call("RerunTasks")
 

@@ -284,3 +284,29 @@ def test_only_listed_origins_and_hosts_get_through(serve):
     preflight = ask(server, "OPTIONS", "/v1/handlers/echo", Origin="https://app.example")
     assert (preflight.status, preflight.headers["Access-Control-Allow-Origin"]) == (
         204, "https://app.example")
+
+
+def test_a_form_downloads_an_output_with_the_token_in_its_body(serve, tmp_path):
+    (tmp_path / "tokens").write_text("s3/cret\n")
+    server = serve({"auth": {"token_file": str(tmp_path / "tokens")}}, HTTP)
+    ran = ask(server, "POST", "/v1/handlers/echo", b"saved", Authorization="Bearer s3/cret")
+    path = f"/v1/tasks/{ran.headers['Threadmill-Task-Id']}/download"
+    saved = ask(server, "POST", path, "filename=a.txt&access_token=s3%2Fcret")
+    assert (saved.body, saved.headers["Content-Disposition"]) == (
+        b"saved", 'attachment; filename="a.txt"')
+    for form, status in (("filename=a", 401), ("filename=a&access_token=wrong", 401),
+                         ("filename=a%0D%0Ab&access_token=s3%2Fcret", 400),
+                         ("filename=a&access_token=s3%2Fcret%FF", 400),
+                         ("filename=a&access_token=s3%2Fcret&x=" + "x" * 20_000, 400)):
+        refusal = ask(server, "POST", path, form)
+        assert problem(refusal)[0] == status and b"cret" not in refusal.body
+
+
+def test_a_request_for_another_replica_is_refused(server):
+    def pause(instance):
+        return ask(server, "POST", CONNECT + "UpdatePool",
+                   '{"pool": "default", "settings": {"paused": true}, "updateMask": "paused"}',
+                   Content_Type="application/json", Threadmill_Instance=instance)
+    assert problem(pause("another")) == (421, "OTHER_REPLICA")
+    assert not server.stats().settings.paused
+    assert pause(server.call("Stats").instance).status == 200

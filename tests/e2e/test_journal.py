@@ -1,5 +1,6 @@
 """What a local pool's tasks keep through a restart."""
 
+import contextlib
 import concurrent.futures
 import json
 import sqlite3
@@ -284,6 +285,17 @@ def test_the_latest_tick_that_was_missed_while_down_is_made_up_for(start, folder
     server = start(config)
     eventually(lambda: server.call("ListSchedules").schedules[0].last_task_id == task.id)
     assert len(server.call("ListTasks").tasks) == 1
+
+
+def test_a_schedules_last_run_by_hand_outlasts_the_server(start, folder):
+    config = {"schedules": {"rare": {"cron": "0 0 29 2 *", "handler": "echo"}}}
+    server = start(config)
+    task = server.call("RunSchedule", name="rare").task
+    with contextlib.closing(sqlite3.connect(folder / "journal.db")) as database:
+        eventually(lambda: database.execute("SELECT max(last_run_time) FROM schedules").fetchone()[0])
+    server.crash()
+    server = start(config)
+    eventually(lambda: server.call("ListSchedules").schedules[0].last_task_id == task.id)
 
 
 def test_a_task_whose_handler_is_gone_waits_and_can_be_cancelled(start):

@@ -100,7 +100,8 @@ absl::StatusOr<TaskRef> LocalJobStore::SubmitFollowUp(Request request, const New
 
 absl::StatusOr<JobStore::LastTick> LocalJobStore::ReadLastTick(const Schedule& schedule) {
   const std::shared_ptr<const ScheduleState> state = schedule.state->Get();
-  journal::TickRow last = {{schedule.name, state->times, state->last_tick}, state->last_task};
+  journal::TickRow last = {
+      {schedule.name, state->times, state->last_tick}, state->last_task, state->last_run};
   if (auto restored = restored_ticks_.extract(schedule.name)) last = std::move(restored.mapped());
   const absl::Time now = context_.clock.WallTime();
   ticking_ = {schedule.name, schedule.config.times.text, now};
@@ -113,13 +114,16 @@ absl::StatusOr<JobStore::LastTick> LocalJobStore::ReadLastTick(const Schedule& s
   return LastTick{.now = now,
                   .time = last.tick.time,
                   .task = last.last_task,
-                  .is_unfinished = task.ok() && !IsFinal((*task)->state())};
+                  .is_unfinished = task.ok() && !IsFinal((*task)->state()),
+                  .run = last.last_run};
 }
 
 absl::Status LocalJobStore::CommitTick(const Schedule& schedule,
                                        const std::optional<LastTick>& last) {
-  if (last && backend_.journal() != nullptr)
-    backend_.journal()->Add({{schedule.name, schedule.config.times.text, last->time}, last->task});
+  if (last && backend_.journal() != nullptr) {
+    backend_.journal()->Add(
+        {{schedule.name, schedule.config.times.text, last->time}, last->task, last->run});
+  }
   return absl::OkStatus();
 }
 

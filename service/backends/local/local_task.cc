@@ -217,6 +217,7 @@ LocalTask::Snapshot LocalTask::TakeSnapshot() const {
 LocalTask::Snapshot LocalTask::snapshot() const {
   const Lock lock(mutex_);
   Snapshot now = TakeSnapshot();
+  now.was_rerun = was_rerun;
   if (now.state != state_) {
     now.state = state_;
     now.failure.reset();

@@ -1,6 +1,7 @@
 // A local pool's task, whether it is in memory or only in the journal.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
 #include <utility>
@@ -33,7 +34,7 @@ class NumberedTask : public TaskHandle {
   // Makes it due now. Returns false unless it is SCHEDULED.
   virtual bool Wake() { return false; }
 
-  bool was_rerun = false;  // Its backend guards this.
+  std::atomic<bool> was_rerun = false;
 
  protected:
   NumberedTask(std::uint64_t number, Request request, const std::string* pool_name,

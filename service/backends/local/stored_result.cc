@@ -51,6 +51,7 @@ absl::Status StoredResult::Read(bool with_output) {
   pool_ = std::move(row->summary.pool);
   status_ = std::move(row->status);
   status_.snapshot.due_time.reset();
+  status_.snapshot.was_rerun = was_rerun;
   output_ = std::move(row->output);
   return absl::OkStatus();
 }

@@ -13,6 +13,7 @@
 #include "service/backends/postgres/claiming/held_claims.h"
 #include "service/backends/postgres/notifier.h"
 #include "service/backends/postgres/shared_job_store.h"
+#include "service/backends/postgres/store/replica_queries.h"
 #include "service/backends/postgres/upkeep/sweeper.h"
 #include "service/jobs/job_runner.h"
 #include "service/jobs/reruns.h"
@@ -25,9 +26,10 @@ constexpr int kClaimLoops = 4;
 
 class PostgresBackend final : public Backend {
  public:
-  PostgresBackend(const PostgresConfig& config, const BackendContext& context)
+  PostgresBackend(const PostgresConfig& config, const BackendContext& context, Reporter report)
       : context_{context, config, [this](Hint hint) { Announce(std::move(hint)); },
-                 [this] { return IsFailing(); }} {
+                 [this] { return IsFailing(); }},
+        sweeper_(context_, std::move(report)) {
     for (int i = 0; i < kClaimLoops; ++i) claim_loops_.emplace_back(context_, claiming_);
   }
 
@@ -112,6 +114,13 @@ class PostgresBackend final : public Backend {
     return lister_.FindRequest(id);
   }
 
+  absl::StatusOr<std::vector<ReplicaReport>> ReadReports() override {
+    if (batcher_.is_down() || batcher_.is_hung()) return StoreUnavailable();
+    const Lock lock(reading_reports_);
+    auto reports = ReadOtherReports(report_connection_, context_.instance).Get();
+    return reports.ok() ? reports : StoreUnavailable();
+  }
+
   void BeginExit(Deadline /*deadline*/) override { context_.is_exiting = true; }
   bool IsUp() const override { return batcher_.is_up() && !IsFailing(); }
   std::int64_t evictions() const override { return sweeper_.evictions(); }
@@ -149,11 +158,14 @@ class PostgresBackend final : public Backend {
   Context context_;
   ClaimResources claiming_{context_};
   RequestBatcher batcher_{context_};
-  Sweeper sweeper_{context_};
+  Sweeper sweeper_;
   SharedJobStore job_store_{context_, "jobs"};
   JobRunner jobs_{job_store_, context_};
   Notifier notifier_{context_.config.url, [this](const Hint& hint) { Deliver(hint); }};
   Lister lister_{context_.config};
+  Mutex reading_reports_;
+  // It opens at the first ListReplicas, which so waits for no search.
+  Connection report_connection_ ABSL_GUARDED_BY(reading_reports_){context_.config.url, "replicas"};
   std::deque<ClaimLoop> claim_loops_;
   std::optional<EventBus::Subscription> subscription_;
 };
@@ -161,8 +173,9 @@ class PostgresBackend final : public Backend {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Backend>> OpenBackend(const PostgresConfig& config,
-                                                     const BackendContext& context) {
-  auto backend = std::make_unique<PostgresBackend>(config, context);
+                                                     const BackendContext& context,
+                                                     Reporter report) {
+  auto backend = std::make_unique<PostgresBackend>(config, context, std::move(report));
   RETURN_IF_ERROR(backend->Start());
   return backend;
 }

@@ -9,14 +9,21 @@
 // tasks through a `Transaction`. The SQL is in sql/, and only store/ runs it.
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <string>
 
 #include "service/backends/backend.h"
 
 namespace threadmill::service::postgres {
 
+// Gives this replica's `ReplicaReport::bytes`.
+using Reporter = std::function<std::string(const Pools&, const Retention&)>;
+
 // It fails if the schema is too new, but not if the database cannot be reached: it keeps trying.
+// `report` is called on one of the backend's threads.
 absl::StatusOr<std::unique_ptr<Backend>> OpenBackend(const PostgresConfig& config,
-                                                     const BackendContext& context);
+                                                     const BackendContext& context,
+                                                     Reporter report);
 
 }  // namespace threadmill::service::postgres

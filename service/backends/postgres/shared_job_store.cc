@@ -58,7 +58,9 @@ absl::StatusOr<JobStore::LastTick> SharedJobStore::ReadLastTick(const Schedule& 
 
 absl::Status SharedJobStore::CommitTick(const Schedule& schedule,
                                         const std::optional<LastTick>& last) {
-  if (last) StoreTick(connection_, schedule, last->time, *TaskKey::Parse(last->task->id));
+  if (last && last->task)
+    StoreTick(connection_, schedule, last->time, *TaskKey::Parse(last->task->id));
+  if (last && last->run) StoreRun(connection_, schedule, *last->run);
   return Commit();
 }
 

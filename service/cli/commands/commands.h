@@ -163,6 +163,7 @@ Exit RunTop(const Client& client, const TopFlags& flags);
 Exit RunPoolUpdate(const Client& client, const UpdateFlags& flags);
 Exit RunScheduleList(const Client& client);
 Exit RunScheduleNow(const Client& client, const std::string& name);
+Exit RunReplicaList(const Client& client);
 Exit RunHandlerList(const Client& client);
 Exit RunWorkerList(const Client& client, const std::string& pool);
 Exit RunWorkerRestart(const Client& client, const std::string& handler);

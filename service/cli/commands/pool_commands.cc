@@ -85,6 +85,12 @@ Exit RunWorkerRestart(const Client& client, const std::string& handler) {
   return ConcludeList(client, response.workers(), WorkerTable);
 }
 
+Exit RunReplicaList(const Client& client) {
+  ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::ListReplicas, {}));
+  if (response.has_refusal()) return AsError(response.refusal());
+  return ConcludeList(client, response.replicas(), ReplicaTable);
+}
+
 Exit RunScheduleList(const Client& client) {
   ASSIGN_OR_RETURN(const auto response, client.Call(&Stub::ListSchedules, {}));
   return ConcludeList(client, response.schedules(), ScheduleTable);

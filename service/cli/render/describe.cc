@@ -238,6 +238,21 @@ std::string ScheduleTable(const google::protobuf::RepeatedPtrField<v1::Schedule>
   return table.Take();
 }
 
+std::string ReplicaTable(const google::protobuf::RepeatedPtrField<v1::Replica>& replicas) {
+  Table table("<<<<<><");
+  table.Add({"REPLICA", "HOST", "VERSION", "STARTED", "REPORTED", "RUNNING", "JOURNAL"});
+  for (const v1::Replica& each : replicas) {
+    std::int64_t running = 0;
+    for (const v1::PoolStats& pool : each.pools()) running += pool.running_task_count();
+    const std::string journal =
+        absl::StrCat(each.journal().up() ? "up, " : "down, ", each.journal().size() / kMiB, " MiB");
+    table.Add({each.instance(), each.host(), each.version(), TimeOf(each.start_time()),
+               TimeOf(each.report_time()), std::to_string(running),
+               each.has_journal() ? journal : "-"});
+  }
+  return table.Take();
+}
+
 std::string Settings(const v1::PoolStats& pool) {
   std::vector<Table::Row> fields = {{"pool", pool.name()}, {"state", StateOf(pool)}};
   for (const PoolSetting& setting : AllPoolSettings()) {

@@ -50,6 +50,7 @@ inline bool IsRemoteWorker(const v1::Worker& worker) { return !worker.name().emp
 std::string LoadOf(const v1::Worker& worker);
 std::string WorkerTable(const google::protobuf::RepeatedPtrField<v1::Worker>& workers);
 std::string ScheduleTable(const google::protobuf::RepeatedPtrField<v1::Schedule>& schedules);
+std::string ReplicaTable(const google::protobuf::RepeatedPtrField<v1::Replica>& replicas);
 // A line for each setting, named as in the configuration.
 std::string Settings(const v1::PoolStats& pool);
 

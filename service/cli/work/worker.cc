@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "service/api/wire.h"
+#include "service/base/host.h"
 #include "service/base/text.h"
 #include "service/cli/work/runners.h"
 #include "threadmill/thread.h"
@@ -30,12 +31,6 @@ Duration RandomUpTo(Duration limit) {
   std::random_device random;
   return std::chrono::nanoseconds(
       std::uniform_int_distribution<std::int64_t>(0, limit.count())(random));
-}
-
-std::string HostName() {
-  std::array<char, HOST_NAME_MAX + 1> name = {};
-  gethostname(name.data(), name.size() - 1);
-  return AsUtf8(name.data());
 }
 
 // A server that exits may cancel its calls.

@@ -81,7 +81,9 @@ CREATE TABLE schedules (
   times BLOB NOT NULL,
   last_tick INTEGER NOT NULL,
   last_task_id BLOB,
-  last_task_time INTEGER
+  last_task_time INTEGER,
+  last_run_id BLOB,  -- Of RunSchedule.
+  last_run_time INTEGER
 ) STRICT, WITHOUT ROWID;
 COMMIT;
 
@@ -179,12 +181,15 @@ SELECT {task_columns}, length(output), iif(@with_payload, payload, NULL), iif(@w
 FROM tasks WHERE number = @number;
 
 -- name: write_tick
-INSERT INTO schedules VALUES (@name, @times, @last_tick, @last_task_id, @last_task_time)
+INSERT INTO schedules VALUES (@name, @times, @last_tick, @last_task_id, @last_task_time,
+  @last_run_id, @last_run_time)
 ON CONFLICT DO UPDATE SET times = excluded.times, last_tick = excluded.last_tick,
-  last_task_id = excluded.last_task_id, last_task_time = excluded.last_task_time;
+  last_task_id = excluded.last_task_id, last_task_time = excluded.last_task_time,
+  last_run_id = iif(@last_run_time IS NULL, last_run_id, @last_run_id),
+  last_run_time = coalesce(@last_run_time, last_run_time);
 
 -- name: list_ticks
-SELECT name, times, last_tick, last_task_id, last_task_time FROM schedules;
+SELECT name, times, last_tick, last_task_id, last_task_time, last_run_id, last_run_time FROM schedules;
 
 -- name: delete_tick
 DELETE FROM schedules WHERE name = @name;

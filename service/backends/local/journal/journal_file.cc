@@ -159,9 +159,10 @@ absl::StatusOr<std::vector<TickRow>> JournalFile::ListTicks() {
   std::vector<TickRow> ticks;
   RETURN_IF_ERROR(connection_.Query("list_ticks", {}, [&ticks](Row& row) {
     ticks.push_back({{row.Bytes(), row.Bytes(), row.Time().value_or(absl::UnixEpoch())}});
-    std::string id = row.Bytes();
-    if (const std::optional<absl::Time> time = row.Time())
-      ticks.back().last_task = MadeTask{std::move(id), *time};
+    for (std::optional<MadeTask>* task : {&ticks.back().last_task, &ticks.back().last_run}) {
+      std::string id = row.Bytes();
+      if (const std::optional<absl::Time> time = row.Time()) *task = MadeTask{std::move(id), *time};
+    }
     return absl::OkStatus();
   }));
   return ticks;
@@ -251,12 +252,15 @@ absl::Status JournalFile::UpdateTask(std::uint64_t number, const std::string& po
 
 absl::Status JournalFile::WriteTick(const TickRow& row) {
   const std::optional<MadeTask>& task = row.last_task;
+  const std::optional<MadeTask>& run = row.last_run;
   return connection_.Run(
       "write_tick", {{"name", row.tick.schedule},
                      {"times", row.tick.times},
                      {"last_tick", row.tick.time},
                      {"last_task_id", task ? task->id : ""},
-                     {"last_task_time", task ? std::optional(task->create_time) : std::nullopt}});
+                     {"last_task_time", task ? std::optional(task->create_time) : std::nullopt},
+                     {"last_run_id", run ? run->id : ""},
+                     {"last_run_time", run ? std::optional(run->create_time) : std::nullopt}});
 }
 
 absl::Status JournalFile::DeleteTick(const std::string& schedule) {

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "service/backends/local/journal/journal.h"
+#include "service/base/host.h"
 #include "service/base/log.h"
 
 namespace threadmill::service::journal {
@@ -13,9 +14,7 @@ namespace {
 constexpr int kFileSavers = 4;
 
 std::string DescribeThisServer(const Config& config) {
-  std::array<char, 256> host = {};
-  gethostname(host.data(), host.size() - 1);
-  return absl::StrCat("process ", getpid(), " on ", host.data(), ", whose address is ",
+  return absl::StrCat("process ", getpid(), " on ", HostName(), ", whose address is ",
                       config.listen);
 }
 

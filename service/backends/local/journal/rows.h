@@ -64,6 +64,7 @@ struct TaskRow {
 struct TickRow {
   SettledTick tick;
   std::optional<MadeTask> last_task = {};
+  std::optional<MadeTask> last_run = {};  // Writing none keeps the one that is stored.
 };
 
 }  // namespace threadmill::service::journal

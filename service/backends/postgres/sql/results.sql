@@ -72,10 +72,13 @@ WITH added AS (
   WHERE name = @name AND times <> @times
 )
 SELECT now() AS transaction_time, CASE WHEN times = @times THEN last_tick ELSE now() END AS last_tick,
-  task_number AS number, task_time AS create_time,
+  task_number AS number, task_time AS create_time, run_id, run_time,
   EXISTS (SELECT FROM threadmill_queue WHERE number = task_number) AS is_unfinished
 FROM (SELECT) AS one LEFT JOIN threadmill_schedules ON name = @name;
 
 -- name: store_tick
 UPDATE threadmill_schedules SET last_tick = @tick, task_number = @number, task_time = @create_time
 WHERE name = @name;
+
+-- name: store_run
+UPDATE threadmill_schedules SET run_id = @id, run_time = @create_time WHERE name = @name;

@@ -123,13 +123,13 @@ CREATE VIEW threadmill_tasks AS
 SELECT number, create_time, due_time, start_time, NULL::timestamptz AS end_time, size, timeout,
   queue_timeout, priority, attempt_count, state, false AS is_evicted, parent, pool, handler, client,
   rerun_of, traceparent, key, request_id, thread_name, content_type, params, payload,
-  ''::bytea AS output
+  ''::bytea AS output, false AS was_rerun
 FROM threadmill_queue
 UNION ALL
 SELECT number, create_time, NULL::timestamptz, start_time, end_time, size, timeout,
   queue_timeout, priority, attempt_count, state, eviction_class = 'evicted', parent, pool, handler, client,
   rerun_of, traceparent, key, request_id, thread_name, content_type, params, payload,
-  output
+  output, was_rerun
 FROM threadmill_results;
 
 -- What a task's attempts have left, ended or not. A task that succeeds at once in silence has no row.
@@ -203,6 +203,15 @@ CREATE TABLE IF NOT EXISTS threadmill_schedules (
   last_tick timestamptz NOT NULL,
   task_number bigint,
   task_time timestamptz
+) WITH (fillfactor = 20);
+-- The last task that RunSchedule made. Version 2 has the table without these.
+ALTER TABLE threadmill_schedules ADD run_id text, ADD run_time timestamptz;
+
+-- What each replica last said of itself: a threadmill.v1.Replica message. A crash may empty it.
+CREATE UNLOGGED TABLE threadmill_replicas (
+  instance text COLLATE "C" PRIMARY KEY,
+  report_time timestamptz NOT NULL DEFAULT now(),
+  report bytea NOT NULL
 ) WITH (fillfactor = 20);
 
 -- What UpdatePool has set for all replicas. One that starts later takes only what overrides the file.

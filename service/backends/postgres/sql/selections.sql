@@ -20,6 +20,7 @@ number BETWEEN @first AND @last AND (
          ELSE (SELECT convert_to(failure_reason, 'UTF8') FROM threadmill_attempts WHERE number = task.number)
        END)
   AND create_time > @created_after AND create_time < @created_before
+  AND (@rerun_of = '' OR convert_to(rerun_of, 'UTF8') = @rerun_of)
   AND (@has_any_id OR (number, create_time) IN (SELECT * FROM unnest(@numbers, @create_times)))
 ) IS TRUE;
 
@@ -52,7 +53,7 @@ WHERE @states && '{failed,timed_out,cancelled,expired}' AND (SELECT unsuccessful
 WITH held AS MATERIALIZED (
   SELECT sum(queued) AS queued, sum(succeeded) AS succeeded, sum(unsuccessful) AS unsuccessful
   FROM ({read_counts}) AS counted)
-SELECT {task_columns}, due_time, end_time, {attempt_columns}, log
+SELECT {task_columns}, due_time, end_time, {attempt_columns}, log, was_rerun
 FROM threadmill_tasks AS task {join_attempts};
 
 -- name: list_oldest_first

@@ -59,7 +59,7 @@ RETURNING ctid AS address, lease;
 -- The output and log of a result above @largest bytes are left out.
 SELECT {task_columns}, due_time, end_time, is_evicted, {attempt_columns}, lacks_result,
   CASE WHEN NOT lacks_result THEN output END AS output, CASE WHEN NOT lacks_result THEN log END AS log,
-  chunk_attempt, chunks_end
+  chunk_attempt, chunks_end, was_rerun
 FROM threadmill_tasks AS task {join_attempts}
   LEFT JOIN LATERAL (
     SELECT attempt AS chunk_attempt, first_byte + length(bytes) AS chunks_end FROM threadmill_chunks

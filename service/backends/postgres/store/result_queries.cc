@@ -59,6 +59,7 @@ Pending<JobStore::LastTick> ReadSchedule(Connection& connection, const Schedule&
                                    .is_unfinished = row.Boolean("is_unfinished")};
         if (const TaskKey key = TaskKey::Read(row); key.number != 0)
           last.task = {key.ToId(), key.create_time};
+        if (row.Has("run_id")) last.run = {row.Bytes("run_id"), *row.Time("run_time")};
         return last;
       });
 }
@@ -68,6 +69,12 @@ void StoreTick(Connection& connection, const Schedule& schedule, absl::Time tick
                                 {"tick", tick},
                                 {"number", task.number},
                                 {"create_time", task.create_time}});
+}
+
+void StoreRun(Connection& connection, const Schedule& schedule, const MadeTask& task) {
+  connection.Add(
+      "store_run",
+      {{"name", Text{schedule.name}}, {"id", Text{task.id}}, {"create_time", task.create_time}});
 }
 
 }  // namespace threadmill::service::postgres

@@ -45,5 +45,6 @@ void MarkRerun(Connection& connection, Numbers numbers);
 
 Pending<JobStore::LastTick> ReadSchedule(Connection& connection, const Schedule& schedule);
 void StoreTick(Connection& connection, const Schedule& schedule, absl::Time tick, TaskKey task);
+void StoreRun(Connection& connection, const Schedule& schedule, const MadeTask& task);
 
 }  // namespace threadmill::service::postgres

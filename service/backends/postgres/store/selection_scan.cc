@@ -96,6 +96,7 @@ Arguments SelectionScan::arguments() const {
           {"reason", selection.failure_reason},
           {"created_after", selection.created_after},
           {"created_before", selection.created_before},
+          {"rerun_of", selection.rerun_of},
           {"has_any_id", selection.ids.empty()},
           {"numbers", Array(keys_, &TaskKey::number)},
           {"create_times", Array(keys_, &TaskKey::create_time)}};

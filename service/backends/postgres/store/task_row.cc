@@ -77,6 +77,7 @@ TaskRow TaskRow::Read(const Row& row) {
   task.request.SetTrace(TraceContext::Parse(row.Bytes("traceparent")));
 
   TaskHandle::Snapshot& snapshot = task.snapshot;
+  snapshot.was_rerun = row.Boolean("was_rerun");
   if (snapshot.state == TaskState::kScheduled) snapshot.due_time = task.due_time;
   if (snapshot.state == TaskState::kCancelled) {
     snapshot.failure = Cancelled();

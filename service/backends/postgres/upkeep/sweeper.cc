@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "service/backends/postgres/store/claim_queries.h"
+#include "service/backends/postgres/store/replica_queries.h"
 #include "service/backends/postgres/transitions.h"
 #include "service/base/log.h"
 
@@ -16,6 +17,7 @@ namespace {
 constexpr std::int64_t kMostRows = 512;
 // Tasks that fall due this close together share a transaction.
 constexpr std::chrono::milliseconds kSweepSpacing(5);
+constexpr std::chrono::seconds kReportPeriod(2);
 
 // Fills in what threadmill_submit cannot know. Returns false if this replica lacks the handler.
 bool CompleteSubmission(TaskRow& task, const Replica& replica) {
@@ -111,6 +113,11 @@ absl::Status Sweeper::Maintain() {
   next_maintenance_ = After(kPollInterval);
   const std::int64_t payload_limit = context_.replica.Get()->limits.payload_size;
   if (payload_limit != stored_payload_limit_) StorePayloadLimit(connection_, payload_limit);
+  if (Clock::now() >= next_report_) {
+    next_report_ = After(kReportPeriod);
+    const std::shared_ptr<const Replica> replica = context_.replica.Get();
+    StoreReport(connection_, context_.instance, report_(replica->pools, replica->retention));
+  }
   CleanUp(connection_);
   RETURN_IF_ERROR(connection_.Flush());
   stored_payload_limit_ = payload_limit;

@@ -1,10 +1,12 @@
 // Does what time calls for: due tasks, expiry, lost leases and retention. It also takes in the
-// tasks that come from SQL.
+// tasks that come from SQL, and stores this replica's report.
 #pragma once
 
 #include <atomic>
 #include <cstdint>
+#include <utility>
 
+#include "service/backends/postgres/postgres_backend.h"
 #include "service/backends/postgres/upkeep/eviction.h"
 #include "service/base/background_loop.h"
 #include "service/base/mutex.h"
@@ -15,8 +17,8 @@ namespace threadmill::service::postgres {
 // Thread-safe.
 class Sweeper final : public BackgroundLoop {
  public:
-  explicit Sweeper(const Context& context)
-      : connection_(context.config.url, "sweeper"), context_(context) {
+  Sweeper(const Context& context, Reporter report)
+      : connection_(context.config.url, "sweeper"), context_(context), report_(std::move(report)) {
     connection_.ExtendTimeouts();
   }
 
@@ -34,10 +36,12 @@ class Sweeper final : public BackgroundLoop {
 
   Connection connection_;
   const Context& context_;
+  const Reporter report_;
   Evictor evictor_;
   std::int64_t stored_payload_limit_ = 0;
   Deadline last_sweep_;
   Deadline next_maintenance_;
+  Deadline next_report_;
   Deadline evict_from_;
   std::atomic<std::int64_t> evictions_ = 0;
 
