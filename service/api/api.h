@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "service/api/client_permits.h"
+#include "service/api/replica_describer.h"
 #include "service/pools/pool_registry.h"
 #include "service/remote/declaration_catalog.h"
 #include "threadmill/thread_pool_executor.h"
@@ -27,6 +28,7 @@ struct Api : BackendContext {
   }
 
   PoolRegistry& pools;
+  const ReplicaDescriber self;
   // For work that takes time in proportion to the number of tasks, which an event loop must not
   // do. They are apart so that no listing delays a shutdown.
   std::unique_ptr<ThreadPoolExecutor> listings = {};
@@ -34,6 +36,8 @@ struct Api : BackendContext {
   std::unique_ptr<ThreadPoolExecutor> bulk = {};
   // For reading workers' memory use from /proc, which can block.
   std::unique_ptr<ThreadPoolExecutor> stats = {};
+  // For ListReplicas, which also waits for the disk and the database.
+  std::unique_ptr<ThreadPoolExecutor> replicas = {};
   DeclarationCatalog* declarations = nullptr;  // For remote workers.
   Budget uploads = {};                         // What each `Upload` holds in memory.
   ClientPermits connections = {};

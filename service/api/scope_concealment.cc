@@ -26,7 +26,7 @@ constexpr std::array kShownTaskFields = {
     v1::Task::kRerunOfFieldNumber,      v1::Task::kDueTimeFieldNumber,
     v1::Task::kAttemptsFieldNumber,     v1::Task::kEvictedFieldNumber,
     v1::Task::kParentIdFieldNumber,     v1::Task::kChildrenFieldNumber,
-    v1::Task::kClientFieldNumber};
+    v1::Task::kClientFieldNumber,       v1::Task::kWasRerunFieldNumber};
 
 // Their messages speak only of the caller's own request, token or share.
 constexpr std::array kShownReasons = {

@@ -165,6 +165,7 @@ class CommandLine {
     AddClient(Add(app_, "handler"), "list", RunHandlerList);
     AddWorker();
     AddSchedule();
+    AddClient(Add(app_, "replica"), "list", RunReplicaList);
     AddToken();
     AddShutdown();
     Add(app_, "completion", [this] { return Conclude(BashCompletion(app_)); });

@@ -75,15 +75,15 @@ METHODS = {
                      USABLE),
     **{name: (by_filter(name), "NOT_ADMIN") for name in ("CancelTasks", "WakeTasks", "RerunTasks")},
     **{name: (plain(name), "NOT_ADMIN")
-       for name in ("Shutdown", "UpdatePool", "RestartWorkers", "ListSchedules")},
+       for name in ("Shutdown", "UpdatePool", "RestartWorkers", "ListSchedules", "ListReplicas")},
     "RunSchedule": (plain("RunSchedule", name="yearly"), "NOT_ADMIN"),
     "Work": (work, "WRONG_TOKEN_KIND"),
 }
 
 
-def refusal(method, pattern):
+def refusal(method, pattern, body=None):
     def call(beta, id):
-        found = json.loads(ask(beta, method, pattern.format(id=id), **beta.headers).body)
+        found = json.loads(ask(beta, method, pattern.format(id=id), body, **beta.headers).body)
         return found["reason"], found["detail"]
     return call, NO_TASK
 
@@ -112,11 +112,13 @@ def static(path):
         beta, "GET", path).body, True
 
 
+DOWNLOAD = ("POST", "/v1/tasks/{id}/download")
 ROUTES = {
     ("POST", "/v1/handlers/{handler}"): (post, (b"mine", True)),
     **{route: refusal(*route) for route in (
         ("GET", "/v1/tasks/{id}"), ("DELETE", "/v1/tasks/{id}"),
         ("GET", "/v1/tasks/{id}/output"), ("GET", "/v1/tasks/{id}/events"))},
+    DOWNLOAD: refusal(*DOWNLOAD, b"filename=f&access_token=beta-token"),
     ("POST", CONNECT + "{method}"): (connect, ([404, 404, 200, 403], False)),
     ("GET", "/openapi.json"): (described, USABLE),
     **{("GET", path): static(path) for path in ("/", "/console.js", "/console.css", "/icon.svg")},

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from ..report import Findings
 from ..rounds import Plan
-from . import (alone, apps, composition, crowded, deploys, durable, half_load, http, job, journal,
-               limits, queues, remote, round_trip, service, soak, streams, throughput, upkeep,
-               weight)
+from . import (alone, apps, clients, composition, crowded, deploys, durable, half_load, http, job,
+               journal, limits, queues, remote, round_trip, service, soak, streams, throughput,
+               upkeep, weight)
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,7 @@ SUITES = {
     "shedding": Suite("limits", limits.shedding, main_targets=("threadmill", "e2e_stubs")),
     "fair": Suite("limits", limits.fair, main_targets=("threadmill", "e2e_stubs")),
     "quota": Suite("limits", limits.quota, main_targets=("threadmill", "e2e_stubs")),
+    "clients": Suite("limits", clients.run, main_targets=("threadmill", "e2e_stubs")),
     "deploys": Suite("deploys", deploys.run, main_targets=("threadmill", "e2e_stubs")),
     "stored": Suite("journal", journal.bulk, main_targets=SERVER),
     "lone": Suite("journal", journal.lone, main_targets=SERVER),
