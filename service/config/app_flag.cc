@@ -29,15 +29,11 @@ std::vector<std::string> CommandOfApp(const std::string& reference) {
 }
 
 void PassEnvironment(const Sources& sources, const Config& config, ProgramConfig& program) {
-  // The first three would lead the app's own calls to another server, or give it another's token.
-  std::string withheld = "THREADMILL_(ADDRESS|TOKEN_FILE|TLS.*)";
-  // libpq and the tracer read these by themselves.
-  if (config.postgres) withheld += "|PGPASSWORD";
-  if (!config.tracing.url.empty()) withheld += "|OTEL_EXPORTER_OTLP(_TRACES)?_HEADERS";
-  const RE2 pattern(withheld);
+  // These would lead the app's own calls to another server, or give it another's token.
+  static const RE2 kOfClients("THREADMILL_(ADDRESS|TOKEN_FILE|TLS.*)");
+  const std::set<std::string> secrets = SecretVariables(sources, config);
   for (const auto& variable : ServerEnvironment()) {
-    if (!sources.secret_variables().contains(variable.first) &&
-        !RE2::FullMatch(variable.first, pattern))
+    if (!secrets.contains(variable.first) && !RE2::FullMatch(variable.first, kOfClients))
       program.environment.insert(variable);
   }
 }

@@ -1,13 +1,31 @@
 #include "service/config/code_files.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <filesystem>
 #include <system_error>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 
 namespace threadmill::service {
+
+std::string FindExecutable(const std::string& name, const ProgramConfig& program) {
+  const auto variable = program.environment.find("PATH");
+  const std::string search =
+      variable == program.environment.end() ? "/usr/local/bin:/usr/bin:/bin" : variable->second;
+  std::error_code ignored;
+  for (const absl::string_view folder :
+       absl::StrSplit(absl::StrContains(name, '/') ? "" : search, ':')) {
+    const std::filesystem::path path = std::filesystem::absolute(
+        std::filesystem::path(program.working_dir) / std::string(folder) / name, ignored);
+    if (std::filesystem::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0)
+      return path;
+  }
+  return "";
+}
 
 std::vector<std::string> ResolveCode(const ProgramConfig& program) {
   std::error_code ignored;

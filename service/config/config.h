@@ -10,12 +10,14 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
 #include "service/base/units.h"
 #include "service/config/access.h"
 #include "service/config/declaration.h"
+#include "service/config/sandbox/sandbox_config.h"
 #include "service/model/limits.h"
 #include "service/model/outcome.h"
 #include "service/model/pool_settings.h"
@@ -82,6 +84,7 @@ struct ProgramConfig {
   StringMap environment = {};               // All of it. It may hold secrets.
   std::string working_dir = {};
   std::int64_t memory_limit = 0;  // 0 is none.
+  std::optional<SandboxConfig> sandbox = {};
   bool operator==(const ProgramConfig&) const = default;
 };
 
@@ -90,6 +93,9 @@ struct CommandConfig {
   std::string input_file = {};
   std::string output_file = {};
   std::string progress_pattern = {};
+
+  // Whether it runs in a folder of its own.
+  bool has_files() const { return !input_file.empty() || !output_file.empty(); }
   bool operator==(const CommandConfig&) const = default;
 };
 
@@ -176,7 +182,14 @@ struct HandlerConfig {
 
   bool is_worker() const { return std::holds_alternative<WorkerConfig>(kind); }
   bool is_remote() const { return std::holds_alternative<RemoteConfig>(kind); }
-  bool runs_programs() const { return is_worker() || std::holds_alternative<CommandConfig>(kind); }
+  bool runs_programs() const { return program() != nullptr; }
+  // Null unless it is a command or a local worker.
+  const ProgramConfig* program() const {
+    if (const auto* worker = std::get_if<WorkerConfig>(&kind)) return &worker->program;
+    const auto* const command = std::get_if<CommandConfig>(&kind);
+    return command != nullptr ? &command->program : nullptr;
+  }
+  ProgramConfig* program() { return const_cast<ProgramConfig*>(std::as_const(*this).program()); }
 };
 
 struct Config {

@@ -237,6 +237,7 @@ Config ReadConfig(Node root, const ConfigInput& input, Sources& sources,
   if (!input.app.empty())
     PassEnvironment(sources, config,
                     std::get<WorkerConfig>(config.apps.at(kAppOfFlag).kind).program);
+  CompleteSandboxes(top, sources, config);
   return config;
 }
 

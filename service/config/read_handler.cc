@@ -19,11 +19,12 @@ const std::map<std::string, std::vector<std::string>>& KindKeys() {
   static const std::map<std::string, std::vector<std::string>> kKeys = {
       {"builtin", {}},
       {"command",
-       {"params", "kill_grace", "env", "pass_env", "working_dir", "memory_limit", "input_file",
-        "output_file", "progress_pattern"}},
+       {"params", "kill_grace", "env", "pass_env", "working_dir", "memory_limit", "sandbox",
+        "input_file", "output_file", "progress_pattern"}},
       {"worker",
-       {"params", "kill_grace", "env", "pass_env", "working_dir", "memory_limit", "start_timeout",
-        "surge", "max_tasks", "max_memory", "batch", "concurrency", "retry_neighbours"}},
+       {"params", "kill_grace", "env", "pass_env", "working_dir", "memory_limit", "sandbox",
+        "start_timeout", "surge", "max_tasks", "max_memory", "batch", "concurrency",
+        "retry_neighbours"}},
       {"http", {"params", "kill_grace"}}};
   return kKeys;
 }
@@ -198,7 +199,7 @@ HandlerConfig ReadCommonKeys(const Section& handler) {
 }
 
 HandlerConfig ReadRemoteApp(const Node& node) {
-  for (const char* key : {"worker", "concurrency", "env"}) {
+  for (const char* key : {"worker", "concurrency", "env", "sandbox"}) {
     if (const Node* value = node.Find(key))
       value->Fail("cannot go with remote, since remote workers are started elsewhere; remove it");
   }

@@ -65,6 +65,7 @@ HttpConfig ReadHttp(const Node& node, Sources& sources) {
     config.ca_file = ca_file->AsText();
     const absl::Status sound = CheckCertificates(ReadFileAt(*ca_file, sources));
     if (!sound.ok()) ca_file->Fail(sound.message());
+    sources.AddCertificateFile(config.ca_file);
   }
   return config;
 }

@@ -1,6 +1,7 @@
 #include <libpq-fe.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "absl/strings/ascii.h"
 #include "service/config/sections.h"
@@ -11,6 +12,24 @@ namespace {
 // A statement and a row must each stay below PostgreSQL's 1 GiB.
 constexpr std::int64_t kLargestStored = 256 * kMiB;
 
+// libpq finds passwords and keys in files that the URL, a variable or its defaults name.
+void AddSecretFilesOfLibpq(const PQconninfoOption* options, Sources& sources) {
+  for (const PQconninfoOption* option = options; option->keyword != nullptr; ++option) {
+    const std::string_view keyword = option->keyword;
+    if (option->val != nullptr && (keyword == "passfile" || keyword == "sslkey"))
+      sources.AddSecretFile(option->val);
+  }
+  for (const auto& [variable, suffix] : {std::pair{"PGPASSFILE", ""},
+                                         {"PGSSLKEY", ""},
+                                         {"PGSERVICEFILE", ""},
+                                         {"HOME", "/.pgpass"},
+                                         {"HOME", "/.pg_service.conf"},
+                                         {"HOME", "/.postgresql/postgresql.key"}}) {
+    if (const char* const value = std::getenv(variable))
+      sources.AddSecretFile(absl::StrCat(value, suffix));
+  }
+}
+
 // libpq's own complaint is left out, since it quotes the text.
 std::string ReadUrl(const Node& node, Sources& sources) {
   std::string url = ReadSecret(node, sources);
@@ -20,6 +39,7 @@ std::string ReadUrl(const Node& node, Sources& sources) {
     node.Fail("is not a connection string; write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, ",
               "with special characters percent-encoded");
   }
+  AddSecretFilesOfLibpq(options, sources);
   PQconninfoFree(options);
   return url;
 }

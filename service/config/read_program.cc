@@ -9,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "service/base/text.h"
+#include "service/config/code_files.h"
 #include "service/config/sections.h"
 
 namespace threadmill::service {
@@ -38,20 +39,12 @@ StringMap ReadEnvironment(const Section& handler, Sources& sources) {
   return environment;
 }
 
-// The path is made absolute, because a command may run in a folder of its own.
 std::string FindProgram(const Node& name, const ProgramConfig& program) {
-  const bool is_path = absl::StrContains(name.AsText(), '/');
-  const auto variable = program.environment.find("PATH");
-  const std::string search =
-      variable == program.environment.end() ? "/usr/local/bin:/usr/bin:/bin" : variable->second;
+  if (std::string path = FindExecutable(name.AsText(), program); !path.empty()) return path;
+  const bool is_path = absl::StrContains(name.text, '/');
   std::error_code ignored;
-  for (const absl::string_view folder : absl::StrSplit(is_path ? "" : search, ':')) {
-    const fs::path path =
-        fs::absolute(fs::path(program.working_dir) / std::string(folder) / name.text, ignored);
-    if (!fs::is_regular_file(path, ignored)) continue;
-    if (access(path.c_str(), X_OK) == 0) return path;
-    if (is_path) name.Fail("is ", Quoted(name.text), ", which is not executable; try chmod +x");
-  }
+  if (is_path && fs::is_regular_file(fs::path(program.working_dir) / name.text, ignored))
+    name.Fail("is ", Quoted(name.text), ", which is not executable; try chmod +x");
   name.Fail("is ", Quoted(name.text), ", a program that ",
             is_path ? "does not exist" : "is not on PATH",
             absl::StrContains(name.text, ' ')
@@ -71,6 +64,15 @@ StringMap ServerEnvironment() {
   return environment;
 }
 
+std::set<std::string> SecretVariables(const Sources& sources, const Config& config) {
+  std::set<std::string> names = sources.secret_variables();
+  // libpq and the tracer read these by themselves.
+  if (config.postgres) names.insert("PGPASSWORD");
+  if (!config.tracing.url.empty())
+    names.insert({"OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"});
+  return names;
+}
+
 ProgramConfig ReadProgram(const Node& command_line, const Section& handler, Sources& sources) {
   ProgramConfig program = {.environment = ReadEnvironment(handler, sources)};
   if (const Node* node = handler["working_dir"]) {
@@ -81,6 +83,7 @@ ProgramConfig ReadProgram(const Node& command_line, const Section& handler, Sour
     }
   }
   if (const Node* node = handler["memory_limit"]) program.memory_limit = node->AsSize(kMiB);
+  program.sandbox = ReadSandbox(handler["sandbox"]);
   const std::vector<Node> words = command_line.AsList();
   if (words.empty()) command_line.Fail("is empty; give a program and its arguments");
   for (const Node& word : words) program.arguments.push_back(word.AsText());

@@ -34,6 +34,7 @@ std::vector<std::string> ReadTokens(const Node* path, Sources& sources) {
 std::string ReadCertificates(const Node& path, Sources& sources) {
   std::string pem = ReadNamedFile(path, sources);
   Require(path, CheckCertificates(pem));
+  sources.AddCertificateFile(path.text);
   return pem;
 }
 

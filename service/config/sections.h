@@ -55,6 +55,11 @@ FollowUpConfig ReadFollowUp(const Node& node);
 void CheckFollowUps(const Node& handlers, const Config& config);
 ScheduleConfig ReadSchedule(const Node& node, const Config& config);
 
+// read_sandbox.cc. `node` is null if there is no such key.
+std::optional<SandboxConfig> ReadSandbox(const Node* node);
+// For a `config` that has all else: refuses a sandbox that includes a secret of the server's.
+void CompleteSandboxes(const Section& top, const Sources& sources, Config& config);
+
 // `node` is null if there is no such section. The OTEL_ variables give what it does not.
 TracingConfig ReadTracing(const Node* node, Sources& sources, std::vector<std::string>& warnings);
 
@@ -63,6 +68,8 @@ StringMap ReadHeaders(const Node& node, Sources& sources);
 HttpConfig ReadHttp(const Node& node, Sources& sources);
 // Every variable of the server's own environment.
 StringMap ServerEnvironment();
+// The names of those that hold the server's secrets, for a `config` that has all else.
+std::set<std::string> SecretVariables(const Sources& sources, const Config& config);
 // `command_line` is the handler's `command` or `worker`. Finds the program, as a child would.
 ProgramConfig ReadProgram(const Node& command_line, const Section& handler, Sources& sources);
 

@@ -48,12 +48,27 @@ class Sources {
   void AddSecretVariable(const std::string& name) { secret_variables_.insert(name); }
   const std::set<std::string>& secret_variables() const { return secret_variables_; }
 
+  // Every file that was read is taken to hold a secret, unless `AddCertificateFile` names it.
+  std::set<std::string> SecretFiles() const {
+    std::set<std::string> files = unread_secret_files_;
+    for (const auto& [path, content] : contents_) {
+      const bool has_key = content && content->find("PRIVATE KEY") != std::string::npos;
+      if (has_key || !certificate_files_.contains(path)) files.insert(path);
+    }
+    return files;
+  }
+  void AddCertificateFile(const std::string& path) { certificate_files_.insert(path); }
+  // For a file that a library reads by itself.
+  void AddSecretFile(const std::string& path) { unread_secret_files_.insert(path); }
+
   bool empty() const { return contents_.empty(); }
   bool operator==(const Sources& other) const { return contents_ == other.contents_; }
 
  private:
   std::map<std::string, std::optional<std::string>> contents_;
   std::set<std::string> secret_variables_;
+  std::set<std::string> certificate_files_;
+  std::set<std::string> unread_secret_files_;
 };
 
 }  // namespace threadmill::service

@@ -7,6 +7,7 @@
 #include "service/base/backoff.h"
 #include "service/base/log.h"
 #include "service/execution/task_log.h"
+#include "service/handlers/process/sandbox.h"
 
 namespace threadmill::service {
 namespace {
@@ -28,6 +29,15 @@ bool IsOverload(const Failure& failure) {
   return failure.reason == FailureReason::kTimeout ||
          (failure.reason == FailureReason::kHttpStatus &&
           (failure.code == 429 || failure.code == 503));
+}
+
+// Adds the sandbox's note to a failure that a forbidden file or connection could have caused.
+void NoteSandbox(const HandlerConfig& handler, Failure& failure) {
+  constexpr std::array kReasons = {FailureReason::kExitCode,      FailureReason::kSignal,
+                                   FailureReason::kOutputMissing, FailureReason::kWorkerError,
+                                   FailureReason::kWorkerDied,    FailureReason::kTimeout};
+  if (handler.runs_programs() && std::ranges::count(kReasons, failure.reason) > 0)
+    failure.message = WithSandboxNote(*handler.program(), std::move(failure.message));
 }
 
 }  // namespace
@@ -137,6 +147,7 @@ AttemptSignal AttemptRunner::End(AttemptResult result) {
   ended_ = true;
   failure_ = std::move(result.failure);
   if (cause_ == StopCause::kTimeout) failure_ = RanTooLong(TimeLimit());
+  if (failure_) NoteSandbox(subject_.route.config, *failure_);
   if (trace_)
     trace_->End(subject_.route, subject_.clock,
                 cause_ > StopCause::kTimeout ? Cancelled("the attempt was stopped") : failure_);

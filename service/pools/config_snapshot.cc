@@ -169,6 +169,7 @@ absl::StatusOr<std::map<std::string, PoolConfig>> CheckChange(const ConfigSnapsh
   for (const auto& [name, handler] : config.handlers) {
     if (handler.runs_programs()) RETURN_IF_ERROR(CheckProcessSupport());
   }
+  RETURN_IF_ERROR(CheckSandboxSupport(config));
   std::map<std::string, PoolConfig> kept;
   for (const auto& [name, pool] : previous.pools) {
     if (!config.pools.contains(name)) continue;

@@ -95,8 +95,9 @@ void AppLoader::Prepare(Config& config) const {
   for (auto& [name, app] : config.apps) {
     auto& worker = std::get<WorkerConfig>(app.kind);
     StringMap& environment = worker.program.environment;
-    // The token is not sent to a server that the operator has named instead.
-    if (environment.try_emplace("THREADMILL_ADDRESS", address()).second)
+    // The token would let a sandboxed worker read every task. Nor is the token sent to a server
+    // that the operator has named instead.
+    if (!worker.program.sandbox && environment.try_emplace("THREADMILL_ADDRESS", address()).second)
       environment.try_emplace("THREADMILL_TOKEN_FILE", folder_->path() / kTokenFile);
     if (!reloads_code_) continue;
     if (worker.surge > 0) worker.surge = std::max(worker.surge, kSurgeForEdits);

@@ -92,6 +92,7 @@ Exit RunServe(const ConfigInput& input, bool reloads_code) {
   HideFromChildren();
   ConfigWatcher watcher(input);
   ASSIGN_OR_RETURN(const Config loaded, watcher.Load());
+  RETURN_IF_ERROR(CheckSandboxSupport(loaded));
   if (reloads_code && loaded.apps.empty())
     return Invalid("--reload needs an app, as in: --app tasks:app");
   const auto sources = reloads_code ? std::make_unique<SourceWatcher>(loaded) : nullptr;
@@ -115,6 +116,7 @@ Exit RunCheck(const ConfigInput& input) {
   HideFromChildren();
   Sources sources;
   ASSIGN_OR_RETURN(const Config loaded, LoadConfig(input, sources));
+  RETURN_IF_ERROR(CheckSandboxSupport(loaded));
   PrepareToRunChildren();
   ASSIGN_OR_RETURN(const Config config, AppLoader().Complete(loaded));
   for (const std::string& warning : config.warnings) Say("warning: " + warning);

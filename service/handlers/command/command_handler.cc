@@ -1,5 +1,7 @@
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include <filesystem>
 #include <set>
@@ -12,8 +14,8 @@
 #include "service/base/text.h"
 #include "service/config/params.h"
 #include "service/handlers/command/run_program.h"
+#include "service/handlers/command/workspace.h"
 #include "service/handlers/kinds.h"
-#include "service/handlers/process/scratch_folder.h"
 
 namespace threadmill::service {
 namespace {
@@ -31,13 +33,34 @@ absl::Status WriteInput(const fs::path& path, const Attempt& attempt) {
   return absl::OkStatus();
 }
 
+absl::Status PrepareFiles(const fs::path& folder, CommandConfig& command, const Attempt& attempt) {
+  command.program.working_dir = folder;
+  for (const std::string& name : {command.input_file, command.output_file}) {
+    std::error_code ignored;  // Using the file will tell.
+    fs::create_directories((folder / name).parent_path(), ignored);
+  }
+  if (command.input_file.empty()) return absl::OkStatus();
+  return WriteInput(folder / command.input_file, attempt);
+}
+
+absl::StatusOr<Fd> OpenOutput(const fs::path& folder, const CommandConfig& command) {
+  // Without O_NONBLOCK, a FIFO in the file's place would hold this thread for ever.
+  constexpr int kFlags = O_RDONLY | O_NONBLOCK | O_CLOEXEC;
+  if (!command.program.sandbox) return Fd::Open(folder / command.output_file, kFlags);
+  // A symbolic link must not have the server read what the program itself may not.
+  ASSIGN_OR_RETURN(const Fd base, Fd::Open(folder, O_PATH | O_DIRECTORY));
+  const open_how how = {.flags = kFlags, .mode = 0, .resolve = RESOLVE_BENEATH};
+  return Fd::From(syscall(SYS_openat2, base.get(), command.output_file.c_str(), &how, sizeof(how)),
+                  command.output_file);
+}
+
 AttemptResult OutputMissing(const fs::path& folder, const CommandConfig& command) {
   std::set<std::string> names;
   std::error_code error;
   for (fs::recursive_directory_iterator entry(folder, error), end;
        entry != end && names.size() <= kMostListedFiles; entry.increment(error)) {
     const fs::path name = entry->path().lexically_relative(folder);
-    if (entry->is_regular_file(error) && name != command.input_file)
+    if (fs::is_regular_file(entry->symlink_status(error)) && name != command.input_file)
       names.insert(Quoted(name.string()));
   }
   return Failed(
@@ -49,8 +72,7 @@ AttemptResult OutputMissing(const fs::path& folder, const CommandConfig& command
 
 AttemptResult ReadOutput(const fs::path& folder, const CommandConfig& command,
                          const Attempt& attempt) {
-  // Without O_NONBLOCK, a FIFO in the file's place would hold this thread for ever.
-  const absl::StatusOr<Fd> file = Fd::Open(folder / command.output_file, O_RDONLY | O_NONBLOCK);
+  const absl::StatusOr<Fd> file = OpenOutput(folder, command);
   struct stat info = {};
   if (!file.ok() || fstat(file->get(), &info) != 0 || !S_ISREG(info.st_mode)) {
     return OutputMissing(folder, command);
@@ -83,35 +105,39 @@ class CommandHandler final : public Handler {
   bool takes_files() const override { return true; }
 
  private:
-  absl::StatusOr<AttemptResult> TryRun(const Attempt& attempt) const {
+  absl::StatusOr<AttemptResult> TryRun(const Attempt& attempt) {
     ASSIGN_OR_RETURN(CommandConfig command, params_.Expand(config_, attempt.params));
     command.program.environment["THREADMILL_TASK_ID"] = attempt.task_id;
     if (!attempt.content_type.empty())
       command.program.environment["THREADMILL_CONTENT_TYPE"] = attempt.content_type;
     if (!attempt.traceparent.empty())
       command.program.environment["TRACEPARENT"] = attempt.traceparent;
-    const bool has_input = !command.input_file.empty();
-    const bool has_output = !command.output_file.empty();
-    if (!has_input && !has_output) return RunProgram(command, progress_pattern_, attempt);
+    if (!command.has_files() && !command.program.sandbox)
+      return RunProgram(command, progress_pattern_, attempt, /*sandbox=*/nullptr);
 
-    ASSIGN_OR_RETURN(
-        const auto folder,
-        ScratchFolder::Create(attempt.spool != nullptr ? attempt.spool->folder() : ""));
-    command.program.working_dir = folder->path();
-    for (const std::string& name : {command.input_file, command.output_file}) {
-      std::error_code ignored;  // Using the file will tell.
-      fs::create_directories((folder->path() / name).parent_path(), ignored);
-    }
-    if (has_input) RETURN_IF_ERROR(WriteInput(folder->path() / command.input_file, attempt));
+    ASSIGN_OR_RETURN(Workspace workspace,
+                     workspaces_.Take(attempt.spool != nullptr ? attempt.spool->folder() : ""));
+    absl::StatusOr<AttemptResult> result = RunIn(workspace, command, attempt);
+    workspaces_.Return(std::move(workspace));
+    return result;
+  }
+
+  absl::StatusOr<AttemptResult> RunIn(Workspace& workspace, CommandConfig& command,
+                                      const Attempt& attempt) const {
+    const fs::path& folder = workspace.folder->path();
+    if (command.has_files()) RETURN_IF_ERROR(PrepareFiles(folder, command, attempt));
     if (attempt.stop.stop_requested()) return Stopped();
-    ASSIGN_OR_RETURN(AttemptResult result, RunProgram(command, progress_pattern_, attempt));
-    if (result.failure || !has_output) return result;
-    return ReadOutput(folder->path(), command, attempt);
+    ASSIGN_OR_RETURN(AttemptResult result,
+                     RunProgram(command, progress_pattern_, attempt,
+                                workspace.sandbox ? &*workspace.sandbox : nullptr));
+    if (result.failure || command.output_file.empty()) return result;
+    return ReadOutput(folder, command, attempt);
   }
 
   const CommandConfig config_;
   const Params params_;
   const RE2 progress_pattern_{config_.progress_pattern};
+  Workspaces workspaces_{config_.program};
 };
 
 }  // namespace

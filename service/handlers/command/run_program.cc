@@ -25,9 +25,11 @@ constexpr std::int64_t kLoggedOutputSize = 4 * kKiB;
 
 class ProgramRun {
  public:
-  ProgramRun(const CommandConfig& command, const RE2& progress, const Attempt& attempt)
+  ProgramRun(const CommandConfig& command, const RE2& progress, const Attempt& attempt,
+             Sandbox* sandbox)
       : command_(command),
         attempt_(attempt),
+        sandbox_(sandbox),
         input_(command.input_file.empty() ? attempt.payload : "") {
     if (!command.progress_pattern.empty()) progress_.emplace(progress);
   }
@@ -68,11 +70,12 @@ class ProgramRun {
     ASSIGN_OR_RETURN(stop_event_, EventFd::Create());
     if (command_.input_file.empty() && attempt_.payload_file != nullptr) {
       ASSIGN_OR_RETURN(in.theirs, attempt_.payload_file->Reopen());
+      if (sandbox_ != nullptr) RETURN_IF_ERROR(sandbox_->AllowReading(in.theirs));
       fcntl(out.ours.get(), F_SETPIPE_SZ, kMiB);  // Fewer switches between the two processes.
     }
     const std::array stdio = {
         in.theirs.get(), (command_.output_file.empty() ? out : err).theirs.get(), err.theirs.get()};
-    ASSIGN_OR_RETURN(process_, Process::Start(command_.program, stdio));
+    ASSIGN_OR_RETURN(process_, Process::Start(command_.program, stdio, sandbox_));
     in_ = std::move(in.ours);
     out_ = std::move(out.ours);
     err_ = std::move(err.ours);
@@ -147,6 +150,7 @@ class ProgramRun {
 
   const CommandConfig& command_;
   const Attempt& attempt_;
+  Sandbox* const sandbox_;
   std::string_view input_;
   GracePeriod grace_{attempt_};
   EventFd stop_event_;
@@ -162,8 +166,8 @@ class ProgramRun {
 }  // namespace
 
 absl::StatusOr<AttemptResult> RunProgram(const CommandConfig& command, const RE2& progress,
-                                         const Attempt& attempt) {
-  return ProgramRun(command, progress, attempt).Run();
+                                         const Attempt& attempt, Sandbox* sandbox) {
+  return ProgramRun(command, progress, attempt, sandbox).Run();
 }
 
 }  // namespace threadmill::service

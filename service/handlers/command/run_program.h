@@ -3,6 +3,7 @@
 
 #include "re2/re2.h"
 #include "service/handlers/handler.h"
+#include "service/handlers/process/sandbox.h"
 
 namespace threadmill::service {
 
@@ -11,6 +12,6 @@ namespace threadmill::service {
 // start. With an `input_file` it gets no payload on its standard input, and with an `output_file`
 // its standard output joins the log. `progress` is the command's `progress_pattern`, compiled.
 absl::StatusOr<AttemptResult> RunProgram(const CommandConfig& command, const RE2& progress,
-                                         const Attempt& attempt);
+                                         const Attempt& attempt, Sandbox* sandbox);
 
 }  // namespace threadmill::service

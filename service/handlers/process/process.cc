@@ -86,6 +86,7 @@ const std::vector<int>& ChangedSignals() {
 struct Launch {
   const ProgramConfig& program;
   std::array<int, 3> stdio;
+  const Sandbox* sandbox;
   std::vector<char*> arguments = {};
   std::vector<char*> environment = {};
   const std::vector<int>& changed_signals = ChangedSignals();
@@ -108,7 +109,8 @@ struct Launch {
   // The parent may have died before the death signal was set.
   if (setsid() >= 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == launch.parent &&
       dup2(launch.stdio[0], 0) >= 0 && dup2(launch.stdio[1], 1) >= 0 &&
-      dup2(launch.stdio[2], 2) >= 0 && close_range(3, ~0U, 0) == 0 &&
+      dup2(launch.stdio[2], 2) >= 0 && (!program.sandbox || launch.sandbox->Enter()) &&
+      close_range(3, ~0U, 0) == 0 &&
       (program.working_dir.empty() || chdir(program.working_dir.c_str()) == 0) &&
       (!original_file_limit || setrlimit(RLIMIT_NOFILE, &*original_file_limit) == 0) &&
       (bytes == 0 || setrlimit(RLIMIT_DATA, &memory) == 0) &&
@@ -200,14 +202,19 @@ std::string ExitStatus::ToString() const {
 }
 
 absl::StatusOr<std::unique_ptr<Process>> Process::Start(const ProgramConfig& program,
-                                                        const std::array<int, 3>& stdio) {
+                                                        const std::array<int, 3>& stdio,
+                                                        Sandbox* sandbox) {
   std::vector<std::string> arguments = program.arguments;
   std::vector<std::string> environment;
   environment.reserve(program.environment.size());
   for (const auto& [name, value] : program.environment) {
     environment.push_back(absl::StrCat(name, "=", value));
   }
-  Launch launch = {program, stdio, Pointers(arguments), Pointers(environment)};
+  for (const char* name : {"HOME", "TMPDIR"}) {
+    if (sandbox != nullptr && !program.environment.contains(name))
+      environment.push_back(absl::StrCat(name, "=", sandbox->scratch_folder()));
+  }
+  Launch launch = {program, stdio, sandbox, Pointers(arguments), Pointers(environment)};
 
   std::unique_ptr<Process> process;
   {
@@ -225,7 +232,10 @@ absl::StatusOr<std::unique_ptr<Process>> Process::Start(const ProgramConfig& pro
     return SystemError(what + " (check its #! line, which must not end in CRLF, and working_dir)",
                        launch.error);
   }
+  if (launch.error == EACCES)
+    return absl::UnknownError(WithSandboxNote(program, MessageOf(SystemError(what, EACCES))));
   if (launch.error != 0) return SystemError(what, launch.error);
+  if (sandbox != nullptr) sandbox->OnEntered(process->pid_);
   ASSIGN_OR_RETURN(process->exit_fd_, Fd::From(syscall(SYS_pidfd_open, process->pid_, 0), what));
   return process;
 }

@@ -13,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "service/base/fd.h"
 #include "service/config/config.h"
+#include "service/handlers/process/sandbox.h"
 
 namespace threadmill::service {
 
@@ -46,8 +47,10 @@ struct ExitStatus {
 // that is killed outright. So that thread must outlive it. Not thread-safe, but for `exit_fd`.
 class Process {
  public:
+  // `sandbox` is set if, and only if, `program` is sandboxed.
   static absl::StatusOr<std::unique_ptr<Process>> Start(const ProgramConfig& program,
-                                                        const std::array<int, 3>& stdio);
+                                                        const std::array<int, 3>& stdio,
+                                                        Sandbox* sandbox);
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
   ~Process() { End(); }

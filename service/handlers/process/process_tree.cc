@@ -1,9 +1,12 @@
 #include "service/handlers/process/process_tree.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <filesystem>
 #include <string>
 
@@ -42,6 +45,19 @@ std::vector<pid_t> AdoptedChildren() {
   std::vector<pid_t> pids;
   AddChildren(getpid(), getpid(), pids);
   return pids;
+}
+
+// Such a process descends from a child of this thread, or else from an adopted child. It can pass
+// only from the first kind to the second, so the two are looked at in that order.
+bool MayHaveStrayProcesses() {
+  static const int kAdoptedList =
+      open(absl::StrCat("/proc/self/task/", getpid(), "/children").c_str(), O_RDONLY | O_CLOEXEC);
+  siginfo_t info = {};
+  const bool has_child =
+      waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL | __WNOTHREAD) == 0 ||
+      errno != ECHILD;
+  char first = 0;
+  return has_child || pread(kAdoptedList, &first, 1, 0) != 0;
 }
 
 std::vector<pid_t> WithDescendants(std::vector<pid_t> roots) {

@@ -12,6 +12,10 @@ namespace threadmill::service {
 // The children that this process has adopted as orphans, zombies too.
 std::vector<pid_t> AdoptedChildren();
 
+// False only if no process is left of all that the calling thread has started, however it hid. It
+// is also true while another thread's child has left an orphan.
+bool MayHaveStrayProcesses();
+
 // `roots` and all that descend from them, parents before their children.
 std::vector<pid_t> WithDescendants(std::vector<pid_t> roots);
 

@@ -1,9 +1,11 @@
 #include "service/handlers/process/scratch_folder.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include <array>
 #include <cstdlib>
 #include <string>
 
@@ -32,6 +34,14 @@ void RemoveFolder(const fs::path& path) {
   if (!error || error == std::errc::no_such_file_or_directory) return;
   Log(Level::kWarning, "cannot remove a folder",
       {{"path", path.string()}, {"error", error.message()}});
+}
+
+// It takes a fraction of the time that opening the folder again would.
+bool IsEmptyFolder(const Fd& folder) {
+  constexpr ssize_t kSizeOfDotEntries = 48;  // Of "." and "..", which take 24 bytes each.
+  std::array<char, 2 * sizeof(dirent64)> entries;
+  return lseek(folder.get(), 0, SEEK_SET) == 0 &&
+         getdents64(folder.get(), entries.data(), entries.size()) == kSizeOfDotEntries;
 }
 
 }  // namespace
@@ -73,6 +83,16 @@ void ScratchFolder::RemoveAbandoned(fs::path parent) {
       RemoveFolder(entry->path());
     }
   }
+}
+
+bool ScratchFolder::Clear() const {
+  struct stat info = {};
+  if (fstat(lock_.get(), &info) != 0 || (info.st_mode & ALLPERMS) != S_IRWXU) return false;
+  if (IsEmptyFolder(lock_)) return true;
+  std::error_code error;
+  for (fs::directory_iterator entry(path_, error), end; entry != end; entry.increment(error))
+    RemoveFolder(entry->path());
+  return IsEmptyFolder(lock_);
 }
 
 ScratchFolder::~ScratchFolder() {

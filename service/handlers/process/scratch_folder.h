@@ -23,6 +23,9 @@ class ScratchFolder {
 
   ~ScratchFolder();
 
+  // Removes what it holds. Returns whether it is then as a new one.
+  bool Clear() const;
+
   // Absolute.
   const fs::path& path() const { return path_; }
 

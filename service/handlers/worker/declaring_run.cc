@@ -15,7 +15,8 @@ absl::StatusOr<std::shared_ptr<const Declaration>> RunToDeclare(const HandlerCon
   if (ready.ok()) return process->handshake().declaration;
   if (stop.stop_requested()) return absl::CancelledError("it was given up");
   const std::string log = process->recent_log();
-  return Invalid(absl::IsUnavailable(ready) ? exit.ToString() : MessageOf(ready),
+  return Invalid(WithSandboxNote(config.program,
+                                 absl::IsUnavailable(ready) ? exit.ToString() : MessageOf(ready)),
                  log.empty() ? "" : "; it printed:\n", log);
 }
 

@@ -154,7 +154,8 @@ Supervisor::ProcessEnd Supervisor::RunProcess() {
     version_.context.on_workers_changed();
     end = AwaitEnd(process);
   } else if (const ExitStatus exit = process.End(Duration::zero()); !stop_.stop_requested()) {
-    end.error = DescribeFault(ready, exit, " before it was ready");
+    end.error = absl::UnknownError(WithSandboxNote(
+        version_.config.program, MessageOf(DescribeFault(ready, exit, " before it was ready"))));
   }
   end.log = process.recent_log();
   return end;

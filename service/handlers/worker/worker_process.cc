@@ -51,7 +51,13 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(const Worker
   ASSIGN_OR_RETURN(Pipe log, Pipe::FromChild());
   ASSIGN_OR_RETURN(const Fd nothing, Fd::Open("/dev/null", O_RDONLY));
   const std::array stdio = {nothing.get(), log.theirs.get(), log.theirs.get()};
-  ASSIGN_OR_RETURN(worker->process_, Process::Start(launch, stdio));
+  Sandbox* sandbox = nullptr;
+  if (launch.sandbox) {
+    ASSIGN_OR_RETURN(worker->sandbox_, Sandbox::Create(launch, worker->folder_->path()));
+    sandbox = &*worker->sandbox_;
+    sandbox->AllowProcSelf();
+  }
+  ASSIGN_OR_RETURN(worker->process_, Process::Start(launch, stdio, sandbox));
   worker->log_pipe_ = std::move(log.ours);
   worker->log_pipe_writer_ = std::move(log.theirs);
   return worker;
@@ -236,7 +242,8 @@ bool WorkerProcess::CollectLogUntil(std::array<int, 3> fds, Deadline deadline, b
     Poll(polled, is_ending_ ? std::min(until, After(kReopenInterval)) : until);
     // A worker that opens its requests only now blocks until they have a writer, and so would never
     // see their end.
-    if (is_ending_) Fd::Open(folder_->path() / "requests", O_WRONLY | O_NONBLOCK).IgnoreError();
+    if (is_ending_)
+      Fd::Open(folder_->path() / "requests", O_WRONLY | O_NONBLOCK | O_NOFOLLOW).IgnoreError();
     CollectLog();
     if ((polled[0].revents | polled[1].revents | polled[2].revents) != 0) return true;
     if ((in_real_time ? Clock::now() : clock_.Now()) >= deadline) return false;

@@ -92,6 +92,7 @@ class WorkerProcess final : public WorkerChannel {
   const WorkerConfig& config_;
   const ServiceClock& clock_;
   std::unique_ptr<ScratchFolder> folder_;
+  std::optional<Sandbox> sandbox_;
   Fd requests_;
   Fd replies_;
   Fd log_pipe_;

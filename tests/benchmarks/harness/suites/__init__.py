@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from ..report import Findings
 from ..rounds import Plan
 from . import (alone, apps, composition, crowded, deploys, durable, half_load, http, job, journal,
-               limits, queues, remote, round_trip, service, soak, streams, throughput, upkeep,
-               weight)
+               limits, queues, remote, round_trip, sandbox, service, soak, streams, throughput,
+               upkeep, weight)
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ SUITES = {
     "weight": Suite("service", weight.run, main_targets=SERVER),
     "http": Suite("http", http.run, main_targets=("threadmill",)),
     "job": Suite("job", job.run, main_targets=("threadmill",)),
+    "sandbox": Suite("sandbox", sandbox.run, main_targets=SERVER),
     "additions": Suite("apps", apps.additions, main_targets=("threadmill",)),
     "functions": Suite("apps", apps.memory, main_targets=("threadmill",)),
     "connected": Suite("remote", remote.crowd, main_targets=("threadmill",)),
