@@ -135,23 +135,30 @@ def test_tcp_needs_the_network_key(server):
             does(server, script, "online")
 
 
-def test_unix_sockets_are_closed_as_far_as_the_kernel_can(server):
-    path = server.folder / "socket"
-    for address in (f"\0{path}", str(path)):
-        with socket.create_server(address, family=socket.AF_UNIX):
-            if path.exists():
-                path.chmod(0o777)
-            script = f"import socket; socket.socket(socket.AF_UNIX).connect({address!r})"
-            if address.startswith("\0") or LANDLOCK_VERSION >= 9:
-                assert is_denied(server, script, "online")
-            else:
-                does(server, script, "online")
+@pytest.mark.parametrize("family, kind, address, first_version", [
+    (socket.AF_UNIX, socket.SOCK_STREAM, "\0{}/socket", 6),
+    (socket.AF_UNIX, socket.SOCK_STREAM, "{}/socket", 9),
+    (socket.AF_INET, socket.SOCK_DGRAM, None, 10)], ids=["abstract", "path", "udp"])
+def test_other_sockets_are_closed_from_the_version_that_the_manual_names(
+        server, family, kind, address, first_version):
+    with socket.socket(family, kind) as peer:
+        peer.bind(address.format(server.folder) if address else ("127.0.0.1", 0))
+        if kind == socket.SOCK_STREAM:
+            peer.listen()
+        for path in server.folder.glob("socket"):
+            path.chmod(0o777)
+        script = (f"import socket; socket.socket({family:d}, {kind:d})"
+                  f".connect({peer.getsockname()!r})")
+        if LANDLOCK_VERSION >= first_version:
+            assert is_denied(server, script, "python")
+        else:
+            does(server, script, "python")
 
 
 def test_a_payload_on_disk_can_be_opened_as_dev_stdin(serve):
     server = serve(only({"command": ["wc", "-c", "/dev/stdin"], "sandbox": True}))
     replies = server.run(*[b"x" * 2**20] * 8)
-    assert b"".join(reply.event.output for reply in replies).split()[0] == b"%d" % 2**23
+    assert b"".join(reply.event.output.data for reply in replies).split()[0] == b"%d" % 2**23
 
 
 def test_a_replaced_program_runs_at_once_unless_it_leads_to_a_secret(serve, tmp_path):

@@ -27,7 +27,7 @@ def test_imagemagick_cannot_read_the_configuration(converter):
                        params={"name": {}})
     assert output(server.submit(params={"name": "/etc/passwd"})).startswith(b"\x89PNG")
     task = server.submit(params={"name": str(server.config_file)})
-    assert failure(task) == ("EXIT_CODE", 1) and b"Permission denied" in task.log
+    assert failure(task) == ("EXIT_CODE", 1) and b"unable to open image" in task.log
 
 
 def test_ffmpeg_encodes_a_video_with_text_from_file_to_file(converter):

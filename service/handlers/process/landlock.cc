@@ -17,6 +17,7 @@ constexpr int kAbiOfTcp = 4;
 constexpr int kAbiOfDeviceIoctl = 5;
 constexpr int kAbiOfScopes = 6;
 constexpr int kAbiOfUnixSockets = 9;
+constexpr int kAbiOfUdp = 10;
 
 // LANDLOCK_ACCESS_FS_*. Those that are not named make, remove and move files.
 constexpr std::uint64_t kFsExecute = 1 << 0;
@@ -33,6 +34,7 @@ constexpr std::uint64_t kFsOfFiles =
     kFsExecute | kFsWriteFile | kFsReadFile | kFsTruncate | kFsIoctlDev | kFsResolveUnix;
 
 constexpr std::uint64_t kNetBindAndConnectTcp = 1 << 0 | 1 << 1;
+constexpr std::uint64_t kNetBindAndSendUdp = 1 << 2 | 1 << 3;
 constexpr std::uint64_t kScopeAbstractUnixSocket = 1 << 0;
 constexpr std::uint64_t kScopeSignal = 1 << 1;
 
@@ -92,6 +94,7 @@ absl::StatusOr<Ruleset> Ruleset::Create(const SandboxConfig& sandbox) {
   if (abi >= kAbiOfScopes) forbidden.scoped |= kScopeAbstractUnixSocket;
   if (!sandbox.signals) forbidden.scoped |= kScopeSignal;
   if (!sandbox.network) forbidden.handled_access_net = kNetBindAndConnectTcp;
+  if (!sandbox.network && abi >= kAbiOfUdp) forbidden.handled_access_net |= kNetBindAndSendUdp;
   Ruleset ruleset;
   ruleset.handled_rights_ = forbidden.handled_access_fs;
   ASSIGN_OR_RETURN(ruleset.fd_,
