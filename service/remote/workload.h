@@ -103,6 +103,8 @@ class Workload {
   Deadline CheckAhead(Deadline now);
 
   // workload_sending.cc: the room, and the messages.
+  // Some attempt must be unsent or unrecorded.
+  const RemoteAttempt& first_waiting() const;
   // Null unless a batch is filling or waits to be sent.
   const RemoteHandler* batch_handler() const;
   std::int64_t running_count() const { return in_slots_ - std::ssize(ahead_); }

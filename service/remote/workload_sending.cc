@@ -14,18 +14,21 @@ constexpr std::int64_t kLargestPayloadAhead = 16 * kKiB;
 
 }  // namespace
 
+const RemoteAttempt& Workload::first_waiting() const {
+  return unsent_.empty() ? *unrecorded_.front() : *unsent_.front();
+}
+
 // A worker with several slots gathers its own batches.
 const RemoteHandler* Workload::batch_handler() const {
   if (slots_ != 1 || (unsent_.empty() && unrecorded_.empty())) return nullptr;
-  const RemoteAttempt& first = unsent_.empty() ? *unrecorded_.front() : *unsent_.front();
-  const RemoteHandler& handler = RemoteHandler::Of(first.slot().route());
+  const RemoteHandler& handler = RemoteHandler::Of(first_waiting().slot().route());
   return handler.config().batch_size > 0 ? &handler : nullptr;
 }
 
 WorkerRoom Workload::PlanRoom(bool is_wanted) {
   const std::int64_t waiting = std::ssize(unsent_) + std::ssize(unrecorded_);
   if (const RemoteHandler* const handler = batch_handler()) {
-    const RemoteAttempt& first = unsent_.empty() ? *unrecorded_.front() : *unsent_.front();
+    const RemoteAttempt& first = first_waiting();
     const std::int64_t left = handler->config().batch_size - waiting;
     is_batch_closed_ |= left <= 0 || is_wanted || first.is_alone || in_slots_ > 0 ||
                         context_.clock.Now() >= After(handler->config().batch_wait, first.taken_at);
