@@ -264,7 +264,8 @@ Deadline Workload::CheckUnsent(Deadline now) {
 Deadline Workload::CheckSent(Deadline now, bool is_connected) {
   if (!std::exchange(has_stops_, false) && !context_.is_exiting()) return kNever;
   Deadline next = kNever;
-  for (const auto& [handle, attempt] : std::map(sent_)) {
+  for (auto entry = sent_.begin(); entry != sent_.end();) {
+    const auto [handle, attempt] = *entry++;  // `End` may erase this entry, and no other.
     if (!attempt->is_open()) continue;
     if (context_.is_exiting() && attempt->slot().is_stored()) {
       if (is_connected && now < context_.leave_at && !attempt->must_stop()) {
