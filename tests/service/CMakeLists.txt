@@ -1,7 +1,7 @@
 threadmill_test(service
   SOURCES api_test.cc attempt_runner_test.cc breaker_test.cc claiming_test.cc cli_test.cc
     following_test.cc handlers_test.cc
-    http_test.cc jobs_test.cc journal_test.cc limits_test.cc
+    http_test.cc jobs_test.cc journal_test.cc ledger_test.cc limits_test.cc
     local_backend_test.cc monitor_test.cc postgres_test.cc property_test.cc
     remote_test.cc sandbox_test.cc
     reply_coalescer_test.cc schedule_test.cc settings_test.cc task_output_test.cc verdict_test.cc

@@ -179,7 +179,7 @@ std::optional<v1::WorkRequest> Ledger::TakeRequest(bool is_quiet_allowed) {
 bool Ledger::Disconnect() {
   const Lock lock(mutex_);
   ReturnWaiting();
-  return std::erase_if(held_, [](const auto& entry) { return entry.second->is_returned(); }) > 0;
+  return std::ranges::any_of(held_, [](const auto& entry) { return entry.second->is_returned(); });
 }
 
 void Ledger::Drain() {

@@ -48,13 +48,15 @@ class Ledger {
 
   // Null until the first `Open`. The pointer changes only if the code does.
   std::shared_ptr<const Code> code() const;
-  // Sets the slots and the attempts.
+  // Sets the slots and the attempts. It forgets the returned ones, which the server learns of by
+  // their absence.
   void Describe(v1::Hello& hello);
   void Apply(v1::WorkResponse response);
   // The next message, of about 1 MiB at most. Without `is_quiet_allowed`, there is one only
   // if it has output or an end.
   std::optional<v1::WorkRequest> TakeRequest(bool is_quiet_allowed);
-  // Forgets the attempts that have not started. Returns whether there were any.
+  // Returns the attempts that have not started. Says whether the server has yet to hear of any
+  // return.
   bool Disconnect();
 
   // For good: offers no slots, and returns the waiting attempts.
