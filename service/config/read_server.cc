@@ -17,6 +17,7 @@ namespace {
 std::string ReadCertificates(const Node& path, Sources& sources) {
   std::string pem = ReadNamedFile(path, sources);
   RequireOfFile(path, CheckCertificates(pem));
+  sources.AddCertificateFile(path.text);
   return pem;
 }
 

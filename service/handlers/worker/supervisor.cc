@@ -154,7 +154,8 @@ Supervisor::ProcessEnd Supervisor::RunProcess() {
     version_.context.on_workers_changed();
     end = AwaitEnd(process);
   } else if (const ExitStatus exit = process.End(Duration::zero()); !stop_.stop_requested()) {
-    end.error = DescribeFault(ready, exit, " before it was ready");
+    end.error = absl::UnknownError(WithSandboxNote(
+        version_.config.program, MessageOf(DescribeFault(ready, exit, " before it was ready"))));
   }
   end.log = process.recent_log();
   return end;
@@ -210,7 +211,7 @@ void Supervisor::ReportDeath(const ProcessEnd& end, int failures) {
        {"tasks", Shortened(absl::StrJoin(record_.lost_tasks, " "))},
        {"error", MessageOf(end.error)},
        {"output", log.substr(log.size() - std::min(log.size(), kLoggedOutput))}});
-  const StartFailure failure = {end.error, end.log};
+  const StartFailure failure = {end.error, end.log, end.was_ready};
   const Lock lock(shared_.mutex);
   version_.ever_failed = true;
   state_.was_ready = false;
