@@ -114,7 +114,8 @@ def test_connections_are_limited_and_removing_a_client_ends_its_streams(serve, t
     acme, beta, admin = callers(server, "acme", "beta", "admin")
     batches = queue.SimpleQueue()
     stream = acme.stub.SubmitStream(iter(batches.get, None))
-    batches.put(pb.SubmitStreamRequest(items=[{"handler": "sleep", "payload": b"1h", "wait": True}]))
+    item = {"handler": "sleep", "payload": b"1h", "wait": True}
+    batches.put(pb.SubmitStreamRequest(items=[item]))
     [id] = eventually(lambda: listed(admin, client="acme"))
     watch = acme.watch(pb.Task(id=id))
     next(watch)

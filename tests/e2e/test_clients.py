@@ -111,7 +111,8 @@ def test_the_journal_keeps_each_tasks_client(serve, tmp_path):
 
 def test_sql_submits_for_a_client(database, replica, tmp_path):
     acme, beta = callers(replica({"auth": auth(tmp_path, acme={}, beta={})}), "acme", "beta")
-    submit = "SELECT threadmill_submit('default', 'echo', request_id => 'a', key => 'k', client => {})"
+    submit = (
+        "SELECT threadmill_submit('default', 'echo', request_id => 'a', key => 'k', client => {})")
     ids = [database.sql(submit.format(name))[0][0] for name in ("'acme'", "'beta'", "NULL")]
     task = acme.result(pb.Task(id=ids[0]))
     assert (state(task), task.client, task.key, len(set(ids))) == ("SUCCEEDED", "acme", "acme", 3)
@@ -139,7 +140,8 @@ def test_a_reload_adds_the_first_client(serve, tmp_path):
     ("auth: {clients: {a: {token_file: f, share: 70%}, b: {token_file: g, share: 30%}}}",
      "brings the shares to 100%"),
     ("schedules: {s: {every: 1m, client: a}}", "is not among auth.clients"),
-    ("pools: {default: {per_key: {keys: {a: {rate: 1/s}}}}}", "per_key.keys needs queue_order: fair"),
+    ("pools: {default: {per_key: {keys: {a: {rate: 1/s}}}}}",
+     "per_key.keys needs queue_order: fair"),
 ])
 def test_a_bad_client_is_named(tmp_path, config, message):
     files = {"c.yaml": config, "f": "s3cret", "g": "other", "short": "sha256:abc",

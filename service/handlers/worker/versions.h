@@ -45,8 +45,8 @@ using RolloutRef = std::shared_ptr<Rollout>;
 // Why a worker could not start, and what it printed.
 struct StartFailure {
   absl::Status cause;
-  std::string log = {  bool was_ready = false;  // Then both may be about any task that the worker had.
-};
+  std::string log = {};
+  bool was_ready = false;  // Then both may be about any task that the worker had.
 };
 
 // Says which workers are wanted, and `PlanRollout` says how to get there. A reload's version is *on
