@@ -32,6 +32,7 @@ def calls():
     assert handle.result(timeout=40) == [handle.id, 2, 3, "acme", False, "loaded"]
     assert describe.options(key="acme").options(request_id="once").start().id == handle.id
     status = describe.handle(handle.id).status()
+    assert "does not fit the return type" in str(raised(TypeError, add.handle(handle.id).result))
     assert (status.state, status.progress.fraction) == ("succeeded", 0.5)
     assert b"asked for another attempt" in status.log
 

@@ -1,6 +1,14 @@
 // For TypeScript. Each `@ts-expect-error` fails the check unless the next line is an error.
 
-import { App, type Handle } from "threadmill";
+import {
+  App,
+  call,
+  ChildFailed,
+  type ChildFailure,
+  type Fork,
+  fork,
+  type Handle,
+} from "threadmill";
 import { z } from "zod";
 
 const app = new App();
@@ -37,3 +45,42 @@ await send.start({});
 half.map([1]);
 // @ts-expect-error A task has one item.
 await lengths.run(["a"]);
+
+const total = app.task(
+  "total",
+  { results: z.array(z.number()), input: z.object({ plus: z.int().default(0) }) },
+  (results, { plus }) => results.length + plus,
+);
+const join = app.task("join", (texts: string[], { by }: { by: string }) => texts.join(by));
+const failures = app.task("failures", (results: (number | ChildFailed)[]) => results.length);
+const halves = [half.call({ n: 1 }), half.options({ key: "a" }).call({ n: 2 })];
+const tree = app.task("tree", async (depth: number): Promise<number | Fork<number>> =>
+  depth ? fork(halves, { then: total.options({ delay: 1 }).call({}) }) : 1,
+);
+const all = app.task("all", () => fork(halves, { onFailure: "continue" }));
+const items = app.task("items", { batch: 2 }, (each: number[]) => each.map(() => fork(halves)));
+
+(await tree.run(1)) satisfies number;
+(await all.run()) satisfies (number | ChildFailure)[];
+(await items.run(1)) satisfies number[];
+fork([tree.call(1), count.call(), call("upper", "a")]) satisfies Fork<[number, number[], Buffer]>;
+fork(halves, { then: failures.call(), onFailure: "continue" }) satisfies Fork<number>;
+fork(new Set([call<string>("other")]), { then: join.call({ by: "" }) }) satisfies Fork<string>;
+fork(halves, { then: call("cat") }) satisfies Fork<Buffer>;
+
+// @ts-expect-error The result is a number.
+(await tree.run(1)) satisfies string;
+// @ts-expect-error A child may have failed.
+(await all.run()) satisfies number[];
+// @ts-expect-error It takes a number.
+half.call({ n: "1" });
+// @ts-expect-error It lacks the input.
+half.call();
+// @ts-expect-error A plain call is no child.
+fork([half({ n: 1 })]);
+// @ts-expect-error Only `then` gets results.
+fork([total.call({})]);
+// @ts-expect-error It takes texts.
+fork(halves, { then: join.call({ by: "" }) });
+// @ts-expect-error It takes no failures.
+fork(halves, { then: total.call({}), onFailure: "continue" });

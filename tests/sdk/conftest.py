@@ -3,10 +3,12 @@
 import os
 import shutil
 import subprocess
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from harness import PATIENCE, ROOT
+from web import HTTP
 
 HERE = Path(__file__).parent
 PYTHONS = {"debian": "/usr/bin/python3", "newest": str(ROOT / "build/sdk-python/bin/python")}
@@ -105,3 +107,47 @@ def sdk(request):
 @pytest.fixture(params=PYTHONS)
 def python(request, pythons):
     return pythons[request.param]
+
+
+@dataclass
+class Project:
+    """A folder with an SDK and the app."""
+
+    folder: Path
+    env: dict
+    reference: str
+    cases: list
+    worker: list
+
+    def serve(self, serve, threads=1, **keys):
+        config = {"pools": {"default": {"core_size": threads}}, "apps": {"main": keys}}
+        return serve(config, ["--app", self.reference, *HTTP], cwd=self.folder, env=self.env)
+
+    def check(self, case, server=None, **env):
+        env |= {**self.env, "THREADMILL_ADDRESS": server.address if server else "unix:/dev/null"}
+        assert call(*self.cases, case, cwd=self.folder, env=env) == "passed\n"
+
+
+@pytest.fixture(scope="session")
+def python_project(pythons):
+    sdk = pythons["newest"]  # Debian 12 has no msgspec.
+    for file in HERE.glob("app_*.py"):
+        shutil.copy(file, sdk.folder)
+    env = {**sdk.env, "VIRTUAL_ENV": str(Path(sdk.interpreter).parents[1])}
+    return Project(sdk.folder, env, "app_tasks:app", [sdk.interpreter, "app_cases.py"],
+                   [sdk.interpreter, "-m", "threadmill.worker"])
+
+
+@pytest.fixture(scope="session")
+def node_project(node):
+    for file in [*HERE.glob("app_*.mjs"), *HERE.glob("*.mts")]:
+        shutil.copy(file, node.folder)
+    for package in ("zod", "openapi-fetch"):
+        (node.folder / "node_modules" / package).symlink_to(ROOT / "node_modules" / package)
+    return Project(node.folder, node.env, "app_tasks.mjs:app", ["node", "app_cases.mjs"],
+                   [str(node.folder / "node_modules/.bin/threadmill-worker")])
+
+
+@pytest.fixture(params=["python", "node"])
+def project(request):
+    return request.getfixturevalue(f"{request.param}_project")

@@ -1,7 +1,7 @@
 // What the Node workers serve. functions.py has the same.
 
 const { setTimeout } = require("node:timers/promises");
-const { PermanentError } = require("threadmill/worker");
+const { call, ChildFailed, fork, PermanentError } = require("threadmill/worker");
 
 exports.load = async () => `model ${process.pid}`;
 
@@ -26,6 +26,14 @@ exports.waits = ({ payload, context, signal }) => {
 
 exports.batch = (tasks) =>
   tasks.map(({ payload }) => (String(payload) === "bad" ? new Error("bad") : tasks.length));
+
+exports.forks = ({ handler, payload, results }) =>
+  results
+    ? [payload, ...results].map((each) => (each instanceof ChildFailed ? each.reason : `${each}`))
+    : fork([call("upper", payload), call("fails")], {
+        then: call(handler, "then"),
+        onFailure: "continue",
+      });
 
 exports.record = ({ payload }) => (
   require("node:fs").appendFileSync(process.env.LEDGER, `${payload}\n`),

@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 
-from threadmill.worker import PermanentError
+from threadmill.worker import ChildFailed, PermanentError, call, fork
 
 
 def load():
@@ -37,6 +37,14 @@ async def waits(task):
 
 def batch(tasks):
     return [ValueError("bad") if task.payload == b"bad" else len(tasks) for task in tasks]
+
+
+def forks(task):
+    if task.results is None:
+        return fork([call("upper", task.payload), call("fails")], then=call(task.handler, "then"),
+                    on_failure="continue")
+    return [each.reason if isinstance(each, ChildFailed) else each.decode()
+            for each in (task.payload, *task.results)]
 
 
 def record(task):

@@ -3,61 +3,17 @@
 import base64
 import json
 import re
-import shutil
 import subprocess
-from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
 from conftest import HERE, call
 from harness import ROOT, eventually, run, state
 from programs import await_line, failure, output
-from web import HTTP, ask
+from web import ask
 
 TOOLS = ROOT / "node_modules/.bin"
 TSC = [TOOLS / "tsc", "--strict", "--module", "nodenext", "--target", "es2022", "--skipLibCheck",
        "--typeRoots", ROOT / "node_modules/@types"]
-
-
-@dataclass
-class Project:
-    """A folder with an SDK and the app."""
-
-    folder: Path
-    env: dict
-    reference: str
-    cases: list
-
-    def serve(self, serve, threads=1, **keys):
-        config = {"pools": {"default": {"core_size": threads}}, "apps": {"main": keys}}
-        return serve(config, ["--app", self.reference, *HTTP], cwd=self.folder, env=self.env)
-
-    def check(self, case, server=None):
-        env = {**self.env, "THREADMILL_ADDRESS": server.address if server else "unix:/dev/null"}
-        assert call(*self.cases, case, cwd=self.folder, env=env) == "passed\n"
-
-
-@pytest.fixture(scope="session")
-def python_project(pythons):
-    sdk = pythons["newest"]  # Debian 12 has no msgspec.
-    for file in HERE.glob("app_*.py"):
-        shutil.copy(file, sdk.folder)
-    env = {**sdk.env, "VIRTUAL_ENV": str(Path(sdk.interpreter).parents[1])}
-    return Project(sdk.folder, env, "app_tasks:app", [sdk.interpreter, "app_cases.py"])
-
-
-@pytest.fixture(scope="session")
-def node_project(node):
-    for file in [*HERE.glob("app_*.mjs"), *HERE.glob("*.mts")]:
-        shutil.copy(file, node.folder)
-    for package in ("zod", "openapi-fetch"):
-        (node.folder / "node_modules" / package).symlink_to(ROOT / "node_modules" / package)
-    return Project(node.folder, node.env, "app_tasks.mjs:app", ["node", "app_cases.mjs"])
-
-
-@pytest.fixture(params=["python", "node"])
-def project(request):
-    return request.getfixturevalue(f"{request.param}_project")
 
 
 def submit(server, handler, value, **fields):

@@ -15,11 +15,15 @@ import type {
   Source,
   Task,
   TaskEvent,
+  TaskFilter,
   TaskOptions,
 } from "./types";
-import { bytesOf, duration, poolsOf, requestOf, taskOf, type WireTask } from "./wire";
+import { bytesOf, duration, filterOf, poolsOf, requestOf, taskOf, type WireTask } from "./wire";
 
 type TaskReply = { task: WireTask };
+type Page = { tasks: WireTask[]; nextPageToken: string };
+
+const PAGE_SIZE = 1000;
 
 /** It connects at the first call. An abort, or leaving a loop early, cancels the call's tasks. */
 export class Client {
@@ -93,6 +97,16 @@ export class Client {
   /** Resolves once the task has ended. */
   async cancel(id: string, options: CallOptions = {}): Promise<Task> {
     return taskOf((await this.#session.call<TaskReply>("CancelTask", { id }, options)).task);
+  }
+
+  /** The tasks that match, from the oldest. It reads a page at a time. */
+  async *tasks(filter: TaskFilter = {}, options: CallOptions = {}): AsyncGenerator<Task> {
+    const request = { filter: filterOf(filter), pageSize: PAGE_SIZE, pageToken: "" };
+    do {
+      const page = await this.#session.call<Page>("ListTasks", request, options);
+      for (const task of page.tasks) yield taskOf(task);
+      request.pageToken = page.nextPageToken;
+    } while (request.pageToken);
   }
 
   async stats(options: CallOptions = {}): Promise<Record<string, Pool>> {

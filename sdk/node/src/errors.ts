@@ -29,6 +29,35 @@ export class DeadlineExceeded extends ThreadmillError {}
 /** A retry began the output again, after `stream` had given some. */
 export class OutputRestarted extends ThreadmillError {}
 
+/** How JSON has a `ChildFailed`. */
+export interface ChildFailure {
+  id: string;
+  error: string;
+  reason: string;
+  /** In upper case, as in "TIMED_OUT". */
+  state: string;
+}
+
+/**
+ * It is not thrown. It is the result of a child that ended in any state but succeeded, in a fork
+ * with `onFailure: "continue"`.
+ */
+export class ChildFailed extends ThreadmillError {
+  /** As in `Task`. */
+  readonly state: string;
+  readonly #failure: ChildFailure;
+
+  constructor(failure: ChildFailure) {
+    super(failure.reason, failure.error, failure.id);
+    this.state = failure.state.toLowerCase();
+    this.#failure = failure;
+  }
+
+  toJSON(): ChildFailure {
+    return this.#failure;
+  }
+}
+
 const SHOWN_LOG_BYTES = 4096;
 
 /** The task ended in any state but succeeded. Its `stack` ends with the remote one, from the log. */

@@ -2,6 +2,8 @@ export { App } from "./app/app";
 export type * from "./app/types";
 export { Client } from "./client";
 export {
+  ChildFailed,
+  type ChildFailure,
   DeadlineExceeded,
   Disconnected,
   OutputRestarted,
@@ -12,3 +14,4 @@ export {
 export type * from "./types";
 export { currentBatch, currentTask } from "./worker/current";
 export { InvalidInput, PermanentError, Retry } from "./worker/failures";
+export { type Call, call, type Fork, fork, type Then } from "./worker/fork";

@@ -27,17 +27,42 @@ export interface DeadlineOptions extends CallOptions {
   deadline?: number;
 }
 
-/** The fields of `SubmitRequest`, and the caller's trace. */
-export interface TaskOptions extends CallOptions {
+/** The options that a task of a fork can have. */
+export interface ChildOptions {
   params?: Record<string, string>;
   contentType?: string;
-  requestId?: string;
   key?: string;
   priority?: number;
   timeout?: number;
   queueTimeout?: number;
   delay?: number;
+}
+
+/** The fields of `SubmitRequest`, and the caller's trace. */
+export interface TaskOptions extends ChildOptions, CallOptions {
+  requestId?: string;
   traceparent?: string;
+}
+
+/** A task matches if it meets every field. */
+export interface TaskFilter {
+  pool?: string;
+  handler?: string;
+  /** In lower case, as in `Task`. */
+  states?: string[];
+  key?: string;
+  requestId?: string;
+  failureReason?: string;
+  parentId?: string;
+  client?: string;
+}
+
+/** The children of a fork, without its `then`. */
+export interface Children {
+  total: number;
+  succeeded: number;
+  /** Those that ended in any other state. */
+  failed: number;
 }
 
 export interface Progress {
@@ -58,6 +83,12 @@ export interface Task {
   attemptCount: number;
   requestId: string;
   key: string;
+  /** The task whose fork made this one, or empty. */
+  parentId: string;
+  /** Set once the task has forked. */
+  children?: Children;
+  /** The named client whose task it is, or empty. */
+  client: string;
   createTime: Date;
   endTime?: Date;
   log: Buffer;

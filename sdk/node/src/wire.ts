@@ -2,14 +2,16 @@
 
 import { join } from "node:path";
 import { loadSync, type ServiceDefinition } from "@grpc/proto-loader";
-import type { Payload, Pool, Progress, Task, TaskOptions } from "./types";
+import type { Payload, Pool, Progress, Task, TaskFilter, TaskOptions } from "./types";
 
-export const METHODS = loadSync(join(__dirname, "threadmill/v1/executor.proto"), {
+const CONTRACT = loadSync(join(__dirname, "threadmill/v1/executor.proto"), {
   longs: Number,
   enums: String,
   defaults: true,
   oneofs: true,
-})["threadmill.v1.ExecutorService"] as ServiceDefinition;
+});
+export const METHODS = CONTRACT["threadmill.v1.ExecutorService"] as ServiceDefinition;
+const STATES = CONTRACT["threadmill.v1.TaskState"]!.type as { value: { name: string }[] };
 
 export interface Time {
   seconds: number;
@@ -62,17 +64,34 @@ export function requestOf(handler: string, options: TaskOptions): WireRequest {
   return { handler, requestId, ...{ params, contentType, key, priority }, ...durations };
 }
 
+const FILTER_FIELDS = [
+  ...["pool", "handler", "states", "key"],
+  ...["requestId", "failureReason", "parentId", "client"],
+];
+
+/** The encoder would drop an unknown field or state, and the filter would then match more. */
+export function filterOf(filter: TaskFilter): object {
+  const { states = [] } = filter;
+  const field = Object.keys(filter).find((name) => !FILTER_FIELDS.includes(name));
+  if (field) throw new TypeError(`a filter has no ${field}; it has ${FILTER_FIELDS.join(", ")}`);
+  const names = states.map((state) => `TASK_STATE_${state.toUpperCase()}`);
+  const unknown = names.findIndex((name) => !STATES.value.some((each) => each.name === name));
+  if (unknown >= 0) throw new TypeError(`there is no state "${states[unknown]}"`);
+  return { ...filter, states: names };
+}
+
 const dateOf = ({ seconds, nanos }: Time): Date => new Date(seconds * 1000 + nanos / 1e6);
 const word = (value: string, prefix: string): string =>
   String(value).replace(prefix, "").toLowerCase();
 
 export function taskOf(task: WireTask, log = task.log): Task {
-  const { id, handler, pool, attemptCount, requestId, key } = task;
+  const { id, handler, pool, attemptCount, requestId, key, parentId, client } = task;
   return {
-    ...{ id, handler, pool, attemptCount, requestId, key, log },
+    ...{ id, handler, pool, attemptCount, requestId, key, parentId, client, log },
     state: word(task.state, "TASK_STATE_"),
     failure: task.failure ?? undefined,
     ...(task.progress && { progress: task.progress }),
+    ...(task.children && { children: task.children }),
     createTime: dateOf(task.createTime),
     endTime: task.endTime ? dateOf(task.endTime) : undefined,
   };

@@ -3,13 +3,14 @@
 import { Client } from "../client";
 import { callerOf } from "./caller";
 import { type AllSettings, Definition } from "./definition";
-import { type AppClient, inlineClientOf } from "./inline";
+import { type AppClient, inlineClientOf, knownApps } from "./inline";
 import { SERVED, ServedApp } from "./served_app";
-import type { AppOptions, Caller, ResultOf, Schema, Settings } from "./types";
+import type { AppOptions, Caller, ResultOf, Schema, Settings, ThenCaller } from "./types";
 
 const NAME = /^\w[\w.-]{0,62}$/;
 const SETTINGS = [
-  ...["input", "output", "description", "timeout", "maxAttempts", "initialBackoff", "maxBackoff"],
+  ...["input", "results", "output", "description", "timeout"],
+  ...["maxAttempts", "initialBackoff", "maxBackoff"],
   ...[
     "breaker",
     "probeEvery",
@@ -23,7 +24,8 @@ const SETTINGS = [
   ],
 ];
 
-type Single = Settings & { batch?: undefined };
+type Single = Settings & { batch?: undefined; results?: undefined };
+type Joining<Results, Parsed> = Settings & { results: Schema<Results, Parsed> };
 type Batched = Settings & { batch: number };
 type Outputs = unknown[] | Promise<unknown[]>;
 /** The result of one task of a batch, whose list may also hold errors. */
@@ -38,11 +40,14 @@ export class App {
   constructor(options: AppOptions = {}) {
     this[SERVED] = new ServedApp(options.concurrency ?? 1);
     this.#options = options;
+    knownApps.add(this[SERVED]);
   }
 
   /**
    * Makes a function a handler. With `batch` it takes an array of up to so many inputs. Calling what
    * this returns is a plain call, here and now.
+   *
+   * As a fork's `then`, the function gets the children's results, and its input after them.
    */
   task<Input, Parsed, T extends Outputs>(
     name: string,
@@ -68,8 +73,25 @@ export class App {
     name: string,
     code: (input: Input) => T,
   ): ((input: Input) => T) & Caller<Input, ResultOf<T>>;
+  task<Results, Checked, Input, Parsed, T>(
+    name: string,
+    settings: Joining<Results, Checked> & { input: Schema<Input, Parsed> },
+    code: (results: Checked, input: Parsed) => T,
+  ): ((results: Checked, input: Parsed) => T) & ThenCaller<Results, Input, ResultOf<T>>;
+  task<Results, Checked, T, Input = void>(
+    name: string,
+    settings: Joining<Results, Checked> & { input?: undefined },
+    code: (results: Checked, input: Input) => T,
+  ): ((results: Checked, input: Input) => T) & ThenCaller<Results, Input, ResultOf<T>>;
+  task<Results, Input, T>(
+    name: string,
+    ...rest: [
+      ...settings: [] | [Single & { input?: Schema<Input, unknown> }],
+      code: (results: Results, input: Input) => T,
+    ]
+  ): ((results: Results, input: Input) => T) & ThenCaller<Results, Input, ResultOf<T>>;
   task(name: string, ...rest: unknown[]): unknown {
-    const code = rest.at(-1) as (input: unknown) => unknown;
+    const code = rest.at(-1) as (...values: unknown[]) => unknown;
     const settings = (rest.length > 1 ? rest[0] : {}) as AllSettings;
     const { definitions } = this[SERVED];
     if (typeof code !== "function" || typeof name !== "string")
@@ -82,13 +104,15 @@ export class App {
     const unknown = Object.keys(settings).find((key) => !SETTINGS.includes(key));
     if (unknown)
       throw new TypeError(`app.task has no setting ${unknown}; it has ${SETTINGS.join(", ")}`);
+    if (settings.batch && settings.results)
+      throw new TypeError(`${name} has batch, so it cannot take the results of a fork`);
 
     const definition = new Definition(name, settings, code);
     definitions.set(name, definition);
     const caller = callerOf(definition, () => this.#currentClient(), {
       contentType: "application/json",
     });
-    return Object.assign((input: unknown) => code(input), caller);
+    return Object.assign((...values: unknown[]) => code(...values), caller);
   }
 
   /** Each worker calls it once, before it takes a task. Its result is a task's `context`. */

@@ -39,6 +39,7 @@ export function callerOf(
       for await (const output of client().map(name, payloadsOf(inputs), { ...options, window }))
         yield parse(output);
     },
+    call: ((input?: unknown) => definition.callOf(input, options)) as never,
     handle: (id) => handleOf(id, client()),
     options: (more) => callerOf(definition, client, { ...options, ...more }),
   };

@@ -1,15 +1,20 @@
 // One function of an app: what it declares, and how its worker calls it.
 
+import type { TaskOptions } from "../types";
 import { BatchPrinter } from "../worker/current";
 import { InvalidInput, isError, PermanentError } from "../worker/failures";
+import { ForkLine, ForkRequest, InvalidCall, requestFields, withoutFork } from "../worker/fork";
 import { jsonOf } from "../worker/output";
 import { currentPrinter } from "../worker/printing";
+import type { ChildResult } from "../worker/requests";
 import { batchOutputs, hasChunks } from "../worker/runner";
 import type { HeldTask } from "../worker/task";
 import { isForm, type JsonSchema, readForm } from "./forms";
-import type { Schema, SchemaIssue, Settings } from "./types";
+import { encodeOutput, parseJson, valueOf } from "./json";
+import { jsonSchemaOf, validate } from "./schemas";
+import type { Schema, Settings } from "./types";
 
-export type AllSettings = Settings & { input?: Schema; batch?: number };
+export type AllSettings = Settings & { input?: Schema; results?: Schema; batch?: number };
 
 const duration = (milliseconds?: number): string | undefined =>
   milliseconds === undefined ? undefined : `${milliseconds.toFixed(3)}ms`;
@@ -18,40 +23,6 @@ const duration = (milliseconds?: number): string | undefined =>
 const section = (keys: object): object | undefined =>
   Object.values(keys).some((value) => value !== undefined) ? keys : undefined;
 
-function jsonSchemaOf(schema?: Schema): JsonSchema | undefined {
-  try {
-    return schema?.["~standard"].jsonSchema?.input({ target: "draft-2020-12" });
-  } catch {
-    return undefined; // JSON Schema cannot describe every type that a library can check.
-  }
-}
-
-function explain({ message, path = [] }: SchemaIssue, whole: string): string {
-  const place = path.map((step) => String(typeof step === "object" ? step.key : step)).join(".");
-  if (!place) return `${whole}: ${message}`;
-  return `${whole === "the payload" ? "argument" : `${whole} at`} \`${place}\`: ${message}`;
-}
-
-async function validate(
-  schema: Schema | undefined,
-  value: unknown,
-  whole: string,
-  Fault: new (message: string) => Error,
-): Promise<unknown> {
-  if (!schema) return value;
-  const result = await schema["~standard"].validate(value);
-  if (!result.issues) return result.value;
-  throw new Fault(result.issues.map((issue) => explain(issue, whole)).join("; "));
-}
-
-function encodeOutput(value: unknown): string {
-  try {
-    return jsonOf(value ?? null, { name: "the return value", bytesAsBase64: true });
-  } catch (error) {
-    throw new PermanentError((error as Error).message);
-  }
-}
-
 export class Definition {
   readonly #inputSchema?: JsonSchema;
   readonly #inputName: string;
@@ -59,7 +30,7 @@ export class Definition {
   constructor(
     readonly name: string,
     readonly settings: AllSettings,
-    private readonly code: (input: unknown) => unknown,
+    private readonly code: (...values: unknown[]) => unknown,
   ) {
     this.#inputSchema = jsonSchemaOf(settings.input);
     this.#inputName = settings.batch ? "the item" : "the payload";
@@ -93,18 +64,35 @@ export class Definition {
 
   /** For a caller. */
   async payloadOf(input: unknown): Promise<string> {
-    const payload = jsonOf(input === undefined ? {} : input, {
-      name: this.#inputName,
-      bytesAsBase64: true,
-    });
-    const { input: schema } = this.settings;
-    if (schema) await validate(schema, JSON.parse(payload), this.#inputName, TypeError);
+    const payload = this.#encodeInput(input);
+    await this.#checkInput(payload);
     return payload;
   }
 
-  /** Gives the output, or its chunks. */
+  /** For a fork. */
+  callOf(input: unknown, options: TaskOptions): ForkRequest {
+    const refuse = (error: unknown): never => {
+      throw new InvalidCall(`${this.name}.call: ${(error as Error).message}`);
+    };
+    let payload: string, checked: unknown;
+    try {
+      checked = this.#checkInput((payload = this.#encodeInput(input)));
+    } catch (error) {
+      return refuse(error);
+    }
+    const pending = checked instanceof Promise ? checked.catch(refuse) : undefined;
+    return new ForkRequest(requestFields(this.name, payload, options), pending);
+  }
+
+  /** Gives the output, its chunks or a fork. */
   async serve(task: HeldTask): Promise<unknown> {
-    const result = await this.code(await this.#read(task));
+    const input = await this.#read(task);
+    const { childResults } = task;
+    if (!childResults && this.settings.results)
+      throw new InvalidInput(`${this.name} takes the results of a fork, so it runs only as then`);
+    const result = await (childResults
+      ? this.code(await this.#readResults(childResults), input)
+      : this.code(input));
     return hasChunks(result) ? this.#stream(result) : this.#encode(result);
   }
 
@@ -125,17 +113,30 @@ export class Definition {
     });
   }
 
+  #encodeInput(input: unknown): string {
+    return jsonOf(input === undefined ? {} : input, { name: this.#inputName, bytesAsBase64: true });
+  }
+
+  #checkInput(payload: string): unknown {
+    const { input } = this.settings;
+    return input && validate(input, JSON.parse(payload), this.#inputName, TypeError);
+  }
+
+  #readResults(results: ChildResult[]): unknown {
+    return validate(this.settings.results, results.map(valueOf), "the results", InvalidInput);
+  }
+
   async #read({ payload, contentType }: HeldTask): Promise<unknown> {
     const { input, batch } = this.settings;
     const value = isForm(contentType)
       ? await readForm(payload, contentType, this.#inputSchema, Boolean(batch))
-      : parsePayload(payload);
+      : parseJson(payload, "the payload", "{}");
     return validate(input, value, this.#inputName, InvalidInput);
   }
 
-  async #encode(result: unknown): Promise<string> {
+  async #encode(result: unknown): Promise<string | ForkLine> {
     if (isError(result)) throw result;
-    return this.#check(encodeOutput(result));
+    return result instanceof ForkLine ? result : this.#check(encodeOutput(result));
   }
 
   async #check(json: string): Promise<string> {
@@ -148,7 +149,7 @@ export class Definition {
   async *#stream(values: AsyncIterable<unknown>): AsyncGenerator<string> {
     const kept: string[] = []; // Only for a schema, which takes the whole list.
     let before = "[";
-    for await (const value of values) {
+    for await (const value of withoutFork(values)) {
       const json = encodeOutput(value);
       if (this.settings.output) kept.push(json);
       yield `${before}${json}\n`;
@@ -156,13 +157,5 @@ export class Definition {
     }
     await this.#check(`[${kept.join()}]`);
     yield before === "," ? "]" : "[]";
-  }
-}
-
-function parsePayload(payload: Buffer): unknown {
-  try {
-    return JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(payload).trim() || "{}");
-  } catch (error) {
-    throw new InvalidInput(`the payload is not valid JSON: ${(error as Error).message}`);
   }
 }

@@ -1,11 +1,11 @@
 // The client that `inline` puts in place of the real one.
 
-import { randomUUID } from "node:crypto";
 import type { Client } from "../client";
 import { Refused, TaskFailed } from "../errors";
-import type { Payload, Progress, Task, TaskOptions } from "../types";
-import type { Failure } from "../worker/failures";
-import { Runner } from "../worker/runner";
+import type { Payload, Task, TaskOptions } from "../types";
+import type { Handle } from "../worker/runner";
+import { type InlineHandler, InlineTask } from "./inline_task";
+import { InlineTree } from "./inline_tree";
 import type { ServedApp } from "./served_app";
 
 /** The part of `Client` that an app's callers use. */
@@ -17,28 +17,23 @@ export interface AppClient extends Pick<Client, "start" | "map" | "result" | "ge
 export interface InlineRun {
   tasks: Task[];
   clients: Map<ServedApp, InlineClient>;
+  standIns: Map<string, Handle>;
 }
 
 /** The latest is last. */
 export const inlineRuns: InlineRun[] = [];
 
-type Line = Partial<Failure> & {
-  chunk?: string;
-  output?: string;
-  progress?: number;
-  message?: string;
-};
+/** A fork may call a function of any app. */
+export const knownApps = new Set<ServedApp>();
 
-/** It plays the server's part, so that the worker's own code runs each attempt. */
 export class InlineClient implements AppClient {
   readonly #results = new Map<string, { task: Task; output: Buffer }>();
   readonly #byRequestId = new Map<string, { request: string; task: Promise<Task> }>();
   #context?: Promise<unknown>;
 
-  /** It adds each task that ends to `ended`. */
   constructor(
     private readonly app: ServedApp,
-    private readonly ended: Task[],
+    private readonly inlineRun: InlineRun,
   ) {}
 
   async start(handler: string, payload: Payload = "", options: TaskOptions = {}): Promise<Task> {
@@ -68,7 +63,7 @@ export class InlineClient implements AppClient {
 
   async result(id: string): Promise<Buffer> {
     const task = await this.get(id);
-    if (task.failure) throw new TaskFailed(task);
+    if (task.state !== "succeeded") throw new TaskFailed(task);
     return this.#results.get(id)!.output;
   }
 
@@ -85,60 +80,48 @@ export class InlineClient implements AppClient {
   }
 
   async #run(handler: string, payload: Payload, options: TaskOptions): Promise<Task> {
-    const context = await (this.#context ??= Promise.resolve(this.app.setup?.()));
-    const { params = {}, key = "", requestId = "", contentType } = options;
-    const most = this.app.definitions.get(handler)!.settings.maxAttempts ?? 1;
-    const id = `inline-${randomUUID()}`;
+    const { params, key, requestId, contentType } = options;
     const request = {
-      id,
       handler,
       params,
       key,
       content_type: contentType,
-      max_attempts: most,
       payload: Buffer.from(payload).toString("base64"),
     };
-    const createTime = new Date();
-    let log = "";
-    let pieces: Buffer[] = [];
-    let progress: Progress | undefined;
-    let attempt = 0;
-    let last: Line;
-    do {
-      pieces = [];
-      last = await new Promise<Line>((resolve) => {
-        const read = (line: Line): void => {
-          log += line.log?.replace(/\n?$/, "\n") ?? "";
-          pieces.push(Buffer.from(line.chunk ?? line.output ?? "", "base64"));
-          if (line.progress !== undefined)
-            progress = { fraction: line.progress, message: line.message ?? "" };
-          if ("output" in line || "error" in line) resolve(line);
-        };
-        new Runner(this.app.handler(1), context, read).take({ ...request, attempt: ++attempt });
-      });
-    } while (last.retryable && attempt < most);
-
-    const reason = last.invalid ? "INVALID_INPUT" : "WORKER_ERROR";
-    const failure = last.error === undefined ? undefined : { reason, message: last.error, code: 0 };
-    const task: Task = {
-      ...{ id, handler, pool: "", state: failure ? "failed" : "succeeded", failure, progress },
-      ...{
-        attemptCount: attempt,
-        requestId,
-        key,
-        createTime,
-        endTime: new Date(),
-        log: Buffer.from(log),
-      },
-    };
-    this.#results.set(id, { task, output: Buffer.concat(pieces) });
-    this.ended.push(task);
-    return task;
+    const task = new InlineTask(this.#find(handler)!, request, { requestId });
+    await new InlineTree(
+      (name) => this.#find(name),
+      (ended) => this.#conclude(ended),
+    ).run(task);
+    return this.get(task.id);
   }
+
+  #find(name: string): InlineHandler | undefined {
+    const definition = this.app.definitions.get(name);
+    if (definition) {
+      const { maxAttempts = 1 } = definition.settings;
+      const context = (): unknown => (this.#context ??= Promise.resolve(this.app.setup?.()));
+      return { handle: this.app.handler(1), isJson: true, maxAttempts, context };
+    }
+    const handle = this.inlineRun.standIns.get(name);
+    if (handle) return { handle, isJson: false, maxAttempts: 1, context: () => undefined };
+    const other = [...knownApps].find((app) => app.definitions.has(name));
+    return other && clientOf(other, this.inlineRun).#find(name);
+  }
+
+  #conclude(ended: InlineTask): void {
+    const task = ended.record();
+    this.#results.set(task.id, { task, output: ended.output });
+    this.inlineRun.tasks.push(task);
+  }
+}
+
+function clientOf(app: ServedApp, run: InlineRun): InlineClient {
+  if (!run.clients.has(app)) run.clients.set(app, new InlineClient(app, run));
+  return run.clients.get(app)!;
 }
 
 export function inlineClientOf(app: ServedApp): InlineClient | undefined {
   const run = inlineRuns.at(-1);
-  if (run && !run.clients.has(app)) run.clients.set(app, new InlineClient(app, run.tasks));
-  return run?.clients.get(app);
+  return run && clientOf(app, run);
 }

@@ -1,6 +1,7 @@
 // What an app takes and gives. Durations are in milliseconds.
 
 import type { CallOptions, ClientOptions, DeadlineOptions, Task, TaskOptions } from "../types";
+import type { Call, Fork, Then } from "../worker/fork";
 
 export interface AppOptions extends ClientOptions {
   address?: string | string[];
@@ -13,7 +14,7 @@ export interface SchemaIssue {
   readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
 }
 
-type Validated<Output> =
+export type Validated<Output> =
   | { readonly value: Output; readonly issues?: undefined }
   | { readonly issues: readonly SchemaIssue[] };
 
@@ -71,7 +72,9 @@ export type ResultOf<T> =
     ? AsJson<Value>[]
     : [Awaited<T>] extends [void]
       ? null
-      : AsJson<Awaited<T>>;
+      : Settled<Awaited<T>>;
+
+type Settled<T> = unknown extends T ? T : T extends Fork<infer Result> ? AsJson<Result> : AsJson<T>;
 
 /** A task that goes on without its caller. */
 export interface Handle<Result> {
@@ -94,8 +97,19 @@ export interface Caller<Input, Result> {
     inputs: Iterable<Input> | AsyncIterable<Input>,
     options?: { window?: number },
   ): AsyncGenerator<Result>;
+  /** A task for `fork`. */
+  call(input: Input): Call<Result>;
+  /** For a fork's `then`, if the function's only parameter is for the children's results. */
+  call(...none: Input extends readonly unknown[] ? [] : [never]): Then<Input, Result>;
   /** For a task of this function that any process has started. */
   handle(taskId: string): Handle<Result>;
   /** The same function, with these options for its tasks. */
   options(options: TaskOptions): Caller<Input, Result>;
+}
+
+/** A function that takes the results of a fork's children, and then its own input. */
+export interface ThenCaller<Results, Input, Result> {
+  /** For a fork's `then`. */
+  call(input: Input): Then<Results, Result>;
+  options(options: TaskOptions): ThenCaller<Results, Input, Result>;
 }

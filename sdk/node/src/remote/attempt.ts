@@ -9,6 +9,8 @@ export class Attempt {
   readonly #output = new Spool();
   readonly #log: LogTail;
   #outputSent = 0;
+  /** The output is the JSON of a fork. */
+  #forks = false;
   #progress: Report["progress"];
   #isProgressSent = false;
   #error?: AttemptError;
@@ -46,6 +48,19 @@ export class Attempt {
       return tooLarge(`the worker cannot store the output: ${(error as Error).message}`);
     }
     this.onNews(true);
+  }
+
+  /** A fork that cannot be sent fails the attempt. */
+  setFork(json: Buffer): void {
+    const invalid = (message: string): void =>
+      this.fail({ failure: { reason: "INVALID_FORK", message }, permanent: true });
+    const limit = Number(this.assignment.outputLimit);
+    if (this.#output.size > 0)
+      return invalid("a task cannot fork after it has sent chunks of output");
+    if (json.length > limit)
+      return invalid(`the fork is larger than limits.output_size, ${limit} bytes`);
+    this.#forks = true;
+    this.addOutput(json);
   }
 
   addLog(bytes: Buffer): void {
@@ -101,6 +116,7 @@ export class Attempt {
     if (!this.#isAbandoned) {
       if (this.hasUnsentOutput) report.output = this.#output.read(this.#outputSent, room);
       this.#outputSent += report.output?.length ?? 0;
+      if (this.#forks) report.forks = true;
       report.log = this.#log.take();
       if (!this.#isProgressSent) report.progress = this.#progress;
       this.#isProgressSent = true;

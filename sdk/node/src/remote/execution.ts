@@ -101,13 +101,14 @@ export class Execution {
   }
 
   #onReply(reply: Reply): void {
-    const { id, log, output, chunk = output } = reply;
+    const { id, log, output, chunk = output, fork } = reply;
     const attempt = this.#running.get(id);
     if (!attempt) throw new Error(`sent a line for a task that it does not hold: ${id}`);
     if (log !== undefined) this.#log(Buffer.from(log.endsWith("\n") ? log : `${log}\n`), [attempt]);
     if (reply.progress !== undefined) attempt.setProgress(progressOf(reply));
     if (chunk) attempt.addOutput(Buffer.from(chunk, "base64"));
-    if (output !== undefined || reply.error !== undefined) {
+    if (fork) attempt.setFork(Buffer.from(JSON.stringify(fork)));
+    if (output !== undefined || fork || reply.error !== undefined) {
       attempt.finish(errorOf(reply));
       clearTimeout(this.#killTimers.get(attempt));
       this.#killTimers.delete(attempt);

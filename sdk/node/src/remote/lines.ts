@@ -14,6 +14,7 @@ export interface Reply {
   id: string;
   output?: string;
   chunk?: string;
+  fork?: object;
   log?: string;
   progress?: number;
   message?: string;
@@ -66,11 +67,12 @@ export function offerOf(line: ReadyLine, { handler, concurrency }: Options): Off
   };
 }
 
-/** The line for one assignment or one batch. It throws if that is too long for a string. */
-export function requestLine(assignments: Assignment[]): string {
-  const requests = assignments.map((assignment): Request => ({
+function requestOf(assignment: Assignment): string {
+  const { payload } = assignment;
+  const resultsSize = Number(assignment.resultsSize);
+  const fields = JSON.stringify({
     id: assignment.taskId,
-    payload: assignment.payload.toString("base64"),
+    payload: payload.toString("base64", resultsSize),
     params: assignment.params,
     handler: assignment.handler,
     attempt: assignment.attempt,
@@ -78,8 +80,17 @@ export function requestLine(assignments: Assignment[]): string {
     key: assignment.key || undefined,
     content_type: assignment.contentType || undefined,
     traceparent: assignment.traceparent || undefined,
-  }));
-  return JSON.stringify(assignments[0]!.batch === "0" ? requests[0] : { batch: requests });
+    client: assignment.client || undefined,
+  } satisfies Request);
+  if (resultsSize === 0) return fields;
+  // The results are JSON already.
+  return `{"results":${payload.toString("utf8", 0, resultsSize)},${fields.slice(1)}`;
+}
+
+/** The line for one assignment or one batch. It throws if that is too long for a string. */
+export function requestLine(assignments: Assignment[]): string {
+  const requests = assignments.map(requestOf).join();
+  return assignments[0]!.batch === "0" ? requests : `{"batch":[${requests}]}`;
 }
 
 const shortened = (text: string, length: number): string => text.slice(0, length).toWellFormed();

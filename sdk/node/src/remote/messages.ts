@@ -52,6 +52,7 @@ export interface Report {
   end?: "ATTEMPT_END_SUCCEEDED" | "ATTEMPT_END_FAILED" | "ATTEMPT_END_RETURNED";
   error?: AttemptError;
   runMicroseconds?: number;
+  forks?: boolean;
 }
 
 export interface AttemptError {
@@ -95,6 +96,8 @@ export interface Assignment extends HeldAttempt {
   outputLimit: Int64;
   logOffset: Int64;
   batch: Int64;
+  resultsSize: Int64;
+  client: string;
 }
 
 /** Node runs a timer at once if its delay is longer than about 25 days. */

@@ -2,6 +2,10 @@
 
 import { openSync } from "node:fs";
 import { Socket } from "node:net";
+import type { ChildFailure } from "../errors";
+
+/** `raw` says that the output is not of a JSON content type. */
+export type ChildResult = { id: string; output: string; raw?: boolean } | ChildFailure;
 
 export interface Request {
   id: string;
@@ -13,6 +17,8 @@ export interface Request {
   max_attempts?: number;
   key?: string;
   content_type?: string;
+  client?: string;
+  results?: ChildResult[];
 }
 
 export type ServerLine = Request | { batch: Request[] } | { cancel: string };

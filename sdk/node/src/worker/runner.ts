@@ -2,6 +2,7 @@
 
 import { BatchPrinter } from "./current";
 import { isError, PermanentError } from "./failures";
+import { withoutFork } from "./fork";
 import { currentPrinter } from "./printing";
 import type { Request, ServerLine } from "./requests";
 import { HeldTask } from "./task";
@@ -24,7 +25,7 @@ async function outputOf(task: HeldTask, result: unknown): Promise<unknown> {
   const output = await result;
   if (isError(output)) throw output;
   if (!hasChunks(output)) return output;
-  for await (const chunk of output) {
+  for await (const chunk of withoutFork(output)) {
     await task.write(chunk);
     task.signal.throwIfAborted();
   }

@@ -1,10 +1,12 @@
 // A task, as the function sees it, and its lines to the server.
 
 import { format } from "node:util";
+import { ChildFailed } from "../errors";
 import { failureOf, PermanentError } from "./failures";
+import { ForkLine } from "./fork";
 import { bytesOf } from "./output";
 import { currentPrinter, LineBuffer, type Printer } from "./printing";
-import type { Request } from "./requests";
+import type { ChildResult, Request } from "./requests";
 
 export interface Task<Context = unknown> {
   readonly id: string;
@@ -17,6 +19,10 @@ export interface Task<Context = unknown> {
   readonly maxAttempts: number;
   readonly key: string;
   readonly contentType: string;
+  /** The named client whose task it is, or empty. */
+  readonly client: string;
+  /** Only in the `then` of a fork: each child's output, in order. */
+  readonly results?: (Buffer | ChildFailed)[];
   /** What the set-up function returned. */
   readonly context: Context;
   /** It aborts on a cancel or a time-out. */
@@ -44,6 +50,9 @@ export class HeldTask implements Task, Printer {
   readonly maxAttempts: number;
   readonly key: string;
   readonly contentType: string;
+  readonly client: string;
+  readonly childResults?: ChildResult[];
+  #results?: Task["results"];
   readonly #controller = new AbortController();
   readonly signal: AbortSignal = this.#controller.signal;
   readonly #printed = new LineBuffer((log) => this.#send({ log }));
@@ -61,6 +70,14 @@ export class HeldTask implements Task, Printer {
     this.maxAttempts = request.max_attempts ?? 1;
     this.key = request.key ?? "";
     this.contentType = request.content_type ?? "";
+    this.client = request.client ?? "";
+    this.childResults = request.results;
+  }
+
+  get results(): Task["results"] {
+    return (this.#results ??= this.childResults?.map((each) =>
+      "error" in each ? new ChildFailed(each) : Buffer.from(each.output, "base64"),
+    ));
   }
 
   get cancelled(): boolean {
@@ -98,7 +115,8 @@ export class HeldTask implements Task, Printer {
   async end(output: Promise<unknown>): Promise<void> {
     let final: object;
     try {
-      final = { output: await encoded(await output) };
+      const value = await output;
+      final = value instanceof ForkLine ? await value.line() : { output: await encoded(value) };
     } catch (thrown) {
       const { log, error, ...details } = failureOf(thrown);
       if (log) this.log(log);

@@ -2,15 +2,17 @@
 
 import functools
 import re
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from datetime import timedelta
-from typing import Any, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
+from typing import Any, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
 from threadmill import aio, testing
 from threadmill._callers import BatchFunction, Function
 from threadmill._client import Client
+from threadmill._decorators import Arguments, Awaited, BatchDecorator, Decorator, Returning
 from threadmill._definition import Definition
 from threadmill._types import Options, Tls
+from threadmill.worker._fork import Fork
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -18,8 +20,6 @@ T = TypeVar("T")
 Setup = TypeVar("Setup", bound=Callable[[], Any])
 
 Seconds = float | timedelta
-Arguments = Mapping[str, Any]
-Awaited = Coroutine[Any, Any, R]
 
 _NAME = re.compile(r"\w[\w.-]{0,62}", re.ASCII)
 
@@ -52,33 +52,6 @@ _SCHEDULE_KEYS = {"cron": "cron", "time_zone": "time_zone", "every": "every"}
 _DURATIONS = {"timeout", "initial_backoff", "max_backoff", "probe_every", "batch_wait", "every"}
 
 
-class Decorator(Protocol):
-    @overload
-    def __call__(self, function: Callable[P, Awaited[R]], /
-                 ) -> Function[P, R, Arguments, Awaited[R]]: ...
-
-    @overload
-    def __call__(self, function: Callable[P, Iterator[R]], /
-                 ) -> Function[P, list[R], Arguments, Iterator[R]]: ...
-
-    @overload
-    def __call__(self, function: Callable[P, AsyncIterator[R]], /
-                 ) -> Function[P, list[R], Arguments, AsyncIterator[R]]: ...
-
-    @overload
-    def __call__(self, function: Callable[P, R], /) -> Function[P, R, Arguments, R]: ...
-
-
-class BatchDecorator(Protocol):
-    @overload
-    def __call__(self, function: Callable[[list[T]], Awaited[Sequence[R | Exception]]], /
-                 ) -> BatchFunction[T, R, Awaited[list[R]]]: ...
-
-    @overload
-    def __call__(self, function: Callable[[list[T]], Sequence[R | Exception]], /
-                 ) -> BatchFunction[T, R, list[R]]: ...
-
-
 class App:
     """`concurrency` is how many tasks one worker process runs at once. The rest is as in `Client`.
 
@@ -93,10 +66,16 @@ class App:
         self._setup: Callable[[], Any] | None = None
         self._clients = _Clients(self, address, token=token, tls=tls, patience=patience,
                                  wait_for_room=wait_for_room)
+        testing.known_apps.add(self)
 
     @overload
-    def task(self, function: Callable[P, Awaited[R]], /
-             ) -> Function[P, R, Arguments, Awaited[R]]: ...
+    def task(self, function: Callable[P, Awaited[Fork[R]]], /
+             ) -> Function[P, R, Arguments, Awaited[Fork[R]]]: ...
+
+    @overload
+    def task(self,  # type: ignore[overload-overlap]
+             function: Returning[P, Awaited[R | Fork[R]], T], /
+             ) -> Function[P, R, Arguments, T]: ...
 
     @overload
     def task(self, function: Callable[P, Iterator[R]], /
@@ -107,7 +86,10 @@ class App:
              ) -> Function[P, list[R], Arguments, AsyncIterator[R]]: ...
 
     @overload
-    def task(self, function: Callable[P, R], /) -> Function[P, R, Arguments, R]: ...
+    def task(self, function: Callable[P, Fork[R]], /) -> Function[P, R, Arguments, Fork[R]]: ...
+
+    @overload
+    def task(self, function: Returning[P, R | Fork[R], T], /) -> Function[P, R, Arguments, T]: ...
 
     @overload
     def task(self, /, *, batch: int, **settings: Unpack[Settings]) -> BatchDecorator: ...

@@ -1,17 +1,21 @@
 """Runs an app's function on the server, and keeps its types."""
 
+import functools
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
 from contextlib import aclosing, closing
-from typing import Any, Generic, ParamSpec, Protocol, TypeVar, Unpack
+from typing import Any, Generic, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from threadmill._definition import Definition
 from threadmill._types import Options, Task
 from threadmill.aio import _each
+from threadmill.worker._fork import Call, Then, request_start
 
 P = ParamSpec("P")
+Rest = ParamSpec("Rest")
 R = TypeVar("R", covariant=True)
 Item = TypeVar("Item", contravariant=True)  # What `map` takes for each task.
 Plain = TypeVar("Plain", covariant=True)  # What a plain call returns.
+First = TypeVar("First", contravariant=True)
 T = TypeVar("T")
 
 
@@ -20,6 +24,12 @@ class Clients(Protocol):
 
     def plain(self) -> Any: ...
     def aio(self) -> Any: ...
+
+
+class _TakesResults(Protocol[First, Rest]):
+    """With it a type checker parts a function's first parameter from the rest."""
+
+    def run(self, results: First, /, *args: Rest.args, **kwargs: Rest.kwargs) -> Any: ...
 
 
 class Handle(Generic[R]):
@@ -32,7 +42,7 @@ class Handle(Generic[R]):
 
     def result(self, timeout: float | None = None) -> R:
         """Raises `TaskFailed`, or `DeadlineExceeded` after `timeout` seconds. The task goes on."""
-        result: R = _result_of(self._definition, self._client.result(self.id, deadline=timeout))
+        result: R = self._definition.result_of(self._client.result(self.id, deadline=timeout))
         return result
 
     def status(self) -> Task:
@@ -58,7 +68,7 @@ class AsyncHandle(Generic[R]):
 
     async def result(self, timeout: float | None = None) -> R:
         output = await self._client.result(self.id, deadline=timeout)
-        result: R = _result_of(self._definition, output)
+        result: R = self._definition.result_of(output)
         return result
 
     async def status(self) -> Task:
@@ -68,14 +78,6 @@ class AsyncHandle(Generic[R]):
     async def cancel(self) -> Task:
         task: Task = await self._client.cancel(self.id)
         return task
-
-
-def _result_of(definition: Definition, output: bytes) -> Any:
-    try:
-        return definition.signature.decode_output(output)
-    except ValueError as error:
-        raise TypeError(f"the task succeeded, but its output does not fit the return type that "
-                        f"{definition.name} has in this process: {error}") from None
 
 
 class _Target:
@@ -94,7 +96,7 @@ class AsyncCaller(_Target, Generic[P, R, Item]):
 
     async def run(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         output = await self._send(self._clients.aio().run, args, kwargs)
-        result: R = _result_of(self._definition, output)
+        result: R = self._definition.result_of(output)
         return result
 
     async def start(self, /, *args: P.args, **kwargs: P.kwargs) -> AsyncHandle[R]:
@@ -109,7 +111,7 @@ class AsyncCaller(_Target, Generic[P, R, Item]):
         mapping = self._clients.aio().map(definition.name, payloads, window=window, **self._options)
         async with aclosing(mapping) as outputs:
             async for output in outputs:
-                yield _result_of(definition, output)
+                yield definition.result_of(output)
 
     def handle(self, task_id: str) -> AsyncHandle[R]:
         return AsyncHandle(task_id, self._clients.aio(), self._definition)
@@ -121,7 +123,7 @@ class Caller(_Target, Generic[P, R, Item]):
     def run(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Gives the result, or raises `TaskFailed` or `Refused`. Giving up cancels the task."""
         output = self._send(self._clients.plain().run, args, kwargs)
-        result: R = _result_of(self._definition, output)
+        result: R = self._definition.result_of(output)
         return result
 
     def start(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R]:
@@ -137,7 +139,22 @@ class Caller(_Target, Generic[P, R, Item]):
                                             **self._options)
         with closing(mapping) as outputs:
             for output in outputs:
-                yield _result_of(definition, output)
+                yield definition.result_of(output)
+
+    @overload
+    def call(self, /, *args: P.args, **kwargs: P.kwargs) -> Call[R]: ...
+
+    @overload
+    def call(self: _TakesResults[T, Rest], /, *args: Rest.args,
+             **kwargs: Rest.kwargs) -> Then[T, R]: ...
+
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        """A task for `threadmill.fork`. For `then`, leave out the first argument: the results."""
+        return self._definition.call_of(self._request_start, args, kwargs)
+
+    @functools.cached_property
+    def _request_start(self) -> bytes:
+        return request_start(self._definition.name, self._options)
 
     def handle(self, task_id: str) -> Handle[R]:
         """For a task of this function that any process has started."""

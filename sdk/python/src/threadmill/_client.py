@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from threadmill import _runtime
 from threadmill._base import Base, Iteration, Window
-from threadmill._types import Event, Options, Payload, Pool, Source, Task
+from threadmill._types import Event, Options, Payload, Pool, Source, Task, TaskFilter
 
 if TYPE_CHECKING:
     from threadmill._core import Core, Feed
@@ -39,6 +39,10 @@ class Client(Base):
     def cancel(self, task_id: str) -> Task:
         """Returns once the task has ended."""
         return self._call(lambda core: core.cancel(task_id))
+
+    def tasks(self, **filter: Unpack[TaskFilter]) -> Iterator[Task]:
+        """The tasks that match, from the oldest. It reads a page at a time."""
+        return self._read(lambda core: core.tasks(filter))
 
     def stats(self) -> dict[str, Pool]:
         return self._call(lambda core: core.stats())

@@ -13,10 +13,12 @@ from threadmill._errors import DeadlineExceeded, OutputRestarted
 from threadmill._runtime import cancel_all
 from threadmill._session import Session
 from threadmill._submission import Submission
-from threadmill._types import Event, Options, Output, Payload, Pool, Source, Task
-from threadmill._wire import MESSAGES, duration, pool_of, request_of, task_of
+from threadmill._types import Event, Options, Output, Payload, Pool, Source, Task, TaskFilter
+from threadmill._wire import MESSAGES, duration, filter_of, pool_of, request_of, task_of
 
 T = TypeVar("T")
+
+_PAGE_SIZE = 1000
 
 
 @contextlib.asynccontextmanager
@@ -78,6 +80,18 @@ class Core(Session):
 
     async def cancel(self, task_id: str) -> Task:
         return task_of((await self.call("CancelTask", id=task_id)).task)
+
+    async def tasks(self, fields: TaskFilter) -> Feed[Task]:
+        async def produce(give: Callable[[Task], Awaitable[None]]) -> None:
+            token = None
+            while token != "":
+                page = await self.call("ListTasks", filter=wanted, page_token=token,
+                                       page_size=_PAGE_SIZE)
+                for task in page.tasks:
+                    await give(task_of(task))
+                token = page.next_page_token
+        wanted = filter_of(fields)
+        return Feed(self, produce)
 
     async def stats(self) -> dict[str, Pool]:
         return {pool.name: pool_of(pool) for pool in (await self.call("Stats")).pools}

@@ -3,11 +3,12 @@
 import asyncio
 import functools
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from threadmill._forms import is_form, parts_of
 from threadmill.worker._current import Work, current_work, tasks_of
+from threadmill.worker._fork import Call, InvalidCall, Then, request_of, without_fork
 from threadmill.worker._output import InvalidInput, PermanentError, batch_error, is_numpy
 from threadmill.worker._task import Task
 
@@ -50,13 +51,47 @@ class Definition:
         except (TypeError, NameError) as error:
             raise TypeError(f"the type hints of {self.name} cannot be used: {error}") from None
 
+    @functools.cached_property
+    def _then_signature(self) -> "Signature":
+        return type(self.signature)(self.function, is_batch=False, is_then=True)
+
+    @property
+    def _is_meant_for_then(self) -> bool:
+        return self.signature.results is not None and self.signature.results.name == "results"
+
+    def call_of(self, start: bytes, positional: tuple[Any, ...],
+                named: Mapping[str, Any]) -> Then[Any, Any]:
+        """Only `fork` knows whether the call is a child or `then`, so it is read both ways."""
+        def request_by(signature: "Signature") -> bytes | str:
+            try:
+                return request_of(start, signature.payload_of(positional, named))
+            except (TypeError, ValueError, OverflowError) as error:
+                return f"{self.name}.call: {error}"
+        as_child = as_then = request_by(self.signature)
+        if results := self.signature.results:
+            if results.name in named or not self._then_signature.has_room_for(positional, named):
+                as_then = (f"{self.name}.call: as `then` it gets the children's results as "
+                           f"`{results.name}`, so it has too many arguments")
+            else:
+                as_then = request_by(self._then_signature)
+        if isinstance(as_child, bytes):
+            return Call(as_child, as_then)
+        if isinstance(as_then, bytes):
+            return Then(as_child, as_then)
+        raise InvalidCall(as_then if self._is_meant_for_then else as_child)
+
     def declaration(self) -> dict[str, Any]:
         try:
-            schemas = self.signature.schemas()
+            signature = self._then_signature if self._is_meant_for_then else self.signature
+            schemas = signature.schemas()
         except TypeError as error:
             raise TypeError(f"{self.name} cannot be a task: {error}") from None
         description = inspect.getdoc(self.function) or ""
         return {"name": self.name, "description": description, **self.settings, **schemas}
+
+    def result_of(self, output: bytes) -> Any:
+        """For a caller."""
+        return self.signature.result_of(output, self.name)
 
     def serve(self, work: Work) -> Any:
         """Gives what the function of a plain worker would: outputs, or their iterator or coroutine.
@@ -74,6 +109,9 @@ class Definition:
     def _read(self, task: Task) -> Any:
         if is_form(task.content_type):
             return self.signature.decode_form(parts_of(task.payload, task.content_type))
+        if task._results is not None and (results := self.signature.results):
+            arguments = self._then_signature.decode_input(task.payload)
+            return arguments | {results.name: results.read(task._results)}
         return self.signature.decode_input(task.payload)
 
     def _encode(self, result: Any) -> Any:
@@ -81,13 +119,13 @@ class Definition:
             return self._stream(result)
         return self.signature.encode_output(result)
 
-    async def _await(self, coroutine: Any) -> bytes:
+    async def _await(self, coroutine: Any) -> Any:
         return self.signature.encode_output(await coroutine)
 
     # What a generator yields reaches watchers at once, and makes up one JSON list.
     def _stream(self, values: Iterator[Any]) -> Iterator[bytes]:
         before = b"["
-        for value in values:
+        for value in without_fork(values):
             yield before + self.signature.encode_yielded(value) + b"\n"
             before = b","
         yield b"]" if before == b"," else b"[]"

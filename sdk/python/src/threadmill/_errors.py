@@ -1,6 +1,8 @@
 """What the clients raise. Each can be pickled, and so can cross to another process."""
 
 import re
+from collections.abc import Mapping
+from typing import Self
 
 from threadmill._types import Task
 
@@ -32,6 +34,25 @@ class DeadlineExceeded(Error, TimeoutError):
 
 class OutputRestarted(Error):
     """A retry began the output again, after `stream` had given some."""
+
+
+class ChildFailed(Error):
+    """It is not raised. It is the result of a fork's child that ended in any state but succeeded.
+
+    Only a fork with `on_failure="continue"` has such results. `state` is as in `Task`.
+    """
+
+    def __init__(self, reason: str, message: str, task_id: str = "", state: str = "failed") -> None:
+        super().__init__(reason, message, task_id)
+        self.state = state
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, str]) -> Self:
+        return cls(fields["reason"], fields["error"], fields["id"], fields["state"].lower())
+
+    def to_json(self) -> dict[str, str]:
+        return {"id": self.task_id, "error": self.message, "reason": self.reason,
+                "state": self.state.upper()}
 
 
 class TaskFailed(Error):

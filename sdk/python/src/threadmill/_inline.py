@@ -1,23 +1,17 @@
 """The clients that `testing.inline` puts in place of the real ones."""
 
 import asyncio
-import binascii
 import contextvars
 import functools
 import inspect
-import io
-import json
-import uuid
-from collections.abc import AsyncIterable, AsyncIterator, Coroutine, Iterable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from threadmill._definition import Definition
 from threadmill._errors import Refused, TaskFailed
-from threadmill._types import Progress, Task
-from threadmill.worker._calls import Calls
-from threadmill.worker._replies import Replies
+from threadmill._inline_task import Attempt, InlineHandler, InlineTask
+from threadmill._inline_tree import InlineTree
+from threadmill._types import Task
 
 if TYPE_CHECKING:
     from threadmill._app import App
@@ -31,71 +25,38 @@ def _finish(coroutine: Coroutine[Any, Any, T]) -> T:
         return thread.submit(asyncio.run, coroutine).result()
 
 
-class _InlineTask:
-    """It plays the server's part for one task, so that the worker's own code runs each attempt."""
-
-    def __init__(self, definition: Definition, payload: bytes, options: dict[str, Any]) -> None:
-        self.id = "inline-" + uuid.uuid4().hex
-        self.definition = definition
-        self.payload = payload
-        self.output = b""
-        self._options = options
-        self._create_time = datetime.now(UTC)
-        self._attempt = 0
-        self._log = ""
-        self._progress: Progress | None = None
-        self._last_line: dict[str, Any] = {}
-
-    def attempts(self, context: Any) -> Iterator[tuple[Calls, Any]]:
-        """The caller makes the call that each stands for, before it asks for the next."""
-        most = self.definition.settings.get("retry", {}).get("max_attempts", 1)
-        while self._attempt == 0 or (self._last_line.get("retryable") and self._attempt < most):
-            self._attempt += 1
-            lines = io.BytesIO()
-            calls = Calls(context, Replies(lines))
-            yield calls, calls.take({
-                "params": {}, **self._options, "id": self.id, "handler": self.definition.name,
-                "payload": binascii.b2a_base64(self.payload), "attempt": self._attempt,
-                "max_attempts": most})
-            self.output = b""
-            for line in map(json.loads, lines.getvalue().splitlines()):
-                self._read(line)
-
-    def _read(self, line: dict[str, Any]) -> None:
-        self._last_line = line
-        self._log += line.get("log", "")
-        self.output += binascii.a2b_base64(line.get("chunk") or line.get("output") or "")
-        if "progress" in line:
-            self._progress = Progress(line["progress"], line["message"])
-
-    @functools.cached_property
-    def ended(self) -> Task:
-        message = self._last_line.get("error", "")
-        reason = "INVALID_INPUT" if self._last_line.get("invalid") else "WORKER_ERROR"
-        return Task(self.id, self.definition.name, "", "failed" if message else "succeeded",
-                    reason if message else "", message, 0, self._attempt,
-                    self._options.get("request_id", ""), self._options.get("key", ""),
-                    self._create_time, datetime.now(UTC), self._log.encode(), self._progress)
+def _call(attempt: Attempt) -> None:
+    handler, calls, work = attempt
+    if handler.is_async:
+        _finish(calls.call_async(handler.serve, work))
+    else:
+        contextvars.copy_context().run(calls.call, handler.serve, work)
 
 
 class InlineClient:
-    """It adds each task that ends to `ended`."""
+    """It adds each task that ends to `ended`. `find_other` gives a handler that the app lacks."""
 
-    def __init__(self, app: "App", ended: list[Task]) -> None:
+    def __init__(self, app: "App", ended: list[Task],
+                 find_other: Callable[[str], InlineHandler | None]) -> None:
         self._app = app
         self._ended = ended
-        self._tasks: dict[str, _InlineTask] = {}
-        self._by_request_id: dict[str, _InlineTask] = {}
+        self._tree = InlineTree(lambda name: self.find(name) or find_other(name), self._conclude)
+        self._results: dict[str, tuple[Task, bytes]] = {}
+        self._by_request_id: dict[str, InlineTask] = {}
         self.aio = _AsyncInlineClient(self)
 
+    def find(self, name: str) -> InlineHandler | None:
+        if not (definition := self._app._definitions.get(name)):
+            return None
+        most = definition.settings.get("retry", {}).get("max_attempts", 1)
+        return InlineHandler(name, definition.serve, definition.is_async, True, most,
+                             lambda: self._context)
+
     def start(self, handler: str, payload: bytes, **options: Any) -> Task:
-        task, is_new = self._admit(handler, payload, options)
-        for calls, work in task.attempts(self._context) if is_new else ():
-            if task.definition.is_async:
-                _finish(calls.call_async(task.definition.serve, work))
-            else:
-                contextvars.copy_context().run(calls.call, task.definition.serve, work)
-        return self._conclude(task, is_new)
+        task, attempts = self._admit(handler, payload, options)
+        for attempt in attempts:
+            _call(attempt)
+        return self._status_of(task)
 
     def run(self, handler: str, payload: bytes, **options: Any) -> bytes:
         return self.result(self.start(handler, payload, **options).id)
@@ -108,12 +69,12 @@ class InlineClient:
     def result(self, task_id: str, *, deadline: float | None = None) -> bytes:
         if (task := self.get(task_id)).state != "succeeded":
             raise TaskFailed(task)
-        return self._tasks[task_id].output
+        return self._results[task_id][1]
 
     def get(self, task_id: str) -> Task:
-        if task_id not in self._tasks:
+        if task_id not in self._results:
             raise Refused("UNKNOWN_TASK", f"there is no task {task_id!r}")
-        return self._tasks[task_id].ended
+        return self._results[task_id][0]
 
     cancel = get  # Each task has ended already.
 
@@ -122,20 +83,25 @@ class InlineClient:
         made = self._app._setup() if self._app._setup else None
         return _finish(made) if inspect.iscoroutine(made) else made
 
-    def _admit(self, handler: str, payload: bytes,
-               options: dict[str, Any]) -> tuple[_InlineTask, bool]:
-        task = new = _InlineTask(self._app._definitions[handler], payload, options)
+    def _admit(self, name: str, payload: bytes,
+               options: dict[str, Any]) -> tuple[InlineTask, Iterable[Attempt]]:
+        """Gives the task, and the attempts to make for it. A repeat has none."""
+        handler = self.find(name)
+        assert handler
+        task = new = InlineTask(handler, payload, options)
         if request_id := options.get("request_id"):
             task = self._by_request_id.setdefault(request_id, new)
-        if (task.definition, task.payload) != (new.definition, new.payload):
+        if (task.handler.name, task.payload) != (name, payload):
             raise Refused("REQUEST_ID_REUSED", "request_id belongs to a different request")
-        return task, task is new
+        return task, self._tree.attempts(task) if task is new else ()
 
-    def _conclude(self, task: _InlineTask, is_new: bool) -> Task:
-        if is_new:
-            self._tasks[task.id] = task
-            self._ended.append(task.ended)
-        return task.ended
+    def _status_of(self, task: InlineTask) -> Task:
+        """A repeat from another thread may find the task still running."""
+        return self._results[task.id][0] if task.id in self._results else task.record()
+
+    def _conclude(self, task: InlineTask) -> None:
+        self._results[task.id] = (record := task.record()), task.output
+        self._ended.append(record)
 
 
 class _AsyncInlineClient:
@@ -145,13 +111,12 @@ class _AsyncInlineClient:
         self._plain = plain
 
     async def start(self, handler: str, payload: bytes, **options: Any) -> Task:
-        plain = self._plain
-        if not plain._app._definitions[handler].is_async:
-            return await asyncio.to_thread(plain.start, handler, payload, **options)
-        task, is_new = plain._admit(handler, payload, options)
-        for calls, work in task.attempts(plain._context) if is_new else ():
-            await asyncio.create_task(calls.call_async(task.definition.serve, work))
-        return plain._conclude(task, is_new)
+        task, attempts = self._plain._admit(handler, payload, options)
+        for attempt in attempts:
+            served, calls, work = attempt
+            await (asyncio.create_task(calls.call_async(served.serve, work)) if served.is_async
+                   else asyncio.to_thread(_call, attempt))
+        return self._plain._status_of(task)
 
     async def run(self, handler: str, payload: bytes, **options: Any) -> bytes:
         return self._plain.result((await self.start(handler, payload, **options)).id)

@@ -4,10 +4,7 @@ import collections.abc
 import copy
 import functools
 import inspect
-import json
 import math
-import re
-import sys
 import typing
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -15,129 +12,70 @@ from typing import Any
 import msgspec
 
 from threadmill._forms import Part
-from threadmill.worker._output import InvalidInput, PermanentError, is_numpy, plain_of
+from threadmill._hints import (
+    item_of,
+    kind_of,
+    without_exceptions,
+    without_failed_items,
+    without_forks,
+)
+from threadmill._json import decode_other, decoder_of, encode, explain, schema_of
+from threadmill._results import ResultsParameter, outcomes_decoder_of, outcomes_schema_of
+from threadmill.worker._fork import Fork
+from threadmill.worker._output import InvalidInput, PermanentError
 
 _STREAMS = {collections.abc.Iterator, collections.abc.Generator, collections.abc.Iterable,
             collections.abc.AsyncIterator, collections.abc.AsyncGenerator,
             collections.abc.AsyncIterable}
 
 
-def _is_model(kind: object) -> bool:
-    """If the app has not imported pydantic, nothing is one of its models."""
-    base = getattr(sys.modules.get("pydantic"), "BaseModel", ())
-    return isinstance(kind, type) and issubclass(kind, base)
-
-
-def _encode_other(value: Any) -> object:
-    if _is_model(type(value)):
-        return msgspec.Raw(value.model_dump_json(round_trip=True))
-    return plain_of(value)
-
-
-def _decode_other(kind: Any, value: object) -> object:
-    if kind is object:
-        return value
-    if not _is_model(kind):
-        raise NotImplementedError
-    try:
-        return kind.model_validate_json(msgspec.json.encode(value), by_alias=True, by_name=True)
-    except sys.modules["pydantic"].ValidationError as error:
-        faults = (": ".join(filter(None, [".".join(map(str, each["loc"])), each["msg"]]))
-                  for each in error.errors())
-        raise ValueError("; ".join(faults)) from None
-
-
-_encode = msgspec.json.Encoder(enc_hook=_encode_other).encode
-
-
-def _check_other(value: Any) -> object:
-    if hasattr(value, "get_secret_value"):
-        raise TypeError(f"pydantic would send a {type(value).__name__} as asterisks; use str")
-    if _is_model(type(value)):
-        return value.model_dump()
-    return plain_of(value) if is_numpy(value, "generic") or is_numpy(value, "ndarray") else None
-
-
-def encode(value: object) -> bytes:
-    """It refuses NaN and infinity, which would become null, and pydantic's secrets."""
-    text = _encode(value)
-    if value is not None and (b"null" in text or b'"**********"' in text):
-        plain = msgspec.to_builtins(value, enc_hook=_check_other, str_keys=True)
-        json.dumps(plain, allow_nan=False)
-    return text
-
-
-def decoder_of(hint: object) -> Callable[[bytes], Any]:
-    return msgspec.json.Decoder(hint, dec_hook=_decode_other).decode
-
-
-def _schema_of(hint: object) -> dict[str, Any]:
-    definitions: dict[str, Any] = {}
-
-    def describe_other(kind: Any) -> dict[str, Any]:
-        if kind is object:
-            return {"title": "any"}  # msgspec takes an empty schema for none.
-        if not _is_model(kind):
-            raise TypeError(f"JSON cannot hold a value of type {kind.__name__}")
-        model: dict[str, Any] = kind.model_json_schema(
-            by_alias=kind.model_config.get("serialize_by_alias", False))
-        definitions.update(model.pop("$defs", {}))
-        return model
-    (root,), own = msgspec.json.schema_components([hint], schema_hook=describe_other)
-    if root.get("$ref") == "#/$defs/_Arguments":
-        root = own.pop("_Arguments")
-        del root["title"]
-    return root | ({"$defs": definitions | own} if definitions or own else {})
-
-
-def _explain(error: Exception, whole: str) -> str:
-    """Puts first the place that msgspec's message ends with."""
-    if not isinstance(error, msgspec.ValidationError):
-        return f"the payload is not valid JSON: {error}"
-    fault, _, place = str(error).partition(" - at `$")
-    if not place and whole == "the payload":
-        fault = re.sub("^Object missing required field", "missing argument", fault)
-        fault = re.sub("^Object contains unknown field", "unknown argument", fault)
-    if fault[1:2].islower():
-        fault = fault[0].lower() + fault[1:]
-    if whole == "the payload" and place.startswith("."):
-        return f"argument `{place[1:]}: {fault}"
-    return fault if "argument `" in fault else f"{whole}{place.removesuffix('`')}: {fault}"
-
-
-def _item_of(hint: object) -> object:
-    return next(iter(typing.get_args(hint)), Any)
-
-
 class Signature:
-    """It reads the hints when it is made, so every name in them must be defined by then."""
+    """It reads the hints when it is made, so every name in them must be defined by then.
 
-    def __init__(self, function: Callable[..., Any], *, is_batch: bool) -> None:
+    With `is_then` it leaves out the first parameter, which takes the results of a fork.
+    """
+
+    def __init__(self, function: Callable[..., Any], *, is_batch: bool,
+                 is_then: bool = False) -> None:
         hints = typing.get_type_hints(function, include_extras=True)
-        self._signature = inspect.signature(function)
+        parameters = list(inspect.signature(function).parameters.values())[is_then:]
+        self._signature = inspect.Signature(parameters)
         self._is_batch = is_batch
-        parameters = list(self._signature.parameters.values())
         named = [each for each in parameters if each.kind != each.VAR_KEYWORD]
         self._names = [each.name for each in named if each.kind == each.POSITIONAL_OR_KEYWORD]
         self._takes_any_name = len(named) < len(parameters)
         self.hints = {each.name: hints.get(each.name, Any) for each in named}
 
         output = hints.get("return", Any)
-        self._output: object = output
+        self.results: ResultsParameter | None = None  # Set if the first parameter can take them.
         if is_batch:
-            self._input = _item_of(self.hints[named[0].name])
-            self._output = _without_exceptions(_item_of(output))
+            self._input = item_of(self.hints[named[0].name])
+            output = without_exceptions(item_of(output))
         else:
+            if named and not is_then:
+                first = named[0].name
+                self.results = ResultsParameter.of(first, self.hints[first])
+                self.hints[first] = without_failed_items(self.hints[first])
             self._input = msgspec.defstruct(
                 "_Arguments", [_field_of(each, self.hints[each.name]) for each in named],
                 kw_only=True, forbid_unknown_fields=not self._takes_any_name)
-            if (typing.get_origin(output) or output) in _STREAMS:
-                self._output = list[_item_of(output)]  # type: ignore[misc]
+            if kind_of(output) in _STREAMS:
+                output = list[item_of(output)]  # type: ignore[misc]
         self._decode_input = decoder_of(self._input)
-        self.decode_output = decoder_of(self._output)
+        output = without_forks(output)
+        self._output = without_failed_items(output) if kind_of(output) is list else output
+        self._lists_failures = self._output != output
+        self._decode_output = (outcomes_decoder_of(item_of(self._output)) if self._lists_failures
+                               else decoder_of(output))
 
     def schemas(self) -> dict[str, Any]:
-        return {"input_schema": _schema_of(self._input), "output_schema": _schema_of(self._output)}
+        output = (outcomes_schema_of(item_of(self._output)) if self._lists_failures
+                  else schema_of(self._output))
+        return {"input_schema": schema_of(self._input), "output_schema": output}
+
+    def has_room_for(self, positional: tuple[Any, ...], named: Mapping[str, Any]) -> bool:
+        """A quick test, which arguments must pass to fit."""
+        return self._takes_any_name or len(positional) + len(named) <= len(self.hints)
 
     def payload_of(self, positional: tuple[Any, ...], named: Mapping[str, Any]) -> bytes:
         """For a caller. A wrong call is a TypeError, as it would be for the function itself."""
@@ -158,6 +96,13 @@ class Signature:
         except msgspec.ValidationError as error:
             raise TypeError(self._explain_input(error)) from None
         return payload
+
+    def result_of(self, output: bytes, name: str) -> Any:
+        try:
+            return self._decode_output(output)
+        except (msgspec.DecodeError, ValueError) as error:
+            raise TypeError(f"the task succeeded, but its output does not fit the return type that "
+                            f"{name} has in this process: {error}") from None
 
     def decode_input(self, payload: bytes) -> Any:
         """Gives the named arguments, or for a function with `batch` one item."""
@@ -180,18 +125,18 @@ class Signature:
         return self.decode_input(encode({
             name: _value_of(same, self.hints.get(name, Any)) for name, same in parts.items()}))
 
-    def encode_output(self, value: object) -> bytes:
-        return _checked(value, self.decode_output)
+    def encode_output(self, value: object) -> bytes | Fork[Any]:
+        return value if isinstance(value, Fork) else _checked(value, self._decode_output)
 
     def encode_yielded(self, value: object) -> bytes:
         return _checked(value, self._decode_yielded)
 
     @functools.cached_property
     def _decode_yielded(self) -> Callable[[bytes], Any]:
-        return decoder_of(_item_of(self._output))
+        return decoder_of(item_of(self._output))
 
     def _explain_input(self, error: Exception) -> str:
-        return _explain(error, "the item" if self._is_batch else "the payload")
+        return explain(error, "the item" if self._is_batch else "the payload")
 
 
 def _value_of(parts: list[Part], hint: object) -> object:
@@ -202,7 +147,7 @@ def _value_of(parts: list[Part], hint: object) -> object:
     for candidate in candidates:
         try:
             # With `builtin_types`, text does not pass for bytes in base64.
-            msgspec.convert(candidate, hint, dec_hook=_decode_other, builtin_types=[bytes])
+            msgspec.convert(candidate, hint, dec_hook=decode_other, builtin_types=[bytes])
         except msgspec.ValidationError:
             continue
         return candidate
@@ -227,22 +172,13 @@ def _field_of(parameter: inspect.Parameter, hint: object) -> Any:
     return parameter.name, hint, msgspec.field(default_factory=lambda: default)
 
 
-def _without_exceptions(hint: object) -> object:
-    """A batch's list may hold exceptions, which fail their tasks and are never an output."""
-    if typing.get_origin(hint) not in (typing.Union, type(int | str)):
-        return hint
-    kept = [each for each in typing.get_args(hint)
-            if not (isinstance(each, type) and issubclass(each, BaseException))]
-    return functools.reduce(lambda one, other: one | other, kept)
-
-
 def _checked(value: object, decode: Callable[[bytes], Any]) -> bytes:
     """The JSON of an output, if a caller could read it as the hint says."""
     try:
         output = encode(value)
         decode(output)
     except msgspec.ValidationError as error:
-        raise PermanentError(_explain(error, "the return value")) from None
+        raise PermanentError(explain(error, "the return value")) from None
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
         raise PermanentError(f"the return value is not fit for JSON: {error}") from None
     return output

@@ -1,6 +1,6 @@
 """What the clients take and give."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import IO, TypedDict
@@ -9,18 +9,36 @@ Payload = bytes | str
 Source = Payload | IO[bytes] | Iterable[bytes]
 
 
-class Options(TypedDict, total=False):
-    """The fields of `SubmitRequest`, with durations in seconds, and the caller's trace."""
+class ChildOptions(TypedDict, total=False):
+    """The options that a task of a fork can have, with durations in seconds."""
 
     params: Mapping[str, str]
     content_type: str
-    request_id: str
     key: str
     priority: int
     timeout: float
     queue_timeout: float
     delay: float
+
+
+class Options(ChildOptions, total=False):
+    """The fields of `SubmitRequest`, and the caller's trace."""
+
+    request_id: str
     traceparent: str
+
+
+class TaskFilter(TypedDict, total=False):
+    """A task matches if it meets every field. `states` are in lower case, as in `Task`."""
+
+    pool: str
+    handler: str
+    states: Sequence[str]
+    key: str
+    request_id: str
+    failure_reason: str
+    parent_id: str
+    client: str
 
 
 @dataclass(frozen=True)
@@ -40,10 +58,20 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class Children:
+    """The children of a fork, without its `then`. `failed` counts all that ended otherwise."""
+
+    total: int
+    succeeded: int
+    failed: int
+
+
+@dataclass(frozen=True)
 class Task:
     """`state` is in lower case, as in "timed_out". `reason` and `message` say why it failed.
 
-    `progress` is what the latest attempt last reported, if anything.
+    `progress` is what the latest attempt last reported, if anything. `parent_id` names the task
+    whose fork made this one, and `children` is set once this one has forked.
     """
 
     id: str
@@ -60,6 +88,9 @@ class Task:
     end_time: datetime | None
     log: bytes = field(repr=False)
     progress: Progress | None = None
+    parent_id: str = ""
+    children: Children | None = None
+    client: str = ""  # The named client whose task it is.
 
 
 @dataclass(frozen=True)

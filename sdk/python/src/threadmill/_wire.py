@@ -7,7 +7,7 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, message_factory
 
-from threadmill._types import Options, Pool, Progress, Task
+from threadmill._types import Children, Options, Pool, Progress, Task, TaskFilter
 
 _FILES = descriptor_pb2.FileDescriptorSet.FromString(
     resources.files("threadmill").joinpath("executor.binpb").read_bytes())
@@ -28,6 +28,13 @@ def request_of(handler: str, options: Options) -> Any:
     return MESSAGES["SubmitRequest"](handler=handler, **fields)
 
 
+def filter_of(fields: TaskFilter) -> Any:
+    if isinstance(states := fields.get("states", ()), str):
+        raise TypeError(f"states must be a list, as in [{states!r}]")
+    names = ["TASK_STATE_" + each.upper() for each in states]
+    return MESSAGES["TaskFilter"](**{**fields, "states": names})
+
+
 def _word(message: Any, name: str, prefix: str) -> str:
     value = message.DESCRIPTOR.fields_by_name[name].enum_type.values_by_number.get(
         getattr(message, name))
@@ -38,11 +45,14 @@ def task_of(message: Any, log: bytes = b"") -> Task:
     failure = message.failure
     has_ended = message.HasField("end_time")
     progress = Progress(message.progress.fraction, message.progress.message)
+    counts = message.children
+    children = Children(counts.total, counts.succeeded, counts.failed)
     return Task(message.id, message.handler, message.pool, _word(message, "state", "TASK_STATE_"),
                 failure.reason, failure.message, failure.code, message.attempt_count,
                 message.request_id, message.key, message.create_time.ToDatetime(UTC),
                 message.end_time.ToDatetime(UTC) if has_ended else None, message.log or log,
-                progress if message.HasField("progress") else None)
+                progress if message.HasField("progress") else None, message.parent_id,
+                children if message.HasField("children") else None, message.client)
 
 
 def pool_of(message: Any) -> Pool:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from threadmill import _runtime
 from threadmill._base import Base, Iteration, Window
-from threadmill._types import Event, Options, Payload, Pool, Source, Task
+from threadmill._types import Event, Options, Payload, Pool, Source, Task, TaskFilter
 
 if TYPE_CHECKING:
     from threadmill._core import Core, Feed
@@ -41,6 +41,9 @@ class Client(Base):
 
     async def cancel(self, task_id: str) -> Task:
         return await self._call(lambda core: core.cancel(task_id))
+
+    def tasks(self, **filter: Unpack[TaskFilter]) -> AsyncIterator[Task]:
+        return self._read(lambda core: core.tasks(filter))
 
     async def stats(self) -> dict[str, Pool]:
         return await self._call(lambda core: core.stats())

@@ -4,7 +4,9 @@ For a function it needs only the standard library. With `--connect` it is a remo
 needs gRPC too.
 """
 
+from threadmill._errors import ChildFailed
+from threadmill.worker._fork import call, fork
 from threadmill.worker._output import PermanentError
 from threadmill.worker._task import Task
 
-__all__ = ["PermanentError", "Task"]
+__all__ = ["ChildFailed", "PermanentError", "Task", "call", "fork"]

@@ -9,6 +9,7 @@ from typing import Any
 
 from threadmill.worker import _process
 from threadmill.worker._current import Work, current_work, tasks_of
+from threadmill.worker._fork import without_fork
 from threadmill.worker._output import batch_error
 from threadmill.worker._replies import Replies
 from threadmill.worker._task import Task
@@ -46,7 +47,7 @@ class Calls:
             if isinstance(outcome, bytes):  # The usual case. The checks below are slow.
                 pass
             elif isinstance(outcome, Iterator) and isinstance(work, Task):
-                for chunk in outcome:
+                for chunk in without_fork(outcome):
                     work._write(chunk)
                     if work.cancelled:
                         break

@@ -1,12 +1,15 @@
 """A task, as the function sees it, and its lines to the server."""
 
 import binascii
+import functools
 import os
 from collections.abc import Callable
 from typing import Any, SupportsFloat
 
+from threadmill._errors import ChildFailed
 from threadmill.worker import _process
 from threadmill.worker._children import Children, Update
+from threadmill.worker._fork import Fork
 from threadmill.worker._output import InvalidInput, PermanentError, Retry, base64_of
 from threadmill.worker._replies import Replies, line_of
 
@@ -34,8 +37,18 @@ class Task:
         self.max_attempts: int = request.get("max_attempts", 1)
         self.key: str = request.get("key", "")
         self.content_type: str = request.get("content_type", "")
+        self.client: str = request.get("client", "")
         self.context = context
+        self._results: list[dict[str, Any]] | None = request.get("results")
         self._replies = replies
+
+    @functools.cached_property
+    def results(self) -> list[bytes | ChildFailed] | None:
+        """In the `then` of a fork: each child's output, in order. In any other task it is None."""
+        if self._results is None:
+            return None
+        return [ChildFailed.from_json(each) if "error" in each
+                else binascii.a2b_base64(each["output"]) for each in self._results]
 
     @property
     def cancelled(self) -> bool:
@@ -83,12 +96,14 @@ class Task:
         self._send({"chunk": base64_of(chunk).decode()})
 
     def _end(self, outcome: object) -> bytes:
-        """`outcome` is the output, or an exception. Returns the last lines to send."""
+        """`outcome` is the output, a fork or an exception. Returns the last lines to send."""
         if self._children:
             self._children.close()
         if self._unlogged:
             self._flush()
         self._has_ended = True
+        if isinstance(outcome, Fork):
+            return b'{"id":"%b","fork":%b}\n' % (self.id.encode(), outcome._json)
         if not isinstance(outcome, BaseException):
             try:
                 # Neither needs escaping, and `json.dumps` would take longer than all the rest.

@@ -33,6 +33,7 @@ class Attempt:
     request = b""  # Its JSON object for the child, from when its payload is whole until it starts.
     request_offset = 0  # Where its request begins, among all the bytes for its child.
     is_abandoned = False  # The server wants only its end.
+    _forks = False  # The output is the JSON of a fork.
     _output: bytes | bytearray = b""  # All of it, until it moves to the file.
     _file: IO[bytes] | None = None
     _output_size = 0
@@ -73,6 +74,18 @@ class Attempt:
             self._output = bytearray(self._output + data)
         self._output_size = size
 
+    def set_fork(self, text: bytes) -> None:
+        """Sets `error` if the fork cannot be sent."""
+        if self.error is not None:
+            return
+        if self._output_size or len(text) > self.output_limit:
+            fault = ("a task cannot fork after it has sent chunks of output" if self._output_size
+                     else f"the fork is larger than limits.output_size, {self.output_limit} bytes")
+            self.error = error_of("INVALID_FORK", fault, permanent=True)
+            return
+        self._forks = True
+        self.add_output(text)
+
     def add_log(self, data: bytes) -> None:
         self._unsent_log = (self._unsent_log + data)[-_KEPT_LOG:]
 
@@ -102,6 +115,8 @@ class Attempt:
             report.output = piece = (os.pread(self._file.fileno(), PIECE, start) if self._file
                                      else bytes(self._output[start:]))
             self._output_sent += len(piece)
+            if self._forks:
+                report.forks = True
             size += len(piece) + len(self._unsent_log)
             if self._unsent_log:
                 report.log, self._unsent_log = self._unsent_log, b""

@@ -123,12 +123,14 @@ class Exchange:
         if not self.ready.done():
             return self.ready.set_result(_lines.read_first(fields, self._settings))
         attempt = self._attempts.running.get(fields.get("id", ""))
-        if "output" not in fields and "error" not in fields:
+        if "output" not in fields and "error" not in fields and "fork" not in fields:
             return self._on_update(attempt, fields)
         if not attempt:
             raise ValueError("it answers a task that the worker does not hold")
         if "output" in fields:
             attempt.add_output(a2b_base64(fields["output"], strict_mode=True))
+        elif "fork" in fields:
+            attempt.set_fork(fields["fork"])
         self._finish(attempt, _lines.error_in(fields) if "error" in fields else None)
         if self._is_retiring or fields.get("retire"):
             self.retire()

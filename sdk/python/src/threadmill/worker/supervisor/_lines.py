@@ -16,6 +16,7 @@ _LONGEST_RETRY_AFTER = 366 * 86400
 _to_json = json.JSONEncoder().encode
 _from_json = json.JSONDecoder().decode
 _match_usual_reply = re.compile(rb'{"id":"([\w-]+)","output":"([\w+/=]*)"}').fullmatch
+_match_fork_start = re.compile(rb'{"id":"([\w-]+)","fork":(?={)').match
 
 
 @dataclass(frozen=True)
@@ -40,16 +41,19 @@ def prepare_request(attempt: Attempt) -> None:
     """Turns the whole payload into `request`. Doing so ahead shortens the child's wait for it."""
     # Encoding the whole request as a dict would take several times as long.
     assignment = attempt.assignment
-    payload = b2a_base64(b"".join(attempt.payload), newline=False)
+    payload = b"".join(attempt.payload)
     attempt.payload.clear()
     params = assignment.params
     fields = (f'"id":{_to_json(attempt.task_id)},"handler":{_to_json(assignment.handler)},'
               f'"attempt":{assignment.attempt},"max_attempts":{assignment.max_attempts},'
               f'"params":{_to_json(dict(params)) if params else "{}"}')
-    for name in "key", "content_type", "traceparent":
+    for name in "key", "content_type", "traceparent", "client":
         if text := getattr(assignment, name):
             fields += f',"{name}":{_to_json(text)}'
-    attempt.request = b'{%b,"payload":"%b"}' % (fields.encode(), payload)
+    start = fields.encode()
+    if size := assignment.results_size:
+        start, payload = b'%b,"results":%b' % (start, payload[:size]), payload[size:]
+    attempt.request = b'{%b,"payload":"%b"}' % (start, b2a_base64(payload, newline=False))
 
 
 def cancel_line(attempt: Attempt) -> bytes:
@@ -57,8 +61,11 @@ def cancel_line(attempt: Attempt) -> bytes:
 
 
 def parse(line: bytes) -> dict[str, Any]:
+    """A fork stays JSON text, which only the server reads. The SDK's runner writes it last."""
     if usual := _match_usual_reply(line):
         return {"id": usual[1].decode(), "output": usual[2]}
+    if fork := _match_fork_start(line):
+        return {"id": fork[1].decode(), "fork": line[fork.end():-1]}
     fields = _from_json(line.decode(errors="replace"))
     if not isinstance(fields, dict):
         raise ValueError("it is not a JSON object")
