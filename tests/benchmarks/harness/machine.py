@@ -67,6 +67,11 @@ def apps_peers() -> str:
     return apps_versions("Celery", "redis-server", "Python", "grpcio", "msgspec")
 
 
+def forks_peers() -> str:
+    versions = apps_versions("Celery", "redis-server", "Python", "msgspec")
+    return f"{versions}, PostgreSQL {debian_version('postgresql-15')}"
+
+
 def remote_peers() -> str:
     return apps_versions("Python", "grpcio", "protobuf", "msgspec")
 
@@ -88,4 +93,4 @@ def durable_peers() -> str:
 # By section.
 PEER_VERSIONS = {"library": library_peers, "service": service_peers, "http": http_peers,
                  "job": job_peers, "apps": apps_peers, "journal": journal_peers,
-                 "durable": durable_peers, "remote": remote_peers}
+                 "durable": durable_peers, "remote": remote_peers, "forks": forks_peers}

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from ..report import Findings
 from ..rounds import Plan
-from . import (alone, apps, composition, crowded, deploys, durable, half_load, http, job, journal,
-               limits, queues, remote, round_trip, service, soak, streams, throughput, upkeep,
-               weight)
+from . import (alone, apps, composition, crowded, deploys, durable, forks, half_load, http, job,
+               journal, limits, queues, remote, round_trip, service, soak, streams, throughput,
+               upkeep, weight)
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,9 @@ SUITES = {
     "job": Suite("job", job.run, main_targets=("threadmill",)),
     "additions": Suite("apps", apps.additions, main_targets=("threadmill",)),
     "functions": Suite("apps", apps.memory, main_targets=("threadmill",)),
+    "forks": Suite("forks", forks.beside_plain, main_targets=("threadmill", "e2e_stubs")),
+    "chord": Suite("forks", forks.beside_celery, main_targets=("threadmill", "e2e_stubs")),
+    "fork-size": Suite("forks", forks.growth, main_targets=("threadmill", "e2e_stubs")),
     "connected": Suite("remote", remote.crowd, main_targets=("threadmill",)),
     "loopback": Suite("remote", remote.loopback, main_targets=SERVER),
     "distant": Suite("remote", remote.distant, main_targets=SERVER),
