@@ -80,6 +80,7 @@ class PoolCore final : public TaskSink {
   void JoinThreads() ABSL_LOCKS_EXCLUDED(lock_);
 
   absl::StatusOr<Reservation> Reserve() ABSL_LOCKS_EXCLUDED(lock_);
+  void AddReservation() ABSL_LOCKS_EXCLUDED(lock_);
   void ReleaseReservation();
   absl::Status Reconfigure(const PoolUpdate& update);
   // `target` is SHUTDOWN or STOP. Returns the tasks handed back.

@@ -165,6 +165,11 @@ absl::StatusOr<Reservation> PoolCore::Reserve() {
   return Reservation(Share());
 }
 
+void PoolCore::AddReservation() {
+  const Locked lock(lock_);
+  ++reservations_;
+}
+
 void PoolCore::ReleaseReservation() {
   const Change change(*this);
   --reservations_;

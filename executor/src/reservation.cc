@@ -11,6 +11,11 @@ Reservation& Reservation::operator=(Reservation&& other) noexcept {
   return *this;
 }
 
+Reservation Reservation::Duplicate() const {
+  if (pool_) pool_->AddReservation();
+  return Reservation(pool_);
+}
+
 Reservation::~Reservation() {
   if (pool_) pool_->ReleaseReservation();
 }

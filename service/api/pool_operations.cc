@@ -95,7 +95,7 @@ absl::Status Stats(UnaryCall& call) {
 
 absl::Status ListHandlers(UnaryCall& call) {
   // In the order of `HandlerConfig::kind`.
-  static constexpr std::array kKinds = {"builtin", "command", "worker", "http", "worker"};
+  static constexpr std::array kKinds = {"builtin", "command", "worker", "http", "worker", "steps"};
   RETURN_IF_ERROR(call.Read<v1::ListHandlersRequest>().status());
   const std::shared_ptr<const ConfigSnapshot> snapshot = call.api().pools.snapshot();
   v1::ListHandlersResponse response;

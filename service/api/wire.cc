@@ -87,7 +87,8 @@ absl::StatusOr<TaskSelection> FromWire(const v1::TaskFilter& filter) {
                              .handler = filter.handler(),
                              .key = filter.key(),
                              .request_id = filter.request_id(),
-                             .failure_reason = filter.failure_reason()};
+                             .failure_reason = filter.failure_reason(),
+                             .parent_id = filter.parent_id()};
   for (const int state : filter.states()) {
     if (state == 0 || !v1::TaskState_IsValid(state)) {
       return Invalid("filter.states has ", state, ", which is not a task's state");
@@ -128,7 +129,7 @@ absl::Status ReadDuration(const char* name, const std::string& text,
 
 void ToWire(const Request& request, v1::SubmitRequest& message) {
   message.set_handler(request.handler);
-  message.set_payload(request.payload);
+  message.set_payload(std::string(request.own_payload()));
   message.mutable_params()->insert(request.params.begin(), request.params.end());
   message.set_wait(request.wait);
   message.set_cancel_on_leave(request.cancel_on_leave);
@@ -184,7 +185,15 @@ void ToWire(const TaskHandle& handle, TaskHandle::Snapshot snapshot, v1::Task& t
     for (const AttemptRecord& record : *snapshot.output.history)
       SetAttempt(record, *task.add_attempts());
   }
-  if (handle.request().origin) task.set_rerun_of(handle.request().origin->rerun_of);
+  if (const Origin* const origin = handle.request().origin.get()) {
+    task.set_rerun_of(origin->rerun_of);
+    task.set_parent_id(origin->lineage.parent_id);
+  }
+  if (const std::optional<Children>& children = snapshot.output.children) {
+    task.mutable_children()->set_total(children->total);
+    task.mutable_children()->set_succeeded(children->succeeded);
+    task.mutable_children()->set_failed(children->failed);
+  }
   task.set_evicted(snapshot.is_evicted);
   if (snapshot.due_time) ToWire(*snapshot.due_time, *task.mutable_due_time());
   ToWire(handle.create_time(), *task.mutable_create_time());
@@ -224,6 +233,7 @@ void ToWire(Pool& pool, const Budget& budget, v1::PoolStats& stats) {
   stats.set_task_count(now.task_count);
   stats.set_rejected_task_count(now.rejected_task_count);
   stats.set_scheduled_task_count(now.scheduled_task_count);
+  stats.set_waiting_parent_count(now.waiting_parent_count);
   stats.set_limit(now.limit);
   stats.set_journal_id(pool.journal_id());
   *stats.mutable_oldest_queued_age() = ToWire(now.oldest_queued_age);

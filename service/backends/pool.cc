@@ -198,6 +198,7 @@ Pool::Figures Pool::Stats() const {
   stats.queue_delay_count = queue_delay_count_;
   stats.oldest_queued_age = outside.oldest_age;
   stats.scheduled_task_count = outside.scheduled;
+  stats.waiting_parent_count = outside.waiting_parents;
   stats.queue_depth += outside.queued;
   stats.task_count += outside.queued;
   return stats;
@@ -212,7 +213,9 @@ void Pool::OnSignal(const Route& route, AttemptSignal signal) {
 bool Pool::MayStartMore(bool has_retry) const {
   if (run_state() != RunState::kShutdown || config()->shared) return is_running();
   const PoolStats stats = Stats();
-  return has_retry || stats.queue_depth + stats.blocked_task_count + stats.scheduled_task_count > 0;
+  return has_retry || stats.queue_depth + stats.blocked_task_count + stats.scheduled_task_count +
+                              backlog().waiting_parents >
+                          0;
 }
 
 absl::Status Pool::CountRefusal(absl::Status refusal) {

@@ -83,6 +83,7 @@ class Pool {
   bool is_terminated() const { return state_ == RunState::kTerminated; }
   struct Figures : PoolStats {
     std::int64_t running_task_count = 0;
+    std::int64_t waiting_parent_count = 0;
     Duration oldest_queued_age = {};
     std::int64_t key_full_count = 0;  // These two are among the rejected.
     std::int64_t queue_delay_count = 0;
@@ -123,6 +124,7 @@ class Pool {
     std::int64_t scheduled = 0;
     bool has_work = false;
     Duration oldest_age = {};  // Of those in the executor too.
+    std::int64_t waiting_parents = 0;
   };
 
   Pool(std::string name, ServiceClock& clock, EventBus& events)

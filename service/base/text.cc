@@ -56,6 +56,12 @@ std::string Printable(std::string_view bytes) {
 
 bool IsUtf8(std::string_view bytes) { return simdjson::validate_utf8(bytes.data(), bytes.size()); }
 
+bool IsJson(std::string_view bytes) {
+  // The parser would skip a byte order mark, and stop at a NUL.
+  return !bytes.starts_with('\xef') && bytes.find('\0') == std::string_view::npos &&
+         nlohmann::json::accept(bytes);
+}
+
 absl::StatusOr<std::string> ReadText(const std::string& name, const std::string& text) {
   if (!IsUtf8(text)) return Invalid(name, " is ", Quoted(text), ", which is not UTF-8");
   return text;

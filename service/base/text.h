@@ -27,6 +27,7 @@ std::string Quoted(std::string_view bytes);
 std::string Printable(std::string_view bytes);
 
 bool IsUtf8(std::string_view bytes);
+bool IsJson(std::string_view bytes);
 // `text` itself if it is UTF-8, as a proto string must be. The error begins with `name`.
 absl::StatusOr<std::string> ReadText(const std::string& name, const std::string& text);
 

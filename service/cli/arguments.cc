@@ -128,6 +128,7 @@ void AddFilterFlags(CLI::App& command, FilterFlags& filter) {
   AddFlag(command, "--handler", filter.handler, "NAME", "Only this handler");
   AddFlag(command, "--key", filter.key, "KEY", "Only this key");
   AddFlag(command, "--request-id", filter.request_id, "ID", "Only this request");
+  AddFlag(command, "--parent", filter.parent, "ID", "Only the tasks that this one forked");
   command.add_option("--state", filter.states, "Only this state; may be repeated")
       ->type_name("STATE")
       ->allow_extra_args(false);
@@ -368,6 +369,9 @@ class CommandLine {
         ->excludes("--output");
 
     AddFlag(AddClient(task, "watch", RunTaskWatch, get_.id), "ID", get_.id, "", "The task")
+        ->required();
+
+    AddFlag(AddClient(task, "tree", RunTaskTree, get_.id), "ID", get_.id, "", "The task")
         ->required();
 
     AddBulkFlags(AddClient(task, "cancel", RunTaskCancel, filter_), filter_);

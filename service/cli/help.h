@@ -90,6 +90,8 @@ Examples:
      {"Follow a task's output, log and progress",
       R"(Examples:
   threadmill task watch "$id" > result)"}},
+    {"task tree", {"Draw a task and all that it has forked", R"(Examples:
+  threadmill task tree "$id")"}},
     {"task cancel",
      {"End tasks that have not ended",
       R"(Examples:

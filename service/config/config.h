@@ -118,7 +118,15 @@ struct RemoteConfig {
   int batch_size = 0;  // These three are a function's. 0 is no batches.
   Duration batch_wait = {};
   bool takes_files = false;
+  // On a server that has tokens, the handlers outside the app that its workers' forks may name.
+  std::set<std::string> forks_to = {};
   bool operator==(const RemoteConfig&) const = default;
+};
+
+// Each handler's output is the next one's payload.
+struct StepsConfig {
+  std::vector<std::string> handlers = {};
+  bool operator==(const StepsConfig&) const = default;
 };
 
 struct HttpConfig {
@@ -156,7 +164,7 @@ struct FunctionConfig {
 };
 
 struct HandlerConfig {
-  std::variant<Builtin, CommandConfig, WorkerConfig, HttpConfig, RemoteConfig> kind =
+  std::variant<Builtin, CommandConfig, WorkerConfig, HttpConfig, RemoteConfig, StepsConfig> kind =
       Builtin::kEcho;
   std::string pool = kDefaultName;
   ParamConfigs params = {};
@@ -176,6 +184,9 @@ struct HandlerConfig {
 
   bool is_worker() const { return std::holds_alternative<WorkerConfig>(kind); }
   bool is_remote() const { return std::holds_alternative<RemoteConfig>(kind); }
+  bool may_fork() const {
+    return is_worker() || is_remote() || std::holds_alternative<StepsConfig>(kind);
+  }
   bool runs_programs() const { return is_worker() || std::holds_alternative<CommandConfig>(kind); }
 };
 

@@ -185,6 +185,7 @@ void ReadPoolsAndHandlers(const Section& top, Sources& sources, Config& config) 
 
 void ReadJobs(const Section& top, Config& config) {
   CheckFollowUps(*top["handlers"], config);
+  CompleteSteps(*top["handlers"], config);
   for (const Node& node : top["schedules"]->AsMap())
     config.schedules.emplace(ReadName(node), ReadSchedule(node, config));
 }
@@ -228,7 +229,7 @@ Config ReadConfig(Node root, const ConfigInput& input, Sources& sources,
   if (const Node* node = top["retention"]) config.retention = ReadRetention(*node);
   ReadPoolsAndHandlers(top, sources, config);
   config.data_dir = ReadDataDir(top["data_dir"], input, config);
-  // Follow-ups and schedules may name functions that are not known yet.
+  // Follow-ups, steps and schedules may name functions that are not known yet.
   const auto is_declared = [&](const auto& app) { return declarations.contains(app.first); };
   if (std::ranges::all_of(config.apps, is_declared)) ReadJobs(top, config);
   config.tracing = ReadTracing(top["tracing"], sources, config.warnings);

@@ -24,7 +24,8 @@ const std::map<std::string, std::vector<std::string>>& KindKeys() {
       {"worker",
        {"params", "kill_grace", "env", "pass_env", "working_dir", "memory_limit", "start_timeout",
         "surge", "max_tasks", "max_memory", "batch", "concurrency", "retry_neighbours"}},
-      {"http", {"params", "kill_grace"}}};
+      {"http", {"params", "kill_grace"}},
+      {"steps", {"params"}}};
   return kKeys;
 }
 
@@ -34,7 +35,8 @@ Section OpenHandler(const Node& node) {
   for (const Node& child : node.AsMap()) {
     if (KindKeys().contains(Canonical(child.key))) kinds.push_back(Canonical(child.key));
   }
-  if (kinds.size() != 1) node.Fail("needs exactly one of command, worker, http, builtin and app");
+  if (kinds.size() != 1)
+    node.Fail("needs exactly one of command, worker, http, builtin, steps and app");
   std::vector<std::string> keys = {kinds.front(), "pool",         "timeout", "retry",
                                    "breaker",     "content_type", "on_end",  "redeliver"};
   const std::vector<std::string>& own = KindKeys().at(kinds.front());
@@ -202,11 +204,15 @@ HandlerConfig ReadRemoteApp(const Node& node) {
     if (const Node* value = node.Find(key))
       value->Fail("cannot go with remote, since remote workers are started elsewhere; remove it");
   }
-  const Section section(node, {"remote", "pool", "lease", "timeout", "kill_grace", "retry",
-                               "breaker", "on_end", "redeliver", "retry_neighbours", "params"});
+  const Section section(
+      node, {"remote", "pool", "lease", "timeout", "kill_grace", "retry", "breaker", "on_end",
+             "redeliver", "retry_neighbours", "params", "forks_to"});
   HandlerConfig app = ReadCommonKeys(section);
   auto& remote = app.kind.emplace<RemoteConfig>();
   if (const Node* lease = section["lease"]) remote.lease = ReadLease(*lease);
+  if (const Node* handlers = section["forks_to"]) {
+    for (const Node& name : handlers->AsList()) remote.forks_to.insert(name.AsText());
+  }
   return app;
 }
 
@@ -230,6 +236,8 @@ HandlerConfig ReadHandler(const Node& node, Sources& sources, std::vector<std::s
   } else if (const Node* http = handler["http"]) {
     config.kind = ReadHttp(*http, sources);
     CheckHttp(config, node, warnings);
+  } else if (handler["steps"] != nullptr) {
+    config.kind = ReadSteps(handler);
   } else {
     config.kind = handler["builtin"]->AsEnum<Builtin>({"echo", "sleep"});
   }

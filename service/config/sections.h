@@ -55,6 +55,10 @@ FollowUpConfig ReadFollowUp(const Node& node);
 void CheckFollowUps(const Node& handlers, const Config& config);
 ScheduleConfig ReadSchedule(const Node& node, const Config& config);
 
+// read_steps.cc. `CompleteSteps` needs `config` to have its pools and handlers.
+StepsConfig ReadSteps(const Section& handler);
+void CompleteSteps(const Node& handlers, Config& config);
+
 // `node` is null if there is no such section. The OTEL_ variables give what it does not.
 TracingConfig ReadTracing(const Node* node, Sources& sources, std::vector<std::string>& warnings);
 

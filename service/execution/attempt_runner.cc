@@ -6,6 +6,7 @@
 
 #include "service/base/backoff.h"
 #include "service/base/log.h"
+#include "service/execution/fork_reader.h"
 #include "service/execution/task_log.h"
 
 namespace threadmill::service {
@@ -57,6 +58,10 @@ const Attempt* AttemptRunner::Begin(Deadline due, const MayStartMore& may_start_
   is_probe_ = route.config.breaker.failures > 0 && route.gate->is_breaker_open();
   if (!is_resumed()) route.counters->queue_time().Observe(started_ - due);
   trace_ = AttemptTrace::Begin(route, request, task_id_, number_, subject_.clock, started_ - due);
+  if (ForksByItself(route, request)) {
+    End({.fork = ""});
+    return nullptr;
+  }
   // The replica that admitted a durable task may have had other rules for it.
   absl::StatusOr<StringMap> params = route.Check(request);
   if (!is_resumed() && (!params.ok() || interrupt_.stop_requested())) {
@@ -97,7 +102,8 @@ const Attempt* AttemptRunner::Begin(Deadline due, const MayStartMore& may_start_
       .content_type = request.content_type,
       .count = subject_.attempt_count,
       .max_attempts = route.config.retry.max_attempts,
-      .retry_neighbours = route.config.retry_neighbours});
+      .retry_neighbours = route.config.retry_neighbours,
+      .results_size = request.lineage().results_size});
 }
 
 void AttemptRunner::Withdraw(const std::optional<Failure>& loss) {
@@ -108,6 +114,16 @@ void AttemptRunner::Withdraw(const std::optional<Failure>& loss) {
   recorded_start_ = subject_.clock.Now();
   subject_.output.Restart();
   number_ = subject_.output.NumberAttempt(1);
+}
+
+std::optional<Failure> AttemptRunner::AcceptFork(const std::string& json) {
+  if (subject_.output.size() > 0) return ForkAfterOutput();
+  absl::StatusOr<ForkPlan> plan = PlanFork(subject_.route, subject_.request, json);
+  if (!plan.ok()) return InvalidFork(MessageOf(plan.status()));
+  plan->time = subject_.clock.WallTime();
+  plan->trace = TraceContext::Parse(trace_ ? trace_->traceparent() : "");
+  fork_ = std::make_shared<const ForkPlan>(*std::move(plan));
+  return std::nullopt;
 }
 
 bool AttemptRunner::WillBeRetriedAsTimedOut() {
@@ -131,6 +147,7 @@ AttemptSignal AttemptRunner::End(AttemptResult result) {
   if (attempt_ && !result.failure && !result.output.empty()) {
     result.failure = attempt_->WriteLast(std::move(result.output));
   }
+  if (result.fork && !result.failure) result.failure = AcceptFork(*result.fork);
   const Deadline ended_at = subject_.clock.Now();
   subject_.route.counters->run_time().Observe(ended_at - started_);
   const Lock lock(mutex_);
@@ -200,7 +217,12 @@ AttemptOutcome AttemptRunner::Conclude(bool outlives_pool) {
   if (outcome.state == TaskState::kScheduled) {
     LogRetry(task_id_, subject_.request, *outcome.failure, outcome.retry_delay);
   }
-  if (!ended_ || (number_ == 1 && IsFinal(outcome.state))) return outcome;
+  if (outcome.fork) {
+    ++subject_.route.counters->forks();
+    subject_.route.counters->forked_children() += outcome.fork->child_count();
+    subject_.output.SetChildren({.total = outcome.fork->child_count()});
+  }
+  if (!ended_ || (number_ == 1 && (IsFinal(outcome.state) || outcome.fork))) return outcome;
   if (fails_as_interrupted) {
     Record(outcome.failure);
   } else if (cause_ == StopCause::kShutdown) {
@@ -225,7 +247,8 @@ AttemptOutcome AttemptRunner::Decide() const {
   if (cause_ >= StopCause::kCancelled) {
     outcome.state = TaskState::kCancelled;
   } else if (!failure_) {
-    outcome.state = TaskState::kSucceeded;
+    outcome.state = fork_ ? TaskState::kRunning : TaskState::kSucceeded;
+    outcome.fork = fork_;
   } else if (!IsRetryable(*failure_, retry) || (attempts >= retry.max_attempts && !is_probe_)) {
     outcome.state = cause_ == StopCause::kTimeout ? TaskState::kTimedOut : TaskState::kFailed;
   } else {

@@ -14,6 +14,7 @@
 #include "service/execution/attempt_trace.h"
 #include "service/execution/route.h"
 #include "service/execution/task_log_copier.h"
+#include "service/model/fork_plan.h"
 #include "threadmill/adaptive_limit.h"
 
 namespace threadmill::service {
@@ -29,15 +30,19 @@ enum class StopCause : std::uint8_t {
 };
 
 struct AttemptOutcome {
+  // Whether a remote worker goes on with the attempt, so that nothing is to be stored.
+  bool is_left() const { return state == TaskState::kRunning && !fork; }
+
   // SCHEDULED is a retry, after `retry_delay`. QUEUED means that the attempt does not count: it
-  // never ran, or a shutdown or a lost lease stopped it. RUNNING means that it is left to a remote
-  // worker, and that nothing is to be stored.
+  // never ran, or a shutdown or a lost lease stopped it. RUNNING means that it has forked, or
+  // `is_left`.
   TaskState state = TaskState::kQueued;
   StopCause stopped_by = StopCause::kNone;
   std::optional<Failure> failure = {};
   Duration retry_delay = {};
   bool counts =
       true;  // Against `max_attempts`. One that is put back or is a failed probe does not.
+  std::shared_ptr<const ForkPlan> fork = {};
 };
 
 // What follows an attempt that a crash, a lost lease or a forced stop cut short. `attempt_count`
@@ -100,6 +105,8 @@ class AttemptRunner : public std::enable_shared_from_this<AttemptRunner> {
   Duration TimeLimit() const;
   // For an attempt that a handler takes back, to begin it afresh. `loss` is why, if it had begun.
   void Withdraw(const std::optional<Failure>& loss);
+  // Sets `fork_`, or returns why the attempt fails.
+  std::optional<Failure> AcceptFork(const std::string& json);
   bool WillBeRetriedAsTimedOut() ABSL_LOCKS_EXCLUDED(mutex_);
   bool UpdateGate(Deadline ended_at) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   AttemptOutcome Decide() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -118,6 +125,7 @@ class AttemptRunner : public std::enable_shared_from_this<AttemptRunner> {
   std::shared_ptr<TaskLogCopier> log_copier_;
   StringMap params_;
   std::optional<Attempt> attempt_;
+  std::shared_ptr<const ForkPlan> fork_;
   std::stop_source interrupt_;
   ServiceClock::TimerId timeout_;  // For the thread that runs it.
 

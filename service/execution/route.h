@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 
@@ -38,6 +39,9 @@ class HandlerCounters {
     std::atomic<bool> is_behind = false;  // Some wait for room.
   };
   FollowUps& follow_ups() { return follow_ups_; }
+  // The attempts that ended in a fork, and the children that those named.
+  std::atomic<std::int64_t>& forks() { return forks_; }
+  std::atomic<std::int64_t>& forked_children() { return forked_children_; }
   // Each attempt that starts is in both.
   Histogram& queue_time() { return queue_time_; }
   Histogram& run_time() { return run_time_; }
@@ -49,12 +53,21 @@ class HandlerCounters {
   std::array<std::atomic<std::int64_t>, static_cast<std::size_t>(FailureReason::kOther)>
       failed_attempts_{};
   FollowUps follow_ups_;
+  std::atomic<std::int64_t> forks_ = 0;
+  std::atomic<std::int64_t> forked_children_ = 0;
   Histogram queue_time_;
   Histogram run_time_;
   std::shared_ptr<WorkerCounters> workers_ = std::make_shared<WorkerCounters>();
 };
 
 class Pool;
+struct Route;
+
+// What a fork may name, as of the latest configuration.
+struct ForkTargets {
+  std::map<std::string, std::weak_ptr<const Route>> routes = {};
+  bool has_tokens = false;
+};
 
 // A task keeps the route that it was admitted with, whatever is reloaded later.
 struct Route {
@@ -69,6 +82,7 @@ struct Route {
 
   // The same, for a stored request that no API has held to the limits.
   absl::Status CheckStored(const Request& request) const {
+    if (!request.plan().empty()) return absl::OkStatus();
     if (!request.streamed && std::ssize(request.payload) > limits.payload_size)
       return Invalid("payload is past limits.payload_size, ", limits.payload_size);
     return Check(request).status();
@@ -87,6 +101,8 @@ struct Route {
   // Where `config.on_end` leads.
   std::shared_ptr<const Route> follow_up = {};
   std::weak_ptr<Pool> follow_up_pool = {};
+  bool is_shared = false;  // Its pool is in PostgreSQL.
+  std::shared_ptr<const AtomicSnapshot<ForkTargets>> fork_targets = {};
 };
 
 }  // namespace threadmill::service

@@ -25,6 +25,8 @@ Failure OutputTooLarge(const char* limit_name, std::int64_t limit) {
           absl::StrCat("the output is past limits.", limit_name, ", ", limit, " bytes")};
 }
 
+Failure ForkAfterOutput() { return InvalidFork("a task that has sent output cannot fork"); }
+
 std::optional<Failure> Attempt::Write(std::string_view bytes) const {
   const std::optional<Failure> full = CheckRoom(*this, bytes.size());
   return full ? full : AsFailure(output.Append(bytes, spool));
@@ -43,7 +45,9 @@ std::unique_ptr<Handler> MakeHandler(const HandlerConfig& config, HandlerContext
     return MakeWorkerHandler(*worker, config.params, config.kill_grace, std::move(context));
   }
   if (const auto* http = std::get_if<HttpConfig>(&config.kind)) return MakeHttpHandler(*http);
-  return MakeBuiltinHandler(std::get<Builtin>(config.kind));
+  if (const auto* builtin = std::get_if<Builtin>(&config.kind)) return MakeBuiltinHandler(*builtin);
+  return MakeBuiltinHandler(
+      Builtin::kEcho);  // For steps, whose attempts fork before they reach it.
 }
 
 }  // namespace threadmill::service

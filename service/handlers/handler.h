@@ -32,6 +32,8 @@ struct AttemptResult {
   // A remote worker goes on with it, and will report to another server process or connection. The
   // task stays RUNNING.
   bool is_left = false;
+  // In place of an output: the JSON of the fork with which a worker ended the attempt.
+  std::optional<std::string> fork = {};
 };
 
 inline AttemptResult Failed(Failure failure) { return {.failure = std::move(failure)}; }
@@ -80,9 +82,12 @@ struct Attempt {
   int count = 1;  // Of the attempts that count against `max_attempts`, with this one.
   int max_attempts = 1;
   bool retry_neighbours = true;  // As in `HandlerConfig`.
+  // So many of the payload's first bytes are the results of a fork's children.
+  std::int64_t results_size = 0;
 };
 
 Failure OutputTooLarge(const char* limit_name, std::int64_t limit);
+Failure ForkAfterOutput();
 
 // The slots of one worker that holds several attempts at once. The pool's admission rule fills
 // them. They belong to no thread: any thread may use them, one at a time.

@@ -6,13 +6,16 @@
 namespace threadmill::service {
 namespace {
 
-// The request that runs a task again, at once and for no caller.
+// The request that runs a task again, at once and for no caller or parent.
 Request AsRerun(JobStore::Ended& ended) {
   Request request = std::move(ended.request);
   request.request_id.clear();
   request.delay = {};
   request.wait = request.cancel_on_leave = false;
-  request.origin = std::make_shared<Origin>(Origin{.rerun_of = ended.task->id()});
+  request.origin =
+      std::make_shared<Origin>(Origin{.rerun_of = ended.task->id(),
+                                      .lineage = {.plan_size = request.lineage().plan_size,
+                                                  .results_size = request.lineage().results_size}});
   return request;
 }
 
@@ -48,8 +51,10 @@ absl::Status RerunBatch(const TaskSelection& selection, JobStore::Group& group,
 
 }  // namespace
 
-absl::Status RerunUnsuccessful(const TaskSelection& selection, bool count_only, const Pools& pools,
+absl::Status RerunUnsuccessful(TaskSelection selection, bool count_only, const Pools& pools,
                                JobStore& store, RerunResult& result) {
+  // The rerun of a parent runs its children again, so they would run twice.
+  selection.lacks_parent = selection.ids.empty() && selection.parent_id.empty();
   ASSIGN_OR_RETURN(std::vector<JobStore::Group> groups, store.ListUnsuccessful(selection));
   std::map<std::string, absl::Status> refusals;  // By handler, so that later tasks do not overtake.
   for (JobStore::Group& group : groups) {

@@ -6,7 +6,7 @@
 namespace threadmill::service {
 
 // As `Backend::Rerun`. Each new task goes to the pool, among `pools`, that now has its handler.
-absl::Status RerunUnsuccessful(const TaskSelection& selection, bool count_only, const Pools& pools,
+absl::Status RerunUnsuccessful(TaskSelection selection, bool count_only, const Pools& pools,
                                JobStore& store, RerunResult& result);
 
 }  // namespace threadmill::service

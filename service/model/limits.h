@@ -38,7 +38,7 @@ inline constexpr std::int64_t kSmallResult = 16 * kKiB;
 // Results are evicted in this order, and then oldest first.
 enum class EvictionOrder : std::uint8_t {
   kTooLarge,   // For `Retention::size`: it would push out all others, and then itself.
-  kDelivered,  // To a waiting caller, who has no `request_id` with which to ask again.
+  kDelivered,  // To a parent, or to a waiting caller who has no `request_id` to ask again with.
   kUndelivered,
   kUnsuccessful,
   kEvicted,  // Only what `Retention::request_id_age` keeps is left.
@@ -46,8 +46,9 @@ enum class EvictionOrder : std::uint8_t {
 
 // For a task that succeeds.
 inline EvictionOrder EvictionOrderOf(const Request& request) {
-  return request.wait && request.request_id.empty() ? EvictionOrder::kDelivered
-                                                    : EvictionOrder::kUndelivered;
+  const bool is_delivered =
+      (request.wait && request.request_id.empty()) || request.lineage().has_parent();
+  return is_delivered ? EvictionOrder::kDelivered : EvictionOrder::kUndelivered;
 }
 
 // What unfinished tasks and unsent replies take of the `Limits`. Thread-safe.

@@ -12,7 +12,8 @@ constexpr std::array kFailureNames = {
     "EXIT_CODE",    "SIGNAL",      "START_FAILED",      "OUTPUT_TOO_LARGE", "OUTPUT_MISSING",
     "WORKER_ERROR", "WORKER_DIED", "WORKER_PROTOCOL",   "HTTP_STATUS",      "HTTP_ERROR",
     "INTERNAL",     "TIMEOUT",     "QUEUE_TIMEOUT",     "CANCELLED",        "SHUTDOWN",
-    "POOL_FULL",    "LEASE_LOST",  "OUTPUT_INCOMPLETE", "INTERRUPTED",      "INVALID_INPUT"};
+    "POOL_FULL",    "LEASE_LOST",  "OUTPUT_INCOMPLETE", "INTERRUPTED",      "INVALID_INPUT",
+    "INVALID_FORK", "CHILD_FAILED"};
 static_assert(kFailureNames.size() == static_cast<std::size_t>(FailureReason::kOther));
 
 }  // namespace
@@ -31,6 +32,10 @@ Failure Failure::FromStored(std::string reason_name, std::string message, int co
 std::string Failure::ReasonName() const {
   if (reason == FailureReason::kOther) return other_reason;
   return kFailureNames.at(static_cast<std::size_t>(reason));
+}
+
+Failure InvalidFork(std::string why) {
+  return {.reason = FailureReason::kInvalidFork, .message = std::move(why), .retryable = false};
 }
 
 Failure Cancelled(const char* why) { return {FailureReason::kCancelled, why}; }

@@ -72,6 +72,8 @@ enum class FailureReason : std::uint8_t {
   kOutputIncomplete,
   kInterrupted,
   kInvalidInput,
+  kInvalidFork,
+  kChildFailed,
   kOther,  // One that a later version stored.
 };
 
@@ -82,7 +84,7 @@ inline constexpr std::array kAttemptFailures = {
     FailureReason::kWorkerError,    FailureReason::kWorkerDied,    FailureReason::kWorkerProtocol,
     FailureReason::kHttpStatus,     FailureReason::kHttpError,     FailureReason::kInternal,
     FailureReason::kTimeout,        FailureReason::kLeaseLost,     FailureReason::kInterrupted,
-    FailureReason::kInvalidInput};
+    FailureReason::kInvalidInput,   FailureReason::kInvalidFork};
 
 struct Failure {
   static Failure FromStored(std::string reason_name, std::string message, int code);
@@ -110,6 +112,7 @@ inline constexpr std::size_t kMostAttemptRecords = 16;
 // Oldest first. It is null if no attempt has ended, or if the task ended with its first.
 using AttemptHistory = std::shared_ptr<const std::vector<AttemptRecord>>;
 
+Failure InvalidFork(std::string why);
 Failure Cancelled(const char* why = "it was cancelled");
 Failure RanTooLong(Duration limit);
 Failure WaitedTooLong(Duration limit);

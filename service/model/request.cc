@@ -1,10 +1,14 @@
 #include "service/model/request.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "absl/numeric/int128.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "service/base/big_endian.h"
+#include "service/base/status.h"
+#include "service/base/text.h"
 #include "service/base/units.h"
 
 namespace threadmill::service {
@@ -34,6 +38,34 @@ std::string WithBlock(const std::string& digest, std::string_view block) {
   return next;
 }
 
+}  // namespace
+
+const Lineage& Request::lineage() const {
+  static const Lineage kNone;
+  return origin ? origin->lineage : kNone;
+}
+
+void Request::SetLineage(Lineage lineage) {
+  if (lineage != this->lineage()) ChangeOrigin().lineage = std::move(lineage);
+}
+
+Origin& Request::ChangeOrigin() {
+  const auto copy = std::make_shared<Origin>(origin ? *origin : Origin());
+  origin = copy;
+  return *copy;
+}
+
+void Request::SetPlan(std::string_view encoded) {
+  payload.replace(0, lineage().plan_size, encoded);
+  payload_file = nullptr;
+  ChangeOrigin().lineage.plan_size = std::ssize(encoded);
+}
+
+void AppendString(std::string& bytes, std::string_view text) {
+  AppendBigEndian(bytes, text.size(), kLengthWidth);
+  bytes += text;
+}
+
 std::string TakeString(std::string_view& bytes) {
   const auto take = [&bytes](std::size_t size) {
     const std::string_view taken = bytes.substr(0, size);
@@ -43,15 +75,11 @@ std::string TakeString(std::string_view& bytes) {
   return std::string(take(ReadBigEndian(take(kLengthWidth))));
 }
 
-}  // namespace
-
 std::string EncodeParams(const StringMap& params) {
   std::string bytes;
   for (const auto& [name, value] : params) {
-    for (const std::string* text : {&name, &value}) {
-      AppendBigEndian(bytes, text->size(), kLengthWidth);
-      bytes += *text;
-    }
+    AppendString(bytes, name);
+    AppendString(bytes, value);
   }
   return bytes;
 }
@@ -63,6 +91,20 @@ StringMap DecodeParams(std::string_view bytes) {
     value = TakeString(bytes);
   }
   return params;
+}
+
+absl::Status CheckNames(const Request& request) {
+  for (const auto& [field, size] : {std::pair{"request_id", request.request_id.size()},
+                                    {"key", request.key.size()},
+                                    {"content_type", request.content_type.size()}}) {
+    if (size > Request::kMaxIdSize) {
+      return Invalid(field, " is ", size, " bytes; the most is ", Request::kMaxIdSize);
+    }
+  }
+  // It goes into a header and into a command's environment.
+  if (!std::ranges::all_of(request.content_type, absl::ascii_isprint))
+    return Invalid("content_type is ", Quoted(request.content_type), "; write printable ASCII");
+  return absl::OkStatus();
 }
 
 std::string QuickDigest(std::string_view bytes) {

@@ -10,6 +10,7 @@
 
 #include "absl/time/time.h"
 #include "service/base/spool.h"
+#include "service/model/lineage.h"
 #include "service/model/trace_context.h"
 #include "threadmill/duration.h"
 
@@ -39,6 +40,7 @@ struct Origin {
   // What a local task's journal settles in the commit that stores the task.
   std::string follow_up_of = {};
   std::optional<SettledTick> tick = {};
+  Lineage lineage = {};
 };
 
 // The fields of `SubmitRequest`. No duration is negative, and zero means none.
@@ -54,8 +56,20 @@ struct Request {
 
   std::optional<TraceContext> trace() const { return origin ? origin->trace : std::nullopt; }
   void SetTrace(const std::optional<TraceContext>& parent) {
-    if (parent) origin = std::make_shared<Origin>(Origin{origin ? origin->rerun_of : "", parent});
+    if (parent) ChangeOrigin().trace = parent;
   }
+  const Lineage& lineage() const;
+  void SetLineage(Lineage lineage);
+  // Gives it an `origin` of its own, as a copy of the one that it shares.
+  Origin& ChangeOrigin();
+
+  // The payload as its submitter gave it, without the parts that `Lineage` describes.
+  std::string_view own_payload() const {
+    return std::string_view(payload).substr(lineage().plan_size + lineage().results_size);
+  }
+  std::string_view plan() const { return std::string_view(payload).substr(0, lineage().plan_size); }
+  // Puts an encoded `ForkPlan` in place of any that it has. It then needs no `payload_file`.
+  void SetPlan(std::string_view encoded);
 
   std::string handler = {};
   std::string payload = {};
@@ -74,7 +88,13 @@ struct Request {
   std::shared_ptr<const Origin> origin = {};
 };
 
-// PostgreSQL stores these two forms, so they never change.
+// Checks its `request_id`, `key` and `content_type`. The error names the field.
+absl::Status CheckNames(const Request& request);
+
+// A stored string is its length and then its bytes. PostgreSQL stores these forms, so they never
+// change.
+void AppendString(std::string& bytes, std::string_view text);
+std::string TakeString(std::string_view& bytes);
 std::string EncodeParams(const StringMap& params);
 StringMap DecodeParams(std::string_view bytes);
 // For an event loop, which hashes whole payloads. The journal stores it, so it never changes.

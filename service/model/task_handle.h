@@ -86,12 +86,12 @@ class TaskHandle {
   TaskHandle(Request request, const std::string* pool_name, absl::Time create_time)
       : request_(std::move(request)), pool_name_(pool_name), create_time_(create_time) {}
 
-  // These four are set before anyone may read them.
+  // These three are set before anyone may read them.
   Request request_;
   std::atomic<const std::string*> pool_name_;  // A stored task follows its handler to a new pool.
   absl::Time create_time_;
-  bool is_durable_ = false;
 
+  std::atomic<bool> is_durable_ = false;  // A task that forks becomes so.
   std::atomic<bool> is_charged_ = false;
   std::atomic<TaskState> state_ = TaskState::kQueued;
 };

@@ -1,6 +1,7 @@
 #include "service/model/task_output.h"
 
 #include <algorithm>
+#include <sstream>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -14,6 +15,24 @@ constexpr std::int64_t kLargestInMemory = kMiB;
 constexpr std::size_t kLongestRecordedMessage = 256;
 
 }  // namespace
+
+std::string Children::Encode(const std::optional<Children>& children) {
+  if (!children) return "";
+  return absl::StrCat(children->total, " ", children->succeeded, " ", children->failed);
+}
+
+std::optional<Children> Children::Decode(const std::string& text) {
+  if (text.empty()) return std::nullopt;
+  Children children;
+  std::istringstream(text) >> children.total >> children.succeeded >> children.failed;
+  return children;
+}
+
+Progress Children::progress() const {
+  const int ended = succeeded + failed;
+  return {total == 0 ? 1 : static_cast<double>(ended) / total,
+          absl::StrCat(ended, " of ", total, " children have ended")};
+}
 
 LogTail LogTail::After(std::int64_t offset, std::string_view bytes, std::int64_t end) {
   const std::int64_t count =
@@ -128,6 +147,7 @@ void TaskOutput::RestoreOutput(const OutputExtent& extent, std::string bytes,
   output_ = std::move(bytes);
   if (file) extras().file = std::move(file);
   if (extent.progress) extras().progress = extent.progress;
+  if (extent.children) extras().children = extent.children;
 }
 
 int TaskOutput::NumberAttempt(int least, bool has_begun) {
@@ -161,6 +181,23 @@ void TaskOutput::SetProgress(Progress progress) {
   CallListeners();
 }
 
+void TaskOutput::SetChildren(Children children) {
+  const Lock lock(mutex_);
+  extras().children = children;
+  extras_->progress = children.progress();
+  CallListeners();
+}
+
+void TaskOutput::SetPlan(std::shared_ptr<const std::string> plan) {
+  const Lock lock(mutex_);
+  extras().plan = std::move(plan);
+}
+
+std::shared_ptr<const std::string> TaskOutput::plan() const {
+  const Lock lock(mutex_);
+  return extras_ ? extras_->plan : nullptr;
+}
+
 OutputExtent TaskOutput::extent() const {
   const Lock lock(mutex_);
   return {.attempt = attempt_,
@@ -168,7 +205,8 @@ OutputExtent TaskOutput::extent() const {
           .is_on_disk = file() != nullptr,
           .log_end = log_end(),
           .progress = extras_ ? extras_->progress : std::nullopt,
-          .history = extras_ ? extras_->history : nullptr};
+          .history = extras_ ? extras_->history : nullptr,
+          .children = extras_ ? extras_->children : std::nullopt};
 }
 
 std::int64_t TaskOutput::size() const {
@@ -198,6 +236,7 @@ std::int64_t TaskOutput::footprint() const {
   const Lock lock(mutex_);
   const std::size_t records = extras_ && extras_->history ? extras_->history->size() : 0;
   return std::ssize(output_) + std::ssize(log_) +
+         (extras_ && extras_->plan ? std::ssize(*extras_->plan) : 0) +
          static_cast<std::int64_t>(records * (sizeof(AttemptRecord) + kLongestRecordedMessage));
 }
 

@@ -26,6 +26,20 @@ struct Progress {
   std::string message = {};  // Valid UTF-8.
 };
 
+// The children of a fork, without its `then`.
+struct Children {
+  bool operator==(const Children&) const = default;
+  // Both backends store this form, so it never changes. It is empty for a task that has not forked.
+  static std::string Encode(const std::optional<Children>& children);
+  static std::optional<Children> Decode(const std::string& text);
+  // Their parent's.
+  Progress progress() const;
+
+  int total = 0;
+  int succeeded = 0;
+  int failed = 0;
+};
+
 // How much a task has put out.
 struct OutputExtent {
   int attempt = 0;  // Rises whenever the output starts again.
@@ -34,6 +48,7 @@ struct OutputExtent {
   std::int64_t log_end = 0;  // All the bytes that were ever logged.
   std::optional<Progress> progress = {};
   AttemptHistory history = {};
+  std::optional<Children> children = {};  // Once it has forked.
 };
 
 // The end of a log.
@@ -88,6 +103,11 @@ class TaskOutput {
   int NumberAttempt(int least, bool has_begun = false) ABSL_LOCKS_EXCLUDED(mutex_);
   void AddToHistory(AttemptRecord record) ABSL_LOCKS_EXCLUDED(mutex_);
   void SetProgress(Progress progress) ABSL_LOCKS_EXCLUDED(mutex_);
+  // It sets the progress too.
+  void SetChildren(Children children) ABSL_LOCKS_EXCLUDED(mutex_);
+  // An encoded `ForkPlan`: that of its fork, or once it has failed that of its rerun. Null is none.
+  void SetPlan(std::shared_ptr<const std::string> plan) ABSL_LOCKS_EXCLUDED(mutex_);
+  std::shared_ptr<const std::string> plan() const ABSL_LOCKS_EXCLUDED(mutex_);
 
   OutputExtent extent() const ABSL_LOCKS_EXCLUDED(mutex_);
   std::int64_t size() const ABSL_LOCKS_EXCLUDED(mutex_);
@@ -109,6 +129,8 @@ class TaskOutput {
     std::int64_t dropped_log = 0;
     std::optional<Progress> progress;
     AttemptHistory history;
+    std::optional<Children> children;
+    std::shared_ptr<const std::string> plan;
     std::vector<ChangeListener::weak_type> listeners;
     std::weak_ptr<LogSink> log_sink;
   };

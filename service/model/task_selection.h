@@ -26,10 +26,21 @@ struct TaskSelection {
     };
     return is(pool, task.pool_name()) && is(handler, task.request().handler) &&
            is(key, task.request().key) && is(request_id, task.request().request_id) &&
+           is(parent_id, task.request().lineage().parent_id) &&
+           !(lacks_parent && task.request().lineage().has_parent()) &&
+           (!is_waiting_parent ||
+            (task.state() == TaskState::kRunning && task.snapshot().output.children)) &&
            (states.empty() || states.contains(task.state())) &&
            task.create_time() > created_after && task.create_time() < created_before &&
            (ids.empty() || ids.contains(task.id())) &&
            (failure_reason.empty() || failure_reason == reason());
+  }
+
+  TaskSelection WaitingParents() const {
+    TaskSelection parents = *this;
+    parents.is_waiting_parent = true;
+    if (states.empty()) parents.states = {TaskState::kRunning};
+    return parents;
   }
 
   std::set<std::string> ids = {};
@@ -41,6 +52,9 @@ struct TaskSelection {
   std::string failure_reason = {};
   absl::Time created_after = absl::InfinitePast();
   absl::Time created_before = absl::InfiniteFuture();
+  std::string parent_id = {};
+  bool lacks_parent = false;
+  bool is_waiting_parent = false;  // It has forked, and has not ended.
 };
 
 // A task that the server has made by itself.

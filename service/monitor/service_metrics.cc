@@ -52,6 +52,8 @@ void AddPoolSeries(Pool& pool, const Pool::Figures& stats, MetricsPage& page) {
   }
   const std::vector<std::string> held = pool.HeldHandlers();
   const std::shared_ptr<const Pool::Routes> routes = pool.routes();
+  page.Gauge("threadmill_waiting_parents", "Tasks that have forked, and wait for their children.",
+             stats.waiting_parent_count, labels);
   for (const auto& [name, route] : *routes) {
     page.Gauge("threadmill_handler_held",
                "1 while the handler's tasks are held back for its backend's sake.",
@@ -82,6 +84,12 @@ void AddHandlerSeries(const Route& route, const Labels& labels, MetricsPage& pag
                counters.failed_attempts(FailureReason::kLeaseLost), labels);
   page.Gauge("threadmill_breaker_open", "1 while only probes may start.",
              route.gate->is_breaker_open(), labels);
+  if (route.config.may_fork()) {
+    page.Counter("threadmill_forks_total", "Attempts that ended in a fork.", counters.forks(),
+                 labels);
+    page.Counter("threadmill_fork_children_total", "The children that those forks named.",
+                 counters.forked_children(), labels);
+  }
   if (!route.follow_up) return;
   const HandlerCounters::FollowUps& tries = counters.follow_ups();
   AddResults(page, "threadmill_follow_ups_total",

@@ -125,6 +125,8 @@ Route MakeRoute(const std::string& name, const HandlerConfig& handler, const Rou
   route.tracer = context.tracer;
   route.logs_tasks = next.config.log_tasks;
   route.name = name;
+  route.is_shared = pool.config()->shared;
+  route.fork_targets = next.fork_targets;
   if (const auto version = route.handler->worker_version()) pool.workers()->Adopt(version);
   return route;
 }
@@ -159,6 +161,7 @@ void AddRoutes(const ConfigSnapshot& previous, ConfigSnapshot& next,
     }
     by_pool[route->config.pool][name] = route;
   }
+  next.fork_targets->Set({{routes.begin(), routes.end()}, next.config.auth.has_tokens()});
   for (const auto& [name, pool] : next.pools) pool->SetRoutes(std::move(by_pool[name]));
 }
 
@@ -215,7 +218,7 @@ absl::StatusOr<ConfigSnapshot> ConfigSnapshot::Next(const Config& next_config,
                                                     const Handlers& tried,
                                                     const PoolsContext& context) const {
   ASSIGN_OR_RETURN(auto kept, CheckChange(*this, next_config));
-  ConfigSnapshot next = {.config = next_config};
+  ConfigSnapshot next = {.config = next_config, .fork_targets = fork_targets};
   RETURN_IF_ERROR(AddPools(*this, next, context));
 
   // Nothing fails from here on.

@@ -50,6 +50,9 @@ struct ConfigSnapshot {
   std::map<std::string, Destination> handlers = {};
   std::map<std::string, Schedule> schedules = {};
   Pools removed = {};  // They may still be draining.
+  // Every snapshot has the same, so a task that was admitted before a reload sees the new handlers.
+  std::shared_ptr<AtomicSnapshot<ForkTargets>> fork_targets =
+      std::make_shared<AtomicSnapshot<ForkTargets>>();
 };
 
 }  // namespace threadmill::service

@@ -1,10 +1,6 @@
 #include "service/pools/task_router.h"
 
-#include <algorithm>
 #include <utility>
-
-#include "absl/strings/ascii.h"
-#include "service/base/text.h"
 
 namespace threadmill::service {
 
@@ -12,17 +8,7 @@ namespace {
 
 absl::Status Normalize(Request& request) {
   if (request.handler.empty()) request.handler = kDefaultName;
-  for (const auto& [field, size] : {std::pair{"request_id", request.request_id.size()},
-                                    {"key", request.key.size()},
-                                    {"content_type", request.content_type.size()}}) {
-    if (size > Request::kMaxIdSize) {
-      return Invalid(field, " is ", size, " bytes; the most is ", Request::kMaxIdSize);
-    }
-  }
-  // It goes into a header and into a command's environment.
-  if (!std::ranges::all_of(request.content_type, absl::ascii_isprint))
-    return Invalid("content_type is ", Quoted(request.content_type), "; write printable ASCII");
-  return absl::OkStatus();
+  return CheckNames(request);
 }
 
 }  // namespace
@@ -115,6 +101,12 @@ absl::StatusOr<std::int64_t> TaskRouter::ApplyToAll(BulkAction action,
                                                     bool count_only) const {
   std::int64_t total = 0;
   for (Backend* backend : BackendsOf(selection.pool)) {
+    // Parents go first. Otherwise one could fail as CHILD_FAILED before its own cancel came.
+    if (action == BulkAction::kCancel && !count_only) {
+      ASSIGN_OR_RETURN(const std::int64_t parents,
+                       backend->ApplyToAll(action, selection.WaitingParents(), count_only));
+      total += parents;
+    }
     ASSIGN_OR_RETURN(const std::int64_t count, backend->ApplyToAll(action, selection, count_only));
     total += count;
   }

@@ -17,11 +17,10 @@ constexpr int kMostHeldAttempts = 2 * kMostWorkerSlots;
 
 // The other reasons are the server's to give.
 constexpr std::array kWorkersReasons = {
-    FailureReason::kInvalidInput,    FailureReason::kWorkerDied,
-    FailureReason::kWorkerProtocol,  FailureReason::kStartFailed,
-    FailureReason::kExitCode,        FailureReason::kSignal,
-    FailureReason::kOutputTooLarge,  FailureReason::kOutputMissing,
-    FailureReason::kOutputIncomplete};
+    FailureReason::kInvalidInput,   FailureReason::kWorkerDied,    FailureReason::kWorkerProtocol,
+    FailureReason::kStartFailed,    FailureReason::kExitCode,      FailureReason::kSignal,
+    FailureReason::kOutputTooLarge, FailureReason::kOutputMissing, FailureReason::kOutputIncomplete,
+    FailureReason::kInvalidFork};
 
 }  // namespace
 
@@ -69,6 +68,7 @@ void ToWire(const Attempt& attempt, v1::Assignment& assignment) {
   assignment.set_kill_grace_microseconds(attempt.kill_grace / std::chrono::microseconds(1));
   assignment.set_output_limit(attempt.spool != nullptr ? attempt.limits.stream_size
                                                        : attempt.limits.output_size);
+  assignment.set_results_size(attempt.results_size);
   assignment.set_log_offset(attempt.output.extent().log_end);
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "service/base/text.h"
+#include "service/execution/fork_reader.h"
 #include "service/remote/messages.h"
 
 namespace threadmill::service {
@@ -45,7 +46,8 @@ std::int64_t RemoteAttempt::NextPiece(std::int64_t most, std::string& piece) {
 }
 
 void RemoteAttempt::Update(const v1::Report& report) {
-  if (!report.output().empty() && !must_stop()) failure_ = attempt().Write(report.output());
+  if (!report.output().empty() && !must_stop())
+    failure_ = report.forks() ? AddToFork(report.output()) : attempt().Write(report.output());
   if (!report.log().empty()) attempt().output.AppendLog(report.log());
   if (!report.has_progress()) return;
   const double fraction = report.progress().fraction();
@@ -53,7 +55,14 @@ void RemoteAttempt::Update(const v1::Report& report) {
                                 Shortened(report.progress().message(), kLongestProgressMessage)});
 }
 
+std::optional<Failure> RemoteAttempt::AddToFork(const std::string& piece) {
+  (fork_ ? *fork_ : fork_.emplace()) += piece;
+  const std::int64_t limit = attempt().limits.output_size;
+  return std::ssize(*fork_) > limit ? std::optional(ForkTooLarge(limit)) : std::nullopt;
+}
+
 void RemoteAttempt::Withdraw(const Failure& loss) {
+  fork_.reset();
   attempt().on_withdraw(loss);
   has_started_clock_ = is_ahead = is_recalled = false;
   is_alone = true;
@@ -63,6 +72,7 @@ void RemoteAttempt::Withdraw(const Failure& loss) {
 SlotAttempt RemoteAttempt::End(AttemptResult result) {
   on_stop_.reset();
   if (!result.is_left && failure_) result = Failed(*failure_);
+  result.fork = std::exchange(fork_, std::nullopt);
   slot_->End(std::move(result));
   SlotAttempt ended = *std::move(slot_);
   slot_.reset();

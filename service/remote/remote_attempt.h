@@ -45,6 +45,10 @@ class RemoteAttempt {
 
   // Takes the output, the log and the progress.
   void Update(const v1::Report& report);
+  // How much of the output has come, which may be a fork.
+  std::int64_t received_size() const {
+    return fork_ ? std::ssize(*fork_) : attempt().output.size();
+  }
   // For a worker that died with it and others: the attempt is to begin afresh, by itself.
   void Withdraw(const Failure& loss);
   // The caller must complete what this returns.
@@ -61,6 +65,8 @@ class RemoteAttempt {
   bool is_settled = false;  // The server has ended it, and no crash can undo that.
 
  private:
+  std::optional<Failure> AddToFork(const std::string& piece);
+
   std::optional<SlotAttempt> slot_;
   const std::string task_id_;
   const std::int64_t stamp_;
@@ -69,6 +75,7 @@ class RemoteAttempt {
   std::int64_t payload_sent_ = 0;
   bool has_started_clock_ = false;
   std::optional<Failure> failure_;  // It fails with this, whatever the worker reports.
+  std::optional<std::string> fork_;
 };
 
 }  // namespace threadmill::service

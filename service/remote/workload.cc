@@ -90,11 +90,10 @@ void Workload::Reconcile(const v1::Hello& hello, v1::Welcome& welcome) {
     if (!attempt->is_open()) continue;
     attempt->StartClock();
     attempt->give_up_at = kNever;  // So that a cancel is sent again.
-    const OutputExtent extent = attempt->attempt().output.extent();
     v1::KeptAttempt& kept = *welcome.add_kept();
     kept.set_handle(held.handle());
-    kept.set_output_offset(extent.size);
-    kept.set_log_offset(extent.log_end);
+    kept.set_output_offset(attempt->received_size());
+    kept.set_log_offset(attempt->attempt().output.extent().log_end);
   }
   in_slots_ = std::ssize(sent_);
   has_lone_attempt_ &= in_slots_ > 0;

@@ -1,5 +1,6 @@
 #include "service/server/service_core.h"
 
+#include <array>
 #include <random>
 
 #include "absl/memory/memory.h"
@@ -36,6 +37,7 @@ absl::StatusOr<std::unique_ptr<ServiceCore>> ServiceCore::Create(const Config& c
   core->local_ = std::make_unique<LocalBackend>(context);
   RETURN_IF_ERROR(core->local_->Recover(config));
   RETURN_IF_ERROR(core->local_->jobs().Start("jobs"));
+  RETURN_IF_ERROR(core->local_->forks().Start("forks"));
   if (config.postgres) {
     ASSIGN_OR_RETURN(core->durable_, postgres::OpenBackend(
                                          *config.postgres,
@@ -67,8 +69,10 @@ ServiceCore::~ServiceCore() {
   api_.reset();
   local_->BeginExit(kNever);
   pools_.reset();
-  local_->jobs().Stop();
-  local_->jobs().Join();
+  for (BackgroundLoop* loop : std::array<BackgroundLoop*, 2>{&local_->forks(), &local_->jobs()}) {
+    loop->Stop();
+    loop->Join();
+  }
   local_->CloseJournal();
 }
 

@@ -22,7 +22,7 @@ BEGIN; LOCK threadmill_counts IN EXCLUSIVE MODE;
 CREATE TEMPORARY VIEW sums AS
   SELECT pool, sum(scheduled) a, sum(queued) b, sum(running) c, sum(unfinished_size) d,
     sum(succeeded) e, sum(succeeded_size) f, sum(unsuccessful) g, sum(unsuccessful_size) h,
-    sum(evicted) i FROM threadmill_counts GROUP BY pool;
+    sum(evicted) i, sum(forked) j FROM threadmill_counts GROUP BY pool;
 CREATE TEMPORARY TABLE before AS TABLE sums;
 DO $$ BEGIN PERFORM threadmill_recount(); END $$;
 TABLE sums EXCEPT TABLE before; ROLLBACK"""

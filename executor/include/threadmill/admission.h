@@ -36,6 +36,9 @@ class Reservation {
   Reservation& operator=(Reservation&& other) noexcept;
   ~Reservation();
 
+  // Another of the same pool, also during SHUTDOWN: for work that accepted work has caused.
+  Reservation Duplicate() const;
+
  private:
   friend class internal::PoolCore;
   explicit Reservation(std::shared_ptr<internal::PoolCore> pool) : pool_(std::move(pool)) {}

@@ -76,6 +76,7 @@ void LocalBackend::StartStoredTasks() {
   const Lock lock(adopting_);
   has_started_ = true;
   jobs_.ReleaseTicks();
+  forks_.Wake();
   for (const std::shared_ptr<Pool>& pool : std::exchange(paused_until_start_, {}))
     pool->executor().Resume();
 }

@@ -10,14 +10,16 @@
 #include <vector>
 
 #include "service/backends/backend.h"
+#include "service/backends/local/local_fork_store.h"
 #include "service/backends/local/local_job_store.h"
 #include "service/backends/local/task_table.h"
+#include "service/jobs/fork_runner.h"
 #include "service/jobs/job_runner.h"
 
 namespace threadmill::service {
 
-// Its owner calls `Recover` and starts the thread of `jobs` first. At the end it stops and joins
-// that thread, and calls `CloseJournal`. Thread-safe.
+// Its owner calls `Recover` and starts the threads of `jobs` and `forks` first. At the end it stops
+// and joins those, and calls `CloseJournal`. Thread-safe.
 class LocalBackend final : public Backend {
  public:
   explicit LocalBackend(const BackendContext& context);
@@ -57,6 +59,7 @@ class LocalBackend final : public Backend {
   bool IsUp() const override { return journal_ == nullptr || journal_->CheckUp().ok(); }
   std::int64_t evictions() const override { return tasks_->evictions(); }
   JobRunner& jobs() { return jobs_; }
+  ForkRunner& forks() { return forks_; }
 
   // The rest is for its pools and tasks.
   ServiceClock& clock() const { return context_.clock; }
@@ -68,11 +71,13 @@ class LocalBackend final : public Backend {
   // Waits until the journal, if there is one, has every change so far.
   absl::Status Flush() const { return journal_ ? journal_->Flush() : absl::OkStatus(); }
   bool has_started() const { return has_started_; }
+  bool holds_stored_tasks() const { return journal_ != nullptr && !has_started_; }
   bool is_exiting() const { return is_exiting_; }
   Deadline exit_deadline() const { return exit_deadline_; }
   bool has_finished_exit() const { return has_finished_exit_; }
   TaskTable& tasks() const { return *tasks_; }
   LocalJobStore& job_store() { return job_store_; }
+  LocalForkStore& fork_store() { return fork_store_; }
   // A copy of a pool's name that lasts as long as this does, so that tasks need none of their own.
   const std::string& Intern(const std::string& name) ABSL_LOCKS_EXCLUDED(mutex_) {
     const Lock lock(mutex_);
@@ -95,6 +100,8 @@ class LocalBackend final : public Backend {
       std::make_shared<TaskTable>(instance(), clock(), spool());
   LocalJobStore job_store_{*this, context_};
   JobRunner jobs_{job_store_, context_};
+  LocalForkStore fork_store_{*this};
+  ForkRunner forks_{fork_store_, context_, [this] { return jobs_.pools(); }};
   Mutex rerunning_;
   mutable Mutex adopting_;
   // Those of earlier processes that have no pool yet, in the order of their queues.

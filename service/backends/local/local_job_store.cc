@@ -18,8 +18,6 @@ absl::StatusOr<MadeTask> AwaitAdmission(const absl::StatusOr<TaskRef>& task) {
   return MadeTask{(*task)->id(), (*task)->create_time()};
 }
 
-Origin OriginOf(const Request& request) { return request.origin ? *request.origin : Origin(); }
-
 }  // namespace
 
 void LocalJobStore::Owe(std::shared_ptr<LocalTask> task, std::shared_ptr<LocalPool> pool,
@@ -66,11 +64,7 @@ absl::Status LocalJobStore::OnFollowUpRefused(const absl::Status& refusal, const
 }
 
 absl::StatusOr<TaskRef> LocalJobStore::SubmitTickOrRerun(Request request, const NewTasks& target) {
-  Origin origin = OriginOf(request);
-  if (origin.rerun_of.empty()) {
-    origin.tick = ticking_;
-    request.origin = std::make_shared<Origin>(std::move(origin));
-  }
+  if (Origin& origin = request.ChangeOrigin(); origin.rerun_of.empty()) origin.tick = ticking_;
   if (target.pool->config()->shared)
     RETURN_IF_ERROR(ReadPayloadFile(request, target.route->limits.payload_size));
   return target.pool->SubmitIfRoom(std::move(request), target.route, context_.budget);
@@ -85,9 +79,7 @@ absl::StatusOr<TaskRef> LocalJobStore::SubmitFollowUp(Request request, const New
   }
   if (const journal::Journal* const journal = backend_.journal()) {
     RETURN_IF_ERROR(journal->CheckUp());
-    Origin origin = OriginOf(request);
-    origin.follow_up_of = owing.task->id();
-    request.origin = std::make_shared<Origin>(std::move(origin));
+    request.ChangeOrigin().follow_up_of = owing.task->id();
   }
   FollowUpTicket& ticket = *owing.ticket;
   // Without one, the pool was shut down before the task was submitted, or is new to the handler.

@@ -1,5 +1,6 @@
 #include "service/backends/local/local_pool.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "service/backends/local/local_backend.h"
@@ -145,6 +146,29 @@ absl::StatusOr<TaskRef> LocalPool::SubmitWithTicket(Request request,
   return task;
 }
 
+std::shared_ptr<const Reservation> LocalPool::ReserveForChildren() {
+  {
+    const Lock lock(mutex_);
+    if (std::shared_ptr<const Reservation> shared = for_children_.lock()) return shared;
+  }
+  if (!is_running()) return nullptr;
+  absl::StatusOr<Reservation> reservation = executor().Reserve();
+  if (!reservation.ok()) return nullptr;
+  auto shared = std::make_shared<const Reservation>(*std::move(reservation));
+  const Lock lock(mutex_);
+  for_children_ = shared;
+  return shared;
+}
+
+void LocalPool::ReserveForDrain() {
+  const std::shared_ptr<const Routes> current = routes();
+  const auto may_fork = [](const auto& route) { return route.second->config.may_fork(); };
+  if (!is_running() || stores_for_later() || std::ranges::none_of(*current, may_fork)) return;
+  std::shared_ptr<const Reservation> reservation = ReserveForChildren();
+  const Lock lock(mutex_);
+  for_drain_.swap(reservation);
+}
+
 bool LocalPool::Adopt(const std::shared_ptr<LocalTask>& task, std::shared_ptr<const Route> route) {
   absl::StatusOr<Reservation> reservation = executor().Reserve();
   if (!reservation.ok() || !Enter(task)) return false;
@@ -175,6 +199,15 @@ void LocalPool::OnEnded(TaskList::iterator entry) {
     unfinished_.erase(entry);
     if (is_running() || !unfinished_.empty()) return;
   }
+  FinishDrain();
+}
+
+void LocalPool::FinishDrain() {
+  std::shared_ptr<const Reservation> reservation;  // Destroyed after the unlock.
+  {
+    const Lock lock(mutex_);
+    reservation.swap(for_drain_);
+  }
   callers_->Shutdown();
 }
 
@@ -186,9 +219,10 @@ void LocalPool::Apply(const PoolConfig& config) {
 }
 
 void LocalPool::Shutdown() {
+  ReserveForDrain();
   Advance(RunState::kShutdown);
   // Taking the lock also waits for an `Enter` that saw the pool running.
-  if (!backlog().has_work) callers_->Shutdown();
+  if (!backlog().has_work) FinishDrain();
   if (stores_for_later()) LeaveLateTasks(/*is_first_look=*/true);
   if (unstarted_ == 0) executor().Shutdown();
 }
@@ -224,7 +258,7 @@ Tasks LocalPool::ShutdownNow() {
   for (std::shared_ptr<LocalTask>& task : unfinished) {
     if (task->Stop(StopCause::kShutdown)) cut_short.push_back(std::move(task));
   }
-  if (unfinished.empty()) callers_->Shutdown();
+  if (unfinished.empty()) FinishDrain();
   // A stored task shows as RETURNED only once the journal has that.
   if (!backend_.is_exiting()) backend_.Flush().IgnoreError();
   return cut_short;
@@ -251,7 +285,8 @@ Pool::Backlog LocalPool::backlog() const {
   return {.queued = held_,
           .scheduled = scheduled_,
           .has_work = !unfinished_.empty(),
-          .oldest_age = queue_->OldestAge()};
+          .oldest_age = queue_->OldestAge(),
+          .waiting_parents = waiting_parents_};
 }
 
 }  // namespace threadmill::service

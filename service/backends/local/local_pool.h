@@ -46,6 +46,8 @@ class LocalPool final : public Pool, public std::enable_shared_from_this<LocalPo
                                            Budget::Charge charge, Reservation reservation,
                                            std::unique_ptr<FollowUpTicket> ticket)
       ABSL_LOCKS_EXCLUDED(mutex_);
+  // What lets the children of a fork in, also during a drain. Null once that is too late.
+  std::shared_ptr<const Reservation> ReserveForChildren() ABSL_LOCKS_EXCLUDED(mutex_);
   // Takes a task of an earlier process. Returns false if it is shut down.
   bool Adopt(const std::shared_ptr<LocalTask>& task, std::shared_ptr<const Route> route)
       ABSL_LOCKS_EXCLUDED(mutex_);
@@ -78,6 +80,7 @@ class LocalPool final : public Pool, public std::enable_shared_from_this<LocalPo
   void OnAttemptStarted(const LocalTask& task);
   void OnAttemptDone(LocalTask& task);
   void CountScheduled(int change) { scheduled_ += change; }
+  void CountWaitingParents(int change) { waiting_parents_ += change; }
   void CountHeld(int change) { held_ += change; }
 
  private:
@@ -87,6 +90,8 @@ class LocalPool final : public Pool, public std::enable_shared_from_this<LocalPo
   bool Enter(const std::shared_ptr<LocalTask>& task, bool is_reserved = false)
       ABSL_LOCKS_EXCLUDED(mutex_);
 
+  void FinishDrain() ABSL_LOCKS_EXCLUDED(mutex_);
+  void ReserveForDrain() ABSL_LOCKS_EXCLUDED(mutex_);
   std::vector<std::shared_ptr<LocalTask>> ListUnfinished() const ABSL_LOCKS_EXCLUDED(mutex_);
   // While the server exits: lets go of the stored tasks that cannot start in time, now and later.
   void LeaveLateTasks(bool is_first_look) ABSL_LOCKS_EXCLUDED(mutex_);
@@ -97,10 +102,14 @@ class LocalPool final : public Pool, public std::enable_shared_from_this<LocalPo
   std::shared_ptr<LocalQueue> queue_;
   std::atomic<std::int64_t> scheduled_ = 0;
   std::atomic<std::int64_t> held_ = 0;
+  std::atomic<std::int64_t> waiting_parents_ = 0;
   std::atomic<std::int64_t> unstarted_ = 0;
   std::atomic<bool> refuses_new_tasks_ = false;
   mutable Mutex mutex_;
   TaskList unfinished_ ABSL_GUARDED_BY(mutex_);
+  std::weak_ptr<const Reservation> for_children_ ABSL_GUARDED_BY(mutex_);
+  // The same, from the start of a drain until its last task ends, since any of those may fork.
+  std::shared_ptr<const Reservation> for_drain_ ABSL_GUARDED_BY(mutex_);
   // It is shut down once the last task has ended, so its termination is the backend's finish.
   std::unique_ptr<ThreadPoolExecutor> callers_;
 };

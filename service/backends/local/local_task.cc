@@ -35,6 +35,9 @@ LocalTask::Change::Change(LocalTask& task) : task_(task) { task.mutex_.lock(); }
 LocalTask::Change::~Change() {
   task_.mutex_.unlock();
   for (const Watcher& watcher : woken) watcher.wake();
+  if (has_forked) task_.backend_.fork_store().OnForked(task_.shared_from_this());
+  if (stops_fork) task_.backend_.fork_store().OnStopped(task_);
+  if (tells_parent) task_.backend_.fork_store().OnChildChanged(task_.AsChild());
   if (owes_follow_up) {
     task_.backend_.job_store().Owe(task_.shared_from_this(), std::move(ended.pool),
                                    std::move(ended.route), std::move(ended.follow_up),
@@ -117,6 +120,10 @@ void LocalTask::Publish(Change& change) {
   charge_ = {};
   if (held_.route) ++held_.route->counters->ended(state);
   if (failure_ && state != TaskState::kRefused) LogUnsuccessful(id(), request_, state, *failure_);
+  if (has_children_) {
+    backend_.tasks().UnpinChildren(number());
+    if (!has_request_) output_.SetPlan(nullptr);
+  }
   if (!is_written() || state == TaskState::kReturned) {
     backend_.tasks().Retire(*this, state, *end_time_);
   } else if (!owes_follow_up_) {
@@ -125,6 +132,7 @@ void LocalTask::Publish(Change& change) {
   state_ = state;
   output_.Notify();
   admitted_ = state != TaskState::kRefused;
+  change.tells_parent = request_.lineage().has_parent();
   change.owes_follow_up = owes_follow_up_ && held_.pool;
   if (change.woken.empty()) change.woken.swap(watchers_);
   std::ranges::move(std::exchange(watchers_, {}), std::back_inserter(change.woken));
@@ -154,6 +162,7 @@ void LocalTask::EndAsRefused(const absl::Status& refusal, Change& change) {
 bool LocalTask::Stop(StopCause cause) {
   {
     Change change(*this);
+    if (is_waiting_parent_) return StopFork(cause, change);
     if (cause == StopCause::kShutdown && std::exchange(met_shutdown_, false)) return true;
     if (IsFinal(stage_) ||
         (held_.pool ? cause_ != StopCause::kNone : cause == StopCause::kShutdown))
@@ -199,7 +208,10 @@ void LocalTask::Unwatch(WatchId id, Leaver leaver) {
 
 absl::StatusOr<std::optional<Request>> LocalTask::CopyRequest() const {
   const Lock lock(mutex_);
-  return has_request_ ? std::optional(request_) : std::nullopt;
+  if (!has_request_) return std::nullopt;
+  Request request = request_;
+  if (const auto plan = output_.plan(); plan && IsFinal(stage_)) request.SetPlan(*plan);
+  return request;
 }
 
 std::string LocalTask::id() const { return backend_.tasks().IdOf(number()); }

@@ -14,6 +14,7 @@
 #include "service/base/clock.h"
 #include "service/base/mutex.h"
 #include "service/execution/attempt_runner.h"
+#include "service/jobs/fork_store.h"
 #include "service/model/task_handle.h"
 
 namespace threadmill::service {
@@ -26,7 +27,8 @@ namespace threadmill::service {
 //
 // From any of them it may end, always through `End`. While it is QUEUED or RUNNING exactly one
 // `AttemptEntry` exists for it, and only the end of that entry moves it on. So whoever wants a
-// task to stop records why, and then takes the entry back or interrupts the attempt.
+// task to stop records why, and then takes the entry back or interrupts the attempt. A task that
+// has forked is RUNNING with no entry, and only `EndFork` moves it on.
 //
 // A stored task is shown and run only once the journal has it, and its end is shown only once the
 // journal has that. It has no pool, and so no entry, before `Attach` and after `Leave`.
@@ -65,6 +67,15 @@ class LocalTask final : public journal::Subject,
   // Its follow-up has been made, or never will be. Only now may its result be evicted.
   void OnFollowedUp() ABSL_LOCKS_EXCLUDED(mutex_);
 
+  // These are for a task that has forked.
+  ForkStore::Parent AsParent() const;
+  bool is_stopping() const ABSL_LOCKS_EXCLUDED(mutex_);
+  void ShowChildren(Children children) { output_.SetChildren(children); }
+  void EndFork(ForkStore::End end) ABSL_LOCKS_EXCLUDED(mutex_);
+  bool is_waiting_parent() const { return is_waiting_parent_; }
+  // For a task that has a parent.
+  ForkStore::Child AsChild() const;
+
   absl::StatusOr<std::optional<Request>> CopyRequest() const override ABSL_LOCKS_EXCLUDED(mutex_);
   bool has_request() const override { return has_request_; }
   bool Stop(StopCause cause) override ABSL_LOCKS_EXCLUDED(mutex_);
@@ -91,7 +102,9 @@ class LocalTask final : public journal::Subject,
 
   std::int64_t size_on_disk() const { return output_.extent().is_on_disk ? output_.size() : 0; }
   // Whether it is a task, as opposed to refused, still blocked or not yet stored.
-  bool admitted() const { return admitted_ && (!is_durable_ || is_written()); }
+  bool admitted() const {
+    return admitted_ && (!is_durable_ || is_written() || is_waiting_parent_);
+  }
 
   // Its pool sets this before the task can start.
   LocalPool::TaskList::iterator pool_entry;
@@ -131,6 +144,10 @@ class LocalTask final : public journal::Subject,
     std::vector<Watcher> woken;
     Held ended;
     bool owes_follow_up = false;
+    // News for the `ForkRunner`.
+    bool has_forked = false;
+    bool stops_fork = false;
+    bool tells_parent = false;
 
    private:
     LocalTask& task_;
@@ -184,6 +201,15 @@ class LocalTask final : public journal::Subject,
   void Continue(AttemptOutcome outcome, Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void OnDropped(const absl::Status& reason) override ABSL_LOCKS_EXCLUDED(mutex_);
 
+  // local_task_forking.cc: the wait for its children.
+  void BeginFork(const ForkPlan& plan, Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Once the fork can no longer be lost.
+  void AnnounceFork(Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool StopFork(StopCause cause, Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void FailUnstoredFork(const absl::Status& refusal, Change& change)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void SetWaitingParent(bool is_waiting) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
   // local_task_storage.cc: the journal.
   // Goes on from where an earlier process left it. Returns whether it is to be queued now.
   bool Resume(Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -219,6 +245,9 @@ class LocalTask final : public journal::Subject,
   bool is_changed_ ABSL_GUARDED_BY(mutex_) = false;     // Since the last `TakeChange`.
   bool is_in_journal_ ABSL_GUARDED_BY(mutex_) = false;  // From `Add` until `OnWritten`.
   bool owes_follow_up_ ABSL_GUARDED_BY(mutex_) = false;
+  bool has_children_ ABSL_GUARDED_BY(mutex_) = false;  // It has forked, and may have ended.
+  bool is_plan_unwritten_ ABSL_GUARDED_BY(mutex_) = false;
+  std::atomic<bool> is_waiting_parent_ = false;  // Written under `mutex_`.
   TaskOutput output_;
 
   mutable Mutex mutex_;

@@ -35,6 +35,7 @@ void LocalTask::StartReserved(Reservation reservation) {
     Admit(change);
     if (cause_ != StopCause::kNone) return EndAsStopped(change);
     Enter(TaskState::kScheduled);
+    if (request_.delay > Duration()) return SetAlarm(request_.delay);
   }
   Wake();
 }
@@ -313,7 +314,8 @@ void LocalTask::OnDone() {
     const bool is_left = cause_ == StopCause::kShutdown && OutlivesPool();
     AttemptOutcome outcome = attempt_->Conclude(is_left);
     if (cause_ != StopCause::kNone && !is_left) return EndAsStopped(change);
-    was_interrupted_ = outcome.state == TaskState::kRunning;
+    if (outcome.fork) return BeginFork(*outcome.fork, change);
+    was_interrupted_ = outcome.is_left();
     if (was_interrupted_) return Leave(change);
     Continue(std::move(outcome), change);
     if (is_left && !IsFinal(stage_)) return Leave(change);

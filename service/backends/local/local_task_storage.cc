@@ -26,7 +26,10 @@ LocalTask::LocalTask(journal::TaskRow& row, std::shared_ptr<SpoolFile> output,
   Snapshot& stored = row.status.snapshot;
   is_durable_ = true;
   was_rerun = row.summary.was_rerun;
-  was_interrupted_ = stored.state == TaskState::kRunning;
+  has_children_ = stored.output.children.has_value();
+  is_waiting_parent_ = stored.state == TaskState::kRunning && has_children_;
+  was_interrupted_ = stored.state == TaskState::kRunning && !has_children_;
+  if (!row.plan.empty()) output_.SetPlan(std::make_shared<std::string>(std::move(row.plan)));
   state_ = stage_ = was_interrupted_ ? TaskState::kQueued : stored.state;
   has_request_ = stage_ != TaskState::kSucceeded;
   owes_follow_up_ = row.status.owes_follow_up;
@@ -69,6 +72,10 @@ bool LocalTask::Attach(const std::shared_ptr<LocalPool>& pool, std::shared_ptr<c
     }
     pool_name_ = &pool->lasting_name();
     if (stage_ == TaskState::kScheduled) pool->CountScheduled(+1);
+    if (is_waiting_parent_) {
+      pool->CountWaitingParents(+1);
+      return true;
+    }
     if (was_interrupted_ && cause_ == StopCause::kNone && pool->remote() != nullptr &&
         last_start_) {
       holder = last_start_->thread_name;
@@ -146,7 +153,8 @@ void LocalTask::Leave(Change& change) {
   Admit(change);
   if (stage_ == TaskState::kScheduled) held_.pool->CountScheduled(-1);
   EndPhase();
-  cause_ = StopCause::kNone;
+  if (is_waiting_parent_) held_.pool->CountWaitingParents(-1);
+  if (!is_waiting_parent_ || cause_ == StopCause::kShutdown) cause_ = StopCause::kNone;
   change.ended = std::exchange(held_, {.route = held_.route});
 }
 
@@ -166,7 +174,9 @@ void LocalTask::LeaveIfLate(Change& change) {
 void LocalTask::LeaveUnlessInTime(bool is_queue_late) {
   {
     Change change(*this);
-    if (!held_.pool || cause_ != StopCause::kNone || !OutlivesPool()) return;
+    if (!held_.pool || !OutlivesPool()) return;
+    if (is_waiting_parent_) return Leave(change);
+    if (cause_ != StopCause::kNone) return;
     const bool lacks_function = set_aside_ && held_.route->handler->is_missing();
     if (stage_ != TaskState::kQueued || !(is_queue_late || lacks_function))
       return LeaveIfLate(change);
@@ -186,12 +196,12 @@ void LocalTask::ReleaseWaiters() {
 void LocalTask::Save() {
   if (!is_durable_ || storage_ == Storage::kRefused || !admitted_) return;
   is_changed_ = true;
-  const bool is_end_awaited = IsFinal(stage_) && (owes_follow_up_ || !watchers_.empty());
+  const bool is_awaited =
+      is_plan_unwritten_ || (IsFinal(stage_) && (owes_follow_up_ || !watchers_.empty()));
   if (!std::exchange(is_in_journal_, true)) {
     using enum journal::Journal::Haste;
-    backend_.journal()->Add(shared_from_this(),
-                            is_end_awaited || !is_written() ? kAwaited : kLater);
-  } else if (is_end_awaited) {
+    backend_.journal()->Add(shared_from_this(), is_awaited || !is_written() ? kAwaited : kLater);
+  } else if (is_awaited) {
     backend_.journal()->Hurry();
   }
 }
@@ -220,6 +230,10 @@ journal::TaskChange LocalTask::TakeChange() {
   status.is_cancelling = !IsFinal(stage_) && cause_ >= StopCause::kCancelled;
   status.owes_follow_up = owes_follow_up_;
   if (IsFinal(stage_)) status.size = StoredSize();
+  if (std::exchange(is_plan_unwritten_, false)) {
+    change.plan = output_.plan();
+    if (!change.plan) change.plan = std::make_shared<std::string>();
+  }
   return change;
 }
 
@@ -243,6 +257,7 @@ void LocalTask::OnWritten(const journal::TaskChange& written) {
   if (on_stored_ && (has_ended || !is_changed_))
     std::ranges::move(*std::exchange(on_stored_, nullptr), std::back_inserter(change.woken));
   if (has_ended) return Publish(change);
+  if (written.plan) AnnounceFork(change);
   if (is_changed_) Save();
 }
 
@@ -251,10 +266,12 @@ void LocalTask::OnNotWritten(const absl::Status& refusal) {
     Change change(*this);
     if (is_written()) {
       // A pool that has been stopped cannot wait for the disk.
-      if (IsFinal(stage_) && held_.pool && held_.pool->run_state() >= RunState::kStop)
+      if ((IsFinal(stage_) || is_waiting_parent_) && held_.pool &&
+          held_.pool->run_state() >= RunState::kStop)
         Leave(change);
       return;
     }
+    if (is_waiting_parent_) return FailUnstoredFork(refusal, change);
     SetFailure(Failure{.message = MessageOf(refusal), .retryable = !IsUnsafeToRepeat(refusal)});
     refusal_reason_ = ReasonOf(refusal);
     cause_ = StopCause::kCancelled;

@@ -1,6 +1,7 @@
 #include "service/backends/local/recovery.h"
 
 #include <algorithm>
+#include <set>
 
 namespace threadmill::service {
 
@@ -30,10 +31,38 @@ bool Recovery::AddTick(const journal::TickRow& tick) {
   return is_configured;
 }
 
+void Recovery::RestoreForks() {
+  std::set<std::int64_t> parents;
+  std::vector<std::pair<absl::Time, ForkStore::Child>> children;  // With their ends.
+  for (const auto& [queued, task] : unfinished_) {
+    if (task->request().lineage().has_parent()) {
+      children.emplace_back(task->snapshot().end_time.value_or(absl::InfiniteFuture()),
+                            task->AsChild());
+    }
+    if (!task->is_waiting_parent()) continue;
+    parents.insert(static_cast<std::int64_t>(task->number()));
+    backend_.tasks().PinChildren(task->number());
+    backend_.fork_store().OnForked(task);
+  }
+  for (const journal::Summary& task : results_) {
+    if (!task.lineage || !parents.contains(task.lineage->parent_number())) continue;
+    children.emplace_back(*task.end_time,
+                          ForkStore::Child{.parent = task.lineage->parent_number(),
+                                           .position = task.lineage->position,
+                                           .number = static_cast<std::int64_t>(task.number),
+                                           .state = task.state,
+                                           .has_forked = task.has_forked,
+                                           .output_size = task.output_size});
+  }
+  std::ranges::sort(children, {}, [](const auto& child) { return child.first; });
+  for (const auto& [end_time, child] : children) backend_.fork_store().OnChildChanged(child);
+}
+
 std::vector<std::shared_ptr<LocalTask>> Recovery::Finish() {
   std::ranges::sort(results_, {}, [](const journal::Summary& task) {
     return std::pair(task.end_time, task.number);
   });
+  RestoreForks();
   for (const journal::Summary& result : results_)
     backend_.tasks().RestoreResult(result, backend_.Intern(result.pool));
   backend_.tasks().UseJournal(*backend_.journal(), first_numbers_);

@@ -27,6 +27,8 @@ class Recovery final : public journal::Contents {
 
  private:
   void NoteInstance(const journal::Summary& task);
+  // Tells the `ForkRunner` of the parents that wait, and of their children.
+  void RestoreForks();
 
   LocalBackend& backend_;
   const Config& config_;

@@ -81,6 +81,7 @@ absl::StatusOr<std::optional<Request>> StoredResult::CopyRequest() const {
       reader_->ReadTask(number(), {.payload = true});
   if (!row.ok() && !absl::IsNotFound(row.status())) return Unreadable(id_, row.status());
   if (!row.ok() || !*row || (*row)->summary.is_evicted) return std::nullopt;
+  if (!(*row)->plan.empty()) (*row)->request.SetPlan((*row)->plan);
   return std::move((*row)->request);
 }
 

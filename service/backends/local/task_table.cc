@@ -57,8 +57,8 @@ void TaskTable::RestoreResult(const journal::Summary& row, const std::string& la
                          *row.end_time};
   }
   if (row.is_evicted) return evicted_.push_back({row.number, row.request_id, true});
-  RetainStored({row.number, row.size, ended, false}, {nullptr, ended, row.state, row.has_files()},
-               row.request_id);
+  RetainStored({row.number, row.size, ended, false}, {nullptr, kNever, row.state, row.has_files()},
+               row.request_id, row.lineage ? *row.lineage : Lineage());
 }
 
 TaskTable::Original* TaskTable::RestoreRequestId(const journal::Summary& row) {
@@ -189,12 +189,15 @@ absl::StatusOr<TaskTable::Batch> TaskTable::FindNext(const TaskListing& listing,
   Batch batch;
   std::vector<StoredResult*> unloaded;
   const TaskSelection& selection = listing.selection;
+  const auto parent = static_cast<std::uint32_t>(Lineage::NumberInTaskId(selection.parent_id));
   // Returns whether it has come to the end.
   const auto take = [&](auto next, const auto& end) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     for (int seen = 0; next != end && seen < kScanBatch; ++next, ++seen) {
       const Entry& entry = next->second;
       last = next->first;
       if (!selection.states.empty() && !selection.states.contains(entry.state())) continue;
+      if (!entry.task && parent != 0 && entry.parent != parent) continue;
+      if (!entry.task && selection.lacks_parent && entry.parent != 0) continue;
       if (!IsShown(entry) || (!selection.ids.empty() && !selection.ids.contains(IdOf(last))))
         continue;
       batch.push_back(HandleOf(last, entry));
@@ -274,25 +277,66 @@ void TaskTable::Retire(const LocalTask& task, TaskState state, absl::Time end_ti
   const Result result = {.number = task.number(),
                          .size = size,
                          .ended = clock_.Now(),
-                         .is_small = size <= kKiB && size_on_disk == 0};
+                         .is_small = size <= kKiB && size_on_disk == 0,
+                         .order = state == TaskState::kSucceeded ? EvictionOrderOf(request)
+                                                                 : EvictionOrder::kUnsuccessful};
   const Lock lock(mutex_);
   NoteEnd(task, state, end_time, result.ended);
   if (state == TaskState::kRefused) Forget(result.number);
   // A returned task may be the only copy of its request.
   if (state == TaskState::kRefused || state == TaskState::kReturned) return;
-  if (result.size > retention_.size) {  // `EvictionOrder::kTooLarge`.
+  if (Retain(result, request.lineage()) && size_on_disk > 0)
+    RetainInSpool(result.number, size_on_disk);
+  Evict(result.ended);
+}
+
+bool TaskTable::Retain(const Result& result, const Lineage& lineage) {
+  if (lineage.has_parent()) {
+    if (const auto siblings = pinned_.find(lineage.parent_number()); siblings != pinned_.end()) {
+      siblings->second.push_back(result);
+      return true;
+    }
+  }
+  // `EvictionOrder::kTooLarge`. At start-up the limit is not known yet.
+  if (result.is_stored && journal_ != nullptr && result.size > retention_.disk_size) {
+    ForgetStored(result.number);
+    return false;
+  }
+  if (!result.is_stored && result.size > retention_.size) {
     Forget(result.number);
     ++evictions_;
-    return Evict(result.ended);
+    return false;
   }
-  const EvictionOrder order =
-      state == TaskState::kSucceeded ? EvictionOrderOf(request) : EvictionOrder::kUnsuccessful;
-  Results& results = results_.at(static_cast<std::size_t>(order));
+  Results& results =
+      (result.is_stored ? stored_results_ : results_).at(static_cast<std::size_t>(result.order));
   results.queue.push_back(result);
   results.size += result.size;
   tasks_.at(result.number).retained_since = result.ended;
-  if (size_on_disk > 0) RetainInSpool(result.number, size_on_disk);
-  Evict(result.ended);
+  return true;
+}
+
+void TaskTable::PinChildren(std::uint64_t parent) {
+  const Lock lock(mutex_);
+  pinned_.try_emplace(parent);
+}
+
+// Their age counts from now.
+void TaskTable::UnpinChildren(std::uint64_t parent) {
+  const Lock lock(mutex_);
+  const Deadline now = clock_.Now();
+  const auto children = pinned_.extract(parent);
+  if (!children) return;
+  for (Result& result : children.mapped()) {
+    result.ended = now;
+    Retain(result, Lineage());
+  }
+  Evict(now);
+}
+
+void TaskTable::Stop(std::uint64_t number, StopCause cause) const {
+  std::shared_ptr<LocalTask> task;
+  if (const Lock lock(mutex_); tasks_.contains(number)) task = tasks_.at(number).task;
+  if (task) task->Stop(cause);
 }
 
 void TaskTable::NoteEnd(const LocalTask& task, TaskState state, absl::Time end_time,
@@ -312,22 +356,21 @@ void TaskTable::RetireStored(const LocalTask& task, TaskState state, absl::Time 
   const Deadline now = clock_.Now();
   const Lock lock(mutex_);
   NoteEnd(task, state, end_time, now);
-  RetainStored({task.number(), size, now, false}, {nullptr, now, state, has_files},
-               task.request().request_id);
+  RetainStored({task.number(), size, now, false}, {nullptr, kNever, state, has_files},
+               task.request().request_id, task.request().lineage());
   Evict(now);
 }
 
-void TaskTable::RetainStored(const Result& result, Entry entry, const std::string& request_id) {
-  const EvictionOrder order = entry.stored_state == TaskState::kSucceeded
-                                  ? EvictionOrder::kUndelivered
-                                  : EvictionOrder::kUnsuccessful;
+void TaskTable::RetainStored(Result result, Entry entry, const std::string& request_id,
+                             const Lineage& lineage) {
+  result.is_stored = true;
+  result.order = entry.stored_state != TaskState::kSucceeded ? EvictionOrder::kUnsuccessful
+                 : lineage.has_parent()                      ? EvictionOrder::kDelivered
+                                                             : EvictionOrder::kUndelivered;
+  if (lineage.has_parent()) entry.parent = static_cast<std::uint32_t>(lineage.parent_number());
   tasks_.insert_or_assign(result.number, std::move(entry));
   if (!request_id.empty()) stored_request_ids_.emplace(result.number, request_id);
-  // `EvictionOrder::kTooLarge`. At start-up the limit is not known yet.
-  if (journal_ != nullptr && result.size > retention_.disk_size) return ForgetStored(result.number);
-  Results& results = stored_results_.at(static_cast<std::size_t>(order));
-  results.queue.push_back(result);
-  results.size += result.size;
+  Retain(result, lineage);
 }
 
 void TaskTable::ForgetStored(std::uint64_t number) {

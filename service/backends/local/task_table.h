@@ -53,6 +53,11 @@ class TaskTable : public std::enable_shared_from_this<TaskTable> {
   // The same, for a task whose end the journal has. The table lets go of the task itself.
   void RetireStored(const LocalTask& task, TaskState state, absl::Time end_time, std::int64_t size,
                     bool has_files) ABSL_LOCKS_EXCLUDED(mutex_);
+  // From the first call until the second, no result of the task's children is evicted.
+  void PinChildren(std::uint64_t parent) ABSL_LOCKS_EXCLUDED(mutex_);
+  void UnpinChildren(std::uint64_t parent) ABSL_LOCKS_EXCLUDED(mutex_);
+  // As `NumberedTask::Stop`, also for a task that is not shown yet.
+  void Stop(std::uint64_t number, StopCause cause) const ABSL_LOCKS_EXCLUDED(mutex_);
   // What the stored results count for against `retention.disk_size`.
   std::int64_t stored_size() const ABSL_LOCKS_EXCLUDED(mutex_);
   // The bytes of the results that are in the spool.
@@ -80,6 +85,8 @@ class TaskTable : public std::enable_shared_from_this<TaskTable> {
     Deadline retained_since = kNever;
     TaskState stored_state = TaskState::kSucceeded;
     bool has_files = false;
+    // The low bits of its parent's number, so that a listing by parent reads few other results.
+    std::uint32_t parent = 0;
   };
   struct Original {
     std::uint64_t number = 0;
@@ -93,6 +100,8 @@ class TaskTable : public std::enable_shared_from_this<TaskTable> {
     std::int64_t size;
     Deadline ended;
     bool is_small;
+    EvictionOrder order = EvictionOrder::kUndelivered;
+    bool is_stored = false;
   };
   // In the order in which they ended.
   struct Results {
@@ -126,8 +135,11 @@ class TaskTable : public std::enable_shared_from_this<TaskTable> {
   Original* RestoreRequestId(const journal::Summary& row) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void NoteEnd(const LocalTask& task, TaskState state, absl::Time end_time, Deadline ended)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void RetainStored(const Result& result, Entry entry, const std::string& request_id)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void RetainStored(Result result, Entry entry, const std::string& request_id,
+                    const Lineage& lineage) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Puts a result under retention, unless its parent pins it. Returns false if it is too large,
+  // and so has been evicted.
+  bool Retain(const Result& result, const Lineage& lineage) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Returns the task, or null if it has gone already.
   std::shared_ptr<LocalTask> Forget(std::uint64_t number) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void ForgetStored(std::uint64_t number) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -160,6 +172,8 @@ class TaskTable : public std::enable_shared_from_this<TaskTable> {
   journal::Journal* journal_ ABSL_GUARDED_BY(mutex_) = nullptr;
   AllResults results_ ABSL_GUARDED_BY(mutex_);
   AllResults stored_results_ ABSL_GUARDED_BY(mutex_);
+  // The results of the children of each parent that waits, by its number.
+  absl::flat_hash_map<std::uint64_t, std::vector<Result>> pinned_ ABSL_GUARDED_BY(mutex_);
   // The `request_id` of each stored result that has one, by number.
   absl::btree_map<std::uint64_t, std::string> stored_request_ids_ ABSL_GUARDED_BY(mutex_);
   // Small evicted tasks, of which each new task frees one. The thread that allocates tasks then

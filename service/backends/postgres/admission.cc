@@ -48,6 +48,13 @@ TaskState FirstState(const Request& request) {
   return request.delay > Duration() ? TaskState::kScheduled : TaskState::kQueued;
 }
 
+void CountAdmitted(Transaction& transaction, const std::string& pool, const Request& request) {
+  transaction.counts(pool).Add(FirstState(request), 1, request.size());
+  const Duration wait = request.delay > Duration() ? request.delay : request.queue_timeout;
+  Hint& hint = transaction.hint();
+  if (wait > Duration()) hint.due = std::min(hint.due, After(wait));
+}
+
 }  // namespace
 
 absl::Status RequestIdIsBusy() {
@@ -111,24 +118,36 @@ absl::StatusOr<std::vector<absl::Status>> AdmitTasks(Transaction& transaction,
   }
 
   std::vector<const NewTask*> admitted;
-  Counts& change = transaction.counts(limits.pool);
-  Hint& hint = transaction.hint();
   for (std::size_t i = 0; i < tasks.size(); ++i) {
     const Request& request = *tasks[i].request;
     if (!request.request_id.empty() && !with_ids.contains(tasks[i].number))
       verdicts[i].Update(RequestIdIsBusy());
     if (!verdicts[i].ok()) continue;
     admitted.push_back(&tasks[i]);
-    change.Add(FirstState(request), 1, request.size());
-    const Duration wait = request.delay > Duration() ? request.delay : request.queue_timeout;
-    if (wait > Duration()) hint.due = std::min(hint.due, After(wait));
+    CountAdmitted(transaction, limits.pool, request);
   }
   const std::size_t claimed = direct != nullptr ? direct->Insert(transaction, admitted, queued) : 0;
   if (admitted.size() == claimed) return verdicts;
   InsertTasks(connection, limits.pool, limits.config.order == TaskOrder::kFair,
               std::span(admitted).subspan(claimed));
-  hint.queued.insert(limits.pool);
+  transaction.hint().queued.insert(limits.pool);
   return verdicts;
+}
+
+absl::Status StoreAdmitted(Transaction& transaction, const Pool& pool, std::span<NewTask> tasks) {
+  Connection& connection = transaction.connection();
+  transaction.LockQueue(pool.name());
+  ASSIGN_OR_RETURN(const std::vector<std::int64_t> numbers,
+                   DrawNumbers(connection, std::ssize(tasks)).Get());
+  std::vector<const NewTask*> admitted;
+  for (NewTask& task : tasks) {
+    task.number = numbers.at(admitted.size());
+    admitted.push_back(&task);
+    CountAdmitted(transaction, pool.name(), *task.request);
+  }
+  InsertTasks(connection, pool.name(), pool.config()->order == TaskOrder::kFair, admitted);
+  transaction.hint().queued.insert(pool.name());
+  return absl::OkStatus();
 }
 
 absl::StatusOr<JobStore::Made> AdmitOwnTasks(Transaction& transaction, const Pool& pool,

@@ -34,6 +34,9 @@ absl::StatusOr<std::vector<absl::Status>> AdmitTasks(Transaction& transaction,
                                                      std::span<NewTask> tasks,
                                                      DirectClaim* direct = nullptr);
 
+// Stores tasks whose admission has been decided already, and sets their numbers.
+absl::Status StoreAdmitted(Transaction& transaction, const Pool& pool, std::span<NewTask> tasks);
+
 // For tasks that the server makes itself, which are not shed.
 absl::StatusOr<JobStore::Made> AdmitOwnTasks(Transaction& transaction, const Pool& pool,
                                              const Route& route, std::span<const Request> requests);

@@ -30,11 +30,12 @@ struct Replica {
 // lost, since polling finds the same.
 struct Hint {
   std::set<std::string> queued = {};       // Pools.
-  std::vector<std::int64_t> changed = {};  // Tasks that have ended, or have more output.
+  std::vector<std::int64_t> changed = {};  // Tasks that have ended, forked, or have more output.
   bool checks_claims = false;              // A running task is to be cancelled, or is now watched.
   bool submitted = false;                  // Through `threadmill_submit`.
   bool settings_changed = false;           // Or a handler is held.
   bool owes_follow_up = false;
+  bool has_free_fork = false;
   // The rest stay on this replica.
   std::set<std::string> claimed = {};  // Pools whose admission has claimed tasks for them.
   Deadline due = kNever;               // Of a delay or a `queue_timeout`.

@@ -58,7 +58,8 @@ Pool::Backlog DurablePool::backlog() const {
   return {.queued = queue->counts.queued,
           .scheduled = queue->counts.scheduled,
           .has_work = claiming_,
-          .oldest_age = queue->oldest_age};
+          .oldest_age = queue->oldest_age,
+          .waiting_parents = queue->counts.forked};
 }
 
 // The database admits the task. It starts at once if this replica's executor has a slot for it.

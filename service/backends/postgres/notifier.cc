@@ -21,9 +21,10 @@ constexpr std::size_t kMostUnsent = 65536;
 // PostgreSQL's limit is 8000 bytes.
 constexpr std::size_t kPayloadSize = 7800;
 
-constexpr std::array<std::pair<const char*, bool Hint::*>, 4> kFlagWords = {
+constexpr std::array<std::pair<const char*, bool Hint::*>, 5> kFlagWords = {
     {{"c", &Hint::checks_claims},
      {"f", &Hint::owes_follow_up},
+     {"k", &Hint::has_free_fork},
      {"n", &Hint::submitted},
      {"s", &Hint::settings_changed}}};
 

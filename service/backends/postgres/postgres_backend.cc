@@ -11,9 +11,11 @@
 #include "service/backends/postgres/calls/request_batcher.h"
 #include "service/backends/postgres/claiming/claim_loop.h"
 #include "service/backends/postgres/claiming/held_claims.h"
+#include "service/backends/postgres/forks/shared_fork_store.h"
 #include "service/backends/postgres/notifier.h"
 #include "service/backends/postgres/shared_job_store.h"
 #include "service/backends/postgres/upkeep/sweeper.h"
+#include "service/jobs/fork_runner.h"
 #include "service/jobs/job_runner.h"
 #include "service/jobs/reruns.h"
 
@@ -33,11 +35,12 @@ class PostgresBackend final : public Backend {
 
   ~PostgresBackend() override {
     subscription_.reset();
-    std::vector<BackgroundLoop*> loops = {&batcher_, &claiming_.leases, &sweeper_, &notifier_,
-                                          &jobs_};
+    std::vector<BackgroundLoop*> loops = {
+        &batcher_, &claiming_.leases, &sweeper_, &notifier_, &jobs_, &forks_};
     for (ClaimLoop& loop : claim_loops_) loops.push_back(&loop);
     for (BackgroundLoop* loop : loops) loop->Stop();
     for (BackgroundLoop* loop : loops) loop->Join();
+    fork_store_.Close();
   }
 
   absl::Status Start() {
@@ -49,6 +52,7 @@ class PostgresBackend final : public Backend {
     RETURN_IF_ERROR(sweeper_.Start("pg-sweeper"));
     RETURN_IF_ERROR(batcher_.Start("pg-batcher"));
     RETURN_IF_ERROR(jobs_.Start("pg-jobs"));
+    RETURN_IF_ERROR(forks_.Start("pg-forks"));
     const std::vector events = {Event::kConfigApplied, Event::kPoolChanged, Event::kWorkersChanged};
     subscription_.emplace(context_.events, events, [this] {
       batcher_.OnPoolsChanged();
@@ -121,7 +125,8 @@ class PostgresBackend final : public Backend {
     const auto is_failing = [](const auto& part) { return part.connection().is_failing(); };
     return batcher_.is_down() || is_failing(claiming_.leases) ||
            claiming_.spare_connection.is_failing() || is_failing(sweeper_) ||
-           is_failing(job_store_) || std::ranges::any_of(claim_loops_, is_failing);
+           is_failing(job_store_) || is_failing(fork_store_) ||
+           std::ranges::any_of(claim_loops_, is_failing);
   }
 
   void Announce(Hint hint) {
@@ -136,6 +141,7 @@ class PostgresBackend final : public Backend {
     EachClaimer([&hint](Claimer& claimer) { claimer.OnHint(hint); });
     batcher_.OnChanged(hint.changed);
     if (hint.owes_follow_up) jobs_.Wake();
+    if (fork_store_.OnHint(hint)) forks_.Wake();
     if (hint.submitted) sweeper_.SweepBy(Clock::now());
   }
 
@@ -152,6 +158,8 @@ class PostgresBackend final : public Backend {
   Sweeper sweeper_{context_};
   SharedJobStore job_store_{context_, "jobs"};
   JobRunner jobs_{job_store_, context_};
+  SharedForkStore fork_store_{context_};
+  ForkRunner forks_{fork_store_, context_, [this] { return jobs_.pools(); }};
   Notifier notifier_{context_.config.url, [this](const Hint& hint) { Deliver(hint); }};
   Lister lister_{context_.config};
   std::deque<ClaimLoop> claim_loops_;

@@ -4,6 +4,7 @@
 
 #include "service/backends/postgres/admission.h"
 #include "service/backends/postgres/calls/stored_task.h"
+#include "service/backends/postgres/store/fork_queries.h"
 #include "service/execution/task_log.h"
 #include "service/jobs/follow_ups.h"
 
@@ -37,9 +38,16 @@ absl::StatusOr<absl::Time> Transaction::Now() {
 void Transaction::Move(RowAddress address, TaskState from, std::shared_ptr<TaskRow> task) {
   if (task->is_cancelling && !IsFinal(task->state())) task->snapshot.state = TaskState::kCancelled;
   if (task->state() == TaskState::kCancelled) task->snapshot.failure = Cancelled();
-  if (!task->is_submitted) counts(task->pool).Add(from, -1, -task->size);
+  Counts& change = counts(task->pool);
+  if (!task->is_submitted) change.Add(from, -1, -task->size);
   if (from == TaskState::kRunning) attempted_.push_back(task.get());
-  (IsFinal(task->state()) ? ended_ : requeued_).push_back({address, std::move(task)});
+  const bool forks = task->state() == TaskState::kRunning;
+  if (task->is_waiting_parent) change += {.running = 1, .forked = -1};
+  if (forks) change += {.unfinished_size = task->size, .forked = 1};
+  (forks                    ? forked_
+   : IsFinal(task->state()) ? ended_
+                            : requeued_)
+      .push_back({address, std::move(task)});
 }
 
 void Transaction::CountClaims(const std::string& pool, std::int64_t count) {
@@ -58,7 +66,7 @@ void Transaction::LockQueue(const std::string& pool) {
 }
 
 absl::Status Transaction::Commit() {
-  if (!requeued_.empty() || !ended_.empty()) RETURN_IF_ERROR(WriteMoves());
+  if (!requeued_.empty() || !forked_.empty() || !ended_.empty()) RETURN_IF_ERROR(WriteMoves());
   for (const auto& [pool, change] : counts_) {
     if (change != Counts()) AddCounts(connection_, pool, change);
   }
@@ -78,6 +86,8 @@ absl::Status Transaction::Commit() {
     hint_.owes_follow_up |= move.owes_follow_up;
     hint_.results.push_back(std::move(move.task));
   }
+  for (const TaskMove& move : forked_) hint_.changed.push_back(move.task->key.number);
+  hint_.has_free_fork |= !forked_.empty();
   for (const TaskRow& task : discarded_) {
     RecordEnd(task);
     hint_.changed.push_back(task.key.number);
@@ -123,6 +133,7 @@ absl::Status Transaction::WriteMoves() {
   RequeueTasks(connection_, requeued_);
   RETURN_IF_ERROR(MakeFollowUps(owing));
   StoreAttempts(connection_, attempted_);
+  StoreForks(connection_, forked_);
   EndTasks(connection_, ended_);
   return absl::OkStatus();
 }
@@ -138,7 +149,8 @@ void Transaction::Retain(TaskMove& move) {
                         : !has_succeeded   ? EvictionOrder::kUnsuccessful
                         : task.is_awaited  ? EvictionOrder::kDelivered
                                            : EvictionOrder::kUndelivered;
-  counts(task.pool).Add(task.state(), 1, move.size);
+  // A child's result is counted when its parent ends.
+  if (!task.request.lineage().has_parent()) counts(task.pool).Add(task.state(), 1, move.size);
 }
 
 absl::Status Transaction::MakeFollowUps(

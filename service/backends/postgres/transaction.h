@@ -27,7 +27,8 @@ class Transaction {
   // When it began, by the database's clock.
   absl::StatusOr<absl::Time> Now();
 
-  // Gives the locked row the state that `task` has. `from` is the state that the row has.
+  // Gives the locked row the state that `task` has. `from` is the state that the row has. A task
+  // stays RUNNING only if it has forked.
   void Move(RowAddress address, TaskState from, std::shared_ptr<TaskRow> task);
   // For so many queued tasks that a statement has made RUNNING.
   void CountClaims(const std::string& pool, std::int64_t count);
@@ -60,6 +61,7 @@ class Transaction {
   std::map<std::pair<std::string, std::string>, std::shared_ptr<const Route>> routes_;
 
   std::vector<TaskMove> requeued_;
+  std::vector<TaskMove> forked_;
   std::vector<TaskMove> ended_;
   std::vector<TaskRow> discarded_;
   std::vector<const TaskRow*> attempted_;  // Those that were running.

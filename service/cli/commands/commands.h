@@ -91,6 +91,7 @@ struct FilterFlags {
   std::string handler;
   std::string key;
   std::string request_id;
+  std::string parent;
   std::string reason;
   std::vector<std::string> states;
   Flag since;
@@ -157,6 +158,7 @@ Exit RunTaskCancel(const Client& client, const FilterFlags& flags);
 Exit RunTaskRerun(const Client& client, const FilterFlags& flags);
 Exit RunTaskWake(const Client& client, const FilterFlags& flags);
 Exit RunTaskList(const Client& client, const ListFlags& flags);
+Exit RunTaskTree(const Client& client, const std::string& id);
 Exit RunStats(const Client& client, const std::string& pool);
 Exit RunHealth(const Client& client, bool liveness);
 Exit RunTop(const Client& client, const TopFlags& flags);

@@ -118,6 +118,7 @@ absl::StatusOr<v1::TaskFilter> ReadFilter(const FilterFlags& flags) {
   ASSIGN_OR_RETURN(*filter.mutable_handler(), ReadText("--handler", flags.handler));
   ASSIGN_OR_RETURN(*filter.mutable_key(), ReadText("--key", flags.key));
   ASSIGN_OR_RETURN(*filter.mutable_request_id(), ReadText("--request-id", flags.request_id));
+  ASSIGN_OR_RETURN(*filter.mutable_parent_id(), ReadText("--parent", flags.parent));
   ASSIGN_OR_RETURN(const std::string reason, ReadText("--reason", flags.reason));
   filter.set_failure_reason(absl::StrReplaceAll(absl::AsciiStrToUpper(reason), {{"-", "_"}}));
   for (const std::string& word : flags.states) {

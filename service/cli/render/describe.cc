@@ -65,7 +65,7 @@ std::string ParamsOf(const v1::SubmitRequest& request) {
 // With those that were lost or were probes, which `attempt_count` leaves out.
 std::string AttemptCount(const v1::Task& task) {
   const int ended = task.attempts().empty() ? 0 : task.attempts().rbegin()->number();
-  const int made = ended + (task.state() == v1::TASK_STATE_RUNNING ? 1 : 0);
+  const int made = ended + (task.state() == v1::TASK_STATE_RUNNING && !task.has_children() ? 1 : 0);
   if (made <= task.attempt_count()) return std::to_string(task.attempt_count());
   return absl::StrCat(made, " (", task.attempt_count(), " counted)");
 }
@@ -88,6 +88,14 @@ std::string Outcome(const v1::Task& task) {
                  (task.evicted() ? " earlier, and its result is no longer retained" : ""));
 }
 
+std::string ChildrenOf(const v1::Task& task) {
+  if (!task.has_children()) return "";
+  const v1::Children& children = task.children();
+  return absl::StrCat(
+      children.succeeded(), " of ", children.total(), " succeeded",
+      children.failed() > 0 ? absl::StrCat(", ", children.failed(), " failed") : "");
+}
+
 std::string Details(const v1::Task& task) {
   const std::string fields =
       Fields({{"id", task.id()},
@@ -103,6 +111,8 @@ std::string Details(const v1::Task& task) {
               {"request id", task.request_id()},
               {"key", task.key()},
               {"rerun of", task.rerun_of()},
+              {"parent", task.parent_id()},
+              {"children", ChildrenOf(task)},
               {"params", ParamsOf(task.request())},
               {"payload", task.has_request() ? Quoted(task.request().payload()) : ""},
               {"attempts", AttemptCount(task)},

@@ -32,6 +32,8 @@ inline bool HasSucceeded(const v1::Task& task) { return task.state() == v1::TASK
 std::string Outcome(const v1::Task& task);
 // A line for each field that is set, then the attempts and the log.
 std::string Details(const v1::Task& task);
+// "7 of 10 succeeded, 1 failed", or empty if it has not forked.
+std::string ChildrenOf(const v1::Task& task);
 Table TableOfTasks();
 Table::Row TaskRow(const v1::Task& task);
 

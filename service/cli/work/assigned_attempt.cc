@@ -1,5 +1,6 @@
 #include "service/cli/work/assigned_attempt.h"
 
+#include <algorithm>
 #include <limits>
 #include <utility>
 
@@ -70,7 +71,9 @@ void AssignedAttempt::Start() {
               .key = assignment_.key(),
               .content_type = assignment_.content_type(),
               .count = assignment_.attempt(),
-              .max_attempts = assignment_.max_attempts()});
+              .max_attempts = assignment_.max_attempts(),
+              .results_size =
+                  std::clamp<std::int64_t>(assignment_.results_size(), 0, std::ssize(payload_))});
 }
 
 void AssignedAttempt::End(std::optional<Failure> failure, bool has_neighbours) {
@@ -146,6 +149,7 @@ void AssignedAttempt::TakeOutput(std::int64_t room, v1::Report& report) {
   }
   sent_output_ += std::ssize(*piece);
   report.set_output(*std::move(piece));
+  report.set_forks(forks_);
 }
 
 void AssignedAttempt::TakeLog(v1::Report& report) {

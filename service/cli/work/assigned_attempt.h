@@ -41,6 +41,8 @@ class AssignedAttempt {
   // Valid from `Start` on.
   const Attempt& attempt() const { return *attempt_; }
   void Stop() { stop_.request_stop(); }
+  // Before the fork is written as its output.
+  void MarkAsFork() { forks_ = true; }
 
   // Only the first call of these two counts.
   void End(std::optional<Failure> failure, bool has_neighbours = false);
@@ -78,6 +80,7 @@ class AssignedAttempt {
   std::optional<v1::Report> end_;
 
   std::atomic<bool> may_have_news_ = false;
+  bool forks_ = false;
   bool is_abandoned_ = false;
   std::int64_t sent_output_ = 0;
   std::int64_t sent_log_ = 0;  // An offset in `output_`'s log.

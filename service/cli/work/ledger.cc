@@ -67,6 +67,13 @@ bool Ledger::IsInBatch(const Attempt& attempt) const {
 }
 
 void Ledger::Finish(const Attempt& attempt, AttemptResult result, bool has_neighbours) {
+  if (result.fork && attempt.output.size() > 0) {
+    result.failure = ForkAfterOutput();
+  } else if (result.fork) {
+    result.output = *std::move(result.fork);
+    const Lock lock(mutex_);
+    running_.at(attempt.task_id)->MarkAsFork();
+  }
   if (!result.failure && !result.output.empty())
     result.failure = attempt.WriteLast(std::move(result.output));
   const Lock lock(mutex_);

@@ -40,15 +40,15 @@ rlim_t NewMark() {
 }
 
 // Which children belong to a `Process`, which alone may take their exit status.
-struct Children {
+struct ChildProcesses {
   // Shared from before a child exists until it is listed, so that it is never taken for an orphan.
   std::shared_mutex spawning;
   Mutex mutex;
   std::multiset<pid_t> owned ABSL_GUARDED_BY(mutex);
 };
 
-Children& AllChildren() {
-  static auto* const kChildren = new Children;
+ChildProcesses& AllChildren() {
+  static auto* const kChildren = new ChildProcesses;
   return *kChildren;
 }
 
@@ -179,7 +179,7 @@ absl::Status CheckProcessSupport() {
 }
 
 void ReapOrphans() {
-  Children& children = AllChildren();
+  ChildProcesses& children = AllChildren();
   const auto is_owned = [&children](pid_t pid) {
     const Lock lock(children.mutex);
     return children.owned.contains(pid);
@@ -211,7 +211,7 @@ absl::StatusOr<std::unique_ptr<Process>> Process::Start(const ProgramConfig& pro
 
   std::unique_ptr<Process> process;
   {
-    Children& children = AllChildren();
+    ChildProcesses& children = AllChildren();
     const std::shared_lock spawning(children.spawning);
     if (const pid_t pid = Spawn(launch); pid > 0) {
       process = absl::WrapUnique(new Process(pid, launch.mark));
@@ -269,7 +269,7 @@ ExitStatus Process::End() {
   TEMP_FAILURE_RETRY(waitid(P_PID, pid_, &info, WEXITED));
   exit_ = {.signalled = info.si_code != CLD_EXITED, .code = info.si_status};
   {
-    Children& children = AllChildren();
+    ChildProcesses& children = AllChildren();
     const Lock lock(children.mutex);
     children.owned.erase(children.owned.find(pid_));
   }

@@ -40,6 +40,7 @@ struct LineField {
 struct LineFields {
   LineField output, id, chunk, error, retryable, progress, message, log, ready, cancel, retire,
       version, invalid, retry_after;
+  std::optional<std::string_view> fork;  // Its JSON.
   std::unique_ptr<LineParser> own_parser;
 };
 
@@ -90,6 +91,10 @@ bool ReadFields(std::string_view line, LineFields& fields) {
     std::string_view key;
     ondemand::value value;
     if (member.unescaped_key().get(key) || member.value().get(value)) return false;
+    if (key == "fork" && !value.raw_json_token().starts_with("null")) {
+      if (simdjson::to_json_string(value).get(fields.fork.emplace())) return false;
+      continue;
+    }
     const auto* const known = std::ranges::find(kLineKeys, key, [](auto row) { return row.first; });
     if (known == kLineKeys.end()) continue;
     const std::string_view token = value.raw_json_token();
@@ -124,17 +129,22 @@ absl::Status ParseErrorDetails(const LineFields& reply, std::string_view line, F
   return absl::OkStatus();
 }
 
-// An empty error beside an output counts as absent, as a null does, since that is how many
-// languages write an unset field.
+// An empty error beside an output or a fork counts as absent, as a null does, since that is how
+// many languages write an unset field.
 absl::Status ParseFinal(const LineFields& reply, std::string_view line, AttemptResult& result) {
   const bool has_error =
-      reply.error.is_set() && !(reply.output.is_string && reply.error.text.empty());
+      reply.error.is_set() && !((reply.output.is_string || reply.fork) && reply.error.text.empty());
   const bool is_retryable = !reply.retryable.is_set() || reply.retryable.is("true");
   if (has_error && reply.error.is_string && (is_retryable || reply.retryable.is("false"))) {
     result = Failed({.reason = FailureReason::kWorkerError,
                      .message = Shortened(reply.error.text),
                      .retryable = is_retryable});
     return ParseErrorDetails(reply, line, *result.failure);
+  }
+  if (!has_error && reply.fork) {
+    result.fork = *reply.fork;
+    if (reply.output.is_string && !reply.output.text.empty()) result = Failed(ForkAfterOutput());
+    return absl::OkStatus();
   }
   if (has_error || !reply.output.is_string) {
     return Invalid(R"(sent neither {"output": base64} nor {"error": text, "retryable": boolean}: )",
@@ -174,9 +184,9 @@ absl::Status ParseUpdate(const LineFields& update, std::string_view line, Worker
 }  // namespace
 
 void AppendRequest(std::string& line, const Attempt& attempt) {
+  const std::string_view payload = attempt.payload.substr(attempt.results_size);
   absl::StrAppend(&line, R"({"id":")", attempt.task_id, R"(","payload":")",
-                  absl::Base64Escape({attempt.payload.data(), attempt.payload.size()}),
-                  R"(","params":{)");
+                  absl::Base64Escape({payload.data(), payload.size()}), R"(","params":{)");
   const char* separator = "";
   for (const auto& [name, value] : attempt.params) {
     absl::StrAppend(&line, std::exchange(separator, ","), JsonString(name), ":", JsonString(value));
@@ -190,6 +200,8 @@ void AppendRequest(std::string& line, const Attempt& attempt) {
                                    {R"(,"traceparent":)", attempt.traceparent}}) {
     if (!text.empty()) absl::StrAppend(&line, name, JsonString(text));
   }
+  if (attempt.results_size > 0)
+    (line += R"(,"results":)") += attempt.payload.substr(0, attempt.results_size);
   line += '}';
 }
 
@@ -211,7 +223,7 @@ absl::StatusOr<WorkerMessage> ParseLine(std::string_view line) {
   RETURN_IF_ERROR(ParseObject(line, fields));
   WorkerMessage parsed;
   if (fields.id.is_string) parsed.id = fields.id.text;
-  parsed.is_final = fields.output.is_set() || fields.error.is_set() ||
+  parsed.is_final = fields.output.is_set() || fields.error.is_set() || fields.fork ||
                     !(fields.chunk.is_set() || fields.log.is_set() || fields.progress.is_set());
   parsed.retires = parsed.is_final && fields.retire.is("true");
   parsed.fault =

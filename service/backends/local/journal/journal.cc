@@ -241,7 +241,9 @@ absl::StatusOr<std::int64_t> Journal::ApplyTask(Subject& task, const TaskChange&
     ASSIGN_OR_RETURN(output, task.ReadOutput(now.output.attempt, 0, now.output.size));
   }
   RETURN_IF_ERROR(file_->UpdateTask(task.number(), task.pool_name(), status, output));
-  return in_row + std::ssize(output) + std::ssize(status.log);
+  if (change.plan) RETURN_IF_ERROR(file_->WritePlan(task.number(), *change.plan));
+  return in_row + std::ssize(output) + std::ssize(status.log) +
+         (change.plan ? std::ssize(*change.plan) : 0);
 }
 
 // In the commit that stores the task, so that no crash makes a follow-up, rerun or tick twice.
@@ -361,7 +363,7 @@ void Journal::SaveFilesOf(TaskWrite write) {
   if (!file_savers_->Offer(save).status.ok()) save();
 }
 
-// A new task has not run, so it has no output.
+// A new task has not run, or has only forked, so it has no output.
 absl::Status Journal::SaveFile(const Subject& task, const TaskChange& change) {
   if (!change.is_new) {
     const OutputExtent& output = change.status.snapshot.output;

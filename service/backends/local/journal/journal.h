@@ -22,6 +22,7 @@ namespace threadmill::service::journal {
 struct TaskChange {
   bool is_new = false;
   TaskStatus status = {};
+  std::shared_ptr<const std::string> plan = {};  // Set if it has changed. Empty is none.
 };
 
 // A task that the journal writes. After `Journal::Add` it gets `TakeChange`, and then `OnWritten`,

@@ -40,6 +40,8 @@ CREATE TABLE tasks (
   -- The sizes of files/NUMBER.payload and files/NUMBER.output, or 0 if the bytes are in this row.
   payload_file_size INTEGER NOT NULL,
   output_file_size INTEGER NOT NULL DEFAULT 0,
+  -- As Lineage, in model/lineage.h.
+  lineage BLOB NOT NULL,
 
   key BLOB NOT NULL,
   content_type BLOB NOT NULL,
@@ -70,11 +72,21 @@ CREATE TABLE tasks (
   progress REAL,
   progress_message BLOB,
   history BLOB,
+  -- As Children, in model/task_output.h. NULL unless the task has forked.
+  children BLOB,
   log_end INTEGER NOT NULL DEFAULT 0,
   log BLOB,
   payload BLOB,
   output BLOB
 ) STRICT;
+
+-- As ForkPlan, in model/fork_plan.h: the fork of a running task, or the rerun of one that forked and
+-- did not succeed. It is apart from the task's row, which each change writes whole.
+CREATE TABLE plans (number INTEGER PRIMARY KEY, plan BLOB NOT NULL) STRICT;
+CREATE TRIGGER delete_plan AFTER DELETE ON tasks WHEN old.children IS NOT NULL
+BEGIN DELETE FROM plans WHERE number = old.number; END;
+CREATE TRIGGER evict_plan AFTER UPDATE OF is_evicted ON tasks WHEN old.children IS NOT NULL
+BEGIN DELETE FROM plans WHERE number = old.number; END;
 
 CREATE TABLE schedules (
   name BLOB PRIMARY KEY,
@@ -121,11 +133,12 @@ ROLLBACK;
 INSERT INTO tasks (
   number, instance, state, pool, handler, request_id, fingerprint, create_time, payload_file_size,
   key, content_type, params, priority, timeout, queue_timeout, delay, wait, cancel_on_leave,
-  is_streamed, is_upload, rerun_of, traceparent, due_time, payload)
+  is_streamed, is_upload, rerun_of, traceparent, lineage, due_time, payload)
 VALUES (
   @number, @instance, @state, @pool, @handler, @request_id, @fingerprint, @create_time,
   @payload_file_size, @key, @content_type, @params, @priority, @timeout, @queue_timeout, @delay,
-  @wait, @cancel_on_leave, @is_streamed, @is_upload, @rerun_of, @traceparent, @due_time, @payload);
+  @wait, @cancel_on_leave, @is_streamed, @is_upload, @rerun_of, @traceparent, @lineage,
+  @due_time, @payload);
 
 -- name: update_task
 -- A task that has succeeded needs its payload no more.
@@ -135,10 +148,16 @@ UPDATE tasks SET
   attempt_count = @attempt_count, start_count = @start_count, start_time = @start_time,
   thread_name = @thread_name, failure_reason = @failure_reason, failure_code = @failure_code,
   failure_message = @failure_message, progress = @progress, progress_message = @progress_message,
-  history = @history, log_end = @log_end, log = @log, output = @output,
+  history = @history, children = nullif(@children, x''), log_end = @log_end, log = @log, output = @output,
   payload = iif(@state = 4, NULL, payload),
   payload_file_size = iif(@state = 4, 0, payload_file_size)
 WHERE number = @number;
+
+-- name: write_plan
+REPLACE INTO plans VALUES (@number, @plan);
+
+-- name: delete_plan
+DELETE FROM plans WHERE number = @number;
 
 -- name: settle_follow_up
 UPDATE tasks SET owes_follow_up = 0 WHERE number = @number;
@@ -158,24 +177,29 @@ DELETE FROM tasks WHERE number = @number;
 
 -- name: summary_columns
 number, instance, state, owes_follow_up, pool, handler, request_id, fingerprint, create_time,
-end_time, size, is_evicted, was_rerun, payload_file_size, output_file_size
+end_time, size, is_evicted, was_rerun, payload_file_size, output_file_size, lineage, length(output),
+children IS NOT NULL
 
 -- name: task_columns
 {summary_columns}, key, content_type,
 params, priority, timeout, queue_timeout, delay, wait, cancel_on_leave,
 is_streamed, is_upload, rerun_of, traceparent, due_time, is_cancelling, attempt_count, start_count,
 start_time, thread_name, failure_reason, failure_code, failure_message, progress, progress_message,
-history, log_end, log
+history, children, log_end, log
+
+-- name: plan_of_task
+iif(children IS NULL, NULL, (SELECT plan FROM plans WHERE number = tasks.number))
 
 -- name: list_results
 SELECT {summary_columns} FROM tasks WHERE state >= 4 AND NOT owes_follow_up;
 
 -- name: list_unfinished
-SELECT {task_columns}, length(output), payload, output FROM tasks
+SELECT {task_columns}, payload, {plan_of_task}, output FROM tasks
 WHERE state < 4 OR owes_follow_up ORDER BY number;
 
 -- name: read_task
-SELECT {task_columns}, length(output), iif(@with_payload, payload, NULL), iif(@with_output, output, NULL)
+SELECT {task_columns}, iif(@with_payload, payload, NULL), iif(@with_payload, {plan_of_task}, NULL),
+  iif(@with_output, output, NULL)
 FROM tasks WHERE number = @number;
 
 -- name: write_tick

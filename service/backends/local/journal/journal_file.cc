@@ -24,6 +24,10 @@ absl::StatusOr<Summary> ReadSummary(Row& row) {
                      .was_rerun = row.Bool(),
                      .payload_file_size = row.Integer(),
                      .output_file_size = row.Integer()};
+  if (const std::string lineage = row.Bytes(); !lineage.empty())
+    summary.lineage = std::make_shared<Lineage>(Lineage::Decode(lineage));
+  summary.output_size = row.Integer() + summary.output_file_size;
+  summary.has_forked = row.Bool();
   if (summary.state < TaskState::kScheduled || summary.state > TaskState::kReturned ||
       IsFinal(summary.state) != summary.end_time.has_value()) {
     return absl::DataLossError(absl::StrCat("task ", summary.number, " has no valid state"));
@@ -50,6 +54,7 @@ void ReadRequestColumns(Row& row, TaskRow& task) {
     request.origin = std::make_shared<Origin>(Origin{.rerun_of = std::move(rerun_of)});
   if (const std::string traceparent = row.Bytes(); !traceparent.empty())
     request.SetTrace(TraceContext::Parse(traceparent));
+  if (task.summary.lineage) request.SetLineage(*task.summary.lineage);
 }
 
 void ReadStatusColumns(Row& row, TaskRow& task) {
@@ -75,18 +80,20 @@ void ReadStatusColumns(Row& row, TaskRow& task) {
   message = row.Bytes();
   if (progress) snapshot.output.progress = Progress{*progress, std::move(message)};
   snapshot.output.history = DecodeHistory(row.Bytes());
+  snapshot.output.children = Children::Decode(row.Bytes());
   snapshot.output.log_end = row.Integer();
   status.log = row.Bytes();
-  snapshot.output.size = row.Integer() + task.summary.output_file_size;
+  snapshot.output.size = task.summary.output_size;
   snapshot.output.is_on_disk = task.summary.output_file_size > 0;
 }
 
-// For `task_columns`, and then the output's length, the payload and the output.
+// For `task_columns`, and then the payload, the plan and the output.
 absl::Status ReadTaskRow(Row& row, TaskRow& task) {
   ASSIGN_OR_RETURN(task.summary, ReadSummary(row));
   ReadRequestColumns(row, task);
   ReadStatusColumns(row, task);
   task.request.payload = row.Bytes();
+  task.plan = row.Bytes();
   task.output = row.Bytes();
   return absl::OkStatus();
 }
@@ -216,6 +223,7 @@ absl::Status JournalFile::InsertTask(std::uint64_t number, const std::string& in
        {"is_upload", request.payload_file != nullptr},
        {"rerun_of", request.origin ? request.origin->rerun_of : ""},
        {"traceparent", trace ? trace->ToString() : ""},
+       {"lineage", request.lineage().Encode()},
        {"due_time", status.snapshot.due_time},
        {"payload", file_size > 0 ? std::string_view() : request.payload}});
 }
@@ -244,9 +252,15 @@ absl::Status JournalFile::UpdateTask(std::uint64_t number, const std::string& po
                       {"progress", progress ? std::optional(progress->fraction) : std::nullopt},
                       {"progress_message", progress ? progress->message : std::string_view()},
                       {"history", EncodeHistory(now.output.history)},
+                      {"children", Children::Encode(now.output.children)},
                       {"log_end", now.output.log_end},
                       {"log", status.log},
                       {"output", output}});
+}
+
+absl::Status JournalFile::WritePlan(std::uint64_t number, std::string_view plan) {
+  if (plan.empty()) return RunOn("delete_plan", number);
+  return connection_.Run("write_plan", {{"number", number}, {"plan", plan}});
 }
 
 absl::Status JournalFile::WriteTick(const TickRow& row) {

@@ -60,6 +60,8 @@ class JournalFile {
   // `output` is empty if it is a file.
   absl::Status UpdateTask(std::uint64_t number, const std::string& pool, const TaskStatus& status,
                           std::string_view output);
+  // An empty plan is none.
+  absl::Status WritePlan(std::uint64_t number, std::string_view plan);
   absl::Status SettleFollowUp(std::uint64_t number) { return RunOn("settle_follow_up", number); }
   absl::Status MarkRerun(std::uint64_t number) { return RunOn("mark_rerun", number); }
   absl::Status EvictTask(std::uint64_t number) { return RunOn("evict_task", number); }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -40,6 +41,9 @@ struct Summary {
   bool was_rerun = false;
   std::int64_t payload_file_size = 0;
   std::int64_t output_file_size = 0;
+  std::shared_ptr<const Lineage> lineage = {};  // Null for most tasks.
+  std::int64_t output_size = 0;
+  bool has_forked = false;
 };
 
 // All that changes in a task's life, but for its output's bytes.
@@ -59,6 +63,7 @@ struct TaskRow {
   bool is_upload = false;  // Its request had a `payload_file`.
   TaskStatus status;
   std::string output;
+  std::string plan = {};  // As in `TaskOutput`. It is read with the payload.
 };
 
 struct TickRow {

@@ -99,6 +99,7 @@ absl::StatusOr<Changed> ChangeTasks(BulkAction action, std::span<const TaskKey> 
     ++changed.count;
     if (from == TaskState::kRunning) {
       running.push_back(*address);
+      if (task.is_waiting_parent) transaction.hint().changed.push_back(task.key.number);
       continue;
     }
     task.snapshot.state = wakes ? TaskState::kQueued : TaskState::kCancelled;

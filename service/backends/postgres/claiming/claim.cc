@@ -97,6 +97,7 @@ AttemptOutcome Claim::Conclude() {
     return outcome;
   }
   snapshot.state = outcome.state;
+  task_->fork = outcome.fork;
   if (!outcome.counts) --snapshot.attempt_count;
   if (outcome.state != TaskState::kQueued) snapshot.failure = outcome.failure;
   const Lock lock(mutex_);

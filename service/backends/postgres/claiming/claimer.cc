@@ -187,7 +187,7 @@ bool Claimer::Collect() {
         held != in_pool_.end() && held->second.claim == claim)
       in_pool_.erase(held);
     AttemptOutcome outcome = claim->Conclude();
-    if (outcome.state == TaskState::kRunning) continue;
+    if (outcome.is_left()) continue;
     CountOutcome(*claim, outcome, now);
     // A task whose lease was lost may be queued again already.
     if (outcome.stopped_by == StopCause::kLeaseLost) may_have_tasks_ = true;

@@ -39,7 +39,7 @@ nullif(lost_lease_count, 0) AS lost_lease_count, nullif(priority, 0) AS priority
 nullif(timeout, '0') AS timeout, nullif(queue_timeout, '0') AS queue_timeout,
 nullif(rerun_of, '') AS rerun_of, nullif(traceparent, '') AS traceparent, nullif(key, '') AS key,
 nullif(request_id, '') AS request_id, nullif(content_type, '') AS content_type,
-nullif(params, '') AS params, handler, payload;
+nullif(params, '') AS params, nullif(lineage, '') AS lineage, handler, payload;
 
 -- name: claim_tasks
 WITH {new_lease}

@@ -25,7 +25,8 @@ BEGIN
     succeeded_size = succeeded_size + change.succeeded_size,
     unsuccessful = unsuccessful + change.unsuccessful,
     unsuccessful_size = unsuccessful_size + change.unsuccessful_size,
-    evicted = evicted + change.evicted
+    evicted = evicted + change.evicted,
+    forked = forked + change.forked
   WHERE ctid = (SELECT ctid FROM threadmill_counts WHERE pool = change.pool AND shard = change.shard
                 ORDER BY version DESC LIMIT 1);
   IF NOT FOUND THEN
@@ -42,20 +43,26 @@ BEGIN
   WHERE NOT EXISTS (SELECT FROM threadmill_tasks WHERE number = id.number);
   DELETE FROM threadmill_attempts AS attempts
   WHERE NOT EXISTS (SELECT FROM threadmill_tasks WHERE number = attempts.number);
+  DELETE FROM threadmill_forks AS fork
+  WHERE NOT EXISTS (SELECT FROM threadmill_queue WHERE number = fork.number);
   PERFORM threadmill_add_counts(ROW(pool, 0, 0, sum(scheduled), sum(queued), sum(running),
     sum(unfinished_size), 0, sum(succeeded), sum(succeeded_size), sum(unsuccessful),
-    sum(unsuccessful_size), sum(evicted))::threadmill_counts)
+    sum(unsuccessful_size), sum(evicted), sum(forked))::threadmill_counts)
   FROM (
     SELECT pool, (state = 'scheduled')::int AS scheduled, (state = 'queued')::int AS queued,
-      (state = 'running')::int AS running, (state <= 'running')::int * size AS unfinished_size,
+      (state = 'running' AND fork.number IS NULL)::int AS running,
+      (state <= 'running')::int * size AS unfinished_size,
       (state = 'succeeded' AND NOT is_evicted)::int AS succeeded,
       (state = 'succeeded')::int * size AS succeeded_size,
       (state > 'succeeded' AND NOT is_evicted)::int AS unsuccessful,
-      (state > 'succeeded')::int * size AS unsuccessful_size, is_evicted::int AS evicted
-    FROM threadmill_tasks WHERE state <> 'submitted'
+      (state > 'succeeded')::int * size AS unsuccessful_size, is_evicted::int AS evicted,
+      (fork.number IS NOT NULL)::int AS forked
+    FROM threadmill_tasks AS task LEFT JOIN threadmill_forks AS fork USING (number)
+    WHERE state <> 'submitted'
+      AND (state <= 'running' OR NOT EXISTS (SELECT FROM threadmill_forks WHERE number = task.parent))
     UNION ALL
     SELECT pool, -scheduled, -queued, -running, -unfinished_size, -succeeded, -succeeded_size,
-      -unsuccessful, -unsuccessful_size, -evicted
+      -unsuccessful, -unsuccessful_size, -evicted, -forked
     FROM threadmill_counts) AS difference
   GROUP BY pool;
 END $$;

@@ -16,7 +16,7 @@ SELECT * FROM shards;
 
 -- name: add_counts
 SELECT threadmill_add_counts(ROW(@pool, 0, 0, @scheduled, @queued, @running, @unfinished_size,
-  @departures, @succeeded, @succeeded_size, @unsuccessful, @unsuccessful_size, @evicted
+  @departures, @succeeded, @succeeded_size, @unsuccessful, @unsuccessful_size, @evicted, @forked
 )::threadmill_counts);
 
 -- name: count_queued_by_key

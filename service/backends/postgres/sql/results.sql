@@ -7,11 +7,13 @@ UPDATE threadmill_results SET keep_until = now() + interval '30s' WHERE ctid = A
   FOR UPDATE SKIP LOCKED));
 
 -- name: read_oldest_results
--- The limit of 7 days is for a task whose `on_end` no replica has any more.
+-- The limit of 7 days is for a task whose `on_end` no replica has any more. A child's result is kept
+-- until its parent ends.
 SELECT number, end_time, size, request_id <> '' AS has_request_id, keep_until > now() AS is_unread
-FROM threadmill_results
+FROM threadmill_results AS result
 WHERE eviction_class = @eviction_class::threadmill_eviction_class AND end_time BETWEEN @from AND @until
   AND NOT (owes_follow_up AND end_time > now() - interval '7 days')
+  AND (parent IS NULL OR (SELECT true FROM threadmill_forks WHERE number = result.parent) IS NULL)
 ORDER BY end_time LIMIT @most;
 
 -- name: lock_results

@@ -22,7 +22,7 @@ CREATE TABLE threadmill_queue (
   -- Drawn under the pool's lock each time that the task is queued. So a replica that has read up
   -- to one arrival has missed no earlier one.
   arrival bigint,
-  lease bigint,                                 -- Under which it runs.
+  lease bigint,                                 -- Under which it runs. 0 once it has forked.
   -- While it runs in a pool of remote workers: 0 until it may have been sent, and then the
   -- connection_number of the worker that thread_name names.
   worker_connection bigint,
@@ -34,7 +34,7 @@ CREATE TABLE threadmill_queue (
   lost_lease_count integer NOT NULL DEFAULT 0,
   state threadmill_state NOT NULL,
   is_cancelling boolean NOT NULL DEFAULT false,
-  is_awaited boolean NOT NULL DEFAULT false,     -- By a caller that has no request_id.
+  is_awaited boolean NOT NULL DEFAULT false,     -- By its parent, or by a caller that has no request_id.
   is_fair boolean NOT NULL DEFAULT false,        -- It counts against per_key.max_queued.
   has_follow_up boolean DEFAULT false,           -- For a replica that lacks its handler. Null is unknown.
   parent bigint,                                 -- The task that forked it.
@@ -43,6 +43,7 @@ CREATE TABLE threadmill_queue (
   client text COLLATE "C" NOT NULL DEFAULT '',
   rerun_of text NOT NULL DEFAULT '',
   traceparent text NOT NULL DEFAULT '',
+  lineage text NOT NULL DEFAULT '',              -- As Lineage, in model/lineage.h.
   key bytea NOT NULL DEFAULT '',
   request_id bytea NOT NULL DEFAULT '',
   thread_name bytea NOT NULL DEFAULT '',
@@ -101,6 +102,7 @@ CREATE TABLE threadmill_results (
   client text COLLATE "C" NOT NULL DEFAULT '',
   rerun_of text NOT NULL DEFAULT '',
   traceparent text NOT NULL DEFAULT '',
+  lineage text NOT NULL DEFAULT '',
   key bytea NOT NULL DEFAULT '',
   request_id bytea NOT NULL DEFAULT '',
   thread_name bytea NOT NULL DEFAULT '',
@@ -118,18 +120,30 @@ CREATE INDEX threadmill_results_eviction ON threadmill_results (eviction_class, 
   WITH (deduplicate_items = off);
 CREATE INDEX threadmill_results_unsuccessful ON threadmill_results (number) WHERE state <> 'succeeded';
 CREATE INDEX threadmill_results_owing ON threadmill_results (handler, number) WHERE owes_follow_up;
+CREATE INDEX threadmill_results_children ON threadmill_results (parent) WHERE parent IS NOT NULL;
+
+-- The tasks that have forked, and have not ended. One replica at a time releases a fork's children.
+CREATE TABLE threadmill_forks (
+  number bigint PRIMARY KEY,
+  lease_end timestamptz NOT NULL DEFAULT now(),  -- From then on, another replica may take it.
+  owner text,                -- The replica. Null until one has taken it, and empty if that let it go.
+  handlers text[] NOT NULL,  -- Those that the owner needs.
+  plan bytea NOT NULL        -- As ForkPlan, in model/fork_plan.h.
+);
+ALTER TABLE threadmill_forks ALTER plan SET STORAGE EXTERNAL;
+CREATE INDEX threadmill_forks_free ON threadmill_forks (lease_end);
 
 CREATE VIEW threadmill_tasks AS
 SELECT number, create_time, due_time, start_time, NULL::timestamptz AS end_time, size, timeout,
   queue_timeout, priority, attempt_count, state, false AS is_evicted, parent, pool, handler, client,
   rerun_of, traceparent, key, request_id, thread_name, content_type, params, payload,
-  ''::bytea AS output
+  ''::bytea AS output, lineage
 FROM threadmill_queue
 UNION ALL
 SELECT number, create_time, NULL::timestamptz, start_time, end_time, size, timeout,
   queue_timeout, priority, attempt_count, state, eviction_class = 'evicted', parent, pool, handler, client,
   rerun_of, traceparent, key, request_id, thread_name, content_type, params, payload,
-  output
+  output, lineage
 FROM threadmill_results;
 
 -- What a task's attempts have left, ended or not. A task that succeeds at once in silence has no row.
@@ -143,6 +157,7 @@ CREATE TABLE threadmill_attempts (
   progress_message bytea NOT NULL,
   history bytea NOT NULL,  -- A line for each attempt, as in model/attempt_history.h.
   log bytea NOT NULL,
+  children text NOT NULL DEFAULT '',  -- As Children, in model/task_output.h.
   CONSTRAINT log_is_a_tail CHECK (length(log) <= log_end)
 );
 
@@ -156,7 +171,8 @@ CREATE TABLE threadmill_request_ids (
   PRIMARY KEY (request_id, client)
 );
 
--- Summed over its shards, what a pool holds; 'submitted' tasks are left out. Each transaction takes
+-- Summed over its shards, what a pool holds. It leaves out 'submitted' tasks, and the results of
+-- children whose parent has not ended, to which retention does not apply. Each transaction takes
 -- a shard that no other has, so none waits for another's commit. A shard has one row. Its version
 -- is in the key, so a reader finds that row without passing the dead rows that vacuum has left.
 CREATE TABLE threadmill_counts (
@@ -173,6 +189,7 @@ CREATE TABLE threadmill_counts (
   unsuccessful bigint NOT NULL,
   unsuccessful_size bigint NOT NULL,
   evicted bigint NOT NULL,
+  forked bigint NOT NULL,  -- These are not among the running.
   PRIMARY KEY (pool, shard, version)
 );
 

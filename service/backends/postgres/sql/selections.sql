@@ -7,6 +7,16 @@ SELECT min(number) AS first, max(number) AS last FROM threadmill_tasks WHERE num
 SELECT min(number) AS first, max(number) AS last FROM threadmill_request_ids
 WHERE request_id = @request_id AND number BETWEEN @first AND @last;
 
+-- name: read_child_range
+-- A task's children have higher numbers than it has, and end before it does.
+SELECT min(number) AS first, max(number) AS last FROM (
+  SELECT number FROM threadmill_results WHERE parent = @parent AND (number BETWEEN @first AND @last) IS TRUE
+  UNION ALL
+  SELECT number FROM threadmill_queue
+  WHERE EXISTS (SELECT FROM threadmill_forks WHERE number = @parent)
+    AND number BETWEEN greatest(@first, @parent) AND @last AND (parent = @parent) IS TRUE
+) AS children;
+
 -- name: selected
 -- IS TRUE gives the planner no index to choose for the filter.
 number BETWEEN @first AND @last AND (
@@ -19,6 +29,9 @@ number BETWEEN @first AND @last AND (
          WHEN 'cancelled' THEN 'CANCELLED' WHEN 'expired' THEN 'QUEUE_TIMEOUT'
          ELSE (SELECT convert_to(failure_reason, 'UTF8') FROM threadmill_attempts WHERE number = task.number)
        END)
+  AND (@parent_id = '' OR convert_to(split_part(lineage, ' ', 1), 'UTF8') = @parent_id)
+  AND (NOT @lacks_parent OR parent IS NULL)
+  AND (NOT @is_waiting_parent OR (SELECT true FROM threadmill_forks WHERE number = task.number))
   AND create_time > @created_after AND create_time < @created_before
   AND (@has_any_id OR (number, create_time) IN (SELECT * FROM unnest(@numbers, @create_times)))
 ) IS TRUE;
@@ -38,19 +51,21 @@ WHERE 'running' = ANY (@states) AND {selected};
 
 -- name: selected_succeeded
 SELECT number FROM threadmill_results AS task
-WHERE 'succeeded' = ANY (@states) AND (SELECT succeeded > 0 FROM held)
+WHERE 'succeeded' = ANY (@states) AND (SELECT succeeded > 0 OR has_forks FROM held)
   AND state = 'succeeded' AND eviction_class <> 'evicted' AND {selected};
 
 -- name: selected_unsuccessful
 SELECT number FROM threadmill_results AS task
-WHERE @states && '{failed,timed_out,cancelled,expired}' AND (SELECT unsuccessful > 0 FROM held)
+WHERE @states && '{failed,timed_out,cancelled,expired}'
+  AND (SELECT unsuccessful > 0 OR has_forks FROM held)
   AND state <> 'succeeded' AND eviction_class <> 'evicted' AND {selected};
 
 -- name: listed
 -- No index has queued or ended tasks by pool, so the counts say whether they are worth looking for.
 -- They are read in the same snapshot as the tasks, or a task that had just changed would be missed.
 WITH held AS MATERIALIZED (
-  SELECT sum(queued) AS queued, sum(succeeded) AS succeeded, sum(unsuccessful) AS unsuccessful
+  SELECT sum(queued) AS queued, sum(succeeded) AS succeeded, sum(unsuccessful) AS unsuccessful,
+    (SELECT min(number) FROM threadmill_forks) IS NOT NULL AS has_forks
   FROM ({read_counts}) AS counted)
 SELECT {task_columns}, due_time, end_time, {attempt_columns}, log
 FROM threadmill_tasks AS task {join_attempts};

@@ -2,14 +2,14 @@
 
 -- name: task_columns
 number, create_time, start_time, state, size, timeout, queue_timeout, priority, attempt_count,
-pool, handler, rerun_of, traceparent, key, request_id, thread_name;
+pool, handler, rerun_of, traceparent, lineage, key, request_id, thread_name;
 
 -- name: queue_columns
 {task_columns}, due_time, expire_time, lease, lost_lease_count, is_cancelling, is_awaited, is_fair,
 has_follow_up, worker_connection;
 
 -- name: attempt_columns
-log_end, progress, progress_message, failure_reason, failure_message, failure_code, history;
+log_end, progress, progress_message, failure_reason, failure_message, failure_code, history, children;
 
 -- name: join_attempts
 -- LIMIT keeps the planner to a look-up for each task.
@@ -34,12 +34,13 @@ SELECT unnest(threadmill_take_request_ids(@numbers, @request_ids, @fingerprints)
    unnest(@has_follow_up) AS has_follow_up, unnest(@handlers) AS handler,
    unnest(@rerun_ofs) AS rerun_of, unnest(@traceparents) AS traceparent, unnest(@keys) AS key,
    unnest(@request_ids) AS request_id, unnest(@content_types) AS content_type,
-   unnest(@params) AS params, unnest(@payloads) AS payload
+   unnest(@params) AS params, unnest(@payloads) AS payload,
+   unnest(@parents) AS parent, unnest(@lineages) AS lineage
 ) AS given;
 
 -- name: new_columns
 number, size, timeout, queue_timeout, priority, is_awaited, has_follow_up, handler, rerun_of,
-traceparent, key, request_id, content_type, params, payload;
+traceparent, key, request_id, content_type, params, payload, parent, lineage;
 
 -- name: insert_tasks
 -- The numbers were drawn under the pool's lock, so they serve as places and arrivals.
@@ -113,11 +114,11 @@ FROM (SELECT *, nextval('threadmill_numbers') AS arrival FROM (
 WHERE task.ctid = given.address;
 
 -- name: insert_results
-INSERT INTO threadmill_results (number, create_time, timeout, queue_timeout, priority,
+INSERT INTO threadmill_results (number, create_time, timeout, queue_timeout, priority, lineage,
   parent, pool, handler, client, rerun_of, traceparent, key, request_id, content_type,
   start_time, end_time, size, attempt_count, state, eviction_class, owes_follow_up, thread_name, output,
   params, payload)
-SELECT number, create_time, timeout, queue_timeout, priority,
+SELECT number, create_time, timeout, queue_timeout, priority, lineage,
   parent, pool, handler, client, rerun_of, traceparent, key, request_id, content_type,
   given.start_time, given.end_time, given.size, given.attempt_count, given.state,
   given.eviction_class, given.owes_follow_up, given.thread_name, given.output,
@@ -137,10 +138,10 @@ DELETE FROM threadmill_queue WHERE ctid = ANY (@addresses);
 INSERT INTO threadmill_attempts (number, {attempt_columns}, log)
 SELECT unnest(@numbers), unnest(@log_ends), unnest(@progress), unnest(@progress_messages),
   unnest(@failure_reasons), unnest(@failure_messages), unnest(@failure_codes), unnest(@histories),
-  unnest(@logs)
+  unnest(@children), unnest(@logs)
 ON CONFLICT (number) DO UPDATE SET ({attempt_columns}, log) = (
   excluded.log_end, excluded.progress, excluded.progress_message, excluded.failure_reason,
-  excluded.failure_message, excluded.failure_code, excluded.history, excluded.log);
+  excluded.failure_message, excluded.failure_code, excluded.history, excluded.children, excluded.log);
 
 -- name: find_due
 (SELECT number FROM threadmill_queue WHERE state = 'submitted' ORDER BY number LIMIT @most)

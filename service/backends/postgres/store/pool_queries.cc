@@ -6,7 +6,7 @@
 namespace threadmill::service::postgres {
 namespace {
 
-constexpr std::array<std::pair<const char*, std::int64_t Counts::*>, 10> kCountColumns = {{
+constexpr std::array<std::pair<const char*, std::int64_t Counts::*>, 11> kCountColumns = {{
     {"scheduled", &Counts::scheduled},
     {"queued", &Counts::queued},
     {"running", &Counts::running},
@@ -17,6 +17,7 @@ constexpr std::array<std::pair<const char*, std::int64_t Counts::*>, 10> kCountC
     {"unsuccessful", &Counts::unsuccessful},
     {"unsuccessful_size", &Counts::unsuccessful_size},
     {"evicted", &Counts::evicted},
+    {"forked", &Counts::forked},
 }};
 
 StoredSetting ReadSetting(const Row& row) {

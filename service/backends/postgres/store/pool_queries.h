@@ -21,7 +21,9 @@ struct Counts {
   void Add(TaskState state, std::int64_t tasks, std::int64_t size);
   Counts& operator+=(const Counts& other);
   static Counts Sum(std::span<const Counts> shards);
-  Budget::Amount unfinished() const { return {scheduled + queued + running, unfinished_size}; }
+  Budget::Amount unfinished() const {
+    return {scheduled + queued + running + forked, unfinished_size};
+  }
 
   std::int64_t scheduled = 0;
   std::int64_t queued = 0;
@@ -33,6 +35,7 @@ struct Counts {
   std::int64_t unsuccessful = 0;
   std::int64_t unsuccessful_size = 0;
   std::int64_t evicted = 0;
+  std::int64_t forked = 0;
 };
 // Gives the shards of that pool, or of all pools if `pool` is empty.
 Pending<Counts> ReadCounts(Connection& connection, const std::string& pool);

@@ -20,13 +20,12 @@ Pending<RetainedResult> ReadOldestResults(Connection& connection, EvictionOrder 
                           });
 }
 
-Pending<EvictedResults> EvictResults(Connection& connection, Numbers numbers,
-                                     bool keeps_request_ids) {
+Pending<ResultGroup> EvictResults(Connection& connection, Numbers numbers, bool keeps_request_ids) {
   return connection.Query(keeps_request_ids ? "strip_results" : "delete_results",
                           {{"numbers", Array(numbers)}}, [](const Row& row) {
-                            return EvictedResults{row.Bytes("pool"), ReadState(row),
-                                                  row.Boolean("is_evicted"), row.Bigint("count"),
-                                                  row.Bigint("size")};
+                            return ResultGroup{row.Bytes("pool"), ReadState(row),
+                                               row.Boolean("is_evicted"), row.Bigint("count"),
+                                               row.Bigint("size")};
                           });
 }
 

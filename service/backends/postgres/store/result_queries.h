@@ -24,8 +24,8 @@ struct RetainedResult {
 Pending<RetainedResult> ReadOldestResults(Connection& connection, EvictionOrder eviction_class,
                                           absl::Time from, absl::Time until, std::int64_t most);
 
-// So many results of one pool, as they were before their eviction.
-struct EvictedResults {
+// So many results of one pool. An eviction gives them as they were before it.
+struct ResultGroup {
   std::string pool;
   TaskState state;
   bool was_evicted;  // Only the request ids were left.
@@ -33,8 +33,7 @@ struct EvictedResults {
   std::int64_t size;
 };
 // It passes over locked rows.
-Pending<EvictedResults> EvictResults(Connection& connection, Numbers numbers,
-                                     bool keeps_request_ids);
+Pending<ResultGroup> EvictResults(Connection& connection, Numbers numbers, bool keeps_request_ids);
 
 // As `JobStore::ReadOwing`.
 Pending<TaskRow> ReadOwingResults(Connection& connection, const std::string& handler,

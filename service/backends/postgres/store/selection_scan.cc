@@ -35,9 +35,15 @@ SelectionScan::SelectionScan(Connection& connection, const TaskListing& listing,
 absl::StatusOr<bool> SelectionScan::Next() {
   if (left_.first > left_.last) return false;
   const std::string& request_id = listing_.selection.request_id;
+  const std::int64_t parent = Lineage::NumberInTaskId(listing_.selection.parent_id);
   auto range = connection_.Query(
-      request_id.empty() ? "read_number_range" : "read_request_id_range",
-      {{"first", left_.first}, {"last", left_.last}, {"request_id", request_id}},
+      parent != 0          ? "read_child_range"
+      : request_id.empty() ? "read_number_range"
+                           : "read_request_id_range",
+      {{"first", left_.first},
+       {"last", left_.last},
+       {"request_id", request_id},
+       {"parent", parent}},
       [](const Row& row) { return Range{row.Bigint("first"), row.Bigint("last")}; });
   ASSIGN_OR_RETURN(left_, range.GetOne());
   if (left_.last == 0) return false;
@@ -94,6 +100,9 @@ Arguments SelectionScan::arguments() const {
           {"key", selection.key},
           {"request_id", selection.request_id},
           {"reason", selection.failure_reason},
+          {"parent_id", selection.parent_id},
+          {"lacks_parent", selection.lacks_parent},
+          {"is_waiting_parent", selection.is_waiting_parent},
           {"created_after", selection.created_after},
           {"created_before", selection.created_before},
           {"has_any_id", selection.ids.empty()},

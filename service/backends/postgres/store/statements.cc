@@ -13,7 +13,7 @@ std::string StatementText(const std::string& name, const Arguments& arguments) {
   static const NamedSql kSql = {
       Asset("claims.sql"),  Asset("functions.sql"), Asset("migration.sql"),  Asset("pools.sql"),
       Asset("results.sql"), Asset("schema.sql"),    Asset("selections.sql"), Asset("session.sql"),
-      Asset("tasks.sql"),   Asset("watches.sql"),   Asset("remote.sql")};
+      Asset("tasks.sql"),   Asset("watches.sql"),   Asset("remote.sql"),     Asset("forks.sql")};
   std::map<std::string, std::string> numbers;
   for (const Argument& argument : arguments) {
     numbers.emplace(absl::StrCat("@", argument.name), absl::StrCat("$", numbers.size() + 1));

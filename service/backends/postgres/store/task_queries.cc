@@ -68,6 +68,10 @@ Arguments ArgumentsOf(const std::string& pool, std::span<const NewTask* const> t
   const auto is_awaited = [](const Request& request) {
     return EvictionOrderOf(request) == EvictionOrder::kDelivered;
   };
+  const auto parent_of = [](const Request& request) {
+    const Lineage& lineage = request.lineage();
+    return lineage.has_parent() ? std::optional(lineage.parent_number()) : std::nullopt;
+  };
   return {
       {"pool", Text{pool}},
       {"numbers", Array(tasks, &NewTask::number)},
@@ -81,6 +85,8 @@ Arguments ArgumentsOf(const std::string& pool, std::span<const NewTask* const> t
       {"handlers", each([](auto& r) { return Text{r.handler}; })},
       {"rerun_ofs", each([](auto& r) { return Text{r.origin ? r.origin->rerun_of : ""}; })},
       {"traceparents", each([](auto& r) { return Text{r.trace() ? r.trace()->ToString() : ""}; })},
+      {"parents", each(parent_of)},
+      {"lineages", each([](auto& r) { return Text{r.lineage().Encode()}; })},
       {"keys", each(&Request::key)},
       {"request_ids", each(&Request::request_id)},
       {"content_types", each(&Request::content_type)},
@@ -195,6 +201,7 @@ void StoreAttempts(Connection& connection, std::vector<const TaskRow*> tasks) {
        {"logs", Array(tasks, &TaskRow::log)},
        {"log_ends", of_extent([](auto& e) { return e.log_end; })},
        {"histories", of_extent([](auto& e) { return EncodeHistory(e.history); })},
+       {"children", of_extent([](auto& e) { return Text{Children::Encode(e.children)}; })},
        {"progress", of_extent([](auto& e) {
           return e.progress ? std::optional(e.progress->fraction) : std::nullopt;
         })},

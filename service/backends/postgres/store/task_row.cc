@@ -68,6 +68,7 @@ TaskRow TaskRow::Read(const Row& row) {
                   .lost_lease_count = row.Integer("lost_lease_count"),
                   .is_submitted = row.View("state") == "submitted",
                   .is_unsent = row.Has("worker_connection") && row.Bigint("worker_connection") == 0,
+                  .is_waiting_parent = row.Has("lease") && row.Bigint("lease") == 0,
                   .is_cancelling = row.Boolean("is_cancelling"),
                   .is_awaited = row.Boolean("is_awaited"),
                   .is_fair = row.Boolean("is_fair")};
@@ -75,6 +76,8 @@ TaskRow TaskRow::Read(const Row& row) {
   if (std::string id = row.Bytes("rerun_of"); !id.empty())
     task.request.origin = std::make_shared<Origin>(Origin{std::move(id)});
   task.request.SetTrace(TraceContext::Parse(row.Bytes("traceparent")));
+  if (const std::string_view lineage = row.View("lineage"); !lineage.empty())
+    task.request.SetLineage(Lineage::Decode(lineage));
 
   TaskHandle::Snapshot& snapshot = task.snapshot;
   if (snapshot.state == TaskState::kScheduled) snapshot.due_time = task.due_time;
@@ -90,6 +93,7 @@ TaskRow TaskRow::Read(const Row& row) {
   OutputExtent& extent = snapshot.output;
   extent.log_end = row.Bigint("log_end");
   extent.history = DecodeHistory(row.Bytes("history"));
+  extent.children = Children::Decode(row.Bytes("children"));
   if (row.Has("progress"))
     extent.progress = {std::bit_cast<double>(row.Bigint("progress")),
                        row.Bytes("progress_message")};
@@ -102,7 +106,7 @@ TaskRow TaskRow::Read(const Row& row) {
 
 int TaskRow::attempt_number() const {
   const AttemptHistory& history = snapshot.output.history;
-  const int running = state() == TaskState::kRunning ? 1 : 0;
+  const int running = state() == TaskState::kRunning && !snapshot.output.children ? 1 : 0;
   return std::max(snapshot.attempt_count, history ? history->back().number + running : 0);
 }
 

@@ -9,6 +9,7 @@
 
 #include "absl/time/time.h"
 #include "service/backends/postgres/store/values.h"
+#include "service/model/fork_plan.h"
 #include "service/model/request.h"
 #include "service/model/task_handle.h"
 
@@ -45,6 +46,7 @@ struct TaskRow {
   bool lacks_result = false;  // Its output and log were not read.
   bool lacks_params = false;
   bool has_just_lost_lease = false;
+  std::shared_ptr<const ForkPlan> fork = {};  // With which its attempt has just ended.
 
   RowAddress claimed_at = {};  // Where its claim left the row.
   // The rest are columns of threadmill_queue. sql/schema.sql describes them.
@@ -53,8 +55,9 @@ struct TaskRow {
   std::int64_t size = 0;
   std::int64_t lease = 0;
   int lost_lease_count = 0;
-  bool is_submitted = false;  // Its state is 'submitted', which `snapshot` shows as SCHEDULED.
-  bool is_unsent = false;     // Its worker_connection is 0.
+  bool is_submitted = false;       // Its state is 'submitted', which `snapshot` shows as SCHEDULED.
+  bool is_unsent = false;          // Its worker_connection is 0.
+  bool is_waiting_parent = false;  // Its lease is 0.
   bool is_cancelling = false;
   bool is_awaited = false;
   bool is_fair = false;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "service/backends/postgres/store/result_queries.h"
+#include "service/backends/postgres/store/fork_queries.h"
 
 namespace threadmill::service::postgres {
 namespace {
@@ -23,7 +23,7 @@ Budget::Amount HeldUnder(const Quota& quota, const Counts& counts) {
 absl::Status Evict(Transaction& transaction, Numbers numbers, bool keeps_ids,
                    Budget::Amount& held) {
   if (numbers.empty()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const std::vector<EvictedResults> groups,
+  ASSIGN_OR_RETURN(const std::vector<ResultGroup> groups,
                    EvictResults(transaction.connection(), numbers, keeps_ids).Get());
   for (const auto& [pool, state, was_evicted, count, size] : groups) {
     Counts& change = transaction.counts(pool);
@@ -46,6 +46,12 @@ absl::StatusOr<Evictor::Evicted> Evictor::EvictSome(Connection& connection,
   Pending<bool> lock = connection.TryLock(LockKind::kRetention, "");
   ASSIGN_OR_RETURN(const std::vector<Counts> shards, ReadCounts(connection, "").Get());
   Round round = {transaction, retention, *transaction.Now()};
+  // A fork's children may be evicted only later, so no round may begin after the first of them.
+  round.latest_start = round.now - absl::FromChrono(kShortestRetention);
+  if (Counts::Sum(shards).forked > 0) {
+    ASSIGN_OR_RETURN(const std::vector<absl::Time> first, ReadFirstForkTime(connection).Get());
+    for (const absl::Time time : first) round.latest_start = std::min(round.latest_start, time);
+  }
 
   absl::Status status;
   if (*lock.GetOne()) {
@@ -79,7 +85,7 @@ absl::Status Evictor::Apply(const Quota& quota, Budget::Amount& held, Round& rou
                                        last_to_go(), kMostEvicted)
                          .Get());
     oldest = std::min(results.empty() ? std::max(oldest, last_to_go()) : results.front().end_time,
-                      youngest);
+                      round.latest_start);
 
     // One that may not go yet still counts as gone, so that no later one goes in its place.
     std::vector<std::int64_t> deleted;

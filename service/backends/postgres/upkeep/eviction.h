@@ -28,6 +28,7 @@ class Evictor {
     Transaction& transaction;
     const Retention& retention;
     absl::Time now;
+    absl::Time latest_start = {};  // Of the next round's search.
     Evicted evicted = {};
   };
 
