@@ -89,6 +89,7 @@ absl::StatusOr<TaskSelection> FromWire(const v1::TaskFilter& filter) {
                              .request_id = filter.request_id(),
                              .failure_reason = filter.failure_reason(),
                              .parent_id = filter.parent_id()};
+  selection.rerun_of = filter.rerun_of();
   for (const int state : filter.states()) {
     if (state == 0 || !v1::TaskState_IsValid(state)) {
       return Invalid("filter.states has ", state, ", which is not a task's state");
@@ -194,6 +195,7 @@ void ToWire(const TaskHandle& handle, TaskHandle::Snapshot snapshot, v1::Task& t
     task.mutable_children()->set_succeeded(children->succeeded);
     task.mutable_children()->set_failed(children->failed);
   }
+  task.set_was_rerun(snapshot.was_rerun);
   task.set_evicted(snapshot.is_evicted);
   if (snapshot.due_time) ToWire(*snapshot.due_time, *task.mutable_due_time());
   ToWire(handle.create_time(), *task.mutable_create_time());
@@ -232,6 +234,7 @@ void ToWire(Pool& pool, const Budget& budget, v1::PoolStats& stats) {
   stats.set_completed_task_count(now.completed_task_count);
   stats.set_task_count(now.task_count);
   stats.set_rejected_task_count(now.rejected_task_count);
+  stats.set_refused_task_count(now.refused_task_count);
   stats.set_scheduled_task_count(now.scheduled_task_count);
   stats.set_waiting_parent_count(now.waiting_parent_count);
   stats.set_limit(now.limit);

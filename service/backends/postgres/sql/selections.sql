@@ -33,6 +33,7 @@ number BETWEEN @first AND @last AND (
   AND (NOT @lacks_parent OR parent IS NULL)
   AND (NOT @is_waiting_parent OR (SELECT true FROM threadmill_forks WHERE number = task.number))
   AND create_time > @created_after AND create_time < @created_before
+  AND (@rerun_of = '' OR convert_to(rerun_of, 'UTF8') = @rerun_of)
   AND (@has_any_id OR (number, create_time) IN (SELECT * FROM unnest(@numbers, @create_times)))
 ) IS TRUE;
 
@@ -67,7 +68,7 @@ WITH held AS MATERIALIZED (
   SELECT sum(queued) AS queued, sum(succeeded) AS succeeded, sum(unsuccessful) AS unsuccessful,
     (SELECT min(number) FROM threadmill_forks) IS NOT NULL AS has_forks
   FROM ({read_counts}) AS counted)
-SELECT {task_columns}, due_time, end_time, {attempt_columns}, log
+SELECT {task_columns}, due_time, end_time, {attempt_columns}, log, was_rerun
 FROM threadmill_tasks AS task {join_attempts};
 
 -- name: list_oldest_first
