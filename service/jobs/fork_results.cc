@@ -69,10 +69,14 @@ void AppendResult(const ForkPlan& plan, int position, const ChildOutcome& child,
     absl::StrAppend(&json, R"({"id":")", child.id, R"(","error":)",
                     JsonString(Shortened(failure.message, kLongestChildError)), R"(,"reason":)",
                     JsonString(failure.ReasonName()), R"(,"state":")", StateOfChild(child), "\"}");
-  } else if (plan.has_then) {
+    return;
+  }
+  const bool is_json =
+      absl::StrContains(plan.tasks[position].output_type, "json") && IsJson(child.output);
+  if (plan.has_then) {
     absl::StrAppend(&json, R"({"id":")", child.id, R"(","output":")",
-                    absl::Base64Escape(child.output), "\"}");
-  } else if (absl::StrContains(plan.tasks[position].output_type, "json") && IsJson(child.output)) {
+                    absl::Base64Escape(child.output), is_json ? "\"}" : R"(","raw":true})");
+  } else if (is_json) {
     json += child.output;
   } else {
     absl::StrAppend(&json, "\"", absl::Base64Escape(child.output), "\"");

@@ -52,8 +52,9 @@ void AddPoolSeries(Pool& pool, const Pool::Figures& stats, MetricsPage& page) {
   }
   const std::vector<std::string> held = pool.HeldHandlers();
   const std::shared_ptr<const Pool::Routes> routes = pool.routes();
-  page.Gauge("threadmill_waiting_parents", "Tasks that have forked, and wait for their children.",
-             stats.waiting_parent_count, labels);
+  page.Gauge("threadmill_pool_waiting_parents",
+             "Tasks that have forked, and wait for their children.", stats.waiting_parent_count,
+             labels);
   for (const auto& [name, route] : *routes) {
     page.Gauge("threadmill_handler_held",
                "1 while the handler's tasks are held back for its backend's sake.",

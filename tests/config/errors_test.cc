@@ -46,6 +46,17 @@ TEST_F(ConfigErrorTest, AJobThatCouldNotRunIsNamed) {
                });
 }
 
+TEST_F(ConfigErrorTest, StepsThatCouldNotRunAreNamed) {
+  ExpectErrors("handlers:\n  b: {steps: [a]}\n  c: {command: [cat], params: {p: {}}}\n  a: ",
+               {
+                   {"{steps: []}", "t.yaml:4: handlers.a.steps is empty"},
+                   {"{steps: [d]}", "names handler \"d\""},
+                   {"{steps: [c]}", "needs param p; add it to the params of the steps handler"},
+                   {"{steps: [b]}", "has steps that lead back to it"},
+                   {"{steps: [c], timeout: 1s}", "set it on the handler of each step"},
+               });
+}
+
 TEST_F(ConfigErrorTest, AMistakeInTheFileNamesItsLine) {
   ExpectErrors(
       "\n", {

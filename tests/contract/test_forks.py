@@ -192,7 +192,8 @@ def test_a_command_is_a_child_in_base64_and_a_then_of_the_results(serve):
     child = {"handler": "cat", "payload": "/w=="}
     assert value(submit(server, {"line": {"fork": {"tasks": [child]}}})) == ["/w=="]
     parent = submit(server, {"line": {"fork": {"tasks": [child], "then": {"handler": "cat"}}}})
-    assert value(parent) == [{"id": listed(server, parent_id=parent.id)[0].id, "output": "/w=="}]
+    first = listed(server, parent_id=parent.id)[0]
+    assert value(parent) == [{"id": first.id, "output": "/w==", "raw": True}]
 
 
 def test_steps_pass_on_outputs_and_a_rerun_resumes_at_the_failed_step(serve, tmp_path):
@@ -209,6 +210,25 @@ def test_steps_pass_on_outputs_and_a_rerun_resumes_at_the_failed_step(serve, tmp
     assert (output(again), counts(again), log.read_text()) == (b"TEXT!", (3, 3, 0), "ran\n")
     [described] = [each for each in server.call("ListHandlers").handlers if each.name == "publish"]
     assert (described.kind, described.content_type) == ("steps", "text/plain")
+
+
+@pytest.mark.stored_only
+@pytest.mark.parametrize("stop", ["crash", "terminate"])
+def test_a_fork_outlives_its_server_also_if_a_caller_waited(serve, pool_kind, tmp_path, stop):
+    store = {"postgres": {"lease": "3s"}} if pool_kind == "durable" else {"data_dir": str(tmp_path)}
+    config = forking(retention={"count": 1}, **store)
+    server = serve(config)
+    tree = fork(leaf(1), leaf(2), leaf(3, options={"delay": HOUR}), then=JOIN)
+    call = server.start("Submit", handler="node", payload=json.dumps(tree).encode(), wait=True)
+    [parent] = eventually(lambda: [task for task in listed(server) if counts(task) == (3, 2, 0)])
+    assert getattr(server, stop)() in (None, 0) and call.exception()
+
+    server = serve(config)
+    eventually(lambda: counts(server.get(parent)) == (3, 2, 0))
+    assert states(server, parent) == ["SUCCEEDED", "SUCCEEDED", "SCHEDULED"]
+    call = server.start("GetTask", id=parent.id, wait_timeout={"seconds": PATIENCE})
+    server.call("WakeTasks", filter={"parent_id": parent.id})
+    assert (value(call.result().task), call.result().task.attempt_count) == (joined(1, 2, 3), 1)
 
 
 @pytest.mark.local_only

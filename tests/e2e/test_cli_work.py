@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import os
 import random
 import signal
@@ -13,6 +14,7 @@ from certificates import issue
 from harness import PATIENCE, SANITIZED, eventually, pb, refused, run, state
 from programs import await_line, children, count, exists, failure, output, status, worker
 from relay import Relay
+from trees import fork, forking, leaf
 from work_process import Work
 
 MIB = 1 << 20
@@ -360,6 +362,25 @@ def test_a_token_is_needed_and_is_read_again_at_each_dial(serve, work, tmp_path)
     files["own"].write_text("n" * 32)
     running.await_log("connected", 2)
     assert server.cli("submit", "--token-file", files["token_file"], input=b"a").stdout == b"a"
+
+
+def test_with_tokens_a_worker_forks_only_to_its_app_and_to_forks_to(serve, tmp_path):
+    files = {name: tmp_path / name for name in ("token_file", "worker_token_file")}
+    for name, file in files.items():
+        file.write_text(name[0] * 32)
+    echo = {"builtin": "echo", "pool": "near"}
+    server = serve({"auth": {name: str(file) for name, file in files.items()},
+                    "pools": {"near": {}}, "apps": {"trees": {"remote": True, "forks_to": ["open"]}},
+                    "handlers": {"node": {"app": "trees"}, "open": echo, "closed": echo}})
+    arguments = ["--worker", "--", *forking()["apps"]["trees"]["worker"]]
+    variables = {**os.environ, "THREADMILL_WORKER_TOKEN_FILE": files["worker_token_file"]}
+
+    def fork_to(handler):
+        tree = json.dumps(fork(leaf(options={"handler": handler}))).encode()
+        return server.cli("submit", "node", "--token-file", files["token_file"], input=tree)
+    with contextlib.closing(Work(tmp_path, server.address, "trees", arguments, env=variables)):
+        assert [fork_to(name).returncode for name in ("node", "open")] == [0, 0]
+        assert b"nor in its forks_to" in fork_to("closed").stderr
 
 
 def test_tls_checks_the_server_and_mutual_tls_the_worker(serve, work, tmp_path):

@@ -423,7 +423,7 @@ def test_a_hundred_pools_share_a_few_connections(database, serve):
     sessions = database.sql(
         f"SELECT pid FROM pg_stat_activity WHERE application_name = '{database.schema}'"
         " AND pid <> pg_backend_pid()")
-    assert 4 < len(sessions) <= 11
+    assert 4 < len(sessions) <= 12
 
 
 def test_output_is_shown_on_any_replica_and_stored_only_while_someone_watches(

@@ -93,6 +93,8 @@ TEST_F(OfferTest, AReservationAdmitsDuringShutdownAndHoldsBackTermination) {
   EXPECT_THAT(pool_->Reserve().status(), IsShutDown());
   EXPECT_THAT(pool_->Submit(DoNothing, {.reservation = &reservation}).Get(), IsOk());
   EXPECT_EQ(stats().run_state, RunState::kShutdown);
+  reservation = reservation.Duplicate();
+  EXPECT_THAT(pool_->Submit(DoNothing, {.reservation = &reservation}).Get(), IsOk());
   reservation = {};
   EXPECT_TRUE(pool_->AwaitTermination(kPatience));
 }

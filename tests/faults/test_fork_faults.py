@@ -4,6 +4,7 @@ import collections
 import contextlib
 import itertools
 import random
+import signal
 
 import grpc
 import pytest
@@ -163,6 +164,22 @@ def test_random_trees_end_as_the_model_says(request, serve, tmp_path, backend, s
         assert may_result_in(trees[rerun.rerun_of], as_in_model(value(rerun)))
     if database:
         assert not database.sql(MISCOUNTED) and not database.sql("TABLE threadmill_forks")
+
+
+def test_a_replica_that_thaws_makes_no_child_of_a_fork_that_it_has_lost(database, serve, tmp_path):
+    config = durable(database.url, forking({"queue_capacity": 4}), lease="2s")
+    frozen = serve(config)
+    tasks = [leaf(n, name=str(n), folder=str(tmp_path), gate=str(tmp_path / "open"))
+             for n in range(200)]
+    parent = submit(frozen, fork(*tasks), wait=False)
+    eventually(lambda: runs(tmp_path))
+    frozen.process.send_signal(signal.SIGSTOP)
+    other = serve(config)
+    (tmp_path / "open").touch()
+    eventually(lambda: len(runs(tmp_path)) > 10)
+    frozen.process.send_signal(signal.SIGCONT)
+    assert value(other.result(parent)) == list(range(200))
+    assert len(listed(frozen, parent_id=parent.id)) == 200
 
 
 def try_to_submit(server, tree):

@@ -1,6 +1,6 @@
 threadmill_test(service
   SOURCES api_test.cc attempt_runner_test.cc breaker_test.cc claiming_test.cc cli_test.cc
-    following_test.cc handlers_test.cc
+    following_test.cc forks_test.cc handlers_test.cc
     http_test.cc jobs_test.cc journal_test.cc limits_test.cc
     local_backend_test.cc monitor_test.cc postgres_test.cc property_test.cc
     remote_test.cc

@@ -33,6 +33,15 @@ TEST(WorkerProtocolTest, AnOutputIsTheSameHoweverItsLineIsWritten) {
   }
 }
 
+TEST(WorkerProtocolTest, AForkIsAFinalLineUnlessItIsNull) {
+  const auto result = [](const char* text) { return Must(ParseLine(text)).result; };
+  EXPECT_EQ(result(R"({"fork":{"tasks":[{"output":1}]},"output":"","error":""})").fork,
+            R"({"tasks":[{"output":1}]})");
+  EXPECT_EQ(result(R"({"fork":null,"output":"Pz8/"})").output, "???");
+  EXPECT_EQ(result(R"({"fork":{},"error":"no"})").failure->reason, FailureReason::kWorkerError);
+  EXPECT_EQ(result(R"({"fork":{},"output":"Pz8/"})").failure->reason, FailureReason::kInvalidFork);
+}
+
 TEST(WorkerProtocolTest, AnErrorMayBlameTheInputOrChooseTheNextAttemptsDelay) {
   const auto failure = [](const std::string& fields) {
     return *Must(ParseLine(R"({"error":"no",)" + fields + "}")).result.failure;
