@@ -71,6 +71,7 @@ void CheckHandlersOf(const Node& client, Config& config) {
 // must not be the operator's: it sees only the tasks that its app has started, and can start only
 // the app's own functions and what a named client could.
 void AddClientsOfApps(Config& config) {
+  const std::set<std::string> serving = HandlersServingClients(config);
   std::set<std::string> open;
   std::map<std::string, std::set<std::string>> functions;
   for (const auto& [name, handler] : config.handlers) {
@@ -78,7 +79,7 @@ void AddClientsOfApps(Config& config) {
     if (handler.function && !handler.is_remote()) functions[handler.function->app].insert(name);
   }
   for (auto& [app, usable] : functions) {
-    if (std::ranges::none_of(usable, [&](const auto& name) { return open.contains(name); }))
+    if (std::ranges::none_of(usable, [&](const auto& name) { return serving.contains(name); }))
       continue;
     usable.insert(open.begin(), open.end());
     config.auth.clients[ClientOfApp(app)] = std::make_shared<ClientConfig>(

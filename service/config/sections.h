@@ -62,6 +62,11 @@ FollowUpConfig ReadFollowUp(const Node& node);
 void CheckFollowUps(const Node& handlers, const Config& config);
 ScheduleConfig ReadSchedule(const Node& node, const Config& config);
 
+// read_steps.cc. `CompleteSteps` needs `config` to have its pools and handlers.
+StepsConfig ReadSteps(const Section& handler);
+void CompleteSteps(const Node& handlers, Config& config);
+// Those that a named client may use, and their steps.
+std::set<std::string> HandlersServingClients(const Config& config);
 // read_sandbox.cc. `node` is null if there is no such key.
 std::optional<SandboxConfig> ReadSandbox(const Node* node);
 // For a `config` that has all else: refuses a sandbox that includes a secret of the server's.

@@ -49,7 +49,8 @@ absl::StatusOr<PoolConfig> Reloaded(const Pool& pool, const PoolConfig& before,
         before.defaulted.contains(setting.name) && after.defaulted.contains(setting.name);
     if (setting.changed_by == PoolSetting::ChangedBy::kRestart) {
       // The first named client moves a default, and must not need a restart.
-      const bool is_unedited = is_default && (get(before) == get(after) || before.has_clients() != after.has_clients());
+      const bool is_unedited =
+          is_default && (get(before) == get(after) || before.has_clients() != after.has_clients());
       if (is_unedited || get(live) == get(after)) continue;
       return Invalid("changing pools.", pool.name(), ".", setting.name, " needs a restart");
     }
@@ -136,6 +137,8 @@ Route MakeRoute(const std::string& name, const HandlerConfig& handler, const Rou
   route.tracer = context.tracer;
   route.logs_tasks = next.config.log_tasks;
   route.name = name;
+  route.is_shared = pool.config()->shared;
+  route.fork_targets = next.fork_targets;
   if (const auto version = route.handler->worker_version()) pool.workers()->Adopt(version);
   return route;
 }
@@ -170,6 +173,7 @@ void AddRoutes(const ConfigSnapshot& previous, ConfigSnapshot& next,
     }
     by_pool[route->config.pool][name] = route;
   }
+  next.fork_targets->Set({{routes.begin(), routes.end()}, next.config.auth.has_tokens()});
   for (const auto& [name, pool] : next.pools) pool->SetRoutes(std::move(by_pool[name]));
 }
 
@@ -227,7 +231,7 @@ absl::StatusOr<ConfigSnapshot> ConfigSnapshot::Next(const Config& next_config,
                                                     const Handlers& tried,
                                                     const PoolsContext& context) const {
   ASSIGN_OR_RETURN(auto kept, CheckChange(*this, next_config));
-  ConfigSnapshot next = {.config = next_config};
+  ConfigSnapshot next = {.config = next_config, .fork_targets = fork_targets};
   RETURN_IF_ERROR(AddPools(*this, next, context));
 
   // Nothing fails from here on.

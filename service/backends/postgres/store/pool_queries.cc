@@ -6,7 +6,7 @@
 namespace threadmill::service::postgres {
 namespace {
 
-constexpr std::array<std::pair<const char*, std::int64_t Counts::*>, 10> kCountColumns = {{
+constexpr std::array<std::pair<const char*, std::int64_t Counts::*>, 11> kCountColumns = {{
     {"scheduled", &Counts::scheduled},
     {"queued", &Counts::queued},
     {"running", &Counts::running},
@@ -17,6 +17,7 @@ constexpr std::array<std::pair<const char*, std::int64_t Counts::*>, 10> kCountC
     {"unsuccessful", &Counts::unsuccessful},
     {"unsuccessful_size", &Counts::unsuccessful_size},
     {"evicted", &Counts::evicted},
+    {"forked", &Counts::forked},
 }};
 
 StoredSetting ReadSetting(const Row& row) {
@@ -45,6 +46,12 @@ void Counts::Add(TaskState state, std::int64_t tasks, std::int64_t size) {
 Counts& Counts::operator+=(const Counts& other) {
   for (const auto& [name, field] : kCountColumns) this->*field += other.*field;
   return *this;
+}
+
+Counts Sum(std::span<const CountShard> shards) {
+  Counts sum;
+  for (const auto& [client, shard] : shards) sum += shard;
+  return sum;
 }
 
 CountsByClient SumByClient(std::span<const CountShard> shards) {

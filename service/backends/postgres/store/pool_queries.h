@@ -20,7 +20,9 @@ struct Counts {
   // Adds so many tasks in that state, whose sizes sum to `size`. Both may be negative.
   void Add(TaskState state, std::int64_t tasks, std::int64_t size);
   Counts& operator+=(const Counts& other);
-  Budget::Amount unfinished() const { return {scheduled + queued + running, unfinished_size}; }
+  Budget::Amount unfinished() const {
+    return {scheduled + queued + running + forked, unfinished_size};
+  }
 
   std::int64_t scheduled = 0;
   std::int64_t queued = 0;
@@ -32,11 +34,13 @@ struct Counts {
   std::int64_t unsuccessful = 0;
   std::int64_t unsuccessful_size = 0;
   std::int64_t evicted = 0;
+  std::int64_t forked = 0;
 };
 
 // The operator's own tasks are under the empty name.
 using CountsByClient = std::map<std::string, Counts>;
 using CountShard = std::pair<std::string, Counts>;  // With its client.
+Counts Sum(std::span<const CountShard> shards);
 CountsByClient SumByClient(std::span<const CountShard> shards);
 
 // Gives the shards of that pool, or of all pools if `pool` is empty.

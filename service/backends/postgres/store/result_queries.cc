@@ -22,13 +22,12 @@ Pending<RetainedResult> ReadOldestResults(Connection& connection, const std::str
                           });
 }
 
-Pending<EvictedResults> EvictResults(Connection& connection, Numbers numbers,
-                                     bool keeps_request_ids) {
+Pending<ResultGroup> EvictResults(Connection& connection, Numbers numbers, bool keeps_request_ids) {
   return connection.Query(keeps_request_ids ? "strip_results" : "delete_results",
                           {{"numbers", Array(numbers)}}, [](const Row& row) {
-                            return EvictedResults{row.Bytes("pool"),   row.Bytes("client"),
-                                                  ReadState(row),      row.Boolean("is_evicted"),
-                                                  row.Bigint("count"), row.Bigint("size")};
+                            return ResultGroup{row.Bytes("pool"),   row.Bytes("client"),
+                                               ReadState(row),      row.Boolean("is_evicted"),
+                                               row.Bigint("count"), row.Bigint("size")};
                           });
 }
 

@@ -25,8 +25,8 @@ Pending<RetainedResult> ReadOldestResults(Connection& connection, const std::str
                                           EvictionOrder eviction_class, absl::Time from,
                                           absl::Time until, std::int64_t most);
 
-// So many results of one pool and client, as they were before their eviction.
-struct EvictedResults {
+// So many results of one pool and client. An eviction gives them as they were before it.
+struct ResultGroup {
   std::string pool;
   std::string client;
   TaskState state;
@@ -35,8 +35,7 @@ struct EvictedResults {
   std::int64_t size;
 };
 // It passes over locked rows.
-Pending<EvictedResults> EvictResults(Connection& connection, Numbers numbers,
-                                     bool keeps_request_ids);
+Pending<ResultGroup> EvictResults(Connection& connection, Numbers numbers, bool keeps_request_ids);
 
 // As `JobStore::ReadOwing`.
 Pending<TaskRow> ReadOwingResults(Connection& connection, const std::string& handler,
