@@ -53,7 +53,7 @@ def measure(section: str, suites: list[Suite], plan: Plan, update_docs: bool) ->
     print(text, flush=True)
     publish.to_build(section, text, charts)
     if update_docs:
-        publish.to_docs(section, text, charts)
+        publish.to_docs(section, setting, report.figures(findings), charts)
 
 
 def main() -> None:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 from .tools import BUILD, ROOT, BenchmarkError, progress
 
+PAGE = ROOT / "docs/performance.md"
+
 
 def to_build(section: str, report: str, charts: Mapping[str, str]) -> None:
     BUILD.mkdir(exist_ok=True)
@@ -12,15 +14,17 @@ def to_build(section: str, report: str, charts: Mapping[str, str]) -> None:
         progress(f"wrote {BUILD / name}")
 
 
-def to_docs(section: str, report: str, charts: Mapping[str, str]) -> None:
-    """Into whichever page has the section's markers."""
+def to_docs(section: str, setting: str, figures: str, charts: Mapping[str, str]) -> None:
+    """Between the section's markers, without the setting's lines that the page opens with."""
     begin, end = (f"<!-- {edge} generated figures: {section} -->\n" for edge in ("BEGIN", "END"))
-    for page in (ROOT / "docs").glob("*.md"):
-        head, _, rest = page.read_text(encoding="utf-8").partition(begin)
-        _, found, tail = rest.partition(end)
-        if found:
-            page.write_text(f"{head}{begin}\n{report}\n{end}{tail}", encoding="utf-8")
-            for name, content in charts.items():
-                (page.parent / name).write_text(content, encoding="utf-8")
-            return
-    raise BenchmarkError(f"a page in docs/ needs the lines {begin.strip()} and {end.strip()}")
+    page = PAGE.read_text(encoding="utf-8")
+    head, _, rest = page.partition(begin)
+    _, found, tail = rest.partition(end)
+    if not found:
+        raise BenchmarkError(f"{PAGE} needs the lines {begin.strip()} and {end.strip()}")
+    opening = page.partition("\n## ")[0].splitlines()
+    own_setting = "\n".join(line for line in setting.splitlines() if line not in opening)
+    report = f"{own_setting}\n\n{figures}".lstrip()
+    PAGE.write_text(f"{head}{begin}\n{report}\n{end}{tail}", encoding="utf-8")
+    for name, content in charts.items():
+        (PAGE.parent / name).write_text(content, encoding="utf-8")

@@ -58,6 +58,12 @@ def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
 
 
+def figures(findings: Sequence[Findings]) -> str:
+    """What the manual shows: the measurements, with no targets."""
+    return "\n\n".join(block for found in findings
+                       for block in (f"### {found.title}", *found.blocks)) + "\n"
+
+
 def render(setting: str, findings: Sequence[Findings]) -> str:
     blocks = [setting]
     verdicts = [
@@ -67,6 +73,4 @@ def render(setting: str, findings: Sequence[Findings]) -> str:
     ]
     if verdicts:
         blocks += ["### Targets", table(["What", "Target", "Measured", "Verdict"], verdicts)]
-    for found in findings:
-        blocks += [f"### {found.title}", *found.blocks]
-    return "\n\n".join(blocks) + "\n"
+    return "\n\n".join([*blocks, figures(findings)])

@@ -26,7 +26,7 @@ def progress(message: str) -> None:
 def require(tool: str) -> str:
     path = shutil.which(tool)
     if path is None:
-        raise BenchmarkError(f"{tool} is not on PATH; install it (see docs/performance.md)")
+        raise BenchmarkError(f"{tool} is not on PATH; install it (see tests/benchmarks/README.md)")
     return path
 
 
