@@ -16,6 +16,7 @@ nav:
   - Start: [tutorial.md, concepts.md, celery.md]
   - Write tasks: [apps.md, forks.md, jobs.md, handlers.md, remote-workers.md, sdks.md, limits.md]
   - Run a service:
-      [storage.md, durable.md, security.md, sandbox.md, deployment.md, operations.md, traces.md]
+      [storage.md, durable.md, security.md, clients.md, sandbox.md, deployment.md, operations.md,
+       traces.md]
   - Reference: [configuration.md, cli.md, api.md, http.md, metrics.md, performance.md, CHANGELOG.md]
   - C++: [library.md, composition.md]

@@ -12,8 +12,9 @@ namespace {
 // The handlers that one fork names.
 class TargetFinder {
  public:
-  explicit TargetFinder(const Route& parent)
-      : parent_(parent), targets_(parent.fork_targets->Get()) {}
+  // A `client` that is not empty limits what the fork may name.
+  TargetFinder(const Route& parent, std::string client)
+      : parent_(parent), client_(std::move(client)), targets_(parent.fork_targets->Get()) {}
 
   absl::StatusOr<const Route*> Find(const std::string& name) {
     std::shared_ptr<const Route>& route = found_[name];
@@ -27,6 +28,19 @@ class TargetFinder {
   }
 
  private:
+  // A named client's input may have taken over the program that forks, and that client can read the
+  // children's outputs.
+  bool MayRunForClient(const Route& route) const {
+    const HandlerConfig& own = parent_.config;
+    const auto* const remote = std::get_if<RemoteConfig>(&own.kind);
+    const auto client = targets_->clients.find(client_);
+    return route.name == parent_.name ||
+           (own.function && route.config.function &&
+            own.function->app == route.config.function->app) ||
+           (remote != nullptr && remote->forks_to.contains(route.name)) ||
+           (client != targets_->clients.end() && client->second->MayUse(route.name));
+  }
+
   absl::Status CheckMayName(const std::string& name, const Route* route) const {
     // A worker's token does not allow it to submit tasks.
     const auto* const remote = std::get_if<RemoteConfig>(&parent_.config.kind);
@@ -36,12 +50,17 @@ class TargetFinder {
                      "its forks_to");
     }
     if (route == nullptr) return Invalid("there is no handler ", Quoted(name));
+    if (!client_.empty() && !MayRunForClient(*route)) {
+      return Invalid("handler ", name, " is neither of the parent's app nor among the handlers of ",
+                     "client ", client_);
+    }
     if (route->is_shared == parent_.is_shared) return absl::OkStatus();
     return Invalid("handler ", name, " is in a ", route->is_shared ? "shared" : "local",
                    " pool, and the parent is in a ", route->is_shared ? "local" : "shared", " one");
   }
 
   const Route& parent_;
+  const std::string client_;
   std::shared_ptr<const ForkTargets> targets_;
   std::map<std::string, std::shared_ptr<const Route>> found_;
 };
@@ -105,7 +124,7 @@ absl::Status CheckDepth(const ForkPlan& plan, const Lineage& parent) {
 
 absl::StatusOr<ForkPlan> ReadCheckedPlan(const Route& route, const Request& parent,
                                          const std::string& json) {
-  TargetFinder targets(route);
+  TargetFinder targets(route, ForksByItself(route, parent) ? "" : parent.client());
   ASSIGN_OR_RETURN(ForkPlan plan, ReadPlan(route, parent, json, targets));
   RETURN_IF_ERROR(CheckDepth(plan, parent.lineage()));
   for (int i = 0; i < std::ssize(plan.tasks); ++i) {

@@ -80,6 +80,7 @@ struct Route;
 struct ForkTargets {
   std::map<std::string, std::weak_ptr<const Route>> routes = {};
   bool has_tokens = false;
+  std::map<std::string, ClientRef> clients = {};
 };
 
 // A task keeps the route that it was admitted with, whatever is reloaded later.

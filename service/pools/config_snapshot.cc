@@ -173,7 +173,8 @@ void AddRoutes(const ConfigSnapshot& previous, ConfigSnapshot& next,
     }
     by_pool[route->config.pool][name] = route;
   }
-  next.fork_targets->Set({{routes.begin(), routes.end()}, next.config.auth.has_tokens()});
+  next.fork_targets->Set(
+      {{routes.begin(), routes.end()}, next.config.auth.has_tokens(), next.config.auth.clients});
   for (const auto& [name, pool] : next.pools) pool->SetRoutes(std::move(by_pool[name]));
 }
 

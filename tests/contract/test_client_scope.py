@@ -7,6 +7,7 @@ import pytest
 from clients import auth, callers, listed, outcome
 from harness import ROOT, eventually, pb, refused, state
 from threadmill.v1 import worker_pb2
+from trees import fork, forking, leaf, submit, value
 from web import CONNECT, HTTP, ask
 
 HANDLERS = {"echo": {"builtin": "echo"}, "sleep": {"builtin": "sleep"},
@@ -203,3 +204,29 @@ def test_logs_and_error_texts_need_show_logs(server):
     assert all(all_that_is_shown(trusted)[1])
     with refused("ALREADY_EXISTS", "REQUEST_ID_REUSED", acme.submit("echo", request_id="a").id):
         acme.submit("echo", b"other", request_id="a")
+
+
+@pytest.mark.local_workers
+def test_children_are_their_parents_clients_and_run_only_what_it_may(serve, tmp_path):
+    handlers = {**HANDLERS, "chain": {"steps": ["hook", "hook"]}}
+    section = auth(tmp_path, acme={"handlers": ["node", "chain", "echo"]}, beta={})
+    server = serve(forking(auth=section, handlers=handlers, drain_timeout="0s"))
+    acme, beta, admin = callers(server, "acme", "beta", "admin")
+    parent = submit(acme, fork(leaf(1, options={"key": "beta"}), fork(leaf(2)), then=leaf(3)))
+    chain = acme.submit("chain", b"through")
+    assert (state(parent), chain.output) == ("SUCCEEDED", b"through")
+    tasks = admin.call("ListTasks").tasks
+    assert len(tasks) == 8 and {(task.client, task.key) for task in tasks} == {("acme", "acme")}
+    assert len(listed(acme, parent_id=parent.id)) == 3
+    assert listed(beta) == listed(beta, parent_id=parent.id) == []
+    assert {outcome(lambda: beta.get(task)) for task in tasks} == {NO_TASK}
+
+    assert state(submit(acme, fork(leaf(options={"handler": "echo"})))) == "SUCCEEDED"
+    inward = fork(leaf(options={"handler": "hook"}))
+    assert submit(acme, inward).failure.reason == "INVALID_FORK"
+    assert state(submit(beta, inward)) == "SUCCEEDED"
+
+    failed = submit(acme, fork(leaf(fail="s3cret")))
+    assert failed.failure.reason == "CHILD_FAILED" and "s3cret" not in str(failed)
+    [result] = value(submit(acme, fork(leaf(fail="s3cret"), on_failure="continue")))
+    assert (result["state"], result["error"]) == ("FAILED", "")

@@ -6,6 +6,7 @@ import queue
 import pytest
 from clients import auth, callers, listed, outcome
 from harness import eventually, pb, refused, state
+from trees import fork, forking, leaf, submit, value
 from web import HTTP, ask, problem, start
 
 HANDLERS = {"echo": {"builtin": "echo"}, "sleep": {"builtin": "sleep"}}
@@ -141,3 +142,14 @@ def test_connections_are_limited_and_removing_a_client_ends_its_streams(serve, t
     server.reload(settings)
     with refused("UNAUTHENTICATED", "BAD_TOKEN"):
         server.submit("echo")
+
+
+@pytest.mark.local_workers
+def test_a_clients_slow_children_hold_up_no_other_clients_fork(serve, tmp_path):
+    pool = {"queue_capacity": 30, "per_key": {"keys": {"acme": {"rate": "2/h"}}}}
+    server = serve(forking(pool, auth=auth(tmp_path, acme={}, beta={}), drain_timeout="0s"))
+    acme, beta, admin = callers(server, "acme", "beta", "admin")
+    parent = submit(acme, fork(leaf(), times=1000), wait=False)
+    eventually(lambda: listed(acme, parent_id=parent.id))
+    assert value(submit(beta, fork(leaf(1), times=50))) == [1] * 50
+    assert len(listed(acme, parent_id=parent.id)) <= 10
