@@ -13,9 +13,12 @@ markdown_extensions:
 hooks: [tests/docs/site_hooks.py]
 nav:
   - README.md
-  - Start: [tutorial.md, concepts.md, celery.md]
-  - Write tasks: [apps.md, forks.md, jobs.md, handlers.md, remote-workers.md, sdks.md, limits.md]
+  - Start: [install.md, tutorial.md, concepts.md, celery.md]
+  - Write tasks: [apps.md, handlers.md, forks.md, jobs.md, remote-workers.md, limits.md]
   - Run a service:
-      [storage.md, durable.md, security.md, sandbox.md, deployment.md, operations.md, traces.md]
-  - Reference: [configuration.md, cli.md, api.md, http.md, metrics.md, performance.md, CHANGELOG.md]
+      [production.md, deployment.md, storage.md, backup.md, durable.md, security.md, clients.md,
+       sandbox.md, console.md, operations.md, traces.md]
+  - Reference:
+      [configuration.md, cli.md, metrics.md, sdks.md, http.md, api.md, performance.md,
+       compatibility.md, CHANGELOG.md]
   - C++: [library.md, composition.md]
