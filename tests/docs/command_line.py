@@ -35,6 +35,12 @@ def flags(text: str) -> Iterator[tuple[str, str]]:
                 yield usage, meaning
 
 
+def notes(text: str) -> list[str]:
+    """The paragraphs of a help that are prose, and no list under a heading."""
+    paragraphs = re.split(r"\n\n+", text.strip())[1:]
+    return [" ".join(lines.split()) for lines in paragraphs if ":\n  " not in lines]
+
+
 def describe(program: Path) -> str:
     """A flag that an earlier command has too is only named."""
     blocks = []
@@ -51,7 +57,7 @@ def describe(program: Path) -> str:
                 repeated.setdefault(owner, []).append(f"`{flag.split()[0]}`")
         heading = usage.removeprefix("Usage: threadmill ").replace(" [OPTIONS]", "")
         also = [f"As for `{owner}`: {', '.join(names)}." for owner, names in repeated.items()]
-        blocks += [f"### `{heading}`", " ".join([f"{summary}.", *also])]
+        blocks += [f"### `{heading}`", " ".join([f"{summary}.", *notes(text), *also])]
         if own:
             blocks.append("\n".join(["```text", *own, "```"]))
     return "\n\n".join(blocks)
