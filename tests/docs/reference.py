@@ -7,7 +7,7 @@ import re
 import sys
 from pathlib import Path
 
-import yaml
+import yaml  # type: ignore[import]
 
 import command_line
 import metrics_page
