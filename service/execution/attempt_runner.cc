@@ -113,6 +113,7 @@ const Attempt* AttemptRunner::Begin(Deadline due, const MayStartMore& may_start_
       .count = subject_.attempt_count,
       .max_attempts = route.config.retry.max_attempts,
       .retry_neighbours = route.config.retry_neighbours,
+      .client = request.client(),
       .results_size = request.lineage().results_size});
 }
 
@@ -159,7 +160,7 @@ AttemptSignal AttemptRunner::End(AttemptResult result) {
   }
   if (result.fork && !result.failure) result.failure = AcceptFork(*result.fork);
   const Deadline ended_at = subject_.clock.Now();
-  subject_.route.counters->run_time().Observe(ended_at - started_);
+  subject_.route.counters->CountRun(subject_.request.client(), ended_at - started_);
   const Lock lock(mutex_);
   ended_ = true;
   failure_ = std::move(result.failure);

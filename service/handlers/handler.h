@@ -82,6 +82,7 @@ struct Attempt {
   int count = 1;  // Of the attempts that count against `max_attempts`, with this one.
   int max_attempts = 1;
   bool retry_neighbours = true;  // As in `HandlerConfig`.
+  std::string_view client = {};  // Empty for the operator's own tasks.
   // So many of the payload's first bytes are the results of a fork's children.
   std::int64_t results_size = 0;
 };

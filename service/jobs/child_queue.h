@@ -1,4 +1,4 @@
-// The children that wait to be released into one pool.
+// One client's children that wait to be released into one pool.
 #pragma once
 
 #include <cstdint>
@@ -36,7 +36,8 @@ class ChildQueue {
   bool has_waiting() const { return !turns_.empty(); }
 
   // How many children may be released now. `width` is the most tasks that one thread takes at once.
-  Room Measure(const PoolConfig& pool, ForkStore::Load load, int width, Deadline now);
+  Room Measure(const PoolConfig& pool, const std::string& client, ForkStore::Load load, int width,
+               Deadline now);
   std::optional<Place> Take(std::int64_t tree_limit);
 
   // A child is active from its release until it ends or forks. One that is delayed takes no room in

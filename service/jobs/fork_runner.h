@@ -25,9 +25,11 @@ class ForkRunner final : public BackgroundLoop {
   ForkRunner(ForkStore& store, const BackendContext& context, std::function<Pools()> pools);
 
  private:
+  // A pool and a client. Each client has its own queue, so its limits hold up no other's children.
+  using QueueName = std::pair<std::string, std::string>;
   struct Entry {
     Entry(const ForkStore::Parent& parent, Budget& budget)
-        : fork(parent), charge(budget.Hold(std::ssize(*parent.plan))) {}
+        : fork(parent), charge(budget.Hold(std::ssize(*parent.plan), parent.client)) {}
 
     Fork fork;
     Budget::Charge charge;
@@ -52,9 +54,9 @@ class ForkRunner final : public BackgroundLoop {
   void Note(Fork& fork, const ForkStore::Child& child);
   // Adds a task that may be released to its pool's queue.
   void Enqueue(Fork& fork, int position, const Pools& pools);
-  absl::StatusOr<ChildQueue::Room> MeasureRoom(const std::string& pool_name, const Pools& pools);
+  absl::StatusOr<ChildQueue::Room> MeasureRoom(const QueueName& name, const Pools& pools);
   // Adds the task to `release`, if it is still wanted and still belongs in that pool.
-  absl::Status Prepare(ChildQueue::Place place, const std::string& pool_name, const Pools& pools,
+  absl::Status Prepare(ChildQueue::Place place, const QueueName& name, const Pools& pools,
                        Release& release);
   void OnInserted(ChildQueue::Place place, const absl::StatusOr<std::int64_t>& number);
 
@@ -63,7 +65,7 @@ class ForkRunner final : public BackgroundLoop {
   const std::function<Pools()> pools_;
   std::map<std::int64_t, Entry> forks_;  // By the parent's number.
   std::set<std::int64_t> changed_;
-  std::map<std::string, ChildQueue> queues_;  // By pool.
+  std::map<QueueName, ChildQueue> queues_;
   // By the parent's number and the child's position.
   absl::flat_hash_map<std::pair<std::int64_t, int>, Active> active_;
   Deadline next_step_;

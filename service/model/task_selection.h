@@ -10,6 +10,11 @@
 
 namespace threadmill::service {
 
+// Whether a task of `owner` exists for `caller`. The operator, whose name is empty, sees all tasks.
+inline bool MaySee(const std::string& caller, const std::string& owner) {
+  return caller.empty() || caller == owner;
+}
+
 enum class BulkAction : std::uint8_t { kCancel, kWake };
 
 // A task matches if it meets every field that is not empty.
@@ -25,7 +30,8 @@ struct TaskSelection {
       return failure ? failure->ReasonName() : "";
     };
     return is(pool, task.pool_name()) && is(handler, task.request().handler) &&
-           is(key, task.request().key) && is(request_id, task.request().request_id) &&
+           is(client, task.request().client()) && is(key, task.request().key) &&
+           is(request_id, task.request().request_id) &&
            is(parent_id, task.request().lineage().parent_id) &&
            !(lacks_parent && task.request().lineage().has_parent()) &&
            (!is_waiting_parent ||
@@ -58,6 +64,7 @@ struct TaskSelection {
   bool lacks_parent = false;
   bool is_waiting_parent = false;  // It has forked, and has not ended.
   std::string rerun_of = {};
+  std::string client = {};
 };
 
 // A task that the server has made by itself.

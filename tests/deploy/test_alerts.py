@@ -3,7 +3,6 @@ from pathlib import Path
 
 import yaml
 from chart import CHART, EVERYTHING, render
-from harness import ROOT
 from promtool import run_cases
 
 CASES = Path(__file__).with_name("alert_cases.yaml")
@@ -19,11 +18,6 @@ def test_each_alert_has_a_case_in_which_it_has_the_labels_that_its_summary_uses(
         [fired, *_] = re.findall(rf'ALERTS{{alertname="{rule["alert"]}".*', CASES.read_text())
         for label in re.findall(r"\$labels\.(\w+)", rule["annotations"]["summary"]):
             assert f'{label}="' in fired
-
-
-def test_the_manual_lists_each_alert():
-    listed = re.findall(r"^\| `(Threadmill\w+)`", (ROOT / "docs/operations.md").read_text(), re.M)
-    assert listed == [rule["alert"] for rule in RULES]
 
 
 def test_the_chart_has_the_same_alerts_confined_to_its_release():

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import secrets
 import socket
 import subprocess
 import sys
@@ -14,8 +15,9 @@ from pathlib import Path
 from typing import Any
 
 PATIENCE_SECONDS = 60
-# Series that appear only once a remote worker has connected, and a call has come over HTTP.
-LATE_SERIES = ("threadmill_remote_worker_slots{", "threadmill_http_requests_total{")
+# Series that appear only after a remote worker, a call over HTTP and a named client's task.
+LATE_SERIES = ("threadmill_remote_worker_slots{", "threadmill_http_requests_total{",
+               "threadmill_client_tasks_total{")
 # The labels whose values the server defines, and the manual so lists.
 FIXED_LABELS = ("state", "result")
 
@@ -24,6 +26,8 @@ def config(folder: Path, collector_port: int) -> dict[str, Any]:
     """The database is a socket that does not exist, and no span is sampled."""
     return {
         "listen": "127.0.0.1:0", "http_listen": "127.0.0.1:0", "metrics_listen": "127.0.0.1:0",
+        "auth": {"worker_token_file": str(folder / "worker"),
+                 "clients": {"acme": {"token_file": str(folder / "client")}}},
         "data_dir": str(folder / "data"),
         "postgres": {"url": f"host={folder}"},
         "tracing": {"endpoint": f"http://127.0.0.1:{collector_port}", "sample_ratio": 0},
@@ -65,11 +69,16 @@ def scrape(program: Path) -> str:
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         collector = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        for holder in ("worker", "client"):
+            (folder / holder).write_text(secrets.token_hex())
         file = folder / "threadmill.yaml"
         file.write_text(json.dumps(config(folder, collector.getsockname()[1])))
         server = await_listening(stack.enter_context(running(program, "serve", "--config", file)))
         stack.enter_context(running(program, "work", "--connect", server["address"], "--app", "app",
-                                    "--handler", "far", "--", "cat"))
+                                    "--token-file", folder / "worker", "--handler", "far",
+                                    "--", "cat"))
+        subprocess.run([program, "submit", "echo", "--address", server["address"], "--token-file",
+                        folder / "client"], input=b"", env={}, timeout=PATIENCE_SECONDS, check=True)
         fetch(server["http_address"], "/")
         deadline = time.monotonic() + PATIENCE_SECONDS
         while time.monotonic() < deadline:

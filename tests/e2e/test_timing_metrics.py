@@ -9,8 +9,7 @@ from pathlib import Path
 
 import grpc
 import pytest
-from harness import ROOT, eventually, fetch, pb, refused
-from stream_worker import StreamWorker
+from harness import eventually, pb, refused
 
 SERVICE = "threadmill.v1.ExecutorService"
 
@@ -101,22 +100,3 @@ def test_process_metrics_agree_with_the_kernel(serve):
         eventually(lambda: server.metrics()["process_open_fds"] == expected)
     limit = re.search(r"open files\s+(\d+)", (proc / "limits").read_text())[1]
     assert metrics["process_max_fds"] == int(limit)
-
-
-def test_the_manual_lists_exactly_the_metrics_on_the_page(replica, tmp_path):
-    server = replica({"pools": {"default": {"prestart": False, "rate": "1/s", "max_running": 1},
-                                "far": {}},
-                      "handlers": {"default": {"worker": ["cat"], "on_end": "echo"},
-                                   "echo": {"builtin": "echo"}},
-                      "apps": {"app": {"remote": True, "pool": "far"}},
-                      "data_dir": str(tmp_path),
-                      "tracing": {"endpoint": "http://127.0.0.1:1", "sample_ratio": 0},
-                      "schedules": {"leap": {"cron": "0 0 29 2 *"}}, "http_listen": "127.0.0.1:0"})
-    fetch(f"http://{server.http_address}/")
-    with contextlib.closing(StreamWorker()) as worker:
-        worker.dial(server)
-        eventually(lambda: server.metrics()['threadmill_remote_workers{pool="far",app="app"}'] == 1)
-        page = fetch(f"http://{server.metrics_address}/metrics")
-    manual = (ROOT / "docs/metrics.md").read_text()
-    assert (set(re.findall(r"^\| `(\w+)` \| (\w+) \|", manual, re.MULTILINE))
-            == set(re.findall(r"^# TYPE (\w+) (\w+)", page, re.MULTILINE)))

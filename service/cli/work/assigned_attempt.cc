@@ -72,6 +72,7 @@ void AssignedAttempt::Start() {
               .content_type = assignment_.content_type(),
               .count = assignment_.attempt(),
               .max_attempts = assignment_.max_attempts(),
+              .client = assignment_.client(),
               .results_size =
                   std::clamp<std::int64_t>(assignment_.results_size(), 0, std::ssize(payload_))});
 }

@@ -211,7 +211,7 @@ void Supervisor::ReportDeath(const ProcessEnd& end, int failures) {
        {"tasks", Shortened(absl::StrJoin(record_.lost_tasks, " "))},
        {"error", MessageOf(end.error)},
        {"output", log.substr(log.size() - std::min(log.size(), kLoggedOutput))}});
-  const StartFailure failure = {end.error, end.log};
+  const StartFailure failure = {end.error, end.log, end.was_ready};
   const Lock lock(shared_.mutex);
   version_.ever_failed = true;
   state_.was_ready = false;

@@ -16,6 +16,14 @@ constexpr std::chrono::milliseconds kOldWorkerLinger(200);
 constexpr std::chrono::milliseconds kMeasureInterval(50);
 constexpr std::chrono::milliseconds kSupervisorRetryDelay(200);
 
+// A named client is not shown what a worker printed for others' tasks.
+AttemptResult FailFor(const StartFailure& failure, const Attempt& attempt) {
+  if (failure.was_ready && !attempt.client.empty())
+    return StartFailed(absl::UnavailableError("the workers keep dying; the server's log says why"));
+  attempt.output.AppendLog(failure.log);
+  return StartFailed(failure.cause);
+}
+
 }  // namespace
 
 WorkerPool::~WorkerPool() {
@@ -42,8 +50,7 @@ std::optional<AttemptResult> WorkerPool::Lend(WorkerVersion& version, const Atte
     --version.waiting;
     if (is_missing) return AttemptResult{.is_unserved = true};
     if (attempt.stop.stop_requested() || failure != nullptr) {
-      if (failure != nullptr) attempt.output.AppendLog(failure->log);
-      AttemptResult result = failure != nullptr ? StartFailed(failure->cause) : Stopped();
+      AttemptResult result = failure != nullptr ? FailFor(*failure, attempt) : Stopped();
       FollowPlan();
       return result;
     }

@@ -11,6 +11,7 @@
 {{- include "threadmill.checkKeys" (list "config" $config) -}}
 {{- if include "threadmill.servesHttp" . }}{{ include "threadmill.addHttp" $step }}{{ end -}}
 {{- include "threadmill.addAccess" $step -}}
+{{- include "threadmill.addClients" $step -}}
 {{- include "threadmill.addSpool" $step -}}
 {{- include "threadmill.sizePools" $step -}}
 {{- include "threadmill.addDatabase" $step -}}
@@ -185,8 +186,9 @@ memory that is mapped and never touched, so a runtime needs far more of it than 
 {{/* A digest of the settings that a running server cannot change, and the pod does not already show. */}}
 {{- define "threadmill.restartDigest" -}}
 {{- $fixed := pick . "max_connection_age" "max_connection_age_grace" "postgres" "tracing" -}}
+{{- $usualOrder := ternary "fair" "fifo" (and (kindIs "map" .auth) (hasKey .auth "clients")) -}}
 {{- range $name, $pool := .pools -}}
-  {{- $order := $pool.queue_order | default "fifo" | toString | lower -}}
+  {{- $order := $pool.queue_order | default $usualOrder | toString | lower -}}
   {{- if ne $order "fifo" }}{{ $_ := set $fixed (print $name ".queue_order") $order }}{{ end -}}
   {{- if include "threadmill.isTrue" $pool.durable }}{{ $_ := set $fixed (print $name ".durable") true }}{{ end -}}
 {{- end -}}

@@ -40,8 +40,9 @@ absl::StatusOr<ForkStore::News> SharedForkStore::Read(const Pools& pools) {
 }
 
 absl::StatusOr<ForkStore::Load> SharedForkStore::ReadLoad(Pool& pool) {
-  ASSIGN_OR_RETURN(const std::vector<Counts> shards, ReadCounts(connection_, pool.name()).Get());
-  const Counts counts = Counts::Sum(shards);
+  ASSIGN_OR_RETURN(const std::vector<CountShard> shards,
+                   ReadCounts(connection_, pool.name()).Get());
+  const Counts counts = Sum(shards);
   return Load{counts.queued, counts.running};
 }
 
@@ -135,7 +136,7 @@ absl::Status SharedForkStore::WriteEnds(std::vector<End>& ends) {
   ASSIGN_OR_RETURN(std::vector<LockedTask> rows, LockTasks(connection_, numbers).Get());
   ASSIGN_OR_RETURN(const std::vector<ResultGroup> groups, unpinned.Get());
   for (const ResultGroup& group : groups)
-    transaction.counts(group.pool).Add(group.state, group.count, group.size);
+    transaction.counts(group.pool)[group.client].Add(group.state, group.count, group.size);
 
   for (auto& [address, task] : rows) {
     End& end = *by_number.at(task.key.number);
@@ -144,7 +145,7 @@ absl::Status SharedForkStore::WriteEnds(std::vector<End>& ends) {
       ASSIGN_OR_RETURN(address, StoreRerunPlan(connection_, *address, lineage, plan).GetOne());
       const std::int64_t growth = std::ssize(plan) - lineage.plan_size;
       task.size += growth;
-      transaction.counts(task.pool).unfinished_size += growth;
+      transaction.counts(task).unfinished_size += growth;
     }
     task.snapshot.state = end.outcome.state;
     task.snapshot.failure = std::move(end.outcome.failure);

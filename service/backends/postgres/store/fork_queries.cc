@@ -11,6 +11,7 @@ Relative ReadRelative(const Row& row) {
   return {.key = TaskKey::Read(row),
           .state = ReadState(row),
           .lineage = Lineage::Decode(row.View("lineage")),
+          .client = row.Bytes("client"),
           .is_cancelling = row.Boolean("is_cancelling"),
           .has_forked = row.Boolean("has_forked"),
           .output_size = row.Bigint("output_size")};
@@ -105,8 +106,8 @@ Pending<RowAddress> StoreRerunPlan(Connection& connection, RowAddress address, L
 
 Pending<ResultGroup> DeleteForks(Connection& connection, Numbers numbers) {
   return connection.Query("delete_forks", {{"numbers", Array(numbers)}}, [](const Row& row) {
-    return ResultGroup{row.Bytes("pool"), ReadState(row), false, row.Bigint("count"),
-                       row.Bigint("size")};
+    return ResultGroup{row.Bytes("pool"),   row.Bytes("client"), ReadState(row), false,
+                       row.Bigint("count"), row.Bigint("size")};
   });
 }
 

@@ -34,6 +34,7 @@ struct Relative {
   TaskKey key;
   TaskState state;
   Lineage lineage;
+  std::string client = {};
   bool is_cancelling = false;
   bool has_forked = false;
   std::int64_t output_size = 0;
