@@ -1,4 +1,5 @@
 // The `sandbox` key, and the check that no sandbox includes a secret of the server's.
+#include <algorithm>
 #include <filesystem>
 
 #include "service/base/text.h"
@@ -12,6 +13,9 @@ namespace fs = std::filesystem;
 
 // Each path takes a descriptor while a sandbox is made.
 constexpr std::size_t kMostSandboxPaths = 256;
+
+constexpr const char* kWhySandboxed =
+    " (a command that a named client may call is sandboxed unless it has sandbox: false)";
 
 std::vector<std::string> ReadSandboxPaths(const Node* list) {
   std::vector<std::string> paths;
@@ -39,6 +43,16 @@ std::vector<PrivatePath> ListPrivatePaths(const Sources& sources, const Config& 
   add(PrivatePath::Kind::kScratchParent, config.spool_dir);
   add(PrivatePath::Kind::kScratchParent, fs::temp_directory_path(ignored));
   return paths;
+}
+
+// Whether a named client may call the handler, by its name or as a step of another.
+bool IsCallableByClients(const std::string& name, const Config& config) {
+  return config.auth.IsOpenToClients(name) ||
+         std::ranges::any_of(config.handlers, [&](const auto& other) {
+           std::set<std::string> seen;
+           return StepsLeadTo(other.first, name, config, seen) &&
+                  config.auth.IsOpenToClients(other.first);
+         });
 }
 
 // Of the variables that the program only inherits, a secret is refused, and two give way to the
@@ -85,11 +99,14 @@ void CompleteSandboxes(const Section& top, const Sources& sources, Config& confi
       // A function runs in its app's workers, and a remote app has none here.
       if (IsFunction(node) || IsRemote(node)) continue;
       ProgramConfig* const program = section->at(node.key).program();
+      const bool is_default = node.Find("command") != nullptr && node.Find("sandbox") == nullptr &&
+                              IsCallableByClients(node.key, config);
+      if (is_default) program->sandbox.emplace();
       if (program == nullptr || !program->sandbox) continue;
       program->sandbox->private_paths = private_paths;
       CheckInherited(node, secrets, program->environment);
       if (const absl::Status safe = OpenGrants(*program).status(); !safe.ok())
-        node.Fail("is refused, since ", safe.message());
+        node.Fail("is refused, since ", safe.message(), is_default ? kWhySandboxed : "");
     }
   }
 }

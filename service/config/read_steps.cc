@@ -23,17 +23,17 @@ void CheckStep(const Node& step, const HandlerConfig& parent, const Config& conf
   }
 }
 
-// `seen` has the handlers that have been searched already.
+}  // namespace
+
 bool StepsLeadTo(const std::string& from, const std::string& target, const Config& config,
                  std::set<std::string>& seen) {
+  if (!config.handlers.contains(from)) return false;
   const auto* const steps = std::get_if<StepsConfig>(&config.handlers.at(from).kind);
   if (steps == nullptr || !seen.insert(from).second) return false;
   return std::ranges::any_of(steps->handlers, [&](const std::string& step) {
     return step == target || StepsLeadTo(step, target, config, seen);
   });
 }
-
-}  // namespace
 
 StepsConfig ReadSteps(const Section& handler) {
   for (const char* key : {"timeout", "retry", "breaker"}) {

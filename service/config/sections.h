@@ -67,9 +67,15 @@ StepsConfig ReadSteps(const Section& handler);
 void CompleteSteps(const Node& handlers, Config& config);
 // Those that a named client may use, and their steps.
 std::set<std::string> HandlersServingClients(const Config& config);
+// read_steps.cc. Whether `target` is a step of `from`, at any depth. `seen` has the handlers that
+// have been searched already.
+bool StepsLeadTo(const std::string& from, const std::string& target, const Config& config,
+                 std::set<std::string>& seen);
+
 // read_sandbox.cc. `node` is null if there is no such key.
 std::optional<SandboxConfig> ReadSandbox(const Node* node);
-// For a `config` that has all else: refuses a sandbox that includes a secret of the server's.
+// For a `config` that has all else: sandboxes the commands that named clients may call, and refuses
+// a sandbox that includes a secret of the server's.
 void CompleteSandboxes(const Section& top, const Sources& sources, Config& config);
 
 // `node` is null if there is no such section. The OTEL_ variables give what it does not.

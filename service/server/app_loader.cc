@@ -101,7 +101,7 @@ void AppLoader::Prepare(Config& config) const {
     }
     auto& worker = std::get<WorkerConfig>(app.kind);
     StringMap& environment = worker.program.environment;
-    // The token would let a sandboxed worker read every task. Nor is the token sent to a server
+    // The token would let a sandboxed worker read other tasks. Nor is the token sent to a server
     // that the operator has named instead.
     if (!worker.program.sandbox && environment.try_emplace("THREADMILL_ADDRESS", address()).second)
       environment.try_emplace("THREADMILL_TOKEN_FILE", TokenFileOf(name));

@@ -60,6 +60,39 @@ handlers:
   EXPECT_EQ(sandbox("wide"), (SandboxConfig{{Here("fonts")}, {"/dev/zero"}, true, true}));
 }
 
+TEST_F(SandboxConfigTest, ACommandThatANamedClientMayCallIsSandboxedUnlessItSaysOtherwise) {
+  Make({"acme"});
+  const auto sandboxed = [](const std::string& client_keys) {
+    const Config config = Load("auth: {clients: {acme: {token_file: acme" + client_keys + R"(}}}
+handlers:
+  listed: {command: cat}
+  unlisted: {command: cat}
+  exempt: {command: cat, sandbox: false}
+  warm: {worker: cat}
+  outer: {steps: [inner]}
+  inner: {steps: [step]}
+  step: {command: cat}
+)")
+                              .value();
+    std::vector<std::string> names;
+    for (const auto& [name, handler] : config.handlers) {
+      if (handler.runs_programs() && handler.program()->sandbox) names.push_back(name);
+    }
+    return names;
+  };
+  EXPECT_THAT(sandboxed(""), testing::ElementsAre("listed", "step", "unlisted"));
+  EXPECT_THAT(sandboxed(", handlers: [listed, exempt, warm, outer]"),
+              testing::ElementsAre("listed", "step"));
+}
+
+TEST_F(SandboxConfigTest, ASandboxThatIncludesANamedClientsTokensIsRefused) {
+  Make({"keys/acme"});
+  const std::string auth = "auth: {clients: {acme: {token_file: keys/acme}}}";
+  ExpectRefusal(auth, "{read: keys}", "the secrets in " + Here("keys/acme"));
+  EXPECT_THAT(Load(auth + "\nhandlers: {a: {command: [cat, keys/acme]}}"),
+              test::FailsWith(absl::StatusCode::kInvalidArgument, "a named client may call"));
+}
+
 TEST_F(SandboxConfigTest, AMistakeIsNamed) {
   ExpectRefusal("", "{read: [gone]}", R"(t.yaml:2: handlers.a.sandbox.read[0] is "gone", which)");
   ExpectRefusal("", "{net: true}", "the keys are read, write, network, signals");

@@ -2,6 +2,7 @@
 
 import pytest
 from apps import App, seen
+from clients import auth, callers
 from programs import failure, output, sh
 
 
@@ -19,3 +20,12 @@ def test_a_sandboxed_program_reads_only_what_its_keys_allow(serve, tmp_path):
     config["handlers"]["default"]["sandbox"] = {"read": [str(tmp_path)]}
     server.reload(config)
     assert output(server.submit(payload=path)) == b"serif"
+
+
+def test_a_named_client_cannot_make_a_command_read_the_admins_token(serve, tmp_path):
+    config = {"auth": auth(tmp_path, acme={}), "handlers": {"default": sh('cat "$(cat)"')}}
+    acme, admin = callers(serve(config), "acme", "admin")
+    task = acme.submit(payload=bytes(tmp_path / "admin"), request_id="kept")
+    assert failure(task)[0] == "EXIT_CODE" and "sandbox" not in task.failure.message
+    assert "sandboxed" in admin.get(task).failure.message
+    assert b"Permission denied" in admin.get(task).log
