@@ -24,14 +24,16 @@ endif()
 
 # The console, bundled, the other files that the HTTP API serves, and the backends' SQL.
 find_program(ESBUILD esbuild REQUIRED)
+# The folder that has react, react-dom and scheduler, as Debian's node-react-dom installs them.
+find_path(NODE_MODULES react-dom/client.js PATHS /usr/share/nodejs REQUIRED)
 file(GLOB_RECURSE console_sources CONFIGURE_DEPENDS console/src/*)
 file(GLOB_RECURSE sql_files CONFIGURE_DEPENDS backends/*.sql)
 set(console ${CMAKE_CURRENT_SOURCE_DIR}/console/src)
 set(assets console.js console.css ${console}/index.html ${console}/icon.svg
   ${CMAKE_CURRENT_SOURCE_DIR}/http/openapi.json ${sql_files})
 add_custom_command(OUTPUT assets.cc
-  COMMAND ${ESBUILD} ${console}/main.ts --bundle --format=esm --target=es2022 --outfile=console.js
-    --log-level=warning
+  COMMAND ${CMAKE_COMMAND} -E env NODE_PATH=${NODE_MODULES} ${ESBUILD} ${console}/main.tsx --bundle
+    --minify --format=esm --target=es2022 --jsx=automatic --outfile=console.js --log-level=warning
   COMMAND ${CMAKE_COMMAND} -DOUTPUT=assets.cc "-DFILES=${assets}"
     -P ${CMAKE_CURRENT_SOURCE_DIR}/base/embed.cmake
   DEPENDS ${console_sources} http/openapi.json ${sql_files} base/embed.cmake VERBATIM)

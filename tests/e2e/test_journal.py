@@ -292,7 +292,7 @@ def test_a_schedules_last_run_by_hand_outlasts_the_server(start, folder):
     server = start(config)
     task = server.call("RunSchedule", name="rare").task
     with contextlib.closing(sqlite3.connect(folder / "journal.db")) as database:
-        eventually(lambda: database.execute("SELECT max(last_run_time) FROM schedules").fetchone()[0])
+        eventually(lambda: list(database.execute("SELECT 1 FROM schedules WHERE last_run_time")))
     server.crash()
     server = start(config)
     eventually(lambda: server.call("ListSchedules").schedules[0].last_task_id == task.id)

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { execFileSync, spawn, spawnSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { join } from "node:path";
@@ -17,7 +17,9 @@ import { Code, createClient } from "@connectrpc/connect";
 import { compressionGzip, createConnectTransport } from "@connectrpc/connect-node";
 import Ajv from "ajv";
 import { Webhook } from "standardwebhooks";
-import { LATER, launchBrowser, ROOT, serve, sh, temporaryFolder, WORKER } from "./harness.js";
+import { launchBrowser } from "./browser.js";
+import { LATER, ROOT, serve, sh, temporaryFolder, WORKER } from "./harness.js";
+import { startNginx } from "./proxies.js";
 
 const PROTOS = join(ROOT, "protos");
 const SERVICE = "threadmill.v1.ExecutorService";
@@ -141,21 +143,7 @@ test("openapi.json is valid, and has the routes and their answers", async (t) =>
 test("nginx in front passes uploads, Location, events as they come, and a caller's leaving", async (t) => {
   const server = await serve(t, { handlers: { default: WORKER, cat: { command: ["cat"] } } });
   const folder = temporaryFolder(t);
-  const location = readFileSync(join(ROOT, "docs/http.md"), "utf8").match(/```nginx\n(.*?)```/s)[1];
-  const paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(
-    (name) => `${name}_temp_path ${folder};`,
-  );
-  writeFileSync(
-    join(folder, "nginx.conf"),
-    `daemon off; master_process off; pid pid; events {}
-    http { access_log off; ${paths.join(" ")}
-      server { listen unix:${folder}/socket; ${location.replace("127.0.0.1:8080", server.address)} } }`,
-  );
-  const nginx = spawn("/usr/sbin/nginx", ["-p", folder, "-c", "nginx.conf", "-e", "stderr"], {
-    stdio: "inherit",
-  });
-  t.after(() => nginx.kill("SIGKILL"));
-  while (!existsSync(join(folder, "socket"))) await setTimeout(5);
+  await startNginx(t, folder, `unix:${folder}/socket`, [server]);
   const curl = (handler, ...flags) => [
     "-sSN",
     "--unix-socket",
@@ -203,7 +191,7 @@ test("a page of a listed origin has an EventSource and fetch, and any other has 
     }),
   );
   const server = await serve(t, { http_origins: [listed], handlers: { default: WORKER } });
-  const browser = await launchBrowser();
+  const browser = await launchBrowser("Chromium");
   t.after(() => browser.close());
   const page = await browser.newPage();
   await page.exposeFunction("release", server.release);

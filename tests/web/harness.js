@@ -1,20 +1,31 @@
-// A real server on loopback, and a real browser.
+// Real servers on loopback.
 
-import { execFileSync, spawn } from "node:child_process";
+import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
-import { chromium } from "playwright-core";
+import { setTimeout } from "node:timers/promises";
 
 export const ROOT = join(import.meta.dirname, "../..");
 const BINARY = process.env.THREADMILL_BINARY ?? join(ROOT, "build/release/threadmill");
+const PATIENCE_MS = Number(process.env.THREADMILL_PATIENCE_MS ?? 60_000);
 
 export const WORKER = {
   worker: ["/usr/bin/python3", "-ISB", join(ROOT, "tests/e2e/scripted_worker.py"), ""],
 };
+export const APP = ["/usr/bin/python3", "-ISB", join(ROOT, "tests/e2e/scripted_app.py")];
 export const sh = (script, keys) => ({ command: ["sh", "-c", script], ...keys });
+
+/** Returns the first true value that `probe` gives. `what` may be a function, for the error. */
+export async function eventually(probe, what = String(probe)) {
+  for (const end = Date.now() + PATIENCE_MS; Date.now() < end; await setTimeout(30)) {
+    const value = await probe();
+    if (value) return value;
+  }
+  throw new Error(`still waiting for ${typeof what === "function" ? await what() : what}`);
+}
 
 export function temporaryFolder(test) {
   const folder = mkdtempSync(join(tmpdir(), "threadmill-web-"));
@@ -50,6 +61,18 @@ export async function serve(test, config = {}, files = {}) {
   return {
     url,
     kill,
+    folder,
+    instance: listening.instance,
+    signal: (name) => child.kill(name),
+    /** Starts a remote worker of `app`. */
+    work(app, ...flags) {
+      const worker = spawn(
+        BINARY,
+        ["work", "--connect", listening.address, "--app", app, ...flags],
+        { cwd: folder, stdio: "ignore" },
+      );
+      test.after(() => worker.kill("SIGKILL"));
+    },
     address: listening.http_address,
     release: () => writeFileSync(join(folder, "go"), ""),
     async call(method, message = {}) {
@@ -77,13 +100,18 @@ export async function serve(test, config = {}, files = {}) {
 
 export const LATER = { Prefer: "respond-async" };
 
-export const launchBrowser = () =>
-  chromium.launch({
-    executablePath: execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim(),
-    args: [
-      "--disable-gpu",
-      "--disable-quic",
-      "--disable-background-networking",
-      "--disable-component-update",
-    ],
+/** The URL of an empty database, on a PostgreSQL server that is stopped after `test`. */
+export async function database(test) {
+  const script = `import postgres, sys
+with postgres.running(fsync="off") as cluster:
+    print(cluster.database().url, flush=True)
+    sys.stdin.read()`;
+  const child = spawn("/usr/bin/python3", ["-Bc", script], {
+    cwd: join(ROOT, "tests/e2e"),
+    stdio: ["pipe", "pipe", "inherit"],
   });
+  const exited = once(child, "exit");
+  test.after(() => (child.stdin.end(), exited));
+  for await (const url of createInterface(child.stdout)) return url;
+  throw new Error("PostgreSQL did not start");
+}
