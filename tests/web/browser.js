@@ -44,6 +44,20 @@ function findControl(selector, name) {
   return found?.control ?? found;
 }
 
+/** Runs in each new page. */
+function observe() {
+  addEventListener("securitypolicyviolation", ({ violatedDirective, blockedURI }) =>
+    reportError(new Error(`${violatedDirective} ${blockedURI}`)),
+  );
+  window.announced = "";
+  const note = () => (window.announced += document.querySelector(".toast")?.textContent ?? "");
+  new MutationObserver(note).observe(document, {
+    subtree: true,
+    childList: true,
+    characterData: true,
+  });
+}
+
 class ConsolePage {
   constructor(page, url, downloads) {
     Object.assign(this, { page, url, downloads, keyboard: page.keyboard });
@@ -53,7 +67,18 @@ class ConsolePage {
   text = () => this.evaluate(() => document.body.innerText);
   texts = (selector) => this.page.$$eval(selector, (all) => all.map((each) => each.textContent));
   focused = () => this.evaluate(() => document.activeElement.textContent);
-  go = (hash) => this.evaluate((to) => void (location.hash = to), hash);
+
+  /** Returns once the old page has gone. */
+  go = (hash) =>
+    this.evaluate(
+      (to) =>
+        new Promise((resolve) => {
+          if (location.hash === to) resolve();
+          addEventListener("hashchange", () => setTimeout(resolve), { once: true });
+          location.hash = to;
+        }),
+      hash,
+    );
 
   until = (probe, what) =>
     eventually(probe, async () => `${what ?? probe}, on this page:\n${await this.text()}`);
@@ -64,6 +89,10 @@ class ConsolePage {
       await this.until(async () => matches(await this.text(), pattern), pattern);
   }
 
+  /** Waits for an announcement, also one that has come and gone. */
+  hears = (text) =>
+    this.until(() => this.evaluate((part) => window.announced.includes(part), text), text);
+
   loses = (text) => this.until(async () => !(await this.text()).includes(text), `no ${text}`);
 
   find = (selector, name) =>
@@ -72,7 +101,7 @@ class ConsolePage {
       name,
     );
 
-  /** Clicks a button or a link. It tries again if a live figure has moved that from under the mouse. */
+  /** Clicks a button or a link. It tries again if a live figure has moved or replaced that. */
   push = (name, count = 1) =>
     this.until(async () => {
       const control = await this.find("button, a", name);
@@ -80,7 +109,7 @@ class ConsolePage {
         window.wasHit = false;
         element.addEventListener("click", () => (window.wasHit = true));
       });
-      await control.click({ count });
+      await control.click({ count }).catch(() => {});
       return this.evaluate(() => window.wasHit);
     }, name);
 
@@ -159,11 +188,7 @@ export async function openConsole(
     await context.close();
     assert.deepEqual(faults, []);
   });
-  await page.evaluateOnNewDocument(() =>
-    addEventListener("securitypolicyviolation", ({ violatedDirective, blockedURI }) =>
-      reportError(new Error(`${violatedDirective} ${blockedURI}`)),
-    ),
-  );
+  await page.evaluateOnNewDocument(observe);
   await page.setViewport({ width, height: 900 });
   await page.emulateTimezone(zone);
   if (isDark) await page.emulateMediaFeatures([{ name: "prefers-color-scheme", value: "dark" }]);

@@ -55,7 +55,7 @@ export async function startNginx(test, folder, listen, servers) {
   );
   writeFileSync(
     join(folder, "nginx.conf"),
-    `daemon off; master_process off; pid pid; events {}
+    `daemon off; master_process off; pid pid; error_log stderr crit; events {}
     http { access_log off; ${paths.join(" ")}
       upstream replicas { ${servers.map(({ address }) => `server ${address};`).join(" ")} }
       server { listen ${listen}; ${location.replace("127.0.0.1:8080", "replicas")} } }`,

@@ -66,7 +66,7 @@ export default {
     const page = await open(proxy, "#/tasks?key=b");
     await page.push("Wake matching…", 2);
     await page.push("Wake 1 task");
-    await page.sees("1 task woken.");
+    await page.hears("1 task woken.");
 
     await page.fill("Key", "a");
     await page.sees("Press Find before");
@@ -88,7 +88,7 @@ export default {
     await page.sees("Working…");
     await page.keyboard.press("Enter");
     release();
-    await page.sees("6 tasks cancelled.");
+    await page.hears("6 tasks cancelled.");
     assert.equal((await list(server, { states: ["TASK_STATE_SCHEDULED"] })).length, 4);
 
     await page.go("#/tasks?state=succeeded");
@@ -120,7 +120,7 @@ export default {
     await page.push("Rerun 60 tasks");
     await page.sees("20 of 60 rerun. The rest wait for room");
     await pause(false);
-    await page.sees("60 tasks rerun.");
+    await page.hears("60 tasks rerun.");
     await eventually(
       async () => (await list(server, { states: ["TASK_STATE_TIMED_OUT"] })).length === 121,
     );

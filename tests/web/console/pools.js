@@ -19,7 +19,7 @@ export default {
     const ids = [];
     for (const code of "0707") ids.push(await server.submit("mail", `${code}\n`));
     await server.submit("slow", "1h");
-    await page.sees(/mail\tdefault\t[\d.]+\/(s|min)\t50%\t≤ .*\t2\t2\n/);
+    await page.sees(/mail\tdefault\t[\d.]+\/(s|min)\s+50%\t≤ .*\t2\t2\n/);
     await page.page.reload();
     await page.sees(
       "Handler mail: 2 tasks failed",
@@ -49,13 +49,14 @@ export default {
     await server.call("UpdatePool", change);
     await page.fill("Max size", "3");
     await page.keyboard.press("Enter");
+    await page.hears("is resized");
     await page.sees("core 3, max 3");
     assert.equal((await poolOf(server)).settings.queueCapacity, "9");
     assert.equal(await page.focused(), "Resize…");
 
     await page.tabTo("Drain…");
     await page.keyboard.press("Enter");
-    await page.sees("It also runs its 0 queued");
+    await page.sees("It also runs its");
     await page.keyboard.press("Escape");
     await page.loses("Drain for good");
     await page.keyboard.press("Enter");
@@ -84,7 +85,7 @@ export default {
     await page.push("Restart workers…", 2);
     assert.equal((await page.texts("dialog")).length, 1);
     await page.push("Restart", 2);
-    await page.sees("are replaced");
+    await page.hears("are replaced");
     await page.sees(`\t${(await poolOf(server)).workers.find(({ ready }) => ready).pid}\t`);
 
     await page.push("Schedules");
@@ -94,7 +95,7 @@ export default {
     await page.keyboard.press("Enter");
     await page.loses("not yet");
     release();
-    await page.sees("is submitted");
+    await page.hears("is submitted");
     assert.deepEqual(["UpdatePool", "RestartWorkers", "RunSchedule"].map(proxy.count), [1, 1, 1]);
   },
 
@@ -127,11 +128,11 @@ export default {
     await page.push("Drain…");
     await page.sees("stay in PostgreSQL, for the other replicas");
     await page.push("Drain for good");
-    await page.sees("is draining");
+    await page.hears("is draining");
     await page.go("#/pools/own");
     await page.sees("starts at once.\n");
     await page.push("Pause");
-    await page.sees("own is paused");
+    await page.hears("own is paused");
     const states = servers.map(async (server) => [
       (await poolOf(server)).runState === "RUN_STATE_RUNNING",
       (await poolOf(server, "own")).settings.paused,

@@ -16,19 +16,20 @@ export default {
     const id = await server.submit(
       "default",
       `say(None, log='${MARKUP}', progress=0.4, message='half', chunk=chunk(b'${html}'))
-await_file('go'); reply = answer(b'.' * 3_000_000)`,
+await_file('go'); reply = answer(b'.' * 300_000)`,
       LATER,
     );
     const page = await open(server, `#/tasks/${id}`);
     await page.sees(MARKUP, html, "40% half");
     server.release();
     await page.sees("Only the first 64 KiB");
-    await page.push("Download 2.9 MiB");
+    await page.push("Download 293 KiB");
     await page.go("#/pools");
-    await page.saves(`default-${id}.html`, html + ".".repeat(3_000_000));
+    await page.saves(`default-${id}.html`, html + ".".repeat(300_000));
 
-    await page.page.goto(`${server.url}/v1/tasks/${id}/output`, { waitUntil: "domcontentloaded" });
-    assert.equal(await page.page.title(), "");
+    const direct = await page.page.browserContext().newPage();
+    await direct.goto(`${server.url}/v1/tasks/${id}/output`, { waitUntil: "domcontentloaded" });
+    assert.equal(await direct.title(), "");
   },
 
   async "a log follows its end as a terminal does, and outlasts the server"(t, open) {

@@ -73,7 +73,7 @@ export function contentOf(head: Uint8Array, isWhole: boolean): Content {
   const extension = imageIn(start);
   if (extension) return { kind: "image", extension, isBase64: false };
   // A function's `bytes` result is a JSON string of base64.
-  if (/^"[\w+/]{16}$/.test(start) && !start.includes("_") && imageIn(atob(start.slice(1))))
+  if (/^"[A-Za-z0-9+/]{16}$/.test(start) && imageIn(atob(start.slice(1))))
     return { kind: "image", extension: "json", isBase64: true };
 
   const isCut = !isWhole || head.length > SHOWN_BYTES;

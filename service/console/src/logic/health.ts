@@ -3,7 +3,16 @@
 import type { HandlerStats, Replica } from "../server/messages";
 import { address, poolAddress } from "./address";
 import { duration, plural } from "./format";
-import { type Histogram, histogramOf, isSilent, rateOf, riseOf, type Span } from "./history";
+import {
+  type Histogram,
+  histogramOf,
+  isSilent,
+  rateOf,
+  riseOf,
+  type Sample,
+  spansBefore,
+  spansOf,
+} from "./history";
 import { groups, sum } from "./lists";
 import {
   type Answer,
@@ -16,6 +25,7 @@ import {
 } from "./pools";
 import { FAILED, stateQuery } from "./task_filter";
 
+const TREND_POINTS = 50;
 const LONG_WAIT_SECONDS = 60;
 /** A pool that is at a limit which it was given works as it should. */
 const ORDINARY_REASONS = ["", "BUSY", "RATE", "MAX_RUNNING"];
@@ -23,20 +33,27 @@ const ORDINARY_REASONS = ["", "BUSY", "RATE", "MAX_RUNNING"];
 export interface HandlerFigures {
   name: string;
   pool: string;
-  /** Within the spans. */
+  /** Within the history. */
   rate: number;
+  rates: number[];
+  failureRates: number[];
   recentlyEnded: number;
   recentlyFailed: number;
   /** Since the replicas started. */
   succeeded: number;
   failed: number;
-  /** Within the spans, or since the start if there were none in them. */
+  /** Within the history, or since the start if no attempt was made in it. */
   runTimes: Histogram;
   queueTimes: Histogram;
 }
 
-export function handlerFigures(replicas: Replica[], spans: Span[]): HandlerFigures[] {
-  const handlers = replicas.flatMap((replica) => replica.handlers);
+export function handlerFigures(replicas: Replica[], history: Sample[]): HandlerFigures[] {
+  const spans = spansOf(history);
+  const step = Math.ceil(history.length / TREND_POINTS);
+  const points = history.flatMap((_, i) => (i % step === 0 ? [spansBefore(history, i)] : []));
+  const handlers = replicas
+    .flatMap((replica) => replica.handlers)
+    .sort((a, b) => a.name.localeCompare(b.name));
   return groups(handlers, ({ name }) => name).map((now) => {
     const { name, pool } = now[0];
     const on = (replica: Replica) => replica.handlers.filter((each) => each.name === name);
@@ -46,8 +63,8 @@ export function handlerFigures(replicas: Replica[], spans: Span[]): HandlerFigur
     const times = (field: "runTimes" | "queueTimes"): Histogram => {
       const buckets = (stats: HandlerStats[]) => stats.flatMap((each) => each[field]);
       const recent = histogramOf(
-        buckets(spans.flatMap(([, last]) => on(last))),
-        buckets(spans.flatMap(([first]) => on(first))),
+        buckets(spans.flatMap(({ last }) => on(last))),
+        buckets(spans.flatMap(({ first }) => on(first))),
       );
       return recent.size > 0 ? recent : histogramOf(buckets(now));
     };
@@ -55,6 +72,8 @@ export function handlerFigures(replicas: Replica[], spans: Span[]): HandlerFigur
       name,
       pool,
       rate: rateOf(spans, ended),
+      rates: points.map((point) => rateOf(point, ended)),
+      failureRates: points.map((point) => rateOf(point, failed)),
       recentlyEnded: riseOf(spans, ended),
       recentlyFailed: riseOf(spans, failed),
       succeeded: sum(now, (each) => each.succeededTaskCount),

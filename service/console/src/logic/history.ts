@@ -2,10 +2,11 @@
 
 import type { Replica, TimeBucket } from "../server/messages";
 import { duration, secondsBetween } from "./format";
-import { sum } from "./lists";
+import { groups, sum } from "./lists";
 
 export const HISTORY_SECONDS = 300;
 const MOST_SAMPLES = 400;
+const SMOOTHING = 6;
 /** A replica reports every 2 s. */
 const SILENT_AFTER_SECONDS = 8;
 
@@ -45,30 +46,46 @@ export function withReading(history: Sample[], reading: Replica[], time: number)
     .slice(-MOST_SAMPLES);
 }
 
-/** The first and the last report of one replica. */
-export type Span = [first: Replica, last: Replica];
+/** The first and the last report of one replica, among some samples. */
+export interface Span {
+  first: Replica;
+  last: Replica;
+  /** For how much of the samples' time the replica was there, from 0 to 1. */
+  share: number;
+}
+
+export const secondsIn = (samples: { time: number }[]): number =>
+  (samples.at(-1)?.time ?? 0) - (samples[0]?.time ?? 0);
 
 export function spansOf(samples: Sample[]): Span[] {
-  const spans = new Map<string, Span>();
-  for (const replica of samples.flatMap(({ replicas }) => replicas))
-    spans.set(replica.instance, [spans.get(replica.instance)?.[0] ?? replica, replica]);
-  return [...spans.values()];
+  const reports = samples.flatMap(({ time, replicas }) =>
+    replicas.filter((replica) => !isSilent(replica)).map((replica) => ({ time, replica })),
+  );
+  return groups(reports, ({ replica }) => replica.instance).map((own) => ({
+    first: own[0].replica,
+    last: (own.at(-1) ?? own[0]).replica,
+    share: secondsIn(own) / (secondsIn(samples) || 1),
+  }));
 }
+
+/** The spans of the samples just before sample `i`. A rate over those makes a smooth line. */
+export const spansBefore = (history: Sample[], i: number): Span[] =>
+  spansOf(history.slice(Math.max(i - SMOOTHING, 0), Math.max(i, 1) + 1));
 
 export type Counter = (replica: Replica) => number | string | undefined;
 
 /** How much a counter rose, on all the replicas together. */
 export const riseOf = (spans: Span[], counter: Counter): number =>
-  sum(spans, ([first, last]) =>
+  sum(spans, ({ first, last }) =>
     Math.max(Number(counter(last) ?? 0) - Number(counter(first) ?? 0), 0),
   );
 
-/** The same, for each second. A replica that came or went counts only for the time that it ran. */
-export function rateOf(spans: Span[], counter: Counter): number {
-  const seconds = spans.map(([first, last]) => secondsBetween(first.reportTime, last.reportTime));
-  const longest = Math.max(0, ...seconds);
-  return longest < 0.5 ? 0 : riseOf(spans, counter) / longest;
-}
+/** The same, for each second. It compares no two replicas' clocks. */
+export const rateOf = (spans: Span[], counter: Counter): number =>
+  sum(spans, (span) => {
+    const seconds = secondsBetween(span.first.reportTime, span.last.reportTime);
+    return seconds < 0.5 ? 0 : (span.share * riseOf([span], counter)) / seconds;
+  });
 
 /** Counts by their bucket's bound, in seconds. */
 export type Histogram = Map<number, number>;

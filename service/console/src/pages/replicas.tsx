@@ -33,7 +33,7 @@ function Load({ replica }: { replica: Replica }) {
 
 function Replicas({ replicas, history, refusal }: Fleet) {
   const spans = spansOf(history);
-  const own = ({ instance }: Replica) => spans.filter(([first]) => first.instance === instance);
+  const own = ({ instance }: Replica) => spans.filter(({ first }) => first.instance === instance);
   return (
     <div className="card">
       {refusal && <Problem>The other replicas cannot be listed: {refusal}</Problem>}

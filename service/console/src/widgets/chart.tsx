@@ -53,3 +53,22 @@ export function Chart({ title, times, series, format }: ChartProps) {
     </figure>
   );
 }
+
+/** The shape of some series, with no axes. */
+export function Sparkline({ series }: { series: Omit<Series, "name">[] }) {
+  const top = Math.max(0, ...series.flatMap(({ values }) => values)) || 1;
+  const point = (value: number, i: number, all: number[]): string =>
+    `${(WIDTH * i) / Math.max(all.length - 1, 1)},${(HEIGHT * (0.9 - (0.8 * value) / top)).toFixed(1)}`;
+  return (
+    <svg
+      className="sparkline"
+      viewBox={`0 0 ${WIDTH} ${HEIGHT}`}
+      preserveAspectRatio="none"
+      aria-hidden
+    >
+      {series.map(({ tone, values }) => (
+        <polyline key={tone} className={tone} points={values.map(point).join(" ")} />
+      ))}
+    </svg>
+  );
+}

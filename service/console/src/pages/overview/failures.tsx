@@ -56,7 +56,7 @@ function CauseLink({ tasks, isAll }: { tasks: Some<Task>; isAll: boolean }) {
 }
 
 export function RecentFailures({ tasks, isAll }: Failures) {
-  if (tasks.length === 0) return <Note>No task that is retained has failed in the last day.</Note>;
+  if (tasks.length === 0) return <Note>None of the tasks that are retained.</Note>;
   return (
     <>
       <Table
@@ -73,9 +73,7 @@ export function RecentFailures({ tasks, isAll }: Failures) {
           Latest: ([{ endTime }]) => endTime && <Time of={endTime} />,
         }}
       />
-      <Note>
-        {isAll ? "Of the last day." : `Of the newest ${MOST_FAILURES} tasks that failed.`}
-      </Note>
+      {!isAll && <Note>These are only the newest {MOST_FAILURES} tasks that failed.</Note>}
     </>
   );
 }

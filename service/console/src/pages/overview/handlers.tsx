@@ -4,7 +4,8 @@ import type { Fleet } from "../../hooks/fleet";
 import { address, poolAddress } from "../../logic/address";
 import { count, duration, rate } from "../../logic/format";
 import { failuresAddress, type HandlerFigures, handlerFigures } from "../../logic/health";
-import { quantile, spansOf } from "../../logic/history";
+import { quantile, secondsIn } from "../../logic/history";
+import { Sparkline } from "../../widgets/chart";
 import { Card, Table } from "../../widgets/layout";
 import { Note } from "../../widgets/text";
 
@@ -14,19 +15,28 @@ function FailingShare({ recentlyEnded, recentlyFailed }: HandlerFigures) {
   return <span className="toned bad">{percent < 0.1 ? "< 0.1" : count(percent)}%</span>;
 }
 
+const Trend = ({ rates, failureRates, recentlyFailed }: HandlerFigures) => (
+  <Sparkline
+    series={[
+      { tone: "bad", values: recentlyFailed > 0 ? failureRates : [] },
+      { tone: "busy", values: rates },
+    ]}
+  />
+);
+
 export function Handlers({ replicas, history }: Fleet) {
-  const seconds = Math.round((history.at(-1)?.time ?? 0) - (history[0]?.time ?? 0));
-  const period = duration(Math.max(seconds, 1));
+  const period = duration(Math.max(Math.round(secondsIn(history)), 1));
   return (
     <Card title="Handlers">
       <Table
         label="Handlers"
-        rows={handlerFigures(replicas, spansOf(history))}
+        rows={handlerFigures(replicas, history)}
         keyOf={({ name }) => name}
         columns={{
           Handler: ({ name }) => <a href={address("tasks", { handler: name })}>{name}</a>,
           Pool: ({ pool }) => <a href={poolAddress(pool)}>{pool}</a>,
           Rate: (handler) => rate(handler.rate),
+          Trend: (handler) => <Trend {...handler} />,
           Failing: (handler) => <FailingShare {...handler} />,
           "Median run": ({ runTimes }) => quantile(runTimes, 0.5),
           "95% run": ({ runTimes }) => quantile(runTimes, 0.95),

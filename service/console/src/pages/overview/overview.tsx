@@ -80,7 +80,7 @@ export function OverviewPage() {
           </>
         )}
       </Loaded>
-      <Card title="Recent failures">
+      <Card title="Failures in the last day">
         <Loaded reading={failures}>{(found) => <RecentFailures {...found} />}</Loaded>
       </Card>
     </>

@@ -2,15 +2,12 @@
 
 import { address } from "../../logic/address";
 import { count, duration, rate } from "../../logic/format";
-import { isSilent, rateOf, type Sample, spansOf } from "../../logic/history";
+import { isSilent, rateOf, type Sample, spansBefore, spansOf } from "../../logic/history";
 import { sum } from "../../logic/lists";
 import { type Members, ofQueue, oldestWait, threadLimit } from "../../logic/pools";
 import type { Pool, Replica } from "../../server/messages";
 import { Chart } from "../../widgets/chart";
 import { Facts } from "../../widgets/layout";
-
-/** Each point of a rate is an average over this many samples. */
-const SMOOTHING = 6;
 
 export function PoolFigures({ members }: { members: Members }) {
   const queued = ofQueue(members, (pool) => pool.queueDepth);
@@ -45,7 +42,7 @@ export function PoolCharts({ name, history }: { name: string; history: Sample[] 
   const pools = history.map(({ replicas }) =>
     replicas.filter((each) => !isSilent(each)).flatMap(poolOn),
   );
-  const windows = history.map((_, i) => spansOf(history.slice(Math.max(i - SMOOTHING, 0), i + 1)));
+  const windows = history.map((_, i) => spansBefore(history, i));
 
   // The key has the average of the whole chart, so that a slow rate does not read as 0.
   function rates(figure: (pool: Pool) => string) {

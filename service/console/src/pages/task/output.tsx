@@ -19,7 +19,9 @@ const LARGEST_IMAGE = 16 * 1024 * 1024;
  * the refusal opens in a tab of its own.
  */
 function Download({ task, guess }: { task: Task; guess: string }) {
-  const handler = useReading(listHandlers).data?.find(({ name }) => name === task.handler);
+  const handlers = useReading(listHandlers);
+  if (!handlers.data && handlers.error === undefined) return null;
+  const handler = handlers.data?.find(({ name }) => name === task.handler);
   const extension = extensionOf(handler?.contentType ?? "") ?? guess;
   const name = `${task.handler}-${task.id}.${extension}`.replace(/[^\w.-]/g, "_");
   return (
@@ -56,7 +58,13 @@ export function OutputCard({ task, head }: { task: Task; head: Uint8Array }) {
 
   if (task.endTime && !hasSucceeded) return null;
   return (
-    <Card title="Output" aside={hasSucceeded && <Download task={task} guess={content.extension} />}>
+    <Card
+      title="Output"
+      aside={
+        hasSucceeded &&
+        (isWhole || head.length > 0) && <Download task={task} guess={content.extension} />
+      }
+    >
       {all.error !== undefined && <Problem>{explain(all.error)}</Problem>}
       {head.length === 0 ? (
         <Note>{isWhole ? "It is empty." : "None yet."}</Note>

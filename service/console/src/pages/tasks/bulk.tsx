@@ -66,7 +66,8 @@ function outcomeOf(verb: Verb, plan: Plan, { done, refused, refusal }: Tally): s
 }
 
 /** It counts once, when it opens. Closing it stops a rerun that waits for room. */
-function BulkDialog({ verb, query }: { verb: Verb; query: Query }) {
+function BulkDialog(props: { verb: Verb; query: Query }) {
+  const [{ verb, query }] = useState(props);
   const [closing] = useState(() => new AbortController());
   const [planned, setPlanned] = useState<Reading<Plan>>({});
   const [tally, setTally] = useState<Tally>();
