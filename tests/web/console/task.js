@@ -65,6 +65,37 @@ await_file('go'); reply = answer(b'.' * 300_000)`,
     await page.sees("and more");
   },
 
+  async "a fork is a tree that shows its progress"(t, open) {
+    const server = await serve(t, {
+      pools: { default: { core_size: 3 } },
+      handlers: { default: WORKER },
+    });
+    const fork = (...scripts) => {
+      const tasks = scripts.map((script) => ({ handler: "default", payload: btoa(script) }));
+      return `reply = ${JSON.stringify({ fork: { tasks, on_failure: "continue" } })}`;
+    };
+    const slow = "say(None, progress=0.4, message='half'); await_file('go')";
+    const id = await server.submit(
+      "default",
+      fork("", "reply = {'error': 'broken'}", fork("", slow)),
+      LATER,
+    );
+    const page = await open(server, `#/tasks/${id}`, { width: 360 });
+    await page.sees("1 of 3 succeeded", "1 did not", "broken (WORKER_ERROR)", "1 of 2 succeeded");
+    await page.push("Show children");
+    await page.sees("40% half");
+    await page.checkAccessible();
+    server.release();
+    await page.sees("2 of 3 succeeded", "2 of 2 succeeded");
+    await page.loses("40% half");
+    await page.push("1 did not");
+    await page.sees("WORKER_ERROR");
+    const [child, ...more] = await page.texts("td a");
+    assert.deepEqual(more, []);
+    await page.push(child);
+    await page.sees(`Parent\n${id}`);
+  },
+
   async "attempts and requests are shown in full, and a payload is saved"(t, open) {
     const retry = { max_attempts: 2, initial_backoff: "1h" };
     const server = await serve(t, {
