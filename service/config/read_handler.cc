@@ -19,12 +19,14 @@ const std::map<std::string, std::vector<std::string>>& KindKeys() {
   static const std::map<std::string, std::vector<std::string>> kKeys = {
       {"builtin", {}},
       {"command",
-       {"params", "kill_grace", "env", "pass_env", "working_dir", "memory_limit", "input_file",
-        "output_file", "progress_pattern"}},
+       {"params", "kill_grace", "env", "pass_env", "working_dir", "memory_limit", "sandbox",
+        "input_file", "output_file", "progress_pattern"}},
       {"worker",
-       {"params", "kill_grace", "env", "pass_env", "working_dir", "memory_limit", "start_timeout",
-        "surge", "max_tasks", "max_memory", "batch", "concurrency", "retry_neighbours"}},
-      {"http", {"params", "kill_grace"}}};
+       {"params", "kill_grace", "env", "pass_env", "working_dir", "memory_limit", "sandbox",
+        "start_timeout", "surge", "max_tasks", "max_memory", "batch", "concurrency",
+        "retry_neighbours"}},
+      {"http", {"params", "kill_grace"}},
+      {"steps", {"params"}}};
   return kKeys;
 }
 
@@ -34,7 +36,8 @@ Section OpenHandler(const Node& node) {
   for (const Node& child : node.AsMap()) {
     if (KindKeys().contains(Canonical(child.key))) kinds.push_back(Canonical(child.key));
   }
-  if (kinds.size() != 1) node.Fail("needs exactly one of command, worker, http, builtin and app");
+  if (kinds.size() != 1)
+    node.Fail("needs exactly one of command, worker, http, builtin, steps and app");
   std::vector<std::string> keys = {kinds.front(), "pool",         "timeout", "retry",
                                    "breaker",     "content_type", "on_end",  "redeliver"};
   const std::vector<std::string>& own = KindKeys().at(kinds.front());
@@ -198,15 +201,19 @@ HandlerConfig ReadCommonKeys(const Section& handler) {
 }
 
 HandlerConfig ReadRemoteApp(const Node& node) {
-  for (const char* key : {"worker", "concurrency", "env"}) {
+  for (const char* key : {"worker", "concurrency", "env", "sandbox"}) {
     if (const Node* value = node.Find(key))
       value->Fail("cannot go with remote, since remote workers are started elsewhere; remove it");
   }
-  const Section section(node, {"remote", "pool", "lease", "timeout", "kill_grace", "retry",
-                               "breaker", "on_end", "redeliver", "retry_neighbours", "params"});
+  const Section section(
+      node, {"remote", "pool", "lease", "timeout", "kill_grace", "retry", "breaker", "on_end",
+             "redeliver", "retry_neighbours", "params", "forks_to"});
   HandlerConfig app = ReadCommonKeys(section);
   auto& remote = app.kind.emplace<RemoteConfig>();
   if (const Node* lease = section["lease"]) remote.lease = ReadLease(*lease);
+  if (const Node* handlers = section["forks_to"]) {
+    for (const Node& name : handlers->AsList()) remote.forks_to.insert(name.AsText());
+  }
   return app;
 }
 
@@ -230,6 +237,8 @@ HandlerConfig ReadHandler(const Node& node, Sources& sources, std::vector<std::s
   } else if (const Node* http = handler["http"]) {
     config.kind = ReadHttp(*http, sources);
     CheckHttp(config, node, warnings);
+  } else if (handler["steps"] != nullptr) {
+    config.kind = ReadSteps(handler);
   } else {
     config.kind = handler["builtin"]->AsEnum<Builtin>({"echo", "sleep"});
   }

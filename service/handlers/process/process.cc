@@ -40,15 +40,15 @@ rlim_t NewMark() {
 }
 
 // Which children belong to a `Process`, which alone may take their exit status.
-struct Children {
+struct ChildProcesses {
   // Shared from before a child exists until it is listed, so that it is never taken for an orphan.
   std::shared_mutex spawning;
   Mutex mutex;
   std::multiset<pid_t> owned ABSL_GUARDED_BY(mutex);
 };
 
-Children& AllChildren() {
-  static auto* const kChildren = new Children;
+ChildProcesses& AllChildren() {
+  static auto* const kChildren = new ChildProcesses;
   return *kChildren;
 }
 
@@ -86,6 +86,7 @@ const std::vector<int>& ChangedSignals() {
 struct Launch {
   const ProgramConfig& program;
   std::array<int, 3> stdio;
+  const Sandbox* sandbox;
   std::vector<char*> arguments = {};
   std::vector<char*> environment = {};
   const std::vector<int>& changed_signals = ChangedSignals();
@@ -108,7 +109,8 @@ struct Launch {
   // The parent may have died before the death signal was set.
   if (setsid() >= 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == launch.parent &&
       dup2(launch.stdio[0], 0) >= 0 && dup2(launch.stdio[1], 1) >= 0 &&
-      dup2(launch.stdio[2], 2) >= 0 && close_range(3, ~0U, 0) == 0 &&
+      dup2(launch.stdio[2], 2) >= 0 && (!program.sandbox || launch.sandbox->Enter()) &&
+      close_range(3, ~0U, 0) == 0 &&
       (program.working_dir.empty() || chdir(program.working_dir.c_str()) == 0) &&
       (!original_file_limit || setrlimit(RLIMIT_NOFILE, &*original_file_limit) == 0) &&
       (bytes == 0 || setrlimit(RLIMIT_DATA, &memory) == 0) &&
@@ -179,7 +181,7 @@ absl::Status CheckProcessSupport() {
 }
 
 void ReapOrphans() {
-  Children& children = AllChildren();
+  ChildProcesses& children = AllChildren();
   const auto is_owned = [&children](pid_t pid) {
     const Lock lock(children.mutex);
     return children.owned.contains(pid);
@@ -200,18 +202,23 @@ std::string ExitStatus::ToString() const {
 }
 
 absl::StatusOr<std::unique_ptr<Process>> Process::Start(const ProgramConfig& program,
-                                                        const std::array<int, 3>& stdio) {
+                                                        const std::array<int, 3>& stdio,
+                                                        Sandbox* sandbox) {
   std::vector<std::string> arguments = program.arguments;
   std::vector<std::string> environment;
   environment.reserve(program.environment.size());
   for (const auto& [name, value] : program.environment) {
     environment.push_back(absl::StrCat(name, "=", value));
   }
-  Launch launch = {program, stdio, Pointers(arguments), Pointers(environment)};
+  for (const char* name : {"HOME", "TMPDIR"}) {
+    if (sandbox != nullptr && !program.environment.contains(name))
+      environment.push_back(absl::StrCat(name, "=", sandbox->scratch_folder()));
+  }
+  Launch launch = {program, stdio, sandbox, Pointers(arguments), Pointers(environment)};
 
   std::unique_ptr<Process> process;
   {
-    Children& children = AllChildren();
+    ChildProcesses& children = AllChildren();
     const std::shared_lock spawning(children.spawning);
     if (const pid_t pid = Spawn(launch); pid > 0) {
       process = absl::WrapUnique(new Process(pid, launch.mark));
@@ -225,7 +232,10 @@ absl::StatusOr<std::unique_ptr<Process>> Process::Start(const ProgramConfig& pro
     return SystemError(what + " (check its #! line, which must not end in CRLF, and working_dir)",
                        launch.error);
   }
+  if (launch.error == EACCES)
+    return absl::UnknownError(WithSandboxNote(program, MessageOf(SystemError(what, EACCES))));
   if (launch.error != 0) return SystemError(what, launch.error);
+  if (sandbox != nullptr) sandbox->OnEntered(process->pid_);
   ASSIGN_OR_RETURN(process->exit_fd_, Fd::From(syscall(SYS_pidfd_open, process->pid_, 0), what));
   return process;
 }
@@ -269,7 +279,7 @@ ExitStatus Process::End() {
   TEMP_FAILURE_RETRY(waitid(P_PID, pid_, &info, WEXITED));
   exit_ = {.signalled = info.si_code != CLD_EXITED, .code = info.si_status};
   {
-    Children& children = AllChildren();
+    ChildProcesses& children = AllChildren();
     const Lock lock(children.mutex);
     children.owned.erase(children.owned.find(pid_));
   }
