@@ -43,16 +43,22 @@ for (let tick = 1; tick <= 240; ++tick) {
   const key = { ...LATER, "Threadmill-Key": `customer-${tick % 7}` };
   if (Math.random() < 0.6 + 0.4 * Math.sin(tick / 20))
     await server.submit("render", tick % 30 ? "0\n" : "3\n", key);
-  await server.submit("classify", `time.sleep(${tick % 100 ? 0.08 : 5})`, key);
+  await server.submit("classify", `time.sleep(${tick % 70 ? 0.08 : 5})`, key);
   if (tick % 24 === 0) await server.submit("send_email", "", key);
   await setTimeout(70);
 }
 
 if (!folder) {
   await page.page.setViewport({ width: 1200, height: 720 });
-  await page.sees("TIMEOUT");
+  await page.sees(/3 tasks\s+classify/);
   await page.page.screenshot({ path: join(ROOT, "docs/console.png"), fullPage: true });
 }
+const children = ["", "reply = {'error': 'the page is blank'}", ""].map((script) => ({
+  handler: "classify",
+  payload: btoa(script),
+}));
+const fork = { tasks: [...children, { handler: "render", delay: 3600 }], on_failure: "continue" };
+const parent = await server.submit("classify", `reply = ${JSON.stringify({ fork })}`, LATER);
 const PAGES = {
   overview: "overview",
   pools: "pools",
@@ -60,6 +66,7 @@ const PAGES = {
   remote: "pools/mail",
   tasks: "tasks?state=failed",
   task: `tasks/${failed}`,
+  fork: `tasks/${parent}`,
   schedules: "schedules",
   replicas: "replicas",
   try: "try?handler=send_email",

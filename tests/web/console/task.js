@@ -20,7 +20,7 @@ await_file('go'); reply = answer(b'.' * 300_000)`,
       LATER,
     );
     const page = await open(server, `#/tasks/${id}`);
-    await page.sees(MARKUP, html, "40% half");
+    await page.sees(MARKUP, html, "40%: half");
     server.release();
     await page.sees("Only the first 64 KiB");
     await page.push("Download 293 KiB");
@@ -83,11 +83,11 @@ await_file('go'); reply = answer(b'.' * 300_000)`,
     const page = await open(server, `#/tasks/${id}`, { width: 360 });
     await page.sees("1 of 3 succeeded", "1 did not", "broken (WORKER_ERROR)", "1 of 2 succeeded");
     await page.push("Show children");
-    await page.sees("40% half");
+    await page.sees("40%: half");
     await page.checkAccessible();
     server.release();
     await page.sees("2 of 3 succeeded", "2 of 2 succeeded");
-    await page.loses("40% half");
+    await page.loses("40%: half");
     await page.push("1 did not");
     await page.sees("WORKER_ERROR");
     const [child, ...more] = await page.texts("td a");

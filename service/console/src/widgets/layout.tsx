@@ -1,6 +1,7 @@
 // Cards, lists of facts, and tables.
 
 import type { ReactNode } from "react";
+import type { Progress } from "../server/messages";
 
 interface CardProps {
   title: ReactNode;
@@ -88,4 +89,10 @@ export const Preformatted = ({ label, children }: { label: string; children: Rea
   <pre tabIndex={0} role="group" aria-label={label}>
     {children}
   </pre>
+);
+
+export const ProgressMeter = ({ fraction, message }: Progress) => (
+  <Meter value={fraction} most={1}>
+    {Math.round(100 * fraction)}%{message && `: ${message}`}
+  </Meter>
 );

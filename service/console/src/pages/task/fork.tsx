@@ -7,7 +7,7 @@ import { count } from "../../logic/format";
 import { ENDED_BADLY, stateQuery } from "../../logic/task_filter";
 import { listTasks, overNetwork, request, taskPath } from "../../server/api";
 import type { Children, Task } from "../../server/messages";
-import { Card, Meter } from "../../widgets/layout";
+import { Card, Meter, ProgressMeter } from "../../widgets/layout";
 import { failureText, Loaded, StateBadge, TaskLink } from "../../widgets/text";
 
 const MOST_SHOWN = 50;
@@ -37,11 +37,7 @@ function Node({ task }: { task: Task }) {
         <strong>{task.handler}</strong>
         <TaskLink id={id} />
         {children && <Ended id={id} {...children} />}
-        {!children && progress && !task.endTime && (
-          <Meter value={progress.fraction} most={1}>
-            {Math.round(100 * progress.fraction)}% {progress.message}
-          </Meter>
-        )}
+        {!children && progress && !task.endTime && <ProgressMeter {...progress} />}
         {children && (
           <button aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
             {isOpen ? "Hide children" : "Show children"}

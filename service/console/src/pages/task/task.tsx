@@ -9,7 +9,7 @@ import { duration, secondsBetween } from "../../logic/format";
 import { listTasks } from "../../server/api";
 import { explain, mayPass } from "../../server/errors";
 import type { Task } from "../../server/messages";
-import { Card, Facts, Meter, Table } from "../../widgets/layout";
+import { Card, Facts, ProgressMeter, Table } from "../../widgets/layout";
 import { failureText, Loaded, Note, Problem, StateBadge, TaskLink, Time } from "../../widgets/text";
 import { TaskControls } from "./controls";
 import { ForkCard } from "./fork";
@@ -41,11 +41,7 @@ export function Status({ task: { failure, progress, endTime } }: { task: Task })
   return (
     <>
       {failure && <p className="problem">{failureText(failure)}</p>}
-      {progress && !endTime && (
-        <Meter value={progress.fraction} most={1}>
-          {Math.round(100 * progress.fraction)}% {progress.message}
-        </Meter>
-      )}
+      {progress && !endTime && <ProgressMeter {...progress} />}
     </>
   );
 }

@@ -33,7 +33,7 @@ const Rows = ({ tasks }: { tasks: Task[] }) => (
       // A named client's key is its name.
       Key:
         tasks.some(({ key, client }) => key !== client) &&
-        (({ key }) => <span className="prose clamped">{key}</span>),
+        (({ key }) => key && <span className="prose clamped">{key}</span>),
       Client: tasks.some(({ client }) => client) && (({ client }) => client),
       Made: ({ createTime }) => <Time of={createTime} />,
       Attempts: ({ attemptCount }) => attemptCount,
