@@ -53,6 +53,7 @@ class Fork {
 
   std::int64_t number() const { return number_; }
   const std::string& root_id() const { return lineage_.has_parent() ? lineage_.root_id : id_; }
+  const std::string& client() const { return client_; }
   const ForkPlan& plan() const { return plan_; }
   const Member& member(int position) const { return members_[position]; }
   Lineage LineageOf(int position) const;
@@ -72,6 +73,7 @@ class Fork {
   const std::int64_t number_;
   const std::string id_;
   const Lineage lineage_;
+  const std::string client_;
   const ForkPlan plan_;
   std::vector<Member> members_;
   Children counts_;

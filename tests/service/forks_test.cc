@@ -103,7 +103,7 @@ TEST(ForkStateTest, ItFailsAsSoonAsTheResultsCannotFit) {
 class ChildQueueTest : public testing::Test {
  protected:
   std::int64_t RoomAt(std::int64_t queued, std::int64_t running = 0) {
-    return queue_.Measure(pool_, {queued, running}, 1, now_).count;
+    return queue_.Measure(pool_, "", {queued, running}, 1, now_).count;
   }
   void Activate(int count) {
     while (count-- > 0) queue_.CountActive("tree", /*is_delayed=*/false);

@@ -55,6 +55,15 @@ auth:
   adminToken: true
   # Whether there is also a `viewer-token`, which may only read.
   viewerToken: false
+  # Named clients, which cannot see each other's tasks. Each may have `handlers`, `show_logs`, `share`
+  # and `max_connections`. Its tokens are the key of its name in the Secret `clientsSecretName`, and
+  # running pods then reload it. Or give it a `secretName` of its own, with the key `token` or
+  # `secretKey`; adding such a Secret replaces the pods.
+  #   clients:
+  #     acme: {handlers: [thumbnail]}
+  #     globex: {secretName: globex-tokens, share: 40%}
+  clients: {}
+  clientsSecretName: ""
 
 # The HTTP API and the console, on port 8080.
 http:

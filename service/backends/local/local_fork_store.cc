@@ -89,7 +89,7 @@ absl::StatusOr<std::int64_t> LocalForkStore::InsertChild(NewChild child) {
   Waiting& parent = parents_.at(child.request.lineage().parent_number());
   std::shared_ptr<const Reservation>& reservation = parent.reservations[&pool];
   if (!reservation) reservation = pool.ReserveForChildren();
-  Budget::Charge charge = backend_.budget().Hold(child.request.size());
+  Budget::Charge charge = backend_.budget().Hold(child.request.size(), child.request.client());
   const absl::StatusOr<TaskRef> task =
       reservation ? pool.SubmitWithTicket(std::move(child.request), std::move(child.route),
                                           std::move(charge), reservation->Duplicate(), nullptr)

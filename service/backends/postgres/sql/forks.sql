@@ -35,11 +35,11 @@ UPDATE threadmill_forks SET owner = '', lease_end = now() WHERE owner = @owner;
 SELECT number FROM threadmill_forks WHERE number = ANY (@numbers) AND owner = @owner FOR UPDATE;
 
 -- name: relatives
-(SELECT number, create_time, NULL::timestamptz AS end_time, state, parent, lineage, is_cancelling,
-   lease = 0 AS has_forked, 0 AS output_size
+(SELECT number, create_time, NULL::timestamptz AS end_time, state, parent, lineage, client,
+   is_cancelling, lease = 0 AS has_forked, 0 AS output_size
  FROM threadmill_queue
  UNION ALL
- SELECT number, create_time, end_time, state, parent, lineage, false,
+ SELECT number, create_time, end_time, state, parent, lineage, client, false,
    state <> 'succeeded' AND (SELECT children <> '' FROM threadmill_attempts WHERE number = result.number),
    length(output)
  FROM threadmill_results AS result) AS task;
@@ -82,8 +82,8 @@ WHERE ctid = @address RETURNING ctid AS address;
 -- name: delete_forks
 -- Gives the results of their children, to which retention applies from now on.
 WITH deleted AS (DELETE FROM threadmill_forks WHERE number = ANY (@numbers))
-SELECT pool, state, count(*), sum(size)::bigint AS size FROM threadmill_results
-WHERE parent = ANY (@numbers) GROUP BY pool, state;
+SELECT pool, client, state, count(*), sum(size)::bigint AS size FROM threadmill_results
+WHERE parent = ANY (@numbers) GROUP BY pool, client, state;
 
 -- name: read_first_fork_time
 SELECT create_time FROM threadmill_queue WHERE number = (SELECT min(number) FROM threadmill_forks);
