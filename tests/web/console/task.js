@@ -92,6 +92,12 @@ await_file('go'); reply = answer(b'.' * 300_000)`,
     await page.sees("WORKER_ERROR");
     const [child, ...more] = await page.texts("td a");
     assert.deepEqual(more, []);
+    await page.push("Rerun matching…");
+    await page.sees("Rerun 1 task");
+    await page.go("#/tasks?state=failed");
+    await page.push("Rerun matching…");
+    await page.sees("can be run again: 0.", "rerun with their parent, or by its id: 1.");
+    await page.push("Close");
     await page.push(child);
     await page.sees(`Parent\n${id}`);
   },

@@ -19,7 +19,9 @@ export interface Plan {
   /** It matches no task that came later. Without `ids`, it is bound only by `createdBefore`. */
   filter: TaskFilter;
   count: number;
+  /** These two count the listed tasks that a rerun leaves out. */
   alreadyRerun: number;
+  children: number;
   refused: number;
   refusal: string;
 }
@@ -65,7 +67,10 @@ export async function planChange(
   const [tasks, isAll] = states.length
     ? await listMatches({ ...given, states }, signal)
     : [[], true];
-  const ids = tasks.filter((task) => !task.wasRerun).map((task) => task.id);
+  // The server's rule, which it does not apply to ids: a parent's rerun runs its children again.
+  const skipsChildren = verb === "Rerun" && !given.ids && !given.parentId;
+  const fresh = tasks.filter((task) => !task.wasRerun);
+  const ids = fresh.filter((task) => !(skipsChildren && task.parentId)).map((task) => task.id);
   const filter = isAll
     ? { ...given, states, ids }
     : { ...given, states, createdBefore: justAfter(tasks) };
@@ -77,7 +82,8 @@ export async function planChange(
   return {
     filter,
     count: Number(reply.taskCount),
-    alreadyRerun: tasks.length - ids.length,
+    alreadyRerun: tasks.length - fresh.length,
+    children: fresh.length - ids.length,
     refused: Number(reply.refusedTaskCount ?? 0),
     refusal: reply.refusal?.message ?? "",
   };

@@ -25,19 +25,22 @@ const WHICH: Record<Verb, string> = {
 };
 
 function Planned({ verb, plan }: { verb: Verb; plan: Plan }) {
-  const { filter, alreadyRerun, refused, refusal } = plan;
+  const { filter, alreadyRerun, children, refused, refusal } = plan;
+  const leftOut = (tasks: number, why: string) =>
+    tasks > 0 && (
+      <p>
+        Left out, {why}: {!filter.ids && "at least "}
+        {count(tasks)}.
+      </p>
+    );
   return (
     <>
       <p>
         Tasks that {WHICH[verb]}: <strong>{count(plan.count)}</strong>.
         {verb === "Cancel" && " Their children are cancelled too. This cannot be undone."}
       </p>
-      {alreadyRerun > 0 && (
-        <p>
-          Left out, since a task is rerun only once: {!filter.ids && "at least "}
-          {count(alreadyRerun)}.
-        </p>
-      )}
+      {leftOut(alreadyRerun, "since a task is rerun only once")}
+      {leftOut(children, "since a fork's children are rerun with their parent, or by its id")}
       {refused > 0 && (
         <p>
           {plural(refused, "task")} cannot be rerun: {refusal}.
