@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 PATIENCE_SECONDS = 60
+ENVIRONMENT = {"PATH": "/usr/bin:/bin"}
 # Series that appear only after a remote worker, a call over HTTP and a named client's task.
 LATE_SERIES = ("threadmill_remote_worker_slots{", "threadmill_http_requests_total{",
                "threadmill_client_tasks_total{")
@@ -41,8 +42,7 @@ def config(folder: Path, collector_port: int) -> dict[str, Any]:
 @contextlib.contextmanager
 def running(*command: str | Path) -> Iterator[Iterator[str]]:
     """Gives the lines of the program's log."""
-    with subprocess.Popen(command, env={"PATH": "/usr/bin:/bin"}, stderr=subprocess.PIPE,
-                          text=True) as process:
+    with subprocess.Popen(command, env=ENVIRONMENT, stderr=subprocess.PIPE, text=True) as process:
         assert process.stderr
         try:
             yield process.stderr
@@ -78,7 +78,8 @@ def scrape(program: Path) -> str:
                                     "--token-file", folder / "worker", "--handler", "far",
                                     "--", "cat"))
         subprocess.run([program, "submit", "echo", "--address", server["address"], "--token-file",
-                        folder / "client"], input=b"", env={}, timeout=PATIENCE_SECONDS, check=True)
+                        folder / "client"],
+                       input=b"", env=ENVIRONMENT, timeout=PATIENCE_SECONDS, check=True)
         fetch(server["http_address"], "/")
         deadline = time.monotonic() + PATIENCE_SECONDS
         while time.monotonic() < deadline:

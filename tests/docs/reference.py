@@ -7,7 +7,7 @@ import re
 import sys
 from pathlib import Path
 
-import yaml  # type: ignore[import]
+import yaml
 
 import command_line
 import metrics_page

@@ -20,7 +20,8 @@ def field(dice, least, most, names=()):
 
 
 def expression(dice):
-    """It avoids the differences that docs/jobs.md lists."""
+    """It avoids where croniter differs: it has its own rule for clock changes, takes seconds, L, #,
+    5/2 and falling ranges, and lets a day or weekday such as */2 match without the other field."""
     day, weekday = field(dice, 1, 29), field(dice, 0, 6, "sun mon tue wed thu fri".split())
     if "*" not in (day, weekday) and "*" in day + weekday:
         return expression(dice)
