@@ -1,5 +1,6 @@
 // What `--app` stands for: a worker's command line, and its environment.
 #include <cstdlib>
+#include <filesystem>
 
 #include <re2/re2.h>
 
@@ -7,6 +8,31 @@
 #include "service/config/sections.h"
 
 namespace threadmill::service {
+namespace {
+
+// Whether pip has installed the SDK under this prefix, for any version of Python.
+bool HasPythonSdk(const std::filesystem::path& prefix) {
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(prefix / "lib", error), end; entry != end;
+       entry.increment(error)) {
+    std::error_code ignored;
+    if (exists(entry->path() / "site-packages/threadmill/worker", ignored)) return true;
+  }
+  return false;
+}
+
+// The active virtual environment's Python, else the Python whose pip installed this program from
+// the wheel, else the first on PATH.
+std::string PythonOfApp() {
+  const char* const active = std::getenv("VIRTUAL_ENV");
+  if (active != nullptr && *active != '\0') return absl::StrCat(active, "/bin/python3");
+  std::error_code ignored;
+  const auto bin = std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path();
+  if (exists(bin / "python3", ignored) && HasPythonSdk(bin.parent_path())) return bin / "python3";
+  return "python3";
+}
+
+}  // namespace
 
 std::vector<std::string> CommandOfApp(const std::string& reference) {
   static const RE2 kNode(R"([^-].*\.[cm]?[jt]s:[^:/]+)");
@@ -22,10 +48,7 @@ std::vector<std::string> CommandOfApp(const std::string& reference) {
                                    "; write MODULE:NAME for Python, as in tasks:app, or FILE:NAME "
                                    "for Node.js, as in tasks.mjs:app"));
   }
-  const char* const environment = std::getenv("VIRTUAL_ENV");
-  const bool is_active = environment != nullptr && *environment != '\0';
-  return {is_active ? absl::StrCat(environment, "/bin/python3") : "python3", "-m",
-          "threadmill.worker", module + attribute};
+  return {PythonOfApp(), "-m", "threadmill.worker", module + attribute};
 }
 
 void PassEnvironment(const Sources& sources, const Config& config, ProgramConfig& program) {
