@@ -13,10 +13,12 @@ constexpr std::int64_t kMostWindow = 4096;
 // Quick children are queued for about this long ahead, which covers the commits that refill a pool.
 constexpr std::chrono::duration<double> kWindowSpan(0.2);
 
-std::int64_t HalfOfQueue(const PoolConfig& pool) {
+std::int64_t HalfOfQueue(const PoolConfig& pool, const std::string& client) {
   std::int64_t half = kMostWindow;
   if (pool.queue_capacity != kUnbounded) half = std::min(half, pool.queue_capacity / 2);
-  if (pool.key_max_queued > 0) half = std::min(half, pool.key_max_queued / 2);
+  if (!client.empty()) half = std::min(half, pool.QueueShareOf(client) / 2);
+  if (const std::int64_t most = pool.LimitsOf(client).max_queued; most > 0)
+    half = std::min(half, most / 2);
   return std::max<std::int64_t>(half, 1);
 }
 
@@ -28,12 +30,12 @@ void ChildQueue::Add(const std::string& root_id, Place place) {
   Review(tree);
 }
 
-ChildQueue::Room ChildQueue::Measure(const PoolConfig& pool, ForkStore::Load load, int width,
-                                     Deadline now) {
+ChildQueue::Room ChildQueue::Measure(const PoolConfig& pool, const std::string& client,
+                                     ForkStore::Load load, int width, Deadline now) {
   const double spans = (now - std::exchange(measured_at_, now)) / kWindowSpan;
   lately_inactive_ = (lately_inactive_ * std::exp(-spans)) + std::exchange(newly_inactive_, 0);
   const auto lately = static_cast<std::int64_t>(lately_inactive_);
-  const std::int64_t half = HalfOfQueue(pool);
+  const std::int64_t half = HalfOfQueue(pool, client);
   const std::int64_t window =
       std::min(half, std::max({kLeastWindow, load.running, std::int64_t{2} * width, lately}));
   const std::int64_t wanted = window - std::min(load.queued, undelayed_);

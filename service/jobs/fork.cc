@@ -10,6 +10,7 @@ Fork::Fork(const ForkStore::Parent& parent)
     : number_(parent.number),
       id_(parent.id),
       lineage_(parent.lineage),
+      client_(parent.client),
       plan_(ForkPlan::Decode(*parent.plan)),
       members_(plan_.tasks.size()),
       counts_{.total = plan_.child_count()},

@@ -62,10 +62,13 @@ std::string StateOfChild(const ChildOutcome& child) {
 }
 
 // An element of a `then`'s results, or without a `then` of the parent's output.
-void AppendResult(const ForkPlan& plan, int position, const ChildOutcome& child,
-                  std::string& json) {
+void AppendResult(const Fork& fork, int position, const ChildOutcome& child, std::string& json) {
+  const ForkPlan& plan = fork.plan();
   if (child.state != TaskState::kSucceeded) {
-    const Failure failure = child.failure.value_or(Failure());
+    Failure failure = child.failure.value_or(Failure());
+    // A named client reads the output, whether or not it may see logs.
+    if (!plan.has_then && !fork.client().empty() && failure.reason != FailureReason::kInvalidInput)
+      failure.message.clear();
     absl::StrAppend(&json, R"({"id":")", child.id, R"(","error":)",
                     JsonString(Shortened(failure.message, kLongestChildError)), R"(,"reason":)",
                     JsonString(failure.ReasonName()), R"(,"state":")", StateOfChild(child), "\"}");
@@ -92,7 +95,7 @@ absl::StatusOr<std::string> JoinResults(Fork& fork, ForkStore& store) {
     if (child.id.empty()) fork.Fail(ResultIsGone());
     if (fork.is_stopped()) return;
     if (position > 0) json += ',';
-    AppendResult(fork.plan(), position, child, json);
+    AppendResult(fork, position, child, json);
     if (std::ssize(json) >= fork.result_limit()) fork.Fail(fork.ResultsTooLarge());
   }));
   return json += ']';
@@ -160,6 +163,7 @@ absl::StatusOr<std::optional<Request>> RequestAt(Fork& fork, int position, absl:
   const ForkPlan& plan = fork.plan();
   const PlannedTask& task = plan.tasks[position];
   Request request = task.request;
+  request.SetClient(fork.client());
   Lineage lineage = fork.LineageOf(position);
   if (position == plan.child_count()) {
     ASSIGN_OR_RETURN(const std::string results, JoinResults(fork, store));

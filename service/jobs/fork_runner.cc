@@ -73,7 +73,7 @@ void ForkRunner::Apply(const ForkStore::News& news, const Pools& pools) {
     const bool is_new = fork.member(child.position).phase == Fork::Phase::kUnreleased;
     if (is_new && !IsFinal(child.state)) {
       const auto target = FindRoute(pools, fork.plan().tasks[child.position].request.handler);
-      const Active active = {&queues_[target.ok() ? target->first->name() : ""],
+      const Active active = {&queues_[{target.ok() ? target->first->name() : "", fork.client()}],
                              child.state == TaskState::kScheduled};
       active.queue->CountActive(fork.root_id(), active.is_delayed);
       active_.emplace(std::pair(child.parent, child.position), active);
@@ -130,37 +130,38 @@ absl::StatusOr<bool> ForkRunner::SettleChanged(const Pools& pools) {
 void ForkRunner::Enqueue(Fork& fork, int position, const Pools& pools) {
   const std::string& handler = fork.plan().tasks[position].request.handler;
   if (const auto target = FindRoute(pools, handler); target.ok())
-    return queues_[target->first->name()].Add(fork.root_id(), {fork.number(), position});
+    return queues_[{target->first->name(), fork.client()}].Add(fork.root_id(),
+                                                               {fork.number(), position});
   fork.Fail(InvalidFork("the fork names handler " + Quoted(handler) + ", which has been removed"));
   changed_.insert(fork.number());
 }
 
-absl::StatusOr<ChildQueue::Room> ForkRunner::MeasureRoom(const std::string& pool_name,
+absl::StatusOr<ChildQueue::Room> ForkRunner::MeasureRoom(const QueueName& name,
                                                          const Pools& pools) {
   // A pool that has been removed comes before a new one of the same name.
-  const auto pool = std::ranges::find(pools.rbegin(), pools.rend(), pool_name, &Pool::name);
+  const auto pool = std::ranges::find(pools.rbegin(), pools.rend(), name.first, &Pool::name);
   // Its children move to their handlers' new pools.
   if (pool == pools.rend()) return ChildQueue::Room{kNoLimit, kNoLimit};
   ASSIGN_OR_RETURN(const ForkStore::Load load, store_.ReadLoad(**pool));
   int width = 1;
   const std::shared_ptr<const Pool::Routes> routes = (*pool)->routes();
-  for (const auto& [name, route] : *routes) width = std::max(width, route->handler->width());
-  return queues_.at(pool_name).Measure(*(*pool)->config(), load, width, Clock::now());
+  for (const auto& [handler, route] : *routes) width = std::max(width, route->handler->width());
+  return queues_.at(name).Measure(*(*pool)->config(), name.second, load, width, Clock::now());
 }
 
 absl::StatusOr<bool> ForkRunner::ReleaseChildren(const Pools& pools) {
   Release release;
   absl::Status read;
-  for (auto& [pool_name, queue] : queues_) {
+  for (auto& [name, queue] : queues_) {
     if (!queue.has_waiting() || !read.ok()) continue;
-    const absl::StatusOr<ChildQueue::Room> room = MeasureRoom(pool_name, pools);
+    const absl::StatusOr<ChildQueue::Room> room = MeasureRoom(name, pools);
     read = room.status();
     const std::int64_t before = std::ssize(release.places);
     while (read.ok() && std::ssize(release.places) - before < room->count &&
            release.bytes < JobStore::kBatchBytes) {
       const std::optional<ChildQueue::Place> place = queue.Take(room->tree_limit);
       if (!place) break;
-      read = Prepare(*place, pool_name, pools, release);
+      read = Prepare(*place, name, pools, release);
     }
   }
   if (!release.places.empty()) {
@@ -172,18 +173,18 @@ absl::StatusOr<bool> ForkRunner::ReleaseChildren(const Pools& pools) {
   return release.bytes >= JobStore::kBatchBytes;
 }
 
-absl::Status ForkRunner::Prepare(ChildQueue::Place place, const std::string& pool_name,
-                                 const Pools& pools, Release& release) {
+absl::Status ForkRunner::Prepare(ChildQueue::Place place, const QueueName& name, const Pools& pools,
+                                 Release& release) {
   const auto found = forks_.find(place.parent);
   if (found == forks_.end() || !found->second.fork.MayRelease(place.position))
     return absl::OkStatus();
   Fork& fork = found->second.fork;
   const auto target = FindRoute(pools, fork.plan().tasks[place.position].request.handler);
-  if (!target.ok() || target->first->name() != pool_name) {
+  if (!target.ok() || target->first->name() != name.first) {
     Enqueue(fork, place.position, pools);
     return absl::OkStatus();
   }
-  ChildQueue& queue = queues_.at(pool_name);
+  ChildQueue& queue = queues_.at(name);
   auto request = RequestAt(fork, place.position, context_.clock.WallTime(), store_);
   if (!request.ok()) queue.Add(fork.root_id(), place);
   if (fork.is_stopped()) changed_.insert(place.parent);

@@ -23,6 +23,7 @@ class ForkStore {
     std::string id;
     Lineage lineage;
     std::shared_ptr<const std::string> plan;  // Encoded.
+    std::string client = {};
   };
 
   // How a child stands.

@@ -4,6 +4,7 @@
     "tokens" (ternary (include "threadmill.tokenSecret" .) "" .Values.auth.enabled)
     "tls" .Values.tls.secretName
     "client-ca" .Values.tls.clientCaSecretName }}
+{{- $secrets = merge $secrets (include "threadmill.clientSecrets" . | fromYaml) }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
