@@ -13,7 +13,7 @@ markdown_extensions:
 hooks: [tests/docs/site_hooks.py]
 nav:
   - README.md
-  - Start: [tutorial.md, concepts.md, celery.md]
+  - Start: [install.md, tutorial.md, concepts.md, celery.md]
   - Write tasks: [apps.md, handlers.md, forks.md, jobs.md, remote-workers.md, limits.md]
   - Run a service:
       [production.md, deployment.md, storage.md, backup.md, durable.md, security.md, clients.md,

@@ -177,6 +177,8 @@ def run(_: Plan) -> Findings:
     _few, flood = both_sizes(payload_flood, 400, "Payloads of 8 MiB at once", blocks)
     both_sizes(connection_flood, 5_000, "Silent connections", blocks)
     rest = at_rest()
+    blocks.append(f"An idle server takes {show(rest['mib'])} MiB and {show(rest['cpu'] * 100)}% of "
+                  f"a CPU, and stops in {show(rest['stop'])} s.")
     growth = max(waiting["Extra MiB"] / few_waiting["Extra MiB"],
                  10 * queued["Bytes a task"] / few_queued["Bytes a task"],
                  *(queued[name] / few_queued[name] for name in queued if "Seconds" in name))
