@@ -1,4 +1,5 @@
 // The `sandbox` key, and the check that no sandbox includes a secret of the server's.
+#include <algorithm>
 #include <filesystem>
 
 #include "service/base/text.h"
@@ -12,6 +13,9 @@ namespace fs = std::filesystem;
 
 // Each path takes a descriptor while a sandbox is made.
 constexpr std::size_t kMostSandboxPaths = 256;
+
+constexpr const char* kWhySandboxed =
+    " (a command that a named client may call is sandboxed unless it has sandbox: false)";
 
 std::vector<std::string> ReadSandboxPaths(const Node* list) {
   std::vector<std::string> paths;
@@ -76,6 +80,7 @@ std::optional<SandboxConfig> ReadSandbox(const Node* node) {
 }
 
 void CompleteSandboxes(const Section& top, const Sources& sources, Config& config) {
+  const std::set<std::string> serving = HandlersServingClients(config);
   const auto private_paths =
       std::make_shared<const std::vector<PrivatePath>>(ListPrivatePaths(sources, config));
   const std::set<std::string> secrets = SecretVariables(sources, config);
@@ -85,11 +90,14 @@ void CompleteSandboxes(const Section& top, const Sources& sources, Config& confi
       // A function runs in its app's workers, and a remote app has none here.
       if (IsFunction(node) || IsRemote(node)) continue;
       ProgramConfig* const program = section->at(node.key).program();
+      const bool is_default = node.Find("command") != nullptr && node.Find("sandbox") == nullptr &&
+                              serving.contains(node.key);
+      if (is_default) program->sandbox.emplace();
       if (program == nullptr || !program->sandbox) continue;
       program->sandbox->private_paths = private_paths;
       CheckInherited(node, secrets, program->environment);
       if (const absl::Status safe = OpenGrants(*program).status(); !safe.ok())
-        node.Fail("is refused, since ", safe.message());
+        node.Fail("is refused, since ", safe.message(), is_default ? kWhySandboxed : "");
     }
   }
 }

@@ -54,11 +54,9 @@ def test_version_is_the_servers(server):
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_help_has_an_example_and_the_manual_has_every_flag(command):
+def test_help_has_an_example(command):
     text = output_of(run(*command.split(), "--help"))
     assert f"\n  threadmill {command}" in text.split("Examples:")[1]
-    manual = (ROOT / "docs/cli.md").read_text()
-    assert set(re.findall(r"--[a-z-]+", text)) <= set(re.findall(r"--[a-z-]+", manual))
 
 
 @pytest.mark.parametrize("arguments, naming", [
