@@ -1,5 +1,6 @@
 #include "service/jobs/fork.h"
 
+#include <algorithm>
 #include <set>
 #include <string_view>
 #include <utility>
@@ -82,11 +83,11 @@ std::optional<int> Fork::NextOfHandler(int position) const {
 std::vector<std::int64_t> Fork::TakeUnwanted() {
   std::vector<std::int64_t> numbers;
   if (!is_stopped() || std::exchange(has_given_unwanted_, true)) return numbers;
-  // The last come first, so that none starts in the place of another.
-  for (auto member = members_.rbegin(); member != members_.rend(); ++member) {
-    if (member->phase == Phase::kActive || member->phase == Phase::kForked)
-      numbers.push_back(member->number);
+  for (const Member& member : members_) {
+    if (member.phase == Phase::kActive || member.phase == Phase::kForked)
+      numbers.push_back(member.number);
   }
+  std::ranges::reverse(numbers);  // So that none starts in the place of another.
   return numbers;
 }
 
