@@ -112,6 +112,7 @@ absl::StatusOr<ForkPlan> ReadCheckedPlan(const Route& route, const Request& pare
     if (const absl::Status fits = CheckPlannedTask(plan, i, targets); !fits.ok())
       return Invalid(FieldOfPlannedTask(plan, i), ": ", fits.message());
   }
+  plan.key = parent.key;
   plan.payload_limit = route.limits.payload_size;
   plan.output_limit = route.limits.output_size;
   return plan;

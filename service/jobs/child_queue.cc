@@ -28,22 +28,24 @@ void ChildQueue::Add(const std::string& root_id, Place place) {
   Review(tree);
 }
 
-ChildQueue::Room ChildQueue::Measure(const PoolConfig& pool, ForkStore::Load load, int width,
-                                     Deadline now) {
+ChildQueue::Room ChildQueue::Measure(const PoolState& pool, int width, Deadline now) {
   const double spans = (now - std::exchange(measured_at_, now)) / kWindowSpan;
   lately_inactive_ = (lately_inactive_ * std::exp(-spans)) + std::exchange(newly_inactive_, 0);
-  const auto lately = static_cast<std::int64_t>(lately_inactive_);
-  const std::int64_t half = HalfOfQueue(pool);
+  const auto [queued, running] = pool.load;
+  const std::int64_t half = HalfOfQueue(*pool.config);
   const std::int64_t window =
-      std::min(half, std::max({kLeastWindow, load.running, std::int64_t{2} * width, lately}));
-  const std::int64_t wanted = window - std::min(load.queued, undelayed_);
-  // If other tasks keep the queue past half, a few children still take their turn among them.
-  const std::int64_t allowed =
-      std::max(half - load.queued, std::min(half, kLeastWindow) - undelayed_);
+      std::min(half, std::max({kLeastWindow, running, std::int64_t{2} * width,
+                               static_cast<std::int64_t>(lately_inactive_)}));
+  const std::int64_t wanted = window - std::min(queued, active_);
+  // In a queue that is past half, a few of each kind still take their turn among the other tasks,
+  // until all kinds together have three quarters.
+  const std::int64_t past_half =
+      std::min(std::min(half, kLeastWindow) - active_,
+               half + ((half + 1) / 2) - std::min(queued, pool.active_children));
   // Topping up after every child would cost a commit for each.
   const bool is_worth_it = 4 * wanted >= window;
-  return {.count = is_worth_it ? std::min(wanted, allowed) : 0,
-          .tree_limit = std::max(half, kLeastWindow) + load.running};
+  return {.count = is_worth_it ? std::min(wanted, std::max(half - queued, past_half)) : 0,
+          .tree_limit = std::max(half, kLeastWindow) + running};
 }
 
 std::optional<ChildQueue::Place> ChildQueue::Take(std::int64_t tree_limit) {
@@ -61,15 +63,15 @@ std::optional<ChildQueue::Place> ChildQueue::Take(std::int64_t tree_limit) {
   return std::nullopt;
 }
 
-void ChildQueue::CountActive(const std::string& root_id, bool is_delayed) {
+void ChildQueue::CountActive(const std::string& root_id) {
   ++trees_[root_id].active;
-  undelayed_ += is_delayed ? 0 : 1;
+  ++active_;
 }
 
-void ChildQueue::CountInactive(const std::string& root_id, bool was_delayed) {
+void ChildQueue::CountInactive(const std::string& root_id) {
   const auto tree = trees_.find(root_id);
   --tree->second.active;
-  undelayed_ -= was_delayed ? 0 : 1;
+  --active_;
   if (has_waiting() || !tree->second.waiting.empty()) ++newly_inactive_;
   Review(tree);
 }

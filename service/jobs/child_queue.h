@@ -1,4 +1,4 @@
-// The children that wait to be released into one pool.
+// Children that wait to be released.
 #pragma once
 
 #include <cstdint>
@@ -13,11 +13,21 @@
 
 namespace threadmill::service {
 
-// It keeps only enough children in the pool's queue to keep the pool busy, so other callers find
-// room there and wait behind few children. Trees take turns. Within a tree the newest fork goes
-// first, so few of its parents wait at once. It does no I/O.
+// It keeps only enough of its children in their pool's queue to keep the pool busy, so other
+// callers find room there and wait behind few children. Trees take turns. Within a tree the newest
+// fork goes first, so few of its parents wait at once. It does no I/O.
 class ChildQueue {
  public:
+  // There is a queue for each of these, so that children which a breaker, a key's limit or a delay
+  // holds back hold up no others.
+  struct Kind {
+    auto operator<=>(const Kind&) const = default;
+
+    std::string handler;
+    std::string key;  // The parents'.
+    bool is_delayed = false;
+  };
+
   struct Place {
     bool operator<(const Place& other) const {
       return std::tie(other.parent, position) < std::tie(parent, other.position);
@@ -27,6 +37,12 @@ class ChildQueue {
     int position;
   };
 
+  struct PoolState {
+    std::shared_ptr<const PoolConfig> config;
+    ForkStore::Load load;
+    std::int64_t active_children = 0;  // Of all kinds that are not delayed.
+  };
+
   struct Room {
     std::int64_t count = 0;
     std::int64_t tree_limit = 0;  // On a tree's active children, of which some may be SCHEDULED.
@@ -34,15 +50,16 @@ class ChildQueue {
 
   void Add(const std::string& root_id, Place place);
   bool has_waiting() const { return !turns_.empty(); }
+  bool empty() const { return trees_.empty(); }
 
-  // How many children may be released now. `width` is the most tasks that one thread takes at once.
-  Room Measure(const PoolConfig& pool, ForkStore::Load load, int width, Deadline now);
+  // How many children may be released now. `width` is the most that one thread takes at once.
+  Room Measure(const PoolState& pool, int width, Deadline now);
   std::optional<Place> Take(std::int64_t tree_limit);
 
-  // A child is active from its release until it ends or forks. One that is delayed takes no room in
-  // the pool's queue.
-  void CountActive(const std::string& root_id, bool is_delayed);
-  void CountInactive(const std::string& root_id, bool was_delayed);
+  // A child is active from its release until it ends or forks.
+  void CountActive(const std::string& root_id);
+  void CountInactive(const std::string& root_id);
+  std::int64_t active_count() const { return active_; }
 
  private:
   struct Tree {
@@ -58,7 +75,7 @@ class ChildQueue {
   Trees trees_;
   std::deque<Trees::iterator> turns_;
   int taken_in_turn_ = 0;
-  std::int64_t undelayed_ = 0;  // Of the active children.
+  std::int64_t active_ = 0;
   // Children that stopped being active while others waited: since the last `Measure`, and before
   // that as a count that decays.
   int newly_inactive_ = 0;

@@ -1,7 +1,6 @@
 #include "service/jobs/fork.h"
 
 #include <algorithm>
-#include <set>
 #include <string_view>
 #include <utility>
 
@@ -17,14 +16,46 @@ Fork::Fork(const ForkStore::Parent& parent)
       shown_counts_(counts_) {
   for (int position = 0; position < std::ssize(members_); ++position) {
     const PlannedTask& task = plan_.tasks[position];
-    if (!task.succeeded_as.empty()) CountEnd(position, true, std::ssize(task.request.payload));
+    if (task.succeeded_as.empty()) {
+      ++unreleased_[task.request.handler];
+    } else {
+      CountEnd(position, true, std::ssize(task.request.payload));
+    }
   }
+  if (!plan_.is_steps) LinkChildren();
+}
+
+void Fork::LinkChildren() {
+  std::vector<std::pair<Duration, int>> by_delay;
+  by_delay.reserve(counts_.total);
+  for (int position = 0; position < counts_.total; ++position)
+    by_delay.emplace_back(plan_.tasks[position].request.delay, position);
+  if (!std::ranges::is_sorted(by_delay)) std::ranges::sort(by_delay);
+  std::map<std::pair<std::string_view, bool>, int> lasts;
+  for (const auto& [delay, position] : by_delay) {
+    const auto [last, is_first] =
+        lasts.try_emplace({plan_.tasks[position].request.handler, delay > Duration()}, position);
+    if (is_first) {
+      firsts_.push_back(position);
+    } else {
+      members_[std::exchange(last->second, position)].next_of_kind = position;
+    }
+  }
+}
+
+ChildQueue::Kind Fork::KindOf(int position) const {
+  const Request& request = plan_.tasks[position].request;
+  return {request.handler, plan_.key, request.delay > Duration()};
 }
 
 void Fork::Note(const ForkStore::Child& child) {
   Member& member = members_.at(child.position);
   if (member.phase == Phase::kEnded) return;
-  if (member.phase == Phase::kUnreleased) ++unfinished_;
+  const std::string& handler = plan_.tasks[child.position].request.handler;
+  if (member.phase == Phase::kUnreleased) {
+    ++unfinished_;
+    --unreleased_[handler];
+  }
   member.number = child.number;
   member.has_forked |= child.has_forked;
   member.phase = member.has_forked ? Phase::kForked : Phase::kActive;
@@ -32,7 +63,8 @@ void Fork::Note(const ForkStore::Child& child) {
   --unfinished_;
   if (child.state != TaskState::kRefused)
     return CountEnd(child.position, child.state == TaskState::kSucceeded, child.output_size);
-  member = {};
+  member.phase = Phase::kUnreleased;
+  ++unreleased_[handler];
   refused_.push_back(child.position);
 }
 
@@ -58,12 +90,9 @@ void Fork::Fail(Failure failure) {
 
 std::vector<int> Fork::TakeReady() {
   std::vector<int> ready = std::exchange(refused_, {});
-  if (!std::exchange(has_given_children_, true) && !plan_.is_steps) {
-    std::set<std::string_view> handlers;
-    for (int position = 0; position < counts_.total; ++position) {
-      if (MayRelease(position) && handlers.insert(plan_.tasks[position].request.handler).second)
-        ready.push_back(position);
-    }
+  for (const int first : std::exchange(firsts_, {})) {
+    if (const auto position = MayRelease(first) ? first : NextOfKind(first))
+      ready.push_back(*position);
   }
   // A step or a `then` is next when all tasks before it have ended.
   const bool is_next = (plan_.is_steps || ended_ == counts_.total) && ended_ < std::ssize(members_);
@@ -72,10 +101,9 @@ std::vector<int> Fork::TakeReady() {
   return ready;
 }
 
-std::optional<int> Fork::NextOfHandler(int position) const {
-  const std::string& handler = plan_.tasks[position].request.handler;
-  while (!plan_.is_steps && ++position < counts_.total) {
-    if (plan_.tasks[position].request.handler == handler && MayRelease(position)) return position;
+std::optional<int> Fork::NextOfKind(int position) const {
+  while ((position = members_[position].next_of_kind) >= 0) {
+    if (MayRelease(position)) return position;
   }
   return std::nullopt;
 }

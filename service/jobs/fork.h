@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "service/jobs/child_queue.h"
 #include "service/jobs/fork_store.h"
 #include "service/model/fork_plan.h"
 
@@ -21,6 +23,7 @@ class Fork {
   struct Member {
     std::int64_t number = 0;
     std::int64_t output_size = 0;
+    int next_of_kind = -1;
     Phase phase = Phase::kUnreleased;
     bool has_succeeded = false;
     bool has_forked = false;
@@ -33,10 +36,13 @@ class Fork {
   void Cancel() { is_cancelled_ = true; }
   void Fail(Failure failure);
 
-  // The tasks that may be released, and were not given before. Of one handler's children it gives
-  // only the first, and `NextOfHandler` leads to the others.
+  // The tasks that may be released, and were not given before. Of the children of one kind it gives
+  // only the first that is due, and `NextOfKind` leads to the others.
   std::vector<int> TakeReady();
-  std::optional<int> NextOfHandler(int position) const;
+  std::optional<int> NextOfKind(int position) const;
+  ChildQueue::Kind KindOf(int position) const;
+  // Whether any task of that handler has yet to be released.
+  bool Needs(const std::string& handler) const { return unreleased_.at(handler) > 0; }
   bool MayRelease(int position) const {
     return !is_stopped() && members_[position].phase == Phase::kUnreleased;
   }
@@ -67,6 +73,8 @@ class Fork {
   Failure ResultsTooLarge() const;
 
  private:
+  // Links the children of each kind, in the order in which they fall due.
+  void LinkChildren();
   void CountEnd(int position, bool has_succeeded, std::int64_t output_size);
 
   const std::int64_t number_;
@@ -80,8 +88,9 @@ class Fork {
   int ended_ = 0;
   std::int64_t result_size_ = 0;  // The least that the results so far will take.
 
-  bool has_given_children_ = false;
-  int last_given_ = -1;  // The latest step or `then` that `TakeReady` gave.
+  std::map<std::string, int> unreleased_;  // By handler.
+  std::vector<int> firsts_;                // Of each kind, until `TakeReady` has given them.
+  int last_given_ = -1;                    // The latest step or `then` that `TakeReady` gave.
   std::vector<int> refused_;
 
   bool is_cancelled_ = false;

@@ -5,14 +5,10 @@
 #include <functional>
 #include <map>
 #include <set>
-#include <string>
-#include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "service/backends/backend.h"
 #include "service/base/background_loop.h"
-#include "service/jobs/child_queue.h"
-#include "service/jobs/fork.h"
+#include "service/jobs/child_releaser.h"
 
 namespace threadmill::service {
 
@@ -26,49 +22,31 @@ class ForkRunner final : public BackgroundLoop {
 
  private:
   struct Entry {
-    Entry(const ForkStore::Parent& parent, Budget& budget)
-        : fork(parent), charge(budget.Hold(std::ssize(*parent.plan))) {}
+    Entry(const ForkStore::Parent& parent, Budget& budget);
 
     Fork fork;
     Budget::Charge charge;
   };
-  struct Active {
-    ChildQueue* queue;
-    bool is_delayed;
-  };
-  struct Release {
-    std::vector<ForkStore::NewChild> children;
-    std::vector<ChildQueue::Place> places;
-    std::int64_t bytes = 0;
-  };
 
   Deadline Step() override;
-  // These three return whether they have left work that could be done at once.
-  absl::StatusOr<bool> Advance(const Pools& pools);
-  absl::StatusOr<bool> SettleChanged(const Pools& pools);
-  absl::StatusOr<bool> ReleaseChildren(const Pools& pools);
-
-  void Apply(const ForkStore::News& news, const Pools& pools);
-  void Note(Fork& fork, const ForkStore::Child& child);
-  // Adds a task that may be released to its pool's queue.
-  void Enqueue(Fork& fork, int position, const Pools& pools);
-  absl::StatusOr<ChildQueue::Room> MeasureRoom(const std::string& pool_name, const Pools& pools);
-  // Adds the task to `release`, if it is still wanted and still belongs in that pool.
-  absl::Status Prepare(ChildQueue::Place place, const std::string& pool_name, const Pools& pools,
-                       Release& release);
-  void OnInserted(ChildQueue::Place place, const absl::StatusOr<std::int64_t>& number);
+  absl::Status Advance(const Pools& pools);
+  void Apply(const ForkStore::News& news);
+  // Null if the parent has ended. Otherwise it counts the fork as changed.
+  Fork* Change(std::int64_t parent);
+  // For the forks that have changed: queues their tasks that are ready, cancels those that are no
+  // longer wanted, and shows their counts. Only the forks that are over stay in `changed_`.
+  absl::Status ReviewChanged();
+  // Ends a batch of their parents.
+  absl::Status EndChanged();
 
   ForkStore& store_;
   const BackendContext& context_;
   const std::function<Pools()> pools_;
   std::map<std::int64_t, Entry> forks_;  // By the parent's number.
   std::set<std::int64_t> changed_;
-  std::map<std::string, ChildQueue> queues_;  // By pool.
-  // By the parent's number and the child's position.
-  absl::flat_hash_map<std::pair<std::int64_t, int>, Active> active_;
+  ChildReleaser releaser_{store_, context_.clock};
   Deadline next_step_;
-  Deadline next_insert_;  // After a refusal.
-  int idle_steps_ = 0;    // Since a child was last released.
+  int idle_steps_ = 0;  // Since a child was last released.
   const EventBus::Subscription subscription_;
 };
 

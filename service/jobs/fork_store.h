@@ -56,6 +56,7 @@ class ForkStore {
     std::shared_ptr<Pool> pool;
     std::shared_ptr<const Route> route;
     Request request;
+    bool is_last_of_handler = false;  // Its fork has no more tasks of that handler to release.
   };
 
   // Of a task that has ended.

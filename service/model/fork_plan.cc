@@ -54,8 +54,9 @@ PlannedTask TakePlannedTask(std::string_view& bytes) {
 std::string ForkPlan::Encode() const {
   std::string bytes;
   for (const bool flag : {has_then, continues, is_steps}) AppendNumber(bytes, flag ? 1 : 0);
-  for (const std::int64_t number : {payload_limit, output_limit, absl::ToUnixNanos(time)})
-    AppendNumber(bytes, number);
+  for (const std::int64_t number : {payload_limit, output_limit}) AppendNumber(bytes, number);
+  AppendString(bytes, key);
+  AppendNumber(bytes, absl::ToUnixNanos(time));
   AppendString(bytes, trace ? trace->ToString() : "");
   for (const PlannedTask& task : tasks) AppendPlannedTask(bytes, task);
   return bytes;
@@ -75,6 +76,7 @@ ForkPlan ForkPlan::Decode(std::string_view bytes) {
                    .is_steps = TakeNumber(bytes) != 0,
                    .payload_limit = TakeNumber(bytes),
                    .output_limit = TakeNumber(bytes),
+                   .key = TakeString(bytes),
                    .time = absl::FromUnixNanos(TakeNumber(bytes)),
                    .trace = TraceContext::Parse(TakeString(bytes))};
   while (!bytes.empty()) plan.tasks.push_back(TakePlannedTask(bytes));

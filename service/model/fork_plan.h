@@ -42,6 +42,7 @@ struct ForkPlan {
   // The most bytes in a payload that it makes from results, and in the parent's output.
   std::int64_t payload_limit = 0;
   std::int64_t output_limit = 0;
+  std::string key = {};                    // The parent's.
   absl::Time time = {};                    // The children's delays count from it.
   std::optional<TraceContext> trace = {};  // Of the attempt that forked.
 };

@@ -121,6 +121,13 @@ void TaskOutput::AppendLog(std::string_view bytes) {
   if (sink) sink->Add(bytes);
 }
 
+void TaskOutput::DropLog() {
+  const Lock lock(mutex_);
+  if (log_.empty()) return;
+  extras().dropped_log += std::ssize(log_);
+  std::string("[the log is not retained]\n").swap(log_);
+}
+
 void TaskOutput::CopyLogTo(const std::shared_ptr<LogSink>& sink) {
   const Lock lock(mutex_);
   extras().log_sink = sink;

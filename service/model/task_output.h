@@ -91,6 +91,8 @@ class TaskOutput {
   std::string Take() ABSL_LOCKS_EXCLUDED(mutex_);
 
   void AppendLog(std::string_view bytes) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Leaves only a line that says so, if it has a log.
+  void DropLog() ABSL_LOCKS_EXCLUDED(mutex_);
   // For as long as the caller keeps `sink`.
   void CopyLogTo(const std::shared_ptr<LogSink>& sink) ABSL_LOCKS_EXCLUDED(mutex_);
   // Goes on from the earlier attempts.

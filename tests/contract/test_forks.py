@@ -178,6 +178,39 @@ def test_a_large_fork_leaves_room_for_others_and_outlasts_retention(serve):
     assert [state(server.get(task)) for task in others] == ["SUCCEEDED"] * 5
 
 
+def test_children_that_are_held_back_hold_up_no_other_fork(serve):
+    server = serve(forking({"core_size": 2, "queue_capacity": 8, "queue_order": "fair",
+                            "per_key": {"max_running": 1}}))
+    submit(server, fork(leaf(gate="never", name="held"), times=100), key="a", wait=False)
+    eventually(lambda: runs(server.folder))
+    assert value(submit(server, fork(leaf(1)), key="b")) == [1]
+    later = [leaf(options={"delay": HOUR})] * 40
+    parent = submit(server, fork(*later, leaf(name="due")), key="c", wait=False)
+    eventually(lambda: counts(server.get(parent)) == (41, 1, 0))
+
+
+def test_a_fork_goes_on_without_a_handler_that_it_needs_no_more(serve):
+    server = serve(forking(handlers={"cat": sh("cat")}))
+    one = leaf(options={"handler": "cat", "payload": "MQ=="})
+    tree = fork(one, leaf(options={"delay": HOUR}), then=JOIN)
+    parent = submit(server, tree, wait=False)
+    eventually(lambda: counts(server.get(parent)) == (2, 1, 0))
+    server.reload(forking())
+    server.call("WakeTasks", filter={"parent_id": parent.id})
+    assert value(server.result(parent)) == joined(1, None)
+
+
+@pytest.mark.local_only
+def test_past_the_limit_on_retention_children_keep_their_results_but_no_logs(serve):
+    server = serve(forking(handlers={"loud": sh("head -c 50000 /dev/zero >&2")},
+                           retention={"size": "1MiB", "disk_size": "1MiB"}))
+    loud = [leaf(options={"handler": "loud"})] * 30
+    parent = submit(server, fork(*loud, leaf(options={"delay": HOUR})), wait=False)
+    eventually(lambda: counts(server.get(parent)) == (31, 30, 0))
+    logs = [task.log for task in listed(server, handler="loud")]
+    assert (len(logs), len(logs[0]), logs[-1]) == (30, 50000, b"[the log is not retained]\n")
+
+
 def test_the_follow_up_comes_after_the_whole_tree(serve):
     handlers = {"notify": {"builtin": "echo"}, "whole": {"steps": ["node"], "on_end": "notify"}}
     server = serve(forking(handlers=handlers))
@@ -216,11 +249,13 @@ def test_steps_pass_on_outputs_and_a_rerun_resumes_at_the_failed_step(serve, tmp
 @pytest.mark.parametrize("stop", ["crash", "terminate"])
 def test_a_fork_outlives_its_server_also_if_a_caller_waited(serve, pool_kind, tmp_path, stop):
     store = {"postgres": {"lease": "3s"}} if pool_kind == "durable" else {"data_dir": str(tmp_path)}
-    config = forking(retention={"count": 1}, **store)
+    config = forking(retention={"count": 1}, drain_timeout="10m", **store)
     server = serve(config)
     tree = fork(leaf(1), leaf(2), leaf(3, options={"delay": HOUR}), then=JOIN)
     call = server.start("Submit", handler="node", payload=json.dumps(tree).encode(), wait=True)
     [parent] = eventually(lambda: [task for task in listed(server) if counts(task) == (3, 2, 0)])
+    if stop == "terminate":
+        server.call("Shutdown")  # A drain that has begun does not hold up the exit.
     assert getattr(server, stop)() in (None, 0) and call.exception()
 
     server = serve(config)
@@ -233,12 +268,13 @@ def test_a_fork_outlives_its_server_also_if_a_caller_waited(serve, pool_kind, tm
 
 @pytest.mark.local_only
 def test_a_drain_finishes_a_tree_that_forks_meanwhile_and_now_cancels_it(serve):
-    server = serve(forking())
-    parent = submit(server, fork(fork(leaf(1)), then=JOIN, gate="open"), wait=False)
+    server = serve(forking(pools={"a": {}}, handlers={"echo": {"builtin": "echo", "pool": "a"}}))
+    elsewhere = leaf(options={"handler": "echo", "payload": "MQ=="})
+    parent = submit(server, fork(fork(elsewhere), then=JOIN, gate="open"), wait=False)
     server.call("Shutdown")
     (server.folder / "open").touch()
-    [pool] = server.call("Shutdown", wait_timeout={"seconds": PATIENCE}).pools
-    assert (pool.waiting_parent_count, value(server.get(parent))) == (0, joined([1]))
+    [_, pool] = server.call("Shutdown", wait_timeout={"seconds": PATIENCE}).pools
+    assert (pool.waiting_parent_count, value(server.get(parent))) == (0, joined(["MQ=="]))
 
     server = serve(forking())
     parent = submit(server, fork(leaf(gate="never", name="a"), leaf()), wait=False)

@@ -1,4 +1,4 @@
-"""Random trees with failures, cancels, reruns and kills, compared with a sequential model."""
+"""Random trees with failures, time-outs, expiry, cancels, reruns and kills, compared with a sequential model."""
 
 import collections
 import contextlib
@@ -15,6 +15,9 @@ from trees import fork, forking, leaf, listed, runs, submit, value
 
 TREES = 30
 FAILED = "failed"  # The model's result of a task that does not succeed.
+# One times out, and one expires.
+DOOMED = [{"gate": "never", "options": {"timeout": 0.01}, "is_doomed": True},
+          {"options": {"handler": "unserved", "queue_timeout": 0.01}, "is_doomed": True}]
 UNFINISHED = ["TASK_STATE_SCHEDULED", "TASK_STATE_QUEUED", "TASK_STATE_RUNNING"]
 
 
@@ -26,6 +29,8 @@ def random_node(dice, names, folder, depth=0):
         node["flaky"] = True
     if dice.random() < 0.1:
         node["options"] = {"delay": dice.uniform(0, 0.3)}
+    if depth > 0 and dice.random() < 0.02:
+        return node | dice.choice(DOOMED)
     if depth > 0 and dice.random() > 0.9 - 0.25 * depth:
         return node
     tasks = [random_node(dice, names, folder, depth + 1)
@@ -36,7 +41,7 @@ def random_node(dice, names, folder, depth=0):
 
 def model(node, is_mended, results=None):
     """Runs a tree one task at a time."""
-    if "fail" in node and not is_mended:
+    if "is_doomed" in node or ("fail" in node and not is_mended):
         return FAILED
     if "fork" not in node:
         return node["value"] if results is None else {"then": node["value"], "results": results}
@@ -117,7 +122,9 @@ def check_invariants(tasks, ran, most_tasks_for_a_node):
 def test_random_trees_end_as_the_model_says(request, serve, tmp_path, backend, seed):
     dice = random.Random(seed)
     config = forking({"core_size": 2, "queue_capacity": 64}, {
-        "redeliver": True, "retry": {"max_attempts": 2, "initial_backoff": "1ms"}})
+        "redeliver": True, "retry": {"max_attempts": 2, "initial_backoff": "1ms"}},
+        pools={"unserved": {}}, handlers={"unserved": {"app": "absent"}}, drain_timeout="100ms")
+    config["apps"]["absent"] = {"remote": True, "pool": "unserved"}
     database = request.getfixturevalue("database") if backend == "postgres" else None
     if database:
         config = durable(database.url, config, lease="3s")
@@ -141,7 +148,7 @@ def test_random_trees_end_as_the_model_says(request, serve, tmp_path, backend, s
 
     tasks = listed(servers.any())
     check_invariants(tasks, runs(tmp_path), most_tasks_for_a_node=1)
-    unlucky = roots_of([task for task in tasks if task.failure.reason == "LEASE_LOST"], tasks)
+    unlucky = unlucky_roots(tasks)
     outcomes = collections.Counter()
     for root_id, tree in trees.items():
         root = servers.any().call("GetTask", id=root_id).task
@@ -158,10 +165,16 @@ def test_random_trees_end_as_the_model_says(request, serve, tmp_path, backend, s
     assert answer.task_count == TREES - outcomes["SUCCEEDED"]
     servers.kill_one()
     servers.settle()
-    check_invariants(listed(servers.any()), runs(tmp_path), most_tasks_for_a_node=2)
+    tasks = listed(servers.any())
+    check_invariants(tasks, runs(tmp_path), most_tasks_for_a_node=2)
+    unlucky = unlucky_roots(tasks)
     for rerun_id in answer.ids:
         rerun = servers.any().call("GetTask", id=rerun_id).task
-        assert may_result_in(trees[rerun.rerun_of], as_in_model(value(rerun)))
+        tree = trees[rerun.rerun_of]
+        if state(rerun) == "SUCCEEDED":
+            assert may_result_in(tree, as_in_model(value(rerun)))
+        if rerun_id not in unlucky:
+            assert (state(rerun) == "FAILED") == (model(tree, is_mended=True) == FAILED)
     if database:
         assert not database.sql(MISCOUNTED) and not database.sql("TABLE threadmill_forks")
 
@@ -188,10 +201,10 @@ def try_to_submit(server, tree):
         return submit(server, tree, wait=False, request_id=tree["name"])
 
 
-def roots_of(some, tasks):
+def unlucky_roots(tasks):
     """A task that was in three kills fails by itself, which the model does not know."""
     parents = {task.id: task.parent_id for task in tasks}
-    roots = {task.id for task in some}
+    roots = {task.id for task in tasks if task.failure.reason == "LEASE_LOST"}
     while any(parents[each] for each in roots):
         roots = {parents[each] or each for each in roots}
     return roots

@@ -32,7 +32,7 @@ TEST(ForkPlanTest, TheStoredFormsKeepEveryField) {
                             "text/plain",
                             "p-2",
                             "plan"};
-  const ForkPlan plan = {{task, {}}, true, true, false, 1, kGiB, absl::FromUnixSeconds(9)};
+  const ForkPlan plan = {{task, {}}, true, true, false, 1, kGiB, "k", absl::FromUnixSeconds(9)};
   const ForkPlan read = ForkPlan::Decode(plan.Encode());
   EXPECT_EQ(read.Encode(), plan.Encode());
   EXPECT_EQ(std::tuple(read.child_count(), read.output_limit, read.time),
@@ -49,7 +49,7 @@ TEST(ForkPlanTest, TheStoredFormsKeepEveryField) {
 TEST(ForkStateTest, ThenIsReadyOnceAndOnlyAfterTheLastChild) {
   Fork fork = ForkOf("abat", {.has_then = true});
   EXPECT_THAT(fork.TakeReady(), ElementsAre(0, 1));
-  EXPECT_EQ(fork.NextOfHandler(0), 2);
+  EXPECT_EQ(fork.NextOfKind(0), 2);
   for (const int position : {2, 0, 0}) Tell(fork, position, TaskState::kSucceeded);
   Tell(fork, 1, TaskState::kScheduled);
   EXPECT_THAT(fork.TakeReady(), IsEmpty());
@@ -60,6 +60,16 @@ TEST(ForkStateTest, ThenIsReadyOnceAndOnlyAfterTheLastChild) {
   Tell(fork, 3, TaskState::kSucceeded);
   EXPECT_TRUE(fork.is_over());
   EXPECT_EQ(fork.counts(), (Children{3, 3, 0}));
+}
+
+TEST(ForkStateTest, ChildrenAreReleasedInTheOrderInWhichTheyFallDue) {
+  ForkPlan plan;
+  for (const int delay : {9, 0, 5, 0})
+    plan.tasks.push_back({{.handler = "a", .delay = std::chrono::seconds(delay)}});
+  Fork fork = ForkOf("", plan);
+  EXPECT_THAT(fork.TakeReady(), ElementsAre(1, 2));
+  EXPECT_EQ(fork.NextOfKind(1), 3);
+  EXPECT_EQ(fork.NextOfKind(2), 0);
 }
 
 TEST(ForkStateTest, ThenIsNotMadeAgainByARunnerThatTakesOver) {
@@ -103,10 +113,15 @@ TEST(ForkStateTest, ItFailsAsSoonAsTheResultsCannotFit) {
 class ChildQueueTest : public testing::Test {
  protected:
   std::int64_t RoomAt(std::int64_t queued, std::int64_t running = 0) {
-    return queue_.Measure(pool_, {queued, running}, 1, now_).count;
+    return queue_
+        .Measure({std::make_shared<PoolConfig>(pool_),
+                  {queued, running},
+                  queue_.active_count() + others_},
+                 1, now_)
+        .count;
   }
   void Activate(int count) {
-    while (count-- > 0) queue_.CountActive("tree", /*is_delayed=*/false);
+    while (count-- > 0) queue_.CountActive("tree");
   }
 
   ChildQueue queue_;
@@ -116,6 +131,7 @@ class ChildQueueTest : public testing::Test {
     return pool;
   }();
   Deadline now_;
+  std::int64_t others_ = 0;  // Active children of other kinds.
 };
 
 TEST_F(ChildQueueTest, TheWindowFollowsThePoolsPaceUpToHalfOfItsQueue) {
@@ -123,7 +139,7 @@ TEST_F(ChildQueueTest, TheWindowFollowsThePoolsPaceUpToHalfOfItsQueue) {
   EXPECT_EQ(RoomAt(0), 16);
   EXPECT_EQ(RoomAt(0, /*running=*/64), 64);
   Activate(2000);
-  for (int i = 0; i < 1900; ++i) queue_.CountInactive("tree", /*was_delayed=*/false);
+  for (int i = 0; i < 1900; ++i) queue_.CountInactive("tree");
   EXPECT_EQ(RoomAt(100), 400);
   now_ += std::chrono::seconds(5);
   EXPECT_EQ(RoomAt(100), 0);
@@ -132,6 +148,9 @@ TEST_F(ChildQueueTest, TheWindowFollowsThePoolsPaceUpToHalfOfItsQueue) {
 
 TEST_F(ChildQueueTest, AFewChildrenTakeTheirTurnInAQueueThatOthersKeepFull) {
   EXPECT_EQ(RoomAt(1000), 16);
+  others_ = 745;
+  EXPECT_EQ(RoomAt(1000), 5);
+  others_ = 0;
   Activate(16);
   EXPECT_EQ(RoomAt(1000), 0);
 }
@@ -157,7 +176,7 @@ TEST_F(ChildQueueTest, ATreeAtItsLimitWaitsForOneOfItsOwnChildren) {
   queue_.Add("tree", {1, 0});
   Activate(2);
   EXPECT_FALSE(queue_.Take(/*tree_limit=*/2));
-  queue_.CountInactive("tree", /*was_delayed=*/false);
+  queue_.CountInactive("tree");
   EXPECT_TRUE(queue_.Take(/*tree_limit=*/2));
 }
 

@@ -85,6 +85,7 @@ void LocalBackend::BeginExit(Deadline deadline) {
   if (is_exiting_) return;
   exit_deadline_ = deadline;
   is_exiting_ = true;
+  forks_.Wake();  // To give up its reservations.
 }
 
 std::int64_t LocalBackend::FinishExit() {

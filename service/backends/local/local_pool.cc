@@ -160,13 +160,19 @@ std::shared_ptr<const Reservation> LocalPool::ReserveForChildren() {
   return shared;
 }
 
-void LocalPool::ReserveForDrain() {
+// A task that forks during the drain may need any local pool, and those may be shut down too.
+void LocalPool::RefuseNewTasks() {
+  refuses_new_tasks_ = true;
   const std::shared_ptr<const Routes> current = routes();
   const auto may_fork = [](const auto& route) { return route.second->config.may_fork(); };
   if (!is_running() || stores_for_later() || std::ranges::none_of(*current, may_fork)) return;
-  std::shared_ptr<const Reservation> reservation = ReserveForChildren();
+  std::vector<std::shared_ptr<const Reservation>> reservations;
+  for (const std::shared_ptr<Pool>& pool : backend_.jobs().pools()) {
+    if (!pool->config()->shared)
+      reservations.push_back(static_cast<LocalPool&>(*pool).ReserveForChildren());
+  }
   const Lock lock(mutex_);
-  for_drain_.swap(reservation);
+  for_drain_.swap(reservations);
 }
 
 bool LocalPool::Adopt(const std::shared_ptr<LocalTask>& task, std::shared_ptr<const Route> route) {
@@ -203,10 +209,10 @@ void LocalPool::OnEnded(TaskList::iterator entry) {
 }
 
 void LocalPool::FinishDrain() {
-  std::shared_ptr<const Reservation> reservation;  // Destroyed after the unlock.
+  std::vector<std::shared_ptr<const Reservation>> reservations;  // Destroyed after the unlock.
   {
     const Lock lock(mutex_);
-    reservation.swap(for_drain_);
+    reservations.swap(for_drain_);
   }
   callers_->Shutdown();
 }
@@ -219,7 +225,6 @@ void LocalPool::Apply(const PoolConfig& config) {
 }
 
 void LocalPool::Shutdown() {
-  ReserveForDrain();
   Advance(RunState::kShutdown);
   // Taking the lock also waits for an `Enter` that saw the pool running.
   if (!backlog().has_work) FinishDrain();

@@ -51,7 +51,7 @@ class LocalPool final : public Pool, public std::enable_shared_from_this<LocalPo
   // Takes a task of an earlier process. Returns false if it is shut down.
   bool Adopt(const std::shared_ptr<LocalTask>& task, std::shared_ptr<const Route> route)
       ABSL_LOCKS_EXCLUDED(mutex_);
-  void RefuseNewTasks() override { refuses_new_tasks_ = true; }
+  void RefuseNewTasks() override ABSL_LOCKS_EXCLUDED(mutex_);
   void Shutdown() override ABSL_LOCKS_EXCLUDED(mutex_);
   Tasks ShutdownNow() override ABSL_LOCKS_EXCLUDED(mutex_);
   void AwaitThreads() override;
@@ -91,7 +91,6 @@ class LocalPool final : public Pool, public std::enable_shared_from_this<LocalPo
       ABSL_LOCKS_EXCLUDED(mutex_);
 
   void FinishDrain() ABSL_LOCKS_EXCLUDED(mutex_);
-  void ReserveForDrain() ABSL_LOCKS_EXCLUDED(mutex_);
   std::vector<std::shared_ptr<LocalTask>> ListUnfinished() const ABSL_LOCKS_EXCLUDED(mutex_);
   // While the server exits: lets go of the stored tasks that cannot start in time, now and later.
   void LeaveLateTasks(bool is_first_look) ABSL_LOCKS_EXCLUDED(mutex_);
@@ -108,8 +107,8 @@ class LocalPool final : public Pool, public std::enable_shared_from_this<LocalPo
   mutable Mutex mutex_;
   TaskList unfinished_ ABSL_GUARDED_BY(mutex_);
   std::weak_ptr<const Reservation> for_children_ ABSL_GUARDED_BY(mutex_);
-  // The same, from the start of a drain until its last task ends, since any of those may fork.
-  std::shared_ptr<const Reservation> for_drain_ ABSL_GUARDED_BY(mutex_);
+  // That of every local pool, from the start of this one's drain until its last task ends.
+  std::vector<std::shared_ptr<const Reservation>> for_drain_ ABSL_GUARDED_BY(mutex_);
   // It is shut down once the last task has ended, so its termination is the backend's finish.
   std::unique_ptr<ThreadPoolExecutor> callers_;
 };

@@ -93,6 +93,8 @@ void LocalTask::End(TaskState state, std::optional<Failure> failure, Change& cha
     SetFailure(std::move(failure));
   }
   if (state != TaskState::kSucceeded) output_.Discard();
+  if (request_.lineage().has_parent() && backend_.tasks().IsFullOfPinned(is_durable_))
+    output_.DropLog();
   end_time_ = clock().WallTime();
   owes_follow_up_ =
       held_.route && held_.route->follow_up && held_.route->config.on_end.states.contains(state);

@@ -294,6 +294,7 @@ bool TaskTable::Retain(const Result& result, const Lineage& lineage) {
   if (lineage.has_parent()) {
     if (const auto siblings = pinned_.find(lineage.parent_number()); siblings != pinned_.end()) {
       siblings->second.push_back(result);
+      pinned_size_ += result.size;
       return true;
     }
   }
@@ -327,10 +328,16 @@ void TaskTable::UnpinChildren(std::uint64_t parent) {
   const auto children = pinned_.extract(parent);
   if (!children) return;
   for (Result& result : children.mapped()) {
+    pinned_size_ -= result.size;
     result.ended = now;
     Retain(result, Lineage());
   }
   Evict(now);
+}
+
+bool TaskTable::IsFullOfPinned(bool is_stored) const {
+  const Lock lock(mutex_);
+  return pinned_size_ > (is_stored ? retention_.disk_size : retention_.size);
 }
 
 void TaskTable::Stop(std::uint64_t number, StopCause cause) const {

@@ -56,6 +56,8 @@ class TaskTable : public std::enable_shared_from_this<TaskTable> {
   // From the first call until the second, no result of the task's children is evicted.
   void PinChildren(std::uint64_t parent) ABSL_LOCKS_EXCLUDED(mutex_);
   void UnpinChildren(std::uint64_t parent) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Whether such results take all that retention allows, in the journal or else in memory.
+  bool IsFullOfPinned(bool is_stored) const ABSL_LOCKS_EXCLUDED(mutex_);
   // As `NumberedTask::Stop`, also for a task that is not shown yet.
   void Stop(std::uint64_t number, StopCause cause) const ABSL_LOCKS_EXCLUDED(mutex_);
   // What the stored results count for against `retention.disk_size`.
@@ -174,6 +176,7 @@ class TaskTable : public std::enable_shared_from_this<TaskTable> {
   AllResults stored_results_ ABSL_GUARDED_BY(mutex_);
   // The results of the children of each parent that waits, by its number.
   absl::flat_hash_map<std::uint64_t, std::vector<Result>> pinned_ ABSL_GUARDED_BY(mutex_);
+  std::int64_t pinned_size_ ABSL_GUARDED_BY(mutex_) = 0;
   // The `request_id` of each stored result that has one, by number.
   absl::btree_map<std::uint64_t, std::string> stored_request_ids_ ABSL_GUARDED_BY(mutex_);
   // Small evicted tasks, of which each new task frees one. The thread that allocates tasks then

@@ -6,6 +6,7 @@
 
 #include "service/backends/postgres/admission.h"
 #include "service/backends/postgres/calls/bulk_actions.h"
+#include "service/backends/postgres/upkeep/eviction.h"
 
 namespace threadmill::service::postgres {
 
@@ -71,13 +72,18 @@ absl::Status SharedForkStore::WriteChildren(const std::vector<NewChild>& childre
                                             std::vector<absl::StatusOr<std::int64_t>>& numbers) {
   std::set<std::int64_t> parents;
   std::map<std::string, std::vector<std::size_t>> by_pool;  // In the order of the pools' locks.
+  std::vector<std::pair<std::int64_t, Text>> done;
   for (std::size_t i = 0; i < children.size(); ++i) {
-    parents.insert(children[i].request.lineage().parent_number());
+    const Request& request = children[i].request;
+    const std::int64_t parent = request.lineage().parent_number();
+    parents.insert(parent);
+    if (children[i].is_last_of_handler) done.emplace_back(parent, Text{request.handler});
     by_pool[children[i].pool->name()].push_back(i);
   }
   Transaction transaction(connection_, context_);
   RETURN_IF_ERROR(Fence({parents.begin(), parents.end()}));
   ASSIGN_OR_RETURN(const absl::Time now, transaction.Now());
+  ReleaseHandlers(connection_, done);
   for (const auto& [pool, indices] : by_pool) {
     std::vector<NewTask> tasks;
     for (const std::size_t i : indices)
@@ -146,6 +152,9 @@ absl::Status SharedForkStore::WriteEnds(std::vector<End>& ends) {
       task.size += growth;
       transaction.counts(task.pool).unfinished_size += growth;
     }
+    // Eviction has passed over its first children for good, unless it starts again.
+    if (*transaction.Now() - *task.snapshot.start_time > absl::FromChrono(kShortestRetention) / 2)
+      ++transaction.counts(task.pool).long_forks;
     task.snapshot.state = end.outcome.state;
     task.snapshot.failure = std::move(end.outcome.failure);
     task.snapshot.output.children = end.children;

@@ -34,6 +34,12 @@ UPDATE threadmill_forks SET owner = '', lease_end = now() WHERE owner = @owner;
 -- It fences a replica that has lost them.
 SELECT number FROM threadmill_forks WHERE number = ANY (@numbers) AND owner = @owner FOR UPDATE;
 
+-- name: release_handlers
+UPDATE threadmill_forks SET handlers = ARRAY(
+  SELECT unnest(handlers) EXCEPT
+  SELECT handler FROM unnest(@numbers, @handlers) AS done (parent, handler) WHERE parent = number)
+WHERE number = ANY (@numbers);
+
 -- name: relatives
 (SELECT number, create_time, NULL::timestamptz AS end_time, state, parent, lineage, is_cancelling,
    lease = 0 AS has_forked, 0 AS output_size
@@ -84,6 +90,3 @@ WHERE ctid = @address RETURNING ctid AS address;
 WITH deleted AS (DELETE FROM threadmill_forks WHERE number = ANY (@numbers))
 SELECT pool, state, count(*), sum(size)::bigint AS size FROM threadmill_results
 WHERE parent = ANY (@numbers) GROUP BY pool, state;
-
--- name: read_first_fork_time
-SELECT create_time FROM threadmill_queue WHERE number = (SELECT min(number) FROM threadmill_forks);

@@ -26,7 +26,8 @@ BEGIN
     unsuccessful = unsuccessful + change.unsuccessful,
     unsuccessful_size = unsuccessful_size + change.unsuccessful_size,
     evicted = evicted + change.evicted,
-    forked = forked + change.forked
+    forked = forked + change.forked,
+    long_forks = long_forks + change.long_forks
   WHERE ctid = (SELECT ctid FROM threadmill_counts WHERE pool = change.pool AND shard = change.shard
                 ORDER BY version DESC LIMIT 1);
   IF NOT FOUND THEN
@@ -47,7 +48,7 @@ BEGIN
   WHERE NOT EXISTS (SELECT FROM threadmill_queue WHERE number = fork.number);
   PERFORM threadmill_add_counts(ROW(pool, 0, 0, sum(scheduled), sum(queued), sum(running),
     sum(unfinished_size), 0, sum(succeeded), sum(succeeded_size), sum(unsuccessful),
-    sum(unsuccessful_size), sum(evicted), sum(forked))::threadmill_counts)
+    sum(unsuccessful_size), sum(evicted), sum(forked), 0)::threadmill_counts)
   FROM (
     SELECT pool, (state = 'scheduled')::int AS scheduled, (state = 'queued')::int AS queued,
       (state = 'running' AND fork.number IS NULL)::int AS running,

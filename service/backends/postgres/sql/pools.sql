@@ -16,8 +16,8 @@ SELECT * FROM shards;
 
 -- name: add_counts
 SELECT threadmill_add_counts(ROW(@pool, 0, 0, @scheduled, @queued, @running, @unfinished_size,
-  @departures, @succeeded, @succeeded_size, @unsuccessful, @unsuccessful_size, @evicted, @forked
-)::threadmill_counts);
+  @departures, @succeeded, @succeeded_size, @unsuccessful, @unsuccessful_size, @evicted, @forked,
+  @long_forks)::threadmill_counts);
 
 -- name: count_queued_by_key
 SELECT wanted AS key, (

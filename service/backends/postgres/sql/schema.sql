@@ -127,7 +127,7 @@ CREATE TABLE threadmill_forks (
   number bigint PRIMARY KEY,
   lease_end timestamptz NOT NULL DEFAULT now(),  -- From then on, another replica may take it.
   owner text,                -- The replica. Null until one has taken it, and empty if that let it go.
-  handlers text[] NOT NULL,  -- Those that the owner needs.
+  handlers text[] NOT NULL,  -- Of the tasks that have yet to be released.
   plan bytea NOT NULL        -- As ForkPlan, in model/fork_plan.h.
 );
 ALTER TABLE threadmill_forks ALTER plan SET STORAGE EXTERNAL;
@@ -190,6 +190,7 @@ CREATE TABLE threadmill_counts (
   unsuccessful_size bigint NOT NULL,
   evicted bigint NOT NULL,
   forked bigint NOT NULL,  -- These are not among the running.
+  long_forks bigint NOT NULL,  -- The forks that have ended after a long wait, ever.
   PRIMARY KEY (pool, shard, version)
 );
 

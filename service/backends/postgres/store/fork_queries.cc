@@ -63,6 +63,13 @@ void GiveUpForks(Connection& connection, const std::string& owner) {
   connection.Add("give_up_forks", {{"owner", Text{owner}}});
 }
 
+void ReleaseHandlers(Connection& connection, std::span<const std::pair<std::int64_t, Text>> done) {
+  if (done.empty()) return;
+  connection.Add("release_handlers",
+                 {{"numbers", Array(done, [](auto& each) { return each.first; })},
+                  {"handlers", Array(done, [](auto& each) { return each.second; })}});
+}
+
 Pending<Relative> ReadRelatives(Connection& connection, Numbers numbers) {
   return connection.Query("read_relatives", {{"numbers", Array(numbers)}}, ReadRelative);
 }
@@ -108,11 +115,6 @@ Pending<ResultGroup> DeleteForks(Connection& connection, Numbers numbers) {
     return ResultGroup{row.Bytes("pool"), ReadState(row), false, row.Bigint("count"),
                        row.Bigint("size")};
   });
-}
-
-Pending<absl::Time> ReadFirstForkTime(Connection& connection) {
-  return connection.Query("read_first_fork_time", {},
-                          [](const Row& row) { return *row.Time("create_time"); });
 }
 
 }  // namespace threadmill::service::postgres

@@ -28,6 +28,8 @@ Pending<std::int64_t> RenewForks(Connection& connection, const std::string& owne
                                  Duration lease);
 Pending<std::int64_t> LockForks(Connection& connection, const std::string& owner, Numbers numbers);
 void GiveUpForks(Connection& connection, const std::string& owner);
+// Each is a fork, and a handler that it needs no more.
+void ReleaseHandlers(Connection& connection, std::span<const std::pair<std::int64_t, Text>> done);
 
 // A parent or a child, as far as forks need.
 struct Relative {
@@ -53,7 +55,5 @@ Pending<RowAddress> StoreRerunPlan(Connection& connection, RowAddress address, L
                                    const std::string& plan);
 // Gives the results of their children.
 Pending<ResultGroup> DeleteForks(Connection& connection, Numbers numbers);
-// When the oldest parent that waits was made. No row if none waits.
-Pending<absl::Time> ReadFirstForkTime(Connection& connection);
 
 }  // namespace threadmill::service::postgres

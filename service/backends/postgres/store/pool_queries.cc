@@ -6,7 +6,7 @@
 namespace threadmill::service::postgres {
 namespace {
 
-constexpr std::array<std::pair<const char*, std::int64_t Counts::*>, 11> kCountColumns = {{
+constexpr std::array<std::pair<const char*, std::int64_t Counts::*>, 12> kCountColumns = {{
     {"scheduled", &Counts::scheduled},
     {"queued", &Counts::queued},
     {"running", &Counts::running},
@@ -18,6 +18,7 @@ constexpr std::array<std::pair<const char*, std::int64_t Counts::*>, 11> kCountC
     {"unsuccessful_size", &Counts::unsuccessful_size},
     {"evicted", &Counts::evicted},
     {"forked", &Counts::forked},
+    {"long_forks", &Counts::long_forks},
 }};
 
 StoredSetting ReadSetting(const Row& row) {

@@ -36,6 +36,7 @@ struct Counts {
   std::int64_t unsuccessful_size = 0;
   std::int64_t evicted = 0;
   std::int64_t forked = 0;
+  std::int64_t long_forks = 0;
 };
 // Gives the shards of that pool, or of all pools if `pool` is empty.
 Pending<Counts> ReadCounts(Connection& connection, const std::string& pool);

@@ -1,9 +1,10 @@
 #include "service/backends/postgres/upkeep/eviction.h"
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
-#include "service/backends/postgres/store/fork_queries.h"
+#include "service/backends/postgres/store/result_queries.h"
 
 namespace threadmill::service::postgres {
 namespace {
@@ -46,16 +47,12 @@ absl::StatusOr<Evictor::Evicted> Evictor::EvictSome(Connection& connection,
   Pending<bool> lock = connection.TryLock(LockKind::kRetention, "");
   ASSIGN_OR_RETURN(const std::vector<Counts> shards, ReadCounts(connection, "").Get());
   Round round = {transaction, retention, *transaction.Now()};
-  // A fork's children may be evicted only later, so no round may begin after the first of them.
-  round.latest_start = round.now - absl::FromChrono(kShortestRetention);
-  if (Counts::Sum(shards).forked > 0) {
-    ASSIGN_OR_RETURN(const std::vector<absl::Time> first, ReadFirstForkTime(connection).Get());
-    for (const absl::Time time : first) round.latest_start = std::min(round.latest_start, time);
-  }
+  const Counts counts = Counts::Sum(shards);
+  if (std::exchange(long_forks_, counts.long_forks) != counts.long_forks) oldest_.clear();
 
   absl::Status status;
   if (*lock.GetOne()) {
-    ApplyRetention(retention, [&, counts = Counts::Sum(shards)](const Quota& quota) {
+    ApplyRetention(retention, [&](const Quota& quota) {
       Budget::Amount held = HeldUnder(quota, counts);
       if (status.ok()) status = Apply(quota, held, round);
       return held;
@@ -85,7 +82,7 @@ absl::Status Evictor::Apply(const Quota& quota, Budget::Amount& held, Round& rou
                                        last_to_go(), kMostEvicted)
                          .Get());
     oldest = std::min(results.empty() ? std::max(oldest, last_to_go()) : results.front().end_time,
-                      round.latest_start);
+                      youngest);
 
     // One that may not go yet still counts as gone, so that no later one goes in its place.
     std::vector<std::int64_t> deleted;

@@ -28,7 +28,6 @@ class Evictor {
     Transaction& transaction;
     const Retention& retention;
     absl::Time now;
-    absl::Time latest_start = {};  // Of the next round's search.
     Evicted evicted = {};
   };
 
@@ -40,6 +39,8 @@ class Evictor {
   // start.
   std::map<EvictionOrder, absl::Time> oldest_;
   Deadline next_rewind_;
+  // A rise also starts it afresh, since it has passed over the children of parents that waited.
+  std::int64_t long_forks_ = 0;
 };
 
 }  // namespace threadmill::service::postgres
