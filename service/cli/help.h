@@ -146,6 +146,14 @@ Examples:
   threadmill replica list)"}},
     {"replica list", {"Show each replica, its load and its journal", R"(Examples:
   threadmill replica list --json)"}},
+    {"token", {"Make tokens", R"(Examples:
+  threadmill token new acme-tokens)"}},
+    {"token new",
+     {"Print a new token once, and append its digest to a token file",
+      R"(The file then holds nothing that lets its reader in. A server notices the change by itself.
+
+Examples:
+  threadmill token new acme-tokens > acme.token)"}},
     {"shutdown", {"Stop accepting tasks, and finish those accepted", R"(Examples:
   threadmill shutdown --wait 1m --exit
   threadmill shutdown --now --json)"}},

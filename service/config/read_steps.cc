@@ -46,6 +46,22 @@ StepsConfig ReadSteps(const Section& handler) {
   return steps;
 }
 
+std::set<std::string> HandlersServingClients(const Config& config) {
+  std::set<std::string> serving;
+  std::vector<std::string> next;
+  for (const auto& [name, handler] : config.handlers) {
+    if (config.auth.IsOpenToClients(name)) next.push_back(name);
+  }
+  while (!next.empty()) {
+    const auto handler = config.handlers.find(next.back());
+    next.pop_back();
+    if (handler == config.handlers.end() || !serving.insert(handler->first).second) continue;
+    if (const auto* const steps = std::get_if<StepsConfig>(&handler->second.kind))
+      next.insert(next.end(), steps->handlers.begin(), steps->handlers.end());
+  }
+  return serving;
+}
+
 void CompleteSteps(const Node& handlers, Config& config) {
   std::vector<const Node*> with_steps;
   for (const Node& node : handlers.AsMap()) {

@@ -24,6 +24,7 @@ class ChildQueue {
     auto operator<=>(const Kind&) const = default;
 
     std::string handler;
+    std::string client;
     std::string key;  // The parents'.
     bool is_delayed = false;
   };
@@ -53,7 +54,7 @@ class ChildQueue {
   bool empty() const { return trees_.empty(); }
 
   // How many children may be released now. `width` is the most that one thread takes at once.
-  Room Measure(const PoolState& pool, int width, Deadline now);
+  Room Measure(const Kind& kind, const PoolState& pool, int width, Deadline now);
   std::optional<Place> Take(std::int64_t tree_limit);
 
   // A child is active from its release until it ends or forks.

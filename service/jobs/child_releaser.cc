@@ -85,7 +85,7 @@ absl::Status ChildReleaser::TakeFrom(const ChildQueue::Kind& kind, const Pools& 
   }
   const auto& [pool, route] = *target;
   ASSIGN_OR_RETURN(ChildQueue::PoolState* const state, StateOf(*pool, batch));
-  const ChildQueue::Room room = queue.Measure(*state, route->handler->width(), Clock::now());
+  const ChildQueue::Room room = queue.Measure(kind, *state, route->handler->width(), Clock::now());
   const absl::Time now = clock_.WallTime();
   std::int64_t count = 0;
   while (count < room.count && batch.bytes < JobStore::kBatchBytes) {

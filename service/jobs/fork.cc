@@ -10,6 +10,7 @@ Fork::Fork(const ForkStore::Parent& parent)
     : number_(parent.number),
       id_(parent.id),
       lineage_(parent.lineage),
+      client_(parent.client),
       plan_(ForkPlan::Decode(*parent.plan)),
       members_(plan_.tasks.size()),
       counts_{.total = plan_.child_count()},
@@ -45,7 +46,7 @@ void Fork::LinkChildren() {
 
 ChildQueue::Kind Fork::KindOf(int position) const {
   const Request& request = plan_.tasks[position].request;
-  return {request.handler, plan_.key, request.delay > Duration()};
+  return {request.handler, client_, plan_.key, request.delay > Duration()};
 }
 
 void Fork::Note(const ForkStore::Child& child) {

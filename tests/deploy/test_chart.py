@@ -175,6 +175,8 @@ def test_upgrades_leave_the_number_of_replicas_to_the_autoscaler():
     ({"replica": 3}, "replica"),
     ({"config": {"limits": {"spool_size": "7GiB"}}}, "above half of spoolSize"),
     ({"sidecars": [{"name": "proxy"}]}, "sidecars.0.*missing.*image"),
+    ({"auth": {"clients": {"acme": {}}}}, "auth.clients.acme has no Secret"),
+    ({"auth": {"enabled": False, "clients": {"acme": {"secretName": "a"}}}}, "needs auth.enabled"),
     ({"tls": None}, "missing.*tls"),
     ({"resources": {"limits": {"memory": "512m"}}}, "resources.limits.memory"),
     ({"config": {"handlers": {"a": {"params": {True: {}}}}}}, "handlers.a.params .* in quotes"),

@@ -10,6 +10,7 @@ from certificates import issue
 from chart import EVERYTHING, manual_values
 from cluster import Refused
 from gate import Gate
+from clients import caller
 from harness import ROOT, eventually, state
 from programs import output
 from promtool import expect
@@ -184,6 +185,21 @@ def test_an_upgrade_reaches_the_running_pod_and_keeps_its_tokens(deploy, namespa
     pod.sync_volumes()
     pod.server.await_log("configuration reloaded")
     assert gzip.decompress(pod.exec("submit", input=b"hello").stdout) == b"hello"
+
+
+def test_clients_come_from_secrets_and_a_running_pod_takes_a_new_one(deploy, namespace):
+    namespace.create_secret("customers", {"acme": b"acme-token", "beta": b"beta-token"})
+    namespace.create_secret("of.globex", {"token": b"globex-token"})
+    clients = {"acme": {"handlers": ["echo"]}, "globex": {"secretName": "of.globex"}}
+    values = {"auth": {"clientsSecretName": "customers", "clients": clients}}
+    pod = deploy(values)
+    pod.start()
+    before = namespace.get("deployments", "mill-threadmill")["metadata"]["generation"]
+    clients["beta"] = {}
+    assert namespace.install(values)["metadata"]["generation"] == before
+    pod.sync_volumes()
+    pod.server.await_log("configuration reloaded")
+    assert [caller(pod.server, name).submit("echo").client for name in clients] == list(clients)
 
 
 def test_the_default_pod_finds_its_tasks_on_the_volume_after_a_restart(deploy, namespace):

@@ -78,7 +78,8 @@ void LocalTask::EndFork(ForkStore::End end) {
 }
 
 ForkStore::Parent LocalTask::AsParent() const {
-  return {static_cast<std::int64_t>(number()), id(), request_.lineage(), output_.plan()};
+  return {static_cast<std::int64_t>(number()), id(), request_.lineage(), output_.plan(),
+          request_.client()};
 }
 
 ForkStore::Child LocalTask::AsChild() const {

@@ -38,7 +38,7 @@ absl::StatusOr<absl::Time> Transaction::Now() {
 void Transaction::Move(RowAddress address, TaskState from, std::shared_ptr<TaskRow> task) {
   if (task->is_cancelling && !IsFinal(task->state())) task->snapshot.state = TaskState::kCancelled;
   if (task->state() == TaskState::kCancelled) task->snapshot.failure = Cancelled();
-  Counts& change = counts(task->pool);
+  Counts& change = counts(*task);
   if (!task->is_submitted) change.Add(from, -1, -task->size);
   if (from == TaskState::kRunning) attempted_.push_back(task.get());
   const bool forks = task->state() == TaskState::kRunning;
@@ -50,13 +50,14 @@ void Transaction::Move(RowAddress address, TaskState from, std::shared_ptr<TaskR
       .push_back({address, std::move(task)});
 }
 
-void Transaction::CountClaims(const std::string& pool, std::int64_t count) {
-  counts(pool).Add(TaskState::kQueued, -count, 0);
-  counts(pool).Add(TaskState::kRunning, count, 0);
+void Transaction::CountClaim(const std::string& pool, const std::string& client) {
+  Counts& change = counts(pool)[client];
+  change.Add(TaskState::kQueued, -1, 0);
+  change.Add(TaskState::kRunning, 1, 0);
 }
 
 void Transaction::CountDiscarded(TaskRow task) {
-  counts(task.pool).Add(task.state(), -1, -task.size);
+  counts(task).Add(task.state(), -1, -task.size);
   task.snapshot = {.state = TaskState::kCancelled, .failure = Cancelled()};
   discarded_.push_back(std::move(task));
 }
@@ -67,8 +68,10 @@ void Transaction::LockQueue(const std::string& pool) {
 
 absl::Status Transaction::Commit() {
   if (!requeued_.empty() || !forked_.empty() || !ended_.empty()) RETURN_IF_ERROR(WriteMoves());
-  for (const auto& [pool, change] : counts_) {
-    if (change != Counts()) AddCounts(connection_, pool, change);
+  for (const auto& [pool, changes] : counts_) {
+    for (const auto& [client, change] : changes) {
+      if (change != Counts()) AddCounts(connection_, pool, client, change);
+    }
   }
   RETURN_IF_ERROR(connection_.Commit());
 
@@ -101,7 +104,7 @@ absl::Status Transaction::WriteMoves() {
   std::set<std::string> queues;
   for (const TaskMove& move : requeued_) {
     const TaskRow& task = *move.task;
-    counts(task.pool).Add(task.state(), 1, task.size);
+    counts(task).Add(task.state(), 1, task.size);
     Duration wait = absl::ToChronoNanoseconds(task.due_time - now);
     if (task.state() == TaskState::kQueued) {
       queues.insert(task.pool);
@@ -140,7 +143,7 @@ absl::Status Transaction::WriteMoves() {
 
 void Transaction::Retain(TaskMove& move) {
   const TaskRow& task = *move.task;
-  const std::int64_t most = replica_->retention.size;
+  const std::int64_t most = replica_->shares.Part(task.request.client(), replica_->retention.size);
   const std::int64_t result_size = std::ssize(task.output) + std::ssize(task.log);
   const bool has_succeeded = task.state() == TaskState::kSucceeded;
   move.keeps_request = !has_succeeded && task.size + result_size <= most;
@@ -150,7 +153,7 @@ void Transaction::Retain(TaskMove& move) {
                         : task.is_awaited  ? EvictionOrder::kDelivered
                                            : EvictionOrder::kUndelivered;
   // A child's result is counted when its parent ends.
-  if (!task.request.lineage().has_parent()) counts(task.pool).Add(task.state(), 1, move.size);
+  if (!task.request.lineage().has_parent()) counts(task).Add(task.state(), 1, move.size);
 }
 
 absl::Status Transaction::MakeFollowUps(
@@ -178,7 +181,8 @@ const Route* Transaction::RouteOf(const TaskRow& task) {
 }
 
 void Transaction::RecordEnd(const TaskRow& task) {
-  if (const Route* route = RouteOf(task)) ++route->counters->ended(task.state());
+  if (const Route* route = RouteOf(task))
+    route->counters->CountEnd(task.request.client(), task.state());
   if (task.snapshot.failure)
     LogUnsuccessful(task.key.ToId(), task.request, task.state(), *task.snapshot.failure);
 }

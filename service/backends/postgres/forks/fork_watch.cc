@@ -117,7 +117,7 @@ absl::Status ForkWatch::Take(ForkStore::News& news) {
   for (const Relative& task : parents) {
     const std::int64_t number = task.key.number;
     parents_.insert(number);
-    news.parents.push_back({number, task.key.ToId(), task.lineage, plans.at(number)});
+    news.parents.push_back({number, task.key.ToId(), task.lineage, plans.at(number), task.client});
     if (task.is_cancelling) news.cancelled.push_back(number);
   }
   if (with_children.empty()) return absl::OkStatus();
@@ -143,7 +143,7 @@ absl::Status ForkWatch::Check(std::vector<std::int64_t> numbers, ForkStore::News
     Note(task, news);
   }
   for (const std::int64_t number : deleted)
-    Note({{number}, TaskState::kCancelled, {}, /*is_cancelling=*/true}, news);
+    Note({{number}, TaskState::kCancelled, {}, "", /*is_cancelling=*/true}, news);
   return absl::OkStatus();
 }
 
