@@ -1,9 +1,10 @@
 #include "service/backends/postgres/upkeep/eviction.h"
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
-#include "service/backends/postgres/store/fork_queries.h"
+#include "service/backends/postgres/store/result_queries.h"
 
 namespace threadmill::service::postgres {
 namespace {
@@ -46,12 +47,8 @@ absl::StatusOr<Evictor::Evicted> Evictor::EvictSome(Connection& connection,
   Pending<bool> lock = connection.TryLock(LockKind::kRetention, "");
   ASSIGN_OR_RETURN(const std::vector<CountShard> shards, ReadCounts(connection, "").Get());
   Round round = {transaction, replica->retention, *transaction.Now()};
-  // A fork's children may be evicted only later, so no round may begin after the first of them.
-  round.latest_start = round.now - absl::FromChrono(kShortestRetention);
-  if (Sum(shards).forked > 0) {
-    ASSIGN_OR_RETURN(const std::vector<absl::Time> first, ReadFirstForkTime(connection).Get());
-    for (const absl::Time time : first) round.latest_start = std::min(round.latest_start, time);
-  }
+  const std::int64_t long_forks = Sum(shards).long_forks;
+  if (std::exchange(long_forks_, long_forks) != long_forks) oldest_.clear();
 
   absl::Status status;
   for (const auto& owner : *lock.GetOne() ? SumByClient(shards) : CountsByClient()) {
@@ -89,7 +86,7 @@ absl::Status Evictor::Apply(const std::string& client, const Quota& quota, Budge
                                        oldest, last_to_go(), kMostEvicted)
                          .Get());
     oldest = std::min(results.empty() ? std::max(oldest, last_to_go()) : results.front().end_time,
-                      round.latest_start);
+                      youngest);
 
     // One that may not go yet still counts as gone, so that no later one goes in its place.
     std::vector<std::int64_t> deleted;
