@@ -25,7 +25,7 @@ CONFIG = {
 }
 COMMANDS = ["serve", "work", "check", "submit", "map", "stats", "top", "task get", "task cancel",
             "task list", "task wake", "worker list", "worker restart", "pool update", "shutdown",
-            "health", "handler list", "task rerun", "schedule list", "schedule run"]
+            "health", "handler list", "task rerun", "schedule list", "schedule run", "replica list"]
 
 
 @pytest.fixture
