@@ -318,6 +318,7 @@ bool TaskTable::Retain(Owner& owner, const Result& result, const Lineage& lineag
   if (lineage.has_parent()) {
     if (const auto siblings = pinned_.find(lineage.parent_number()); siblings != pinned_.end()) {
       siblings->second.push_back(result);
+      pinned_size_ += result.size;
       return true;
     }
   }
@@ -352,10 +353,16 @@ void TaskTable::UnpinChildren(std::uint64_t parent, const std::string& client) {
   if (!children || children.mapped().empty()) return;
   Owner& owner = OwnerNamed(client);
   for (Result& result : children.mapped()) {
+    pinned_size_ -= result.size;
     result.ended = now;
     Retain(owner, result, Lineage());
   }
   Evict(owner, now);
+}
+
+bool TaskTable::IsFullOfPinned(bool is_stored) const {
+  const Lock lock(mutex_);
+  return pinned_size_ > (is_stored ? retention_.disk_size : retention_.size);
 }
 
 void TaskTable::Stop(std::uint64_t number, StopCause cause) const {

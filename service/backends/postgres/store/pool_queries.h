@@ -35,6 +35,7 @@ struct Counts {
   std::int64_t unsuccessful_size = 0;
   std::int64_t evicted = 0;
   std::int64_t forked = 0;
+  std::int64_t long_forks = 0;
 };
 
 // The operator's own tasks are under the empty name.
