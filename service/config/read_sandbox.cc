@@ -45,16 +45,6 @@ std::vector<PrivatePath> ListPrivatePaths(const Sources& sources, const Config& 
   return paths;
 }
 
-// Whether a named client may call the handler, by its name or as a step of another.
-bool IsCallableByClients(const std::string& name, const Config& config) {
-  return config.auth.IsOpenToClients(name) ||
-         std::ranges::any_of(config.handlers, [&](const auto& other) {
-           std::set<std::string> seen;
-           return StepsLeadTo(other.first, name, config, seen) &&
-                  config.auth.IsOpenToClients(other.first);
-         });
-}
-
 // Of the variables that the program only inherits, a secret is refused, and two give way to the
 // scratch folder.
 void CheckInherited(const Node& handler, const std::set<std::string>& secrets,
@@ -90,6 +80,7 @@ std::optional<SandboxConfig> ReadSandbox(const Node* node) {
 }
 
 void CompleteSandboxes(const Section& top, const Sources& sources, Config& config) {
+  const std::set<std::string> serving = HandlersServingClients(config);
   const auto private_paths =
       std::make_shared<const std::vector<PrivatePath>>(ListPrivatePaths(sources, config));
   const std::set<std::string> secrets = SecretVariables(sources, config);
@@ -100,7 +91,7 @@ void CompleteSandboxes(const Section& top, const Sources& sources, Config& confi
       if (IsFunction(node) || IsRemote(node)) continue;
       ProgramConfig* const program = section->at(node.key).program();
       const bool is_default = node.Find("command") != nullptr && node.Find("sandbox") == nullptr &&
-                              IsCallableByClients(node.key, config);
+                              serving.contains(node.key);
       if (is_default) program->sandbox.emplace();
       if (program == nullptr || !program->sandbox) continue;
       program->sandbox->private_paths = private_paths;
