@@ -22,3 +22,4 @@ nav:
       [configuration.md, cli.md, metrics.md, sdks.md, http.md, api.md, performance.md,
        compatibility.md, CHANGELOG.md]
   - C++: [library.md, composition.md]
+  - Internals: [architecture.md, edge-cases.md]
