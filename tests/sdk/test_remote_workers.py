@@ -188,6 +188,28 @@ def test_a_child_that_retires_first_ends_its_other_tasks(serve, work, latch):
     assert output(server.result(task)) == b"done" and describe(server)["pid"] != pid
 
 
+@slow
+def test_a_named_clients_log_has_no_print_of_another_clients_task(serve, work, latch, tmp_path):
+    files = {name: tmp_path / name for name in ("acme", "globex", "worker")}
+    for name, file in files.items():
+        file.write_text(name * 8)
+    clients = {name: {"token_file": str(files[name]), "show_logs": True}
+               for name in ("acme", "globex")}
+    server = serve(config(auth={"clients": clients, "worker_token_file": str(files["worker"])}))
+    work(server.address, "--concurrency", 2, "--token-file", files["worker"])
+
+    def run_as(name, payload):
+        request = pb.SubmitRequest(handler="act", payload=payload.encode(), wait=True)
+        token = [("authorization", f"Bearer {name * 8}")]
+        return server.stub.Submit.future(request, PATIENCE, token)
+    waiting = run_as("acme", f"wait {latch}")
+    latch.await_pids("started")
+    assert state(run_as("globex", "write secret").result().task) == "SUCCEEDED"
+    latch.release()
+    assert waiting.result().task.log == b"waiting\nreleased\n"
+    assert run_as("globex", "write own").result().task.log == b"own\n"
+
+
 def test_processes_and_concurrency_multiply(serve, work, latch):
     server = serve(config())
     work(server.address, "--processes", 2, "--concurrency", 3)

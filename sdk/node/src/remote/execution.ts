@@ -34,7 +34,7 @@ export class Execution {
   ) {
     this.#child = new Child(options, index, {
       onLine: (line) => (this.wasReady ? this.#onReply(line as Reply) : this.#onReady(line)),
-      onPrint: (bytes) => this.#log(bytes, this.#running.values()),
+      onPrint: (bytes) => this.#onPrint(bytes),
     });
     this.ended = this.#child.ended.then((failure) => this.#onEnd(failure));
   }
@@ -74,7 +74,7 @@ export class Execution {
     if (this.#running.get(taskId) !== attempt || this.#killTimers.has(attempt)) return;
     this.#child.send(JSON.stringify({ cancel: taskId }));
     this.#lastRequested = [];
-    const kill = (): void => this.kill(`did not end the stopped task ${taskId} within kill_grace`);
+    const kill = (): void => this.kill("did not end a stopped task within kill_grace");
     this.#killTimers.set(
       attempt,
       setTimeout(kill, timerDelay(Number(killGraceMicroseconds) / 1000)),
@@ -120,6 +120,13 @@ export class Execution {
     }
   }
 
+  /** A named client must not read what another client's task may have printed. */
+  #onPrint(bytes: Buffer): void {
+    const held = [...this.#running.values()];
+    const isMixed = new Set(held.map(({ assignment }) => assignment.client)).size > 1;
+    this.#log(bytes, isMixed ? held.filter(({ assignment }) => !assignment.client) : held);
+  }
+
   #log(bytes: Buffer, attempts: Iterable<Attempt>): void {
     echo(bytes);
     for (const attempt of attempts) attempt.addLog(bytes);
@@ -131,7 +138,11 @@ export class Execution {
     for (const { assignment } of this.#child.hasUnreadLine ? this.#lastRequested : [])
       if (this.#running.delete(assignment.taskId)) this.outbox.giveBack(assignment.handle);
     const hasNeighbours = this.#running.size > 1;
-    const shared = hasNeighbours ? { ...failure, reason: "WORKER_DIED" } : failure;
+    const shared = { ...failure, reason: hasNeighbours ? "WORKER_DIED" : failure.reason };
+    // The message quotes the child's line, which may be about any task that it has had.
+    const hasClient = [...this.#running.values()].some(({ assignment }) => assignment.client);
+    if (hasClient && failure.reason === "WORKER_PROTOCOL")
+      shared.message = "the worker broke the protocol; its supervisor's log says how";
     for (const attempt of this.#running.values())
       attempt.finish({ failure: shared, hasNeighbours });
     this.#running.clear();

@@ -47,6 +47,7 @@ class Attempt:
         self.assignment = assignment
         self.handle: int = assignment.handle
         self.task_id: str = assignment.task_id
+        self.client: str = assignment.client
         self.batch: int = assignment.batch
         self.output_limit: int = assignment.output_limit
         self.payload: list[bytes] = [assignment.payload]

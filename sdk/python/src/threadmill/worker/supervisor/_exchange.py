@@ -79,7 +79,10 @@ class Exchange:
         bytes_read = self._child.bytes_read()
         held = list(self._attempts.running.values())
         has_neighbours = sum(attempt.request_offset < bytes_read for attempt in held) > 1
-        error = error_of("WORKER_DIED" if has_neighbours else reason, f"the worker {what}",
+        # The description quotes the child's line, which may be about any task that it has had.
+        is_private = reason == "WORKER_PROTOCOL" and any(attempt.client for attempt in held)
+        told = "broke the protocol; its supervisor's log says how" if is_private else what
+        error = error_of("WORKER_DIED" if has_neighbours else reason, f"the worker {told}",
                          0 if self._fault else abs(code), has_neighbours=has_neighbours)
         for attempt in held:
             self._finish(attempt, error, is_returned=attempt.request_offset >= bytes_read)
@@ -92,9 +95,13 @@ class Exchange:
 
     def _on_print(self, data: bytes) -> None:
         self._stderr.write(data)
-        for attempt in self._attempts.running.values():
-            attempt.add_log(data)
-            self._attempts.note_news(attempt)
+        held = self._attempts.running.values()
+        is_mixed = len({attempt.client for attempt in held}) > 1
+        for attempt in held:
+            # A named client must not read what another client's task may have printed.
+            if not (is_mixed and attempt.client):
+                attempt.add_log(data)
+                self._attempts.note_news(attempt)
 
     def _on_replies(self, data: bytes) -> None:
         if self._fault:
