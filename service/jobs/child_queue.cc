@@ -13,7 +13,9 @@ constexpr std::int64_t kMostWindow = 4096;
 // Quick children are queued for about this long ahead, which covers the commits that refill a pool.
 constexpr std::chrono::duration<double> kWindowSpan(0.2);
 
-std::int64_t HalfOf(std::int64_t places) { return std::clamp<std::int64_t>(places / 2, 1, kMostWindow); }
+std::int64_t HalfOf(std::int64_t places) {
+  return std::clamp<std::int64_t>(places / 2, 1, kMostWindow);
+}
 
 // How many tasks the kind's client and key may have queued.
 std::int64_t PlacesOf(const ChildQueue::Kind& kind, const PoolConfig& pool) {
@@ -30,7 +32,8 @@ void ChildQueue::Add(const std::string& root_id, Place place) {
   Review(tree);
 }
 
-ChildQueue::Room ChildQueue::Measure(const Kind& kind, const PoolState& pool, int width, Deadline now) {
+ChildQueue::Room ChildQueue::Measure(const Kind& kind, const PoolState& pool, int width,
+                                     Deadline now) {
   const double spans = (now - std::exchange(measured_at_, now)) / kWindowSpan;
   lately_inactive_ = (lately_inactive_ * std::exp(-spans)) + std::exchange(newly_inactive_, 0);
   const auto [queued, running] = pool.load;

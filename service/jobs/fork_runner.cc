@@ -25,8 +25,9 @@ constexpr std::int64_t kPlannedTaskOverhead = 512;
 
 ForkRunner::Entry::Entry(const ForkStore::Parent& parent, Budget& budget)
     : fork(parent),
-      charge(budget.Hold(std::ssize(*parent.plan) +
-                         (kPlannedTaskOverhead * std::ssize(fork.plan().tasks)), parent.client)) {}
+      charge(budget.Hold(
+          std::ssize(*parent.plan) + (kPlannedTaskOverhead * std::ssize(fork.plan().tasks)),
+          parent.client)) {}
 
 ForkRunner::ForkRunner(ForkStore& store, const BackendContext& context,
                        std::function<Pools()> pools)

@@ -231,7 +231,8 @@ def test_a_command_is_a_child_in_base64_and_a_then_of_the_results(serve):
 
 def test_steps_pass_on_outputs_and_a_rerun_resumes_at_the_failed_step(serve, tmp_path):
     mended, log = tmp_path / "mended", tmp_path / "log"
-    handlers = {"upper": sh(f"echo ran >>{log}; tr a-z A-Z"), "check": sh(f"test -e {mended} && cat"),
+    handlers = {"upper": sh(f"echo ran >>{log}; tr a-z A-Z"),
+                "check": sh(f"test -e {mended} && cat"),
                 "sign": sh('cat; printf "$1"', "{by}", params={"by": {}}, content_type="text/plain",
                            pool="other"),
                 "publish": {"steps": ["upper", "check", "sign"], "params": {"by": {}}}}
@@ -286,7 +287,8 @@ def test_a_drain_finishes_a_tree_that_forks_meanwhile_and_now_cancels_it(serve):
 
 def test_the_command_line_shows_a_tree(serve):
     server = serve(forking())
-    parent = submit(server, fork(fork(leaf(), times=22), leaf(fail="\x1b[2J"), on_failure="continue"))
+    tree = fork(fork(leaf(), times=22), leaf(fail="\x1b[2J"), on_failure="continue")
+    parent = submit(server, tree)
     inner, failed = listed(server, parent_id=parent.id)
     lines = server.cli("task", "tree", parent.id).stdout.decode().splitlines()
     assert lines[:2] + lines[-2:] == [

@@ -42,7 +42,8 @@ def reply_to(request):
     if fork := node.get("fork"):
         tasks = [as_request(task) for task in fork["tasks"]] * fork.get("times", 1)
         then = fork.get("then") is not None and as_request(fork["then"])
-        return {"fork": {"tasks": tasks, "then": then or None, "on_failure": fork.get("on_failure")}}
+        return {"fork": {"tasks": tasks, "then": then or None,
+                         "on_failure": fork.get("on_failure")}}
     value = node.get("value")
     if "results" in request:
         value = {"then": value, "results": [as_value(result) for result in request["results"]]}

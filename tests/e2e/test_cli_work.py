@@ -370,7 +370,8 @@ def test_with_tokens_a_worker_forks_only_to_its_app_and_to_forks_to(serve, tmp_p
         file.write_text(name[0] * 32)
     echo = {"builtin": "echo", "pool": "near"}
     server = serve({"auth": {name: str(file) for name, file in files.items()},
-                    "pools": {"near": {}}, "apps": {"trees": {"remote": True, "forks_to": ["open"]}},
+                    "pools": {"near": {}},
+                    "apps": {"trees": {"remote": True, "forks_to": ["open"]}},
                     "handlers": {"node": {"app": "trees"}, "open": echo, "closed": echo}})
     arguments = ["--worker", "--", *forking()["apps"]["trees"]["worker"]]
     variables = {**os.environ, "THREADMILL_WORKER_TOKEN_FILE": files["worker_token_file"]}

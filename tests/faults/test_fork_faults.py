@@ -1,4 +1,5 @@
-"""Random trees with failures, time-outs, expiry, cancels, reruns and kills, compared with a sequential model."""
+"""Random trees with failures, time-outs, expiry, cancels, reruns and kills, compared with a
+sequential model."""
 
 import collections
 import contextlib
@@ -56,7 +57,8 @@ def as_in_model(result):
     if isinstance(result, list):
         return [as_in_model(each) for each in result]
     if isinstance(result, dict):
-        return FAILED if "error" in result else {**result, "results": as_in_model(result["results"])}
+        return FAILED if "error" in result else {
+            **result, "results": as_in_model(result["results"])}
     return result
 
 

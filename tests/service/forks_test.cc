@@ -114,7 +114,8 @@ class ChildQueueTest : public testing::Test {
  protected:
   std::int64_t RoomAt(std::int64_t queued, std::int64_t running = 0) {
     return queue_
-        .Measure({}, {std::make_shared<PoolConfig>(pool_),
+        .Measure({},
+                 {std::make_shared<PoolConfig>(pool_),
                   {queued, running},
                   queue_.active_count() + others_},
                  1, now_)

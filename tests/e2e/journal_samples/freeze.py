@@ -15,6 +15,7 @@ CONFIG = {
     "retention": {"age": "366d", "request_id_age": "366d"},
     "handlers": {
         "echo": {"builtin": "echo"}, "cat": {"command": ["cat"]}, "sleep": {"builtin": "sleep"},
+        "broken": {"steps": ["cat", "fail"], "params": {"p": {}}},
         "fail": {"command": ["sh", "-c", "echo why >&2; exit 3"], "params": {"p": {}},
                  "retry": {"max_attempts": 2, "initial_backoff": "1ms"}}},
     "schedules": {"yearly": {"cron": "0 0 1 1 *", "handler": "echo"}}}
@@ -24,7 +25,8 @@ def test_freeze(serve, tmp_path):
     server = serve(CONFIG, ["--data-dir", tmp_path / "data"])
     requests = [pb.SubmitRequest(handler="echo", payload=b"twelve bytes", request_id="a", key="k"),
                 pb.SubmitRequest(handler="echo", payload=b"o" * 300_000, request_id="b"),
-                pb.SubmitRequest(handler="fail", params={"p": "v"}, request_id="c")]
+                pb.SubmitRequest(handler="fail", params={"p": "v"}, request_id="c"),
+                pb.SubmitRequest(handler="broken", params={"p": "v"}, request_id="e")]
     results = [server.result(server.stub.Submit(request).task) for request in requests]
     running = server.submit("sleep", b"1h", wait=False)
     eventually(lambda: server.stats().active_count == 1)
