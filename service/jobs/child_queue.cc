@@ -12,6 +12,8 @@ constexpr std::int64_t kLeastWindow = 16;
 constexpr std::int64_t kMostWindow = 4096;
 // Quick children are queued for about this long ahead, which covers the commits that refill a pool.
 constexpr std::chrono::duration<double> kWindowSpan(0.2);
+// The pace of the first children is taken to last, but counts for at most 16 times their number.
+constexpr double kLeastCovered = 1.0 / 16;
 
 std::int64_t HalfOf(std::int64_t places) {
   return std::clamp<std::int64_t>(places / 2, 1, kMostWindow);
@@ -34,15 +36,17 @@ void ChildQueue::Add(const std::string& root_id, Place place) {
 
 ChildQueue::Room ChildQueue::Measure(const Kind& kind, const PoolState& pool, int width,
                                      Deadline now) {
-  const double spans = (now - std::exchange(measured_at_, now)) / kWindowSpan;
-  lately_inactive_ = (lately_inactive_ * std::exp(-spans)) + std::exchange(newly_inactive_, 0);
+  const double decay =
+      std::exp((std::exchange(measured_at_, now).value_or(now) - now) / kWindowSpan);
+  lately_inactive_ = (lately_inactive_ * decay) + std::exchange(newly_inactive_, 0);
+  covered_ = 1 - ((1 - covered_) * decay);
+  const auto pace = static_cast<std::int64_t>(lately_inactive_ / std::max(covered_, kLeastCovered));
   const auto [queued, running] = pool.load;
   const std::int64_t capacity = pool.config->queue_capacity;
   const std::int64_t half = HalfOf(capacity == kUnbounded ? kNoLimit : capacity);
   const std::int64_t most = std::min(half, HalfOf(PlacesOf(kind, *pool.config)));
   const std::int64_t window =
-      std::min(most, std::max({kLeastWindow, running, std::int64_t{2} * width,
-                               static_cast<std::int64_t>(lately_inactive_)}));
+      std::min(most, std::max({kLeastWindow, running, std::int64_t{2} * width, pace}));
   const std::int64_t wanted = window - std::min(queued, active_);
   // In a queue that is past half, a few of each kind still take their turn among the other tasks,
   // until all kinds together have three quarters.

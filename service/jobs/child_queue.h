@@ -81,7 +81,8 @@ class ChildQueue {
   // that as a count that decays.
   int newly_inactive_ = 0;
   double lately_inactive_ = 0;
-  Deadline measured_at_;
+  double covered_ = 0;  // How much of its span that count covers, which is little at first.
+  std::optional<Deadline> measured_at_;
 };
 
 }  // namespace threadmill::service

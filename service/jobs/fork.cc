@@ -62,6 +62,7 @@ void Fork::Note(const ForkStore::Child& child) {
   member.phase = member.has_forked ? Phase::kForked : Phase::kActive;
   if (!IsFinal(child.state)) return;
   --unfinished_;
+  member.result = child.result;
   if (child.state != TaskState::kRefused)
     return CountEnd(child.position, child.state == TaskState::kSucceeded, child.output_size);
   member.phase = Phase::kUnreleased;

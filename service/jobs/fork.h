@@ -23,6 +23,7 @@ class Fork {
   struct Member {
     std::int64_t number = 0;
     std::int64_t output_size = 0;
+    std::shared_ptr<const ForkStore::SmallResult> result = {};
     int next_of_kind = -1;
     Phase phase = Phase::kUnreleased;
     bool has_succeeded = false;

@@ -18,6 +18,15 @@ using ChildOutcome = ForkStore::Outcome;
 constexpr std::size_t kOutcomesAtOnce = 1024;
 constexpr std::size_t kLongestChildError = 512;
 
+// It has no id if it must be read from the store.
+ChildOutcome KnownOutcome(const Fork& fork, int position) {
+  const PlannedTask& task = fork.plan().tasks[position];
+  if (!task.succeeded_as.empty()) return {.id = task.succeeded_as, .output = task.request.payload};
+  const ForkStore::SmallResult* const result = fork.member(position).result.get();
+  return result != nullptr ? ChildOutcome{.id = result->id, .output = result->output}
+                           : ChildOutcome();
+}
+
 // For tasks that have ended. The outcome of a task that is gone has no id.
 absl::Status VisitOutcomes(const Fork& fork, std::span<const int> positions, ForkStore& store,
                            absl::FunctionRef<void(int, ChildOutcome&)> visit) {
@@ -25,18 +34,15 @@ absl::Status VisitOutcomes(const Fork& fork, std::span<const int> positions, For
     const std::span<const int> batch = positions.first(std::min(positions.size(), kOutcomesAtOnce));
     positions = positions.subspan(batch.size());
     std::vector<std::int64_t> numbers;
+    std::vector<ChildOutcome> known;
     for (const int position : batch) {
-      if (fork.plan().tasks[position].succeeded_as.empty())
+      if (known.emplace_back(KnownOutcome(fork, position)).id.empty())
         numbers.push_back(fork.member(position).number);
     }
     ASSIGN_OR_RETURN(std::vector<ChildOutcome> stored, store.ReadOutcomes(numbers));
     auto next = stored.begin();
-    for (const int position : batch) {
-      const PlannedTask& task = fork.plan().tasks[position];
-      ChildOutcome earlier = {.id = task.succeeded_as};
-      if (!earlier.id.empty()) earlier.output = task.request.payload;
-      visit(position, earlier.id.empty() ? *next++ : earlier);
-    }
+    for (std::size_t i = 0; i < batch.size(); ++i)
+      visit(batch[i], known[i].id.empty() ? *next++ : known[i]);
   }
   return absl::OkStatus();
 }

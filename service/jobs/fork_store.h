@@ -26,6 +26,14 @@ class ForkStore {
     std::string client = {};
   };
 
+  // The result of a child that has just succeeded. It spares reading that back for the join.
+  struct SmallResult {
+    static constexpr std::int64_t kLargestOutput = kKiB;
+
+    std::string id;
+    std::string output;
+  };
+
   // How a child stands.
   struct Child {
     std::int64_t parent = 0;
@@ -34,6 +42,7 @@ class ForkStore {
     TaskState state = TaskState::kQueued;  // `kRefused` if it was not stored after all.
     bool has_forked = false;
     std::int64_t output_size = 0;
+    std::shared_ptr<const SmallResult> result = {};  // It may be null for any child.
   };
 
   struct News {

@@ -86,12 +86,19 @@ ForkStore::Child LocalTask::AsChild() const {
   const Lineage& lineage = request_.lineage();
   const TaskState now = state();  // First, since a task's output is whole before its end shows.
   const OutputExtent output = output_.extent();
+  std::shared_ptr<ForkStore::SmallResult> result;
+  if (now == TaskState::kSucceeded && output.size <= ForkStore::SmallResult::kLargestOutput &&
+      !output.is_on_disk) {
+    result = std::make_shared<ForkStore::SmallResult>(
+        ForkStore::SmallResult{id(), *ReadOutput(output.attempt, 0, output.size)});
+  }
   return {.parent = lineage.parent_number(),
           .position = lineage.position,
           .number = static_cast<std::int64_t>(number()),
           .state = now,
           .has_forked = output.children.has_value(),
-          .output_size = output.size};
+          .output_size = output.size,
+          .result = std::move(result)};
 }
 
 }  // namespace threadmill::service

@@ -23,6 +23,8 @@ void Recovery::AddUnfinished(journal::TaskRow& task, std::shared_ptr<SpoolFile> 
   const absl::Time queued = task.status.snapshot.due_time.value_or(latest_creation_);
   unfinished_.emplace_back(queued, std::make_shared<LocalTask>(task, std::move(output), backend_));
   backend_.tasks().RestoreTask(unfinished_.back().second, task.summary);
+  if (unfinished_.back().second->is_waiting_parent())
+    backend_.tasks().PinChildren(task.summary.number);
 }
 
 bool Recovery::AddTick(const journal::TickRow& tick) {
@@ -41,7 +43,6 @@ void Recovery::RestoreForks() {
     }
     if (!task->is_waiting_parent()) continue;
     parents.insert(static_cast<std::int64_t>(task->number()));
-    backend_.tasks().PinChildren(task->number());
     backend_.fork_store().OnForked(task);
   }
   for (const journal::Summary& task : results_) {
@@ -62,10 +63,11 @@ std::vector<std::shared_ptr<LocalTask>> Recovery::Finish() {
   std::ranges::sort(results_, {}, [](const journal::Summary& task) {
     return std::pair(task.end_time, task.number);
   });
-  RestoreForks();
   for (const journal::Summary& result : results_)
     backend_.tasks().RestoreResult(result, backend_.Intern(result.pool));
   backend_.tasks().UseJournal(*backend_.journal(), first_numbers_);
+  // Only now do the tasks of earlier processes have their ids.
+  RestoreForks();
 
   const auto place_of = [](const auto& task) {
     return std::pair(task.first, task.second->number());

@@ -13,6 +13,13 @@ constexpr std::size_t kMostForkHints = 65'536;  // A poll finds the rest.
 // A poll is followed by this many times as long without one.
 constexpr int kPausePerPoll = 10;
 
+std::shared_ptr<const ForkStore::SmallResult> SmallResultOf(const TaskRow& task) {
+  using Result = ForkStore::SmallResult;
+  if (task.state() != TaskState::kSucceeded || std::ssize(task.output) > Result::kLargestOutput)
+    return nullptr;
+  return std::make_shared<Result>(Result{task.key.ToId(), task.output});
+}
+
 }  // namespace
 
 bool ForkWatch::OnHint(const Hint& hint) {
@@ -28,7 +35,8 @@ bool ForkWatch::OnHint(const Hint& hint) {
                             .state = task->state(),
                             .lineage = {},
                             .has_forked = task->snapshot.output.children.has_value(),
-                            .output_size = std::ssize(task->output)});
+                            .output_size = std::ssize(task->output),
+                            .result = SmallResultOf(*task)});
   }
   return hint.has_free_fork || hints_.changed.size() + hints_.ended.size() > before;
 }
@@ -157,6 +165,7 @@ void ForkWatch::Note(const Relative& task, ForkStore::News& news) {
   child.state = task.state;
   child.has_forked = task.has_forked;
   child.output_size = task.output_size;
+  child.result = task.result;
   if (is_news) news.children.push_back(child);
   if (IsFinal(task.state)) children_.erase(found);
 }

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "service/backends/postgres/store/result_queries.h"
+#include "service/jobs/fork_store.h"
 
 namespace threadmill::service::postgres {
 
@@ -40,6 +41,7 @@ struct Relative {
   bool is_cancelling = false;
   bool has_forked = false;
   std::int64_t output_size = 0;
+  std::shared_ptr<const ForkStore::SmallResult> result = {};  // No statement reads it.
 };
 // These two give the tasks that have ended first, in the order of their ends.
 Pending<Relative> ReadRelatives(Connection& connection, Numbers numbers);
