@@ -8,7 +8,7 @@ import time
 from celery import Celery, chord
 
 app = Celery(broker=os.environ["REDIS_URL"], backend=os.environ["REDIS_URL"])
-app.conf.worker_prefetch_multiplier = 256
+app.conf.worker_prefetch_multiplier = 0  # No limit. With one, a full worker pauses for seconds.
 
 
 def add(a: int, b: int) -> int:
