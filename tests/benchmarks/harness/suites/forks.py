@@ -20,6 +20,7 @@ from .apps import PROGRAMS, WORKERS
 from .durable import postgres
 
 CHILDREN = 10_000
+CHORD_CHILDREN = 1000  # Celery takes longer for each child of a larger chord.
 SIZES = (10_000, 100_000)
 WARM_UP = 1000
 BATCH = 1000
@@ -82,16 +83,17 @@ def with_celery(pool: str) -> Iterator[Round]:
         yield client.round
 
 
-def rates_of(contenders: Contenders, rounds: int) -> dict[str, Spread]:
+def rates_of(contenders: Contenders, rounds: int,
+             count: int = CHILDREN) -> dict[str, Spread]:
     """Unlike in `turns.rates_of`, every round has the same number of tasks."""
     progress(", ".join(contenders))
     with contextlib.ExitStack() as stack:
         runs = {name: stack.enter_context(each) for name, each in contenders.items()}
         for run in runs.values():
             run(WARM_UP)
-        results = in_turn({name: functools.partial(run, CHILDREN) for name, run in runs.items()},
+        results = in_turn({name: functools.partial(run, count) for name, run in runs.items()},
                           rounds)
-    return {name: Spread.of(CHILDREN / figures["seconds"] for figures in each)
+    return {name: Spread.of(count / figures["seconds"] for figures in each)
             for name, each in results.items()}
 
 
@@ -116,13 +118,15 @@ def beside_plain(plan: Plan) -> Findings:
 
 
 def beside_celery(plan: Plan) -> Findings:
-    rates = rates_of({"A fork in a local pool": with_threadmill(None, "add", True),
-                      "A Celery chord, prefork": with_celery("prefork"),
-                      "A Celery chord, threads": with_celery("threads")}, plan.rounds)
+    rates = rates_of({"A fork in a local pool": with_threadmill(None, "add", True)},
+                     plan.rounds)
+    rates |= rates_of({f"A Celery chord, {pool}": with_celery(pool)
+                       for pool in ("prefork", "threads")}, plan.rounds, CHORD_CHILDREN)
     ours, *theirs = rates.values()
     best = max(theirs, key=lambda spread: spread.median)
     return Findings("Beside a Celery chord", [
-        f"Additions a second, {CHILDREN:,} at a time:", table(["What", "Rate"], rates.items())],
+        f"Additions a second, {CHILDREN:,} in a fork and {CHORD_CHILDREN:,} in a chord:",
+        table(["What", "Rate"], rates.items())],
         [ratio("A fork against a Celery chord on Redis", ours, best, 10)])
 
 
