@@ -96,6 +96,18 @@ void WarnForClients(Given& pool, const PoolConfig& config, std::vector<std::stri
   }
 }
 
+// Some pools cannot grow as queue_first.
+void CheckGrowth(Given& pool, const PoolConfig& config, std::vector<std::string>& warnings) {
+  if (pool["growth"] == nullptr || config.growth != Growth::kQueueFirst) return;
+  if (config.shared) {
+    warnings.push_back(pool["growth"]->Describe(
+        "has no effect, since a durable pool grows to max_size whenever there is work"));
+  } else if (config.adaptive) {
+    pool["growth"]->Fail(
+        "cannot be queue_first in an adaptive pool, which grows as threads_first; remove it");
+  }
+}
+
 }  // namespace
 
 PoolConfig ReadPool(const Node& node, bool has_postgres, Config& server) {
@@ -134,15 +146,7 @@ PoolConfig ReadPool(const Node& node, bool has_postgres, Config& server) {
   }
   config.shared = config.durable && has_postgres;
 
-  if (config.shared && pool["growth"] != nullptr && config.growth == Growth::kQueueFirst) {
-    warnings.push_back(pool["growth"]->Describe(
-        "has no effect, since a durable pool grows to max_size whenever there is work"));
-  }
-  if (config.adaptive && !config.shared && pool["growth"] != nullptr &&
-      config.growth == Growth::kQueueFirst) {
-    pool["growth"]->Fail(
-        "cannot be queue_first in an adaptive pool, which grows as threads_first; remove it");
-  }
+  CheckGrowth(pool, config, warnings);
   if (config.burst > 1 && config.rate == 0)
     pool["burst"]->Fail("needs a rate; set one, or remove it");
   if (config.shared) config.growth = Growth::kThreadsFirst;

@@ -29,6 +29,12 @@ Deadline ExpiryOf(Duration age, Deadline ended) {
   return ended + age;
 }
 
+// `wanted` and `parent` are the low bits of task numbers, or 0 for none.
+bool MayHaveSelectedParent(const TaskSelection& selection, std::uint32_t wanted,
+                           std::uint32_t parent) {
+  return (wanted == 0 && !selection.lacks_parent) || parent == wanted;
+}
+
 // One that retention has removed meanwhile is no error.
 absl::Status LoadForListing(const std::vector<StoredResult*>& results) {
   for (StoredResult* const result : results) {
@@ -216,8 +222,7 @@ absl::StatusOr<TaskTable::Batch> TaskTable::FindNext(const TaskListing& listing,
       const Entry& entry = next->second;
       last = next->first;
       if (!selection.states.empty() && !selection.states.contains(entry.state())) continue;
-      if (!entry.task && parent != 0 && entry.parent != parent) continue;
-      if (!entry.task && selection.lacks_parent && entry.parent != 0) continue;
+      if (!entry.task && !MayHaveSelectedParent(selection, parent, entry.parent)) continue;
       if (!IsShown(entry) || !MaySee(selection.client, entry.owner->name) ||
           (!selection.ids.empty() && !selection.ids.contains(IdOf(last))))
         continue;

@@ -48,7 +48,7 @@ absl::StatusOr<ForkStore::News> ForkWatch::Read(const std::set<std::string>& han
   handlers_ = handlers;
   if (is_invalid_) RETURN_IF_ERROR(GiveUp());
   ForkStore::News news;
-  if (const absl::Status gathered = Gather(news); !gathered.ok()) {
+  if (absl::Status gathered = Gather(news); !gathered.ok()) {
     Invalidate();
     return gathered;
   }
