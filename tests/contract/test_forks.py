@@ -140,7 +140,8 @@ def test_a_bad_fork_fails_its_parent_and_makes_no_child(serve, pool_kind):
         parent = submit(server, {"line": {"fork": bad}})
         assert (failure(parent), parent.attempt_count) == (("INVALID_FORK", 0), 1)
         assert message in parent.failure.message
-    assert len(listed(server)) == len(cases)
+    assert failure(submit(server, {"line": {"fork": {}, "output": "eA=="}}))[0] == "INVALID_FORK"
+    assert len(listed(server)) == len(cases) + 1
 
 
 def test_children_go_32_levels_deep_and_then_adds_no_level(serve):

@@ -49,6 +49,8 @@ void CheckLine(const std::string& line) {
   } else if (reply->failure) {
     REQUIRE(error == reply->failure->message && reply->output.empty());
     REQUIRE(reply->failure->retryable == (retryable != false && whole["invalid"] != true));
+  } else if (reply->fork) {
+    REQUIRE(Json::parse(*reply->fork) == whole["fork"]);
   } else {
     REQUIRE(has_output && reply->output == output && (error.is_null() || error == Json("")));
   }

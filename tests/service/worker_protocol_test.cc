@@ -39,7 +39,6 @@ TEST(WorkerProtocolTest, AForkIsAFinalLineUnlessItIsNull) {
             R"({"tasks":[{"output":1}]})");
   EXPECT_EQ(result(R"({"fork":null,"output":"Pz8/"})").output, "???");
   EXPECT_EQ(result(R"({"fork":{},"error":"no"})").failure->reason, FailureReason::kWorkerError);
-  EXPECT_EQ(result(R"({"fork":{},"output":"Pz8/"})").failure->reason, FailureReason::kInvalidFork);
 }
 
 TEST(WorkerProtocolTest, AnErrorMayBlameTheInputOrChooseTheNextAttemptsDelay) {

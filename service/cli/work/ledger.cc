@@ -67,7 +67,7 @@ bool Ledger::IsInBatch(const Attempt& attempt) const {
 }
 
 void Ledger::Finish(const Attempt& attempt, AttemptResult result, bool has_neighbours) {
-  if (result.fork && attempt.output.size() > 0) {
+  if (result.fork && (attempt.output.size() > 0 || !result.output.empty())) {
     result.failure = ForkAfterOutput();
   } else if (result.fork) {
     result.output = *std::move(result.fork);

@@ -143,8 +143,8 @@ absl::Status ParseFinal(const LineFields& reply, std::string_view line, AttemptR
   }
   if (!has_error && reply.fork) {
     result.fork = *reply.fork;
-    if (reply.output.is_string && !reply.output.text.empty()) result = Failed(ForkAfterOutput());
-    return absl::OkStatus();
+    // An output beside a fork is refused later, as one in chunks is.
+    if (!reply.output.is_set()) return absl::OkStatus();
   }
   if (has_error || !reply.output.is_string) {
     return Invalid(R"(sent neither {"output": base64} nor {"error": text, "retryable": boolean}: )",
