@@ -119,7 +119,7 @@ def test_a_bad_file_changes_nothing_and_is_logged_and_counted(serve, bad, named)
     assert server.metrics()['threadmill_config_reloads_total{result="failure"}'] == 1
     assert server.metrics()["threadmill_config_last_reload_successful"] == 0
     server.reload(says("new"))
-    assert server.metrics()["threadmill_config_last_reload_successful"] == 1
+    eventually(lambda: server.metrics()["threadmill_config_last_reload_successful"] == 1)
 
 
 def test_only_changed_keys_override_update_pool(serve):

@@ -12,7 +12,8 @@ namespace threadmill::service::postgres {
 namespace {
 
 // Task numbers for one statement, which keeps its transaction short.
-constexpr std::int64_t kStretch = 10'000;
+constexpr std::int64_t kStretch = 2000;
+constexpr std::int64_t kLeastRetainedCancels = 10'000;
 
 class BulkChange {
  public:
@@ -24,7 +25,8 @@ class BulkChange {
   // Once as many are cancelled as retention keeps, the rest would be evicted at once. Deleting them
   // takes a fraction of the time.
   absl::StatusOr<std::int64_t> Run(bool count_only) {
-    const std::int64_t retained = std::max(context_.replica.Get()->retention.count, kStretch);
+    const std::int64_t retained =
+        std::max(context_.replica.Get()->retention.count, kLeastRetainedCancels);
     while (true) {
       ASSIGN_OR_RETURN(const bool has_more, scan_.Next());
       if (!has_more) return count_;
