@@ -3,7 +3,18 @@
 import assert from "node:assert/strict";
 import { DeadlineExceeded, TaskFailed } from "threadmill";
 import { inline } from "threadmill/testing";
-import { add, addTwice, app, count, describe, fail, lengths, upload, wait } from "./app_tasks.mjs";
+import {
+  add,
+  addTwice,
+  app,
+  count,
+  describe,
+  fail,
+  lengths,
+  upload,
+  wait,
+  waitForAdd,
+} from "./app_tasks.mjs";
 
 async function calls() {
   assert.deepEqual(
@@ -31,6 +42,8 @@ async function calls() {
   );
   assert.match(error.stack, /app_tasks\.mjs:\d+/);
   await assert.rejects(fail.run({ how: "invalid" }), { reason: "INVALID_INPUT", typeName: "" });
+  for (const how of ["run", "map", "result"])
+    await assert.rejects(waitForAdd.run({ how }), /return a fork/);
   await assert.rejects(add.start({ a: "1" }), {
     name: "TypeError",
     message: /^argument `a`: .*expected number/,

@@ -6,7 +6,8 @@ from datetime import date
 
 import threadmill
 from app_tasks import (Customer, Item, Login, Size, add, add_twice, app, count, count_async,
-                       defaults, describe, fail, lengths, lie, order, upload, wait, wrapped)
+                       defaults, describe, fail, lengths, lie, order, upload, wait, wait_for_add,
+                       wrapped)
 
 
 def raised(kind, call):
@@ -15,6 +16,10 @@ def raised(kind, call):
     except kind as error:
         return error
     raise AssertionError(f"it raised no {kind.__name__}")
+
+
+def check_wait_is_refused(how):
+    assert "threadmill.fork" in str(raised(threadmill.TaskFailed, lambda: wait_for_add.run(how)))
 
 
 def calls():
@@ -51,6 +56,9 @@ def calls():
                           (lambda: lengths.run(["a"]), "the item: expected `str`")]:
         assert message in str(raised(TypeError, call))
 
+    for how in ("run", "map", "result", "aio"):
+        check_wait_is_refused(how)
+
     async def with_asyncio():
         assert (await add.aio.run(1), await add_twice.aio.run(1)) == (2, 3)
         started = await add.options(key="k").aio.start(2, 3)
@@ -61,6 +69,7 @@ def calls():
 
 def served():
     calls()
+    check_wait_is_refused("thread")
     handle = wait.start()
     raised(TimeoutError, lambda: handle.result(timeout=0.01))
     assert handle.cancel().state == "cancelled"

@@ -20,9 +20,15 @@ export const add = app.task(
   ({ a, b }) => a + b,
 );
 
-export const addTwice = app.task("add_twice", async ({ a }) =>
-  add.run({ a: await add.run({ a }) }),
-);
+export const addTwice = app.task("add_twice", async ({ a }) => {
+  for (let i = 0; i < 2; i++) a = await (await add.start({ a })).result({ deadline: 40_000 });
+  return a;
+});
+
+export const waitForAdd = app.task("wait_for_add", async ({ how }) => {
+  if (how === "result") return (await add.start({ a: 1 })).result();
+  return how === "run" ? add.run({ a: 1 }) : Array.fromAsync(add.map([{ a: 1 }]));
+});
 
 export const describe = app.task("describe", { maxAttempts: 3, initialBackoff: 3_600_000 }, () => {
   const task = currentTask();

@@ -9,6 +9,7 @@ import os
 import threading
 import time
 from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
 import pydantic
@@ -33,7 +34,9 @@ def add(a: int, b: int = 1) -> int:
 
 @app.task
 async def add_twice(a: int) -> int:
-    return await add.aio.run(await add.aio.run(a))
+    for _ in range(2):
+        a = await (await add.aio.start(a)).result(timeout=40)
+    return a
 
 
 @app.task(max_attempts=3, initial_backoff=3600)
@@ -161,3 +164,11 @@ async def sleep() -> None:
 @app.task
 def lie() -> int:
     return "one"  # type: ignore[return-value]
+
+
+@app.task
+def wait_for_add(how: str) -> object:
+    return {"run": lambda: add.run(1), "map": lambda: list(add.map([{"a": 1}])),
+            "result": lambda: add.start(1).result(),
+            "aio": lambda: asyncio.run(add.aio.run(1)),
+            "thread": lambda: ThreadPoolExecutor().submit(add.run, 1).result()}[how]()

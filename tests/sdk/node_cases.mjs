@@ -55,6 +55,9 @@ const CASES = {
     const child = spawn("echo", ["a"]);
     await once(child, "close");
     await assert.rejects(client.run("cat", child.stdout), /already given out its data/);
+    const response = new Blob(["a"]).stream();
+    await Array.fromAsync(response);
+    await assert.rejects(client.run("cat", response), /already given out its data/);
     for (const source of [
       Readable.from(["a"]),
       new Blob(["a"]).stream(),

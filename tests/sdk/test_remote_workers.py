@@ -265,7 +265,7 @@ def test_a_task_that_holds_the_interpreter_keeps_its_lease_also_in_a_drain(serve
 
 
 def test_sigterm_finishes_the_running_task_and_starts_no_other(serve, work, latch):
-    server = serve(config())
+    server = serve(config(act={"redeliver": True}))
     supervisor = work(server.address)
     for _ in range(20):  # Tasks that have been quick are sent ahead.
         act(server, "echo")

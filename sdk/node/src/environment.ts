@@ -42,7 +42,7 @@ export function parseAddress({ origin, value }: Setting): string {
       `${origin} is ${JSON.stringify(value)}; write HOST:PORT, such as 127.0.0.1:50051`,
     );
   }
-  return `${host === "localhost" ? "127.0.0.1" : host || "0.0.0.0"}:${port}`;
+  return `${host || "0.0.0.0"}:${port}`;
 }
 
 /** The first token in the file that $THREADMILL_TOKEN_FILE names, if it is set. */

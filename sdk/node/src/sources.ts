@@ -1,6 +1,6 @@
 // Reading a caller's stream or iterable, without losing its data or its error.
 
-import { Readable } from "node:stream";
+import { isReadable, Readable } from "node:stream";
 import { unlessAborted } from "./signals";
 import type { Source } from "./types";
 
@@ -18,6 +18,7 @@ export function startReading<T>(
 ): AsyncIterable<T> {
   const items = (async function* () {
     if (source instanceof Readable) checkNothingLost(source);
+    if (source instanceof ReadableStream) checkNotUsedUp(source);
     yield* source;
   })();
   let next = items.next();
@@ -61,4 +62,10 @@ function checkNothingLost(stream: Readable): void {
         "pass a child's stdout to the client before any await, or Node may discard it",
     );
   }
+}
+
+/** These two functions of Node's take a web stream too, although their types do not say so. */
+function checkNotUsedUp(stream: ReadableStream): void {
+  if (Readable.isDisturbed(stream as never) && !isReadable(stream as never))
+    throw new TypeError("the stream has already given out its data");
 }

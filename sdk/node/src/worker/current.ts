@@ -32,3 +32,12 @@ export function currentBatch<Context = unknown>(): Task<Context>[] {
   const tasks = printer instanceof BatchPrinter ? [...printer.tasks] : printer ? [printer] : [];
   return tasks as unknown as Task<Context>[];
 }
+
+/** A task that waits holds its slot, so tasks that all waited for others would never end. */
+export function checkMayWait(name: string): void {
+  if (!currentPrinter.getStore()) return;
+  throw new Error(
+    `a task cannot wait for ${name} with no time limit, since every worker might then be waiting; ` +
+      "return a fork(), call the function directly, or use start() and result({ deadline })",
+  );
+}

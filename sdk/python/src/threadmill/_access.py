@@ -62,7 +62,7 @@ def parse_address(text: str, origin: str) -> str:
     remote = _HOST_AND_PORT.fullmatch(text)
     if not remote or int(remote[2]) > 65535:
         raise ValueError(f"{origin} is {text!r}; write HOST:PORT, such as {_DEFAULT_ADDRESS}")
-    host = {"": "0.0.0.0", "localhost": "127.0.0.1"}.get(remote[1].lower(), remote[1])
+    host = remote[1] or "0.0.0.0"
     return f"dns:///{host}:{remote[2]}"  # Or a host named like a scheme would be taken for one.
 
 

@@ -8,6 +8,7 @@ from typing import Any, Generic, ParamSpec, Protocol, TypeVar, Unpack, overload
 from threadmill._definition import Definition
 from threadmill._types import Options, Task
 from threadmill.aio import _each
+from threadmill.worker._current import check_may_wait
 from threadmill.worker._fork import Call, Then, request_start
 
 P = ParamSpec("P")
@@ -42,6 +43,8 @@ class Handle(Generic[R]):
 
     def result(self, timeout: float | None = None) -> R:
         """Raises `TaskFailed`, or `DeadlineExceeded` after `timeout` seconds. The task goes on."""
+        if timeout is None:
+            check_may_wait(self._definition.name)
         result: R = self._definition.result_of(self._client.result(self.id, deadline=timeout))
         return result
 
@@ -67,6 +70,8 @@ class AsyncHandle(Generic[R]):
         self._definition = definition
 
     async def result(self, timeout: float | None = None) -> R:
+        if timeout is None:
+            check_may_wait(self._definition.name)
         output = await self._client.result(self.id, deadline=timeout)
         result: R = self._definition.result_of(output)
         return result
@@ -95,6 +100,7 @@ class AsyncCaller(_Target, Generic[P, R, Item]):
     """As `Caller`, for asyncio."""
 
     async def run(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        check_may_wait(self._definition.name)
         output = await self._send(self._clients.aio().run, args, kwargs)
         result: R = self._definition.result_of(output)
         return result
@@ -107,6 +113,7 @@ class AsyncCaller(_Target, Generic[P, R, Item]):
     async def map(self, items: Iterable[Item] | AsyncIterable[Item], *,
                   window: int | None = None) -> AsyncIterator[R]:
         definition = self._definition
+        check_may_wait(definition.name)
         payloads = (definition.signature.payload_of_item(item) async for item in _each(items))
         mapping = self._clients.aio().map(definition.name, payloads, window=window, **self._options)
         async with aclosing(mapping) as outputs:
@@ -122,6 +129,7 @@ class Caller(_Target, Generic[P, R, Item]):
 
     def run(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Gives the result, or raises `TaskFailed` or `Refused`. Giving up cancels the task."""
+        check_may_wait(self._definition.name)
         output = self._send(self._clients.plain().run, args, kwargs)
         result: R = self._definition.result_of(output)
         return result
@@ -134,6 +142,7 @@ class Caller(_Target, Generic[P, R, Item]):
     def map(self, items: Iterable[Item], *, window: int | None = None) -> Iterator[R]:
         """Results in order. An item is a dict of named arguments, or with `batch` any item."""
         definition = self._definition
+        check_may_wait(definition.name)
         payloads = map(definition.signature.payload_of_item, items)
         mapping = self._clients.plain().map(definition.name, payloads, window=window,
                                             **self._options)

@@ -14,7 +14,7 @@ from threadmill._app import App
 from threadmill._definition import Definition
 from threadmill.worker import _process
 from threadmill.worker._calls import Calls
-from threadmill.worker._current import Work, tasks_of
+from threadmill.worker._current import Work, is_serving_app, tasks_of
 from threadmill.worker._gatherer import Gatherer
 from threadmill.worker._replies import Replies, line_of
 from threadmill.worker._requests import Requests
@@ -45,6 +45,7 @@ class AppRunner:
             context = self._app._setup()
         if inspect.iscoroutine(context):
             context = asyncio.run_coroutine_threadsafe(context, self._loop).result()
+        is_serving_app.set()
         self._calls = Calls(context, self._replies)
         self._replies.send(line_of(ready=True, cancel=True, version=take_version(), **declaration))
         while line := self._requests.read():

@@ -2,6 +2,7 @@
 
 import contextvars
 import io
+import threading
 
 from threadmill.worker._replies import Replies
 from threadmill.worker._task import Task
@@ -9,6 +10,8 @@ from threadmill.worker._task import Task
 Work = Task | list[Task]  # A list is a batch.
 
 current_work: contextvars.ContextVar[Work | None] = contextvars.ContextVar("work", default=None)
+# Set in an app's worker, since a thread that a task starts has no `current_work`.
+is_serving_app = threading.Event()
 
 
 def tasks_of(work: Work) -> list[Task]:
@@ -33,3 +36,12 @@ def current_batch() -> list[Task]:
     """In a function with `batch`: the task of each item. In a plain call there is none."""
     work = current_work.get()
     return [work] if isinstance(work, Task) else list(work or [])
+
+
+def check_may_wait(function: str) -> None:
+    """A task that waits holds its slot, so tasks that all waited for others would never end."""
+    if current_work.get() is not None or is_serving_app.is_set():
+        raise RuntimeError(
+            f"a task cannot wait for {function} with no time limit, since every worker might then "
+            f"be waiting; return threadmill.fork([{function}.call(...)]), call {function}(...) "
+            f"directly, or use {function}.start(...).result(timeout=SECONDS)")
