@@ -2,6 +2,7 @@
 refuses these configurations, and the tests fail with its message."""
 
 import ctypes
+import errno
 import json
 import os
 import socket
@@ -45,6 +46,7 @@ def server(request):
         handlers = {"default": shell(), "wide": shell(read=["fonts", "/proc"], write=["out"]),
                     "free": sh('eval "$(cat)"'), "python": python(),
                     "online": python(network=True), "signals": shell(signals=True),
+                    "writer": python(write=["out"]),
                     "files": sh(". ./in", input_file="in", output_file="out", sandbox=True)}
         config = {"handlers": handlers, "data_dir": "data", "pools": {"default": {"core_size": 2}},
                   "auth": {"admin_token_file": "admin-tokens"}}
@@ -127,32 +129,31 @@ def test_the_server_follows_no_link_out_of_the_scratch_folder(server):
     assert failure(task)[0] == "OUTPUT_MISSING" and NOTE in task.failure.message
 
 
-def test_tcp_needs_the_network_key(server):
+def test_every_socket_needs_the_network_key(server):
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        connect = f"import socket; socket.create_connection({listener.getsockname()})"
-        for script in (connect, "import socket; socket.socket().bind(('127.0.0.1', 0))"):
-            assert is_denied(server, script, "python")
-            does(server, script, "online")
+        for call in (f"create_connection({listener.getsockname()})", "socket(type=s.SOCK_DGRAM)",
+                     "socket()", "socket(s.AF_UNIX)"):
+            assert is_denied(server, f"import socket as s; s.{call}", "python")
+            does(server, f"import socket as s; s.{call}", "online")
+    assert is_denied(server, "import socket as s; s.socket(proto=s.IPPROTO_MPTCP)", "python")
+    io_uring = ("import ctypes; ctypes.CDLL(None, use_errno=True).syscall(425, 1, 0)\n"
+                "print(ctypes.get_errno())")
+    assert does(server, io_uring, "python") == f"{errno.ENOSYS}\n"
+    does(server, "import socket; socket.socketpair(); socket.if_nameindex()", "python")
 
 
-@pytest.mark.parametrize("family, kind, address, first_version", [
-    (socket.AF_UNIX, socket.SOCK_STREAM, "\0{}/socket", 6),
-    (socket.AF_UNIX, socket.SOCK_STREAM, "{}/socket", 9),
-    (socket.AF_INET, socket.SOCK_DGRAM, None, 10)], ids=["abstract", "path", "udp"])
-def test_other_sockets_are_closed_from_the_version_that_the_manual_names(
-        server, family, kind, address, first_version):
-    with socket.socket(family, kind) as peer:
-        peer.bind(address.format(server.folder) if address else ("127.0.0.1", 0))
-        if kind == socket.SOCK_STREAM:
-            peer.listen()
+@pytest.mark.parametrize("address, first_version", [("\0{}/socket", 6), ("{}/socket", 9)],
+                         ids=["abstract", "path"])
+def test_with_write_other_unix_sockets_are_closed_from_the_version_that_the_manual_names(
+        server, address, first_version):
+    with socket.create_server(address.format(server.folder), family=socket.AF_UNIX) as peer:
         for path in server.folder.glob("socket"):
             path.chmod(0o777)
-        script = (f"import socket; socket.socket({family:d}, {kind:d})"
-                  f".connect({peer.getsockname()!r})")
+        script = f"import socket as s; s.socket(s.AF_UNIX).connect({peer.getsockname()!r})"
         if LANDLOCK_VERSION >= first_version:
-            assert is_denied(server, script, "python")
+            assert is_denied(server, script, "writer")
         else:
-            does(server, script, "python")
+            does(server, script, "writer")
 
 
 def test_a_payload_on_disk_can_be_opened_as_dev_stdin(serve):

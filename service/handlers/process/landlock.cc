@@ -13,11 +13,9 @@ namespace {
 
 // The first ABI version that has each feature.
 constexpr int kAbiOfTruncate = 3;
-constexpr int kAbiOfTcp = 4;
 constexpr int kAbiOfDeviceIoctl = 5;
 constexpr int kAbiOfScopes = 6;
 constexpr int kAbiOfUnixSockets = 9;
-constexpr int kAbiOfUdp = 10;
 
 // LANDLOCK_ACCESS_FS_*. Those that are not named make, remove and move files.
 constexpr std::uint64_t kFsExecute = 1 << 0;
@@ -33,8 +31,6 @@ constexpr std::uint64_t kFsUpToTruncate = 2 * kFsTruncate - 1;
 constexpr std::uint64_t kFsOfFiles =
     kFsExecute | kFsWriteFile | kFsReadFile | kFsTruncate | kFsIoctlDev | kFsResolveUnix;
 
-constexpr std::uint64_t kNetBindAndConnectTcp = 1 << 0 | 1 << 1;
-constexpr std::uint64_t kNetBindAndSendUdp = 1 << 2 | 1 << 3;
 constexpr std::uint64_t kScopeAbstractUnixSocket = 1 << 0;
 constexpr std::uint64_t kScopeSignal = 1 << 1;
 
@@ -72,8 +68,6 @@ absl::Status CheckLandlockVersion(const SandboxConfig& sandbox, int abi) {
                    " of Landlock; upgrade the kernel, or set ", settings);
   };
   if (abi < kAbiOfTruncate) return lacks("protect files", "6.2", "sandbox: false");
-  if (abi < kAbiOfTcp && !sandbox.network)
-    return lacks("forbid TCP", "6.7", "sandbox: {network: true, signals: true}");
   if (abi < kAbiOfScopes && !sandbox.signals)
     return lacks("forbid signals", "6.12", "sandbox: {signals: true}");
   return absl::OkStatus();
@@ -93,8 +87,6 @@ absl::StatusOr<Ruleset> Ruleset::Create(const SandboxConfig& sandbox) {
   if (abi >= kAbiOfUnixSockets) forbidden.handled_access_fs |= kFsResolveUnix;
   if (abi >= kAbiOfScopes) forbidden.scoped |= kScopeAbstractUnixSocket;
   if (!sandbox.signals) forbidden.scoped |= kScopeSignal;
-  if (!sandbox.network) forbidden.handled_access_net = kNetBindAndConnectTcp;
-  if (!sandbox.network && abi >= kAbiOfUdp) forbidden.handled_access_net |= kNetBindAndSendUdp;
   Ruleset ruleset;
   ruleset.handled_rights_ = forbidden.handled_access_fs;
   ASSIGN_OR_RETURN(ruleset.fd_,

@@ -14,8 +14,7 @@ absl::Status CheckLandlockVersion(const SandboxConfig& sandbox, int abi);
 // The running kernel's ABI version.
 int LandlockVersion();
 
-// Forbids all use of files but what is allowed, and all else that its `SandboxConfig` does not
-// allow.
+// Forbids all use of files but what is allowed, and signals unless its `SandboxConfig` allows them.
 class Ruleset {
  public:
   static absl::StatusOr<Ruleset> Create(const SandboxConfig& sandbox);

@@ -9,6 +9,7 @@
 
 #include "service/base/status.h"
 #include "service/base/text.h"
+#include "service/handlers/process/socket_filter.h"
 
 namespace threadmill::service {
 namespace {
@@ -52,6 +53,9 @@ std::string WithSandboxNote(const ProgramConfig& program, std::string message) {
 absl::StatusOr<Sandbox> Sandbox::Create(const ProgramConfig& program, std::string scratch_folder) {
   Sandbox sandbox;
   ASSIGN_OR_RETURN(sandbox.ruleset_, Ruleset::Create(*program.sandbox));
+  sandbox.allows_network_ = program.sandbox->network;
+  // Before Linux 7.1, Landlock lets a program connect to the Unix socket at any path.
+  sandbox.allows_unix_sockets_ = !program.sandbox->write.empty();
   ASSIGN_OR_RETURN(std::vector<OpenGrant> grants, OpenGrants(program));
   for (auto& [grant, fd, id, is_folder] : grants) {
     if (!sandbox.ruleset_.Allow(fd.get(), grant.right, is_folder))
@@ -83,7 +87,8 @@ bool Sandbox::Enter() const {
     const int self = open("/proc/self", O_PATH | O_CLOEXEC);
     if (self < 0 || !ruleset_.Allow(self, Grant::Right::kRead, /*is_folder=*/true)) return false;
   }
-  return DropCapabilities() && ruleset_.Enforce();
+  return DropCapabilities() && ruleset_.Enforce() &&
+         (allows_network_ || ForbidSockets(allows_unix_sockets_));
 }
 
 void Sandbox::OnEntered(pid_t child) {

@@ -48,6 +48,8 @@ class Sandbox {
   std::vector<std::pair<std::string, FileId>> own_files_;
   // A file of /proc that nobody holds open is made anew, and a rule for it then no longer applies.
   std::vector<Fd> proc_files_;
+  bool allows_network_ = false;
+  bool allows_unix_sockets_ = false;
   bool allows_proc_self_ = false;
   bool has_added_file_ = false;
 };
