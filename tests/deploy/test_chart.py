@@ -121,11 +121,12 @@ def test_only_settings_that_need_a_restart_replace_the_pods():
         return pod_of({"config": config, "postgres": {"secretName": "database"}})
     before = pod()
     assert before == pod(handlers={"zip": {"command": ["gzip"]}}, retention={"age": "5m"},
-                         pools={"default": {"max_size": 9}, "new": {"queue_order": "FIFO"}})
+                         pools={"default": {"max_size": 9},
+                                "new": {"queue_order": "FIFO", "durable": False}})
     assert before != pod(max_connection_age="1m")
     assert before != pod(postgres={"lease": "1m"})
     assert before != pod(pools={"default": {"queue_order": "lifo"}})
-    assert before != pod(pools={"default": {"durable": True}})
+    assert before != pod(pools={"default": {"durable": False}})
 
 
 def test_the_pods_are_replaced_when_a_pools_remote_app_changes_but_not_for_its_lease():
@@ -156,14 +157,20 @@ def test_by_default_one_replica_stores_its_tasks_on_a_volume():
 
 
 @pytest.mark.parametrize("values, replicas", [
-    ({"postgres": {"secretName": "database"},
-      "config": {**NIGHTLY, "pools": {"default": {"durable": True}}}}, 2),
+    ({"postgres": {"secretName": "database"}, "config": NIGHTLY}, 2),
     ({"replicas": 3}, 3), ({"persistence": {"enabled": False}}, 1)])
 def test_without_a_volume_local_tasks_stay_in_memory(values, replicas):
     made = render(values)
     spec = made["Deployment"]["spec"]
     assert (spec["replicas"], spec["strategy"]["type"]) == (replicas, "RollingUpdate")
     assert "PersistentVolumeClaim" not in made and config_of(values)["data_dir"] == "none"
+
+
+def test_with_a_database_every_pool_is_shared_unless_it_says_otherwise():
+    pools = config_of({"postgres": {"secretName": "database"},
+                       "config": {"pools": {"a": {}, "b": {"durable": False}}}})["pools"]
+    assert {name: pool["durable"] for name, pool in pools.items()} == {
+        "default": True, "a": True, "b": False}
 
 
 def test_upgrades_leave_the_number_of_replicas_to_the_autoscaler():
@@ -192,7 +199,9 @@ def test_upgrades_leave_the_number_of_replicas_to_the_autoscaler():
     ({"persistence": {"enabled": True}, "replicas": 2}, "persistence is for one replica"),
     ({"config": {"retention": {"disk_size": "10GiB"}}}, "not below persistence.size"),
     ({"config": NIGHTLY, "replicas": 2}, "schedules.nightly is in the local pool .* replicas: 1"),
-    ({"config": NIGHTLY, "postgres": {"secretName": "database"}}, "pools.default.durable: true"),
+    ({"config": {"apps": {"a": {"worker": ["a"]}}}, "replicas": 2}, "the schedules in its code"),
+    ({"config": {"pools": {"a": {"rejection": "block"}}}, "postgres": {"secretName": "database"}},
+     "pools.a would be in PostgreSQL.* durable: false"),
     ({"config": {"postgres": {"url": "postgresql://me:secret@db.invalid"}}}, "put it in a Secret"),
     ({"tls": {"clientCaSecretName": "authority"}}, "set tls.secretName"),
     ({"autoscaling": {"enabled": True}}, "set serviceMonitor.enabled"),

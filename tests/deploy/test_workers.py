@@ -114,7 +114,7 @@ def test_each_app_gets_a_valid_name_and_settings_of_its_own():
     (with_workers(app={"remote": False, "worker": ["python3"]}), "app that is not remote"),
     (with_workers(app={"pool": "other"}), "models.pool is other, which is not in config.pools"),
     (with_workers({"replicas": 2}), "models is remote and in the local pool gpu.* replicas: 1"),
-    (with_workers(DATABASE), "config.pools.gpu.durable: true"),
+    (with_workers(DATABASE, pool={"durable": False}), "config.pools.gpu.durable: true"),
     (with_workers({"replicas": 2}, pool={"durable": True}), "set postgres.secretName"),
     (with_workers(PROMETHEUS, functions={}, autoscaling=SCALED), "from zero.* config.handlers"),
     (with_workers(PROMETHEUS, functions={"a": {"app": "other"}}, autoscaling=SCALED), "from zero"),

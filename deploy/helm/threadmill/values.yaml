@@ -86,7 +86,8 @@ tls:
   # A Secret with `ca.crt`. Clients must then show a certificate that it signed.
   clientCaSecretName: ""
 
-# For pools with `durable: true` that replicas share: a Secret that holds the database's URL.
+# A Secret that holds the database's URL. Replicas then share every pool that does not have
+# `durable: false`. With `persistence` on, only pools with `durable: true` use the database.
 postgres:
   secretName: ""
   secretKey: url

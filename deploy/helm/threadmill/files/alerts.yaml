@@ -32,7 +32,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: '{{ $labels.instance }} cannot use its database, so its durable pools refuse or hold tasks.'
+          summary: '{{ $labels.instance }} cannot use its database, so its shared pools refuse or hold tasks.'
           description: >-
             The log line "database is unavailable" gives the cause. Stored tasks are safe, and the
             replica recovers by itself once the database answers.
@@ -76,7 +76,7 @@ groups:
             ending, they hang: give the handler a timeout. If other replicas are idle, clients are
             not using round_robin.
 
-      # Workers at any replica serve a durable pool's queue. The delay leaves an autoscaler time to start one.
+      # Workers at any replica serve a shared pool's queue. The delay leaves an autoscaler time to start one.
       - alert: ThreadmillNoWorkerConnected
         expr: |
           max by (namespace, job, pool, app) (

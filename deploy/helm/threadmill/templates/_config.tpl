@@ -86,12 +86,25 @@
 {{- end -}}
 {{- if .Values.postgres.secretName -}}
   {{- $_ := set .config "postgres" (merge (dict "url" (dict "env" "DATABASE_URL")) (.config.postgres | default dict)) -}}
+  {{- if not (include "threadmill.hasVolume" .) }}{{ include "threadmill.sharePools" . }}{{ end -}}
 {{- else -}}
   {{- $_ := unset .config "postgres" -}}
   {{- range $name, $pool := .config.pools -}}
     {{- if and (include "threadmill.isTrue" $pool.durable) (not (include "threadmill.hasVolume" $)) -}}
       {{- fail (printf "config.pools.%s is durable, which needs a database or a volume; set postgres.secretName, or run one replica with persistence" $name) -}}
     {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* Without a volume, a local pool's tasks would end with the pod. */}}
+{{- define "threadmill.sharePools" -}}
+{{- range $name, $pool := .config.pools -}}
+  {{- if kindIs "invalid" $pool.durable -}}
+    {{- if or (ne ($pool.rejection | default "abort" | toString | lower) "abort") (eq (toString $pool.queue_capacity) "0") -}}
+      {{- fail (printf "config.pools.%s would be in PostgreSQL, which needs rejection: abort and a queue_capacity above 0; set those, or durable: false to keep its tasks in memory" $name) -}}
+    {{- end -}}
+    {{- $_ := set $pool "durable" true -}}
   {{- end -}}
 {{- end -}}
 {{- end -}}

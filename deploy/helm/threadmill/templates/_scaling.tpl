@@ -50,7 +50,7 @@ spec:
           {{- .query | nindent 10 }}
 {{- end -}}
 
-{{/* (MATCHERS): each pool's queued tasks. Every replica reports the whole of a durable pool's queue, so that counts once. */}}
+{{/* (MATCHERS): each pool's queued tasks. Every replica reports the whole of a shared pool's queue, so that counts once. */}}
 {{- define "threadmill.queuedTasks" -}}
 sum by (pool) (
   (threadmill_pool_queue_depth{{ . }} and threadmill_pool_durable{{ . }} == 0)

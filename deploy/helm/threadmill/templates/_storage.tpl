@@ -38,6 +38,13 @@ retained results, and the rest for the payloads of unfinished tasks.
 
 {{- define "threadmill.checkSchedules" -}}
 {{- if include "threadmill.hasSeveralReplicas" . -}}
+  {{- /* An app's code may have schedules, which the chart cannot see. */ -}}
+  {{- range $name, $app := .config.apps -}}
+    {{- $poolName := ($app).pool | default "default" | toString -}}
+    {{- if kindIs "invalid" (get $.config.pools $poolName | default dict).durable -}}
+      {{- fail (printf "config.apps.%s is in the local pool %s, so every replica would run the schedules in its code; set postgres.secretName, or config.pools.%s.durable: false to accept that" $name $poolName $poolName) -}}
+    {{- end -}}
+  {{- end -}}
   {{- range $name, $schedule := .config.schedules -}}
     {{- $handler := get $.config.handlers (($schedule).handler | default "default" | toString) | default dict -}}
     {{- /* A handler that the file does not define is a function of an app. */ -}}
