@@ -291,7 +291,7 @@ class CommandLine {
     const auto add = [&](const char* key, const char* type, const char* help) {
       return AddFlag(command, FlagFor(key), work_.settings[key], type, help)->group("The handler");
     };
-    add("params", "YAML", "Its params, as in the configuration")->needs(handler);
+    add("params", "YAML", "The handler's params, as in the configuration")->needs(handler);
     add("content_type", "TYPE", "The media type of its output")->needs(handler);
     add("memory_limit", "SIZE", "Limit on each process's memory");
     add("input_file", "NAME", "Give a command its payload in this file")->excludes(worker);
@@ -340,11 +340,13 @@ class CommandLine {
     CLI::Option* list = AddFlag(command, "--files-from", map_.files_from, "FILE",
                                 "Also the files that this names, one a line; - is standard input");
     command
-        .add_flag("-0,--null", map_.null_separated, "Those names end in NUL, as from find -print0")
+        .add_flag("-0,--null", map_.null_separated,
+                  "The names in --files-from end in NUL, as from find -print0")
         ->needs(list);
     CLI::Option* out_dir = AddFlag(command, "-o,--out-dir", map_.out_dir, "DIR",
                                    "Write each output here, named as its input");
-    command.add_option("--suffix", map_.suffix, "Add this to each of those names")->needs(out_dir);
+    command.add_option("--suffix", map_.suffix, "Add this to each name in --out-dir")
+        ->needs(out_dir);
     AddFlag(command, "--out-name", map_.out_name, "PATTERN",
             "Name each output so, with {dir}, {name}, {stem} and {ext} from its input");
     command.add_flag("--skip-existing", map_.skip_existing,
@@ -395,7 +397,7 @@ class CommandLine {
       AddSetting(command, setting, update_.settings[setting.name]);
     }
     command.add_flag("--all-replicas", update_.all_replicas,
-                     "Store the change for every replica of a durable pool");
+                     "Store the change for every replica of a shared pool");
     Flag& paused = update_.settings["paused"];
     CLI::Option* pause = command.add_flag_callback(
         "--pause", [&paused] { paused = "true"; }, "Admit tasks, but start none");

@@ -36,7 +36,9 @@ absl::StatusOr<Client> Client::Create(const ClientFlags& flags) {
                    Named(server.origin, Address::Parse(server.value.value_or(kDefaultAddress))));
   ASSIGN_OR_RETURN(const ClientAccess access, ReadClientAccess(flags, "THREADMILL_TOKEN_FILE"));
   grpc::ChannelArguments arguments;
-  if (!access.server_name.empty()) arguments.SetSslTargetNameOverride(access.server_name);
+  if (access.tls)
+    arguments.SetSslTargetNameOverride(access.server_name.empty() ? address.Authority()
+                                                                  : access.server_name);
   arguments.SetMaxReceiveMessageSize(-1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   // Despite its name, this is how long an attempt to connect may take.

@@ -112,7 +112,7 @@ Examples:
     {"pool", {"Change a live pool", R"(Examples:
   threadmill pool update --pause)"}},
     {"pool update",
-     {"Change all of the named settings, or none",
+     {"Change a pool's settings; if one is invalid, none changes",
       R"(Examples:
   threadmill pool update --core-size 4 --max-size 16
   threadmill pool update default --pause)"}},

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "service/cli/interrupts.h"
 #include "service/cli/render/console.h"
 #include "service/model/refusal.h"
 
@@ -21,12 +22,28 @@ std::string JournalIdIn(const v1::StatsResponse& stats) {
 
 }  // namespace
 
+bool StoresTasks(const v1::PoolStats& pool) {
+  return pool.settings().durable() || !pool.journal_id().empty();
+}
+
+std::optional<v1::StatsResponse> AwaitRestart(const Client& client, const std::string& pool) {
+  Say("the server has gone away; waiting up to " + FormatDuration(RestartWait::kPatience) +
+      " for it");
+  const auto is_running = [&pool](const v1::PoolStats& each) {
+    return each.run_state() == v1::RUN_STATE_RUNNING && (pool.empty() || each.name() == pool);
+  };
+  const Deadline end = After(RestartWait::kPatience);
+  while (Clock::now() < end && Interrupts::Caught() == 0) {
+    std::this_thread::sleep_for(kRestartPollInterval);
+    const absl::StatusOr<v1::StatsResponse> now = client.Stats();
+    if (now.ok() && std::ranges::any_of(now->pools(), is_running)) return *now;
+  }
+  return std::nullopt;
+}
+
 absl::StatusOr<RestartWait> RestartWait::ForTask(const Client& client) {
   ASSIGN_OR_RETURN(const v1::StatsResponse stats, client.Stats());
-  const auto stores = [](const v1::PoolStats& pool) {
-    return pool.settings().durable() || !pool.journal_id().empty();
-  };
-  return RestartWait(client, std::ranges::any_of(stats.pools(), stores));
+  return RestartWait(client, std::ranges::any_of(stats.pools(), StoresTasks));
 }
 
 absl::StatusOr<RestartWait> RestartWait::ForRequest(const Client& client,
@@ -44,18 +61,9 @@ absl::StatusOr<RestartWait> RestartWait::ForRequest(const Client& client,
 bool RestartWait::Outlast(const absl::Status& error) const {
   const bool is_left = ReasonOf(error) == Reason::kPoolShutDown && !TaskIdOf(error).empty();
   if (!is_stored_ || !(is_left || IsDisconnected(error))) return false;
-  Say("the server has gone away; waiting up to " + FormatDuration(kPatience) + " for it");
-  const auto is_running = [](const v1::PoolStats& pool) {
-    return pool.run_state() == v1::RUN_STATE_RUNNING;
-  };
-  for (const Deadline end = After(kPatience); Clock::now() < end;) {
-    std::this_thread::sleep_for(kRestartPollInterval);
-    const absl::StatusOr<v1::StatsResponse> now = client_.Stats();
-    if (!now.ok() || std::ranges::none_of(now->pools(), is_running)) continue;
-    // A server with another journal would take a repeated request for a new one.
-    return journal_id_.empty() || journal_id_ == JournalIdIn(*now);
-  }
-  return false;
+  const std::optional<v1::StatsResponse> now = AwaitRestart(client_);
+  // A server with another journal would take a repeated request for a new one.
+  return now && (journal_id_.empty() || journal_id_ == JournalIdIn(*now));
 }
 
 }  // namespace threadmill::service

@@ -1,12 +1,20 @@
 // Waiting for a stored task through a restart of its server.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <utility>
 
 #include "service/cli/client.h"
 
 namespace threadmill::service {
+
+// Whether the pool's tasks can outlast the server, which is then expected to come back.
+bool StoresTasks(const v1::PoolStats& pool);
+
+// Says that it waits, and blocks until the server runs `pool` again, or any pool if that is empty.
+// Gives nothing after `RestartWait::kPatience`, or once `Interrupts` has caught a signal.
+std::optional<v1::StatsResponse> AwaitRestart(const Client& client, const std::string& pool = "");
 
 class RestartWait {
  public:

@@ -77,7 +77,8 @@ absl::StatusOr<Address> Address::Parse(const std::string& text) {
   address.host = absl::AsciiStrToLower(address.host + ipv6);
   if (address.host.empty()) address.host = "0.0.0.0";
   // The name may stand for two addresses, and a server that gets either one starts silently.
-  if (address.host == "localhost") address.host = "127.0.0.1";
+  address.is_localhost = address.host == "localhost";
+  if (address.is_localhost) address.host = "127.0.0.1";
   return address;
 }
 
@@ -85,6 +86,11 @@ std::string Address::ToString() const {
   if (!unix_path.empty()) return "unix:" + unix_path;
   return absl::StrContains(host, ':') ? absl::StrCat("[", host, "]:", port)
                                       : absl::StrCat(host, ":", port);
+}
+
+std::string Address::Authority() const {
+  if (!unix_path.empty()) return "localhost";
+  return is_localhost ? absl::StrCat("localhost:", port) : ToString();
 }
 
 bool Address::IsLocal() const {

@@ -14,6 +14,8 @@ struct Address {
   static absl::StatusOr<Address> Parse(const std::string& text);
 
   std::string ToString() const;
+  // The same with the host as it was written, which is the name that TLS checks.
+  std::string Authority() const;
   // Whether only this machine can reach it.
   bool IsLocal() const;
   // A non-blocking, listening socket. It fills in a port that was 0. It replaces a Unix socket only
@@ -23,6 +25,7 @@ struct Address {
   std::string unix_path = {};
   std::string host = {};  // Without brackets.
   int port = 0;
+  bool is_localhost = false;  // It was written so, and `host` is 127.0.0.1.
 };
 
 }  // namespace threadmill::service

@@ -237,6 +237,53 @@ def test_a_server_that_dies_is_reported(start):
         assert b"cannot reach the server" in process.stderr.read()
 
 
+@pytest.fixture
+def restartable(serve, tmp_path):
+    """Starts a server with one thread, at the address and in the folder of the one before."""
+    def start_server(**pool):
+        return serve({"handlers": HANDLERS, "data_dir": str(tmp_path / "data"),
+                      "pools": {"default": {"core_size": 1, **pool}}},
+                     listen=f"unix:{tmp_path}/socket")
+    return start_server
+
+
+def test_what_a_draining_server_refuses_is_sent_to_the_next(restartable, tmp_path):
+    server = restartable()
+    with mapping(server, "sh", input=f"{until(tmp_path / 'go')}; echo a\n".encode()) as process:
+        eventually(lambda: server.stats().active_count == 1)
+        server.process.terminate()
+        server.await_log("draining")
+        process.stdin.write(b"echo b\n")
+        eventually(lambda: server.stats().rejected_task_count == 1)
+        (tmp_path / "go").touch()
+        assert server.process.wait(PATIENCE) == 0
+        restartable()
+        assert process.communicate(b"echo c\n", PATIENCE)[0] == b"a\nb\nc\n"
+        assert process.returncode == 0
+
+
+def test_a_task_that_stays_stored_is_awaited_after_the_restart(restartable):
+    server = restartable(durable=True, rate="1/h")
+    with mapping(server, input=b"a\nb\n") as process:
+        assert process.stdout.readline() == b"a\n"
+        eventually(lambda: server.stats().queue_depth == 1)
+        assert server.terminate() == 0
+        server = restartable(durable=True)
+        assert (process.communicate(timeout=PATIENCE)[0], process.returncode) == (b"b\n", 0)
+    assert len(server.call("ListTasks").tasks) == 2
+
+
+def test_after_a_crash_it_goes_on_but_repeats_no_task_that_may_have_run(restartable):
+    server = restartable()
+    with mapping(server, "sh", input=b"exec sleep 1000\n") as process:
+        eventually(lambda: server.stats().active_count == 1)
+        server.crash()
+        assert b"may have run the task" in process.stderr.readline()
+        restartable()
+        assert process.communicate(b"echo b\n", PATIENCE)[0] == b"b\n"
+        assert process.returncode == 1
+
+
 def test_a_signal_cancels_what_was_sent_even_when_nobody_reads_the_output(start):
     server = start()
     script = b"head -c 1000000 /dev/zero\n" + b"exec sleep 1000\n" * 4

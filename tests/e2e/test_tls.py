@@ -66,6 +66,15 @@ def test_tls_serves_those_who_trust_the_certificate_and_no_plain_text(serve, pki
     assert all(json.loads(line) for line in server.log_file.read_text().split("\n")[:-1])
 
 
+def test_the_command_line_checks_the_host_as_it_was_written(serve, pki, tmp_path):
+    identity = issue(tmp_path, "localhost", pki.old.ca, ip="127.0.0.2")
+    server = serve(arguments=["--tls-cert-file", identity.certificate,
+                              "--tls-key-file", identity.key])
+    addresses = [server.address.replace("127.0.0.1", "localhost"), server.address]
+    assert [run("stats", "--address", address, "--tls-ca-file", pki.old.ca.certificate).returncode
+            for address in addresses] == [0, 3]
+
+
 def test_mutual_tls_admits_only_the_authoritys_clients_but_probes_pass(serve, pki, tmp_path):
     server = serve({"tls": install(tmp_path, pki.old)})
     assert admits(server, pki.old.ca, pki.old.client)

@@ -11,6 +11,7 @@
 #include "service/cli/interrupts.h"
 #include "service/cli/map/map_run.h"
 #include "service/cli/render/console.h"
+#include "service/cli/restart_wait.h"
 #include "service/config/config.h"
 
 namespace threadmill::service {
@@ -76,6 +77,8 @@ absl::StatusOr<MapPlan> Plan(const Client& client, MapFlags& flags) {
   const v1::PoolStats& pool = pools.at(plan.request.handler());
   if (!flags.jobs) plan.jobs = JobsFor(pool.settings());
 
+  plan.pool = pool.name();
+  plan.outlasts_restart = StoresTasks(pool);
   plan.quiet = flags.quiet;
   const int threads = pool.settings().max_size() > 0 ? pool.settings().max_size() : kAssumedThreads;
   plan.file_jobs = std::min({plan.jobs, std::int64_t{2} * threads, kMostFileJobs});

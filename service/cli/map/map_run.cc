@@ -9,6 +9,7 @@
 #include "service/cli/interrupts.h"
 #include "service/cli/render/console.h"
 #include "service/cli/render/describe.h"
+#include "service/cli/restart_wait.h"
 #include "service/model/refusal.h"
 #include "service/model/task_output.h"
 
@@ -21,6 +22,7 @@ constexpr int kMostSpoolRefusals = 3;
 
 constexpr const char* kUnreadable = "UNREADABLE";
 constexpr const char* kUnwritable = "UNWRITABLE";
+constexpr const char* kConnectionLost = "CONNECTION_LOST";
 
 // Why the task never ran, if that is only for want of room.
 std::optional<std::string> NoRoom(const v1::SubmitResult& result) {
@@ -32,10 +34,21 @@ std::optional<std::string> NoRoom(const v1::SubmitResult& result) {
   return MessageOf(AsError(result.refusal()));
 }
 
+// A refusal with no reason is a broken connection.
+bool IsCausedByExit(const v1::SubmitResult& result) {
+  if (!result.has_refusal()) return result.task().state() == v1::TASK_STATE_RETURNED;
+  const std::string& reason = result.refusal().reason();
+  return reason.empty() || ReasonNamed(reason) == Reason::kPoolShutDown;
+}
+
+bool IsSafeToRepeat(const v1::Refusal& refusal) {
+  return !refusal.reason().empty() && refusal.task_id().empty() && !refusal.unsafe_to_repeat();
+}
+
 // Tasks differ only in their payloads.
 bool IsForThisInput(const v1::Refusal& refusal) {
   return refusal.reason() == kUnreadable || refusal.reason() == kUnwritable ||
-         refusal.field() == "payload";
+         refusal.reason() == kConnectionLost || refusal.field() == "payload";
 }
 
 v1::SubmitResult LocalRefusal(std::int64_t index, const absl::Status& error) {
@@ -57,9 +70,10 @@ std::string LastLine(const std::string& log) {
 }  // namespace
 
 MapRun::MapRun(const Client& client, MapPlan plan, const EventFd& wake_up)
-    : plan_(std::move(plan)),
+    : client_(client),
+      plan_(std::move(plan)),
       wake_up_(wake_up),
-      stream_(client, plan_.request, wake_up),
+      stream_(std::make_unique<TaskStream>(client, plan_.request, wake_up)),
       file_tasks_(client, plan_.request, wake_up),
       throttle_(plan_.jobs),
       progress_(plan_.quiet, plan_.reads_lines) {}
@@ -84,11 +98,26 @@ void MapRun::SayInterrupted() const {
 }
 
 absl::Status MapRun::RunUntilDone() {
-  while (Interrupts::Caught() == 0 && !stream_.has_ended()) {
-    RETURN_IF_ERROR(SendInputs());
-    if (is_done()) stream_.Close();
-    std::vector<v1::SubmitResult> results = stream_.Exchange();
+  while (true) {
+    RETURN_IF_ERROR(RunStream());
+    // Once every result is in, it does not matter how the stream ended.
+    if (Interrupts::Caught() != 0 || is_done()) return absl::OkStatus();
+    if (outage_.ok()) return stream_->why_ended();
+    RETURN_IF_ERROR(Reconnect());
+  }
+}
+
+bool MapRun::is_stream_over() const {
+  return outage_.ok() ? stream_->has_ended() : throttle_.is_idle() && !output_.can_flush();
+}
+
+absl::Status MapRun::RunStream() {
+  while (Interrupts::Caught() == 0 && !is_stream_over()) {
+    if (outage_.ok()) RETURN_IF_ERROR(SendInputs());
+    if (is_done()) stream_->Close();
+    std::vector<v1::SubmitResult> results = stream_->Exchange();
     for (v1::SubmitResult& result : results) RETURN_IF_ERROR(OnResult(result));
+    if (stream_->has_ended()) RETURN_IF_ERROR(OnStreamEnded());
     std::vector<FileTasks::Ended> files = file_tasks_.TakeEnded();
     for (FileTasks::Ended& file : files) RETURN_IF_ERROR(OnFileEnded(std::move(file)));
     const bool has_output = output_.can_flush();
@@ -97,10 +126,64 @@ absl::Status MapRun::RunUntilDone() {
       RETURN_IF_ERROR(output_.Flush());
     }
     progress_.Draw(plan_.inputs->total());
-    if (results.empty() && files.empty() && !has_output && !stream_.has_ended()) Wait();
+    if (results.empty() && files.empty() && !has_output && !is_stream_over()) Wait();
   }
-  // Once every result is in, it does not matter how the stream ended.
-  return Interrupts::Caught() != 0 || is_done() ? absl::OkStatus() : stream_.why_ended();
+  return absl::OkStatus();
+}
+
+absl::Status MapRun::OnStreamEnded() {
+  const absl::Status why = stream_->why_ended();
+  if (!plan_.outlasts_restart || !(IsDisconnected(why) || ReasonOf(why) == Reason::kPoolShutDown))
+    return absl::OkStatus();
+  outage_.Update(why);
+  for (v1::SubmitResult& result : stream_->TakeUnanswered()) RETURN_IF_ERROR(OnResult(result));
+  return absl::OkStatus();
+}
+
+// A task that may have started is never sent again, since its handler may not be safe to repeat.
+bool MapRun::KeepForRestart(v1::SubmitResult& result, bool is_large) {
+  if (!plan_.outlasts_restart || !IsCausedByExit(result)) return false;
+  const v1::Refusal& refusal = result.refusal();
+  outage_.Update(result.has_refusal() ? AsError(refusal) : PoolShutDown(plan_.pool));
+  if (result.has_task() || IsSafeToRepeat(refusal)) {
+    to_send_.insert(result.index());
+  } else if (!refusal.task_id().empty() && !is_large) {
+    left_stored_[result.index()] = refusal.task_id();
+  } else {
+    result.mutable_refusal()->set_reason(kConnectionLost);
+    result.mutable_refusal()->set_message("the server went away, and may have run the task");
+    return false;
+  }
+  throttle_.Answered();
+  return true;
+}
+
+absl::Status MapRun::Reconnect() {
+  stream_.reset();
+  progress_.Erase();
+  if (!AwaitRestart(client_, plan_.pool))
+    return Interrupts::Caught() != 0 ? absl::OkStatus() : outage_;
+  outage_ = absl::OkStatus();
+  stream_ = std::make_unique<TaskStream>(client_, plan_.request, wake_up_);
+  for (const auto& [index, id] : std::exchange(left_stored_, {}))
+    RETURN_IF_ERROR(AwaitStored(index, id));
+  return absl::OkStatus();
+}
+
+absl::Status MapRun::AwaitStored(std::int64_t index, const std::string& task_id) {
+  v1::GetTaskRequest request;
+  request.set_id(task_id);
+  request.mutable_wait_timeout()->set_seconds(1);  // So that a signal is soon noticed.
+  while (Interrupts::Caught() == 0) {
+    ASSIGN_OR_RETURN(v1::GetTaskResponse response, client_.Call(&Stub::GetTask, request));
+    if (!response.task().has_end_time()) continue;
+    v1::SubmitResult result;
+    result.set_index(index);
+    result.mutable_task()->Swap(response.mutable_task());
+    throttle_.Sent();
+    return OnResult(result);
+  }
+  return absl::OkStatus();
 }
 
 absl::Status MapRun::SendInputs() {
@@ -136,7 +219,7 @@ absl::Status MapRun::SendInputs() {
 void MapRun::Send(std::int64_t index) {
   throttle_.Sent();
   if (const std::optional<std::string>& payload = payloads_[index])
-    return stream_.Add(index, *payload);
+    return stream_->Add(index, *payload);
   file_tasks_.Start(index, plan_.inputs->Label(index), OutputPath(index));
 }
 
@@ -153,6 +236,7 @@ absl::Status MapRun::OnFileEnded(FileTasks::Ended ended) {
 }
 
 absl::Status MapRun::OnResult(v1::SubmitResult& result, std::unique_ptr<Draft> draft) {
+  if (KeepForRestart(result, /*is_large=*/draft != nullptr)) return absl::OkStatus();
   // A file for which the spool has no room, though it is the only one, may never fit.
   if (draft && result.refusal().reason() == NameOf(Reason::kPendingLimit) &&
       file_tasks_.count() == 0 && ++spool_refusals_[result.index()] >= kMostSpoolRefusals) {
@@ -209,7 +293,8 @@ void MapRun::Report(const v1::SubmitResult& result) {
   if (result.has_refusal() && !IsForThisInput(result.refusal())) {
     stop_.Update(AsError(result.refusal()));  // It is said once, at the end.
   } else if (result.has_refusal()) {
-    progress_.Failed("refused", label() + ": " + MessageOf(AsError(result.refusal())));
+    progress_.Failed(result.refusal().reason() == kConnectionLost ? "lost" : "refused",
+                     label() + ": " + MessageOf(AsError(result.refusal())));
   } else if (const v1::Task& task = result.task(); !HasSucceeded(task)) {
     const std::string kind = task.has_failure() ? task.failure().reason() : Word(task.state());
     progress_.Failed(kind, label() + ": " + Outcome(task) + LastLine(task.log()));
@@ -220,8 +305,9 @@ void MapRun::Report(const v1::SubmitResult& result) {
 }
 
 void MapRun::Wait() {
-  std::array fds = {Readable(wake_up_.fd()),
-                    Readable(stop_.ok() && to_send_.empty() ? plan_.inputs->fd() : -1)};
+  std::array fds = {
+      Readable(wake_up_.fd()),
+      Readable(stop_.ok() && outage_.ok() && to_send_.empty() ? plan_.inputs->fd() : -1)};
   Poll(fds, std::min(progress_.next_draw(), throttle_.next_widening()));
   wake_up_.Clear();
 }

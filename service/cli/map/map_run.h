@@ -25,6 +25,8 @@ struct MapPlan {
   std::optional<OutputFolder> folder;
   std::int64_t jobs = 0;
   std::int64_t file_jobs = 0;  // How many of those may be large files.
+  std::string pool;
+  bool outlasts_restart = false;
   bool reads_lines = false;
   bool json = false;
   bool quiet = false;
@@ -40,7 +42,15 @@ class MapRun {
  private:
   bool is_done() const { return payloads_.empty() && (plan_.inputs->has_ended() || !stop_.ok()); }
 
+  bool is_stream_over() const;
+
   absl::Status RunUntilDone();
+  absl::Status RunStream();
+  absl::Status OnStreamEnded();
+  // Returns whether the input waits for the next server. If not, it may reword the result.
+  bool KeepForRestart(v1::SubmitResult& result, bool is_large);
+  absl::Status Reconnect();
+  absl::Status AwaitStored(std::int64_t index, const std::string& task_id);
   absl::Status SendInputs();
   void Send(std::int64_t index);
   absl::Status OnFileEnded(FileTasks::Ended ended);
@@ -53,9 +63,10 @@ class MapRun {
   void SayInterrupted() const;
   void Wait();
 
+  const Client& client_;
   MapPlan plan_;
   const EventFd& wake_up_;
-  TaskStream stream_;
+  std::unique_ptr<TaskStream> stream_;
   FileTasks file_tasks_;
   Throttle throttle_;
   OrderedOutput output_;
@@ -70,6 +81,9 @@ class MapRun {
   bool has_backed_off_ = false;
   // A refusal that every further task would meet. Those already admitted still finish.
   absl::Status stop_;
+  // Set from when the server is seen to go away until it is back. Nothing is sent meanwhile.
+  absl::Status outage_;
+  std::map<std::int64_t, std::string> left_stored_;  // The ids of the tasks that it still has.
 };
 
 }  // namespace threadmill::service

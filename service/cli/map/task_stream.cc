@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "service/model/refusal.h"
+
 namespace threadmill::service {
 
 TaskStream::TaskStream(const Client& client, v1::SubmitRequest request, const EventFd& wake_up)
@@ -40,11 +42,25 @@ TaskStream::Results TaskStream::Exchange() {
     } else if (event.tag == &reply_) {
       OnRead(event.ok, results);
     } else if (event.tag == &status_) {
+      if (!status_.ok()) refusal_ = client_.Explain(status_, context_);
       end_ = status_.ok() ? absl::UnavailableError("the server ended the stream early")
-                          : AsError(client_.Explain(status_, context_));
+                          : AsError(refusal_);
     }
   }
   Write();
+  return results;
+}
+
+TaskStream::Results TaskStream::TakeUnanswered() {
+  Results results;
+  for (const auto& [position, index] : std::exchange(index_at_, {})) {
+    v1::SubmitResult& result = results.emplace_back();
+    result.set_index(index);
+    *result.mutable_refusal() = refusal_;
+    // A server that exits answers all that it has read before it ends the stream.
+    if (position >= written_count_)
+      result.mutable_refusal()->set_reason(NameOf(Reason::kPoolShutDown));
+  }
   return results;
 }
 
@@ -65,6 +81,7 @@ void TaskStream::Write() {
   may_write_ = false;
   if (batches_.empty()) return stream_->WritesDone(&closing_);
   stream_->Write(batches_.front(), &batches_);
+  written_count_ += batches_.front().items_size();
   batches_.pop_front();
 }
 

@@ -35,6 +35,8 @@ class TaskStream {
   bool has_ended() const { return end_.has_value(); }
   // The error to report if it has ended with tasks unanswered.
   absl::Status why_ended() const { return *end_; }
+  // Once it has ended: that error, as the refusal of each unanswered task.
+  Results TakeUnanswered();
 
  private:
   // An operation's tag is the address of what it reads or fills.
@@ -50,6 +52,7 @@ class TaskStream {
 
   bool closing_ = false;
   std::optional<absl::Status> end_;
+  v1::Refusal refusal_;  // The same error, unless the server ended the stream without one.
   const Client& client_;
   const v1::SubmitRequest request_;
   Stub stub_;
@@ -59,6 +62,7 @@ class TaskStream {
   std::size_t last_batch_bytes_ = 0;
   bool may_write_ = false;
   std::int64_t next_position_ = 0;
+  std::int64_t written_count_ = 0;
   std::unordered_map<std::int64_t, std::int64_t> index_at_;  // By position in the stream.
   v1::SubmitStreamResponse reply_;
   grpc::Status status_;

@@ -17,6 +17,7 @@ class Throttle {
   explicit Throttle(std::int64_t limit) : limit_(limit), window_(limit) {}
 
   bool has_room() const { return in_flight_ < window_; }
+  bool is_idle() const { return in_flight_ == 0; }
   Deadline next_widening() const { return next_widening_; }
 
   void Sent() { ++in_flight_; }

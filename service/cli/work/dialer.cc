@@ -57,10 +57,8 @@ Connection Dialer::Dial(const Endpoint& endpoint) {
         {{"error", MessageOf(access.status())}});
   }
   grpc::ChannelArguments arguments;
-  const bool is_tcp = endpoint.named.unix_path.empty();
-  const std::string name = !access_.server_name.empty() ? access_.server_name
-                           : is_tcp                     ? endpoint.named.ToString()
-                                                        : "localhost";
+  const std::string name =
+      access_.server_name.empty() ? endpoint.named.Authority() : access_.server_name;
   arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, name);
   if (access_.tls) arguments.SetSslTargetNameOverride(name);
   arguments.SetMaxReceiveMessageSize(-1);  // The server's limits bound a batch.
