@@ -48,7 +48,7 @@ bool RemoteHandler::IsQuick(const Route& route) {
   const RemoteHandler& handler = Of(route);
   const Duration usual = handler.usual_run_time();
   return usual > Duration() && usual < kLongestQuickAttempt && handler.config_.batch_size == 0 &&
-         !route.gate->is_breaker_open();
+         route.config.redeliver && !route.gate->is_breaker_open();
 }
 
 void RemoteHandler::CountRunTime(Duration run_time) {

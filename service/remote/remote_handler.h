@@ -46,6 +46,7 @@ class RemoteHandler final : public Handler {
     return static_cast<RemoteHandler&>(*route.handler);
   }
   // Whether the route's tasks may wait at a worker for a slot. A probe must start at once.
+  // Without `redeliver`, a worker that vanished would fail the tasks that only waited there.
   static bool IsQuick(const Route& route);
 
   RemoteHandler(std::string name, const RemoteConfig& config,

@@ -176,7 +176,7 @@ def test_heartbeats_go_on_while_a_frozen_child_holds_a_task_and_the_worker_drain
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_finishes_the_started_task_and_returns_the_waiting_ones(serve, work, number):
-    server = serve(remote())
+    server = serve(remote(handler={"redeliver": True}))
     running = work(server.address, scripted())
     for _ in range(30):  # The server sends tasks ahead only if they have been quick.
         server.submit()

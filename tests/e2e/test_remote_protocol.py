@@ -252,8 +252,8 @@ def test_the_declaration_outlasts_the_workers_and_the_server(start, worker):
     assert [each.name for each in server.call("ListSchedules").schedules] == ["nightly"]
 
 
-def with_a_task_ahead(server, one, **fields):
-    """Gives the second of two tasks, and the assignments of both, on a worker with one slot."""
+def with_two_quick_tasks(server, one, **fields):
+    """Gives the second of two tasks, for a worker with one slot."""
     for _ in range(3):
         task = server.submit("f", wait=False)
         one.succeed(one.take(), run_microseconds=10)
@@ -262,11 +262,16 @@ def with_a_task_ahead(server, one, **fields):
     server.submit("f", wait=False)
     task = server.submit("f", wait=False, **fields)
     server.update(paused=False)
-    return task, one.take(), one.take()
+    return task
+
+
+def with_a_task_ahead(server, one, **fields):
+    """Also gives the assignments of both."""
+    return with_two_quick_tasks(server, one, **fields), one.take(), one.take()
 
 
 def test_quick_tasks_are_sent_ahead_and_taken_back_from_behind_a_slow_one(start, worker):
-    server = start()
+    server = start(app={"redeliver": True})
     one = worker(server, prefetch=2)
     task, _, ahead = with_a_task_ahead(server, one)
     assert one.next("recalled") == ahead.handle
@@ -277,8 +282,16 @@ def test_quick_tasks_are_sent_ahead_and_taken_back_from_behind_a_slow_one(start,
     assert (state(ended), ended.attempt_count, list(ended.attempts)) == ("SUCCEEDED", 1, [])
 
 
+def test_without_redeliver_no_task_waits_at_a_worker_whose_loss_would_fail_it(start, worker):
+    server = start(app={"redeliver": False})
+    one = worker(server, prefetch=2)
+    behind = with_two_quick_tasks(server, one)
+    one.take()
+    assert state(server.get(behind)) == "QUEUED"
+
+
 def test_a_prefetched_task_that_starts_as_its_worker_drains_keeps_its_time_out(start, worker):
-    server = start()
+    server = start(app={"redeliver": True})
     one = worker(server, prefetch=2)
     task, first, ahead = with_a_task_ahead(server, one, timeout={"nanos": 1_000_000})
     one.send(slots={"count": 0}, reports=[{"handle": first.handle, "end": "ATTEMPT_END_SUCCEEDED"}])

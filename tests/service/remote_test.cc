@@ -65,9 +65,10 @@ class RemoteTest : public ServiceTest {
   }
 
   void StartApp(const std::string& slow_keys = "", const std::string& pool = "{}") {
-    Start(absl::StrCat("{apps: {far: {remote: true, lease: 1h}}, pools: {default: ", pool,
-                       "}, handlers: {quick: {app: far, timeout: 100ms}, slow: {app: far, ",
-                       slow_keys, "}}}"));
+    Start(absl::StrCat(
+        "{apps: {far: {remote: true, lease: 1h}}, pools: {default: ", pool,
+        "}, handlers: {quick: {app: far, timeout: 100ms, redeliver: true}, slow: {app: far, ",
+        slow_keys, "}}}"));
   }
   RemoteApp& app() { return *Must(api().pools.Find("default")).front()->remote(); }
 
