@@ -25,6 +25,9 @@ struct ConfigInput {
   std::string app = {};  // If not empty, the value of `--app`.
 };
 
+// The folder that holds this user's default `data_dir`s.
+std::string DefaultDataRoot();
+
 // An error is INVALID_ARGUMENT, and names the file, the line, the key and what is allowed.
 // `sources` receives every file that was read, also on failure.
 absl::StatusOr<Config> LoadConfig(const ConfigInput& input, Sources& sources,

@@ -59,6 +59,8 @@ std::string DefaultFolderName(const ConfigInput& input, const Config& config) {
 
 }  // namespace
 
+std::string DefaultDataRoot() { return AbsolutePath(StateHome() + "/threadmill"); }
+
 std::string ReadDataDir(const Node* node, const ConfigInput& input, const Config& config) {
   if (node != nullptr) {
     if (node->AsText().empty()) node->Fail("is empty; name a folder, or write none");
@@ -69,7 +71,7 @@ std::string ReadDataDir(const Node* node, const ConfigInput& input, const Config
   // systemd lists a unit's folders with colons between them.
   const std::string of_unit = FolderInVariable("STATE_DIRECTORY");
   if (!of_unit.empty()) return of_unit.substr(0, of_unit.find(':'));
-  return AbsolutePath(StateHome() + "/threadmill/" + DefaultFolderName(input, config));
+  return DefaultDataRoot() + "/" + DefaultFolderName(input, config);
 }
 
 }  // namespace threadmill::service

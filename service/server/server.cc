@@ -1,13 +1,30 @@
 #include "service/server/server.h"
 
+#include <filesystem>
 #include <thread>
 
+#include "service/backends/local/journal/left_tasks.h"
 #include "service/backends/postgres/shared_declarations.h"
 #include "service/base/log.h"
 #include "service/base/text.h"
+#include "service/config/load.h"
 #include "service/handlers/process/scratch_folder.h"
 
 namespace threadmill::service {
+namespace {
+
+// A changed command or address has another default folder, and so does not find its earlier tasks.
+void WarnOfLeftTasks(const std::string& data_dir) {
+  if (std::filesystem::path(data_dir).parent_path() != DefaultDataRoot()) return;
+  for (const journal::LeftTasks& left : journal::FindLeftTasks(data_dir)) {
+    Log(Level::kWarning, "a server with another command or address left unfinished tasks",
+        {{"unfinished_tasks", left.count},
+         {"remedy", "to run them, start a server with --data-dir " + left.data_dir +
+                        "; to drop them, delete that folder"}});
+  }
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Config& loaded, AppLoader& apps) {
   LogWarnings(loaded);
@@ -25,6 +42,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Config& loaded, AppL
   }
   ASSIGN_OR_RETURN(server->core_,
                    ServiceCore::Create(config, *server->clock_, server->lease_clock_.get()));
+  WarnOfLeftTasks(config.data_dir);
   RETURN_IF_ERROR(server->Listen(config, apps));
   return server;
 }

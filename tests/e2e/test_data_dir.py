@@ -54,6 +54,23 @@ def test_the_default_folder_follows_the_command_and_the_address(serve, tmp_path)
     assert folder_of("--data-dir", "none") == serve().await_log("listening")["data_dir"] == "none"
 
 
+def test_a_changed_command_is_told_how_to_run_the_tasks_that_the_old_one_left(serve, tmp_path):
+    def start(socket, *arguments):
+        return serve(arguments=arguments, listen=f"unix:{tmp_path}/{socket}",
+                     env={"PATH": os.environ["PATH"], "HOME": str(tmp_path)})
+    old, running = start("old"), start("running")
+    running.submit(wait=False, delay=HOUR)
+    old.submit(wait=False, delay=HOUR)
+    task = old.submit(wait=False, delay=HOUR)
+    assert old.terminate() == 0
+
+    new = start("new")
+    left = new.await_log("a server with another command or address left unfinished tasks")
+    folder = old.await_log("listening")["data_dir"]
+    assert left["unfinished_tasks"] == 2 and f"--data-dir {folder};" in left["remedy"]
+    assert state(start("again", "--data-dir", folder).get(task)) == "SCHEDULED"
+
+
 def test_a_default_folder_that_cannot_be_written_stops_the_server(tmp_path):
     (tmp_path / "file").touch()
     said = complaint("--listen", f"unix:{tmp_path}/socket", "--metrics-listen", "127.0.0.1:0",

@@ -65,7 +65,7 @@ absl::Status DataFolder::Create() const {
 
 // No child inherits this kind of lock, so none can keep it after the server has died.
 absl::Status DataFolder::Lock(const std::string& holder) {
-  const std::string path = path_ + "/lock";
+  const std::string path = lock_path();
   ASSIGN_OR_RETURN(lock_, CreatePrivate(path, 0));
   if (lockf(lock_.get(), F_TLOCK, 0) != 0) {
     if (errno != EACCES && errno != EAGAIN) return SystemError(path);
@@ -75,6 +75,11 @@ absl::Status DataFolder::Lock(const std::string& holder) {
   // A full disk must not keep the server from starting.
   if (ftruncate(lock_.get(), 0) == 0) WriteAll(lock_.get(), path, holder).IgnoreError();
   return absl::OkStatus();
+}
+
+bool DataFolder::IsInUse() const {
+  const absl::StatusOr<Fd> lock = Fd::Open(lock_path(), O_RDONLY);
+  return lock.ok() && lockf(lock->get(), F_TEST, 0) != 0;
 }
 
 absl::StatusOr<bool> DataFolder::HasJournal() const {

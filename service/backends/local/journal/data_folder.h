@@ -46,6 +46,7 @@ class DataFolder {
   std::string journal_path() const { return path_ + "/journal.db"; }
   // A journal is built here and then renamed, so that `journal_path` is never half made.
   std::string draft_path() const { return path_ + "/journal.draft"; }
+  std::string lock_path() const { return path_ + "/lock"; }
   std::string starts_path() const { return path_ + "/starts"; }
   std::string PathOf(FileKey file) const;
 
@@ -53,6 +54,8 @@ class DataFolder {
   absl::Status Create() const;
   // Holds it until this is destroyed. ALREADY_EXISTS, naming the holder, if another process does.
   absl::Status Lock(const std::string& holder);
+  // Whether another process holds the lock. A process that holds the lock must not ask.
+  bool IsInUse() const;
   // False for a folder that has never had one. DATA_LOSS if it was emptied or removed.
   absl::StatusOr<bool> HasJournal() const;
   absl::Status CreateDraft() const;

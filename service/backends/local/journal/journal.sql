@@ -240,6 +240,9 @@ VACUUM INTO CAST(@path AS TEXT);
 -- name: count_tasks
 SELECT count(*) FROM tasks WHERE NOT is_evicted;
 
+-- name: count_unfinished
+SELECT count(*) FROM tasks WHERE state < 4 OR owes_follow_up;
+
 -- name: list_files
 SELECT number, payload_file_size, output_file_size FROM tasks
 WHERE payload_file_size > 0 OR output_file_size > 0;

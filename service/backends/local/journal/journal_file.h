@@ -44,6 +44,7 @@ class JournalFile {
   // Only the number and the sizes of the files are set.
   absl::StatusOr<std::vector<Summary>> ListFiles();
   absl::StatusOr<std::int64_t> CountTasks() { return ReadNumber("count_tasks"); }
+  absl::StatusOr<std::int64_t> CountUnfinished() { return ReadNumber("count_unfinished"); }
   // Copies what is committed now into an empty file.
   absl::Status CopyInto(const std::string& path);
 
