@@ -221,11 +221,11 @@ Config ReadConfig(Node root, const ConfigInput& input, Sources& sources,
   ReadPoolsAndHandlers(top, sources, config);
   CompleteClients(top["auth"], config);
   config.data_dir = ReadDataDir(top["data_dir"], input, config);
+  ReadPostgres(top["postgres"], *top["pools"], sources, config);
   // Follow-ups, steps and schedules may name functions that are not known yet.
   const auto is_declared = [&](const auto& app) { return declarations.contains(app.first); };
   if (std::ranges::all_of(config.apps, is_declared)) ReadJobs(top, config);
   config.tracing = ReadTracing(top["tracing"], sources, config.warnings);
-  ReadPostgres(top["postgres"], *top["pools"], sources, config);
   CompleteRemoteApps(*top["apps"], config);
   if (!input.app.empty())
     PassEnvironment(sources, config,

@@ -101,12 +101,14 @@ void MergeSchedule(const Node& declared, Node& schedules) {
   const auto given = std::ranges::find(schedules.AsMap(), declared.key, &Node::key);
   if (given == schedules.children.end()) {
     schedules.NamedEntry(declared.key) = declared;
-  } else if (given->origin.starts_with(OriginOf(""))) {
+  } else if (IsFromCode(*given)) {
     declared.Fail("is in ", given->origin, " too; rename one of the two");
   }
 }
 
 }  // namespace
+
+bool IsFromCode(const Node& node) { return node.origin.starts_with(OriginOf("")); }
 
 bool IsFunction(const Node& handler) { return handler.Find("app") != nullptr; }
 

@@ -51,6 +51,14 @@ Timetable ReadTimetable(const Node& node, const Section& schedule) {
   return times;
 }
 
+// An app's author expects one task for each tick, and does not know where the app is deployed.
+void CheckTicksOnce(const Node& node, const ScheduleConfig& schedule, const Config& config) {
+  const std::string& pool = config.handlers.at(schedule.request.handler).pool;
+  if (!config.pools.at(pool).defaulted.contains("durable")) return;
+  node.Fail("is in the local pool ", pool, ", so every replica would run it; set pools.", pool,
+            ".durable to true for one task a tick, or to false for one on each replica");
+}
+
 }  // namespace
 
 FollowUpConfig ReadFollowUp(const Node& node) {
@@ -108,6 +116,7 @@ ScheduleConfig ReadSchedule(const Node& node, const Config& config) {
     schedule.request.SetClient(value->text);
   }
   CheckCanRun(node, schedule.request, config);
+  if (IsFromCode(node) && config.postgres) CheckTicksOnce(node, schedule, config);
   return schedule;
 }
 

@@ -101,7 +101,7 @@ void CheckGrowth(Given& pool, const PoolConfig& config, std::vector<std::string>
   if (pool["growth"] == nullptr || config.growth != Growth::kQueueFirst) return;
   if (config.shared) {
     warnings.push_back(pool["growth"]->Describe(
-        "has no effect, since a durable pool grows to max_size whenever there is work"));
+        "has no effect, since a shared pool grows to max_size whenever there is work"));
   } else if (config.adaptive) {
     pool["growth"]->Fail(
         "cannot be queue_first in an adaptive pool, which grows as threads_first; remove it");

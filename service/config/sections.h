@@ -43,6 +43,8 @@ const std::vector<std::string>& FunctionKeys();
 
 // read_apps.cc. Whether an entry of `handlers` is for a function of an app.
 bool IsFunction(const Node& handler);
+// Whether an app's code declared it, and not the file.
+bool IsFromCode(const Node& node);
 // Gives each function the settings of its app that it lacks, also if no worker has declared it.
 void InheritFromApps(Node& root);
 // Whether an entry of `apps` has `remote: true`.

@@ -58,6 +58,20 @@ JobStore::NewTasks FindTarget(const Route& route, const Pools& pools) {
   return current.ok() ? JobStore::NewTasks{current->first, current->second} : JobStore::NewTasks();
 }
 
+// No one commit both stores such a follow-up and settles its task, so it must be safe to repeat.
+void IdentifyIfAcrossBackends(JobStore::NewTasks& tasks,
+                              const std::vector<const JobStore::Ended*>& followed,
+                              const JobStore& store) {
+  if (!tasks.pool || tasks.pool->config()->shared == store.is_shared()) return;
+  for (std::size_t i = 0; i < followed.size(); ++i)
+    tasks.requests[i].request_id = "on_end:" + followed[i]->task->id();
+}
+
+// A repeat's payload differs from the first if the task has been rerun meanwhile.
+bool FollowUpExists(const absl::Status& made) {
+  return made.ok() || ReasonOf(made) == Reason::kRequestIdReused;
+}
+
 }  // namespace
 
 // A follow-up is the operator's own task, whoever's task it follows: its payload has that task's
@@ -108,6 +122,7 @@ absl::StatusOr<FollowUpMaker::Next> FollowUpMaker::MakeBatch(const Route& route,
     followed.push_back(&ended);
     tasks.requests.push_back(FollowUpRequest(route, ended, context_));
   }
+  IdentifyIfAcrossBackends(tasks, followed, store_);
   ASSIGN_OR_RETURN(
       const JobStore::Made made,
       tasks.pool ? store_.Insert(std::move(tasks))
@@ -120,12 +135,12 @@ absl::StatusOr<FollowUpMaker::Next> FollowUpMaker::MakeBatch(const Route& route,
     const TaskHandle& task = *followed[i]->task;
     const absl::Status& status = made[i].status();
     const bool is_lost = ReasonOf(status) == Reason::kPoolShutDown && !store_.is_shared();
-    if (status.ok() || is_lost) settled.push_back(followed[i]->number);
+    if (FollowUpExists(status) || is_lost) settled.push_back(followed[i]->number);
     if (is_lost) {
       ++counters.lost;
       ++lost_count_;
       LogLostFollowUp(task.id(), on_end.handler, task.request(), status);
-    } else if (!status.ok()) {
+    } else if (!FollowUpExists(status)) {
       ++counters.deferred;
       is_refused = true;
       is_pool_full |= ReasonOf(status) != Reason::kKeyFull;

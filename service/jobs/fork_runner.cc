@@ -50,7 +50,7 @@ Deadline ForkRunner::Step() {
 
 absl::Status ForkRunner::Advance(const Pools& pools) {
   ASSIGN_OR_RETURN(const ForkStore::News news, store_.Read(pools));
-  Apply(news);
+  Apply(news, pools);
   RETURN_IF_ERROR(ReviewChanged());
   RETURN_IF_ERROR(EndChanged());
   if (!news.may_insert) return absl::OkStatus();
@@ -68,14 +68,16 @@ Fork* ForkRunner::Change(std::int64_t parent) {
   return &found->second.fork;
 }
 
-void ForkRunner::Apply(const ForkStore::News& news) {
+void ForkRunner::Apply(const ForkStore::News& news, const Pools& pools) {
   if (news.starts_over) {
     forks_.clear();
     changed_.clear();
     releaser_.Clear();
   }
   for (const ForkStore::Parent& parent : news.parents) {
-    forks_.try_emplace(parent.number, parent, context_.budget);
+    const Fork& fork =
+        forks_.try_emplace(parent.number, parent, context_.budget).first->second.fork;
+    if (news.may_insert) store_.ReservePools(parent.number, fork.plan(), pools);
     changed_.insert(parent.number);
   }
   for (const std::int64_t parent : news.cancelled) {

@@ -30,7 +30,7 @@ class ForkRunner final : public BackgroundLoop {
 
   Deadline Step() override;
   absl::Status Advance(const Pools& pools);
-  void Apply(const ForkStore::News& news);
+  void Apply(const ForkStore::News& news, const Pools& pools);
   // Null if the parent has ended. Otherwise it counts the fork as changed.
   Fork* Change(std::int64_t parent);
   // For the forks that have changed: queues their tasks that are ready, cancels those that are no

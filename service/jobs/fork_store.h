@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "service/backends/pool.h"
+#include "service/model/fork_plan.h"
 
 namespace threadmill::service {
 
@@ -89,6 +90,9 @@ class ForkStore {
   virtual bool is_shared() const = 0;
   // `pools` are this backend's. Call it again within `kPollInterval`, if the store is shared.
   virtual absl::StatusOr<News> Read(const Pools& pools) = 0;
+  // For a new parent: keeps the pools of its plan open through a drain, if the store needs that.
+  virtual void ReservePools(std::int64_t /*parent*/, const ForkPlan& /*plan*/,
+                            const Pools& /*pools*/) {}
   virtual absl::StatusOr<Load> ReadLoad(Pool& pool) = 0;
   // In the order of `numbers`.
   virtual absl::StatusOr<std::vector<Outcome>> ReadOutcomes(

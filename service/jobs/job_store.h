@@ -79,6 +79,10 @@ class JobStore {
   virtual absl::StatusOr<std::vector<Ended>> ReadUnsuccessful(const TaskSelection& selection,
                                                               const Group& group) = 0;
   virtual absl::Status CommitReruns(const std::vector<std::int64_t>& rerun) = 0;
+
+ protected:
+  // For `Insert`: blocks until a task that was submitted to a pool is stored, or refused.
+  static absl::StatusOr<MadeTask> AwaitAdmission(const absl::StatusOr<TaskRef>& task);
 };
 
 }  // namespace threadmill::service

@@ -146,7 +146,7 @@ const std::vector<PoolSetting>& AllPoolSettings() {
        .help = "Store every task: in PostgreSQL if there is postgres.url, else in data_dir", .changed_by = kRestart,
        .is_printed = false},
       {.name = "prefetch", .type = kCount, .field = FieldAt<&P::prefetch>(),
-       .help = "Most quick tasks that a durable pool claims ahead; or none", .least = 1,
+       .help = "Most quick tasks that a shared pool claims ahead; or none", .least = 1,
        .may_be_none = true},
       {.name = "paused", .type = kSwitch, .field = FieldAt<&P::paused>(),
        .changed_by = kUpdate, .is_printed = false},
@@ -179,13 +179,13 @@ absl::Status CheckPoolConfig(const PoolConfig& config, const std::string& worker
   RETURN_IF_ERROR(CheckPrefetch(config));
   if (config.burst < 1) return Invalid("burst is ", config.burst, "; it must be at least 1");
   if (config.shared && config.rejection != RejectionPolicy::kAbort) {
-    return Invalid("rejection must be abort in a durable pool");
+    return Invalid("rejection must be abort in a shared pool");
   }
   if (config.shared && config.queue_capacity == 0) {
-    return Invalid("queue_capacity must be above 0 in a durable pool, where every task is queued");
+    return Invalid("queue_capacity must be above 0 in a shared pool, where every task is queued");
   }
   if (config.shared && config.growth != Growth::kThreadsFirst) {
-    return Invalid("growth must be threads_first in a durable pool");
+    return Invalid("growth must be threads_first in a shared pool");
   }
   if (!worker.empty() && config.rejection == RejectionPolicy::kCallerRuns) {
     return Invalid("rejection cannot be caller_runs, since handler ", worker,

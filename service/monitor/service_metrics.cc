@@ -88,7 +88,7 @@ void AddHandlerSeries(const Route& route, const Labels& labels, MetricsPage& pag
   if (route.config.may_fork()) {
     page.Counter("threadmill_forks_total", "Attempts that ended in a fork.", counters.forks(),
                  labels);
-    page.Counter("threadmill_fork_children_total", "The children that those forks named.",
+    page.Counter("threadmill_fork_children_total", "Child tasks that the handler's forks named.",
                  counters.forked_children(), labels);
   }
   if (!route.follow_up) return;
@@ -150,10 +150,10 @@ void AddRemoteSeries(const RemoteApp& app, const Labels& labels, MetricsPage& pa
     const Labels own = With(With(labels, "host", names.first), "version", names.second);
     page.Gauge("threadmill_remote_worker_count", "Connected workers of that host and version.",
                sums[0], own);
-    page.Gauge("threadmill_remote_worker_slots", "The attempts that they can run at once.", sums[1],
-               own);
-    page.Gauge("threadmill_remote_worker_running_tasks", "The attempts that they hold.", sums[2],
-               own);
+    page.Gauge("threadmill_remote_worker_slots",
+               "Attempts that the workers of that host and version can run at once.", sums[1], own);
+    page.Gauge("threadmill_remote_worker_running_tasks",
+               "Attempts that the workers of that host and version hold.", sums[2], own);
   }
 }
 
@@ -197,8 +197,8 @@ void AddJournalSeries(const JournalFigures& journal, const Retention& retention,
   page.Gauge("threadmill_journal_bytes", "Bytes of the files in data_dir.", journal.bytes);
   page.Gauge("threadmill_journal_result_bytes", "Bytes of the results that data_dir retains.",
              journal.result_bytes);
-  page.Gauge("threadmill_journal_result_limit_bytes", "The most that may be: retention.disk_size.",
-             retention.disk_size);
+  page.Gauge("threadmill_journal_result_limit_bytes",
+             "Limit on the bytes of retained results: retention.disk_size.", retention.disk_size);
   page.Gauge("threadmill_journal_orphaned_tasks",
              "Stored tasks that wait because no local pool has their handler.",
              journal.orphaned_tasks);
@@ -215,7 +215,8 @@ void AddResourceSeries(const PoolsContext& context, MetricsPage& page) {
              pending.bytes);
   page.Gauge("threadmill_spool_bytes", "Bytes of payloads and outputs on disk.",
              context.spool.used());
-  page.Gauge("threadmill_spool_limit_bytes", "The most that may be.", context.spool.limit());
+  page.Gauge("threadmill_spool_limit_bytes", "Limit on the bytes in the spool: limits.spool_size.",
+             context.spool.limit());
   const Backend* const store = context.durable;
   page.Counter("threadmill_evictions_total", "Results that retention has dropped.",
                context.local.evictions() + (store != nullptr ? store->evictions() : 0));

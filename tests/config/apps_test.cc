@@ -32,6 +32,15 @@ class AppsTest : public ConfigTest {
   }
 };
 
+TEST_F(AppsTest, WithPostgresAScheduleInCodeRunsOnEveryReplicaOnlyIfThePoolSaysSo) {
+  const std::string yaml = absl::StrCat(kShop, "postgres: {url: 'dbname=a'}\n");
+  const std::string code =
+      R"({"handlers": [{"name": "a"}], "schedules": [{"name": "a", "handler": "a", "every": "1h"}]})";
+  EXPECT_THAT(ErrorOf(yaml, code), HasSubstr("every replica would run it; set pools.default"));
+  EXPECT_EQ(ErrorOf(yaml + "pools: {default: {durable: true}}", code), "");
+  EXPECT_EQ(ErrorOf(yaml + "pools: {default: {durable: false}}", code), "");
+}
+
 TEST_F(AppsTest, AHandlersEntryPrevailsOverItsAppsAndThatOverTheCode) {
   const Config config = Must(LoadWith(
       R"(

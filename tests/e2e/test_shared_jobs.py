@@ -156,6 +156,20 @@ def test_a_drain_stores_the_follow_ups_of_local_tasks_in_a_durable_pool(database
     assert database.sql("SELECT handler FROM threadmill_tasks") == [["notify"]] * 3
 
 
+def test_a_local_follow_up_is_made_once_although_its_task_was_not_settled(database, replica):
+    server = replica({"data_dir": "data", "pools": {"local": {"durable": False}}, "handlers": {
+        "default": {"builtin": "echo", "on_end": "notify"},
+        "notify": {"builtin": "echo", "pool": "local"}}})
+    server.submit()
+
+    def is_settled():
+        return not database.sql("SELECT 1 FROM threadmill_results WHERE owes_follow_up")
+    eventually(is_settled)
+    database.sql("UPDATE threadmill_results SET owes_follow_up = true")  # As if the commit failed.
+    eventually(is_settled)
+    assert len(server.call("ListTasks", filter={"handler": "notify"}).tasks) == 1
+
+
 def test_a_task_ends_in_the_commit_that_makes_its_follow_up(database, replica):
     server = replica({"pools": {"after": {}}, "handlers": {
         "default": {"builtin": "echo", "on_end": "notify"},

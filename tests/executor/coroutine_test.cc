@@ -18,7 +18,6 @@ class CoroutineTest : public PoolFixture {
     return OnDestruction([this] { journal_.Add("destroyed"); });
   }
 
-  // NOLINTBEGIN(performance-unnecessary-value-param): a frame must own its parameters.
   static Future<int> Double(Future<int> input, std::shared_ptr<void> /*frame*/) {
     const absl::StatusOr<int> value = co_await input;
     if (!value.ok()) co_return value.status();
@@ -42,7 +41,6 @@ class CoroutineTest : public PoolFixture {
     (co_await next).IgnoreError();
     journal_.Add("resumed");
   }
-  // NOLINTEND(performance-unnecessary-value-param)
 
   Promise<int> source_;
 };

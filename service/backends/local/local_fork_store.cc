@@ -25,7 +25,7 @@ void LocalForkStore::OnChildChanged(const Child& child) {
   backend_.forks().Wake();
 }
 
-absl::StatusOr<ForkStore::News> LocalForkStore::Read(const Pools& pools) {
+absl::StatusOr<ForkStore::News> LocalForkStore::Read(const Pools& /*pools*/) {
   if (backend_.holds_stored_tasks()) return News{.may_insert = false};
   News news;
   std::vector<std::shared_ptr<LocalTask>> forked;
@@ -38,17 +38,17 @@ absl::StatusOr<ForkStore::News> LocalForkStore::Read(const Pools& pools) {
   for (std::shared_ptr<LocalTask>& task : forked) {
     const std::int64_t number = news.parents.emplace_back(task->AsParent()).number;
     if (task->is_stopping()) news.cancelled.push_back(number);
-    ReservePools(parents_[number] = {std::move(task)}, pools);
+    parents_[number] = {std::move(task)};
   }
   if (news.may_insert) return news;
   for (auto& [number, parent] : parents_) parent.reservations.clear();
   return news;
 }
 
-void LocalForkStore::ReservePools(Waiting& parent, const Pools& pools) {
-  for (const std::string& handler : ForkPlan::Decode(*parent.task->AsParent().plan).Handlers()) {
+void LocalForkStore::ReservePools(std::int64_t parent, const ForkPlan& plan, const Pools& pools) {
+  for (const std::string& handler : plan.Handlers()) {
     if (const auto target = FindRoute(pools, handler); target.ok()) {
-      parent.reservations[target->first.get()] =
+      parents_.at(parent).reservations[target->first.get()] =
           static_cast<LocalPool&>(*target->first).ReserveForChildren();
     }
   }

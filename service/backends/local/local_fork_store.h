@@ -23,6 +23,7 @@ class LocalForkStore final : public ForkStore {
 
   bool is_shared() const override { return false; }
   absl::StatusOr<News> Read(const Pools& pools) override ABSL_LOCKS_EXCLUDED(mutex_);
+  void ReservePools(std::int64_t parent, const ForkPlan& plan, const Pools& pools) override;
   absl::StatusOr<Load> ReadLoad(Pool& pool) override;
   absl::StatusOr<std::vector<Outcome>> ReadOutcomes(std::span<const std::int64_t> numbers) override;
   absl::StatusOr<std::vector<absl::StatusOr<std::int64_t>>> Insert(
@@ -38,7 +39,6 @@ class LocalForkStore final : public ForkStore {
     std::map<const Pool*, std::shared_ptr<const Reservation>> reservations = {};
   };
 
-  void ReservePools(Waiting& parent, const Pools& pools);
   absl::StatusOr<Outcome> ReadOutcome(std::int64_t number) const;
   absl::StatusOr<std::int64_t> InsertChild(NewChild child);
 

@@ -1,24 +1,10 @@
 #include "service/backends/local/local_job_store.h"
 
-#include <future>
 #include <utility>
 
 #include "service/backends/local/local_backend.h"
 
 namespace threadmill::service {
-namespace {
-
-// A pool that stores the task answers later, but always does.
-absl::StatusOr<MadeTask> AwaitAdmission(const absl::StatusOr<TaskRef>& task) {
-  RETURN_IF_ERROR(task.status());
-  const auto admitted = std::make_shared<std::promise<void>>();
-  if ((*task)->Watch(TaskHandle::Until::kAdmitted, [admitted] { admitted->set_value(); }))
-    admitted->get_future().wait();
-  RETURN_IF_ERROR((*task)->refusal());
-  return MadeTask{(*task)->id(), (*task)->create_time()};
-}
-
-}  // namespace
 
 void LocalJobStore::Owe(std::shared_ptr<LocalTask> task, std::shared_ptr<LocalPool> pool,
                         std::shared_ptr<const Route> route, std::unique_ptr<FollowUpTicket> ticket,
@@ -73,10 +59,8 @@ absl::StatusOr<TaskRef> LocalJobStore::SubmitTickOrRerun(Request request, const 
 absl::StatusOr<TaskRef> LocalJobStore::SubmitFollowUp(Request request, const NewTasks& target,
                                                       Owing& owing) {
   Budget::Charge charge = context_.budget.Hold(request.size(), owing.task->request().client());
-  if (target.pool->config()->shared) {
-    request.request_id = "on_end:" + owing.task->id();  // So that it is safe to repeat.
+  if (target.pool->config()->shared)
     return target.pool->SubmitReserved(std::move(request), target.route, std::move(charge), {});
-  }
   if (const journal::Journal* const journal = backend_.journal()) {
     RETURN_IF_ERROR(journal->CheckUp());
     request.ChangeOrigin().follow_up_of = owing.task->id();

@@ -140,10 +140,13 @@ absl::StatusOr<TaskRef> LocalPool::SubmitWithTicket(Request request,
   auto task = std::make_shared<LocalTask>(std::move(request), shared_from_this(), std::move(route),
                                           std::move(charge), std::move(ticket), backend_);
   if (!Enter(task, /*is_reserved=*/true)) return PoolShutDown(name());
-  backend_.tasks().Add(task).IgnoreError();
-  task->StartReserved(std::move(reservation));
+  absl::StatusOr<TaskRef> repeated = backend_.tasks().Add(task);
+  const bool is_new = repeated.ok() && *repeated == nullptr;
+  if (is_new) task->StartReserved(std::move(reservation));
   OnStarted();
-  return task;
+  if (is_new) return task;
+  OnEnded(task->pool_entry);
+  return repeated;
 }
 
 std::shared_ptr<const Reservation> LocalPool::ReserveForChildren() {

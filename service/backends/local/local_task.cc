@@ -142,18 +142,19 @@ void LocalTask::Publish(Change& change) {
   change.ended = std::exchange(held_, {});
 }
 
+Failure LocalTask::FailureOfStop() const {
+  if (cause_ == StopCause::kShutdown)
+    return {FailureReason::kShutdown, MessageOf(PoolShutDown(pool_name()))};
+  return cause_ == StopCause::kCallerLeft ? Cancelled("its caller went away") : Cancelled();
+}
+
 void LocalTask::EndAsStopped(Change& change) {
-  if (cause_ != StopCause::kShutdown) {
-    End(TaskState::kCancelled,
-        cause_ == StopCause::kCancelled ? Cancelled() : Cancelled("its caller went away"), change);
-    return;
-  }
+  if (cause_ != StopCause::kShutdown) return End(TaskState::kCancelled, FailureOfStop(), change);
   if (OutlivesPool() && (admitted_ || !request_.wait)) return Leave(change);
-  const absl::Status shut_down = PoolShutDown(pool_name());
-  if (!admitted_) return EndAsRefused(shut_down, change);
+  if (!admitted_) return EndAsRefused(PoolShutDown(pool_name()), change);
   // A payload that is on disk cannot be handed back.
   End(!last_start_ && !request_.payload_file ? TaskState::kReturned : TaskState::kCancelled,
-      Failure{FailureReason::kShutdown, MessageOf(shut_down)}, change);
+      FailureOfStop(), change);
 }
 
 void LocalTask::EndAsRefused(const absl::Status& refusal, Change& change) {

@@ -162,6 +162,7 @@ class LocalTask final : public journal::Subject,
   void End(TaskState state, std::optional<Failure> failure, Change& change)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Publish(Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Failure FailureOfStop() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void EndAsStopped(Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void EndAsRefused(const absl::Status& refusal, Change& change)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

@@ -67,12 +67,7 @@ void LocalTask::EndFork(ForkStore::End end) {
                       ? nullptr
                       : std::make_shared<std::string>(std::move(outcome.rerun_plan)));
   is_plan_unwritten_ = true;
-  if (outcome.state == TaskState::kCancelled) {
-    outcome.failure = cause_ == StopCause::kCallerLeft ? Cancelled("its caller went away")
-                      : cause_ == StopCause::kShutdown
-                          ? Failure{FailureReason::kShutdown, MessageOf(PoolShutDown(pool_name()))}
-                          : Cancelled();
-  }
+  if (outcome.state == TaskState::kCancelled) outcome.failure = FailureOfStop();
   output_.AppendLast(std::move(outcome.output), /*spool=*/nullptr).IgnoreError();
   End(outcome.state, std::move(outcome.failure), change);
 }

@@ -1,6 +1,7 @@
 #include "service/backends/postgres/shared_job_store.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "service/backends/postgres/admission.h"
 #include "service/backends/postgres/calls/stored_task.h"
@@ -42,12 +43,13 @@ absl::StatusOr<JobStore::Made> SharedJobStore::Insert(NewTasks tasks) {
     return Made(tasks.requests.size(), PoolShutDown(pool.name()));
   if (pool.config()->durable)
     return AdmitOwnTasks(*transaction_, pool, *tasks.route, tasks.requests);
+  // The journal must have the tasks before this transaction settles what they were made for.
+  std::vector<absl::StatusOr<TaskRef>> submitted;
+  submitted.reserve(tasks.requests.size());
+  for (Request& request : tasks.requests)
+    submitted.push_back(pool.SubmitIfRoom(std::move(request), tasks.route, context_.budget));
   Made made;
-  for (Request& request : tasks.requests) {
-    const auto task = pool.SubmitIfRoom(std::move(request), tasks.route, context_.budget);
-    made.push_back(task.ok() ? Made::value_type({(*task)->id(), (*task)->create_time()})
-                             : task.status());
-  }
+  std::ranges::transform(submitted, std::back_inserter(made), AwaitAdmission);
   return made;
 }
 

@@ -54,18 +54,13 @@ class BulkChange {
   // It tries locked rows again, for as long as it would wait for a statement.
   absl::Status Change(std::vector<TaskKey> keys) {
     for (std::optional<Deadline> give_up_at;; std::this_thread::sleep_for(kLockedRowDelay)) {
-      std::vector<TaskKey> locked;
-      for (std::span<const TaskKey> left = keys; !left.empty();) {
-        const std::span<const TaskKey> batch = left.first(std::min(left.size(), kMostChanges));
-        left = left.subspan(batch.size());
-        ASSIGN_OR_RETURN(const Changed changed, ChangeTasks(action_, batch, connection_, context_));
-        count_ += changed.count;
-        locked.insert(locked.end(), changed.locked.begin(), changed.locked.end());
-      }
-      if (locked.empty()) return absl::OkStatus();
+      ASSIGN_OR_RETURN(const Changed changed,
+                       ChangeInBatches(action_, keys, connection_, context_));
+      count_ += changed.count;
+      if (changed.locked.empty()) return absl::OkStatus();
       if (!give_up_at) give_up_at = After(Connection::kTimeout);
       if (Clock::now() >= *give_up_at) return absl::DeadlineExceededError("a row stays locked");
-      keys = std::move(locked);
+      keys.assign(changed.locked.begin(), changed.locked.end());
     }
   }
 
@@ -114,6 +109,19 @@ absl::StatusOr<Changed> ChangeTasks(BulkAction action, std::span<const TaskKey> 
   transaction.hint().checks_claims = !running.empty();
   RETURN_IF_ERROR(transaction.Commit());
   return changed;
+}
+
+absl::StatusOr<Changed> ChangeInBatches(BulkAction action, std::span<const TaskKey> keys,
+                                        Connection& connection, const Context& context) {
+  Changed all;
+  while (!keys.empty()) {
+    const std::span<const TaskKey> batch = keys.first(std::min(keys.size(), kMostChanges));
+    keys = keys.subspan(batch.size());
+    ASSIGN_OR_RETURN(Changed changed, ChangeTasks(action, batch, connection, context));
+    all.count += changed.count;
+    all.locked.merge(changed.locked);
+  }
+  return all;
 }
 
 absl::StatusOr<std::int64_t> ApplyInBulk(BulkAction action, const TaskSelection& selection,

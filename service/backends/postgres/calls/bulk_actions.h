@@ -27,6 +27,9 @@ struct Changed {
 absl::StatusOr<Changed> ChangeTasks(
     BulkAction action, std::span<const TaskKey> keys, Connection& connection,
     const Context& context, const std::function<bool(const TaskRow&)>& may_change = nullptr);
+// The same for any number of tasks, with a transaction for each `kMostChanges`.
+absl::StatusOr<Changed> ChangeInBatches(BulkAction action, std::span<const TaskKey> keys,
+                                        Connection& connection, const Context& context);
 
 // As `Backend::ApplyToAll`. It blocks, on a connection of its own.
 absl::StatusOr<std::int64_t> ApplyInBulk(BulkAction action, const TaskSelection& selection,

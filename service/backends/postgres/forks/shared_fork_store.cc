@@ -107,13 +107,9 @@ absl::Status SharedForkStore::Cancel(std::span<const std::int64_t> children) {
 
 absl::Status SharedForkStore::WriteCancels() {
   const std::vector<TaskKey> keys = std::exchange(uncancelled_, {});
-  for (std::span<const TaskKey> left = keys; !left.empty();) {
-    const std::span<const TaskKey> batch = left.first(std::min(left.size(), kMostChanges));
-    left = left.subspan(batch.size());
-    ASSIGN_OR_RETURN(const Changed changed,
-                     ChangeTasks(BulkAction::kCancel, batch, connection_, context_));
-    uncancelled_.insert(uncancelled_.end(), changed.locked.begin(), changed.locked.end());
-  }
+  ASSIGN_OR_RETURN(const Changed changed,
+                   ChangeInBatches(BulkAction::kCancel, keys, connection_, context_));
+  uncancelled_.assign(changed.locked.begin(), changed.locked.end());
   return absl::OkStatus();
 }
 

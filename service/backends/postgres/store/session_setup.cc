@@ -62,7 +62,7 @@ absl::Status Connection::CheckOwnSession(const ConnectionOptions& options) {
     RETURN_IF_ERROR(other.RunScript("commit").status());
     if (theirs == first || ours != first) {
       return absl::FailedPreconditionError(
-          "the connection goes through a pooler in transaction mode, and durable pools need whole "
+          "the connection goes through a pooler in transaction mode, and shared pools need whole "
           "sessions; set pool_mode = session for this database, or connect to the server itself");
     }
   }
