@@ -19,7 +19,7 @@ nav:
       [production.md, deployment.md, storage.md, backup.md, durable.md, security.md, clients.md,
        sandbox.md, console.md, operations.md, traces.md]
   - Reference:
-      [configuration.md, cli.md, metrics.md, sdks.md, http.md, api.md, performance.md,
-       compatibility.md, CHANGELOG.md]
+      [configuration.md, cli.md, metrics.md, sdks.md, http.md, api.md, edge-cases.md,
+       performance.md, compatibility.md, CHANGELOG.md]
   - C++: [library.md, composition.md]
-  - Internals: [architecture.md, edge-cases.md]
+  - Internals: [architecture.md]
