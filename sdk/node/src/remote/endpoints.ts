@@ -13,7 +13,10 @@ export interface Endpoint {
 async function resolve(address: string): Promise<Endpoint[]> {
   if (address.startsWith("unix:")) return [{ address, target: address }];
   const port = address.split(":").at(-1)!;
-  return (await lookup(hostOf(address), { all: true })).map(({ address: ip, family }) => ({
+  const host = hostOf(address);
+  // A server that is told to listen on localhost takes only 127.0.0.1.
+  const found = await lookup(host, { all: true, family: host === "localhost" ? 4 : 0 });
+  return found.map(({ address: ip, family }) => ({
     address,
     target: family === 6 ? `ipv6:[${ip}]:${port}` : `ipv4:${ip}:${port}`,
   }));

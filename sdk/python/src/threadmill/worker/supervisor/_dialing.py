@@ -26,10 +26,12 @@ async def resolve(addresses: list[str], on_error: Callable[[str, str], None], ti
         host, _, port = address.removeprefix("dns:///").rpartition(":")
         if _is_numeric(host.strip("[]")):
             return [Endpoint(address, None)]
+        # A server that is told to listen on localhost takes only 127.0.0.1.
+        wanted = socket.AF_INET if host.lower() == "localhost" else socket.AF_UNSPEC
         try:
             async with asyncio.timeout(timeout):
-                found = await asyncio.get_running_loop().getaddrinfo(host, port,
-                                                                     type=socket.SOCK_STREAM)
+                found = await asyncio.get_running_loop().getaddrinfo(
+                    host, port, family=wanted, type=socket.SOCK_STREAM)
         except (OSError, UnicodeError) as error:
             on_error(address, f"cannot resolve {host}: {str(error) or 'no answer'}")
             return []
