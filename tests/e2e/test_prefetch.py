@@ -1,5 +1,7 @@
 """A durable pool that claims quick tasks before it has threads for them."""
 
+import time
+
 import pytest
 from backend import Backend
 from harness import PATIENCE, eventually, pb, state
@@ -110,9 +112,23 @@ def test_an_open_breaker_holds_the_tasks_that_were_claimed_ahead(replica, databa
         server = replica(config(default={"http": backend.url,
                                          "breaker": {"failures": 1, "probe_every": "1h"}}))
         run_in_order(server, items("default", QUICK) + [pb.SubmitRequest(payload=b"fail")] * 50)
-        eventually(lambda: in_state(database, FAILED) > 0 and in_state(database, QUEUED) == 49
-                   and in_state(database, RUNNING) == 0)
-        assert len(backend.calls) == QUICK + 1
+        eventually(lambda: in_state(database, FAILED) > 0 and in_state(database, RUNNING) == 0)
+        assert (len(backend.calls), in_state(database, QUEUED)) == (QUICK + 1, 49)
+
+
+def test_tasks_that_are_put_back_keep_their_place(replica):
+    """Each slow call makes some of the claims behind it wait for longer than they may."""
+    order = []
+
+    def respond(call):
+        order.append(int(call.body))
+        time.sleep(0.18 if order[-1] % 40 == 39 else 0.001)
+        call.answer(200)
+    with Backend(respond) as backend:
+        server = replica(config(default={"http": backend.url}))
+        for task in run_in_order(server, items("default", QUICK)):
+            server.result(task)
+    assert order == list(range(QUICK))
 
 
 def test_a_worker_that_cannot_start_again_fails_none_that_were_claimed_ahead(

@@ -1,6 +1,7 @@
 #include "service/backends/postgres/claiming/claimer.h"
 
 #include <algorithm>
+#include <functional>
 #include <set>
 #include <span>
 
@@ -90,7 +91,9 @@ Deadline Claimer::ClaimStep() {
 
   int width = 1;
   for (const auto& [name, route] : *routes) width = std::max(width, route->handler->width());
-  const bool may_claim = running && has_settings && !stats.settings.paused;
+  // A claim would not see the tasks that its own transaction puts back, and would take later ones.
+  const bool puts_back = std::exchange(has_released_claim_, false);
+  const bool may_claim = running && has_settings && !stats.settings.paused && !puts_back;
   const Room room = may_claim ? CountRoom(*routes, stats.limit, width) : Room();
   const bool has_all_claims = room.tasks > 0 || pool_->claim_room().Close();
   outcomes_.Resume(stats.run_state);
@@ -100,7 +103,7 @@ Deadline Claimer::ClaimStep() {
     next_claim_ = clock_.After(kPollInterval / 2);
     if (running || outcomes_.ready_count() > 0) return next_claim_;
   }
-  if (outcomes_.ready_count() > 0) return clock_.Now();
+  if (outcomes_.ready_count() > 0 || puts_back) return clock_.Now();
   if (!running && has_all_claims && in_pool_.empty() && outcomes_.postponed_count() == 0)
     return Finish() ? kNever : clock_.Now();
   if (linger_until_ != Deadline()) return linger_until_;
@@ -214,17 +217,24 @@ void Claimer::CountOutcome(const Claim& claim, const AttemptOutcome& outcome, De
     if (!lease_lost) pool_->CountPutBack();
   } else if (outcome.stopped_by == StopCause::kNone) {
     pool_->CountReleasedClaim();
+    has_released_claim_ = true;
   }
 }
 
+// They go together, and the newest first, so that none overtakes one that is put back.
 void Claimer::ReleaseQueuedClaims(Deadline time) {
   next_put_back_ = kNever;
+  std::map<std::int64_t, InPool*, std::greater<>> queued;
   for (auto& [number, held] : in_pool_) {
-    if (held.put_back_at <= time) {
-      pool_->executor().Remove(std::exchange(held.ticket, {}));
-      held.put_back_at = kNever;
-    }
+    if (!held.claim->thread_name().empty()) continue;
+    queued[number] = &held;
     next_put_back_ = std::min(next_put_back_, held.put_back_at);
+  }
+  if (time < next_put_back_) return;
+  next_put_back_ = kNever;
+  for (const auto& [number, held] : queued) {
+    pool_->executor().Remove(std::exchange(held->ticket, {}));
+    held->put_back_at = kNever;
   }
 }
 

@@ -86,7 +86,7 @@ class Claimer {
   void OnClaimDone(std::shared_ptr<Claim> claim) ABSL_LOCKS_EXCLUDED(mutex_);
   bool Collect() ABSL_LOCKS_EXCLUDED(mutex_);
   void CountOutcome(const Claim& claim, const AttemptOutcome& outcome, Deadline now);
-  // Those that are to be put back by `time`.
+  // Puts back all that have not started, if any of them is due to be by `time`.
   void ReleaseQueuedClaims(Deadline time);
   std::int64_t CountAhead(int limit, int width) const;
   Room CountRoom(const Pool::Routes& routes, int limit, int width);
@@ -122,6 +122,7 @@ class Claimer {
   Deadline next_publication_;
   Deadline next_put_back_ = kNever;
   Deadline linger_until_;
+  bool has_released_claim_ = false;  // Among the outcomes that were last collected.
   std::atomic<bool> is_woken_ = true;
   std::atomic<bool> may_have_tasks_ = false;
   std::atomic<bool> must_check_claims_ = false;
