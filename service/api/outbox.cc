@@ -14,8 +14,8 @@ void Outbox::Add(std::int64_t index, absl::StatusOr<TaskRef> outcome) {
   if (refusal.ok() && IsFinal((*outcome)->state())) {
     result.ended = *std::move(outcome);
     result.size = SizeOf(*result.ended);
-    // In the place that the task has given up.
-    if (!result.ended->is_charged()) result.charge = call_.scope().Hold(result.size);
+    result.needs_charge = !result.ended->is_charged();
+    if (result.needs_charge) owed_ = {owed_.count + 1, owed_.bytes + result.size};
   } else {
     result.copy = std::make_unique<v1::SubmitResult>();
     if (refusal.ok()) {
@@ -26,6 +26,11 @@ void Outbox::Add(std::int64_t index, absl::StatusOr<TaskRef> outcome) {
     result.size = static_cast<std::int64_t>(result.copy->ByteSizeLong());
   }
   bytes_ += result.size;
+}
+
+void Outbox::Charge() {
+  if (!charge_) charge_ = call_.scope().Hold(0);
+  charge_->Resize(owed_);
 }
 
 void Outbox::SendBatch(absl::FunctionRef<void(v1::SubmitStreamResponse&)> send) {
@@ -55,9 +60,12 @@ void Outbox::SendBatch(absl::FunctionRef<void(v1::SubmitStreamResponse&)> send) 
 
 void Outbox::OnSent() {
   for (; sending_ > 0; --sending_) {
-    bytes_ -= results_.front().size;
+    const Result& result = results_.front();
+    bytes_ -= result.size;
+    if (result.needs_charge) owed_ = {owed_.count - 1, owed_.bytes - result.size};
     results_.pop_front();
   }
+  Charge();
 }
 
 std::int64_t Outbox::SizeOf(const TaskHandle& task) const {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <optional>
 
 #include "absl/functional/function_ref.h"
 #include "service/api/call.h"
@@ -18,6 +19,8 @@ class Outbox {
   explicit Outbox(const Call& call) : call_(call) {}
 
   void Add(std::int64_t index, absl::StatusOr<TaskRef> outcome);
+  // Counts the results that were added against the budget, which all calls share.
+  void Charge();
 
   // Sends a SubmitStreamResponse with all that fits in one batch; or one result, however large.
   // They go on counting until `OnSent`.
@@ -35,7 +38,7 @@ class Outbox {
     TaskRef ended = {};
     std::unique_ptr<v1::SubmitResult> copy = {};
     std::int64_t size = 0;
-    Budget::Charge charge = {};
+    bool needs_charge = false;  // It takes the place in the budget that its task has given up.
   };
 
   // A repeat may get a task whose output is on disk.
@@ -45,6 +48,8 @@ class Outbox {
   std::deque<Result> results_;
   std::size_t sending_ = 0;
   std::int64_t bytes_ = 0;
+  Budget::Amount owed_;  // For the results that need a charge.
+  std::optional<Budget::Charge> charge_;
 };
 
 }  // namespace threadmill::service

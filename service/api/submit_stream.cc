@@ -111,12 +111,14 @@ class SubmitStreamCall final : public Call {
     if (over()) return;
     const std::size_t wanted = CountToGather();
     CollectResults(wanted);
+    outbox_.Charge();
     HoldTasksIfFull();
     if (const absl::Status allowed = CheckAccess(); !allowed.ok()) {
       ending_ = allowed;
       batch_ = {};
     }
     for (int taken = 0; HasItem() && HasRoom() && taken < kSlice; ++taken) TakeItem();
+    outbox_.Charge();  // A repeat may have had its result at once.
     for (const auto& task : std::exchange(unstarted_, {})) task->Start();
     if (!writing_ && (outbox_.count() >= wanted || outbox_.bytes() >= kGatheredSize)) Write();
     if (HasItem() && HasRoom()) Waker()();

@@ -81,7 +81,11 @@ class Budget {
     }
 
     // Whatever the limits say.
-    void Resize(std::int64_t bytes) { Add({0, bytes - std::exchange(amount_.bytes, bytes)}); }
+    void Resize(std::int64_t bytes) { Resize({amount_.count, bytes}); }
+    void Resize(Amount amount) {
+      const Amount before = std::exchange(amount_, amount);
+      Add({amount.count - before.count, amount.bytes - before.bytes});
+    }
 
    private:
     friend class Budget;
