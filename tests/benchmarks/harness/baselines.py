@@ -34,9 +34,9 @@ def timed(command: list[str], text: str = "") -> Figures:
 
 
 @contextlib.contextmanager
-def bare_server() -> Iterator[str]:
+def bare_server(program: str = "bench_bare_echo") -> Iterator[str]:
     """Yields the address of a bare gRPC echo server."""
-    with running([SERVICE_BIN / "bench_bare_echo"], stdout=subprocess.PIPE) as server:
+    with running([SERVICE_BIN / program], stdout=subprocess.PIPE) as server:
         assert server.stdout is not None
         yield f"127.0.0.1:{int(server.stdout.readline())}"
 
@@ -44,6 +44,13 @@ def bare_server() -> Iterator[str]:
 @contextlib.contextmanager
 def bare_grpc(in_flight: int) -> Iterator[Round]:
     with bare_server() as address, load(address, "submit", "echo", in_flight) as client:
+        yield client.round
+
+
+@contextlib.contextmanager
+def bare_stream(batch: int) -> Iterator[Round]:
+    with (bare_server("bench_bare_stream") as address,
+          load(address, "stream", "echo", batch) as client):
         yield client.round
 
 

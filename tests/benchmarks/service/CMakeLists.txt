@@ -6,6 +6,7 @@ function(service_benchmark name)
 endfunction()
 
 service_benchmark(bare_echo threadmill_protos threadmill_allocator)
+service_benchmark(bare_stream threadmill_protos threadmill_allocator)
 service_benchmark(gearman)
 service_benchmark(load threadmill_protos)
 service_benchmark(open_loop threadmill_protos)

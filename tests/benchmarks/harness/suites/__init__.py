@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from ..report import Findings
 from ..rounds import Plan
 from . import (alone, apps, clients, composition, crowded, deploys, durable, forks, half_load,
-               http, job, journal, limits, queues, remote, round_trip, sandbox, service, soak,
-               streams, throughput, upkeep, weight)
+               http, job, journal, limits, queues, remote, round_trip, sandbox, scaling, service,
+               soak, streams, throughput, upkeep, weight)
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def alone_suite(name: str, run: Callable[[Plan], Findings]) -> Suite:
 
 
 SERVER = ("threadmill", "e2e_stubs", "bench_load")
-BASELINES = ("bench_bare_echo", "bench_gearman", "bench_spawn")
+BASELINES = ("bench_bare_echo", "bench_bare_stream", "bench_gearman", "bench_spawn")
 
 SUITES = {
     "throughput": Suite("library", throughput.on_every_cpu, pools),
@@ -44,6 +44,8 @@ SUITES = {
     "idle": alone_suite("idle", alone.idle),
     "efficiency": alone_suite("efficiency", alone.efficiency),
     "backlog": alone_suite("backlog", alone.backlog),
+    "scaling": Suite("scaling", scaling.run, lambda _: ["pools_threadmill", "alone_efficiency"],
+                     SERVER),
     "rates": Suite("service", service.throughput, main_targets=SERVER + BASELINES),
     "latency": Suite("service", service.latency, main_targets=SERVER + BASELINES),
     "half-load": Suite("service", half_load.run,

@@ -36,9 +36,10 @@ def fastapi(processes: int) -> Iterator[str]:
         yield f"127.0.0.1:{port}"
 
 
-def requests_a_second(address: str) -> float:
-    report = output("wrk", "--threads=1", f"--connections={IN_FLIGHT}", f"--duration={SECONDS}s",
-                    "--timeout=10s", f"--script={PROGRAMS / 'post_echo.lua'}",
+def requests_a_second(address: str, clients: int = 1) -> float:
+    report = output("wrk", f"--threads={clients}", f"--connections={clients * IN_FLIGHT}",
+                    f"--duration={SECONDS}s", "--timeout=10s",
+                    f"--script={PROGRAMS / 'post_echo.lua'}",
                     f"http://{address}/v1/handlers/echo")
     figures = json.loads(report.splitlines()[-1])
     if figures["failures"] or not figures["requests"]:

@@ -21,6 +21,7 @@ from .service import PROGRAMS, THREADS
 FILES = 2000
 SMALLEST, LARGEST = 4 * 2**10, 2**20
 BATCH = 64
+SENDS_BYTES = ("--files-from", "-", "--out-name", "{dir}/{name}.gz")
 
 # Writes FILE.gz beside each file.
 Job = Callable[[], Figures]
@@ -39,18 +40,18 @@ def given_names(command: list[str], files: list[Path]) -> Job:
 
 
 @contextlib.contextmanager
-def threadmill(handler: dict[str, object], files: list[Path]) -> Iterator[Job]:
+def threadmill(handler: dict[str, object], files: list[Path], *flags: str) -> Iterator[Job]:
     with serve({"pools": {"default": {"core_size": THREADS}},
                 "handlers": {"default": handler}}) as server:
-        yield given_names([str(BINARY), "map", "--address", server.address, "--quiet",
-                           "--files-from", "-", "--out-name", "{dir}/{name}.gz"], files)
+        yield given_names([str(BINARY), "map", "--address", server.address, "--quiet", *flags],
+                          files)
 
 
-def sdk_workers() -> dict[str, object]:
+def sdk_workers(function: str) -> dict[str, object]:
     """On Celery's interpreter, so that they have the same zlib."""
     python = str(peers.python() / "bin" / "python")
-    return {"worker": [python, "-m", "threadmill.worker", "sdk_gzip:compress"],
-            "env": {"PYTHONPATH": f"{SDK_PATH}:{PROGRAMS}"}, "batch": {"size": BATCH}}
+    return {"worker": [python, "-m", "threadmill.worker", f"sdk_gzip:{function}"],
+            "env": {"PYTHONPATH": f"{SDK_PATH}:{PROGRAMS}"}}
 
 
 def checked(job: Job, files: list[Path]) -> float:
@@ -78,14 +79,16 @@ def run(plan: Plan) -> Findings:
             return functools.partial(enter(start([*client, folder, str(size)])).round, FILES)
 
         jobs = {
-            "`threadmill map`, a `gzip` for each file":
-                enter(threadmill({"command": ["gzip"]}, files)),
+            "`threadmill map` of the files, a `gzip` for each":
+                enter(threadmill({"command": ["gzip"]}, files, *SENDS_BYTES)),
+            "`threadmill map` of the files, the SDK's workers":
+                enter(threadmill(sdk_workers("compress"), files, *SENDS_BYTES)),
+            "`threadmill map` of their names, the SDK's workers":
+                enter(threadmill(sdk_workers("compress_file"), files)),
             "GNU parallel, a `gzip` for each file":
                 given_names([*parallel(THREADS), "gzip", "--keep"], files),
             "GNU parallel with `-X`, many files for each `gzip`":
                 given_names([*parallel(THREADS), "-X", "gzip", "--keep"], files),
-            f"`threadmill map`, the SDK's Python workers, `batch.size: {BATCH}`":
-                enter(threadmill(sdk_workers(), files)),
             "Celery, a task for each file": celery_job(1),
             f"Celery, {BATCH} files a task": celery_job(BATCH),
         }

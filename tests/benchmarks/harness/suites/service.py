@@ -18,11 +18,18 @@ IN_FLIGHT = 64
 BATCH = 256
 IDLE_SECONDS = 2
 PROGRAMS = SOURCE / "service"
+
+
+def sdk_worker(function: str) -> dict[str, object]:
+    return {"worker": [sys.executable, "-m", "threadmill.worker", f"sdk_echo:{function}"],
+            "env": {"PYTHONPATH": f"{SDK_PATH}:{PROGRAMS}"}}
+
+
 HANDLERS = {
     "echo": {"builtin": "echo"},
     "python": {"worker": [sys.executable, str(PROGRAMS / "echo_worker.py")]},
-    "sdk": {"worker": [sys.executable, "-m", "threadmill.worker", "sdk_echo:echo"],
-            "env": {"PYTHONPATH": f"{SDK_PATH}:{PROGRAMS}"}, "batch": {"size": 64}},
+    "sdk": sdk_worker("echo_one"),
+    "batch": {**sdk_worker("echo"), "batch": {"size": 64}},
     "true": {"command": ["/bin/true"]},
 }
 
@@ -41,16 +48,20 @@ def threadmill(mode: str, handler: str, in_flight: int) -> Iterator[Round]:
 
 def throughput(plan: Plan) -> Findings:
     unary, bare = f"Waiting Submit of `echo`, {IN_FLIGHT} in flight", "A bare gRPC echo server"
-    stream, python = "SubmitStream of `echo`", "SubmitStream to Python workers, one task a line"
-    sdk = "SubmitStream to the SDK's Python workers, `batch.size: 64`"
+    stream, python = "SubmitStream of `echo`", "SubmitStream to plain Python workers"
+    sdk = "SubmitStream to the SDK's Python workers"
+    batch = f"{sdk}, `batch.size: 64`"
     gearmands = {f"gearmand with `--threads={count}`": baselines.gearman(THREADS, count, IN_FLIGHT)
                  for count in (0, 1, 4)}
     command = "`/bin/true` as a command, on SubmitStream"
     spawn = "`posix_spawn` with the same pipes"
     groups: list[Contenders] = [
         {unary: threadmill("submit", "echo", IN_FLIGHT), bare: baselines.bare_grpc(IN_FLIGHT)},
-        {stream: threadmill("stream", "echo", BATCH), python: threadmill("stream", "python", BATCH),
-         sdk: threadmill("stream", "sdk", BATCH), **gearmands},
+        {stream: threadmill("stream", "echo", BATCH),
+         "A bare gRPC stream of the same results": baselines.bare_stream(BATCH),
+         python: threadmill("stream", "python", BATCH),
+         sdk: threadmill("stream", "sdk", BATCH), batch: threadmill("stream", "batch", BATCH),
+         **gearmands},
         {command: threadmill("stream", "true", BATCH), spawn: baselines.spawn(THREADS),
          "webhook": baselines.webhook(THREADS), "GNU parallel": baselines.gnu_parallel(THREADS)},
     ]
@@ -63,7 +74,7 @@ def throughput(plan: Plan) -> Findings:
 
     return Findings("Service throughput", [table(["What", "Tasks a second"], rates.items())], [
         target(unary, bare, 0.9, 0.97), target(stream, gearman, 12, 25),
-        target(python, gearman, 1.4, 3), target(sdk, gearman, 4, 8),
+        target(sdk, gearman, 3, 6), target(batch, gearman, 4, 8),
         target(command, spawn, 0.85, 0.95)])
 
 
