@@ -71,6 +71,8 @@ class PoolCore final : public TaskSink {
       ABSL_LOCKS_EXCLUDED(lock_);
   void UpdateQueue(const std::function<void()>& update);
   void ReportOutcome(TaskOutcome outcome, bool backlog);
+  std::vector<Task> TakeIntoSlots(std::int64_t most, const std::function<bool(Task&)>& wanted);
+  Ticket ReturnFromSlot(Task& task);
   void FinishInSlot();
 
   absl::StatusOr<bool> PrestartCoreThread() ABSL_LOCKS_EXCLUDED(lock_);

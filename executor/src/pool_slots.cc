@@ -62,6 +62,33 @@ bool PoolCore::FillSlotsFromQueue() {
   return in_slots_ > before;
 }
 
+std::vector<Task> PoolCore::TakeIntoSlots(std::int64_t most,
+                                          const std::function<bool(Task&)>& wanted) {
+  std::vector<Task> taken;
+  const Change change(*this);
+  if (settings_.paused || has_limits_ || threads_ > settings_.max_size) return taken;
+  const std::int64_t waiting = queue_.counts().size - AvailableThreads();
+  const int threads = std::max(threads_, 1);
+  const std::int64_t count = std::min(most, (waiting + threads - 1) / threads);
+  taken.reserve(std::max<std::int64_t>(count, 0));
+  while (std::ssize(taken) < count) {
+    Task task = queue_.PopIf(wanted);
+    if (!task) break;
+    taken.push_back(std::move(task));
+  }
+  in_slots_ += std::ssize(taken);
+  return taken;
+}
+
+Ticket PoolCore::ReturnFromSlot(Task& task) {
+  Change change(*this);
+  --in_slots_;
+  if (state_ >= RunState::kStop) return {};
+  const Ticket ticket = Enqueue(task, /*priority=*/0);
+  StartThreadsForBacklog(change);  // The others may have retired while the queue was empty.
+  return ticket;
+}
+
 void PoolCore::FinishInSlot() {
   const Change change(*this);
   --in_slots_;

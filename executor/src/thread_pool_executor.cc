@@ -85,6 +85,15 @@ void ThreadPoolExecutor::UpdateQueue(const std::function<void()>& update) {
   core_->UpdateQueue(update);
 }
 
+std::vector<Task> ThreadPoolExecutor::TakeIntoSlots(std::int64_t most,
+                                                    const std::function<bool(Task&)>& wanted) {
+  return core_->TakeIntoSlots(most, wanted);
+}
+
+Ticket ThreadPoolExecutor::ReturnFromSlot(Task& task) {
+  return std::shared_ptr(core_)->ReturnFromSlot(task);
+}
+
 void ThreadPoolExecutor::FinishInSlot() {
   // Once the task is counted, the pool may terminate and its owner destroy this object.
   std::shared_ptr(core_)->FinishInSlot();

@@ -8,22 +8,28 @@
 #include <chrono>
 #include <span>
 
+#include "absl/time/time.h"
 #include "service/base/fd.h"
 #include "service/base/status.h"
 #include "threadmill/duration.h"
 
 namespace threadmill::service {
 
-// A time-out in the form that `poll` and libcurl take: rounded up, and at most a day.
+// At most a day.
+inline Clock::duration TimeUntil(Deadline deadline) {
+  return std::clamp<Clock::duration>(deadline - Clock::now(), {}, std::chrono::hours(24));
+}
+
+// A time-out in the form that libcurl takes, rounded up.
 inline int MillisecondsUntil(Deadline deadline) {
-  const auto left =
-      std::clamp<Clock::duration>(deadline - Clock::now(), {}, std::chrono::hours(24));
-  return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(left).count());
+  return static_cast<int>(
+      std::chrono::ceil<std::chrono::milliseconds>(TimeUntil(deadline)).count());
 }
 
 // Waits until one of `fds` is ready or `deadline` passes. It may return early with none ready.
 inline void Poll(std::span<pollfd> fds, Deadline deadline) {
-  poll(fds.data(), fds.size(), deadline == kNever ? -1 : MillisecondsUntil(deadline));
+  const timespec left = absl::ToTimespec(absl::FromChrono(TimeUntil(deadline)));
+  ppoll(fds.data(), fds.size(), deadline == kNever ? nullptr : &left, nullptr);
 }
 
 inline pollfd Readable(int fd) { return {.fd = fd, .events = POLLIN, .revents = 0}; }

@@ -31,6 +31,9 @@ class PendingAttempt {
   // any thread. It is never called if the server exits first.
   virtual void WhenStored(std::function<void()> then) = 0;
   virtual void OnDropped(const absl::Status& reason) = 0;
+  // In place of `OnDone`, only if its entry `may_go_ahead`: the attempt never began, and its task
+  // returns from its slot to the front of the queue.
+  virtual void PutBack() {}
 };
 
 class Dispatcher;
@@ -53,6 +56,8 @@ struct AttemptEntry {
   const std::string* key;
   Dispatcher* dispatcher;
   bool may_be_shed = true;
+  bool may_go_ahead = false;  // Whether it may wait in a worker's pipe, behind another attempt.
+  bool is_put_back = false;
 };
 
 }  // namespace threadmill::service

@@ -63,10 +63,11 @@ const Attempt* AttemptRunner::Begin(Deadline due, const MayStartMore& may_start_
   if (is_withheld_) return nullptr;
   const Route& route = subject_.route;
   const Request& request = subject_.request;
+  due_ = due;
   started_ = recorded_start_ = subject_.clock.Now() - elapsed_.value_or(Duration());
   number_ = subject_.output.NumberAttempt(subject_.attempt_count, is_resumed());
   is_probe_ = route.config.breaker.failures > 0 && route.gate->is_breaker_open();
-  if (!is_resumed()) route.counters->queue_time().Observe(started_ - due);
+  if (!is_resumed() && !is_ahead_) route.counters->queue_time().Observe(started_ - due);
   trace_ = AttemptTrace::Begin(route, request, task_id_, number_, subject_.clock, started_ - due);
   if (ForksByItself(route, request)) {
     End({.fork = ""});
@@ -83,13 +84,6 @@ const Attempt* AttemptRunner::Begin(Deadline due, const MayStartMore& may_start_
     log_copier_ = std::make_shared<TaskLogCopier>(task_id_, request);
     subject_.output.CopyLogTo(log_copier_);
   }
-  const auto start_timeout = [this] {
-    if (TimeLimit() == Duration()) return;
-    const Deadline start = is_resumed() ? recorded_start_ : subject_.clock.Now();
-    timeout_ = subject_.clock.Schedule(After(TimeLimit(), start), [self = shared_from_this()] {
-      self->Stop(StopCause::kTimeout);
-    });
-  };
   return &attempt_.emplace(Attempt{
       .task_id = task_id_,
       .number = number_,
@@ -102,7 +96,7 @@ const Attempt* AttemptRunner::Begin(Deadline due, const MayStartMore& may_start_
       .stop = interrupt_.get_token(),
       .output = subject_.output,
       .clock = subject_.clock,
-      .on_start = start_timeout,
+      .on_start = [this] { OnStart(); },
       .on_withdraw = [this](const std::optional<Failure>& loss) { Withdraw(loss); },
       .may_be_followed = [this,
                           &may_start_more] { return may_start_more(WillBeRetriedAsTimedOut()); },
@@ -115,6 +109,17 @@ const Attempt* AttemptRunner::Begin(Deadline due, const MayStartMore& may_start_
       .retry_neighbours = route.config.retry_neighbours,
       .client = request.client(),
       .results_size = request.lineage().results_size});
+}
+
+void AttemptRunner::OnStart() {
+  if (std::exchange(is_ahead_, false)) {
+    started_ = recorded_start_ = subject_.clock.Now();
+    subject_.route.counters->queue_time().Observe(started_ - due_);
+  }
+  if (TimeLimit() == Duration()) return;
+  const Deadline start = is_resumed() ? recorded_start_ : subject_.clock.Now();
+  timeout_ = subject_.clock.Schedule(
+      After(TimeLimit(), start), [self = shared_from_this()] { self->Stop(StopCause::kTimeout); });
 }
 
 void AttemptRunner::Withdraw(const std::optional<Failure>& loss) {

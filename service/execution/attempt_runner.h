@@ -86,6 +86,8 @@ class AttemptRunner : public std::enable_shared_from_this<AttemptRunner> {
       ABSL_LOCKS_EXCLUDED(mutex_);
   // Before that, on the same thread: it is not to begin, and its task goes back to the queue.
   void Withhold() { is_withheld_ = true; }
+  // Likewise: it will wait behind others in its worker, so it is timed only from `on_start`.
+  void GoAhead() { is_ahead_ = true; }
   // Likewise: another server process began it so long ago, and a remote worker is running it.
   void Resume(Duration elapsed) { elapsed_ = std::max(elapsed, Duration()); }
   bool is_resumed() const { return elapsed_.has_value(); }
@@ -102,6 +104,7 @@ class AttemptRunner : public std::enable_shared_from_this<AttemptRunner> {
   const Route& route() const { return subject_.route; }
 
  private:
+  void OnStart();
   Duration TimeLimit() const;
   // For an attempt that a handler takes back, to begin it afresh. `loss` is why, if it had begun.
   void Withdraw(const std::optional<Failure>& loss);
@@ -114,11 +117,13 @@ class AttemptRunner : public std::enable_shared_from_this<AttemptRunner> {
 
   const std::string task_id_;
   const Subject subject_;
+  Deadline due_;
   Deadline started_;
   Deadline recorded_start_;  // Later, if it has begun afresh.
   int number_ = 0;
   bool is_probe_ = false;
   bool is_withheld_ = false;
+  bool is_ahead_ = false;
   bool is_left_ = false;
   std::optional<Duration> elapsed_;
   std::unique_ptr<AttemptTrace> trace_;

@@ -26,7 +26,8 @@ class Dispatcher::Group final : public SlotGroup {
   std::shared_ptr<PendingAttempt> RunOnThread(Handler& handler,
                                               std::shared_ptr<PendingAttempt> first) {
     try {
-      if (const Attempt* attempt = Start(std::move(first))) handler.RunMany(*attempt, *this);
+      if (const Attempt* attempt = Start(std::move(first), /*is_ahead=*/false))
+        handler.RunMany(*attempt, *this);
     } catch (const std::exception& error) {
       Offer(0, nullptr);
       while (Take() != nullptr) {
@@ -53,7 +54,8 @@ class Dispatcher::Group final : public SlotGroup {
       filled_.back().Finish();
       filled_.pop_back();
       if (last_) Complete(*std::exchange(last_, nullptr));
-      if (const Attempt* attempt = Start(std::move(pending))) return attempt;
+      if (const Attempt* attempt = Start(std::move(pending), offer_.handler.width() == 1))
+        return attempt;
     }
     return nullptr;
   }
@@ -65,6 +67,20 @@ class Dispatcher::Group final : public SlotGroup {
   }
 
   bool is_thread_wanted() const override { return offer_.is_thread_wanted; }
+
+  void TakeAhead(std::int64_t most) override {
+    filled_ = executor_.TakeIntoSlots(most, [owner = offer_.handler.slot_owner()](Task& task) {
+      const AttemptEntry& entry = AttemptEntry::In(task);
+      return entry.may_go_ahead && entry.route->handler->slot_owner() == owner;
+    });
+    std::ranges::reverse(filled_);
+  }
+
+  void PutBack(const Attempt& attempt) override {
+    const Running unbegun = std::move(running_.extract(&attempt).mapped());
+    unbegun.runner->End({.is_unserved = true});
+    unbegun.pending->PutBack();
+  }
 
  private:
   struct Running {
@@ -82,8 +98,9 @@ class Dispatcher::Group final : public SlotGroup {
     return true;
   }
 
-  const Attempt* Start(std::shared_ptr<PendingAttempt> pending) {
+  const Attempt* Start(std::shared_ptr<PendingAttempt> pending, bool is_ahead) {
     const PendingAttempt::Started started = pending->StartAttempt(executor_.stop_token(), "");
+    if (is_ahead) started.runner.GoAhead();
     const Attempt* const attempt = started.runner.Begin(started.due, dispatcher_.may_start_more_);
     if (attempt == nullptr) {
       OnEnded(std::move(pending));
@@ -119,7 +136,7 @@ void AttemptEntry::operator()(const std::stop_token& shutdown) { dispatcher->Run
 
 void Dispatcher::Run(AttemptEntry& entry, const std::stop_token& shutdown) {
   Handler& handler = *entry.route->handler;
-  if (handler.width() > 1) {
+  if (handler.runs_many()) {
     // The slots may take other functions of its app, which would not keep this handler alive.
     const std::shared_ptr<Handler> kept = entry.route->handler;
     entry.attempt = Group(*this, handler).RunOnThread(handler, std::move(entry.attempt));

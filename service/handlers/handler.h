@@ -107,6 +107,13 @@ class SlotGroup {
   // Whether a task that cannot use the offered slots waits for a thread. `wake` is called when that
   // becomes true.
   virtual bool is_thread_wanted() const { return false; }
+
+  // For a worker that runs one attempt at a time. Has `Take` give up to `most` of the queue's next
+  // attempts, to be sent ahead. Each counts as begun only from its `on_start`.
+  virtual void TakeAhead(std::int64_t /*most*/) {}
+  // In place of `Finish`, for such an attempt that has not begun: its task returns to the front of
+  // the queue. The worker must hold another attempt.
+  virtual void PutBack(const Attempt& /*attempt*/) {}
 };
 
 enum class Readiness : std::uint8_t {
@@ -132,8 +139,10 @@ class Handler {
   // Blocks until the attempt is over and has left nothing behind.
   virtual AttemptResult Run(const Attempt& attempt) = 0;
 
-  // How many attempts one thread can run at once. If it is above 1, `RunMany` is called instead.
+  // How many attempts one thread can run at once.
   virtual int width() const { return 1; }
+  // Whether `RunMany` is called in place of `Run`.
+  virtual bool runs_many() const { return width() > 1; }
   // Blocks until it has finished `first` and all that it took, and has left no room.
   virtual void RunMany(const Attempt& first, SlotGroup& source) {
     source.Finish(first, Run(first));

@@ -60,6 +60,25 @@ TEST_F(SlotsTest, AFreeSlotTakesATaskThatAFullPoolWouldRefuse) {
   EXPECT_EQ(stats().completed_task_count, 2);
 }
 
+TEST_F(SlotsTest, ARunningTaskTakesItsShareOfTheQueueIntoSlotsAndMayReturnItDuringADrain) {
+  const auto any = [](Task& /*task*/) { return true; };
+  Start({.core_size = 2});
+  Occupy(2);
+  Accept({"a", "b", "c", "d"});
+  pool_->Pause();
+  EXPECT_THAT(pool_->TakeIntoSlots(9, any), IsEmpty());
+  pool_->Resume();
+  std::vector<Task> taken = pool_->TakeIntoSlots(9, any);
+  ASSERT_EQ(taken.size(), 2);
+  EXPECT_EQ(stats().in_slot_count, 2);
+  pool_->Shutdown();
+  pool_->ReturnFromSlot(taken[0]);
+  EXPECT_EQ(stats().queue_depth, 3);
+  EXPECT_EQ(pool_->ShutdownNow().size(), 3);
+  pool_->ReturnFromSlot(taken[1]);
+  EXPECT_TRUE(taken[1] && stats().in_slot_count == 0);
+}
+
 TEST_F(SlotsTest, FreeSlotsAreUsedBeforeThePoolGrowsButAfterItsCoreThreads) {
   Start({.core_size = 1, .max_size = 2, .growth = Growth::kThreadsFirst, .slots = slots_});
   Free(1);

@@ -3,7 +3,7 @@ threadmill_test(service
     clients_test.cc following_test.cc forks_test.cc handlers_test.cc
     http_test.cc jobs_test.cc journal_test.cc ledger_test.cc limits_test.cc
     local_backend_test.cc monitor_test.cc postgres_test.cc property_test.cc
-    remote_test.cc sandbox_test.cc
+    remote_test.cc request_pipe_test.cc sandbox_test.cc
     reply_coalescer_test.cc schedule_test.cc settings_test.cc task_output_test.cc verdict_test.cc
     rollout_plan_test.cc worker_exchange_test.cc worker_protocol_test.cc
   LIBRARIES service_cli

@@ -29,16 +29,23 @@ struct FakeChannel final : WorkerChannel {
   }
   void SendCancel(const Attempt& attempt) override { sent.push_back("cancel " + attempt.task_id); }
   void Release(const Attempt& attempt) override { held.erase(attempt.task_id); }
+  bool has_ids() const override { return config->needs_ids() || ahead; }
+  bool takes_ahead() const override { return ahead; }
+  std::int64_t TakeBack(const std::deque<const Attempt*>& attempts) override {
+    return std::ranges::count_if(attempts, [this](auto* each) { return !MayHaveRead(*each); });
+  }
   bool is_congested() const override { return congested; }
   bool MayHaveRead(const Attempt& attempt) const override {
     return !unread.contains(attempt.task_id);
   }
   void Wake() override { is_woken = true; }
 
+  const WorkerConfig* config = nullptr;
   std::vector<std::string> sent;
   std::set<std::string> held;
   std::set<std::string> unread;
   std::set<std::string> unknown;  // Tasks of a function that the worker lacks.
+  bool ahead = false;
   bool congested = false;
   bool is_woken = false;
 };
@@ -62,6 +69,8 @@ struct FakeSlots final : SlotGroup {
     if (result.is_unserved) ended.back() += "unserved";
   }
   bool is_thread_wanted() const override { return wants_thread; }
+  void TakeAhead(std::int64_t most) override { room = most; }
+  void PutBack(const Attempt& attempt) override { queue.push_front(&attempt); }
 
   std::deque<const Attempt*> queue;
   std::vector<std::string> ended;
@@ -104,7 +113,19 @@ class WorkerExchangeTest : public testing::Test {
     Queue(ids);
     BeginAgain();
   }
+  // The worker takes requests ahead, and has just answered task a as quickly as many before it.
+  void BeginAhead(std::string_view ids, WorkerConfig config = {}) {
+    channel_.ahead = true;
+    record_.window.CountAnswers(100, {});
+    Queue("a");
+    unsent_.together.push_back({slots_.queue.front()});
+    slots_.queue.clear();
+    Begin(std::move(config), ids);
+    Answer("a");
+    EXPECT_EQ(Ended(), "a=ok");
+  }
   void BeginAgain() {
+    channel_.config = &config_;
     exchange_.emplace(channel_, config_, context_, record_, slots_, unsent_);
     Advance();
   }
@@ -134,6 +155,11 @@ class WorkerExchangeTest : public testing::Test {
   // Since the last call.
   std::string Sent() { return absl::StrJoin(std::exchange(channel_.sent, {}), " "); }
   std::string Ended() { return absl::StrJoin(std::exchange(slots_.ended, {}), " "); }
+
+  std::string Queued() const {
+    return absl::StrJoin(slots_.queue, "",
+                         [](std::string* ids, auto* each) { *ids += each->task_id; });
+  }
 
   test::ManualClock& clock() { return clock_; }
   FakeChannel& channel() { return channel_; }
@@ -353,6 +379,80 @@ TEST_F(WorkerExchangeTest, TheRecordTellsRetiringWithAnErrorFromAnErrorAfterAski
   EXPECT_TRUE(record().asks_to_retire && record().has_failed && !record().retires_with_error);
   Receive({.id = "c", .is_final = true, .retires = true, .result = error});
   EXPECT_TRUE(record().retires_with_error);
+}
+
+TEST_F(WorkerExchangeTest, AnAttemptThatIsSentAheadStartsWhenTheOneBeforeItEnds) {
+  BeginAhead("bcd");
+  EXPECT_EQ(Sent(), "a b c d");
+  EXPECT_EQ(task('b').events + "|" + task('c').events, "started |");
+  Answer("b");
+  EXPECT_EQ(task('c').events + "|" + task('d').events, "started |");
+  Answer("c");
+  Answer("d");
+  EXPECT_EQ(Ended(), "b=ok c=ok d=ok");
+  EXPECT_TRUE(exchange().is_done());
+}
+
+TEST_F(WorkerExchangeTest, UnreadRequestsBehindASlowTaskReturnToTheQueueInOrder) {
+  BeginAhead("bcde");
+  channel().unread = {"d", "e"};
+  Wait(AheadWindow::kLongestWait - std::chrono::microseconds(1));
+  EXPECT_EQ(Queued(), "");
+  Wait(std::chrono::microseconds(1));
+  EXPECT_EQ(Queued(), "de");
+  EXPECT_EQ(task('d').events + Ended(), "");
+  EXPECT_EQ(record().served, 3);
+}
+
+TEST_F(WorkerExchangeTest, AStopTakesBackTheRequestsAheadBeforeAnyCancelIsSent) {
+  BeginAhead("bcd");
+  channel().unread = {"c", "d"};
+  Stop('c');
+  EXPECT_EQ(Sent(), "a b c d");
+  EXPECT_EQ(Queued(), "cd");
+  Stop('b');
+  EXPECT_EQ(Sent(), "cancel b");
+}
+
+TEST_F(WorkerExchangeTest, AWorkerThatDiesFailsOnlyTheTaskThatItHadBegun) {
+  BeginAhead("bcd");
+  channel().unread = {"c", "d"};
+  exchange().TakeBack();
+  Die();
+  EXPECT_EQ(Ended(), "b=WORKER_DIED");
+  EXPECT_EQ(Queued(), "cd");
+}
+
+TEST_F(WorkerExchangeTest, RequestsAheadStayWithinMaxTasksAndEndWhenTheWorkerAsksToRetire) {
+  record().task_limit = 4;
+  BeginAhead("bcde");
+  EXPECT_EQ(Sent(), "a b c d");
+  channel().unread = {"d"};
+  Receive({.id = "b", .is_final = true, .retires = true});
+  EXPECT_EQ(Sent() + Queued(), "de");
+}
+
+TEST_F(WorkerExchangeTest, AWorkerWithMaxMemoryGetsNoRequestAhead) {
+  BeginAhead("b", {.max_memory = kGiB});
+  EXPECT_EQ(Sent(), "a");
+  EXPECT_TRUE(exchange().is_done());
+}
+
+TEST_F(WorkerExchangeTest, AnAnswerOutOfOrderBreaksTheProtocol) {
+  BeginAhead("bc");
+  EXPECT_FALSE(exchange().OnMessage({.id = "c", .is_final = true}).ok());
+}
+
+TEST(AheadWindowTest, OpensForQuickTasksAndClosesAfterASlowOne) {
+  AheadWindow window;
+  window.CountAnswers(1, std::chrono::microseconds(50));
+  EXPECT_EQ(window.size(), 0);
+  window.CountAnswers(100, 100 * std::chrono::microseconds(50));
+  EXPECT_EQ(window.size(), 40);
+  EXPECT_EQ(window.GatherTime(20), std::chrono::microseconds(500));
+  EXPECT_EQ(window.GatherTime(3), Duration());
+  window.CountAnswers(1, std::chrono::milliseconds(10));
+  EXPECT_EQ(window.size(), 0);
 }
 
 }  // namespace

@@ -103,7 +103,15 @@ class ThreadPoolExecutor final : public Executor {
   // then starts what that lets start.
   void UpdateQueue(const std::function<void()>& update);
 
-  // Counts the end of one task that the pool put in a slot.
+  // For a running task that keeps work ready for a process of its own. Takes up to `most` of the
+  // tasks that would start next, for as long as `wanted` accepts them, and counts them as in slots.
+  // It takes no more than one thread's share of the queue, and none while the pool is paused or has
+  // limits. `wanted` runs under the pool's lock, and must only look.
+  std::vector<Task> TakeIntoSlots(std::int64_t most, const std::function<bool(Task&)>& wanted);
+  // Queues a task again that was in a slot, whatever the capacity. After `ShutdownNow` the task
+  // stays in `task`.
+  Ticket ReturnFromSlot(Task& task);
+  // Counts the end of one task that is in a slot.
   void FinishInSlot();
   // The token that `ShutdownNow` stops, for tasks in slots. Threads pass it to their own tasks.
   const std::stop_token& stop_token() const;

@@ -65,15 +65,16 @@ std::uint64_t LocalQueue::Push(Task& entry, int priority) {
   node.task = std::static_pointer_cast<LocalTask>(std::move(parts.attempt));
   node.route = parts.route;
   node.group = group;
-  node.serial = ++arrivals_;
-  node.queued_at = now_;
+  const bool is_put_back = parts.is_put_back;
+  node.serial = is_put_back ? --first_serial_ : ++last_serial_;
+  node.queued_at = is_put_back && !by_age_.empty() ? nodes_[by_age_.first].queued_at : now_;
   Dissolve(entry);
 
   auto* lane = std::ranges::find(group->lanes, node.route, &Lane::route);
   if (lane == group->lanes.end()) lane = &group->lanes.emplace_back(Lane{node.route});
-  lane->tasks.Append(nodes_, index);
   if (by_age_.empty()) oldest_queued_at_.store(now_, std::memory_order_relaxed);
-  by_age_.Append(nodes_, index);
+  is_put_back ? lane->tasks.Prepend(nodes_, index) : lane->tasks.Append(nodes_, index);
+  is_put_back ? by_age_.Prepend(nodes_, index) : by_age_.Append(nodes_, index);
   ++lane->size;
   ++group->size;
   ++size_;
@@ -94,7 +95,12 @@ NodeIndex LocalQueue::NextOf(const Group& group) const {
 }
 
 Task LocalQueue::EntryOf(const Node& node) const {
-  return AttemptEntry{node.task, node.route, &node.task->request().key, &dispatcher_};
+  return AttemptEntry{
+      .attempt = node.task,
+      .route = node.route,
+      .key = &node.task->request().key,
+      .dispatcher = &dispatcher_,
+      .may_go_ahead = config_.order == TaskOrder::kFifo && node.task->MayGoAhead(*node.route)};
 }
 
 Task LocalQueue::EntryIf(NodeIndex index, const std::function<bool(Task&)>& wanted) const {

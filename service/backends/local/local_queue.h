@@ -155,7 +155,9 @@ class LocalQueue final : public WorkQueue {
   NodeList<&Node::in_age> by_age_;
   NodeList<&Node::in_age> free_;
   std::int64_t size_ = 0;
-  std::uint64_t arrivals_ = 0;
+  // The serial numbers of tasks that join the back rise, and of those that are put back fall.
+  std::uint64_t last_serial_ = std::uint64_t{1} << 63;
+  std::uint64_t first_serial_ = last_serial_;
   std::atomic<Deadline> oldest_queued_at_ = kNever;
 
   absl::node_hash_map<std::string, Group> groups_;

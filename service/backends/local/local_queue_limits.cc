@@ -197,7 +197,7 @@ absl::Status LocalQueue::Check(Task& entry, std::int64_t threads) {
 // A task's wait begins when its pool, its key and its handler last stopped holding it.
 QueueSample LocalQueue::Sample() const {
   QueueSample sample = {
-      .departures = static_cast<std::int64_t>(arrivals_) - size_,
+      .departures = static_cast<std::int64_t>(last_serial_ - first_serial_) - size_,
       .has_held_tasks = config_.paused || config_.limits_starts_of_keys() || !gates_.empty()};
   auto next = ready_.begin();
   for (int seen = 0; !config_.paused && seen < kSampledGroups && next != ready_.end();

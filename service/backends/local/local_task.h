@@ -106,6 +106,10 @@ class LocalTask final : public journal::Subject,
     return admitted_ && (!is_durable_ || is_written() || is_waiting_parent_);
   }
 
+  // While it is queued: whether a start of it could be undone without a trace. A crash would leave
+  // a stored task looking interrupted, and a retry has an earlier attempt to show.
+  bool MayGoAhead(const Route& route) const ABSL_NO_THREAD_SAFETY_ANALYSIS;
+
   // Its pool sets this before the task can start.
   LocalPool::TaskList::iterator pool_entry;
   // Whether the queue counted the current attempt as running. For the thread that runs it.
@@ -197,6 +201,7 @@ class LocalTask final : public journal::Subject,
   Started StartAttempt(const std::stop_token& shutdown, std::string_view worker) override
       ABSL_LOCKS_EXCLUDED(mutex_);
   void OnDone() override ABSL_LOCKS_EXCLUDED(mutex_);
+  void PutBack() override ABSL_LOCKS_EXCLUDED(mutex_);
   // Carries out what follows an attempt. A task that is QUEUED afterwards has no entry yet.
   void Continue(AttemptOutcome outcome, Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void OnDropped(const absl::Status& reason) override ABSL_LOCKS_EXCLUDED(mutex_);

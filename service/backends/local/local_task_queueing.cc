@@ -8,6 +8,12 @@
 #include "service/execution/task_log.h"
 
 namespace threadmill::service {
+namespace {
+
+// A longer payload takes longer to send than a round trip to the worker does.
+constexpr std::size_t kLargestPayloadAhead = 16 * kKiB;
+
+}  // namespace
 
 Task LocalTask::MakeEntry() {
   return AttemptEntry{shared_from_this(), held_.route.get(), &request_.key,
@@ -323,6 +329,29 @@ void LocalTask::OnDone() {
     if (request_.queue_timeout > Duration()) SetAlarm(request_.queue_timeout);
   }
   HoldIfQueued();
+}
+
+bool LocalTask::MayGoAhead(const Route& route) const {
+  return !is_durable_ && !last_start_ && request_.queue_timeout == Duration() &&
+         request_.payload.size() <= kLargestPayloadAhead && route.tracer == nullptr &&
+         route.config.breaker.failures == 0;
+}
+
+// If it has been stopped meanwhile, `OnQueued` takes it out of the queue again.
+void LocalTask::PutBack() {
+  LocalPool& pool = running_pool();
+  pool.OnAttemptDone(*this);
+  Task entry;
+  int phase = 0;
+  {
+    Change change(*this);
+    Continue(attempt_->Conclude(), change);
+    entry = MakeEntry();
+    phase = phase_;
+  }
+  AttemptEntry::In(entry).is_put_back = true;
+  const Ticket ticket = pool.executor().ReturnFromSlot(entry);
+  entry ? entry.Drop(absl::UnavailableError("")) : OnQueued(phase, ticket);
 }
 
 bool LocalTask::waits_for_journal() const {

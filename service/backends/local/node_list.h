@@ -26,6 +26,12 @@ struct NodeList {
     last = index;
   }
 
+  void Prepend(auto& table, NodeIndex index) {
+    table[index].*kLinks = {kNoNode, first};
+    (empty() ? last : (table[first].*kLinks).previous) = index;
+    first = index;
+  }
+
   void Erase(auto& table, NodeIndex index) {
     const auto [previous, next] = table[index].*kLinks;
     (previous == kNoNode ? first : (table[previous].*kLinks).next) = next;

@@ -1,6 +1,8 @@
 // The messages that pass between the server and one worker, whatever carries them.
 #pragma once
 
+#include <cstdint>
+#include <deque>
 #include <optional>
 #include <span>
 #include <string>
@@ -34,6 +36,14 @@ class WorkerChannel {
   virtual void SendBatch(std::span<const Attempt* const> attempts) = 0;
   virtual void SendCancel(const Attempt& attempt) = 0;
   virtual void Release(const Attempt& attempt) = 0;
+
+  // Whether its lines say which task they are for.
+  virtual bool has_ids() const = 0;
+  // Whether the worker may be sent requests while it runs one, and reads each only to begin it.
+  virtual bool takes_ahead() const = 0;
+  // `attempts` are the last that were sent. Unsends those that the worker has not begun to read,
+  // and returns how many those are.
+  virtual std::int64_t TakeBack(const std::deque<const Attempt*>& attempts) = 0;
 
   // Whether so much is unsent that further requests should wait. The owner calls
   // `WorkerExchange::Advance` when that ends.

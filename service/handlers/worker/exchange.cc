@@ -54,13 +54,58 @@ absl::StatusOr<Deadline> WorkerExchange::Advance() {
     if (attempt != nullptr) channel_.SendRequest(*attempt);
     has_freed_slot |= attempt == nullptr;
   }
-  return has_freed_slot ? Deadline() : grace_end;
+  return has_freed_slot ? Deadline() : std::min(grace_end, SendAhead());
+}
+
+Deadline WorkerExchange::SendAhead() {
+  const Deadline now = context_.clock.Now();
+  is_gathering_ = false;
+  if (answers_ > 0) {
+    record_.window.CountAnswers(std::exchange(answers_, 0), now - progress_time_);
+    progress_time_ = now;
+    if (const std::int64_t room = CountRoomAhead(); room > 0) {
+      slots_.TakeAhead(room);
+      while (const Attempt* attempt = slots_.Take()) {
+        queue_.push_back({attempt});
+        if (HoldNext(/*is_ahead=*/!held_.empty()) != nullptr) channel_.SendRequest(*attempt);
+      }
+    }
+    const Duration gather_time = record_.window.GatherTime(std::ssize(ahead_));
+    is_gathering_ = gather_time > Duration();
+    if (is_gathering_) return now + gather_time;
+  }
+  const Deadline too_slow = progress_time_ + AheadWindow::kLongestWait;
+  if (now < too_slow) return ahead_.empty() ? kNever : too_slow;
+  TakeBack();
+  return kNever;
+}
+
+// Memory is measured between tasks, so a worker with `max_memory` gets one at a time.
+std::int64_t WorkerExchange::CountRoomAhead() const {
+  if (!channel_.takes_ahead() || config_.width() > 1 || config_.max_memory > 0 || is_alone_ ||
+      !queue_.empty() || is_retiring_ || record_.asks_to_retire || any_stopping_)
+    return 0;
+  const std::int64_t room = record_.window.size() - std::ssize(held_);
+  return record_.task_limit == 0 ? room : std::min(room, record_.task_limit - record_.served);
+}
+
+// The last goes first, so that the queue gets its order back.
+void WorkerExchange::TakeBack() {
+  if (ahead_.empty()) return;
+  for (std::int64_t count = channel_.TakeBack(ahead_); count > 0; --count) {
+    const Attempt& attempt = *ahead_.back();
+    ahead_.pop_back();
+    Release(attempt.task_id);
+    --record_.served;
+    slots_.PutBack(attempt);
+  }
 }
 
 absl::StatusOr<Deadline> WorkerExchange::CheckStops() {
   Deadline first_end = kNever;
   if (!any_stopping_) return first_end;
   any_stopping_ = false;
+  TakeBack();  // So that a stopped attempt never begins, and a kill harms no other.
   for (const auto& [id, held] : held_) {
     if (held->grace.Begin()) channel_.SendCancel(*held->entry.attempt);
     if (held->grace.over()) return Invalid("did not end a stopped task within kill_grace");
@@ -105,7 +150,7 @@ Deadline WorkerExchange::SendBatchIfDue() {
   return kNever;
 }
 
-const Attempt* WorkerExchange::HoldNext() {
+const Attempt* WorkerExchange::HoldNext(bool is_ahead) {
   const UnsentAttempts::Entry entry = queue_.front();
   const Attempt& attempt = *entry.attempt;
   queue_.pop_front();
@@ -129,7 +174,7 @@ const Attempt* WorkerExchange::HoldNext() {
   held->number = sent_++;
   held_[attempt.task_id] = std::move(held);
   ++record_.served;
-  attempt.on_start();
+  is_ahead ? ahead_.push_back(&attempt) : attempt.on_start();
   return &attempt;
 }
 
@@ -140,12 +185,14 @@ std::unique_ptr<WorkerExchange::Held> WorkerExchange::Release(const std::string&
 }
 
 absl::Status WorkerExchange::OnMessage(WorkerMessage message) {
-  if (!config_.needs_ids()) RETURN_IF_ERROR(message.fault);
-  const auto found = config_.needs_ids() ? held_.find(message.id) : held_.begin();
+  if (!channel_.has_ids()) RETURN_IF_ERROR(message.fault);
+  const auto found = channel_.has_ids() ? held_.find(message.id) : held_.begin();
   if (found == held_.end()) return OnStrayMessage(message);
 
   Held& held = *found->second;
   const Attempt& attempt = *held.entry.attempt;
+  if (!ahead_.empty() && held.number >= held_.at(ahead_.front()->task_id)->number)
+    return Invalid("answered a task before one that it was sent earlier");
   if (!message.fault.ok()) message.result = Failed(BrokeProtocol(message.fault));
   if (message.is_final) {
     record_.has_failed = message.result.failure.has_value();
@@ -154,6 +201,12 @@ absl::Status WorkerExchange::OnMessage(WorkerMessage message) {
     record_.retires_with_error |= message.retires && record_.has_failed;
     const std::optional<Failure> failure = Release(attempt.task_id)->failure;
     slots_.Finish(attempt, failure ? Failed(*failure) : std::move(message.result));
+    ++answers_;
+    if (!ahead_.empty()) {
+      ahead_.front()->on_start();
+      ahead_.pop_front();
+    }
+    if (message.retires) TakeBack();
     return absl::OkStatus();
   }
   if (message.log) attempt.output.AppendLog(*message.log);

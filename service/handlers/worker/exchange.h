@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <list>
 #include <memory>
@@ -12,6 +13,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "service/handlers/worker/ahead_window.h"
 #include "service/handlers/worker/channel.h"
 
 namespace threadmill::service {
@@ -38,16 +40,17 @@ struct WorkerRecord {
   bool retires_with_error = false;
   bool has_sent_late_message = false;
   std::vector<std::string> lost_tasks = {};  // Those that it had read when its channel closed.
+  AheadWindow window = {};
 };
 
 // `fault` completes "the worker ...".
 Failure BrokeProtocol(const absl::Status& fault);
 
-// It lasts for one batch, or for as long as a concurrent worker holds any attempt. Each attempt
-// that it takes from `unsent` or `slots` is finished, or goes back to `unsent`.
+// It lasts for one batch, or for as long as the worker holds any attempt. Each attempt that it
+// takes from `unsent` or `slots` is finished, put back, or goes back to `unsent`.
 //
 // It never blocks and belongs to no thread. The channel's owner makes one call at a time. After an
-// error, the owner must end the worker and call `OnClosed`.
+// error, the owner must call `TakeBack`, end the worker and call `OnClosed`.
 class WorkerExchange {
  public:
   WorkerExchange(WorkerChannel& channel, const WorkerConfig& config, const HandlerContext& context,
@@ -60,12 +63,16 @@ class WorkerExchange {
   // first, after messages, on `WorkerChannel::Wake`, and at the time that it returns.
   absl::StatusOr<Deadline> Advance();
   absl::Status OnMessage(WorkerMessage message);
+  // Returns to the pool's queue the attempts that were sent ahead, and that the worker has not
+  // begun.
+  void TakeBack();
   // Decides what becomes of each attempt that the worker held. `failure` is for the one to blame.
   void OnClosed(Failure failure);
   // The worker is to be replaced, so it offers no more slots.
   void Retire() { is_retiring_ = true; }
 
-  // Valid after `Advance`.
+  // These are valid after `Advance`. While it gathers, replies can wait until the next `Advance`.
+  bool is_gathering() const { return is_gathering_; }
   bool is_done() const { return held_.empty() && (sent_ > 0 || queue_.empty()); }
 
  private:
@@ -89,8 +96,11 @@ class WorkerExchange {
   std::int64_t CountRoom() const;
   // Returns when to look again.
   Deadline SendBatchIfDue();
+  // The same. Once the worker has answered, it fills the worker's window again.
+  Deadline SendAhead();
+  std::int64_t CountRoomAhead() const;
   // Moves the first of the queue to `held_`. Null if it cannot be sent, and is finished instead.
-  const Attempt* HoldNext();
+  const Attempt* HoldNext(bool is_ahead = false);
   std::unique_ptr<Held> Release(const std::string& id);
   absl::Status OnStrayMessage(const WorkerMessage& message);
 
@@ -109,6 +119,10 @@ class WorkerExchange {
   std::atomic<bool> any_stopping_ = false;
   std::list<StopCallback> batch_stops_;  // For the attempts that wait for their batch to fill.
   absl::flat_hash_map<std::string, std::unique_ptr<Held>> held_;  // By task id.
+  std::deque<const Attempt*> ahead_;  // Those of `held_` that wait for another to end, in order.
+  Deadline progress_time_ = context_.clock.Now();  // When it last saw the worker answer.
+  std::int64_t answers_ = 0;                       // Since then.
+  bool is_gathering_ = false;
 };
 
 }  // namespace threadmill::service

@@ -39,12 +39,12 @@ struct LineField {
 // The protocol's own keys in one line. They are valid until the thread parses another.
 struct LineFields {
   LineField output, id, chunk, error, retryable, progress, message, log, ready, cancel, retire,
-      version, invalid, retry_after;
+      version, invalid, retry_after, ahead;
   std::optional<std::string_view> fork;  // Its JSON.
   std::unique_ptr<LineParser> own_parser;
 };
 
-constexpr std::array<std::pair<std::string_view, LineField LineFields::*>, 14> kLineKeys = {
+constexpr std::array<std::pair<std::string_view, LineField LineFields::*>, 15> kLineKeys = {
     {{"output", &LineFields::output},
      {"id", &LineFields::id},
      {"chunk", &LineFields::chunk},
@@ -58,7 +58,8 @@ constexpr std::array<std::pair<std::string_view, LineField LineFields::*>, 14> k
      {"retire", &LineFields::retire},
      {"version", &LineFields::version},
      {"invalid", &LineFields::invalid},
-     {"retry_after", &LineFields::retry_after}}};
+     {"retry_after", &LineFields::retry_after},
+     {"ahead", &LineFields::ahead}}};
 
 // A file name that is not UTF-8 reaches a worker's JSON as it is, or as half a surrogate pair.
 std::string WithValidText(std::string_view line) {
@@ -212,7 +213,8 @@ absl::StatusOr<Handshake> ParseHandshake(std::string_view line, bool is_app) {
   if (!fields.ready.is("true")) {
     return Invalid("sent ", Quoted(line), R"( instead of {"ready": true})");
   }
-  Handshake handshake = {fields.cancel.is("true"), std::string(fields.version.text)};
+  Handshake handshake = {fields.cancel.is("true"), fields.ahead.is("true"),
+                         std::string(fields.version.text)};
   if (is_app) {
     ASSIGN_OR_RETURN(handshake.declaration, Declaration::Parse(line));
   }

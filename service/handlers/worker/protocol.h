@@ -18,6 +18,7 @@ struct Handshake {
   bool Lacks(std::string_view function) const { return declaration && !declaration->Has(function); }
 
   bool wants_cancels = false;
+  bool takes_ahead = false;
   std::string version = {};                             // Of its code. It is only ever compared.
   std::shared_ptr<const Declaration> declaration = {};  // Null unless it is an app's.
 };

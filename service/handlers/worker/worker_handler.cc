@@ -46,6 +46,7 @@ class WorkerHandler final : public Handler {
   }
 
   int width() const override { return config_.width(); }
+  bool runs_many() const override { return true; }
   bool fills_threads() const override { return config_.batch_size > 0; }
   const void* slot_owner() const override {
     return fills_threads() ? Handler::slot_owner() : version_.get();
@@ -88,6 +89,7 @@ class WorkerHandler final : public Handler {
     absl::Status fault = Drive(exchange, worker, output_size);
     if (fault.ok()) return fault;
     slots.Offer(0, nullptr);  // Closing takes time, in which new tasks must go to other workers.
+    exchange.TakeBack();
     const ExitStatus exit = process.Close(fault);
     if (absl::IsUnavailable(fault)) {
       exchange.OnClosed({FailureReason::kWorkerDied, "the worker " + exit.ToString(), exit.code});
@@ -101,10 +103,13 @@ class WorkerHandler final : public Handler {
   absl::Status Drive(WorkerExchange& exchange, Supervisor& worker, std::int64_t output_size) {
     WorkerProcess& process = worker.process();
     while (true) {
-      if (config_.concurrency > 1 && !pool_->Review(worker)) exchange.Retire();
+      const bool may_take_more =
+          config_.concurrency > 1 || (process.takes_ahead() && worker.record().window.size() > 0);
+      if (may_take_more && !pool_->Review(worker)) exchange.Retire();
       ASSIGN_OR_RETURN(const Deadline next_look, exchange.Advance());
       if (exchange.is_done()) return absl::OkStatus();
-      const bool exited = process.Transfer(context_.clock.BlockUntil(next_look));
+      const bool exited =
+          process.Transfer(context_.clock.BlockUntil(next_look), exchange.is_gathering());
       while (true) {
         ASSIGN_OR_RETURN(auto message, process.NextMessage(LongestReply(output_size)));
         if (!message) break;

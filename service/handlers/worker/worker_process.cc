@@ -1,7 +1,6 @@
 #include "service/handlers/worker/worker_process.h"
 
 #include <fcntl.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -36,15 +35,17 @@ absl::Status Exited() { return absl::UnavailableError("exited"); }
 absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(const WorkerConfig& config,
                                                                     int index,
                                                                     const ServiceClock& clock) {
-  auto worker = absl::WrapUnique(new WorkerProcess(config, clock));
-  ASSIGN_OR_RETURN(worker->folder_, ScratchFolder::Create());
+  ASSIGN_OR_RETURN(std::unique_ptr<ScratchFolder> folder, ScratchFolder::Create());
+  ASSIGN_OR_RETURN(Fd requests, MakeFifo(folder->path() / "requests"));
+  auto worker = absl::WrapUnique(new WorkerProcess(config, clock, std::move(requests)));
+  worker->folder_ = std::move(folder);
   ProgramConfig launch = config.program;
   StringMap& environment = launch.environment;
   environment["THREADMILL_REQUESTS"] = worker->folder_->path() / "requests";
   environment["THREADMILL_REPLIES"] = worker->folder_->path() / "replies";
+  environment["THREADMILL_CANCELS"] = worker->folder_->path();
   environment["THREADMILL_WORKER_INDEX"] = std::to_string(index);
   environment["THREADMILL_CONCURRENCY"] = std::to_string(config.concurrency);
-  ASSIGN_OR_RETURN(worker->requests_, MakeFifo(environment["THREADMILL_REQUESTS"]));
   ASSIGN_OR_RETURN(worker->replies_, MakeFifo(environment["THREADMILL_REPLIES"]));
   ASSIGN_OR_RETURN(worker->dismissed_, EventFd::Create());
   ASSIGN_OR_RETURN(worker->wake_up_, EventFd::Create());
@@ -67,11 +68,12 @@ absl::Status WorkerProcess::AwaitReady(const std::stop_token& stop) {
   const std::stop_callback on_stop(stop, [this] { Wake(); });
   const Deadline deadline = clock_.After(config_.start_timeout);
   while (!stop.stop_requested() && clock_.Now() < deadline) {
-    const bool exited = Transfer(clock_.BlockUntil(deadline), log_pipe_.get());
+    const bool exited = Transfer(clock_.BlockUntil(deadline), /*gathers=*/false, log_pipe_.get());
     ASSIGN_OR_RETURN(const std::optional<std::string_view> line, NextLine(kMiB));
     if (line) {
       RETURN_IF_ERROR(CheckNothingFollows());
       ASSIGN_OR_RETURN(handshake_, ParseHandshake(*line, config_.is_app));
+      if (handshake_.takes_ahead) requests_.FrameLines();
       FindBehindLauncher();
       return absl::OkStatus();
     }
@@ -92,7 +94,7 @@ void WorkerProcess::FindBehindLauncher() {
   for (const pid_t pid : WithDescendants({process_->pid()})) {
     const std::vector<int> replies = DescriptorsOf(pid, replies_.get());
     if (replies.empty()) continue;
-    if (std::ranges::max(replies) <= STDERR_FILENO && DescriptorsOf(pid, requests_.get()).empty()) {
+    if (std::ranges::max(replies) <= STDERR_FILENO && DescriptorsOf(pid, requests_.fd()).empty()) {
       continue;
     }
     if (pid == process_->pid()) return;
@@ -103,7 +105,7 @@ void WorkerProcess::FindBehindLauncher() {
 
 ExitStatus WorkerProcess::End(Duration grace) {
   if (exit_) return *exit_;
-  requests_ = {};
+  requests_.Close();
   is_ending_ = true;
   const Deadline deadline = clock_.After(grace);
   const int launched = launched_exit_.get();
@@ -118,78 +120,85 @@ ExitStatus WorkerProcess::End(Duration grace) {
 }
 
 ExitStatus WorkerProcess::Close(const absl::Status& fault) {
-  if (int unread = 0;
-      absl::IsUnavailable(fault) && ioctl(requests_.get(), FIONREAD, &unread) == 0) {
-    total_read_ = total_written_ - unread;
-  }
+  if (absl::IsUnavailable(fault)) total_read_ = requests_.CountRead();
   return End(Duration::zero());
 }
 
 absl::Status WorkerProcess::PrepareForRequest() {
-  const bool exited = Transfer(Deadline(), log_pipe_.get());
-  if (!config_.needs_ids() && !CheckNothingFollows().ok()) {
+  const bool exited = Transfer(Deadline(), /*gathers=*/false, log_pipe_.get());
+  if (!has_ids() && !CheckNothingFollows().ok()) {
     return Invalid("wrote to THREADMILL_REPLIES while it held no task");
   }
   return exited ? Exited() : absl::OkStatus();
 }
 
 void WorkerProcess::SendRequest(const Attempt& attempt) {
-  AddRequest(attempt, next_offset());
-  unsent_ += '\n';
-  requests_end_ = next_offset();
+  Hold(attempt);
+  requests_.AddLine([&](std::string& line) { AppendRequest(line, attempt); });
+  requests_end_ = requests_.next_offset();
 }
 
 void WorkerProcess::SendBatch(std::span<const Attempt* const> attempts) {
-  const std::uint64_t offset = next_offset();
-  const char* before = R"({"batch":[)";
-  for (const Attempt* attempt : attempts) {
-    unsent_ += std::exchange(before, ",");
-    AddRequest(*attempt, offset);
-  }
-  unsent_ += "]}\n";
+  for (const Attempt* attempt : attempts) Hold(*attempt);
+  requests_.AddLine([&](std::string& line) {
+    const char* before = R"({"batch":[)";
+    for (const Attempt* attempt : attempts)
+      AppendRequest(line += std::exchange(before, ","), *attempt);
+    line += "]}";
+  });
 }
 
-void WorkerProcess::AddRequest(const Attempt& attempt, std::uint64_t line_offset) {
-  unsent_.erase(0, std::exchange(sent_, 0));
-  AppendRequest(unsent_, attempt);
+void WorkerProcess::Hold(const Attempt& attempt) {
   const Lock lock(log_mutex_);
   if (held_.empty()) recent_from_ = printed_;
-  held_[&attempt] = line_offset;
+  held_[&attempt] = {requests_.next_offset()};
 }
 
+// A worker that takes requests ahead could not read a cancel line without reading those too.
 void WorkerProcess::SendCancel(const Attempt& attempt) {
-  if (handshake_.wants_cancels)
-    absl::StrAppend(&unsent_, R"({"cancel":")", attempt.task_id, "\"}\n");
+  if (handshake_.takes_ahead) {
+    mknod((folder_->path() / attempt.task_id).c_str(), S_IFREG | 0600, 0);
+    const Lock lock(log_mutex_);
+    held_.at(&attempt).has_cancel_file = true;
+  } else if (handshake_.wants_cancels) {
+    requests_.AddLine([&](std::string& line) {
+      absl::StrAppend(&line, R"({"cancel":")", attempt.task_id, "\"}");
+    });
+  }
 }
 
 void WorkerProcess::Release(const Attempt& attempt) {
   const Lock lock(log_mutex_);
-  held_.erase(&attempt);
+  if (held_.extract(&attempt).mapped().has_cancel_file)
+    unlink((folder_->path() / attempt.task_id).c_str());
+}
+
+std::int64_t WorkerProcess::TakeBack(const std::deque<const Attempt*>& attempts) {
+  std::vector<std::uint64_t> offsets;
+  offsets.reserve(attempts.size());
+  const Lock lock(log_mutex_);
+  for (const Attempt* attempt : attempts) offsets.push_back(held_.at(attempt).offset);
+  return requests_.TakeBack(offsets);
 }
 
 bool WorkerProcess::MayHaveRead(const Attempt& attempt) const {
   const Lock lock(log_mutex_);
-  return !total_read_ || held_.at(&attempt) < *total_read_;
+  return !total_read_ || held_.at(&attempt).offset < *total_read_;
 }
 
-bool WorkerProcess::Transfer(Deadline deadline, int log_fd) {
+bool WorkerProcess::Transfer(Deadline deadline, bool gathers, int log_fd) {
   const bool was_congested = is_congested();
-  if (std::string_view rest = std::string_view(unsent_).substr(sent_); !rest.empty()) {
-    WriteSome(requests_.get(), rest);
-    total_written_ += unsent_.size() - sent_ - rest.size();
-    sent_ = rest.empty() ? 0 : unsent_.size() - rest.size();
-    if (rest.empty()) std::string().swap(unsent_);
-  }
+  requests_.Flush();
   std::array fds = {Readable(process_->exit_fd()),
                     Readable(launched_exit_.get()),
                     Readable(wake_up_.fd()),
-                    Readable(replies_.get()),
-                    Writable(unsent_.empty() ? -1 : requests_.get()),
+                    Readable(gathers ? -1 : replies_.get()),
+                    Writable(requests_.unsent_size() == 0 ? -1 : requests_.fd()),
                     Readable(log_fd)};
   Poll(fds, was_congested && !is_congested() ? Deadline() : deadline);
   const bool exited = (fds[0].revents | fds[1].revents) != 0;
   if (fds[2].revents != 0) wake_up_.Clear();
-  const bool has_news = exited || fds[3].revents != 0;
+  const bool has_news = exited || gathers || fds[3].revents != 0;
   if (has_news) Receive();
   // After the replies, so that all that was printed before one is in its task's log.
   if (has_news || fds[5].revents != 0) CollectLog();
@@ -200,10 +209,10 @@ absl::StatusOr<std::optional<WorkerMessage>> WorkerProcess::NextMessage(std::int
   ASSIGN_OR_RETURN(const std::optional<std::string_view> line, NextLine(longest_line));
   if (!line) return std::nullopt;
   ASSIGN_OR_RETURN(WorkerMessage message, ParseLine(*line));
-  if (config_.needs_ids()) {
+  if (has_ids()) {
     if (message.id.empty()) return Invalid("sent a line without its task's id: ", Quoted(*line));
   } else if (message.is_final && message.fault.ok()) {
-    if (total_written_ < requests_end_)
+    if (requests_.written() < requests_end_)
       return Invalid("replied before it had read the whole request");
     RETURN_IF_ERROR(CheckNothingFollows());
   }
@@ -252,17 +261,25 @@ bool WorkerProcess::CollectLogUntil(std::array<int, 3> fds, Deadline deadline, b
 
 void WorkerProcess::CollectLog() {
   const Lock lock(log_mutex_);
-  const auto append = [this](std::string_view bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(log_mutex_) {
-    recent_log_.AppendLog(bytes);
-    printed_ += std::ssize(bytes);
-    const bool is_mixed = std::ranges::any_of(held_, [first = held_.begin()](const auto& held) {
-      return held.first->client != first->first->client;
-    });
-    for (const auto& [attempt, offset] : held_) {
-      if (!is_mixed || attempt->client.empty()) attempt->output.AppendLog(bytes);
-    }
-  };
-  ReadSome(log_pipe_.get(), append);
+  ReadSome(log_pipe_.get(), [this](std::string_view bytes)
+                                ABSL_EXCLUSIVE_LOCKS_REQUIRED(log_mutex_) { AppendLog(bytes); });
+}
+
+void WorkerProcess::AppendLog(std::string_view bytes) {
+  recent_log_.AppendLog(bytes);
+  printed_ += std::ssize(bytes);
+  if (held_.empty()) return;
+  has_printed_for_task_ = true;
+  const std::uint64_t read = handshake_.takes_ahead ? requests_.CountRead() : UINT64_MAX;
+  std::vector<const Attempt*> begun;
+  for (const auto& [attempt, request] : held_) {
+    if (request.offset < read) begun.push_back(attempt);
+  }
+  const bool is_mixed = std::ranges::any_of(
+      begun, [&begun](const Attempt* each) { return each->client != begun.front()->client; });
+  for (const Attempt* attempt : begun) {
+    if (!is_mixed || attempt->client.empty()) attempt->output.AppendLog(bytes);
+  }
 }
 
 }  // namespace threadmill::service

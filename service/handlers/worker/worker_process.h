@@ -17,6 +17,7 @@
 #include "service/handlers/process/process.h"
 #include "service/handlers/process/scratch_folder.h"
 #include "service/handlers/worker/protocol.h"
+#include "service/handlers/worker/request_pipe.h"
 
 namespace threadmill::service {
 
@@ -50,33 +51,43 @@ class WorkerProcess final : public WorkerChannel {
   // The rest is for its borrower. An error means that it must not be given an attempt.
   absl::Status PrepareForRequest();
   // Writes what fits, waits for the worker, `Wake` or `deadline`, and reads what has arrived.
-  // Returns whether the worker has exited.
-  bool Transfer(Deadline deadline) { return Transfer(deadline, /*log_fd=*/-1); }
+  // Returns whether the worker has exited. While it `gathers`, no reply ends the wait.
+  bool Transfer(Deadline deadline, bool gathers = false) {
+    return Transfer(deadline, gathers, /*log_fd=*/-1);
+  }
   // The next among those that have arrived.
   absl::StatusOr<std::optional<WorkerMessage>> NextMessage(std::int64_t longest_line);
   // Kills the worker, because of `fault`.
   ExitStatus Close(const absl::Status& fault);
 
   bool Serves(const Attempt& attempt) const override { return !handshake_.Lacks(attempt.handler); }
-  // What the worker prints goes to the log of each attempt that has been sent and not released.
-  // While those belong to several clients, it goes only to the operator's own.
+  // What the worker prints goes to the log of each attempt that it may have begun and that has not
+  // been released. While those belong to several clients, it goes only to the operator's own.
   void SendRequest(const Attempt& attempt) override;
   void SendBatch(std::span<const Attempt* const> attempts) override;
   void SendCancel(const Attempt& attempt) override;
   void Release(const Attempt& attempt) override;
-  bool is_congested() const override { return unsent_.size() - sent_ >= kMiB; }
+  bool has_ids() const override { return config_.needs_ids() || handshake_.takes_ahead; }
+  // Only with one attempt at a time is it known whose log a print belongs to.
+  bool takes_ahead() const override { return handshake_.takes_ahead && !has_printed_for_task_; }
+  std::int64_t TakeBack(const std::deque<const Attempt*>& attempts) override;
+  bool is_congested() const override { return requests_.unsent_size() >= kMiB; }
   bool MayHaveRead(const Attempt& attempt) const override;
   void Wake() override { wake_up_.Set(); }
 
  private:
-  WorkerProcess(const WorkerConfig& config, const ServiceClock& clock)
-      : config_(config), clock_(clock) {}
+  struct HeldRequest {
+    std::uint64_t offset;  // Of its line.
+    bool has_cancel_file = false;
+  };
 
-  // Where the next line will start, among all the bytes ever sent.
-  std::uint64_t next_offset() const { return total_written_ + unsent_.size() - sent_; }
-  void AddRequest(const Attempt& attempt, std::uint64_t line_offset);
+  WorkerProcess(const WorkerConfig& config, const ServiceClock& clock, Fd requests)
+      : config_(config), clock_(clock), requests_(std::move(requests)) {}
+
+  // For an attempt in the next line.
+  void Hold(const Attempt& attempt);
   // With a `log_fd`, it also collects what an idle worker has printed, which is no task's.
-  bool Transfer(Deadline deadline, int log_fd);
+  bool Transfer(Deadline deadline, bool gathers, int log_fd);
   void Receive();
   // The next whole line that is not blank. It is valid until `Receive`.
   absl::StatusOr<std::optional<std::string_view>> NextLine(std::int64_t limit);
@@ -89,12 +100,13 @@ class WorkerProcess final : public WorkerChannel {
   // Waits for one of `fds` to be readable, or for `deadline`. Says whether one is.
   bool CollectLogUntil(std::array<int, 3> fds, Deadline deadline, bool in_real_time = false);
   void CollectLog() ABSL_LOCKS_EXCLUDED(log_mutex_);
+  void AppendLog(std::string_view bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(log_mutex_);
 
   const WorkerConfig& config_;
   const ServiceClock& clock_;
   std::unique_ptr<ScratchFolder> folder_;
   std::optional<Sandbox> sandbox_;
-  Fd requests_;
+  RequestPipe requests_;
   Fd replies_;
   Fd log_pipe_;
   Fd log_pipe_writer_;  // Kept open, so that a worker that closes its own causes no end of file.
@@ -102,9 +114,6 @@ class WorkerProcess final : public WorkerChannel {
   EventFd wake_up_;
   Handshake handshake_;
 
-  std::string unsent_;
-  std::size_t sent_ = 0;  // Of `unsent_`.
-  std::uint64_t total_written_ = 0;
   std::uint64_t requests_end_ = 0;           // The offset after the last request.
   std::optional<std::uint64_t> total_read_;  // By a worker that has exited.
   std::string received_;
@@ -114,9 +123,9 @@ class WorkerProcess final : public WorkerChannel {
   TaskOutput recent_log_;
   std::atomic<std::int64_t> recent_from_ = 0;
   mutable Mutex log_mutex_;
-  // The attempts that it holds, each with the offset of its line.
-  absl::flat_hash_map<const Attempt*, std::uint64_t> held_ ABSL_GUARDED_BY(log_mutex_);
+  absl::flat_hash_map<const Attempt*, HeldRequest> held_ ABSL_GUARDED_BY(log_mutex_);
   std::int64_t printed_ ABSL_GUARDED_BY(log_mutex_) = 0;
+  std::atomic<bool> has_printed_for_task_ = false;
   std::unique_ptr<Process> process_;
   Fd launched_exit_;  // Readable once the worker behind a launcher has exited.
   std::optional<ExitStatus> exit_;

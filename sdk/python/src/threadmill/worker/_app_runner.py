@@ -10,9 +10,11 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+import msgspec
+
 from threadmill._app import App
 from threadmill._definition import Definition
-from threadmill.worker import _process
+from threadmill.worker import _ahead, _process
 from threadmill.worker._calls import Calls
 from threadmill.worker._current import Work, tasks_of
 from threadmill.worker._gatherer import Gatherer
@@ -46,8 +48,16 @@ class AppRunner:
         if inspect.iscoroutine(context):
             context = asyncio.run_coroutine_threadsafe(context, self._loop).result()
         self._calls = Calls(context, self._replies)
-        self._replies.send(line_of(ready=True, cancel=True, version=take_version(), **declaration))
-        while line := self._requests.read():
+        # An `async` function runs while this thread reads on, and must be told of its cancel.
+        ahead = _ahead.is_offered() and not any(
+            definition.is_async for definition in self._app._definitions.values())
+        self._replies.send(line_of(ready=True, cancel=True, ahead=ahead, version=take_version(),
+                                   **declaration))
+        if ahead:
+            self._calls.read_cancels = _ahead.read_cancel
+        lines = (map(msgspec.json.decode, _ahead.read_lines(self._requests.descriptor)) if ahead
+                 else iter(self._requests.read, None))
+        for line in lines:
             if work := self._calls.take(line):
                 self._dispatch(work)
 
@@ -92,7 +102,7 @@ class AppRunner:
         So nothing reads the requests meanwhile, unless the function asks whether it is cancelled.
         """
         for task in tasks:
-            task._read_cancels = self._read_cancels
+            task._read_cancels = task._read_cancels or self._read_cancels
         contextvars.copy_context().run(self._calls.call, definition.serve, work)
 
     def _read_cancels(self, task: Task) -> None:

@@ -3,11 +3,10 @@
 import asyncio
 import concurrent.futures
 import inspect
-import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
-from threadmill.worker import _process
+from threadmill.worker import _printing, _process
 from threadmill.worker._current import Work, current_work, tasks_of
 from threadmill.worker._fork import without_fork
 from threadmill.worker._output import batch_error
@@ -23,6 +22,7 @@ class Calls:
     def __init__(self, context: Any, replies: Replies) -> None:
         self._context = context
         self._replies = replies
+        self.read_cancels: Callable[[Task], None] | None = None  # For each task.
         self._held: dict[str, Task] = {}
         self._coroutines: dict[str, tuple[asyncio.Task[Any], list[Task]]] = {}  # By task.
 
@@ -80,6 +80,7 @@ class Calls:
 
     def _hold(self, request: dict[str, Any]) -> Task:
         task = self._held[request["id"]] = Task(request, self._context, self._replies)
+        task._read_cancels = self.read_cancels
         return task
 
     def _begin(self, function: Function, work: Work) -> Any:
@@ -91,15 +92,14 @@ class Calls:
     def _end(self, work: Work, outcome: Any) -> None:
         if _process.is_forked_child:  # It has left the function, and only the worker may answer.
             _process.exit_now(outcome if isinstance(outcome, BaseException) else SystemExit())
-        tasks = tasks_of(work)
-        if isinstance(work, Task) or isinstance(outcome, BaseException):
-            outcome = [outcome] * len(tasks)
-        elif error := batch_error(outcome, len(tasks)):
-            outcome = [error] * len(tasks)
-        lines = b"".join([task._end(each) for task, each in zip(tasks, outcome, strict=True)
-                          if self._release(task)])
-        sys.stdout.flush()
-        sys.stderr.flush()
+        if isinstance(work, Task):
+            lines = work._end(outcome) if self._release(work) else b""
+        else:
+            error = outcome if isinstance(outcome, BaseException) else batch_error(outcome, len(work))
+            outcomes = [error] * len(work) if error is not None else outcome
+            lines = b"".join([task._end(each) for task, each in zip(work, outcomes, strict=True)
+                              if self._release(task)])
+        _printing.flush()
         self._replies.send(lines)
 
     def _release(self, task: Task) -> bool:

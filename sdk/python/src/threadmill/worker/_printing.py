@@ -38,6 +38,12 @@ class _TaskStream:
         return getattr(self._stream, name)
 
 
+def flush() -> None:
+    """For when a task has ended, and so has logged what it printed."""
+    for stream in sys.stdout, sys.stderr:
+        (stream._stream if isinstance(stream, _TaskStream) else stream).flush()
+
+
 def _before_fork() -> None:
     if (tasks := current_batch()) and not _process.is_forked_child:
         listen_to_children(tasks)

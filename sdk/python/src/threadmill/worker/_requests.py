@@ -14,9 +14,9 @@ class Requests:
     """For one thread at a time."""
 
     def __init__(self, path: str) -> None:
-        self._descriptor = os.open(path, os.O_RDONLY)
+        self.descriptor = os.open(path, os.O_RDONLY)
         self._readable = select.poll()
-        self._readable.register(self._descriptor, select.POLLIN)
+        self._readable.register(self.descriptor, select.POLLIN)
         self._lines: collections.deque[bytes] = collections.deque()
         self._unfinished: list[bytes] = []
 
@@ -25,7 +25,7 @@ class Requests:
         while not self._lines:
             if not waits and not self._readable.poll(0):
                 return None
-            if not (piece := os.read(self._descriptor, _PIECE)):
+            if not (piece := os.read(self.descriptor, _PIECE)):
                 return None
             *lines, rest = piece.split(b"\n")
             if lines and self._unfinished:

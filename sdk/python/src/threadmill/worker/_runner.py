@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from threadmill.worker import _process
+from threadmill.worker import _ahead, _process
 from threadmill.worker._calls import Calls, Function
 from threadmill.worker._current import Work
 from threadmill.worker._replies import Replies, line_of
@@ -23,6 +23,8 @@ class Runner:
 
     def serve(self, threads: int) -> None:
         """With one thread, the function runs on the main one."""
+        if threads == 1 and _ahead.is_offered():
+            return self._serve_ahead()
         waiting: queue.SimpleQueue[Work | None] = queue.SimpleQueue()
 
         @_process.exiting_on_error()
@@ -38,6 +40,15 @@ class Runner:
             caller.start()
         for caller in callers:
             caller.join()
+
+    def _serve_ahead(self) -> None:
+        requests = os.open(os.environ["THREADMILL_REQUESTS"], os.O_RDONLY)
+        self._calls.read_cancels = _ahead.read_cancel
+        self._replies.send(line_of(ready=True, ahead=True, version=self._version))
+        decode = json.JSONDecoder().raw_decode  # It takes half as long as `json.loads`.
+        for line in _ahead.read_lines(requests):
+            if work := self._calls.take(decode(line.decode())[0]):
+                self._calls.call(self._function, work)
 
     async def serve_async(self) -> None:
         loop = asyncio.get_running_loop()
