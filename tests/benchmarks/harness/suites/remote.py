@@ -24,7 +24,8 @@ ROUND_TRIP_SECONDS = 0.02
 ROUND_SECONDS = 1
 STREAM_BATCH = 256
 ENV = {"PYTHONPATH": f"{SDK_PATH}:{SOURCE / 'service'}:{SOURCE / 'apps'}", "FUNCTIONS": "1"}
-REMOTE_APP: dict[str, object] = {"main": {"remote": True}}
+# Only with `redeliver` are tasks sent ahead to a remote worker.
+REMOTE_APP: dict[str, object] = {"main": {"remote": True, "redeliver": True}}
 
 
 class Case(NamedTuple):
