@@ -9,6 +9,7 @@ from pathlib import Path
 records = Path(os.environ["RECORDS"])
 runs = os.open(records / "runs", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 requests = os.open(os.environ["THREADMILL_REQUESTS"], os.O_RDONLY | os.O_NONBLOCK)
+is_unfit = False
 
 
 def load():
@@ -27,6 +28,8 @@ def is_chosen(task):
 
 
 def acts_once(task):
+    global is_unfit
+    assert not is_unfit
     os.write(runs, task.payload + b"\n")
     action = task.params["action"] if is_chosen(task) else ""
     while action == "hang" and not task.cancelled:
@@ -38,4 +41,6 @@ def acts_once(task):
         time.sleep(0.05)
     if action == "exit":
         os._exit(3)
+    if is_unfit := action == "exhaust":
+        raise MemoryError()
     return task.payload

@@ -63,6 +63,12 @@ def test_a_worker_that_exits_fails_only_the_task_that_it_was_running(run):
     assert failure(task) == ("WORKER_DIED", 3)
 
 
+def test_a_worker_that_ran_out_of_memory_begins_none_of_the_requests_that_wait(run):
+    server, task, _ = run("exhaust")
+    assert failure(task)[0] == "WORKER_ERROR"
+    assert count(server, "threadmill_worker_deaths_total") == 0
+
+
 def test_what_a_task_writes_to_its_descriptor_reaches_no_later_tasks_log(run):
     _, task, others = run("print")
     assert task.log == b"raw\n"

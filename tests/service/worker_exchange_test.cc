@@ -427,9 +427,10 @@ TEST_F(WorkerExchangeTest, RequestsAheadStayWithinMaxTasksAndEndWhenTheWorkerAsk
   record().task_limit = 4;
   BeginAhead("bcde");
   EXPECT_EQ(Sent(), "a b c d");
-  channel().unread = {"d"};
+  channel().unread = {"c", "d"};
   Receive({.id = "b", .is_final = true, .retires = true});
-  EXPECT_EQ(Sent() + Queued(), "de");
+  EXPECT_EQ(Sent() + Queued(), "cde");
+  EXPECT_TRUE(exchange().is_done());
 }
 
 TEST_F(WorkerExchangeTest, AWorkerWithMaxMemoryGetsNoRequestAhead) {

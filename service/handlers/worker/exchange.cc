@@ -80,10 +80,12 @@ Deadline WorkerExchange::SendAhead() {
   return kNever;
 }
 
-// Memory is measured between tasks, so a worker with `max_memory` gets one at a time.
+// Memory is measured between tasks, so a worker with a limit on it gets one at a time.
 std::int64_t WorkerExchange::CountRoomAhead() const {
-  if (!channel_.takes_ahead() || config_.width() > 1 || config_.max_memory > 0 || is_alone_ ||
-      !queue_.empty() || is_retiring_ || record_.asks_to_retire || any_stopping_)
+  if (!channel_.takes_ahead() || config_.width() > 1 || config_.max_memory > 0 ||
+      config_.program.memory_limit > 0)
+    return 0;
+  if (is_alone_ || !queue_.empty() || is_retiring_ || record_.asks_to_retire || any_stopping_)
     return 0;
   const std::int64_t room = record_.window.size() - std::ssize(held_);
   return record_.task_limit == 0 ? room : std::min(room, record_.task_limit - record_.served);
@@ -107,8 +109,12 @@ absl::StatusOr<Deadline> WorkerExchange::CheckStops() {
   any_stopping_ = false;
   TakeBack();  // So that a stopped attempt never begins, and a kill harms no other.
   for (const auto& [id, held] : held_) {
-    if (held->grace.Begin()) channel_.SendCancel(*held->entry.attempt);
-    if (held->grace.over()) return Invalid("did not end a stopped task within kill_grace");
+    // However short the grace, the replies that the worker has written are read before a kill.
+    if (held->grace.Begin()) {
+      channel_.SendCancel(*held->entry.attempt);
+    } else if (held->grace.over()) {
+      return Invalid("did not end a stopped task within kill_grace");
+    }
     first_end = std::min(first_end, held->grace.end());
   }
   if (first_end != kNever) any_stopping_ = true;
@@ -199,6 +205,7 @@ absl::Status WorkerExchange::OnMessage(WorkerMessage message) {
     record_.has_succeeded |= !record_.has_failed;
     record_.asks_to_retire |= message.retires;
     record_.retires_with_error |= message.retires && record_.has_failed;
+    if (message.retires) TakeBack();
     const std::optional<Failure> failure = Release(attempt.task_id)->failure;
     slots_.Finish(attempt, failure ? Failed(*failure) : std::move(message.result));
     ++answers_;
@@ -206,7 +213,6 @@ absl::Status WorkerExchange::OnMessage(WorkerMessage message) {
       ahead_.front()->on_start();
       ahead_.pop_front();
     }
-    if (message.retires) TakeBack();
     return absl::OkStatus();
   }
   if (message.log) attempt.output.AppendLog(*message.log);

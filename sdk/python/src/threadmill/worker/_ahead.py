@@ -1,8 +1,10 @@
 """Requests that the server may send while a task runs, and may take back until they are read."""
 
 import os
+import select
 from collections.abc import Iterator
 
+from threadmill.worker._replies import Replies
 from threadmill.worker._task import Task
 
 _LENGTH_DIGITS = 10
@@ -16,14 +18,18 @@ def is_offered() -> bool:
     return bool(_cancels) and os.environ.get("THREADMILL_CONCURRENCY") == "1"
 
 
-def read_lines(descriptor: int) -> Iterator[bytes]:
-    """Gives each line's JSON. Reading any of a line commits the worker to it, so none is buffered."""
-    while line := os.read(descriptor, _SHORTEST_LINE):
+def read_lines(descriptor: int, replies: Replies) -> Iterator[bytes]:
+    """Gives each line's JSON. To read any of a line is to begin its task, so none is buffered."""
+    while not replies.has_retired and (line := os.read(descriptor, _SHORTEST_LINE)):
         if len(line) < _SHORTEST_LINE:
             line = _read_rest(descriptor, line, _SHORTEST_LINE)
         if (size := int(line[:_LENGTH_DIGITS])) > _SHORTEST_LINE:
             line = _read_rest(descriptor, line, size)
         yield line[_LENGTH_DIGITS:]
+    # The server takes back what is unread, and then closes the FIFO.
+    closing = select.poll()
+    closing.register(descriptor, select.POLLHUP)
+    closing.poll()
 
 
 def _read_rest(descriptor: int, start: bytes, size: int) -> bytes:

@@ -6,7 +6,7 @@ import functools
 import inspect
 import os
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -34,7 +34,7 @@ class AppRunner:
         # A remote worker's supervisor leaves it to the app, unless it was given --concurrency.
         self._concurrency = int(
             os.environ.setdefault("THREADMILL_CONCURRENCY", str(app.concurrency)))
-        self._replies = Replies(open(os.environ["THREADMILL_REPLIES"], "wb"))
+        self._replies = Replies(open(os.environ["THREADMILL_REPLIES"], "wb", buffering=0))
         self._requests = Requests(os.environ["THREADMILL_REQUESTS"])
         self._threads = ThreadPoolExecutor(self._concurrency, "task")
         self._gatherers: dict[Definition, Gatherer] = {}
@@ -54,10 +54,11 @@ class AppRunner:
             definition.is_async for definition in self._app._definitions.values())
         self._replies.send(line_of(ready=True, cancel=True, ahead=ahead, version=take_version(),
                                    **declaration))
+        lines: Iterator[dict[str, Any]] = iter(self._requests.read, None)
         if ahead:
             self._calls.read_cancels = _ahead.read_cancel
-        lines = (map(msgspec.json.decode, _ahead.read_lines(self._requests.descriptor)) if ahead
-                 else iter(self._requests.read, None))
+            lines = map(msgspec.json.decode,
+                        _ahead.read_lines(self._requests.descriptor, self._replies))
         for line in lines:
             if work := self._calls.take(line):
                 self._dispatch(work)

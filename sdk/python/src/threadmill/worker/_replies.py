@@ -6,14 +6,17 @@ from typing import BinaryIO
 
 
 class Replies:
+    """`file` has no buffer."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self.lock = threading.RLock()
+        self.has_retired = False  # A failure has left the process unfit for another task.
 
     def send(self, lines: bytes) -> None:
         with self.lock:
-            self._file.write(lines)
-            self._file.flush()
+            while lines:
+                lines = lines[self._file.write(lines):]
 
 
 def line_of(**fields: object) -> bytes:

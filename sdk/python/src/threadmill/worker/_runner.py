@@ -18,7 +18,7 @@ class Runner:
     def __init__(self, function: Function, context: Any, version: str) -> None:
         self._function = function
         self._version = version
-        self._replies = Replies(open(os.environ["THREADMILL_REPLIES"], "wb"))
+        self._replies = Replies(open(os.environ["THREADMILL_REPLIES"], "wb", buffering=0))
         self._calls = Calls(context, self._replies)
 
     def serve(self, threads: int) -> None:
@@ -46,7 +46,7 @@ class Runner:
         self._calls.read_cancels = _ahead.read_cancel
         self._replies.send(line_of(ready=True, ahead=True, version=self._version))
         decode = json.JSONDecoder().raw_decode  # It takes half as long as `json.loads`.
-        for line in _ahead.read_lines(requests):
+        for line in _ahead.read_lines(requests, self._replies):
             if work := self._calls.take(decode(line.decode())[0]):
                 self._calls.call(self._function, work)
 

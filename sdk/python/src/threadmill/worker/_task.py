@@ -113,6 +113,7 @@ class Task:
         if isinstance(outcome, InvalidInput):
             return line_of(id=self.id, error=str(outcome) or "the input is invalid", invalid=True)
         report = _process.report_of(outcome)
+        self._replies.has_retired |= isinstance(outcome, MemoryError)
         return line_of(id=self.id, log="".join(report.format())) + line_of(
             id=self.id, error=f"{type(outcome).__name__}: {report}",
             retryable=not isinstance(outcome, PermanentError),

@@ -91,7 +91,8 @@ def _command(flags: argparse.Namespace) -> list[str]:
 def _environment(address: str, concurrency: int | None, tls_flags: dict[str, str]
                  ) -> dict[str, str]:
     environment = {**os.environ, "PYTHONUNBUFFERED": "1"}
-    for name in _TOKEN_VARIABLE, "THREADMILL_CONCURRENCY", "THREADMILL_DECLARE_ONLY":
+    for name in (_TOKEN_VARIABLE, "THREADMILL_CANCELS", "THREADMILL_CONCURRENCY",
+                 "THREADMILL_DECLARE_ONLY"):
         environment.pop(name, None)
     if concurrency:
         environment["THREADMILL_CONCURRENCY"] = str(concurrency)
