@@ -83,10 +83,10 @@ Deadline Claimer::ClaimStep() {
       pool_->is_running() && pool_->shared_settings().Sync(connection_, routes);
   const PoolStats stats = pool_->Stats();
   const bool running = stats.run_state == RunState::kRunning;
+  DispatchDirectClaims();
   // A claim that crossed with a pause waits in the local queue, where no other replica can have it.
   if (stats.settings.paused) ReleaseQueuedClaims(kNever);
   if (clock_.Now() >= next_put_back_) ReleaseQueuedClaims(clock_.Now());
-  DispatchDirectClaims();
   if (!Collect()) return linger_until_;
 
   int width = 1;
