@@ -60,6 +60,11 @@ v1::SubmitResult LocalRefusal(std::int64_t index, const absl::Status& error) {
   return result;
 }
 
+void MarkAsLost(v1::SubmitResult& result) {
+  result.mutable_refusal()->set_reason(kConnectionLost);
+  result.mutable_refusal()->set_message("the server went away, and may have run the task");
+}
+
 // The last line of a program's standard error usually says what went wrong.
 std::string LastLine(const std::string& log) {
   const std::string text(
@@ -92,6 +97,7 @@ Exit MapRun::Run() {
 
 void MapRun::SayInterrupted() const {
   Say("interrupted; the tasks that had not ended are cancelled");
+  if (!left_stored_.empty()) Say("tasks that were stored before the server's restart still run");
   if (plan_.reads_lines) return;
   const std::int64_t left = plan_.inputs->total().value_or(0) - progress_.succeeded();
   Say(Count(left, "file") + " left" + (plan_.folder ? "; resume with --skip-existing" : ""));
@@ -150,8 +156,7 @@ bool MapRun::KeepForRestart(v1::SubmitResult& result, bool is_large) {
   } else if (!refusal.task_id().empty() && !is_large) {
     left_stored_[result.index()] = refusal.task_id();
   } else {
-    result.mutable_refusal()->set_reason(kConnectionLost);
-    result.mutable_refusal()->set_message("the server went away, and may have run the task");
+    MarkAsLost(result);
     return false;
   }
   throttle_.Answered();
@@ -165,8 +170,8 @@ absl::Status MapRun::Reconnect() {
     return Interrupts::Caught() != 0 ? absl::OkStatus() : outage_;
   outage_ = absl::OkStatus();
   stream_ = std::make_unique<TaskStream>(client_, plan_.request, wake_up_);
-  for (const auto& [index, id] : std::exchange(left_stored_, {}))
-    RETURN_IF_ERROR(AwaitStored(index, id));
+  for (const auto& [index, id] : left_stored_) RETURN_IF_ERROR(AwaitStored(index, id));
+  if (Interrupts::Caught() == 0) left_stored_.clear();
   return absl::OkStatus();
 }
 
@@ -175,11 +180,20 @@ absl::Status MapRun::AwaitStored(std::int64_t index, const std::string& task_id)
   request.set_id(task_id);
   request.mutable_wait_timeout()->set_seconds(1);  // So that a signal is soon noticed.
   while (Interrupts::Caught() == 0) {
-    ASSIGN_OR_RETURN(v1::GetTaskResponse response, client_.Call(&Stub::GetTask, request));
-    if (!response.task().has_end_time()) continue;
+    absl::StatusOr<v1::GetTaskResponse> response = client_.Call(&Stub::GetTask, request);
+    const bool goes_on = response.ok()
+                             ? !response->task().has_end_time()
+                             : RestartWait(client_, /*is_stored=*/true).Outlast(response.status());
+    if (goes_on) continue;
     v1::SubmitResult result;
     result.set_index(index);
-    result.mutable_task()->Swap(response.mutable_task());
+    if (response.ok()) {
+      result.mutable_task()->Swap(response->mutable_task());
+    } else if (ReasonOf(response.status()) == Reason::kUnknownTask) {
+      MarkAsLost(result);
+    } else {
+      return Interrupts::Caught() != 0 ? absl::OkStatus() : response.status();
+    }
     throttle_.Sent();
     return OnResult(result);
   }
@@ -308,7 +322,7 @@ void MapRun::Wait() {
   std::array fds = {
       Readable(wake_up_.fd()),
       Readable(stop_.ok() && outage_.ok() && to_send_.empty() ? plan_.inputs->fd() : -1)};
-  Poll(fds, std::min(progress_.next_draw(), throttle_.next_widening()));
+  Poll(fds, std::min(progress_.next_draw(), outage_.ok() ? throttle_.next_widening() : kNever));
   wake_up_.Clear();
 }
 
