@@ -96,7 +96,7 @@ class RunCall final : public FollowingCall {
 
   absl::Status SubmitAndFollow() {
     Trace(*request_);
-    ASSIGN_OR_RETURN(TaskRef task, scope().Submit(std::move(*request_)));
+    ASSIGN_OR_RETURN(TaskRef task, scope().Submit(std::exchange(*request_, {})));
     Follow(std::move(task), TaskHandle::Until::kAdmitted, {});
     return absl::OkStatus();
   }

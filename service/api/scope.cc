@@ -27,7 +27,7 @@ bool Scope::Narrow(TaskSelection& selection) const {
   return MaySee(client(), selection.client);
 }
 
-absl::StatusOr<TaskRef> Scope::Submit(Request request) const {
+absl::StatusOr<TaskRef> Scope::Submit(Request&& request) const {
   RETURN_IF_ERROR(Claim(request));
   return router().Submit(std::move(request));
 }

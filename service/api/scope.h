@@ -28,7 +28,7 @@ class Scope {
   bool MayUse(const std::string& handler) const { return !client_ || client_->MayUse(handler); }
 
   // As in `TaskRouter`.
-  absl::StatusOr<TaskRef> Submit(Request request) const;
+  absl::StatusOr<TaskRef> Submit(Request&& request) const;
   absl::StatusOr<TaskRouter::PayloadRule> CheckAhead(Request& request) const;
   absl::StatusOr<TaskRef> Find(const std::string& id, TaskHandle::Until until) const;
   absl::StatusOr<TaskRef> Cancel(const std::string& id) const;

@@ -182,7 +182,7 @@ absl::Status RunSchedule(UnaryCall& call) {
                   "; the schedules are ",
                   snapshot->schedules.empty() ? "none" : JoinKeys(snapshot->schedules));
   }
-  ASSIGN_OR_RETURN(const auto task, call.scope().Submit(found->second.config.request));
+  ASSIGN_OR_RETURN(const auto task, call.scope().Submit(Request(found->second.config.request)));
   task->Start();
   return Once(call, task, Until::kAdmitted, Leaver::kSubmitter,
               [task, state = found->second.state](UnaryCall& admitted) {

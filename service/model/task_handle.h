@@ -84,7 +84,7 @@ class TaskHandle {
   bool is_charged() const { return is_charged_; }
 
  protected:
-  TaskHandle(Request request, const std::string* pool_name, absl::Time create_time)
+  TaskHandle(Request&& request, const std::string* pool_name, absl::Time create_time)
       : request_(std::move(request)), pool_name_(pool_name), create_time_(create_time) {}
 
   // These three are set before anyone may read them.

@@ -44,7 +44,7 @@ absl::StatusOr<TaskRouter::PayloadRule> TaskRouter::CheckAhead(Request& request)
   return RuleOf(*destination);
 }
 
-absl::StatusOr<TaskRef> TaskRouter::Submit(Request request) const {
+absl::StatusOr<TaskRef> TaskRouter::Submit(Request&& request) const {
   RETURN_IF_ERROR(Normalize(request));
   if (request.request_id.empty()) return SubmitToCurrent(request);
 

@@ -18,7 +18,7 @@ class TaskRouter {
   explicit TaskRouter(const PoolRegistry& pools) : pools_(pools), context_(pools.context()) {}
 
   // Checks the request and makes it a task, or finds the task that it repeats. Then `Start` it.
-  absl::StatusOr<TaskRef> Submit(Request request) const;
+  absl::StatusOr<TaskRef> Submit(Request&& request) const;
   // What the rest of a payload may be.
   struct PayloadRule {
     // OK for one of that size.

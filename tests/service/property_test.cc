@@ -153,7 +153,7 @@ void Watch(Waiter& waiter) {
 void ActAsClient(Api& service, Dice& dice, std::deque<Waiter>& waiters) {
   if (waiters.empty() || !dice.OneIn(3)) {
     const Request request = RandomRequest(dice);
-    const auto task = TaskRouter(service.pools).Submit(request);
+    const auto task = TaskRouter(service.pools).Submit(Request(request));
     if (!task.ok()) return;
     (*task)->Start();
     Watch(waiters.emplace_back(

@@ -10,7 +10,7 @@
 
 namespace threadmill::service {
 
-LocalTask::LocalTask(Request request, std::shared_ptr<LocalPool> pool,
+LocalTask::LocalTask(Request&& request, std::shared_ptr<LocalPool> pool,
                      std::shared_ptr<const Route> route, Budget::Charge charge,
                      std::unique_ptr<FollowUpTicket> follow_up, LocalBackend& backend)
     : Subject(backend.tasks().NextNumber(), std::move(request), &pool->lasting_name(),

@@ -38,7 +38,7 @@ class LocalTask final : public journal::Subject,
                         public std::enable_shared_from_this<LocalTask> {
  public:
   // For a request that has been checked against `route`.
-  LocalTask(Request request, std::shared_ptr<LocalPool> pool, std::shared_ptr<const Route> route,
+  LocalTask(Request&& request, std::shared_ptr<LocalPool> pool, std::shared_ptr<const Route> route,
             Budget::Charge charge, std::unique_ptr<FollowUpTicket> follow_up,
             LocalBackend& backend);
   // For a task of an earlier process. It takes the row's contents. `output` may be null.

@@ -37,7 +37,7 @@ class NumberedTask : public TaskHandle {
   std::atomic<bool> was_rerun = false;
 
  protected:
-  NumberedTask(std::uint64_t number, Request request, const std::string* pool_name,
+  NumberedTask(std::uint64_t number, Request&& request, const std::string* pool_name,
                absl::Time create_time)
       : TaskHandle(std::move(request), pool_name, create_time), number_(number) {}
 
