@@ -452,6 +452,8 @@ TEST(AheadWindowTest, OpensForQuickTasksAndClosesAfterASlowOne) {
   EXPECT_EQ(window.size(), 40);
   EXPECT_EQ(window.GatherTime(20), std::chrono::microseconds(500));
   EXPECT_EQ(window.GatherTime(3), Duration());
+  window.CountAnswers(100, {});
+  EXPECT_EQ(window.size(), 125);
   window.CountAnswers(1, std::chrono::milliseconds(10));
   EXPECT_EQ(window.size(), 0);
 }

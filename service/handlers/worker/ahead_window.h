@@ -14,7 +14,7 @@ namespace threadmill::service {
 class AheadWindow {
  public:
   // The requests that wait behind a task are taken back once it has run for this long.
-  static constexpr std::chrono::milliseconds kLongestWait{2};
+  static constexpr std::chrono::microseconds kLongestWait{2000};
 
   // The worker has answered `count` tasks in `elapsed`.
   void CountAnswers(std::int64_t count, Duration elapsed) {
