@@ -53,7 +53,8 @@ def measure(section: str, suites: list[Suite], plan: Plan, update_docs: bool) ->
     print(text, flush=True)
     publish.to_build(section, text, charts)
     if update_docs:
-        publish.to_docs(section, setting, report.figures(findings), charts)
+        shown = [found for found in findings if not found.is_for_tuning]
+        publish.to_docs(section, setting, report.figures(shown), charts)
 
 
 def main() -> None:

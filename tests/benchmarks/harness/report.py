@@ -36,6 +36,7 @@ class Findings:
     targets: Sequence[Target] = ()
     # SVG documents, by file name.
     charts: dict[str, str] = field(default_factory=dict)
+    is_for_tuning: bool = False  # If so, the manual leaves it out.
 
 
 def number(value: float) -> str:
@@ -59,7 +60,7 @@ def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
 
 
 def figures(findings: Sequence[Findings]) -> str:
-    """What the manual shows: the measurements, with no targets."""
+    """The measurements, with no targets."""
     return "\n\n".join(block for found in findings
                        for block in (f"### {found.title}", *found.blocks)) + "\n"
 

@@ -92,4 +92,4 @@ def on_one_cpu(plan: Plan) -> Findings:
         *rate_blocks(plan, summarise(rounds, millions_a_second)),
         "Nanoseconds of CPU time a task:",
         grid_table(plan, costs),
-    ])
+    ], is_for_tuning=True)
