@@ -14,3 +14,6 @@ add_test(NAME PostgresTest COMMAND /usr/bin/python3 -B ${CMAKE_CURRENT_SOURCE_DI
   $<TARGET_FILE:service_test> --gtest_filter=PostgresTest.*)
 set_tests_properties(PostgresTest PROPERTIES LABELS service TIMEOUT 300
   ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/e2e)
+
+# The code under test is optimised in its own libraries, and this halves the build of its tests.
+target_compile_options(service_test PRIVATE -O0)
