@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from ..contenders import OURS
-from ..program import Figures, start
+from ..program import Figures, Program, start
 from ..report import Findings, number, table
 from ..rounds import Plan, Shape, interleave
 from ..server import serve
@@ -67,11 +67,12 @@ def over_grpc(mode: str, handler: str, in_flight: int) -> Measure:
 
             def together(count: int) -> Figures:
                 before = time.monotonic()
-                list(threads.map(lambda client: client.round(count), clients))
+                list(threads.map(Program.round, clients, [count] * len(clients)))
                 return {"seconds": time.monotonic() - before}
 
             run_round = warmed_up(together)
-            return [len(clients) * run_round()["rate"] for _ in range(plan.rounds)]
+            rates = [len(clients) * run_round()["rate"] for _ in range(plan.rounds)]
+        return rates
     return measure
 
 

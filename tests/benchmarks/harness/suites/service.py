@@ -25,7 +25,7 @@ def sdk_worker(function: str) -> dict[str, object]:
             "env": {"PYTHONPATH": f"{SDK_PATH}:{PROGRAMS}"}}
 
 
-HANDLERS = {
+HANDLERS: dict[str, dict[str, object]] = {
     "echo": {"builtin": "echo"},
     "python": {"worker": [sys.executable, str(PROGRAMS / "echo_worker.py")]},
     "sdk": sdk_worker("echo_one"),

@@ -95,7 +95,8 @@ class Calls:
         if isinstance(work, Task):
             lines = work._end(outcome) if self._release(work) else b""
         else:
-            error = outcome if isinstance(outcome, BaseException) else batch_error(outcome, len(work))
+            error = (outcome if isinstance(outcome, BaseException)
+                     else batch_error(outcome, len(work)))
             outcomes = [error] * len(work) if error is not None else outcome
             lines = b"".join([task._end(each) for task, each in zip(work, outcomes, strict=True)
                               if self._release(task)])
