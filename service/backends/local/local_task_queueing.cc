@@ -11,7 +11,7 @@ namespace threadmill::service {
 namespace {
 
 // A longer payload takes longer to send than a round trip to the worker does.
-constexpr std::size_t kLargestPayloadAhead = 16 * kKiB;
+constexpr std::size_t kLargestPayloadInPipe = 16 * kKiB;
 
 }  // namespace
 
@@ -333,7 +333,7 @@ void LocalTask::OnDone() {
 
 bool LocalTask::MayGoAhead(const Route& route) const {
   return !is_durable_ && !last_start_ && request_.queue_timeout == Duration() &&
-         request_.payload.size() <= kLargestPayloadAhead && route.tracer == nullptr &&
+         request_.payload.size() <= kLargestPayloadInPipe && route.tracer == nullptr &&
          route.config.breaker.failures == 0;
 }
 

@@ -139,8 +139,8 @@ absl::Status MapRun::RunStream() {
 
 absl::Status MapRun::OnStreamEnded() {
   const absl::Status why = stream_->why_ended();
-  if (!plan_.outlasts_restart || !(IsDisconnected(why) || ReasonOf(why) == Reason::kPoolShutDown))
-    return absl::OkStatus();
+  const bool is_outage = IsDisconnected(why) || ReasonOf(why) == Reason::kPoolShutDown;
+  if (!plan_.outlasts_restart || !is_outage) return absl::OkStatus();
   outage_.Update(why);
   for (v1::SubmitResult& result : stream_->TakeUnanswered()) RETURN_IF_ERROR(OnResult(result));
   return absl::OkStatus();

@@ -22,6 +22,13 @@ constexpr std::int64_t kLargeBatch = 256;
 // Past this many outcomes whose rows are locked, each takes the place of a thread.
 constexpr std::int64_t kMostPostponed = 16;
 
+// The most attempts that one thread can run at once.
+int GreatestWidth(const Pool::Routes& routes) {
+  int width = 1;
+  for (const auto& [name, route] : routes) width = std::max(width, route->handler->width());
+  return width;
+}
+
 // Moves the tasks of each batch handler up to its first, since a batch takes only tasks that are
 // next in the executor's queue.
 std::vector<TaskRow*> WithBatchesTogether(std::vector<TaskRow>& tasks, const Pool::Routes& routes) {
@@ -89,8 +96,7 @@ Deadline Claimer::ClaimStep() {
   if (clock_.Now() >= next_put_back_) ReleaseQueuedClaims(clock_.Now());
   if (!Collect()) return linger_until_;
 
-  int width = 1;
-  for (const auto& [name, route] : *routes) width = std::max(width, route->handler->width());
+  const int width = GreatestWidth(*routes);
   // A claim would not see the tasks that its own transaction puts back, and would take later ones.
   const bool puts_back = std::exchange(has_released_claim_, false);
   const bool may_claim = running && has_settings && !stats.settings.paused && !puts_back;
